@@ -1,0 +1,92 @@
+# GNU make. The programs work from build/bin without being installed.
+
+VERSION = 0.1.0
+PREFIX ?= /usr/local
+BUILD ?= build
+
+CFLAGS ?= -O2 -g
+WARNINGS = -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes \
+	-Wmissing-prototypes -Wwrite-strings -Wundef -Wvla -Wno-unused-parameter
+HARDENING = -D_FORTIFY_SOURCE=2 -fstack-protector-strong -fstack-clash-protection \
+	-fcf-protection -fPIE
+LANGUAGE = -std=gnu11 -D_GNU_SOURCE -DSPACE_VERSION='"$(VERSION)"' -Ilib
+COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) $(CPPFLAGS) $(CFLAGS) \
+	-ffunction-sections -fdata-sections -MMD -MP
+LINK = $(CC) $(CFLAGS) -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed,--gc-sections $(LDFLAGS)
+# With --as-needed and an archive, each program links only what it uses.
+LIBRARIES = -lbtrfsutil -lcap -lseccomp -larchive -lcrypto
+
+INTERNAL = space-supervise space-guest qemu-preload.so
+PUBLIC = $(filter-out $(INTERNAL),$(basename $(notdir $(wildcard cmd/space*))))
+PROGRAMS = $(PUBLIC:%=$(BUILD)/bin/%) $(INTERNAL:%=$(BUILD)/libexec/space/%)
+ARCHIVE = $(BUILD)/libspace.a
+SOURCES = $(wildcard lib/*/*.c cmd/*.c cmd/*/*.c)
+
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
+
+.PHONY: all install uninstall clean packages demo
+.DELETE_ON_ERROR:
+.SECONDARY:
+.SECONDEXPANSION:
+
+all: $(PROGRAMS) $(BUILD)/share/space
+
+$(BUILD)/obj/%.o: %.c Makefile
+	@mkdir -p $(@D)
+	$(COMPILE) -c -o $@ $<
+
+$(ARCHIVE): $(call objects,lib/*/*.c)
+	rm -f $@
+	$(AR) qcs $@ $^
+
+# The agent is PID 1 of guests that may have no C library.
+$(BUILD)/libexec/space/space-guest: $(call objects,cmd/space-guest/*.c) $(ARCHIVE)
+	@mkdir -p $(@D)
+	$(LINK) -static-pie -o $@ $^
+
+$(BUILD)/obj/cmd/qemu-preload.o: HARDENING += -fPIC
+$(BUILD)/libexec/space/qemu-preload.so: $(BUILD)/obj/cmd/qemu-preload.o
+	@mkdir -p $(@D)
+	$(LINK) -shared -o $@ $^
+
+$(BUILD)/libexec/space/%: $$(call objects,cmd/$$*/*.c) $(ARCHIVE)
+	@mkdir -p $(@D)
+	$(LINK) -pie -o $@ $^ $(LIBRARIES)
+
+$(BUILD)/bin/%: $$(call objects,cmd/$$*.c cmd/$$*/*.c) $(ARCHIVE)
+	@mkdir -p $(@D)
+	$(LINK) -pie -o $@ $^ $(LIBRARIES)
+
+$(BUILD)/share/space:
+	@mkdir -p $(@D)
+	ln -sfnr share $@
+
+MANUAL = $(wildcard man/*.[1-8])
+installed_page = $(DESTDIR)$(PREFIX)/share/man/man$(subst .,,$(suffix $(1)))/$(notdir $(1))
+
+install: all
+	install -D -t $(DESTDIR)$(PREFIX)/bin $(PUBLIC:%=$(BUILD)/bin/%)
+	install -D -t $(DESTDIR)$(PREFIX)/libexec/space $(INTERNAL:%=$(BUILD)/libexec/space/%)
+	install -D -t $(DESTDIR)$(PREFIX)/share/space/recipes share/recipes/*
+	$(foreach page,$(MANUAL),install -D -m 644 $(page) $(call installed_page,$(page)) &&) true
+
+uninstall:
+	rm -f $(PUBLIC:%=$(DESTDIR)$(PREFIX)/bin/%)
+	rm -f $(foreach page,$(MANUAL),$(call installed_page,$(page)))
+	rm -rf $(DESTDIR)$(PREFIX)/libexec/space $(DESTDIR)$(PREFIX)/share/space
+
+clean:
+	rm -rf $(BUILD)
+
+packages:
+	@share/install-packages share/packages
+
+demo: packages
+	@echo 'Building in $(BUILD)/'
+	@$(MAKE) -s -j$$(nproc) all
+	$(BUILD)/bin/space-init --verbose
+	$(BUILD)/bin/space-run -n -- sh -c 'echo "Hello from $$(uname -n), under Linux $$(uname -r)"'
+	@echo "This host runs Linux $$(uname -r). The tools are in $(BUILD)/bin."
+
+-include tests/tests.mk
+-include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d)

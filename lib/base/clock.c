@@ -1,0 +1,56 @@
+#include "base/clock.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <time.h>
+
+static uint64_t nanoseconds(clockid_t clock)
+{
+	struct timespec now;
+
+	clock_gettime(clock, &now);
+	return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+uint64_t monotonic_us(void)
+{
+	return nanoseconds(CLOCK_MONOTONIC) / 1000;
+}
+
+uint64_t realtime_ns(void)
+{
+	return nanoseconds(CLOCK_REALTIME);
+}
+
+deadline_t deadline_in(uint64_t milliseconds)
+{
+	return (deadline_t)(monotonic_us() / 1000 + milliseconds);
+}
+
+deadline_t deadline_first(deadline_t a, deadline_t b)
+{
+	return a < b ? a : b;
+}
+
+int deadline_left(deadline_t deadline)
+{
+	if (deadline == NEVER)
+		return -1;
+
+	const int64_t left = deadline - deadline_in(0);
+
+	return left < 0 ? 0 : left > INT_MAX ? INT_MAX : (int)left;
+}
+
+struct timestamp timestamp_now(void)
+{
+	const uint64_t now = realtime_ns() / 1000000;
+	const time_t seconds = (time_t)(now / 1000);
+	struct timestamp stamp;
+	struct tm utc;
+	const size_t size =
+		strftime(stamp.text, sizeof stamp.text, "%FT%T", gmtime_r(&seconds, &utc));
+
+	snprintf(stamp.text + size, sizeof stamp.text - size, ".%03uZ", (unsigned)(now % 1000));
+	return stamp;
+}

@@ -1,0 +1,25 @@
+/* Deadlines on the monotonic clock, and the time of day. */
+#pragma once
+
+#include <stdint.h>
+
+/* An instant on the monotonic clock, in milliseconds. */
+typedef int64_t deadline_t;
+
+#define NEVER INT64_MAX
+#define SECONDS(count) (UINT64_C(1000) * (count))
+
+uint64_t monotonic_us(void);
+uint64_t realtime_ns(void);
+
+deadline_t deadline_in(uint64_t milliseconds);
+deadline_t deadline_first(deadline_t a, deadline_t b);
+/* The time left as poll(2) takes it: 0 once it has passed, -1 for NEVER. */
+int deadline_left(deadline_t deadline);
+
+struct timestamp {
+	char text[32];
+};
+
+/* Now in UTC, as RFC 3339 with milliseconds. */
+struct timestamp timestamp_now(void);

@@ -1,0 +1,19 @@
+/* Large sparse files: disks and guest memory. New files have mode 0600 and must not exist. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+/* Makes a file that shares the extents of FROM. */
+int extent_clone(int from_dir, const char *from, int to_dir, const char *to, struct error *err);
+
+/* Copies FROM into a few long extents, with holes for long runs of zeros, so that it clones
+ * quickly. */
+int extent_compact(int from_dir, const char *from, int to_dir, const char *to, struct error *err);
+
+/* Sets the length of a file, making it if need be. */
+int extent_resize(int dir, const char *name, uint64_t size, struct error *err);
+
+bool all_zero(const char *bytes, uint64_t size);

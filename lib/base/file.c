@@ -1,0 +1,200 @@
+#include "base/file.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/id.h"
+#include "base/io.h"
+#include "base/text.h"
+#include "base/units.h"
+
+int file_open(int dir, const char *name, int flags, struct error *err)
+{
+	const int fd = openat(dir, name, flags | O_CLOEXEC | O_NOCTTY, 0600);
+
+	return fd < 0 ? fail_errno(err, "%s", name) : fd;
+}
+
+int dir_open(int dir, const char *name, struct error *err)
+{
+	return file_open(dir, name, O_RDONLY | O_DIRECTORY, err);
+}
+
+bool file_exists(int dir, const char *name)
+{
+	return faccessat(dir, name, F_OK, 0) == 0;
+}
+
+int file_sync(int dir, const char *name, struct error *err)
+{
+	autoclose int fd = file_open(dir, name, O_RDONLY, err);
+
+	if (fd < 0)
+		return -1;
+	return fsync(fd) < 0 ? fail_errno(err, "sync %s", name) : 0;
+}
+
+int fd_read(int fd, size_t limit, struct buf *contents, struct error *err)
+{
+	for (size_t total = 0; total <= limit;) {
+		const ssize_t got = buf_read(contents, fd, 4096 + total);
+
+		if (got == 0)
+			return 0;
+		if (got > 0)
+			total += (size_t)got;
+		else if (errno != EINTR)
+			return fail_errno(err, "read");
+	}
+	return fail(err, STATUS_INVALID, "longer than the limit of %s", format_size(limit).text);
+}
+
+int file_read(int dir, const char *name, size_t limit, struct buf *contents, struct error *err)
+{
+	autoclose int fd = file_open(dir, name, O_RDONLY, err);
+
+	if (fd < 0)
+		return -1;
+	return fd_read(fd, limit, contents, err) < 0 ? fail_in(err, "%s", name) : 0;
+}
+
+int file_read_lines(const char *path, struct list *lines, struct error *err)
+{
+	autobuf struct buf contents = { 0 };
+
+	if (file_read(AT_FDCWD, path, 4 * MIB, &contents, err) < 0)
+		return -1;
+	return text_lines(&contents, lines, err) < 0 ? fail_in(err, "%s", path) : 0;
+}
+
+char *file_value(int dir, const char *name)
+{
+	autobuf struct buf contents = { 0 };
+
+	if (file_read(dir, name, MIB, &contents, NULL) < 0)
+		return NULL;
+	return copy_string(trim(buf_string(&contents)));
+}
+
+int file_set(int dir, const char *name, const char *value, struct error *err)
+{
+	autoclose int fd = file_open(dir, name, O_WRONLY, err);
+
+	if (fd < 0)
+		return -1;
+	if (write_all(fd, value, strlen(value)) < 0)
+		return fail_errno(err, "set %s to %s", name, value);
+	return 0;
+}
+
+static int abandon(int dir, const char *draft, const char *name, struct error *err)
+{
+	error_set_errno(err, "write %s", name);
+	unlinkat(dir, draft, 0);
+	return -1;
+}
+
+int file_replace(int dir, const char *name, const struct buf *contents, enum durability durability,
+		 struct error *err)
+{
+	char draft[ID_SIZE];
+
+	id_generate(draft, ".new-");
+
+	autoclose int fd = file_open(dir, draft, O_WRONLY | O_CREAT | O_EXCL, NULL);
+
+	if (fd < 0 || write_all(fd, contents->data, contents->size) < 0 ||
+	    (durability == DURABLE && fsync(fd) < 0) || renameat(dir, draft, dir, name) < 0)
+		return abandon(dir, draft, name, err);
+	return durability == DURABLE ? file_sync(dir, ".", err) : 0;
+}
+
+int link_replace(int dir, const char *name, const char *target, struct error *err)
+{
+	char draft[ID_SIZE];
+
+	id_generate(draft, ".new-");
+	if (symlinkat(target, dir, draft) < 0 || renameat(dir, draft, dir, name) < 0)
+		return abandon(dir, draft, name, err);
+	return 0;
+}
+
+char *link_target(int dir, const char *name)
+{
+	char target[PATH_MAX];
+	const ssize_t size = readlinkat(dir, name, target, sizeof target);
+
+	return size < 0 || size == sizeof target ? NULL : copy_bytes(target, (size_t)size);
+}
+
+int dir_make(int dir, const char *path, mode_t mode, struct error *err)
+{
+	const char *slash = strrchr(path, '/');
+
+	if (mkdirat(dir, path, mode) == 0 || errno == EEXIST)
+		return 0;
+	if (errno == ENOENT && slash && slash != path) {
+		autofree char *parent = copy_bytes(path, (size_t)(slash - path));
+
+		if (dir_make(dir, parent, mode, err) < 0)
+			return -1;
+		if (mkdirat(dir, path, mode) == 0 || errno == EEXIST)
+			return 0;
+	}
+	return fail_errno(err, "make %s", path);
+}
+
+int dir_list(int dir, const char *name, struct list *names, struct error *err)
+{
+	autoclose int fd = dir_open(dir, name, err);
+	_Alignas(struct dirent64) char entries[8192];
+	ssize_t size;
+
+	if (fd < 0)
+		return -1;
+	while ((size = getdents64(fd, entries, sizeof entries)) > 0) {
+		for (ssize_t at = 0; at < size;) {
+			const struct dirent64 *entry = (const void *)(entries + at);
+
+			if (!same(entry->d_name, ".") && !same(entry->d_name, ".."))
+				list_add(names, entry->d_name);
+			at += entry->d_reclen;
+		}
+	}
+	if (size < 0)
+		return fail_errno(err, "list %s", name);
+	list_sort(names);
+	return 0;
+}
+
+int tree_remove(int dir, const char *name, struct error *err)
+{
+	autolist struct list names = { 0 };
+	struct statx about;
+	int result = 0;
+
+	if (unlinkat(dir, name, 0) == 0 || errno == ENOENT)
+		return 0;
+	if (errno != EISDIR)
+		return fail_errno(err, "remove %s", name);
+
+	autoclose int fd = file_open(dir, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW, NULL);
+
+	if (fd < 0 || statx(fd, "", AT_EMPTY_PATH, 0, &about) < 0)
+		return errno == ENOENT ? 0 : fail_errno(err, "remove %s", name);
+	if (about.stx_attributes & STATX_ATTR_MOUNT_ROOT)
+		return fail(err, STATUS_FAILED, "remove %s: something is mounted there", name);
+	if (dir_list(fd, ".", &names, err) < 0)
+		return fail_in(err, "remove %s", name);
+	for (size_t i = 0; i < names.count; i++)
+		if (tree_remove(fd, names.items[i], err) < 0)
+			result = -1;
+	if (result == 0 && unlinkat(dir, name, AT_REMOVEDIR) < 0 && errno != ENOENT)
+		return fail_errno(err, "remove %s", name);
+	return result;
+}

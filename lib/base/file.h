@@ -1,0 +1,44 @@
+/* Files and directories, named relative to a directory descriptor or AT_FDCWD. */
+#pragma once
+
+#include <fcntl.h>
+#include <stdbool.h>
+
+#include "base/buf.h"
+#include "base/list.h"
+
+enum durability {
+	UNSYNCED,
+	DURABLE, /* on the disk, name included, when the call returns */
+};
+
+/* Both add O_CLOEXEC and return a descriptor. New files have mode 0600. */
+int file_open(int dir, const char *name, int flags, struct error *err);
+int dir_open(int dir, const char *name, struct error *err);
+
+bool file_exists(int dir, const char *name);
+int file_sync(int dir, const char *name, struct error *err);
+
+/* Append all of the input to CONTENTS. More than LIMIT bytes is an error. */
+int fd_read(int fd, size_t limit, struct buf *contents, struct error *err);
+int file_read(int dir, const char *name, size_t limit, struct buf *contents, struct error *err);
+/* Reads a file that a person wrote, of at most 4 MiB, as text_lines() does. */
+int file_read_lines(const char *path, struct list *lines, struct error *err);
+/* Returns the trimmed contents of a small file, such as one under /proc, or NULL. */
+char *file_value(int dir, const char *name);
+/* Writes a value to a file that exists, such as one under /proc or /sys. */
+int file_set(int dir, const char *name, const char *value, struct error *err);
+
+/* Replace the entry NAME of DIR by rename. */
+int file_replace(int dir, const char *name, const struct buf *contents, enum durability durability,
+		 struct error *err);
+int link_replace(int dir, const char *name, const char *target, struct error *err);
+/* Returns where a symbolic link points, or NULL. */
+char *link_target(int dir, const char *name);
+
+/* Makes a directory and its parents; it may exist. */
+int dir_make(int dir, const char *path, mode_t mode, struct error *err);
+/* Adds the names in a directory, sorted, without "." and "..". */
+int dir_list(int dir, const char *name, struct list *names, struct error *err);
+/* Removes a file or a tree, following no link and entering no mount. It may be missing. */
+int tree_remove(int dir, const char *name, struct error *err);

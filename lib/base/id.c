@@ -1,0 +1,52 @@
+#include "base/id.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+
+void random_bytes(void *bytes, size_t size)
+{
+	for (size_t done = 0; done < size;) {
+		const ssize_t got = getrandom((char *)bytes + done, size - done, 0);
+
+		if (got < 0 && errno != EINTR)
+			abort();
+		done += got > 0 ? (size_t)got : 0;
+	}
+}
+
+void id_generate(char id[ID_SIZE], const char *prefix)
+{
+	const uint64_t now = realtime_ns() / 1000000;
+	uint8_t uuid[16];
+	char hex[33];
+
+	random_bytes(uuid, sizeof uuid);
+	for (unsigned i = 0; i < 6; i++)
+		uuid[i] = (uint8_t)(now >> (40 - 8 * i));
+	uuid[6] = (uuid[6] & 0x0f) | 0x70;
+	uuid[8] = (uuid[8] & 0x3f) | 0x80;
+	hex_encode(hex, uuid, sizeof uuid);
+	snprintf(id, ID_SIZE, "%.8s%.8s-%.4s-%.4s-%.4s-%.12s", prefix, hex, hex + 8, hex + 12,
+		 hex + 16, hex + 20);
+}
+
+bool id_valid(const char *id, const char *prefix)
+{
+	static const char shape[] = "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx";
+
+	if (!starts_with(id, prefix))
+		return false;
+	id += strlen(prefix);
+	if (!made_of(id, HEX_DIGITS "-", sizeof shape - 1))
+		return false;
+	for (size_t i = 0; shape[i]; i++)
+		if (!id[i] || (id[i] == '-') != (shape[i] == '-'))
+			return false;
+	return true;
+}

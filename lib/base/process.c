@@ -1,0 +1,168 @@
+#include "base/process.h"
+
+#include <errno.h>
+#include <linux/sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "base/units.h"
+
+#define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+char *process_find(const char *program)
+{
+	autolist struct list dirs = { 0 };
+	const char *path = getenv("PATH");
+
+	if (strchr(program, '/'))
+		return access(program, X_OK) == 0 ? copy_string(program) : NULL;
+	list_split(&dirs, path ? path : "", ":");
+	list_split(&dirs, SYSTEM_PATH, ":");
+	for (size_t i = 0; i < dirs.count; i++) {
+		autofree char *candidate = format_string("%s/%s", dirs.items[i], program);
+
+		if (access(candidate, X_OK) == 0)
+			return take(candidate);
+	}
+	return NULL;
+}
+
+/* The last few lines of a log, joined into one. */
+static char *last_words(int log)
+{
+	autolist struct list lines = { 0 };
+	autobuf struct buf words = { 0 };
+	const off_t size = lseek(log, 0, SEEK_END);
+	char tail[400] = "";
+
+	if (pread(log, tail, sizeof tail - 1,
+		  size < (off_t)sizeof tail ? 0 : size - (off_t)sizeof tail + 1) > 0)
+		list_split(&lines, tail, "\r\n");
+	for (size_t i = lines.count > 4 ? lines.count - 4 : 0; i < lines.count; i++)
+		buf_printf(&words, "%s%s", words.size ? "; " : ": ", lines.items[i]);
+	return copy_string(buf_string(&words));
+}
+
+int process_run(const char *const *argv, struct buf *output, struct error *err)
+{
+	autofree char *program = process_find(argv[0]);
+	autoclose int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
+	autoclose int out = memfd_create("stdout", MFD_CLOEXEC);
+	autoclose int log = memfd_create("stderr", MFD_CLOEXEC);
+	int status;
+
+	if (!program)
+		return fail(err, STATUS_FAILED, "%s is not installed, or cannot be run", argv[0]);
+
+	const pid_t child = nothing < 0 || out < 0 || log < 0 ? -1 : fork();
+
+	if (child == 0) {
+		process_reset_signals();
+		prctl(PR_SET_PDEATHSIG, SIGTERM);
+		umask(022);
+		if (process_arrange_fds((const int[]){ nothing, output ? out : log, log }, 3) == 0)
+			execv(program, (char *const *)argv);
+		_exit(STATUS_CANNOT_RUN);
+	}
+	if (child < 0 || waitpid(child, &status, 0) < 0)
+		return fail_errno(err, "run %s", argv[0]);
+	if (status != 0) {
+		autofree char *how = describe_wait_status(status);
+		autofree char *words = last_words(log);
+
+		return fail(err, STATUS_FAILED, "%s %s%s", basename(argv[0]), how, words);
+	}
+	lseek(out, 0, SEEK_SET);
+	return output ? fd_read(out, 16 * MIB, output, err) : 0;
+}
+
+pid_t process_clone(uint64_t flags, int cgroup, int *pidfd)
+{
+	struct clone_args args = {
+		.flags = flags | (pidfd ? CLONE_PIDFD : 0) | (cgroup >= 0 ? CLONE_INTO_CGROUP : 0),
+		.pidfd = (uintptr_t)pidfd,
+		.exit_signal = SIGCHLD,
+		.cgroup = cgroup >= 0 ? (unsigned)cgroup : 0U,
+	};
+
+	return (pid_t)syscall(SYS_clone3, &args, sizeof args);
+}
+
+int process_arrange_fds(const int *fds, int count)
+{
+	int above[16];
+
+	if (count > (int)COUNT(above)) {
+		errno = E2BIG;
+		return -1;
+	}
+	/* Step aside first: a source may sit on another one's target. */
+	for (int i = 0; i < count; i++) {
+		above[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, count);
+		if (above[i] < 0)
+			return -1;
+	}
+	for (int i = 0; i < count; i++)
+		if (dup2(above[i], i) < 0)
+			return -1;
+	return close_range((unsigned)count, ~0U, CLOSE_RANGE_CLOEXEC);
+}
+
+void process_reset_signals(void)
+{
+	sigset_t none;
+
+	for (int number = 1; number < NSIG; number++)
+		signal(number, SIG_DFL);
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
+int signals_open(const int *signals)
+{
+	sigset_t set;
+
+	sigemptyset(&set);
+	while (*signals)
+		sigaddset(&set, *signals++);
+	sigprocmask(SIG_BLOCK, &set, NULL);
+	return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+int signals_next(int fd)
+{
+	struct signalfd_siginfo info;
+
+	return read(fd, &info, sizeof info) == sizeof info ? (int)info.ssi_signo : 0;
+}
+
+char *describe_wait_status(int status)
+{
+	if (WIFEXITED(status))
+		return format_string("exited with status %d", WEXITSTATUS(status));
+
+	const char *name = sigabbrev_np(WTERMSIG(status));
+
+	return format_string("was killed by SIG%s", name ? name : "RT");
+}
+
+char *installed_path(const char *relative)
+{
+	autofree char *self = link_target(AT_FDCWD, "/proc/self/exe");
+	char *slash = self ? strrchr(self, '/') : NULL;
+
+	if (!slash)
+		return format_string("/usr/%s", relative);
+	*slash = '\0';
+	return format_string("%s/%s/%s", self, ends_with(self, "/libexec/space") ? "../.." : "..",
+			     relative);
+}

@@ -1,0 +1,150 @@
+#include "base/text.h"
+
+#include <ctype.h>
+#include <string.h>
+
+bool same(const char *a, const char *b)
+{
+	return strcmp(a, b) == 0;
+}
+
+bool starts_with(const char *text, const char *prefix)
+{
+	return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool ends_with(const char *text, const char *suffix)
+{
+	const size_t size = strlen(text), tail = strlen(suffix);
+
+	return size >= tail && same(text + size - tail, suffix);
+}
+
+bool made_of(const char *text, const char *allowed, size_t longest)
+{
+	const size_t size = strspn(text, allowed);
+
+	return size > 0 && size <= longest && text[size] == '\0';
+}
+
+char *trim(char *text)
+{
+	size_t size = strlen(text);
+
+	while (size && isspace((unsigned char)text[size - 1]))
+		text[--size] = '\0';
+	while (isspace((unsigned char)*text))
+		text++;
+	return text;
+}
+
+char *unquote(char *text)
+{
+	const size_t size = strlen(text);
+
+	if (size < 2 || (*text != '"' && *text != '\'') || text[size - 1] != *text)
+		return text;
+	text[size - 1] = '\0';
+	return text + 1;
+}
+
+bool copy_into(char *array, size_t size, const char *text)
+{
+	const size_t length = strlen(text);
+
+	array[0] = '\0';
+	if (length >= size)
+		return false;
+	memcpy(array, text, length + 1);
+	return true;
+}
+
+void hex_encode(char *digits, const uint8_t *bytes, size_t size)
+{
+	for (size_t i = 0; i < size; i++) {
+		*digits++ = HEX_DIGITS[bytes[i] >> 4];
+		*digits++ = HEX_DIGITS[bytes[i] & 15];
+	}
+	*digits = '\0';
+}
+
+uint64_t text_hash(const char *text)
+{
+	uint64_t hash = 0xcbf29ce484222325;
+
+	while (*text)
+		hash = (hash ^ (uint8_t)*text++) * 0x100000001b3;
+	return hash;
+}
+
+size_t utf8_length(const char *bytes, size_t size)
+{
+	static const uint32_t least[] = { 0, 0, 0x80, 0x800, 0x10000 };
+	const uint8_t lead = (uint8_t)bytes[0];
+	const size_t length = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
+	uint32_t point = lead & (0x7fu >> length);
+
+	if (lead < 0x80)
+		return 1;
+	if (lead < 0xc0 || lead > 0xf4 || length > size)
+		return 0;
+	for (size_t i = 1; i < length; i++) {
+		if (((uint8_t)bytes[i] & 0xc0) != 0x80)
+			return 0;
+		point = point << 6 | ((uint8_t)bytes[i] & 0x3f);
+	}
+	if (point < least[length] || point > 0x10ffff || (point >= 0xd800 && point < 0xe000))
+		return 0;
+	return length;
+}
+
+bool utf8_valid(const char *text)
+{
+	for (size_t left = strlen(text), length; left; left -= length, text += length) {
+		length = utf8_length(text, left);
+		if (!length)
+			return false;
+	}
+	return true;
+}
+
+void text_escape(struct buf *out, const char *bytes, size_t size)
+{
+	for (size_t at = 0; at < size;) {
+		const uint8_t byte = (uint8_t)bytes[at];
+		const size_t length = utf8_length(bytes + at, size - at);
+		const bool c1_control =
+			length == 2 && byte == 0xc2 && (uint8_t)bytes[at + 1] < 0xa0;
+
+		if (length && byte >= ' ' && byte != 0x7f && !c1_control) {
+			buf_add(out, bytes + at, length);
+			at += length;
+			continue;
+		}
+		if (byte == '\n' || byte == '\t')
+			buf_add_string(out, byte == '\n' ? "\\n" : "\\t");
+		else
+			buf_printf(out, "\\x%02x", byte);
+		at++;
+	}
+}
+
+int text_lines(const struct buf *contents, struct list *lines, struct error *err)
+{
+	autofree char *text = copy_bytes(contents->data, contents->size);
+	char *line = text;
+
+	if (strlen(text) != contents->size)
+		return fail(err, STATUS_INVALID, "has NUL bytes; save it as UTF-8 text");
+	if (starts_with(line, "\xef\xbb\xbf"))
+		line += 3;
+	while (*line) {
+		char *end = line + strcspn(line, "\r\n");
+		char *next = end + (starts_with(end, "\r\n") ? 2 : *end != '\0');
+
+		*end = '\0';
+		list_add(lines, trim(line));
+		line = next;
+	}
+	return 0;
+}

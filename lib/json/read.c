@@ -1,0 +1,295 @@
+/*
+ * jsmn finds where the tokens are and validates almost nothing. So the reader walks the grammar
+ * itself, in step with the tokens, and accounts for every byte between and inside them.
+ */
+#include "json/json.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define JSMN_STATIC
+#define JSMN_PARENT_LINKS
+#include <jsmn.h>
+
+#include "base/text.h"
+
+struct reader {
+	const char *text; /* ends in its only NUL */
+	size_t at;
+	const jsmntok_t *token, *end;
+	struct error *err;
+};
+
+static int refuse(const struct reader *reader, const char *cause)
+{
+	size_t line = 1, column = 1;
+
+	for (size_t i = 0; i < reader->at; i++) {
+		line += reader->text[i] == '\n';
+		column = reader->text[i] == '\n' ? 1 : column + 1;
+	}
+	return fail(reader->err, STATUS_INVALID, "line %zu, column %zu: %s", line, column, cause);
+}
+
+static void skip_space(struct reader *reader)
+{
+	reader->at += strspn(reader->text + reader->at, " \t\r\n");
+}
+
+static bool accept_byte(struct reader *reader, char byte)
+{
+	skip_space(reader);
+	if (reader->text[reader->at] != byte)
+		return false;
+	reader->at++;
+	return true;
+}
+
+static bool is_number(const char *text)
+{
+	size_t digits;
+
+	text += *text == '-';
+	digits = strspn(text, DIGITS);
+	if (!digits || (digits > 1 && *text == '0'))
+		return false;
+	text += digits;
+	if (*text == '.') {
+		digits = strspn(++text, DIGITS);
+		text += digits;
+	}
+	if (digits && (*text == 'e' || *text == 'E')) {
+		text += text[1] == '+' || text[1] == '-' ? 2 : 1;
+		digits = strspn(text, DIGITS);
+		text += digits;
+	}
+	return digits && !*text;
+}
+
+/* Reads \uXXXX. Returns 0 for anything else. */
+static uint32_t read_code_unit(struct reader *reader)
+{
+	const char *escape = reader->text + reader->at;
+	char digits[5] = "";
+
+	if (!starts_with(escape, "\\u") || strnlen(escape, 6) < 6)
+		return 0;
+	memcpy(digits, escape + 2, 4);
+	if (!made_of(digits, HEX_DIGITS "ABCDEF", 4))
+		return 0;
+	reader->at += 6;
+	return (uint32_t)strtoul(digits, NULL, 16);
+}
+
+static int read_escape(struct reader *reader, struct buf *out)
+{
+	static const char letters[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
+	static const uint8_t leads[] = { 0x00, 0xc0, 0xe0, 0xf0 };
+	const char *letter = memchr(letters, reader->text[reader->at + 1], sizeof letters - 1);
+
+	if (letter) {
+		buf_add(out, &meanings[letter - letters], 1);
+		reader->at += 2;
+		return 0;
+	}
+
+	uint32_t point = read_code_unit(reader);
+
+	if (point >> 10 == 0xd800 >> 10) {
+		const uint32_t low = read_code_unit(reader);
+
+		point = low >> 10 == 0xdc00 >> 10
+				? 0x10000 + ((point & 0x3ff) << 10) + (low & 0x3ff)
+				: 0;
+	}
+	if (point == 0 || point >> 10 == 0xdc00 >> 10)
+		return refuse(reader, "a string has an invalid escape or a NUL");
+
+	const unsigned tail = point >= 0x10000 ? 3 : point >= 0x800 ? 2 : point >= 0x80;
+
+	buf_add(out, &(uint8_t){ (uint8_t)(leads[tail] | point >> (6 * tail)) }, 1);
+	for (unsigned i = tail; i > 0; i--)
+		buf_add(out, &(uint8_t){ 0x80 | (point >> (6 * (i - 1)) & 0x3f) }, 1);
+	return 0;
+}
+
+static int read_string(struct reader *reader, size_t end, struct json *value)
+{
+	autobuf struct buf string = { 0 };
+
+	for (reader->at++; reader->at < end;) {
+		const char *next = reader->text + reader->at;
+		const size_t length = utf8_length(next, end - reader->at);
+
+		if (!length || (uint8_t)*next < ' ')
+			return refuse(reader, "a string has a control character or is not UTF-8");
+		if (*next != '\\') {
+			buf_add(&string, next, length);
+			reader->at += length;
+		} else if (read_escape(reader, &string) < 0) {
+			return -1;
+		}
+	}
+	reader->at++;
+	value->type = JSON_STRING;
+	value->text = copy_string(buf_string(&string));
+	return 0;
+}
+
+static int read_primitive(struct reader *reader, size_t end, struct json *value)
+{
+	value->text = copy_bytes(reader->text + reader->at, end - reader->at);
+	if (same(value->text, "true") || same(value->text, "false"))
+		value->type = JSON_BOOL;
+	else if (is_number(value->text))
+		value->type = JSON_NUMBER;
+	else if (!same(value->text, "null"))
+		return refuse(reader, "expected a value");
+	reader->at = end;
+	return 0;
+}
+
+static int check_keys(const struct reader *reader, const struct json *object)
+{
+	autolist struct list keys = { 0 };
+
+	json_each(member, object)
+		list_add(&keys, member->key);
+	list_sort(&keys);
+	for (size_t i = 1; i < keys.count; i++) {
+		if (same(keys.items[i - 1], keys.items[i])) {
+			autofree char *cause =
+				format_string("the key '%s' is repeated", keys.items[i]);
+
+			return refuse(reader, cause);
+		}
+	}
+	return 0;
+}
+
+static int read_value(struct reader *reader, struct json *value);
+
+static int read_children(struct reader *reader, enum json_type type, struct json *parent)
+{
+	const char closer = type == JSON_OBJECT ? '}' : ']';
+
+	parent->type = type;
+	reader->at++;
+	if (accept_byte(reader, closer))
+		return 0;
+	do {
+		autojson struct json *key = json_new(JSON_NULL);
+
+		skip_space(reader);
+		if (type == JSON_OBJECT) {
+			if (reader->text[reader->at] != '"')
+				return refuse(reader, "expected a key in double quotes");
+			if (read_value(reader, key) < 0)
+				return -1;
+			if (!accept_byte(reader, ':'))
+				return refuse(reader, "expected ':'");
+		}
+		if (read_value(reader, json_add(parent, key->text, json_new(JSON_NULL))) < 0)
+			return -1;
+	} while (accept_byte(reader, ','));
+	if (!accept_byte(reader, closer))
+		return refuse(reader,
+			      type == JSON_OBJECT ? "expected ',' or '}'" : "expected ',' or ']'");
+	return type == JSON_OBJECT ? check_keys(reader, parent) : 0;
+}
+
+static int read_value(struct reader *reader, struct json *value)
+{
+	const jsmntok_t *token = reader->token;
+
+	skip_space(reader);
+	if (token == reader->end ||
+	    (size_t)token->start != reader->at + (token->type == JSMN_STRING))
+		return refuse(reader, "expected a value");
+	reader->token++;
+	if (token->type == JSMN_STRING)
+		return read_string(reader, (size_t)token->end, value);
+	if (token->type == JSMN_PRIMITIVE)
+		return read_primitive(reader, (size_t)token->end, value);
+	return read_children(reader, token->type == JSMN_OBJECT ? JSON_OBJECT : JSON_ARRAY, value);
+}
+
+/*
+ * jsmn's time grows with the square of the depth, so that is bounded first. A colon nests too in
+ * its eyes. This also counts an upper bound on the tokens of a valid text.
+ */
+static int survey(struct reader *reader, size_t size, unsigned *tokens)
+{
+	bool quoted = false, after_colon = false;
+	int depth = 0;
+
+	for (*tokens = 1; reader->at < size; reader->at++) {
+		const char byte = reader->text[reader->at];
+
+		if (!byte)
+			return refuse(reader, "a NUL byte; JSON must be UTF-8");
+		if (quoted && byte == '\\' && reader->text[reader->at + 1])
+			reader->at++;
+		quoted ^= byte == '"';
+		if (quoted || !strchr("[]{},:", byte))
+			continue;
+		depth += (byte == '[' || byte == '{') - (byte == ']' || byte == '}');
+		if (depth > JSON_MAX_DEPTH)
+			return refuse(reader, "nested too deeply");
+		if (depth < 0 || (after_colon && byte == ':'))
+			return refuse(reader, "misplaced punctuation");
+		after_colon = byte == ':';
+		++*tokens;
+	}
+	reader->at = 0;
+	return 0;
+}
+
+static int read_document(struct reader *reader, size_t size, struct json *value)
+{
+	jsmn_parser parser;
+	unsigned most;
+
+	if (survey(reader, size, &most) < 0)
+		return -1;
+
+	autofree jsmntok_t *tokens = reallocate(NULL, most, sizeof *tokens);
+
+	/* Where jsmn gives up, the walk stops too, and can say more about why. */
+	jsmn_init(&parser);
+	jsmn_parse(&parser, reader->text, size, tokens, most);
+	reader->token = tokens;
+	reader->end = tokens + parser.toknext;
+	if (read_value(reader, value) < 0)
+		return -1;
+	skip_space(reader);
+	return reader->at == size ? 0 : refuse(reader, "text after the end of the value");
+}
+
+struct json *json_parse(const char *text, size_t size, struct error *err)
+{
+	if (size > JSON_MAX_SIZE) {
+		error_set(err, STATUS_INVALID, "more than %d bytes of JSON", JSON_MAX_SIZE);
+		return NULL;
+	}
+
+	autofree char *copy = copy_bytes(text, size);
+	autojson struct json *value = json_new(JSON_NULL);
+	struct reader reader = { .text = copy, .err = err };
+
+	return read_document(&reader, size, value) < 0 ? NULL : take(value);
+}
+
+struct json *json_load(int dir, const char *name, struct error *err)
+{
+	autobuf struct buf text = { 0 };
+
+	if (file_read(dir, name, JSON_MAX_SIZE, &text, err) < 0)
+		return NULL;
+
+	struct json *value = json_parse(text.data, text.size, err);
+
+	if (!value)
+		error_set(err, STATUS_FAILED, "%s is damaged: %s", name, err ? err->text : "");
+	return value;
+}

@@ -1,0 +1,133 @@
+#include "json/json.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "base/units.h"
+
+void json_release(struct json **value)
+{
+	if (!*value)
+		return;
+	for (struct json *child = (*value)->first, *next; child; child = next) {
+		next = child->next;
+		json_release(&child);
+	}
+	free((*value)->key);
+	free((*value)->text);
+	free_pointer(value);
+}
+
+struct json *json_new(enum json_type type)
+{
+	struct json *value = allocate(sizeof *value);
+
+	value->type = type;
+	return value;
+}
+
+struct json *json_add(struct json *parent, const char *key, struct json *child)
+{
+	child->key = key ? copy_string(key) : NULL;
+	*(parent->last ? &parent->last->next : &parent->first) = child;
+	parent->last = child;
+	return child;
+}
+
+void json_add_string(struct json *parent, const char *key, const char *string)
+{
+	json_add(parent, key, json_new(JSON_STRING))->text = copy_string(string);
+}
+
+void json_add_optional(struct json *parent, const char *key, const char *string)
+{
+	if (string && *string)
+		json_add_string(parent, key, string);
+	else
+		json_add(parent, key, json_new(JSON_NULL));
+}
+
+void json_add_number(struct json *parent, const char *key, uint64_t number)
+{
+	json_add(parent, key, json_new(JSON_NUMBER))->text = format_string("%" PRIu64, number);
+}
+
+void json_add_seconds(struct json *parent, const char *key, uint64_t microseconds)
+{
+	json_add(parent, key, json_new(JSON_NUMBER))->text = format_string(
+		"%" PRIu64 ".%06" PRIu64, microseconds / 1000000, microseconds % 1000000);
+}
+
+void json_add_bool(struct json *parent, const char *key, bool truth)
+{
+	json_add(parent, key, json_new(JSON_BOOL))->text = copy_string(truth ? "true" : "false");
+}
+
+void json_add_pairs(struct json *parent, const char *key, const struct list *pairs)
+{
+	struct json *object = json_add(parent, key, json_new(JSON_OBJECT));
+
+	for (size_t i = 0; i < pairs->count; i++) {
+		const char *pair = pairs->items[i];
+		const size_t size = strcspn(pair, "=");
+		autofree char *name = copy_bytes(pair, size);
+
+		json_add_string(object, name, pair + size + (pair[size] == '='));
+	}
+}
+
+const struct json *json_first(const struct json *parent)
+{
+	return parent ? parent->first : NULL;
+}
+
+const struct json *json_get(const struct json *object, const char *key)
+{
+	json_each(member, object)
+		if (member->key && same(member->key, key))
+			return member;
+	return NULL;
+}
+
+static const char *text_of(const struct json *object, const char *key, enum json_type type,
+			   const char *fallback)
+{
+	const struct json *member = json_get(object, key);
+
+	return member && member->type == type ? member->text : fallback;
+}
+
+const char *json_string(const struct json *object, const char *key, const char *fallback)
+{
+	return text_of(object, key, JSON_STRING, fallback);
+}
+
+char *json_copy_string(const struct json *object, const char *key)
+{
+	const char *text = json_string(object, key, NULL);
+
+	return text ? copy_string(text) : NULL;
+}
+
+uint64_t json_number(const struct json *object, const char *key, uint64_t fallback)
+{
+	uint64_t number;
+
+	if (parse_number(text_of(object, key, JSON_NUMBER, ""), 0, INT64_MAX, &number, NULL) < 0)
+		return fallback;
+	return number;
+}
+
+bool json_true(const struct json *object, const char *key)
+{
+	return same(text_of(object, key, JSON_BOOL, ""), "true");
+}
+
+void json_pairs(const struct json *object, const char *key, struct list *pairs)
+{
+	json_each(member, json_get(object, key))
+		if (member->key && member->type == JSON_STRING)
+			list_adopt(pairs, format_string("%s=%s", member->key, member->text));
+}
