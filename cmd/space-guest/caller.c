@@ -1,0 +1,264 @@
+#include "caller.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "base/text.h"
+#include "identity.h"
+
+#define MAX_RUNNING 1024
+
+void callers_accept(struct agent *agent)
+{
+	const int socket =
+		accept4(agent->control.listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+
+	if (socket < 0)
+		return;
+
+	struct caller *caller = allocate(sizeof *caller);
+
+	*caller = (struct caller){ .next = agent->callers,
+				   .socket = socket,
+				   .credit = { 0, WINDOW, WINDOW } };
+	agent->callers = caller;
+	caller_receive(agent, caller);
+}
+
+void callers_prune(struct agent *agent)
+{
+	for (struct caller **link = &agent->callers, *caller; (caller = *link);) {
+		if (caller->socket >= 0) {
+			link = &caller->next;
+			continue;
+		}
+		/* A pipe's writer has gone. A terminal waits for the next person. */
+		if (caller->feeds && !(caller->command->flags & COMMAND_TERMINAL))
+			command_end_input(caller->command);
+		/* Interrupted before it learnt of the command, so nobody else ever will. */
+		if (caller->started && !caller->answered)
+			command_signal(caller->command, SIGKILL);
+		if (caller->command)
+			caller->command->watchers--;
+		*link = caller->next;
+		buf_free(&caller->in);
+		buf_free(&caller->out);
+		free(caller);
+	}
+}
+
+static void accept_request(struct caller *caller, uint64_t flags)
+{
+	const size_t begun = frame_begin(&caller->out, FRAME_ACCEPTED);
+
+	field_add_number(&caller->out, FIELD_VERSION, PROTOCOL_VERSION);
+	field_add_number(&caller->out, FIELD_FLAGS, flags);
+	frame_end(&caller->out, begun);
+	caller->answered = true;
+}
+
+static int greet(struct agent *agent, struct caller *caller, const struct frame *request,
+		 struct error *err)
+{
+	/* Their other ends stayed behind, with the VM that was saved. */
+	for (struct caller *other = agent->callers; other; other = other->next)
+		if (other != caller)
+			close_fd(&other->socket);
+	if (identity_assume(request, err) < 0)
+		return -1;
+	accept_request(caller, 0);
+	caller_flush(caller);
+	/* The host need not wait for this, and no command is read until it is done. */
+	identity_record(request);
+	return 0;
+}
+
+static void watch(struct caller *caller, struct command *command)
+{
+	caller->command = command;
+	command->watchers++;
+}
+
+static int execute(struct agent *agent, struct caller *caller, const struct frame *request,
+		   struct error *err)
+{
+	unsigned running = 0;
+
+	for (const struct command *other = agent->commands; other; other = other->next)
+		running += other->child.pid > 0;
+	if (running >= MAX_RUNNING)
+		return fail(err, STATUS_FAILED, "%d commands are running already", MAX_RUNNING);
+
+	struct command *command = command_start(request, agent->anchors.pts, err);
+
+	if (!command)
+		return -1;
+	command->next = agent->commands;
+	agent->commands = command;
+	watch(caller, command);
+	caller->started = true;
+	caller->feeds = !(command->flags & COMMAND_NO_INPUT);
+	return 0;
+}
+
+static void stop_feeding(struct caller *caller)
+{
+	caller->feeds = false;
+	protocol_add_close(&caller->out, STREAM_IN);
+}
+
+static int attach(struct agent *agent, struct caller *caller, const struct frame *request,
+		  struct error *err)
+{
+	autofree char *id = field_string(request, FIELD_ID);
+	struct command *command = agent->commands;
+
+	while (command && !(id && same(command->id, id)))
+		command = command->next;
+	if (!command)
+		return fail(err, STATUS_NOT_FOUND, "no command %s in the sandbox", id ? id : "");
+	watch(caller, command);
+	if (!(command->flags & field_number(request, FIELD_FLAGS) & COMMAND_TERMINAL))
+		return 0;
+	for (struct caller *other = agent->callers; other; other = other->next)
+		if (other->command == command && other->feeds)
+			stop_feeding(other);
+	caller->feeds = true;
+	spawn_resize(command->child.streams[STREAM_IN], request);
+	return 0;
+}
+
+static int flush_disk(struct caller *caller)
+{
+	sync();
+	accept_request(caller, 0);
+	return 0;
+}
+
+static int take_request(struct agent *agent, struct caller *caller, const struct frame *request,
+			struct error *err)
+{
+	if (field_number(request, FIELD_VERSION) <= PROTOCOL_VERSION) {
+		if (request->type == FRAME_GREET)
+			return greet(agent, caller, request, err);
+		if (request->type == FRAME_EXEC)
+			return execute(agent, caller, request, err);
+		if (request->type == FRAME_ATTACH)
+			return attach(agent, caller, request, err);
+		if (request->type == FRAME_SYNC)
+			return flush_disk(caller);
+	}
+	return fail(err, STATUS_FAILED, "this sandbox's guest agent is too old for that request");
+}
+
+static void take_frame(struct caller *caller, const struct frame *frame)
+{
+	struct command *command = caller->command;
+
+	if (frame->type == FRAME_STDIN) {
+		if (caller->feeds)
+			command_add_input(command, frame->data, frame->size);
+		return;
+	}
+
+	const uint64_t stream = field_number(frame, FIELD_STREAM);
+
+	if (stream >= STREAMS)
+		return;
+	if (frame->type == FRAME_CREDIT)
+		caller->credit[stream] += (int64_t)field_number(frame, FIELD_COUNT);
+	else if (frame->type == FRAME_SIGNAL)
+		command_signal(command, (int)field_number(frame, FIELD_SIGNAL));
+	else if (frame->type == FRAME_RESIZE && caller->feeds)
+		spawn_resize(command->child.streams[STREAM_IN], frame);
+	else if (frame->type == FRAME_CLOSE && stream != STREAM_IN)
+		command_close_output(command, (enum stream)stream);
+	else if (frame->type == FRAME_CLOSE && caller->feeds)
+		command_end_input(command);
+}
+
+void caller_receive(struct agent *agent, struct caller *caller)
+{
+	const ssize_t got = buf_read(&caller->in, caller->socket, caller->asked ? MAX_DATA : 4096);
+	struct frame frame;
+	struct error err;
+	int whole;
+
+	while ((whole = frame_peek(caller->in.data, caller->in.size, MAX_REQUEST, &frame)) > 0) {
+		if (caller->command)
+			take_frame(caller, &frame);
+		else if (!caller->asked && take_request(agent, caller, &frame, &err) < 0)
+			protocol_add_refusal(&caller->out, &err);
+		caller->asked = true;
+		buf_consume(&caller->in, frame_span(&frame));
+	}
+	if (whole < 0 || got == 0 || (got < 0 && !try_again()))
+		close_fd(&caller->socket);
+}
+
+static void queue_log(struct caller *caller)
+{
+	const struct command *command = caller->command;
+	struct frame frame;
+
+	if (command->phase == PHASE_STARTING)
+		return;
+	if (!caller->answered && command->phase != PHASE_REFUSED)
+		accept_request(caller, command->flags);
+	if (caller->position < command->log_start) {
+		frame_add(&caller->out, FRAME_GAP, NULL, 0);
+		caller->position = command->log_start;
+	}
+	while (caller->position < command_log_end(command)) {
+		const size_t offset = caller->position - command->log_start;
+
+		frame_peek(command->log.data + offset, command->log.size - offset, MAX_DATA,
+			   &frame);
+		if (frame.type < STREAMS) {
+			if (caller->credit[frame.type] <= 0)
+				break;
+			caller->credit[frame.type] -= (int64_t)frame.size;
+		}
+		buf_add(&caller->out, command->log.data + offset, frame_span(&frame));
+		caller->position += frame_span(&frame);
+	}
+	if (caller->feeds && command->child.streams[STREAM_IN] < 0 &&
+	    command->phase == PHASE_RUNNING)
+		stop_feeding(caller);
+}
+
+void caller_flush(struct caller *caller)
+{
+	if (caller->socket < 0)
+		return;
+	if (caller->command)
+		queue_log(caller);
+	if (caller->out.size && buf_send(&caller->out, caller->socket) < 0 && !try_again())
+		close_fd(&caller->socket);
+}
+
+bool callers_want_output(const struct agent *agent, const struct command *command,
+			 enum stream stream)
+{
+	if (command->phase == PHASE_STARTING || command->child.streams[stream] < 0)
+		return false;
+	if (!command->watchers || command->phase == PHASE_ENDED)
+		return true;
+	for (const struct caller *caller = agent->callers; caller; caller = caller->next)
+		if (caller->command == command && caller->credit[stream] > 0 &&
+		    caller->position == command_log_end(command))
+			return true;
+	return false;
+}
+
+void callers_feed(const struct agent *agent, struct command *command)
+{
+	const size_t taken = command_write_input(command);
+
+	for (struct caller *caller = agent->callers; caller; caller = caller->next)
+		if (caller->command == command && caller->feeds)
+			protocol_return_credit(&caller->out, STREAM_IN, &caller->owed, taken);
+}

@@ -1,0 +1,32 @@
+/* One connection from the host: its request, and then the command that it watches. */
+#pragma once
+
+#include "agent.h"
+
+struct caller {
+	struct caller *next;
+	int socket; /* -1 once it has gone */
+	struct buf in, out;
+	bool asked, answered;
+
+	struct command *command;
+	bool started;	   /* it asked for the command, and did not just attach */
+	bool feeds;	   /* it supplies the command's input */
+	uint64_t position; /* in the command's log */
+	int64_t credit[STREAMS];
+	size_t owed;
+};
+
+void callers_accept(struct agent *agent);
+/* Frees those that have gone. Their commands go on. */
+void callers_prune(struct agent *agent);
+
+void caller_receive(struct agent *agent, struct caller *caller);
+/* Sends what its command has for it, as far as its credit goes. */
+void caller_flush(struct caller *caller);
+
+/* Whether to read more of a command's output: the quickest watcher sets the pace. */
+bool callers_want_output(const struct agent *agent, const struct command *command,
+			 enum stream stream);
+/* Passes buffered input to the process, and returns the credit for it. */
+void callers_feed(const struct agent *agent, struct command *command);

@@ -1,0 +1,112 @@
+#include "cell.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "base/units.h"
+
+#define CONTROLLERS "+cpu +memory +pids"
+/* No number of commands can take the first from the agent, and no one command the second. */
+#define AGENT_RESERVE (16 * MIB)
+#define NEXT_COMMAND_RESERVE (16 * MIB)
+#define MEMORY_PER_PROCESS (256 * KIB)
+
+static struct {
+	int parent;
+	uint64_t made, memory, processes;
+	struct list released;
+} cells;
+
+static int set_number(int dir, const char *name, uint64_t number, struct error *err)
+{
+	char text[24];
+
+	snprintf(text, sizeof text, "%" PRIu64, number);
+	return file_set(dir, name, text, err);
+}
+
+int cells_start(int cgroups, struct error *err)
+{
+	struct sysinfo about;
+
+	sysinfo(&about);
+
+	const uint64_t spare = (uint64_t)about.freeram * about.mem_unit;
+
+	if (spare < 2 * AGENT_RESERVE + NEXT_COMMAND_RESERVE)
+		return fail(err, STATUS_FAILED, "too little memory is left beside the kernel");
+	cells.memory = spare - AGENT_RESERVE - NEXT_COMMAND_RESERVE;
+	cells.processes = (uint64_t)about.totalram * about.mem_unit / MEMORY_PER_PROCESS;
+	if (file_set(cgroups, "cgroup.subtree_control", CONTROLLERS, err) < 0 ||
+	    dir_make(cgroups, "commands", 0755, err) < 0)
+		return -1;
+	cells.parent = dir_open(cgroups, "commands", err);
+	if (cells.parent < 0 ||
+	    file_set(cells.parent, "cgroup.subtree_control", CONTROLLERS, err) < 0)
+		return -1;
+	return set_number(cells.parent, "memory.max", spare - AGENT_RESERVE, err);
+}
+
+int cell_make(struct cell *cell, struct error *err)
+{
+	cell->dir = -1;
+	snprintf(cell->name, sizeof cell->name, "%" PRIu64, ++cells.made);
+	if (dir_make(cells.parent, cell->name, 0755, err) < 0)
+		return fail_in(err, "the command's cgroup");
+	cell->dir = dir_open(cells.parent, cell->name, err);
+	if (cell->dir < 0)
+		return -1;
+	/* A workload that has taken the controllers away gets its commands without limits. */
+	set_number(cell->dir, "memory.max", cells.memory, NULL);
+	set_number(cell->dir, "pids.max", cells.processes, NULL);
+	return 0;
+}
+
+void cell_kill(const struct cell *cell)
+{
+	file_set(cell->dir, "cgroup.kill", "1", NULL);
+}
+
+static uint64_t read_counter(const struct cell *cell, const char *file, const char *key)
+{
+	autofree char *text = file_value(cell->dir, file);
+	const char *found = text ? strstr(text, key) : NULL;
+
+	return found ? strtoull(found + strlen(key), NULL, 10) : 0;
+}
+
+struct cell_usage cell_measure(const struct cell *cell)
+{
+	return (struct cell_usage){
+		.cpu_us = read_counter(cell, "cpu.stat", "usage_usec "),
+		.peak_bytes = read_counter(cell, "memory.peak", ""),
+		.oom_killed = read_counter(cell, "memory.events", "\noom_kill ") > 0,
+	};
+}
+
+void cell_release(struct cell *cell)
+{
+	if (cell->dir >= 0)
+		list_add(&cells.released, cell->name);
+	close_fd(&cell->dir);
+}
+
+void cells_sweep(void)
+{
+	struct list busy = { 0 };
+
+	for (size_t i = 0; i < cells.released.count; i++)
+		if (unlinkat(cells.parent, cells.released.items[i], AT_REMOVEDIR) < 0 &&
+		    errno == EBUSY)
+			list_add(&busy, cells.released.items[i]);
+	list_free(&cells.released);
+	cells.released = busy;
+}

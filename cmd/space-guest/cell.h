@@ -1,0 +1,28 @@
+/* A cell is the cgroup of one command: it bounds, measures and kills all that the command starts.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+struct cell {
+	int dir;
+	char name[24];
+};
+
+struct cell_usage {
+	uint64_t cpu_us, peak_bytes;
+	bool oom_killed;
+};
+
+int cells_start(int cgroups, struct error *err);
+
+int cell_make(struct cell *cell, struct error *err);
+void cell_kill(const struct cell *cell);
+struct cell_usage cell_measure(const struct cell *cell);
+/* Gives a cell up. It is removed once its last process has gone. */
+void cell_release(struct cell *cell);
+/* Removes the released cells that have emptied. */
+void cells_sweep(void);

@@ -1,0 +1,225 @@
+#include "command.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/wait.h>
+#include <termios.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "base/text.h"
+
+#define KEPT_OUTPUT (256 << 10)
+/* More than a terminal can hold. It has no exact count, as a pipe has. */
+#define TERMINAL_BACKLOG (128 << 10)
+
+void command_free(struct command *command)
+{
+	for (enum stream i = 0; i < STREAMS; i++)
+		close_fd(&command->child.streams[i]);
+	close_fd(&command->child.report);
+	cell_release(&command->cell);
+	buf_free(&command->input);
+	buf_free(&command->log);
+	buf_free(&command->ending);
+	free(command);
+}
+
+struct command *command_start(const struct frame *request, int pts, struct error *err)
+{
+	const uint64_t timeout = field_number(request, FIELD_TIMEOUT);
+	autofree char *id = field_string(request, FIELD_ID);
+	struct command *command = allocate(sizeof *command);
+
+	COPY_INTO(command->id, id ? id : "");
+	command->flags = field_number(request, FIELD_FLAGS);
+	command->child = (struct child){ .streams = { -1, -1, -1 }, .report = -1 };
+	command->started_us = monotonic_us();
+	command->timeout = timeout ? deadline_in(timeout) : NEVER;
+	if (cell_make(&command->cell, err) < 0 ||
+	    spawn(request, pts, command->cell.dir, &command->child, err) < 0) {
+		command_free(command);
+		return NULL;
+	}
+	if (command->flags & COMMAND_NO_INPUT)
+		command_end_input(command);
+	return command;
+}
+
+void command_check_start(struct command *command)
+{
+	struct error err;
+	const ssize_t got = read(command->child.report, &err, sizeof err);
+
+	if (got < 0 && try_again())
+		return;
+	close_fd(&command->child.report);
+	command->phase = got == sizeof err ? PHASE_REFUSED : PHASE_RUNNING;
+	if (command->phase == PHASE_RUNNING)
+		return;
+	protocol_add_refusal(&command->log, &err);
+	for (enum stream i = 0; i < STREAMS; i++)
+		close_fd(&command->child.streams[i]);
+}
+
+static void close_input(struct command *command)
+{
+	close_fd(&command->child.streams[STREAM_IN]);
+	buf_free(&command->input);
+}
+
+static void end_if_drained(struct command *command)
+{
+	if (command->phase != PHASE_DRAINING || command->unread[STREAM_OUT] ||
+	    command->unread[STREAM_ERR])
+		return;
+	buf_add(&command->log, command->ending.data, command->ending.size);
+	buf_free(&command->ending);
+	command->phase = PHASE_ENDED;
+}
+
+static void record_ending(struct command *command, int status)
+{
+	const struct cell_usage usage = cell_measure(&command->cell);
+	const int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+	const int code = signal ? 128 + signal : WEXITSTATUS(status);
+	struct buf *out = &command->ending;
+	const size_t begun = frame_begin(out, FRAME_ENDED);
+	enum ending ending = signal ? ENDING_SIGNAL : ENDING_EXIT;
+
+	/* A shell whose child was killed passes that on as an exit status. */
+	if (command->timed_out && code == 128 + SIGKILL)
+		ending = ENDING_TIMEOUT;
+	else if (usage.oom_killed && code == 128 + SIGKILL)
+		ending = ENDING_OUT_OF_MEMORY;
+	field_add_number(out, FIELD_ENDING, ending);
+	field_add_number(out, FIELD_STATUS, (uint64_t)code);
+	field_add_number(out, FIELD_SIGNAL, (uint64_t)signal);
+	field_add_number(out, FIELD_WALL_TIME, monotonic_us() - command->started_us);
+	field_add_number(out, FIELD_CPU_TIME, usage.cpu_us);
+	field_add_number(out, FIELD_PEAK_MEMORY, usage.peak_bytes);
+	frame_end(out, begun);
+}
+
+void command_exited(struct command *command, int status)
+{
+	if (command->phase == PHASE_STARTING)
+		command_check_start(command);
+	close_fd(&command->child.report);
+	command->child.pid = 0;
+	command->timeout = NEVER;
+	close_input(command);
+	if (command->phase != PHASE_REFUSED) {
+		record_ending(command, status);
+		command->phase = PHASE_DRAINING;
+	}
+	cell_release(&command->cell);
+
+	/* Its children may hold the streams for ever, so only what is there now is waited for. */
+	for (enum stream i = STREAM_OUT; i < STREAMS; i++) {
+		int size = TERMINAL_BACKLOG;
+
+		if (command->child.streams[i] < 0)
+			continue;
+		if (!(command->flags & COMMAND_TERMINAL))
+			ioctl(command->child.streams[i], FIONREAD, &size);
+		command->unread[i] = (size_t)size;
+	}
+	end_if_drained(command);
+}
+
+void command_time_out(struct command *command)
+{
+	command->timed_out = true;
+	command->timeout = NEVER;
+	cell_kill(&command->cell);
+	/* In case it has moved itself to another cgroup. */
+	command_signal(command, SIGKILL);
+}
+
+void command_add_input(struct command *command, const char *bytes, size_t size)
+{
+	if (command->child.streams[STREAM_IN] < 0 || !size)
+		return;
+	buf_add(&command->input, bytes, size);
+	command->mid_line = bytes[size - 1] != '\n';
+}
+
+void command_end_input(struct command *command)
+{
+	struct termios mode;
+
+	if (!(command->flags & COMMAND_TERMINAL)) {
+		command->input_ended = true;
+		command_write_input(command);
+	} else if (tcgetattr(command->child.streams[STREAM_IN], &mode) == 0) {
+		/* In the middle of a line, the first end-of-file character only delivers the line.
+		 */
+		for (int count = command->mid_line ? 2 : 1; count > 0; count--)
+			buf_add(&command->input, &mode.c_cc[VEOF], 1);
+	}
+}
+
+size_t command_write_input(struct command *command)
+{
+	const ssize_t written =
+		command->input.size ? buf_write(&command->input, command->child.streams[STREAM_IN])
+				    : 0;
+
+	if ((written < 0 && !try_again()) || (command->input_ended && !command->input.size))
+		close_input(command);
+	return written > 0 ? (size_t)written : 0;
+}
+
+void command_close_output(struct command *command, enum stream stream)
+{
+	close_fd(&command->child.streams[stream]);
+	if ((command->flags & COMMAND_TERMINAL) && stream == STREAM_OUT)
+		close_input(command);
+	command->unread[stream] = 0;
+	end_if_drained(command);
+}
+
+void command_read_output(struct command *command, enum stream stream)
+{
+	static char bytes[MAX_DATA];
+	const ssize_t got = read(command->child.streams[stream], bytes, sizeof bytes);
+	size_t *unread = &command->unread[stream];
+
+	if (got == 0 || (got < 0 && !try_again())) {
+		/* Not the terminal's other descriptor: a process may close its streams and go on.
+		 */
+		close_fd(&command->child.streams[stream]);
+	} else if (got > 0 && command->phase != PHASE_ENDED) {
+		command_trim_log(command, KEPT_OUTPUT);
+		frame_add(&command->log, (uint8_t)stream, bytes, (size_t)got);
+	}
+	*unread = got > 0 && (size_t)got < *unread ? *unread - (size_t)got : 0;
+	end_if_drained(command);
+}
+
+uint64_t command_log_end(const struct command *command)
+{
+	return command->log_start + command->log.size;
+}
+
+void command_trim_log(struct command *command, size_t size)
+{
+	struct buf *log = &command->log;
+	struct frame oldest;
+
+	while (log->size > size && frame_peek(log->data, log->size, MAX_DATA, &oldest) > 0 &&
+	       frame_span(&oldest) < log->size) {
+		command->log_start += frame_span(&oldest);
+		buf_consume(log, frame_span(&oldest));
+	}
+}
+
+void command_signal(const struct command *command, int number)
+{
+	/* Until it has called setsid() there is no such group. */
+	if (command->child.pid > 0 && kill(-command->child.pid, number) < 0)
+		kill(command->child.pid, number);
+}

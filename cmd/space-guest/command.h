@@ -1,0 +1,63 @@
+/* A command, from its start until its record is dropped. It knows nothing of who is watching. */
+#pragma once
+
+#include "base/clock.h"
+#include "base/id.h"
+#include "cell.h"
+#include "spawn.h"
+
+enum phase {
+	PHASE_STARTING,
+	PHASE_REFUSED, /* the exec failed; the log holds the refusal */
+	PHASE_RUNNING,
+	PHASE_DRAINING, /* the process has gone, and what it wrote is still being read */
+	PHASE_ENDED,	/* the log ends in FRAME_ENDED; anything its children write is discarded */
+};
+
+struct command {
+	struct command *next;
+	char id[ID_SIZE];
+	uint64_t flags;
+	enum phase phase;
+	struct child child;
+	struct cell cell;
+	unsigned watchers;
+
+	struct buf input;
+	bool input_ended, mid_line;
+
+	/* The latest output, as frames. Positions count from the command's start. */
+	struct buf log;
+	uint64_t log_start;
+
+	uint64_t started_us;
+	deadline_t timeout;
+	bool timed_out;
+	size_t unread[STREAMS]; /* while draining */
+	struct buf ending;
+};
+
+struct command *command_start(const struct frame *request, int pts, struct error *err);
+void command_free(struct command *command);
+
+/* Call when child.report is readable. */
+void command_check_start(struct command *command);
+/* Call with the status from waitpid(). */
+void command_exited(struct command *command, int status);
+/* Call when the timeout has passed. */
+void command_time_out(struct command *command);
+
+void command_add_input(struct command *command, const char *bytes, size_t size);
+void command_end_input(struct command *command);
+/* Returns how many bytes the process took. */
+size_t command_write_input(struct command *command);
+
+/* Moves what is there, up to one frame, from an output stream into the log. */
+void command_read_output(struct command *command, enum stream stream);
+/* The process gets SIGPIPE at its next write; with a terminal, SIGHUP. */
+void command_close_output(struct command *command, enum stream stream);
+uint64_t command_log_end(const struct command *command);
+/* Drops old frames until at most SIZE bytes are left, but never the last. */
+void command_trim_log(struct command *command, size_t size);
+
+void command_signal(const struct command *command, int number);

@@ -1,0 +1,114 @@
+#include "identity.h"
+
+#include <poll.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include <linux/random.h>
+
+#include "base/file.h"
+#include "base/io.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "base/units.h"
+
+#define OWN_ADDRESS "127.0.1.1"
+#define PATIENCE SECONDS(5)
+
+static int reseed(const struct frame *greeting, struct error *err)
+{
+	/* Opened by the first greeting, before any workload has had a hand in /dev. */
+	static int device = -1;
+	struct {
+		int bits, size;
+		char bytes[64];
+	} seed = { .bits = 8 * sizeof seed.bytes, .size = sizeof seed.bytes };
+	struct frame entropy;
+
+	if (!field_find(greeting, FIELD_ENTROPY, &entropy) || entropy.size < sizeof seed.bytes)
+		return fail(err, STATUS_FAILED, "the host sent too little entropy");
+	memcpy(seed.bytes, entropy.data, sizeof seed.bytes);
+	if (device < 0)
+		device = file_open(AT_FDCWD, "/dev/urandom", O_WRONLY, NULL);
+	if (ioctl(device, RNDADDENTROPY, &seed) < 0 || ioctl(device, RNDRESEEDCRNG) < 0)
+		return fail_errno(err, "reseed the random generator");
+	return 0;
+}
+
+int identity_assume(const struct frame *greeting, struct error *err)
+{
+	const uint64_t now = field_number(greeting, FIELD_TIME);
+	const struct timespec time = { (time_t)(now / 1000000000), (long)(now % 1000000000) };
+	autofree char *hostname = field_string(greeting, FIELD_HOSTNAME);
+
+	if (clock_settime(CLOCK_REALTIME, &time) < 0)
+		return fail_errno(err, "set the clock");
+	if (hostname && sethostname(hostname, strlen(hostname)) < 0)
+		return fail_errno(err, "set the host name");
+	return reseed(greeting, err);
+}
+
+/* In place, so that the file keeps its owner and mode, and a full disk is no obstacle. */
+static void rewrite(const char *path, const char *text)
+{
+	autoclose int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
+
+	if (fd >= 0 && write_all(fd, text, strlen(text)) == 0)
+		(void)!ftruncate(fd, (off_t)strlen(text));
+}
+
+static void record_hosts(const char *hostname)
+{
+	autobuf struct buf old = { 0 };
+	autobuf struct buf hosts = { 0 };
+	autolist struct list lines = { 0 };
+	struct error err;
+
+	if (file_read(AT_FDCWD, "/etc/hosts", MIB, &old, &err) < 0 && !err.cause)
+		return;
+	if (!old.size)
+		buf_add_string(&old,
+			       "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n");
+	list_split(&lines, buf_string(&old), "\n");
+	for (size_t i = 0; i < lines.count; i++)
+		if (!starts_with(lines.items[i], OWN_ADDRESS "\t"))
+			buf_printf(&hosts, "%s\n", lines.items[i]);
+	buf_printf(&hosts, OWN_ADDRESS "\t%s\n", hostname);
+	rewrite("/etc/hosts", buf_string(&hosts));
+}
+
+static void record_files(const char *id, const char *hostname)
+{
+	autofree char *line = format_string("%s\n", hostname);
+	autobuf struct buf machine_id = { 0 };
+
+	for (const char *digit = id + strcspn(id, "_"); *digit; digit++)
+		if (strchr(HEX_DIGITS, *digit))
+			buf_add(&machine_id, digit, 1);
+	buf_add_string(&machine_id, "\n");
+	mkdir("/etc", 0755);
+	rewrite("/etc/hostname", line);
+	rewrite("/etc/machine-id", buf_string(&machine_id));
+	record_hosts(hostname);
+}
+
+void identity_record(const struct frame *greeting)
+{
+	autofree char *id = field_string(greeting, FIELD_ID);
+	autofree char *hostname = field_string(greeting, FIELD_HOSTNAME);
+	autoclose int writer = -1;
+
+	if (!id || !hostname)
+		return;
+	/* In a child: the disk is the workload's, and may be frozen or full of FIFOs. */
+	if (process_clone(0, -1, &writer) == 0) {
+		close_range(3, ~0U, 0);
+		record_files(id, hostname);
+		_exit(0);
+	}
+	if (writer >= 0)
+		wait_fd(writer, POLLIN, -1, deadline_in(PATIENCE));
+}

@@ -1,0 +1,10 @@
+/* What makes a restored guest its own: the time, entropy and a name. */
+#pragma once
+
+#include "guest/protocol.h"
+
+/* Sets all that the kernel holds. */
+int identity_assume(const struct frame *greeting, struct error *err);
+
+/* Writes the same into /etc, as far as the disk allows. Takes a bounded time. */
+void identity_record(const struct frame *greeting);

@@ -1,0 +1,174 @@
+/*
+ * space-guest: PID 1 of every sandbox. One process with one loop, so that a workload can neither
+ * kill a part of it nor starve it of process IDs.
+ */
+
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/reboot.h>
+#include <sys/wait.h>
+#include <termios.h>
+#include <unistd.h>
+
+#include "base/process.h"
+#include "caller.h"
+
+/* What is kept of ended commands for those who attach later. The oldest go first. */
+#define KEPT_COMMANDS 256
+#define KEPT_BYTES (4 << 20)
+
+enum {
+	WATCH_LISTENER,
+	WATCH_CHILDREN,
+	WATCH_NIC,
+	FIXED_WATCHES
+};
+
+struct watches {
+	struct pollfd *fds;
+	size_t count, capacity;
+};
+
+static void add_watch(struct watches *watches, int fd, short events)
+{
+	if (watches->count == watches->capacity) {
+		watches->capacity = 2 * watches->capacity + 16;
+		watches->fds = reallocate(watches->fds, watches->capacity, sizeof *watches->fds);
+	}
+	watches->fds[watches->count++] = (struct pollfd){ .fd = fd, .events = events };
+}
+
+/* The order here is the order in which serve() reads the results. */
+static void wait_for_events(const struct agent *agent, int children, struct watches *watches)
+{
+	deadline_t deadline = agent->control.retry;
+
+	watches->count = 0;
+	add_watch(watches, agent->control.listener, POLLIN);
+	add_watch(watches, children, POLLIN);
+	add_watch(watches, agent->control.changes, POLLIN);
+	for (const struct command *command = agent->commands; command; command = command->next) {
+		add_watch(watches, command->child.report, POLLIN);
+		add_watch(watches, command->input.size ? command->child.streams[STREAM_IN] : -1,
+			  POLLOUT);
+		for (enum stream i = STREAM_OUT; i < STREAMS; i++) {
+			const bool wanted = callers_want_output(agent, command, i);
+
+			add_watch(watches, wanted ? command->child.streams[i] : -1, POLLIN);
+			if (wanted && command->unread[i])
+				deadline = 0;
+		}
+		deadline = deadline_first(deadline, command->timeout);
+	}
+	for (const struct caller *caller = agent->callers; caller; caller = caller->next)
+		add_watch(watches, caller->socket, caller->out.size ? POLLIN | POLLOUT : POLLIN);
+	poll(watches->fds, watches->count, deadline_left(deadline));
+}
+
+static const struct pollfd *serve_command(const struct agent *agent, struct command *command,
+					  const struct pollfd *ready)
+{
+	if ((ready++)->revents)
+		command_check_start(command);
+	if ((ready++)->revents)
+		callers_feed(agent, command);
+	for (enum stream i = STREAM_OUT; i < STREAMS; i++, ready++)
+		if (ready->fd >= 0 && (ready->revents || command->unread[i]))
+			command_read_output(command, i);
+	if (deadline_left(command->timeout) == 0)
+		command_time_out(command);
+	return ready;
+}
+
+static void reap(const struct agent *agent, int children)
+{
+	int status;
+
+	while (signals_next(children))
+		;
+	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
+		for (struct command *command = agent->commands; command; command = command->next)
+			if (command->child.pid == pid)
+				command_exited(command, status);
+}
+
+static void forget_old_commands(struct agent *agent)
+{
+	size_t count = 0, bytes = 0;
+
+	for (struct command **link = &agent->commands, *command; (command = *link);) {
+		const bool over = !command->child.pid && !command->watchers &&
+				  command->child.streams[STREAM_OUT] < 0 &&
+				  command->child.streams[STREAM_ERR] < 0;
+
+		count += over;
+		bytes += over ? command->log.capacity : 0;
+		if (over && (count > KEPT_COMMANDS || command->phase == PHASE_REFUSED)) {
+			*link = command->next;
+			command_free(command);
+			continue;
+		}
+		if (over && bytes > KEPT_BYTES && command->log.capacity > 1024) {
+			struct buf ending = { 0 };
+
+			command_trim_log(command, 0);
+			buf_add(&ending, command->log.data, command->log.size);
+			buf_free(&command->log);
+			command->log = ending;
+		}
+		link = &command->next;
+	}
+}
+
+static void serve(struct agent *agent, int children, const struct pollfd *fds)
+{
+	const struct pollfd *ready = fds + FIXED_WATCHES;
+
+	for (struct command *command = agent->commands; command; command = command->next)
+		ready = serve_command(agent, command, ready);
+	for (struct caller *caller = agent->callers; caller; caller = caller->next, ready++)
+		if (caller->socket >= 0 && (ready->revents & ~POLLOUT))
+			caller_receive(agent, caller);
+	if (fds[WATCH_CHILDREN].revents)
+		reap(agent, children);
+	if (fds[WATCH_LISTENER].revents)
+		callers_accept(agent);
+	if (fds[WATCH_NIC].revents || deadline_left(agent->control.retry) == 0)
+		control_mend(&agent->control);
+
+	for (struct caller *caller = agent->callers; caller; caller = caller->next)
+		caller_flush(caller);
+	callers_prune(agent);
+	forget_old_commands(agent);
+	if (fds[WATCH_CHILDREN].revents)
+		cells_sweep();
+}
+
+int main(void)
+{
+	static struct agent agent;
+	struct watches watches = { 0 };
+	struct error err;
+
+	if (getpid() != 1) {
+		fputs("space-guest: this is the init of a sandbox, and runs only as that\n",
+		      stderr);
+		return STATUS_INVALID;
+	}
+	signal(SIGPIPE, SIG_IGN);
+
+	const int children = signals_open((const int[]){ SIGCHLD, 0 });
+
+	if (boot(&agent.anchors, &err) < 0 || cells_start(agent.anchors.cgroups, &err) < 0 ||
+	    control_open(&agent.control, &agent.anchors, &err) < 0) {
+		fprintf(stderr, "space-guest: %s\n", err.text);
+		tcdrain(STDERR_FILENO);
+		reboot(RB_AUTOBOOT);
+		return STATUS_FAILED;
+	}
+	for (;;) {
+		wait_for_events(&agent, children, &watches);
+		serve(&agent, children, watches.fds);
+	}
+}

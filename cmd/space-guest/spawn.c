@@ -1,0 +1,157 @@
+#include "spawn.h"
+
+#include <errno.h>
+#include <grp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "account.h"
+#include "base/file.h"
+#include "base/io.h"
+#include "base/process.h"
+
+#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+static int become(const struct account *account, struct error *err)
+{
+	/* So that the user can open /dev/stdout and /dev/tty. */
+	for (int fd = 0; fd < STREAMS && account->uid; fd++)
+		(void)!fchown(fd, account->uid, (gid_t)-1);
+	if (setgroups(account->group_count, account->groups) < 0 || setgid(account->gid) < 0 ||
+	    setuid(account->uid) < 0)
+		return fail_errno(err, "become user %u", account->uid);
+	return 0;
+}
+
+static int enter_directory(const struct frame *request, const char *home, struct error *err)
+{
+	autolist struct list steps = { 0 };
+
+	(void)!chdir(home);
+	field_list(request, FIELD_DIRECTORY, &steps);
+	for (size_t i = 0; i < steps.count; i++)
+		if (chdir(steps.items[i]) < 0)
+			return fail(err, STATUS_CANNOT_RUN, "directory %s: %s", steps.items[i],
+				    strerror(errno));
+	return 0;
+}
+
+static void build_environment(const struct frame *request, const struct account *account,
+			      struct list *environment)
+{
+	autolist struct list given = { 0 };
+
+	list_add(environment, "PATH=" DEFAULT_PATH);
+	list_adopt(environment, format_string("HOME=%s", account->home));
+	list_adopt(environment, format_string("SHELL=%s", account->shell));
+	if (account->name) {
+		list_adopt(environment, format_string("USER=%s", account->name));
+		list_adopt(environment, format_string("LOGNAME=%s", account->name));
+	}
+	field_list(request, FIELD_ENV, &given);
+	pairs_merge(environment, &given);
+}
+
+/* Returns only on failure. */
+static int execute(const struct frame *request, const int *streams, struct error *err)
+{
+	autofree char *user = field_string(request, FIELD_USER);
+	autolist struct list argv = { 0 };
+	autolist struct list environment = { 0 };
+	struct account account;
+
+	process_reset_signals();
+	if (setsid() < 0 || process_arrange_fds(streams, STREAMS) < 0 ||
+	    ((field_number(request, FIELD_FLAGS) & COMMAND_TERMINAL) && ioctl(0, TIOCSCTTY, 0) < 0))
+		return fail_errno(err, "set up the command's streams");
+	if (account_find(user ? user : "root", &account, err) < 0 || become(&account, err) < 0 ||
+	    enter_directory(request, account.home, err) < 0)
+		return -1;
+	build_environment(request, &account, &environment);
+	field_list(request, FIELD_ARG, &argv);
+
+	const char *program = argv.count ? argv.items[0] : account.shell;
+
+	if (!argv.count)
+		list_adopt(&argv, format_string("-%s", basename(program)));
+	environ = environment.items;
+	execvp(program, argv.items);
+	if (errno == ENOENT && !strchr(program, '/'))
+		return fail(err, STATUS_NO_COMMAND, "%s: command not found", program);
+	return fail(err, errno == ENOENT ? STATUS_NO_COMMAND : STATUS_CANNOT_RUN, "%.400s: %s",
+		    program, strerror(errno));
+}
+
+void spawn_resize(int terminal, const struct frame *frame)
+{
+	const struct winsize size = {
+		.ws_row = (unsigned short)field_number(frame, FIELD_ROWS),
+		.ws_col = (unsigned short)field_number(frame, FIELD_COLUMNS),
+	};
+
+	ioctl(terminal, TIOCSWINSZ, &size);
+}
+
+static int duplicate(int fd)
+{
+	return fcntl(fd, F_DUPFD_CLOEXEC, 0);
+}
+
+static int open_terminal(const struct frame *request, int pts, int *ours, int *theirs)
+{
+	const int master = file_open(pts, "ptmx", O_RDWR | O_NONBLOCK, NULL);
+
+	ours[STREAM_OUT] = master;
+	if (master < 0 || ioctl(master, TIOCSPTLCK, &(int){ 0 }) < 0)
+		return -1;
+	spawn_resize(master, request);
+	ours[STREAM_IN] = duplicate(master);
+	for (enum stream i = 0; i < STREAMS; i++)
+		theirs[i] = ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+	return ours[STREAM_IN] < 0 || theirs[STREAM_ERR] < 0 ? -1 : 0;
+}
+
+static int open_pipe(bool we_read, int *ours, int *theirs)
+{
+	int ends[2];
+
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return -1;
+	*ours = ends[!we_read];
+	*theirs = ends[we_read];
+	return fcntl(*ours, F_SETFL, O_NONBLOCK);
+}
+
+static int open_pipes(uint64_t flags, int *ours, int *theirs)
+{
+	if (open_pipe(false, &ours[STREAM_IN], &theirs[STREAM_IN]) < 0 ||
+	    open_pipe(true, &ours[STREAM_OUT], &theirs[STREAM_OUT]) < 0)
+		return -1;
+	if (!(flags & COMMAND_ONE_OUTPUT))
+		return open_pipe(true, &ours[STREAM_ERR], &theirs[STREAM_ERR]);
+	theirs[STREAM_ERR] = duplicate(theirs[STREAM_OUT]);
+	return theirs[STREAM_ERR];
+}
+
+int spawn(const struct frame *request, int pts, int cgroup, struct child *child, struct error *err)
+{
+	const uint64_t flags = field_number(request, FIELD_FLAGS);
+	int theirs[STREAMS] = { -1, -1, -1 };
+	autoclose int report = -1;
+
+	child->pid = -1;
+	if ((flags & COMMAND_TERMINAL ? open_terminal(request, pts, child->streams, theirs)
+				      : open_pipes(flags, child->streams, theirs)) >= 0 &&
+	    open_pipe(true, &child->report, &report) == 0)
+		child->pid = process_clone(0, cgroup, NULL);
+	if (child->pid == 0) {
+		execute(request, theirs, err);
+		write_all(report, err, sizeof *err);
+		_exit((int)err->status);
+	}
+	for (enum stream i = 0; i < STREAMS; i++)
+		close_fd(&theirs[i]);
+	return child->pid < 0 ? fail_errno(err, "start a process in the sandbox") : 0;
+}

@@ -1,0 +1,17 @@
+/* Starts the process of a command. The agent itself never waits on the workload's disk. */
+#pragma once
+
+#include "guest/protocol.h"
+
+struct child {
+	pid_t pid;
+	/* Our ends, which do not block. With a terminal, input and output are both its master. */
+	int streams[STREAMS];
+	int report; /* yields a struct error if the exec fails, and just the end of file if not */
+};
+
+/* Fills in CHILD, whose descriptors the caller closes even on failure. */
+int spawn(const struct frame *request, int pts, int cgroup, struct child *child, struct error *err);
+
+/* Gives a terminal the size that a frame has. */
+void spawn_resize(int terminal, const struct frame *frame);

@@ -1,0 +1,85 @@
+#include "guest/call.h"
+
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <string.h>
+
+#include "base/id.h"
+#include "base/io.h"
+#include "net/link.h"
+
+void call_close(struct call *call)
+{
+	close_fd(&call->socket);
+	buf_free(&call->in);
+	buf_free(&call->out);
+}
+
+static int unanswered(struct error *err)
+{
+	return fail_errno(err, "the guest agent does not answer");
+}
+
+static int dial(const struct call *call, deadline_t deadline, struct error *err)
+{
+	const struct sockaddr_in agent = ipv4_address(control_link.guest_address, AGENT_PORT);
+	/* A socket that lingered would keep the namespace of a removed sandbox alive. */
+	const struct linger reset_on_close = { .l_onoff = 1 };
+	int cause = 0;
+
+	setsockopt(call->socket, SOL_SOCKET, SO_LINGER, &reset_on_close, sizeof reset_on_close);
+	setsockopt(call->socket, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
+	if ((connect(call->socket, (const struct sockaddr *)&agent, sizeof agent) < 0 &&
+	     errno != EINPROGRESS) ||
+	    wait_fd(call->socket, POLLOUT, call->cancel, deadline) < 0)
+		return unanswered(err);
+	getsockopt(call->socket, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){ sizeof cause });
+	errno = cause;
+	return cause ? unanswered(err) : 0;
+}
+
+static int ask(struct call *call, deadline_t deadline, uint64_t *flags, struct error *err)
+{
+	struct frame reply;
+	int whole;
+
+	if (send_all(call->socket, &call->out, call->cancel, deadline) < 0)
+		return unanswered(err);
+	while ((whole = frame_peek(call->in.data, call->in.size, MAX_DATA, &reply)) == 0)
+		if (receive_more(call->socket, &call->in, call->cancel, deadline) < 0)
+			return unanswered(err);
+	if (whole > 0 && reply.type == FRAME_REFUSED)
+		return protocol_read_refusal(&reply, err);
+	if (whole < 0 || reply.type != FRAME_ACCEPTED)
+		return fail(err, STATUS_FAILED, "the guest agent broke the protocol");
+	*flags = field_number(&reply, FIELD_FLAGS);
+	buf_consume(&call->in, frame_span(&reply));
+	return 0;
+}
+
+int call_begin(struct call *call, deadline_t deadline, uint64_t *flags, struct error *err)
+{
+	return dial(call, deadline, err) < 0 ? -1 : ask(call, deadline, flags, err);
+}
+
+int call_greet(struct call *call, const char *id, const char *hostname, deadline_t deadline,
+	       struct error *err)
+{
+	uint8_t entropy[64];
+	uint64_t flags;
+
+	/* The time is read only once the guest is known to be running. */
+	if (dial(call, deadline, err) < 0)
+		return -1;
+
+	const size_t begun = protocol_begin_request(&call->out, FRAME_GREET);
+
+	random_bytes(entropy, sizeof entropy);
+	frame_add(&call->out, FIELD_ENTROPY, entropy, sizeof entropy);
+	field_add_string(&call->out, FIELD_ID, id);
+	field_add_string(&call->out, FIELD_HOSTNAME, hostname);
+	field_add_number(&call->out, FIELD_TIME, realtime_ns());
+	frame_end(&call->out, begun);
+	return ask(call, deadline, &flags, err);
+}

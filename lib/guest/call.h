@@ -1,0 +1,25 @@
+/* The host's side of a call to the guest agent. Nothing that the agent answers is trusted. */
+#pragma once
+
+#include "base/clock.h"
+#include "guest/protocol.h"
+
+struct call {
+	int socket; /* made in the sandbox's network namespace; the call owns it */
+	int cancel; /* becomes readable when the VM is lost; borrowed */
+	struct buf in, out;
+};
+
+#define autocall CLEANUP(call_close)
+
+void call_close(struct call *call);
+
+/*
+ * Connects, sends call->out and waits until the agent accepts, which yields its FLAGS. What it
+ * sent after that stays in call->in. If the VM was lost, err->cause is ECANCELED.
+ */
+int call_begin(struct call *call, deadline_t deadline, uint64_t *flags, struct error *err);
+
+/* Gives a guest that has just booted or been restored the time, entropy and its identity. */
+int call_greet(struct call *call, const char *id, const char *hostname, deadline_t deadline,
+	       struct error *err);

@@ -1,0 +1,53 @@
+#include "guest/protocol.h"
+
+size_t protocol_begin_request(struct buf *out, enum frame_type type)
+{
+	const size_t begun = frame_begin(out, type);
+
+	field_add_number(out, FIELD_VERSION, PROTOCOL_VERSION);
+	return begun;
+}
+
+void protocol_add_close(struct buf *out, enum stream stream)
+{
+	const size_t begun = frame_begin(out, FRAME_CLOSE);
+
+	field_add_number(out, FIELD_STREAM, stream);
+	frame_end(out, begun);
+}
+
+void protocol_return_credit(struct buf *out, enum stream stream, size_t *owed, size_t size)
+{
+	*owed += size;
+	if (*owed < WINDOW / 4)
+		return;
+
+	const size_t begun = frame_begin(out, FRAME_CREDIT);
+
+	field_add_number(out, FIELD_STREAM, stream);
+	field_add_number(out, FIELD_COUNT, *owed);
+	frame_end(out, begun);
+	*owed = 0;
+}
+
+void protocol_add_refusal(struct buf *out, const struct error *err)
+{
+	const size_t begun = frame_begin(out, FRAME_REFUSED);
+
+	field_add_number(out, FIELD_STATUS, err->status);
+	field_add_string(out, FIELD_MESSAGE, err->text);
+	frame_end(out, begun);
+}
+
+int protocol_read_refusal(const struct frame *frame, struct error *err)
+{
+	static const enum status believed[] = { STATUS_NOT_FOUND, STATUS_CANNOT_RUN,
+						STATUS_NO_COMMAND };
+	autofree char *message = field_string(frame, FIELD_MESSAGE);
+	enum status status = STATUS_FAILED;
+
+	for (size_t i = 0; i < COUNT(believed); i++)
+		if (field_number(frame, FIELD_STATUS) == believed[i])
+			status = believed[i];
+	return fail(err, status, "%s", message ? message : "the guest agent refused");
+}

@@ -1,0 +1,103 @@
+/*
+ * What the host and the guest agent say to each other: one TCP connection for each call, opened by
+ * the host, whose first frame is the request.
+ *
+ * Saved guests carry old agents, so no number here may change or be reused. A request names the
+ * oldest version that can honour it, and an older agent refuses it.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "guest/frame.h"
+
+#define PROTOCOL_VERSION 1
+
+#define AGENT_PORT 7001	 /* TCP, on the guest */
+#define BOOTED_PORT 7002 /* UDP, on the host: a newly booted agent says that it listens */
+
+#define MAX_REQUEST (2 << 20)
+#define MAX_DATA (64 << 10) /* of any frame but a request */
+/*
+ * Each stream starts with this much credit. A sender with any credit left may send one frame, and
+ * the receiver returns credit as it passes bytes on. So both ends can always read the connection,
+ * and a stalled stream holds up neither the other streams nor a signal.
+ */
+#define WINDOW (256 << 10)
+
+#define COMMAND_ID_PREFIX "proc_"
+
+enum stream {
+	STREAM_IN,
+	STREAM_OUT,
+	STREAM_ERR,
+	STREAMS,
+};
+
+enum frame_type {
+	FRAME_STDIN = STREAM_IN, /* plain data */
+	FRAME_STDOUT = STREAM_OUT,
+	FRAME_STDERR = STREAM_ERR,
+	FRAME_CREDIT = 3, /* STREAM, COUNT */
+	FRAME_CLOSE = 4,  /* STREAM: the sender's end of it is closed */
+	FRAME_SIGNAL = 5, /* SIGNAL */
+	FRAME_RESIZE = 6, /* ROWS, COLUMNS */
+
+	FRAME_GREET = 16, /* TIME, ENTROPY, ID, HOSTNAME */
+	FRAME_EXEC = 17, /* ID, ARG..., ENV..., USER, DIRECTORY..., TIMEOUT, FLAGS, ROWS, COLUMNS */
+	FRAME_ATTACH = 18, /* ID, FLAGS, ROWS, COLUMNS */
+	FRAME_SYNC = 19,   /* accepted once all that is written is on the disk */
+
+	FRAME_ACCEPTED = 32, /* VERSION, FLAGS */
+	FRAME_REFUSED = 33,  /* STATUS, MESSAGE */
+	FRAME_GAP = 34,	     /* output was dropped here */
+	FRAME_ENDED = 35,    /* ENDING, STATUS, SIGNAL, WALL_TIME, CPU_TIME, PEAK_MEMORY */
+};
+
+enum field_tag {
+	FIELD_VERSION = 1,
+	FIELD_ID = 2,
+	FIELD_TIME = 3, /* nanoseconds since 1970 */
+	FIELD_ENTROPY = 4,
+	FIELD_HOSTNAME = 5,
+	FIELD_ARG = 6,
+	FIELD_ENV = 7,
+	FIELD_USER = 8,
+	FIELD_DIRECTORY = 9, /* each is relative to the one before, the first to the user's home */
+	FIELD_TIMEOUT = 10,  /* milliseconds */
+	FIELD_FLAGS = 11,
+	FIELD_ROWS = 12,
+	FIELD_COLUMNS = 13,
+	FIELD_STREAM = 14,
+	FIELD_COUNT = 15,
+	FIELD_SIGNAL = 16,
+	FIELD_STATUS = 17,
+	FIELD_MESSAGE = 18,
+	FIELD_ENDING = 19,
+	FIELD_WALL_TIME = 20,	/* microseconds */
+	FIELD_CPU_TIME = 21,	/* microseconds */
+	FIELD_PEAK_MEMORY = 22, /* bytes */
+};
+
+enum command_flag {
+	COMMAND_TERMINAL = 1, /* for an attach: the caller has a terminal to type on */
+	COMMAND_NO_INPUT = 2,
+	COMMAND_ONE_OUTPUT = 4, /* stderr is the same pipe as stdout */
+};
+
+enum ending {
+	ENDING_EXIT,
+	ENDING_SIGNAL,
+	ENDING_TIMEOUT,
+	ENDING_OUT_OF_MEMORY,
+	ENDINGS,
+};
+
+/* Begins a request frame; finish it with frame_end(). */
+size_t protocol_begin_request(struct buf *out, enum frame_type type);
+void protocol_add_close(struct buf *out, enum stream stream);
+/* Counts SIZE bytes of STREAM as passed on, and returns credit once *OWED is worth a frame. */
+void protocol_return_credit(struct buf *out, enum stream stream, size_t *owed, size_t size);
+
+void protocol_add_refusal(struct buf *out, const struct error *err);
+/* Sets ERR from a refusal and returns -1. */
+int protocol_read_refusal(const struct frame *frame, struct error *err);

@@ -1,0 +1,310 @@
+#include "guest/relay.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "base/process.h"
+#include "guest/local.h"
+
+/* How long past a timeout we believe that the agent will still report it. */
+#define TIMEOUT_GRACE SECONDS(10)
+#define BACKGROUND_RETRY_MS 250
+
+struct output {
+	struct outlet outlet;
+	struct buf pending;
+	size_t owed; /* credit not yet returned */
+};
+
+struct relay {
+	struct call *call;
+	const struct relay_options *options;
+	struct outcome *outcome;
+	struct output outputs[STREAMS]; /* the first is unused */
+	struct terminal terminal;
+	int signals;
+	bool reading, ended;
+	int64_t input_credit;
+	deadline_t input_resumes, give_up;
+	struct error failure; /* reported once the output that did arrive has been written */
+};
+
+enum {
+	WATCH_CALL = STREAMS,
+	WATCH_SIGNALS,
+	WATCH_CANCEL,
+	WATCHES
+};
+
+static int open_signals(void)
+{
+	static const int passed[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM };
+	int wanted[COUNT(passed) + 2] = { SIGWINCH };
+	size_t count = 1;
+
+	/* What nohup(1) or a shell made us ignore, a local command would have ignored too. */
+	for (size_t i = 0; i < COUNT(passed); i++) {
+		struct sigaction action;
+
+		if (sigaction(passed[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+			wanted[count++] = passed[i];
+	}
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGTTIN, SIG_IGN);
+	return signals_open(wanted);
+}
+
+static void pass_signals(struct relay *relay)
+{
+	struct buf *out = &relay->call->out;
+
+	for (int number; (number = signals_next(relay->signals));) {
+		if (number == SIGWINCH && !relay->options->terminal)
+			continue;
+		if (relay->ended && number != SIGWINCH) {
+			/* A local command would have died here, blocked on its output. */
+			relay->outcome->status = 128 + number;
+			buf_free(&relay->outputs[STREAM_OUT].pending);
+			buf_free(&relay->outputs[STREAM_ERR].pending);
+		}
+
+		const size_t begun =
+			frame_begin(out, number == SIGWINCH ? FRAME_RESIZE : FRAME_SIGNAL);
+
+		if (number == SIGWINCH)
+			terminal_add_size(out);
+		else
+			field_add_number(out, FIELD_SIGNAL, (uint64_t)number);
+		frame_end(out, begun);
+	}
+}
+
+static void read_input(struct relay *relay)
+{
+	char bytes[MAX_DATA];
+	const ssize_t got = read(STDIN_FILENO, bytes, sizeof bytes);
+
+	if (got > 0) {
+		frame_add(&relay->call->out, FRAME_STDIN, bytes, (size_t)got);
+		relay->input_credit -= got;
+	} else if (got < 0 && errno == EIO && isatty(STDIN_FILENO)) {
+		/* A background job: the terminal is someone else's until fg, which sends no event.
+		 */
+		relay->input_resumes = deadline_in(BACKGROUND_RETRY_MS);
+	} else if (got == 0 || !try_again()) {
+		if (got < 0 && errno != EBADF)
+			error_set_errno(&relay->failure, "standard input");
+		protocol_add_close(&relay->call->out, STREAM_IN);
+		relay->reading = false;
+	}
+}
+
+static void write_output(struct relay *relay, enum stream stream)
+{
+	struct output *output = &relay->outputs[stream];
+	const ssize_t written = outlet_write(&output->outlet, &output->pending);
+
+	if (written >= 0) {
+		protocol_return_credit(&relay->call->out, stream, &output->owed, (size_t)written);
+	} else if (!try_again()) {
+		if (errno != EPIPE && errno != ECONNRESET)
+			error_set_errno(&relay->failure, "standard %s",
+					stream == STREAM_OUT ? "output" : "error");
+		protocol_add_close(&relay->call->out, stream);
+		outlet_close(&output->outlet);
+		buf_free(&output->pending);
+	}
+}
+
+static bool read_ending(const struct frame *frame, struct outcome *outcome)
+{
+	const uint64_t ending = field_number(frame, FIELD_ENDING);
+	const uint64_t status = field_number(frame, FIELD_STATUS);
+	const uint64_t signal = field_number(frame, FIELD_SIGNAL);
+
+	if (ending >= ENDINGS || status > 255 || signal > 64)
+		return false;
+	outcome->ending = (enum ending)ending;
+	outcome->signal = (int)signal;
+	outcome->status = signal ? 128 + outcome->signal : (int)status;
+	if (ending == ENDING_TIMEOUT)
+		outcome->status = STATUS_TIMED_OUT;
+	outcome->wall_us = field_number(frame, FIELD_WALL_TIME);
+	outcome->cpu_us = field_number(frame, FIELD_CPU_TIME);
+	outcome->peak_bytes = field_number(frame, FIELD_PEAK_MEMORY);
+	return true;
+}
+
+/* Returns false for a frame that no honest agent sends. */
+static bool take_frame(struct relay *relay, const struct frame *frame)
+{
+	switch (frame->type) {
+	case FRAME_STDOUT:
+	case FRAME_STDERR:
+		if (relay->outputs[frame->type].pending.size >= WINDOW)
+			return false;
+		if (relay->outputs[frame->type].outlet.fd >= 0)
+			buf_add(&relay->outputs[frame->type].pending, frame->data, frame->size);
+		return true;
+	case FRAME_CREDIT:
+		if (field_number(frame, FIELD_COUNT) > (uint64_t)(WINDOW - relay->input_credit))
+			return false;
+		relay->input_credit += (int64_t)field_number(frame, FIELD_COUNT);
+		return true;
+	case FRAME_CLOSE:
+		/* Let our writer see the broken pipe that it would have seen locally. */
+		if (relay->reading && !isatty(STDIN_FILENO))
+			close(STDIN_FILENO);
+		relay->reading = false;
+		return true;
+	case FRAME_GAP:
+		relay->outcome->output_dropped = true;
+		return true;
+	case FRAME_ENDED:
+		relay->ended = true;
+		return read_ending(frame, relay->outcome);
+	default:
+		return false;
+	}
+}
+
+static void take_frames(struct relay *relay)
+{
+	struct buf *in = &relay->call->in;
+	struct frame frame;
+	int whole;
+
+	while (!relay->ended && (whole = frame_peek(in->data, in->size, MAX_DATA, &frame))) {
+		if (whole < 0 || !take_frame(relay, &frame)) {
+			error_set(&relay->failure, STATUS_FAILED,
+				  "the guest agent broke the protocol");
+			relay->ended = true;
+			return;
+		}
+		buf_consume(in, frame_span(&frame));
+	}
+}
+
+static void lose(struct relay *relay, int cause)
+{
+	errno = cause;
+	error_set_errno(&relay->failure, "lost the connection to the command");
+	relay->ended = true;
+}
+
+static void receive(struct relay *relay)
+{
+	const ssize_t got = buf_read(&relay->call->in, relay->call->socket, (size_t)2 * MAX_DATA);
+
+	if (got > 0)
+		take_frames(relay);
+	else if (got == 0 || !try_again())
+		lose(relay, got ? errno : ECONNRESET);
+}
+
+static bool has_pending_output(const struct relay *relay)
+{
+	return relay->outputs[STREAM_OUT].pending.size || relay->outputs[STREAM_ERR].pending.size;
+}
+
+/* Waits, and returns with FDS saying what is ready. */
+static void wait_for_events(struct relay *relay, struct pollfd fds[WATCHES])
+{
+	const struct call *call = relay->call;
+	/* An agent that grants credit and reads nothing must not make our queue grow. */
+	const bool wants_input = !relay->ended && relay->reading && relay->input_credit > 0 &&
+				 call->out.size < WINDOW;
+	const bool resting = wants_input && deadline_left(relay->input_resumes) > 0;
+	const bool listening = !relay->ended && call->out.size < (size_t)2 * WINDOW;
+	const deadline_t give_up =
+		relay->ended || has_pending_output(relay) ? NEVER : relay->give_up;
+
+	fds[STREAM_IN] = (struct pollfd){ wants_input && !resting ? STDIN_FILENO : -1, POLLIN, 0 };
+	for (enum stream i = STREAM_OUT; i < STREAMS; i++) {
+		const struct output *output = &relay->outputs[i];
+
+		fds[i] = (struct pollfd){ output->pending.size ? output->outlet.fd : -1, POLLOUT,
+					  0 };
+	}
+	fds[WATCH_CALL] =
+		(struct pollfd){ relay->ended ? -1 : call->socket,
+				 (short)((listening ? POLLIN : 0) | (call->out.size ? POLLOUT : 0)),
+				 0 };
+	fds[WATCH_SIGNALS] = (struct pollfd){ relay->signals, POLLIN, 0 };
+	fds[WATCH_CANCEL] = (struct pollfd){ relay->ended ? -1 : call->cancel, POLLIN, 0 };
+	poll(fds, WATCHES,
+	     deadline_left(deadline_first(give_up, resting ? relay->input_resumes : NEVER)));
+}
+
+static void step(struct relay *relay)
+{
+	const bool held_up = has_pending_output(relay);
+	const deadline_t before = deadline_in(0);
+	struct pollfd fds[WATCHES];
+
+	wait_for_events(relay, fds);
+	/* Time spent waiting for our own reader is not the agent's fault. */
+	if (held_up && relay->give_up != NEVER)
+		relay->give_up += deadline_in(0) - before;
+
+	if (fds[WATCH_SIGNALS].revents)
+		pass_signals(relay);
+	if (fds[STREAM_IN].revents)
+		read_input(relay);
+	if (fds[WATCH_CALL].revents & ~POLLOUT)
+		receive(relay);
+	else if (fds[WATCH_CANCEL].revents)
+		lose(relay, ECANCELED);
+	for (enum stream i = STREAM_OUT; i < STREAMS; i++)
+		if (relay->outputs[i].pending.size)
+			write_output(relay, i);
+	if (relay->ended)
+		return;
+	if (relay->call->out.size)
+		buf_send(&relay->call->out, relay->call->socket);
+	if (deadline_left(relay->give_up) == 0) {
+		error_set(&relay->failure, STATUS_TIMED_OUT,
+			  "timed out, and the guest did not confirm that the command ended");
+		relay->ended = true;
+	}
+}
+
+int relay_run(struct call *call, const struct relay_options *options, struct outcome *outcome,
+	      struct error *err)
+{
+	struct relay relay = {
+		.call = call,
+		.options = options,
+		.outcome = outcome,
+		.signals = open_signals(),
+		.reading = options->input,
+		.input_credit = WINDOW,
+		.give_up = options->timeout_ms ? deadline_in(options->timeout_ms + TIMEOUT_GRACE)
+					       : NEVER,
+	};
+
+	*outcome = (struct outcome){ 0 };
+	if (relay.signals < 0)
+		return fail_errno(err, "watch for signals");
+	for (enum stream i = STREAM_OUT; i < STREAMS; i++)
+		outlet_open(&relay.outputs[i].outlet, (int)i);
+	if (options->terminal && options->input)
+		terminal_make_raw(&relay.terminal);
+
+	take_frames(&relay);
+	while (!relay.ended || has_pending_output(&relay))
+		step(&relay);
+
+	terminal_restore(&relay.terminal);
+	for (enum stream i = STREAM_OUT; i < STREAMS; i++) {
+		outlet_close(&relay.outputs[i].outlet);
+		buf_free(&relay.outputs[i].pending);
+	}
+	close_fd(&relay.signals);
+	if (relay.failure.status)
+		*err = relay.failure;
+	return relay.failure.status ? -1 : 0;
+}

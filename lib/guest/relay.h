@@ -1,0 +1,22 @@
+/* Joins this process's stdio and signals to a command in a guest, until that command ends. */
+#pragma once
+
+#include "guest/call.h"
+
+struct relay_options {
+	bool input;	     /* pass stdin on */
+	bool terminal;	     /* the command has a terminal */
+	uint64_t timeout_ms; /* the agent enforces it; 0 for none */
+};
+
+struct outcome {
+	enum ending ending;
+	int status; /* as a shell would report it */
+	int signal; /* or 0 */
+	uint64_t wall_us, cpu_us, peak_bytes;
+	bool output_dropped; /* the agent had kept only the later part of the output */
+};
+
+/* CALL has been accepted. If the VM was lost, err->cause is ECANCELED. */
+int relay_run(struct call *call, const struct relay_options *options, struct outcome *outcome,
+	      struct error *err);

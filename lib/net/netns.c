@@ -1,0 +1,85 @@
+#include "net/netns.h"
+
+#include <errno.h>
+#include <net/if.h>
+#include <net/if_arp.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+
+#include <linux/if_tun.h>
+
+#include "base/file.h"
+#include "base/text.h"
+
+#define autoreturn CLEANUP(go_home)
+
+static int open_current(struct error *err)
+{
+	return file_open(AT_FDCWD, "/proc/thread-self/ns/net", O_RDONLY, err);
+}
+
+static void go_home(int *home)
+{
+	/* Going on in the wrong namespace would put later sockets where they must not be. */
+	if (*home >= 0 && setns(*home, CLONE_NEWNET) < 0)
+		abort();
+	close_fd(home);
+}
+
+/* Enters NETNS, or a new namespace for -1, and returns the way back. */
+static int visit(int netns, struct error *err)
+{
+	autoclose int home = open_current(err);
+
+	if (home < 0)
+		return -1;
+	if ((netns < 0 ? unshare(CLONE_NEWNET) : setns(netns, CLONE_NEWNET)) < 0)
+		return fail_errno(err, "enter a network namespace");
+	return take_fd(&home);
+}
+
+int netns_create(struct error *err)
+{
+	autoreturn int home = visit(-1, err);
+
+	if (home < 0)
+		return -1;
+	link_disable_ipv6();
+	return open_current(err);
+}
+
+int netns_socket(int netns, int family, int type, int protocol, struct error *err)
+{
+	autoreturn int home = visit(netns, err);
+
+	if (home < 0)
+		return -1;
+
+	const int fd = socket(family, type | SOCK_CLOEXEC | SOCK_NONBLOCK, protocol);
+
+	return fd < 0 ? fail_errno(err, "make a socket") : fd;
+}
+
+int netns_add_tap(int netns, const struct link *link, uid_t owner, struct error *err)
+{
+	struct ifreq request = { .ifr_flags = IFF_TAP | IFF_NO_PI | IFF_VNET_HDR };
+	struct ifreq hardware = { .ifr_hwaddr.sa_family = ARPHRD_ETHER };
+	autoreturn int home = visit(netns, err);
+
+	if (home < 0)
+		return -1;
+
+	autoclose int any = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	autoclose int tap = file_open(AT_FDCWD, "/dev/net/tun", O_RDWR, err);
+
+	if (tap < 0)
+		return -1;
+	COPY_INTO(request.ifr_name, link->tap);
+	link_mac_bytes(link, (uint8_t *)hardware.ifr_hwaddr.sa_data);
+	if (ioctl(tap, TUNSETIFF, &request) < 0 ||
+	    ioctl(tap, TUNSETOWNER, (unsigned long)owner) < 0 ||
+	    ioctl(tap, SIOCSIFHWADDR, &hardware) < 0 || ioctl(tap, TUNSETPERSIST, 1UL) < 0)
+		return fail_errno(err, "make the tap %s", link->tap);
+	return link_configure(any, link->tap, link->host_address, err);
+}
