@@ -1,0 +1,18 @@
+/* Giving up root, for good. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+
+/*
+ * A uid that no other sandbox on this host has while NETNS exists, whatever store or PID namespace
+ * it is in. It is derived from the namespace's inode number, so it needs no lock or table.
+ */
+int privilege_uid_for(int netns, uid_t *uid, struct error *err);
+
+/* Becomes UID, with the same number as its group, no capabilities and no way to gain any. */
+int privilege_drop(uid_t uid, struct error *err);
+
+/* Refuses the system calls that no VMM needs. A VMM's own, narrower filter goes on top. */
+int privilege_filter_vmm(struct error *err);

@@ -1,0 +1,16 @@
+/* The filesystem that a jailed program sees. Private to lib/jail. */
+#pragma once
+
+#include "jail/jail.h"
+
+/* Mounts that are attached nowhere yet, so that none of them ever shows on the host. */
+struct jail_root {
+	int top, dev, vm, run;
+	int files[JAIL_MAX_FILES];
+};
+
+/* In the parent. Call root_close() even if it fails. */
+int root_prepare(struct jail_root *root, const struct jail *jail, struct error *err);
+/* In the child, which has a mount namespace of its own. */
+int root_enter(const struct jail_root *root, const struct jail *jail, struct error *err);
+void root_close(struct jail_root *root);

@@ -1,0 +1,200 @@
+/*
+ * QEMU's microvm machine, on KVM or emulated. Guest memory is always a private mapping of a file.
+ * QEMU cannot save just the dirty pages, so it saves only the devices, and we read the pages that
+ * differ from the file out of its process.
+ */
+#include <inttypes.h>
+#include <linux/fs.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/extent.h"
+#include "base/file.h"
+#include "base/io.h"
+#include "base/units.h"
+#include "net/link.h"
+#include "vmm/pagemap.h"
+#include "vmm/qmp.h"
+
+enum {
+	API_FD = 3,
+	STATE_FD
+};
+
+static void add_option(struct list *argv, const char *option, char *value)
+{
+	list_add(argv, option);
+	list_adopt(argv, value);
+}
+
+static void add_disk(struct list *argv, const char *id, const char *path, const char *options)
+{
+	add_option(argv, "-drive",
+		   format_string("id=%s,file=%s,format=raw,if=none,file.locking=off,%s", id, path,
+				 options));
+	add_option(argv, "-device", format_string("virtio-blk-device,drive=%s", id));
+}
+
+static void add_nic(struct list *argv, const struct link *link)
+{
+	add_option(
+		argv, "-netdev",
+		format_string("tap,id=%s,ifname=%s,script=no,downscript=no", link->tap, link->tap));
+	add_option(argv, "-device",
+		   format_string("virtio-net-device,netdev=%s,mac=%s,guest_announce=off", link->tap,
+				 link->mac));
+}
+
+static void describe_machine(const struct vmm_config *config, struct list *argv)
+{
+	const uint64_t mebibytes = config->memory_bytes / MIB;
+
+	list_add_all(argv, JAILED_PROGRAM, "-L", JAILED_FIRMWARE, "-nodefaults", "-no-user-config",
+		     "-display", "none", "-no-reboot", "-serial", "stdio", "-sandbox",
+		     "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny",
+		     "-machine", "microvm,acpi=on,memory-backend=ram,suppress-vmdesc=on", "-accel",
+		     config->kvm ? "kvm" : "tcg,tb-size=64", "-cpu",
+		     config->kvm ? "host,vmx=off,svm=off" : "max,la57=off,svm=off");
+	add_option(argv, "-smp", format_string("%" PRIu64, config->cpus));
+	add_option(argv, "-m", format_string("%" PRIu64 "M", mebibytes));
+	add_option(argv, "-object",
+		   format_string("memory-backend-file,id=ram,size=%" PRIu64
+				 "M,mem-path=" JAILED_MEMORY ",share=off,merge=off,dump=off",
+				 mebibytes));
+	add_option(argv, "-chardev", format_string("socket,id=api,fd=%d", API_FD));
+	list_add_all(argv, "-mon", "chardev=api,mode=control");
+	add_disk(argv, "disk", JAILED_DISK, "cache=writeback,discard=unmap,werror=report");
+	add_disk(argv, "modules", JAILED_MODULES, "readonly=on");
+	add_nic(argv, &control_link);
+}
+
+static int launch(struct vmm *vmm, struct jail *jail, const char *const *more, int state,
+		  struct error *err)
+{
+	autolist struct list argv = { 0 };
+	int ends[2];
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+		return fail_errno(err, "make a socket for qemu");
+	vmm->api = ends[0];
+	jail->environment[0] = "QEMU_MODULE_DIR=" JAILED_PLUGINS;
+	jail->environment[1] = "LD_PRELOAD=" JAILED_PRELOAD;
+	jail->fds[API_FD] = ends[1];
+	jail->fds[STATE_FD] = state;
+	jail->fd_count = state < 0 ? API_FD + 1 : STATE_FD + 1;
+	describe_machine(&vmm->config, &argv);
+	list_extend(&argv, more);
+
+	const int started = jail_start(jail, argv.items, &vmm->process, err);
+
+	close(ends[1]);
+	return started < 0 ? -1 : qmp_execute(vmm, "qmp_capabilities", "{}", err);
+}
+
+/* An emulated guest reads the host's time stamp counter. */
+static uint64_t measure_tsc_khz(void)
+{
+	uint64_t times[2], counts[2];
+
+	for (size_t i = 0; i < COUNT(times); i++) {
+		poll(NULL, 0, i ? 100 : 0);
+		do {
+			times[i] = monotonic_us();
+			counts[i] = __builtin_ia32_rdtsc();
+		} while (monotonic_us() - times[i] > 2);
+	}
+	return (counts[1] - counts[0]) * 1000 / (times[1] - times[0]);
+}
+
+static char *own_arguments(const struct vmm_config *config)
+{
+	if (config->kvm)
+		return copy_string("reboot=t");
+	/*
+	 * The kernel hangs if the host is too busy for it to time the counter itself. An emulated
+	 * processor does not speculate, and has to translate a library again for each new address.
+	 */
+	return format_string("reboot=t tsc_early_khz=%" PRIu64 " mitigations=off norandmaps",
+			     measure_tsc_khz());
+}
+
+static int boot(struct vmm *vmm, struct jail *jail, struct error *err)
+{
+	const int dir = vmm->config.dir;
+	autofree char *own = own_arguments(&vmm->config);
+	autofree char *arguments = vmm_kernel_arguments(own);
+	const char *const more[] = {
+		"-kernel", JAILED_KERNEL, "-initrd", JAILED_INITRD, "-append", arguments, NULL,
+	};
+
+	unlinkat(dir, "memory", 0);
+	if (extent_resize(dir, "memory", vmm->config.memory_bytes, err) < 0 ||
+	    vmm_give(vmm, dir, "memory", err) < 0)
+		return -1;
+	vmm->mapped = file_open(dir, "memory", O_RDONLY, err);
+	vmm_jail_add(jail, "memory", dir, "memory", false);
+	return vmm->mapped < 0 ? -1 : launch(vmm, jail, more, -1, err);
+}
+
+static int restore(struct vmm *vmm, struct jail *jail, struct error *err)
+{
+	static const char *const more[] = { "-S", "-incoming", "defer", NULL };
+	autoclose int state = file_open(vmm->config.dir, "vmstate", O_RDONLY, err);
+
+	if (state < 0 || launch(vmm, jail, more, state, err) < 0)
+		return -1;
+	return qmp_load_state(vmm, STATE_FD, err);
+}
+
+static int set_running(struct vmm *vmm, bool running, struct error *err)
+{
+	return qmp_execute(vmm, running ? "cont" : "stop", "{}", err);
+}
+
+/* A saved device state is a migration stream but for the section that names the machine. */
+static int complete_stream(int save, struct error *err)
+{
+	static const char configuration[] = "\x07\0\0\0\x07microvm";
+	const size_t header = 8;
+	autobuf struct buf state = { 0 };
+	autoclose int fd = file_open(save, "vmstate", O_RDWR, err);
+
+	if (fd < 0 || fd_read(fd, 16 * MIB, &state, err) < 0)
+		return -1;
+	if (state.size <= header)
+		return fail(err, STATUS_FAILED, "qemu saved no state");
+	if (state.data[header] == configuration[0])
+		return 0;
+	if (pwrite_all(fd, configuration, sizeof configuration - 1, header) < 0 ||
+	    pwrite_all(fd, state.data + header, state.size - header,
+		       header + sizeof configuration - 1) < 0)
+		return fail_errno(err, "write vmstate");
+	return 0;
+}
+
+static int save(struct vmm *vmm, enum save_kind kind, int dir, struct error *err)
+{
+	autoclose int memory = file_open(dir, "memory", O_WRONLY, err);
+
+	if (memory < 0 ||
+	    qmp_execute(vmm, "xen-save-devices-state",
+			"{\"filename\":\"" JAILED_SAVE "/vmstate\",\"live\":false}", err) < 0 ||
+	    complete_stream(dir, err) < 0)
+		return -1;
+	if (kind == SAVE_ALL && ioctl(memory, FICLONE, vmm->mapped) < 0)
+		return fail_errno(err, "copy the guest's memory");
+	return pagemap_copy_changes(vmm->process.pid, vmm->mapped, vmm->config.memory_bytes, memory,
+				    err);
+}
+
+const struct vmm_driver qemu_driver = {
+	.name = "qemu",
+	.overhead_bytes = 256 * MIB,
+	.boot = boot,
+	.restore = restore,
+	.set_running = set_running,
+	.save = save,
+};

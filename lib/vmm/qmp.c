@@ -1,0 +1,66 @@
+#include "vmm/qmp.h"
+
+#include <string.h>
+
+#include "base/text.h"
+#include "json/json.h"
+
+static struct json *next_message(struct vmm *vmm, deadline_t deadline, struct error *err)
+{
+	struct buf *replies = &vmm->replies;
+	const char *end;
+
+	while (!(end = memchr(buf_string(replies), '\n', replies->size)))
+		if (vmm_receive(vmm, deadline, err) < 0)
+			return NULL;
+
+	const size_t size = (size_t)(end - replies->data) + 1;
+	struct json *message = json_parse(replies->data, size, err);
+
+	buf_consume(replies, size);
+	if (!message)
+		error_set(err, STATUS_FAILED, "qemu sent something that is not QMP");
+	return message;
+}
+
+/* Waits for the answer and, if MIGRATING, for the end of the migration. They come in any order. */
+static int call(struct vmm *vmm, const char *command, const char *arguments, bool migrating,
+		struct error *err)
+{
+	const deadline_t deadline = deadline_in(REPLY_TIME);
+	autobuf struct buf request = { 0 };
+
+	buf_printf(&request, "{\"execute\":\"%s\",\"arguments\":%s}\n", command, arguments);
+	if (vmm_send(vmm, &request, err) < 0)
+		return -1;
+	for (bool answered = false; !answered || migrating;) {
+		autojson struct json *message = next_message(vmm, deadline, err);
+
+		if (!message)
+			return -1;
+		if (json_get(message, "error"))
+			return fail(err, STATUS_FAILED, "qemu: %s: %s", command,
+				    json_string(json_get(message, "error"), "desc", "failed"));
+		answered |= json_get(message, "return") != NULL;
+		if (same(json_string(message, "event", ""), "MIGRATION") &&
+		    same(json_string(json_get(message, "data"), "status", ""), "completed"))
+			migrating = false;
+	}
+	return 0;
+}
+
+int qmp_execute(struct vmm *vmm, const char *command, const char *arguments, struct error *err)
+{
+	return call(vmm, command, arguments, false, err);
+}
+
+int qmp_load_state(struct vmm *vmm, int fd, struct error *err)
+{
+	autofree char *source = format_string("{\"uri\":\"fd:%d\"}", fd);
+
+	if (qmp_execute(vmm, "migrate-set-capabilities",
+			"{\"capabilities\":[{\"capability\":\"events\",\"state\":true}]}", err) < 0)
+		return -1;
+	/* If the load fails, QEMU exits. */
+	return call(vmm, "migrate-incoming", source, true, err);
+}

@@ -1,0 +1,226 @@
+#include "vmm/driver.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/pidfd.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/io.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "base/units.h"
+
+#define CONSOLE_LIMIT (512 * KIB)
+#define LAST_OUTPUT 8192
+
+static const struct vmm_driver *const drivers[] = { &qemu_driver };
+
+const struct vmm_driver *vmm_driver_named(const char *name)
+{
+	for (size_t i = 0; i < COUNT(drivers); i++)
+		if (same(drivers[i]->name, name))
+			return drivers[i];
+	return NULL;
+}
+
+void vmm_init(struct vmm *vmm, const struct vmm_config *config)
+{
+	*vmm = (struct vmm){
+		.config = *config,
+		.cgroup = { -1, { -1, -1, -1 } },
+		.process = { .pidfd = -1, .run = -1 },
+		.output = -1,
+		.console = logfile_in(config->dir, "console.log", CONSOLE_LIMIT),
+		.api = -1,
+		.mapped = -1,
+		.last_save = -1,
+	};
+}
+
+void vmm_jail_add(struct jail *jail, const char *name, int dir, const char *source, bool writable)
+{
+	jail->files[jail->file_count++] = (struct jail_file){ name, dir, source, writable };
+}
+
+int vmm_give(const struct vmm *vmm, int dir, const char *name, struct error *err)
+{
+	if (fchownat(dir, name, vmm->config.uid, vmm->config.uid, AT_SYMLINK_NOFOLLOW) < 0)
+		return fail_errno(err, "%s", name);
+	return 0;
+}
+
+char *vmm_kernel_arguments(const char *own)
+{
+	return format_string(
+		"console=ttyS0 quiet panic=-1 pci=off cryptomgr.notests no_timer_check "
+		"tsc=reliable transparent_hugepage=madvise %s",
+		own);
+}
+
+static int start(struct vmm *vmm, bool booting, struct error *err)
+{
+	const struct vmm_config *config = &vmm->config;
+	const struct cgroup_limits limits = {
+		/* Page tables and dirty-page bitmaps grow with the guest. */
+		.memory_bytes = config->memory_bytes + config->memory_bytes / 64 +
+				config->driver->overhead_bytes,
+		.cpu_percent = 100 * config->cpus + 50,
+		.tasks = 128 + config->cpus,
+	};
+	int ends[2];
+
+	if (cgroup_create(&vmm->cgroup, config->cgroup_group, config->cgroup_name, &limits, err) <
+		    0 ||
+	    vmm_give(vmm, config->dir, "disk", err) < 0 ||
+	    dir_make(config->dir, "save", 0700, err) < 0)
+		return -1;
+	if (fchmodat(config->dir, "save", 0711, 0) < 0 || pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
+		return fail_errno(err, "prepare the jail");
+	vmm->output = ends[0];
+
+	autoclose int output = ends[1];
+	autoclose int nothing = file_open(AT_FDCWD, "/dev/null", O_RDONLY, NULL);
+	struct jail jail = {
+		.top = config->runtime_dir,
+		.fds = { nothing, output, output },
+		.fd_count = 3,
+		.netns = config->netns,
+		.uid = config->uid,
+		.kvm = config->kvm,
+		.cgroup = &vmm->cgroup,
+	};
+
+	vmm_jail_add(&jail, "disk", config->dir, "disk", true);
+	vmm_jail_add(&jail, "save", config->dir, "save", true);
+	vmm_jail_add(&jail, "modules", config->kernel_dir, "modules", false);
+	if (!booting) {
+		vmm_jail_add(&jail, "memory", config->dir, "memory", false);
+		return config->driver->restore(vmm, &jail, err);
+	}
+	vmm_jail_add(&jail, "kernel", config->kernel_dir, "kernel", false);
+	vmm_jail_add(&jail, "initrd", config->initrd_dir, "initrd", false);
+	return config->driver->boot(vmm, &jail, err);
+}
+
+int vmm_boot(struct vmm *vmm, struct error *err)
+{
+	return start(vmm, true, err);
+}
+
+int vmm_restore(struct vmm *vmm, struct error *err)
+{
+	vmm->mapped = file_open(vmm->config.dir, "memory", O_RDONLY, err);
+	vmm->last_save = file_open(vmm->config.dir, "memory", O_RDONLY, err);
+	return vmm->mapped < 0 || vmm->last_save < 0 ? -1 : start(vmm, false, err);
+}
+
+int vmm_pause(struct vmm *vmm, struct error *err)
+{
+	return vmm->config.driver->set_running(vmm, false, err);
+}
+
+int vmm_resume(struct vmm *vmm, struct error *err)
+{
+	return vmm->config.driver->set_running(vmm, true, err);
+}
+
+int vmm_send(struct vmm *vmm, struct buf *request, struct error *err)
+{
+	if (send_all(vmm->api, request, vmm->process.pidfd, deadline_in(REPLY_TIME)) < 0)
+		return fail_errno(err, "%s does not listen", vmm->config.driver->name);
+	return 0;
+}
+
+int vmm_receive(struct vmm *vmm, deadline_t deadline, struct error *err)
+{
+	if (vmm->replies.size > MAX_REPLY)
+		return fail(err, STATUS_FAILED, "%s sent too long a reply",
+			    vmm->config.driver->name);
+	if (receive_more(vmm->api, &vmm->replies, vmm->process.pidfd, deadline) == 0)
+		return 0;
+	error_set_errno(err, "%s does not answer", vmm->config.driver->name);
+	/* Its socket closes a moment before it is dead, and vmm_stop() should find it so. */
+	wait_fd(vmm->process.pidfd, POLLIN, -1, deadline_in(SECONDS(1)));
+	return -1;
+}
+
+void vmm_read_output(struct vmm *vmm)
+{
+	struct buf *last = &vmm->last_output;
+	char bytes[64 << 10];
+	const ssize_t got = read(vmm->output, bytes, sizeof bytes);
+
+	if (got == 0)
+		close_fd(&vmm->output);
+	if (got <= 0)
+		return;
+	logfile_write(&vmm->console, bytes, (size_t)got, NULL);
+
+	const size_t kept = got > LAST_OUTPUT ? LAST_OUTPUT : (size_t)got;
+
+	buf_add(last, bytes + got - kept, kept);
+	if (last->size > LAST_OUTPUT)
+		buf_consume(last, last->size - LAST_OUTPUT);
+}
+
+/* The line of the latest output that best explains an ending. The guest may have written it. */
+static char *last_words(struct vmm *vmm, bool vmm_failed)
+{
+	static const char *const signs[] = { "space-guest: ", "Kernel panic", "reboot: " };
+	autolist struct list lines = { 0 };
+
+	list_split(&lines, buf_string(&vmm->last_output), "\r\n");
+	if (vmm_failed && lines.count)
+		return format_string(" (%.200s)", lines.items[lines.count - 1]);
+	for (size_t i = 0; i < COUNT(signs); i++)
+		for (size_t at = lines.count; at-- > 0;)
+			if (strstr(lines.items[at], signs[i]))
+				return format_string(" (%.200s)",
+						     strstr(lines.items[at], signs[i]));
+	return copy_string("");
+}
+
+static char *explain(struct vmm *vmm, int status)
+{
+	autofree char *how = describe_wait_status(status);
+	autofree char *words = last_words(vmm, status != 0);
+
+	if (WIFSIGNALED(status) && cgroup_oom_killed(&vmm->cgroup))
+		return format_string("%s ran out of memory on the host", vmm->config.driver->name);
+	if (status == 0)
+		return format_string("the guest shut down%s", words);
+	return format_string("%s %s%s", vmm->config.driver->name, how,
+			     WIFSIGNALED(status) ? "" : words);
+}
+
+char *vmm_stop(struct vmm *vmm)
+{
+	char *reason = NULL;
+	int status = 0;
+
+	if (vmm->process.pidfd >= 0) {
+		const bool had_ended = wait_fd(vmm->process.pidfd, POLLIN, -1, 0) == 0;
+
+		pidfd_send_signal(vmm->process.pidfd, SIGKILL, NULL, 0);
+		waitpid(vmm->process.pid, &status, 0);
+		vmm_read_output(vmm);
+		reason = had_ended ? explain(vmm, status) : NULL;
+	}
+	close_fd(&vmm->process.pidfd);
+	close_fd(&vmm->process.run);
+	close_fd(&vmm->output);
+	close_fd(&vmm->api);
+	close_fd(&vmm->mapped);
+	close_fd(&vmm->last_save);
+	buf_free(&vmm->replies);
+	buf_free(&vmm->last_output);
+	logfile_close(&vmm->console);
+	cgroup_close(&vmm->cgroup);
+	cgroup_remove(vmm->config.cgroup_group, vmm->config.cgroup_name, NULL);
+	tree_remove(vmm->config.dir, "save", NULL);
+	return reason;
+}

@@ -1,0 +1,71 @@
+/*
+ * One jailed VMM: boot, restore, pause, resume, save, stop. Nothing above this interface knows
+ * which VMM it is.
+ *
+ * A VM's directory holds its `disk`. A saved one also has `memory`, which is never written again,
+ * and `vmstate`, whose presence says that the three belong together.
+ */
+#pragma once
+
+#include "base/buf.h"
+#include "base/logfile.h"
+#include "jail/jail.h"
+
+struct vmm_driver;
+
+/* The descriptors and strings are borrowed for the life of the VMM. */
+struct vmm_config {
+	const struct vmm_driver *driver;
+	bool kvm;
+	uint64_t cpus, memory_bytes;
+	int dir;
+	int runtime_dir; /* the VMM's program and libraries */
+	int kernel_dir;	 /* `kernel` and `modules` */
+	int initrd_dir;	 /* `initrd` */
+	int netns;	 /* has the taps, which belong to UID */
+	uid_t uid;
+	const char *cgroup_group, *cgroup_name;
+};
+
+struct vmm {
+	struct vmm_config config;
+	struct cgroup cgroup;
+	struct prisoner process;
+	int output; /* the console and the VMM's messages; call vmm_read_output() when readable */
+	struct logfile console;
+	struct buf last_output;
+	int api;
+	struct buf replies;
+	int mapped;    /* the file behind the guest's memory, if there is one */
+	int last_save; /* the memory that the dirty pages are relative to; -1 after a boot */
+	bool must_save_all;
+};
+
+enum save_kind {
+	SAVE_CHANGES, /* write only dirty pages, if there is something to put them over */
+	SAVE_ALL,
+};
+
+/* Returns the driver of that name, or NULL. */
+const struct vmm_driver *vmm_driver_named(const char *name);
+
+/* Call first. After it, vmm_stop() must be called whatever else fails. */
+void vmm_init(struct vmm *vmm, const struct vmm_config *config);
+
+/* Boot leaves the VM running. Restore leaves it paused, and no longer needs `vmstate`. */
+int vmm_boot(struct vmm *vmm, struct error *err);
+int vmm_restore(struct vmm *vmm, struct error *err);
+
+int vmm_pause(struct vmm *vmm, struct error *err);
+int vmm_resume(struct vmm *vmm, struct error *err);
+
+/* Writes a paused VM's `disk`, `memory` and, last, `vmstate` into the empty directory TO. */
+int vmm_save(struct vmm *vmm, enum save_kind kind, int to, struct error *err);
+
+void vmm_read_output(struct vmm *vmm);
+
+/*
+ * Kills the VMM if it still runs, and releases everything. Returns why it had ended by itself, for
+ * the caller to free, or NULL if it had not.
+ */
+char *vmm_stop(struct vmm *vmm);
