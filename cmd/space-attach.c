@@ -1,0 +1,36 @@
+/* space-attach: joins a command that was detached, or that its caller left. */
+#include "cli/exec.h"
+#include "guest/protocol.h"
+#include "sandbox/names.h"
+
+int main(int argc, char **argv)
+{
+	struct exec_options options = { 0 };
+	const struct tool tool = {
+		.name = "space-attach",
+		.operands = "SANDBOX COMMAND",
+		.summary =
+			"Print the output of a command, running or ended, and exit with its status.",
+		.example = "space-attach build \"$(space-exec -d build make)\"",
+		.groups = { { attach_option_specs, &options } },
+		.least = 2,
+		.most = 2,
+		.runs_command = true,
+	};
+	char **operands = tool_start(&tool, argc, argv);
+	autostore struct store store = { 0 };
+	autosandbox struct sandbox sandbox = { 0 };
+	struct error err;
+
+	if (!id_valid(operands[1], COMMAND_ID_PREFIX))
+		tool_usage_error("'%s' is not a command's ID, as space-exec -d prints it",
+				 operands[1]);
+
+	autoclose int status_file = status_file_open(&options);
+	autoclose int dir = store_open(&store, NULL, &err) < 0
+				    ? -1
+				    : sandbox_open(&store, *operands, &sandbox, &err);
+
+	return dir < 0 ? exec_fail(status_file, &err)
+		       : exec_attach(dir, &sandbox, operands[1], status_file);
+}

@@ -1,0 +1,48 @@
+/* space-destroy: stops everything in a store and removes it. */
+#include <errno.h>
+
+#include "cli/tool.h"
+#include "jail/cgroup.h"
+#include "sandbox/remove.h"
+
+static int remove_all_in(const struct store *store, const char *folder, struct error *err)
+{
+	autoclose int parent = dir_open(store->dir, folder, NULL);
+	autolist struct list names = { 0 };
+
+	dir_list(parent, ".", &names, NULL);
+	for (size_t i = 0; i < names.count; i++) {
+		autoclose int dir = dir_open(parent, names.items[i], NULL);
+
+		if (dir >= 0 && sandbox_remove(store, dir, names.items[i], err) < 0)
+			return fail_in(err, "%s/%s/%s", store->path, folder, names.items[i]);
+	}
+	return 0;
+}
+
+int main(int argc, char **argv)
+{
+	const struct tool tool = {
+		.name = "space-destroy",
+		.operands = "ROOT",
+		.summary = "Stop every sandbox in the store ROOT, unmount it and delete all of it.",
+		.example = "space-destroy /var/lib/space",
+		.least = 1,
+		.most = 1,
+	};
+	const char *root = *tool_start(&tool, argc, argv);
+	autostore struct store store = { 0 };
+	struct error err;
+
+	if (store_open(&store, root, &err) < 0) {
+		if (err.cause == ENOENT)
+			error_set(&err, STATUS_NOT_FOUND, "%s: no store is there", root);
+		return tool_report(&err);
+	}
+	/* Staged ones first, so that none is published behind our back. */
+	if (remove_all_in(&store, "tmp", &err) < 0 ||
+	    remove_all_in(&store, "sandboxes", &err) < 0 ||
+	    cgroup_remove_group(store.cgroup, &err) < 0 || store_destroy(&store, &err) < 0)
+		return tool_report(&err);
+	return tool_finish(0);
+}

@@ -1,0 +1,80 @@
+/* space-doctor: checks the host and the store, and says how to mend each finding. */
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "doctor.h"
+#include "store/store.h"
+
+void report(struct doctor *doctor, enum level level, const char *check, const char *cure,
+	    const char *format, ...)
+{
+	static const char *const levels[] = { "ok", "warning", "failure" };
+	autojson struct json *row = json_new(JSON_OBJECT);
+	char finding[2048];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(finding, sizeof finding, format, args);
+	va_end(args);
+	doctor->failed |= level == FAILURE;
+	if (level == FINE && doctor->listing.quiet)
+		return;
+	json_add_string(row, "check", check);
+	json_add_string(row, "level", levels[level]);
+	json_add_string(row, "finding", finding);
+	json_add_optional(row, "cure", level == FINE ? NULL : cure);
+	if (!listing_is_table(&doctor->listing) || doctor->listing.chosen) {
+		listing_add(&doctor->listing, row);
+		return;
+	}
+
+	/* Findings are sentences, too long for columns. */
+	autobuf struct buf shown = { 0 };
+
+	text_escape(&shown, finding, strlen(finding));
+	printf("%-8s %-10s %s\n", levels[level], check, buf_string(&shown));
+	if (level != FINE && cure)
+		printf("%19s to mend: %s\n", "", cure);
+}
+
+static void check_settings(struct doctor *doctor)
+{
+	autofree char *path = settings_path();
+	struct error err;
+
+	if (settings_load(&doctor->settings, &err) < 0)
+		report(doctor, FAILURE, "settings", "correct the file; see space.conf(5)", "%s",
+		       err.text);
+	else
+		report(doctor, FINE, "settings", NULL, "%s is %s", path,
+		       file_exists(AT_FDCWD, path) ? "valid" : "absent, so the defaults hold");
+}
+
+int main(int argc, char **argv)
+{
+	static struct doctor doctor = {
+		.listing = { .known = "check,level,finding,cure",
+			     .usual = "level,check,finding,cure" },
+	};
+	const struct tool tool = {
+		.name = "space-doctor",
+		.operands = "",
+		.summary = "Check the host and the store, and say how to mend each finding.",
+		.example = "space-doctor | grep -v ^ok",
+		.groups = { { listing_options, &doctor.listing } },
+	};
+	struct error err;
+
+	tool_start(&tool, argc, argv);
+	listing_begin(&doctor.listing);
+	if (require_root(&err) < 0)
+		return tool_report(&err);
+	check_settings(&doctor);
+	check_host(&doctor);
+	check_store(&doctor);
+	if (doctor.listing.chosen)
+		listing_end(&doctor.listing);
+	return tool_finish(doctor.failed ? STATUS_FAILED : 0);
+}

@@ -1,0 +1,46 @@
+/* space-exec: runs a command in a sandbox. */
+#include "base/text.h"
+#include "cli/exec.h"
+#include "sandbox/names.h"
+
+static const struct option_spec own_specs[] = {
+	{ 'd', "detach", NULL, set_flag, offsetof(struct exec_options, detach),
+	  "start the command, print its ID and return" },
+	{ 0 },
+};
+
+int main(int argc, char **argv)
+{
+	struct exec_options options = { 0 };
+	const struct tool tool = {
+		.name = "space-exec",
+		.operands = "SANDBOX [--] [ARGV]...",
+		.summary = "Run ARGV in a sandbox, with no shell; with none, a login shell.\n"
+			   "Input, output, signals and the exit status pass through.",
+		.example = "tar c src | space-exec build tar x",
+		.groups = { { exec_option_specs, &options }, { own_specs, &options } },
+		.least = 1,
+		.most = ANY_NUMBER,
+		.options_first = true,
+		.runs_command = true,
+	};
+	char **operands = tool_start(&tool, argc, argv);
+	char **command = operands + (operands[1] && same(operands[1], "--") ? 2 : 1);
+	autostore struct store store = { 0 };
+	autosandbox struct sandbox sandbox = { 0 };
+	struct error err;
+
+	if (options.detach && options.status_path)
+		tool_usage_error(
+			"-d does not wait for a status; give --status-file to space-attach");
+
+	autoclose int status_file = status_file_open(&options);
+	autoclose int dir = store_open(&store, NULL, &err) < 0
+				    ? -1
+				    : sandbox_open(&store, *operands, &sandbox, &err);
+	const int status = dir < 0 ? exec_fail(status_file, &err)
+				   : exec_command(dir, &sandbox, &options, command, status_file);
+
+	list_free(&options.env);
+	return status;
+}

@@ -1,0 +1,106 @@
+/* space-init: makes the store and all that a first sandbox needs. */
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/tool.h"
+#include "jail/cgroup.h"
+#include "sandbox/remove.h"
+#include "setup/setup.h"
+
+#define SMALLEST_IMAGE (512 * MIB)
+
+struct options {
+	uint64_t size;
+	bool update, verbose;
+};
+
+static const struct option_spec specs[] = {
+	{ 0, "size", "SIZE", set_size, offsetof(struct options, size),
+	  "the first size of the store's image (4G)" },
+	{ 0, "update", NULL, set_flag, offsetof(struct options, update),
+	  "fetch the kernel and build the template seed anew" },
+	{ 'v', "verbose", NULL, set_flag, offsetof(struct options, verbose),
+	  "show progress even if not on a terminal" },
+	{ 0 },
+};
+
+static void announce(const struct store *store, const struct machine *machine,
+		     const struct machine *before, const char *reason)
+{
+	const bool changed = machine->kvm != before->kvm || !same(machine->vmm, before->vmm);
+	/* Said once whoever listens, and not at every later run from cron. */
+	progress_function *say = changed ? tool_warn : tool_progress;
+
+	if (*reason)
+		say("using %s %s (%s)", machine->vmm, machine->kvm ? "on KVM" : "under emulation",
+		    reason);
+	if (!machine->kvm)
+		say("%s", EMULATION_WARNING);
+	tool_progress("%s is ready: %s %s, Linux %s", store->path, machine->vmm,
+		      machine->vmm_version, machine->kernel_release);
+	if (tool_wants_json()) {
+		autojson struct json *object = json_new(JSON_OBJECT);
+
+		json_add_string(object, "store", store->path);
+		machine_to_json(machine, object);
+		json_add_optional(object, "reason", reason);
+		print_json_line(object);
+	}
+}
+
+static int furnish(const struct setup *setup, struct error *err)
+{
+	autoclose int lock = dir_open(setup->store->dir, "assets", err);
+	autobuf struct buf reason = { 0 };
+	struct machine before = { 0 };
+
+	if (lock < 0 || flock(lock, LOCK_EX) < 0)
+		return fail_errno(err, "lock %s", setup->store->path);
+	sandbox_sweep(setup->store);
+	if (machine_load(setup->store, &before, NULL, err) < 0)
+		before = (struct machine){ 0 };
+
+	struct machine machine = before;
+
+	if (setup_kernel(setup, &machine, err) < 0 || setup_initrd(setup, &machine, err) < 0 ||
+	    setup_seed(setup, err) < 0 || setup_vmm(setup, &machine, &reason, err) < 0)
+		return -1;
+	announce(setup->store, &machine, &before, buf_string(&reason));
+	return 0;
+}
+
+int main(int argc, char **argv)
+{
+	struct options options = { .size = 4 * GIB };
+	const struct tool tool = {
+		.name = "space-init",
+		.operands = "",
+		.summary =
+			"Make the store, get the guest kernel, build the template seed and choose the VMM.\n"
+			"Safe to repeat.",
+		.example = "SPACE_ROOT=/srv/space space-init --size 20G",
+		.groups = { { specs, &options } },
+	};
+	autosettings struct settings settings = { 0 };
+	autostore struct store store = { 0 };
+	struct error err;
+
+	tool_start(&tool, argc, argv);
+	if (options.size < SMALLEST_IMAGE)
+		tool_usage_error("--size: the least is %s", format_size(SMALLEST_IMAGE).text);
+	if (options.verbose)
+		tool_force_progress();
+	umask(022);
+	if (require_root(&err) < 0 || settings_load(&settings, &err) < 0 ||
+	    cgroup_version(&err) < 0)
+		return tool_report(&err);
+	tool_progress("preparing the store %s", store_default_path());
+	if (store_create(store_default_path(), round_up(options.size, MIB), settings.min_free,
+			 &err) < 0 ||
+	    store_open(&store, NULL, &err) < 0 ||
+	    furnish(&(struct setup){ &store, &settings, options.update, tool_progress }, &err) < 0)
+		return tool_report(&err);
+	return tool_finish(0);
+}

@@ -1,0 +1,69 @@
+/* space-logs: prints the guest's console and the supervisor's log. */
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "cli/tool.h"
+#include "sandbox/names.h"
+
+static void print_line(const char *source, const char *bytes, size_t size)
+{
+	autobuf struct buf text = { 0 };
+
+	/* The guest wrote the console, and could drive the reader's terminal with it. */
+	text_escape(&text, bytes, size - (size && bytes[size - 1] == '\r'));
+	if (tool_wants_json()) {
+		autojson struct json *object = json_new(JSON_OBJECT);
+
+		json_add_string(object, "source", source);
+		json_add_string(object, "text", buf_string(&text));
+		print_json_line(object);
+	} else {
+		printf("%s: %s\n", source, buf_string(&text));
+	}
+}
+
+static int print_log(int dir, const char *source, struct error *err)
+{
+	static const char *const parts[] = { ".log.1", ".log" };
+	autobuf struct buf log = { 0 };
+
+	for (size_t i = 0; i < COUNT(parts); i++) {
+		autofree char *name = format_string("%s%s", source, parts[i]);
+
+		if (file_read(dir, name, 16 * MIB, &log, err) < 0 && err->cause != ENOENT)
+			return -1;
+	}
+	while (log.size) {
+		const char *end = memchr(log.data, '\n', log.size);
+		const size_t size = end ? (size_t)(end - log.data) : log.size;
+
+		print_line(source, log.data, size);
+		buf_consume(&log, size + (end != NULL));
+	}
+	return 0;
+}
+
+int main(int argc, char **argv)
+{
+	const struct tool tool = {
+		.name = "space-logs",
+		.operands = "SANDBOX",
+		.summary = "Print a sandbox's console, then its supervisor's log.",
+		.example = "space-logs build | grep ^supervisor:",
+		.least = 1,
+		.most = 1,
+	};
+	const char *reference = *tool_start(&tool, argc, argv);
+	autostore struct store store = { 0 };
+	struct error err;
+	char id[ID_SIZE];
+	autoclose int dir =
+		store_open(&store, NULL, &err) < 0 ? -1 : sandbox_find(&store, reference, id, &err);
+
+	if (dir < 0 || print_log(dir, "console", &err) < 0 ||
+	    print_log(dir, "supervisor", &err) < 0)
+		return tool_report(&err);
+	return tool_finish(0);
+}

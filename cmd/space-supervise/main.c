@@ -1,0 +1,191 @@
+/* space-supervise: the parent of one VM, and the only process that talks to its VMM. */
+#include <poll.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "sandbox/remove.h"
+#include "supervisor.h"
+
+#define MAX_CONNECTIONS 2048
+/* A serial port sends single bytes. Letting them gather bounds what a noisy guest costs us. */
+#define CONSOLE_REST_MS 20
+
+enum {
+	LEASH,
+	VMM,
+	SIGNALS,
+	CONSOLE,
+	LISTENER,
+	FIRST_CONNECTION
+};
+
+struct loop {
+	struct pollfd *fds;
+	size_t count;
+	int listener;
+	deadline_t console_resumes;
+	int remover; /* the connection that asked for the removal, or -1 */
+};
+
+static void watch(struct loop *loop, int fd)
+{
+	loop->fds = reallocate(loop->fds, loop->count + 1, sizeof *loop->fds);
+	loop->fds[loop->count++] = (struct pollfd){ .fd = fd, .events = POLLIN };
+}
+
+static bool is_published(const struct supervisor *self)
+{
+	autofree char *path = sandbox_path(self->sandbox.id);
+
+	return file_exists(self->store.dir, path);
+}
+
+/* The creator has finished or died. No request is served before this is done. */
+static void leash_closed(struct supervisor *self)
+{
+	static const char *const own[] = { "disk", "sandbox.json", ".", "..", "../../names" };
+	struct error err;
+
+	close_fd(&self->leash);
+	if (self->sandbox.ephemeral || !is_published(self)) {
+		vm_request_end(self, "the process that made it has ended", true);
+		return;
+	}
+	for (size_t i = 0; i < COUNT(own); i++)
+		if (file_sync(self->dir, own[i], &err) < 0)
+			note(self, "%s", err.text);
+}
+
+static void take_signals(struct supervisor *self, int signals)
+{
+	for (int number; (number = signals_next(signals));) {
+		if (number == SIGIO)
+			room_disk_written(self);
+		else
+			vm_request_end(self, "its supervisor was told to stop", false);
+	}
+}
+
+static void serve_connections(struct supervisor *self, struct loop *loop)
+{
+	for (size_t i = loop->count; i-- > FIRST_CONNECTION && !self->ending;) {
+		bool awaits_removal = false;
+
+		if (loop->fds[i].revents &&
+		    !request_serve(self, loop->fds[i].fd, &awaits_removal)) {
+			close(loop->fds[i].fd);
+			loop->fds[i] = loop->fds[--loop->count];
+		} else if (awaits_removal) {
+			loop->remover = loop->fds[i].fd;
+		}
+	}
+	if (loop->fds[LISTENER].revents) {
+		const int connection =
+			accept4(loop->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+
+		if (connection >= 0)
+			watch(loop, connection);
+	}
+}
+
+static void turn(struct supervisor *self, struct loop *loop)
+{
+	const bool resting = deadline_left(loop->console_resumes) > 0;
+	struct pollfd *fds = loop->fds;
+
+	fds[LEASH].fd = self->leash;
+	fds[VMM].fd = self->vmm.process.pidfd;
+	fds[CONSOLE].fd = resting ? -1 : self->vmm.output;
+	fds[LISTENER].fd = loop->count < MAX_CONNECTIONS ? loop->listener : -1;
+	poll(fds, loop->count,
+	     deadline_left(
+		     deadline_first(self->room_check, resting ? loop->console_resumes : NEVER)));
+	if (fds[LEASH].revents)
+		leash_closed(self);
+	if (fds[VMM].revents)
+		vm_request_end(self, "its VMM ended", false);
+	if (fds[SIGNALS].revents)
+		take_signals(self, fds[SIGNALS].fd);
+	if (fds[CONSOLE].revents) {
+		vmm_read_output(&self->vmm);
+		loop->console_resumes = deadline_in(CONSOLE_REST_MS);
+	}
+	if (!self->ending && deadline_left(self->room_check) == 0)
+		room_check(self);
+	serve_connections(self, loop);
+}
+
+static int prepare(struct supervisor *self, char **argv, struct loop *loop, struct error *err)
+{
+	if (parse_number(argv[3], 1, INT64_MAX, &self->limits.start_ms, err) < 0 ||
+	    parse_number(argv[4], 0, INT64_MAX, &self->limits.min_free, err) < 0 ||
+	    store_open(&self->store, argv[1], err) < 0 ||
+	    sandbox_load(self->dir, &self->sandbox, err) < 0 || state_claim(self->dir, err) < 0)
+		return -1;
+	for (int i = 0; i < FIRST_CONNECTION; i++)
+		watch(loop, -1);
+	loop->fds[SIGNALS].fd = signals_open((const int[]){ SIGHUP, SIGINT, SIGTERM, SIGIO, 0 });
+	loop->listener = unix_listen(self->dir, SUPERVISOR_SOCKET, SOCK_SEQPACKET);
+	if (loop->listener < 0 || loop->fds[SIGNALS].fd < 0)
+		return fail_errno(err, "listen for requests");
+	vmm_init(&self->vmm, &(struct vmm_config){ .dir = self->dir,
+						   .cgroup_group = self->store.cgroup,
+						   .cgroup_name = self->sandbox.id });
+	return 0;
+}
+
+/* Tells everyone who still waits how it ended. */
+static void finish(struct supervisor *self, const struct loop *loop)
+{
+	struct error failure, ending;
+
+	self->removing |= self->sandbox.ephemeral;
+
+	const bool failed = vm_end(self, &failure) < 0;
+
+	error_set(&ending, STATUS_FAILED, "%s", self->ending);
+	supervisor_reply(self->leash, &ending, -1);
+	ending.status = STATUS_CONFLICT;
+	for (size_t i = FIRST_CONNECTION; i < loop->count; i++) {
+		const int connection = loop->fds[i].fd;
+
+		if (connection == loop->remover)
+			supervisor_reply(connection, failed ? &failure : NULL, -1);
+		else
+			supervisor_reply(connection, &ending, -1);
+	}
+}
+
+int main(int argc, char **argv)
+{
+	static struct supervisor self = { .dir = DIRECTORY_FD, .leash = LEASH_FD, .netns = -1 };
+	static struct loop loop = { .remover = -1 };
+	struct error err;
+
+	if (argc != 5 || fcntl(LEASH_FD, F_SETFD, FD_CLOEXEC) < 0 ||
+	    fcntl(DIRECTORY_FD, F_SETFD, FD_CLOEXEC) < 0) {
+		fputs("space-supervise: space-create starts this; see space-supervise(8)\n",
+		      stderr);
+		return STATUS_INVALID;
+	}
+	detach_from_caller();
+	self.log = logfile_in(self.dir, "supervisor.log", 128 * KIB);
+	if (prepare(&self, argv, &loop, &err) < 0) {
+		supervisor_reply(self.leash, &err, -1);
+		return STATUS_FAILED;
+	}
+	if (vm_start(&self, &err) < 0) {
+		vm_request_end(&self, err.text, !is_published(&self));
+	} else {
+		supervisor_reply(self.leash, NULL, -1);
+		room_watch(&self);
+	}
+	while (!self.ending)
+		turn(&self, &loop);
+	finish(&self, &loop);
+	return 0;
+}

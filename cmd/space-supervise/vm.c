@@ -1,0 +1,183 @@
+/* The life of the one VM. */
+#include "supervisor.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "base/text.h"
+#include "guest/call.h"
+#include "jail/privilege.h"
+#include "net/netns.h"
+#include "sandbox/remove.h"
+
+void note(struct supervisor *self, const char *format, ...)
+{
+	autobuf struct buf line = { 0 };
+	char text[1024];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(text, sizeof text, format, args);
+	va_end(args);
+	buf_printf(&line, "%s ", timestamp_now().text);
+	text_escape(&line, text, strlen(text));
+	buf_add_string(&line, "\n");
+	logfile_write(&self->log, line.data, line.size, NULL);
+}
+
+static void publish(const struct supervisor *self, enum state state, const char *reason)
+{
+	struct status_report report = { .state = state };
+
+	if (state != STATE_STOPPED) {
+		report.supervisor = getpid();
+		report.vmm = self->vmm.process.pid;
+	}
+	snprintf(report.reason, sizeof report.reason, "%s", reason);
+	state_publish(self->dir, &report, NULL);
+}
+
+static int configure(struct supervisor *self, struct error *err)
+{
+	const struct machine *machine = &self->sandbox.machine;
+	struct vmm_config *config = &self->vmm.config;
+
+	config->driver = vmm_driver_named(machine->vmm);
+	if (!config->driver)
+		return fail(err, STATUS_FAILED, "this release has no driver for %s", machine->vmm);
+	config->kvm = machine->kvm;
+	config->cpus = self->sandbox.resources.cpus;
+	config->memory_bytes = self->sandbox.resources.memory_bytes;
+	config->runtime_dir = asset_open(&self->store, machine->runtime, err);
+	config->kernel_dir = asset_open(&self->store, machine->kernel, err);
+	config->initrd_dir = asset_open(&self->store, machine->initrd, err);
+	if (config->runtime_dir < 0 || config->kernel_dir < 0 || config->initrd_dir < 0)
+		return fail_in(err, "the store is damaged; run space-init");
+	config->netns = self->netns = netns_create(err);
+	if (self->netns < 0 || privilege_uid_for(self->netns, &config->uid, err) < 0)
+		return -1;
+	return netns_add_tap(self->netns, &control_link, config->uid, err);
+}
+
+static int boot(struct supervisor *self, deadline_t deadline, struct error *err)
+{
+	const struct sockaddr_in address = ipv4_address(control_link.host_address, BOOTED_PORT);
+	autoclose int booted = netns_socket(self->netns, AF_INET, SOCK_DGRAM, 0, err);
+
+	if (booted < 0)
+		return -1;
+	if (bind(booted, (const struct sockaddr *)&address, sizeof address) < 0)
+		return fail_errno(err, "listen for the guest");
+	if (vmm_boot(&self->vmm, err) < 0)
+		return -1;
+	while (deadline_left(deadline)) {
+		struct pollfd fds[] = {
+			{ .fd = booted, .events = POLLIN },
+			{ .fd = self->vmm.process.pidfd, .events = POLLIN },
+			{ .fd = self->leash },
+			{ .fd = self->vmm.output, .events = POLLIN },
+		};
+
+		poll(fds, COUNT(fds), deadline_left(deadline));
+		if (fds[0].revents)
+			return 0;
+		if (fds[1].revents || fds[2].revents)
+			return fail(err, STATUS_FAILED, "the boot was cut short");
+		if (fds[3].revents)
+			vmm_read_output(&self->vmm);
+	}
+	return fail(err, STATUS_FAILED, "the guest did not boot within %.3g s",
+		    (double)self->limits.start_ms / 1000);
+}
+
+static int restore(struct supervisor *self, struct error *err)
+{
+	if (vmm_restore(&self->vmm, err) < 0)
+		return -1;
+	/* Once the guest runs, the disk no longer goes with the saved memory. */
+	if (unlinkat(self->dir, "vmstate", 0) < 0)
+		return fail_errno(err, "remove vmstate");
+	return vmm_resume(&self->vmm, err);
+}
+
+static int greet(const struct supervisor *self, deadline_t deadline, struct error *err)
+{
+	autofree char *hostname = sandbox_hostname(&self->sandbox);
+	autocall struct call call = {
+		.socket = netns_socket(self->netns, AF_INET, SOCK_STREAM, 0, err),
+		.cancel = self->vmm.process.pidfd,
+	};
+
+	return call.socket < 0 ? -1 : call_greet(&call, self->sandbox.id, hostname, deadline, err);
+}
+
+int vm_start(struct supervisor *self, struct error *err)
+{
+	const deadline_t deadline = deadline_in(self->limits.start_ms);
+	const bool saved = file_exists(self->dir, "vmstate");
+	const struct machine *machine = &self->sandbox.machine;
+
+	if (configure(self, err) < 0 ||
+	    (saved ? restore(self, err) : boot(self, deadline, err)) < 0)
+		return -1;
+	/* Written while the guest wakes up. */
+	publish(self, STATE_RUNNING, "");
+	note(self, "%s by %s %s (%s), pid %d, uid %u", saved ? "restored" : "booted", machine->vmm,
+	     machine->vmm_version, machine->kvm ? "KVM" : "emulation", self->vmm.process.pid,
+	     self->vmm.config.uid);
+	return greet(self, deadline, err);
+}
+
+bool vm_paused(const struct supervisor *self)
+{
+	return self->paused_by_request || self->paused_for_room;
+}
+
+int vm_settle(struct supervisor *self, bool was_paused, struct error *err)
+{
+	const bool paused = vm_paused(self);
+	const char *reason = self->paused_for_room ? "the store is full"
+			     : paused		   ? "on request"
+						   : "";
+
+	if (paused != was_paused) {
+		/* A VMM that fails at this is in a state that nobody knows. */
+		if ((paused ? vmm_pause : vmm_resume)(&self->vmm, err) < 0) {
+			vm_request_end(self, err->text, false);
+			return -1;
+		}
+		note(self, "%s%s", paused ? "paused: " : "resumed", reason);
+	}
+	publish(self, paused ? STATE_PAUSED : STATE_RUNNING, reason);
+	return 0;
+}
+
+void vm_request_end(struct supervisor *self, const char *reason, bool removing)
+{
+	if (!self->ending)
+		self->ending = copy_string(reason);
+	self->removing |= removing;
+}
+
+int vm_end(struct supervisor *self, struct error *err)
+{
+	char *own_reason = vmm_stop(&self->vmm);
+
+	if (own_reason) {
+		free_pointer(&self->ending);
+		self->ending = own_reason;
+	}
+	if (self->removing)
+		return sandbox_erase(&self->store, self->dir, self->sandbox.id, err);
+	unlinkat(self->dir, SUPERVISOR_SOCKET, 0);
+	if (!file_exists(self->dir, "vmstate"))
+		unlinkat(self->dir, "memory", 0);
+	note(self, "stopped: %s", self->ending);
+	publish(self, STATE_STOPPED, self->ending);
+	return 0;
+}

@@ -1,0 +1,60 @@
+/* space: runs space-VERB. */
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/process.h"
+#include "base/text.h"
+#include "cli/tool.h"
+
+static const struct verb {
+	const char *name, *job;
+} verbs[] = {
+	{ "init", "make the store, choose the VMM, and build the default template" },
+	{ "doctor", "check the host and the store" },
+	{ "destroy", "stop everything in a store and remove it" },
+	{ "template", "list templates" },
+	{ "run", "run a command in a sandbox of its own" },
+	{ "create", "start a sandbox" },
+	{ "exec", "run a command in a sandbox" },
+	{ "attach", "get the output and the status of a detached command" },
+	{ "ls", "list sandboxes" },
+	{ "inspect", "describe a sandbox as JSON" },
+	{ "logs", "print a sandbox's console and its supervisor's log" },
+	{ "rm", "delete sandboxes" },
+};
+
+int main(int argc, char **argv)
+{
+	const struct tool tool = {
+		.name = "space",
+		.operands = "[VERB [ARGUMENT]...]",
+		.summary = "Run space-VERB. With no verb, list them.",
+		.example = "space run -- uname -a",
+		.most = ANY_NUMBER,
+		.options_first = true,
+	};
+	char **operands = tool_start(&tool, argc, argv);
+	struct error err;
+
+	if (!*operands || same(*operands, "help")) {
+		for (size_t i = 0; i < COUNT(verbs); i++)
+			printf("%-10s %s\n", verbs[i].name, verbs[i].job);
+		return tool_finish(0);
+	}
+	if (tool_wants_json())
+		tool_usage_error("--json goes after the verb");
+	for (size_t i = 0; i < COUNT(verbs); i++) {
+		if (!same(verbs[i].name, *operands))
+			continue;
+
+		autofree char *relative = format_string("bin/space-%s", *operands);
+		autofree char *program = installed_path(relative);
+
+		*operands = program;
+		execv(program, operands);
+		error_set_errno(&err, "%s", program);
+		return tool_report(&err);
+	}
+	error_set(&err, STATUS_INVALID, "unknown verb '%s'; a bare `space` lists them", *operands);
+	return tool_report(&err);
+}

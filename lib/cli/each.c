@@ -1,0 +1,60 @@
+#include "cli/each.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "cli/tool.h"
+#include "sandbox/names.h"
+
+static int read_references(struct list *references, struct error *err)
+{
+	autobuf struct buf input = { 0 };
+	autolist struct list lines = { 0 };
+
+	if (fd_read(STDIN_FILENO, 16 * MIB, &input, err) < 0 || text_lines(&input, &lines, err) < 0)
+		return fail_in(err, "standard input");
+	/* Only a line's first field: in a row of space-ls, the others could name other sandboxes.
+	 */
+	for (size_t i = 0; i < lines.count; i++)
+		if (*lines.items[i] && *lines.items[i] != '#')
+			list_adopt(references,
+				   copy_bytes(lines.items[i], strcspn(lines.items[i], "\t")));
+	return 0;
+}
+
+static int act(const struct store *store, const char *reference, sandbox_action *action,
+	       struct error *err)
+{
+	char id[ID_SIZE];
+	autoclose int dir = sandbox_find(store, reference, id, err);
+
+	if (dir < 0)
+		return -1;
+	return action(store, dir, id, err) < 0 ? fail_in(err, "%s", reference) : 0;
+}
+
+int each_sandbox(const struct store *store, char *const *operands, bool ignore_missing,
+		 sandbox_action *action)
+{
+	autolist struct list references = { 0 };
+	struct error err;
+	int status = 0;
+
+	for (; *operands; operands++) {
+		if (!same(*operands, "-"))
+			list_add(&references, *operands);
+		else if (read_references(&references, &err) < 0)
+			return tool_report(&err);
+	}
+	for (size_t i = 0; i < references.count; i++) {
+		if (act(store, references.items[i], action, &err) == 0 ||
+		    (ignore_missing && err.status == STATUS_NOT_FOUND))
+			continue;
+
+		const int failure = tool_report(&err);
+
+		status = status ? status : failure;
+	}
+	return status;
+}

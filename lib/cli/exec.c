@@ -1,0 +1,225 @@
+#include "cli/exec.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "cli/pairs.h"
+#include "guest/local.h"
+#include "guest/relay.h"
+#include "sandbox/session.h"
+
+#define FIELD(member) offsetof(struct exec_options, member)
+#define STATUS_FILE_OPTION \
+	{ \
+		0, "status-file", "FILE", set_text, FIELD(status_path), \
+			"write how the command ended, as JSON" \
+	}
+
+const struct option_spec exec_option_specs[] = {
+	{ 't', "tty", NULL, set_flag, FIELD(terminal), "give the command a terminal" },
+	{ 'n', "no-stdin", NULL, set_flag, FIELD(no_input), "give the command no input" },
+	{ 'i', "interactive", NULL, set_flag, FIELD(input), "pass stdin on, as is the default" },
+	{ 'u', "user", "USER[:GROUP]", set_text, FIELD(user), "run as this user (root)" },
+	{ 'w', "workdir", "DIR", set_text, FIELD(workdir),
+	  "run in this directory (the user's home)" },
+	{ 'e', "env", "KEY[=VALUE]", add_variable, FIELD(env), "set a variable" },
+	{ 0, "timeout", "DURATION", set_duration, FIELD(timeout_ms),
+	  "then kill all that the command started" },
+	STATUS_FILE_OPTION,
+	{ 0 },
+};
+
+const struct option_spec attach_option_specs[] = { STATUS_FILE_OPTION, { 0 } };
+
+int status_file_open(const struct exec_options *options)
+{
+	struct error err;
+
+	if (!options->status_path)
+		return -1;
+
+	const int fd = open(options->status_path,
+			    O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666);
+
+	if (fd < 0) {
+		error_set_errno(&err, "%s", options->status_path);
+		tool_die(&err);
+	}
+	return fd;
+}
+
+/* Returns STATUS, unless the report cannot be written. */
+static int write_report(int status_file, const struct json *report, int status)
+{
+	autobuf struct buf line = { 0 };
+	struct error err;
+
+	json_write(&line, report);
+	buf_add_string(&line, "\n");
+	if (status_file < 0 || write_all(status_file, line.data, line.size) == 0)
+		return status;
+	error_set_errno(&err, "the status file");
+	return tool_report(&err);
+}
+
+int exec_fail(int status_file, const struct error *err)
+{
+	const int status = tool_report(err);
+	autojson struct json *report = json_new(JSON_OBJECT);
+
+	json_add_string(report, "reason", status == STATUS_TIMED_OUT ? "timeout" : "error");
+	json_add_number(report, "status", (uint64_t)status);
+	json_add_string(report, "message", err->text);
+	return write_report(status_file, report, status);
+}
+
+static int fail_for(const struct sandbox *sandbox, int status_file, struct error *err)
+{
+	if (err->status < STATUS_TIMED_OUT)
+		error_prefix(err, "%s", *sandbox->name ? sandbox->name : sandbox->id);
+	return exec_fail(status_file, err);
+}
+
+static int report_outcome(int status_file, const char *id, const struct outcome *outcome)
+{
+	static const char *const reasons[ENDINGS] = { "exit", "signal", "timeout",
+						      "out_of_memory" };
+	autojson struct json *report = json_new(JSON_OBJECT);
+
+	if (outcome->output_dropped)
+		tool_warn("%s: some output is missing, as the sandbox keeps only the latest", id);
+	json_add_string(report, "reason", reasons[outcome->ending]);
+	json_add_number(report, "status", (uint64_t)outcome->status);
+	if (outcome->signal)
+		json_add_number(report, "signal", (uint64_t)outcome->signal);
+	else
+		json_add_optional(report, "signal", NULL);
+	json_add_string(report, "id", id);
+	json_add_seconds(report, "wall_seconds", outcome->wall_us);
+	json_add_seconds(report, "cpu_seconds", outcome->cpu_us);
+	json_add_number(report, "peak_memory_bytes", outcome->peak_bytes);
+	return write_report(status_file, report, outcome->status);
+}
+
+static int follow(struct session *session, const struct sandbox *sandbox, const char *id,
+		  const struct relay_options *options, int status_file)
+{
+	struct outcome outcome;
+	struct error err;
+
+	if (relay_run(&session->call, options, &outcome, &err) == 0)
+		return report_outcome(status_file, id, &outcome);
+	session_explain(session, &err);
+	return fail_for(sandbox, status_file, &err);
+}
+
+static void add_environment(struct buf *out, const struct sandbox *sandbox,
+			    const struct exec_options *options, bool terminal)
+{
+	autolist struct list env = { 0 };
+	const char *term = getenv("TERM");
+
+	if (terminal)
+		list_adopt(&env, format_string("TERM=%s", term && *term ? term : "xterm"));
+	list_adopt(&env, format_string("SPACE_SANDBOX_ID=%s", sandbox->id));
+	/* Of two with one name, the agent takes the later. */
+	field_add_list(out, FIELD_ENV, &env);
+	field_add_list(out, FIELD_ENV, &sandbox->env);
+	field_add_list(out, FIELD_ENV, &options->env);
+}
+
+static uint64_t flags_for(const struct exec_options *options, bool terminal)
+{
+	uint64_t flags = terminal ? COMMAND_TERMINAL : 0;
+
+	if (options->detach ? !terminal : options->no_input)
+		flags |= COMMAND_NO_INPUT;
+	if (!options->detach && stdio_outputs_joined())
+		flags |= COMMAND_ONE_OUTPUT;
+	return flags;
+}
+
+static int build_request(struct buf *out, const struct sandbox *sandbox,
+			 const struct exec_options *options, const char *id, bool terminal,
+			 char *const *argv, struct error *err)
+{
+	const size_t begun = protocol_begin_request(out, FRAME_EXEC);
+
+	field_add_string(out, FIELD_ID, id);
+	field_add_number(out, FIELD_FLAGS, flags_for(options, terminal));
+	field_add_number(out, FIELD_TIMEOUT, options->timeout_ms);
+	field_add_string(out, FIELD_USER, options->user ? options->user : sandbox->user);
+	if (!options->workdir || *options->workdir != '/')
+		field_add_string(out, FIELD_DIRECTORY, sandbox->workdir);
+	field_add_string(out, FIELD_DIRECTORY, options->workdir);
+	if (terminal)
+		terminal_add_size(out);
+	add_environment(out, sandbox, options, terminal);
+	while (*argv)
+		field_add_string(out, FIELD_ARG, *argv++);
+	frame_end(out, begun);
+	if (out->size - begun > MAX_REQUEST)
+		return fail(err, STATUS_CANNOT_RUN,
+			    "the arguments and the environment pass the limit of %s",
+			    format_size(MAX_REQUEST).text);
+	return 0;
+}
+
+static int print_command_id(const char *id)
+{
+	autojson struct json *object = json_new(JSON_OBJECT);
+
+	json_add_string(object, "id", id);
+	if (tool_wants_json())
+		print_json_line(object);
+	else
+		puts(id);
+	return tool_finish(0);
+}
+
+int exec_command(int dir, const struct sandbox *sandbox, const struct exec_options *options,
+		 char *const *argv, int status_file)
+{
+	const bool interactive = !*argv && !options->no_input && isatty(STDIN_FILENO);
+	const struct relay_options relay = {
+		.input = !options->no_input,
+		.terminal = options->terminal || interactive,
+		.timeout_ms = options->timeout_ms,
+	};
+	autosession struct session session = SESSION_INIT;
+	char id[ID_SIZE];
+	struct error err;
+	uint64_t flags;
+
+	id_generate(id, COMMAND_ID_PREFIX);
+	if (build_request(&session.call.out, sandbox, options, id, relay.terminal, argv, &err) <
+		    0 ||
+	    session_begin(&session, dir, &flags, &err) < 0)
+		return fail_for(sandbox, status_file, &err);
+	return options->detach ? print_command_id(id)
+			       : follow(&session, sandbox, id, &relay, status_file);
+}
+
+int exec_attach(int dir, const struct sandbox *sandbox, const char *id, int status_file)
+{
+	const bool can_type = isatty(STDIN_FILENO);
+	autosession struct session session = SESSION_INIT;
+	struct buf *out = &session.call.out;
+	const size_t begun = protocol_begin_request(out, FRAME_ATTACH);
+	struct error err;
+	uint64_t flags;
+
+	field_add_string(out, FIELD_ID, id);
+	field_add_number(out, FIELD_FLAGS, can_type ? COMMAND_TERMINAL : 0);
+	terminal_add_size(out);
+	frame_end(out, begun);
+	if (session_begin(&session, dir, &flags, &err) < 0)
+		return fail_for(sandbox, status_file, &err);
+
+	const bool typing = can_type && (flags & COMMAND_TERMINAL);
+
+	return follow(&session, sandbox, id,
+		      &(struct relay_options){ .input = typing, .terminal = typing }, status_file);
+}

@@ -1,0 +1,25 @@
+/* Running a command for space-exec and space-run, and joining one for space-attach. */
+#pragma once
+
+#include "cli/tool.h"
+#include "sandbox/record.h"
+
+struct exec_options {
+	bool terminal, no_input, input, detach;
+	const char *user, *workdir, *status_path;
+	struct list env;
+	uint64_t timeout_ms;
+};
+
+/* All but -d, and --status-file alone. Both are for a struct exec_options. */
+extern const struct option_spec exec_option_specs[], attach_option_specs[];
+
+/* Returns the status file, emptied, or -1 if none was asked for. Exits if it cannot be opened. */
+int status_file_open(const struct exec_options *options);
+/* Reports an error, in the status file too, and returns the exit status. */
+int exec_fail(int status_file, const struct error *err);
+
+/* These report their own errors, and return the exit status. An empty ARGV is a login shell. */
+int exec_command(int dir, const struct sandbox *sandbox, const struct exec_options *options,
+		 char *const *argv, int status_file);
+int exec_attach(int dir, const struct sandbox *sandbox, const char *id, int status_file);

@@ -1,0 +1,143 @@
+#include "cli/listing.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "base/units.h"
+
+const struct option_spec listing_options[] = {
+	{ 'q', "quiet", NULL, set_flag, offsetof(struct listing, quiet),
+	  "print only what names each row" },
+	{ 'o', "output", "FIELD,...", set_text, offsetof(struct listing, chosen),
+	  "print these fields" },
+	{ 0 },
+};
+
+void listing_begin(struct listing *listing)
+{
+	autolist struct list known = { 0 };
+
+	list_split(&known, listing->known, ",");
+	if (listing->quiet && listing->chosen)
+		tool_usage_error("-q and -o exclude each other");
+	if (listing->quiet)
+		list_add(&listing->fields, known.items[0]);
+	else
+		list_split(&listing->fields, listing->chosen ? listing->chosen : listing->usual,
+			   ", ");
+	if (!listing->fields.count)
+		tool_usage_error("-o names no field");
+	for (size_t i = 0; i < listing->fields.count; i++)
+		if (!list_has(&known, listing->fields.items[i]))
+			tool_usage_error("unknown field '%s' (there are %s)",
+					 listing->fields.items[i], listing->known);
+}
+
+bool listing_is_table(const struct listing *listing)
+{
+	static int terminal = -1;
+
+	if (terminal < 0)
+		terminal = isatty(STDOUT_FILENO);
+	return terminal && !listing->quiet && !tool_wants_json();
+}
+
+static char *cell(const struct listing *listing, const struct json *row, const char *field)
+{
+	const struct json *value = json_get(row, field);
+	autobuf struct buf raw = { 0 };
+	autobuf struct buf shown = { 0 };
+
+	if (value && value->type == JSON_NUMBER && ends_with(field, "_bytes") &&
+	    listing_is_table(listing))
+		buf_add_string(&raw, format_size(json_number(row, field, 0)).text);
+	else if (value && value->type != JSON_NULL && value->text)
+		buf_add_string(&raw, value->text);
+	json_each(item, value)
+		buf_printf(&raw, "%s%s%s%s", item->key ? item->key : "", item->key ? "=" : "",
+			   item->text ? item->text : "", item->next ? "," : "");
+	text_escape(&shown, raw.data, raw.size);
+	/* An empty cell would vanish in read(1) and awk. */
+	return copy_string(shown.size ? buf_string(&shown) : "-");
+}
+
+static void print_chosen_members(const struct listing *listing, const struct json *row)
+{
+	autobuf struct buf line = { 0 };
+
+	json_each(member, row) {
+		if (!list_has(&listing->fields, member->key))
+			continue;
+		buf_printf(&line, "%s\"%s\":", line.size ? "," : "", member->key);
+		json_write(&line, member);
+	}
+	printf("{%s}\n", buf_string(&line));
+}
+
+void listing_add(struct listing *listing, const struct json *row)
+{
+	if (tool_wants_json()) {
+		if (listing->chosen || listing->quiet)
+			print_chosen_members(listing, row);
+		else
+			print_json_line(row);
+		return;
+	}
+	for (size_t i = 0; i < listing->fields.count; i++) {
+		autofree char *text = cell(listing, row, listing->fields.items[i]);
+
+		if (listing_is_table(listing))
+			list_adopt(&listing->cells, take(text));
+		else
+			printf("%s%c", text, i + 1 < listing->fields.count ? '\t' : '\n');
+	}
+}
+
+static size_t width(const char *text)
+{
+	size_t characters = 0;
+
+	for (; *text; text++)
+		characters += (*text & 0xc0) != 0x80;
+	return characters;
+}
+
+static void print_row(char *const *cells, const size_t *widths, size_t columns)
+{
+	for (size_t i = 0; i + 1 < columns; i++)
+		printf("%s%*s", cells[i], (int)(widths[i] - width(cells[i]) + 2), "");
+	puts(cells[columns - 1]);
+}
+
+static void print_table(struct listing *listing)
+{
+	const size_t columns = listing->fields.count;
+	autofree size_t *widths = allocate(columns * sizeof *widths);
+
+	for (size_t i = 0; i < columns; i++) {
+		char *heading = listing->fields.items[i];
+
+		if (ends_with(heading, "_bytes"))
+			*strrchr(heading, '_') = '\0';
+		for (char *letter = heading; *letter; letter++)
+			*letter = (char)toupper((unsigned char)*letter);
+		widths[i] = width(heading);
+		for (size_t at = i; at < listing->cells.count; at += columns)
+			if (width(listing->cells.items[at]) > widths[i])
+				widths[i] = width(listing->cells.items[at]);
+	}
+	print_row(listing->fields.items, widths, columns);
+	for (size_t at = 0; at < listing->cells.count; at += columns)
+		print_row(listing->cells.items + at, widths, columns);
+}
+
+void listing_end(struct listing *listing)
+{
+	if (listing_is_table(listing))
+		print_table(listing);
+	list_free(&listing->fields);
+	list_free(&listing->cells);
+}

@@ -1,0 +1,167 @@
+#include <fcntl.h>
+#include <getopt.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/report.h"
+
+#define MAX_OPTIONS 48
+#define FIRST_LONG 256 /* getopt_long() returns this plus the index for a long option */
+
+struct common {
+	bool json, help, version;
+};
+
+struct parser {
+	const struct option_spec *specs[MAX_OPTIONS];
+	void *fields[MAX_OPTIONS];
+	struct option longs[MAX_OPTIONS + 1];
+	struct buf letters;
+	int count;
+};
+
+static const struct option_spec common_options[] = {
+	{ 0, "json", NULL, set_flag, offsetof(struct common, json),
+	  "print results and errors as JSON" },
+	{ 'h', "help", NULL, set_flag, offsetof(struct common, help), "print this help" },
+	{ 0, "version", NULL, set_flag, offsetof(struct common, version), "print the version" },
+	{ 0 },
+};
+
+int set_flag(void *field, const char *text, struct error *err)
+{
+	*(bool *)field = true;
+	return 0;
+}
+
+int set_text(void *field, const char *text, struct error *err)
+{
+	*(const char **)field = text;
+	return *text ? 0 : fail(err, STATUS_INVALID, "the value is empty");
+}
+
+int set_size(void *field, const char *text, struct error *err)
+{
+	return parse_size(text, field, err);
+}
+
+int set_duration(void *field, const char *text, struct error *err)
+{
+	return parse_duration(text, field, err);
+}
+
+static void add_group(struct parser *parser, const struct option_group *group)
+{
+	for (const struct option_spec *spec = group->specs; spec && spec->name; spec++) {
+		int at = 0;
+
+		while (at < parser->count && !same(parser->specs[at]->name, spec->name))
+			at++;
+		if (at < parser->count)
+			continue;
+		if (parser->count++ == MAX_OPTIONS)
+			abort();
+		parser->specs[at] = spec;
+		parser->fields[at] = (char *)group->target + spec->offset;
+		parser->longs[at] =
+			(struct option){ spec->name, spec->value != NULL, NULL, FIRST_LONG + at };
+		if (spec->letter)
+			buf_printf(&parser->letters, "%c%s", spec->letter, spec->value ? ":" : "");
+	}
+}
+
+static void print_help(const struct tool *tool, const struct parser *parser)
+{
+	printf("usage: %s [OPTION]...%s%s\n\n%s\n\n", tool->name, *tool->operands ? " " : "",
+	       tool->operands, tool->summary);
+	for (int i = 0; i < parser->count; i++) {
+		const struct option_spec *spec = parser->specs[i];
+		autofree char *form =
+			format_string("--%s %s", spec->name, spec->value ? spec->value : "");
+
+		if (spec->letter)
+			printf("  -%c, %-22s %s\n", spec->letter, form, spec->help);
+		else
+			printf("      %-22s %s\n", form, spec->help);
+	}
+	printf("\nexample: %s\n", tool->example);
+}
+
+/* Applies one result of getopt_long(). */
+static int apply(const struct parser *parser, int code, char **argv, struct error *err)
+{
+	const char *word = argv[optind - 1];
+
+	if (code == ':')
+		return fail(err, STATUS_INVALID, "%s needs a value", word);
+	if (code == '?' && optopt >= FIRST_LONG)
+		return fail(err, STATUS_INVALID, "%s: that option takes no value", word);
+	if (code == '?' && optopt)
+		return fail(err, STATUS_INVALID, "unknown option -%c", optopt);
+	for (int i = 0; i < parser->count; i++) {
+		const struct option_spec *spec = parser->specs[i];
+
+		if (code != FIRST_LONG + i && code != spec->letter)
+			continue;
+		/* An abbreviation in a script would break when a later option shares it. */
+		if (code >= FIRST_LONG) {
+			word = optarg == word ? argv[optind - 2] : word;
+			if (strcspn(word + 2, "=") != strlen(spec->name))
+				break;
+		}
+		if (spec->set(parser->fields[i], optarg, err) < 0)
+			return fail_in(err, "--%s", spec->name);
+		return 0;
+	}
+	return fail(err, STATUS_INVALID, "unknown option %s", word);
+}
+
+/* Undoes what a caller may have left that would confuse any program. */
+static void settle_process(void)
+{
+	/* Read-only, so that writing to an output that was closed still fails. */
+	for (int fd = 0; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDONLY) < 0)
+			abort();
+	signal(SIGCHLD, SIG_DFL);
+}
+
+char **tool_start(const struct tool *tool, int argc, char **argv)
+{
+	struct parser parser = { 0 };
+	struct common common = { 0 };
+	struct error err = { 0 };
+	int code;
+
+	settle_process();
+	buf_add_string(&parser.letters, tool->options_first ? "+:" : ":");
+	for (size_t i = 0; i < COUNT(tool->groups); i++)
+		add_group(&parser, &tool->groups[i]);
+	add_group(&parser, &(struct option_group){ common_options, &common });
+	/* Go on past the first error, which a later --json changes the form of. */
+	while ((code = getopt_long(argc, argv, buf_string(&parser.letters), parser.longs, NULL)) >=
+	       0)
+		apply(&parser, code, argv, err.status ? NULL : &err);
+	buf_free(&parser.letters);
+	report_as(tool, common.json);
+
+	if (common.help)
+		print_help(tool, &parser);
+	else if (common.version)
+		printf("%s %s\n", tool->name, SPACE_VERSION);
+	if (common.help || common.version)
+		exit(tool_finish(0));
+	if (err.status)
+		tool_usage_error("%s", err.text);
+	if ((size_t)(argc - optind) < tool->least)
+		tool_usage_error("expected %s", tool->operands);
+	if ((size_t)(argc - optind) > tool->most)
+		tool_usage_error("unexpected argument '%s'", argv[(size_t)optind + tool->most]);
+	return argv + optind;
+}

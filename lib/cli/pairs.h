@@ -1,0 +1,8 @@
+/* Option setters for lists of KEY=VALUE. The field of each is a struct list. */
+#pragma once
+
+#include "cli/tool.h"
+
+option_setter add_variable; /* K=V, or K for our own value of it */
+option_setter add_variables_from_file;
+option_setter add_label;

@@ -1,0 +1,119 @@
+#include "cli/report.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/text.h"
+
+static const struct tool *speaker;
+static bool as_json, progress_forced;
+
+void report_as(const struct tool *tool, bool json)
+{
+	speaker = tool;
+	as_json = json;
+}
+
+bool tool_wants_json(void)
+{
+	return as_json;
+}
+
+static void print_line(FILE *stream, const struct json *value)
+{
+	autobuf struct buf line = { 0 };
+
+	json_write(&line, value);
+	fprintf(stream, "%s\n", buf_string(&line));
+}
+
+void print_json_line(const struct json *value)
+{
+	print_line(stdout, value);
+}
+
+static void say(const char *kind, const char *text)
+{
+	if (as_json) {
+		autojson struct json *line = json_new(JSON_OBJECT);
+
+		json_add_string(line, "tool", speaker->name);
+		json_add_string(line, "code", kind);
+		json_add_string(line, "message", text);
+		print_line(stderr, line);
+	} else {
+		autobuf struct buf line = { 0 };
+
+		text_escape(&line, text, strlen(text));
+		fprintf(stderr, "%s: %s\n", speaker->name, buf_string(&line));
+	}
+}
+
+int tool_report(const struct error *err)
+{
+	say(status_name(err->status), err->text);
+	if (speaker->runs_command && err->status < STATUS_TIMED_OUT)
+		return STATUS_EXEC_FAILED;
+	return (int)err->status;
+}
+
+void tool_die(const struct error *err)
+{
+	exit(tool_report(err));
+}
+
+#define FORMAT_ARGUMENTS(text, format) \
+	do { \
+		va_list args; \
+		va_start(args, format); \
+		vsnprintf(text, sizeof(text), format, args); \
+		va_end(args); \
+	} while (0)
+
+void tool_usage_error(const char *format, ...)
+{
+	struct error err;
+	char text[800];
+
+	FORMAT_ARGUMENTS(text, format);
+	error_set(&err, STATUS_INVALID, "%s; see %s --help", text, speaker->name);
+	tool_die(&err);
+}
+
+void tool_warn(const char *format, ...)
+{
+	char text[2048];
+
+	FORMAT_ARGUMENTS(text, format);
+	say("warning", text);
+}
+
+void tool_force_progress(void)
+{
+	progress_forced = true;
+}
+
+void tool_progress(const char *format, ...)
+{
+	char text[1024];
+
+	FORMAT_ARGUMENTS(text, format);
+	if (progress_forced || isatty(STDERR_FILENO))
+		say("progress", text);
+}
+
+int tool_finish(int status)
+{
+	struct error err;
+
+	if (fflush(stdout) == 0 && !ferror(stdout))
+		return status;
+	error_set_errno(&err, "standard output");
+
+	const int failure = tool_report(&err);
+
+	return status ? status : failure;
+}

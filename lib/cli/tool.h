@@ -1,0 +1,68 @@
+/*
+ * What every tool shares: one table yields its option parser and its help, and one function
+ * reports its errors. This folder is the only part of lib/ that prints or exits.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "base/error.h"
+#include "base/list.h"
+#include "json/json.h"
+
+/* Stores TEXT, which is null for an option with no value, in FIELD. */
+typedef int option_setter(void *field, const char *text, struct error *err);
+
+option_setter set_flag;	    /* bool */
+option_setter set_text;	    /* const char * */
+option_setter set_size;	    /* uint64_t, in bytes */
+option_setter set_duration; /* uint64_t, in milliseconds */
+
+struct option_spec {
+	char letter; /* or 0 */
+	const char *name;
+	const char *value; /* its name in the help, or null if it takes none */
+	option_setter *set;
+	size_t offset; /* of the field in the group's target */
+	const char *help;
+};
+
+struct option_group {
+	const struct option_spec *specs; /* ends with a null name */
+	void *target;
+};
+
+struct tool {
+	const char *name;
+	const char *operands;
+	const char *summary;
+	const char *example;
+	struct option_group groups[3]; /* of two options with one name, the first counts */
+	size_t least, most;	       /* operands */
+	bool options_first;	       /* options end at the first operand */
+	bool runs_command; /* its status is a command's, so its own failures are all 125 */
+};
+
+#define ANY_NUMBER ((size_t)-1)
+
+/* Returns the operands, ending in NULL. Exits for --help, --version and wrong usage. */
+char **tool_start(const struct tool *tool, int argc, char **argv);
+
+/* Whether --json was given. */
+bool tool_wants_json(void);
+
+/* Prints an error as one line and returns the exit status for it. */
+int tool_report(const struct error *err);
+_Noreturn void tool_die(const struct error *err);
+_Noreturn void tool_usage_error(const char *format, ...) PRINTF(1, 2);
+
+/* A line on stderr: always, and only if that is a terminal or progress was asked for. */
+void tool_warn(const char *format, ...) PRINTF(1, 2);
+void tool_progress(const char *format, ...) PRINTF(1, 2);
+void tool_force_progress(void);
+
+void print_json_line(const struct json *value);
+
+/* Flushes stdout. Returns STATUS, or a failure if that was 0 and output was lost. */
+int tool_finish(int status);

@@ -1,0 +1,95 @@
+#include "sandbox/base.h"
+
+#include <inttypes.h>
+#include <poll.h>
+#include <sys/file.h>
+
+#include "base/extent.h"
+#include "base/text.h"
+#include "sandbox/remove.h"
+#include "sandbox/session.h"
+#include "store/template.h"
+
+/* What a freshly booted guest has touched, written twice on its way into the store. */
+#define ROOM_TO_SAVE (384 * MIB)
+
+char *base_path(const struct sandbox *model)
+{
+	const struct resources *size = &model->resources;
+
+	return format_string("bases/%.16s-%" PRIu64 "cpu-%" PRIu64 "M-%" PRIu64 "M-%016" PRIx64,
+			     model->digest, size->cpus, size->memory_bytes / MIB,
+			     size->disk_bytes / MIB, machine_fingerprint(&model->machine));
+}
+
+/* Whatever the boot has left undone, every sandbox would have to do before it answers. */
+static int settle(int dir, struct error *err)
+{
+	autosession struct session session = SESSION_INIT;
+	struct buf *out = &session.call.out;
+	uint64_t flags;
+
+	frame_end(out, protocol_begin_request(out, FRAME_SYNC));
+	if (session_begin(&session, dir, &flags, err) < 0)
+		return -1;
+	session_close(&session);
+	/* The kernel defers some work by up to a second, and does not say when that is done. */
+	poll(NULL, 0, 1100);
+	return 0;
+}
+
+static int boot_and_save(const struct store *store, const struct sandbox *model, int release,
+			 int to, const struct supervisor_limits *limits, struct error *err)
+{
+	/* Nothing of the sandbox that happens to need the base may get into it. */
+	struct sandbox blank = { .resources = model->resources, .machine = model->machine };
+	autojson struct json *request = supervisor_request("save");
+	autostage struct stage vm = { 0 };
+
+	id_generate(blank.id, SANDBOX_ID_PREFIX);
+	COPY_INTO(blank.digest, model->digest);
+	if (stage_open(&vm, store, blank.id, err) < 0 || sandbox_save(vm.dir, &blank, err) < 0 ||
+	    extent_clone(release, "disk", vm.dir, "disk", err) < 0 ||
+	    extent_resize(vm.dir, "disk", model->resources.disk_bytes, err) < 0)
+		return -1;
+
+	autoclose int leash = supervisor_start(&vm, limits, err);
+
+	if (leash < 0)
+		return -1;
+
+	const int result = settle(vm.dir, err) < 0 ? -1 : supervisor_ask(vm.dir, request, to, err);
+
+	sandbox_remove(store, vm.dir, blank.id, NULL);
+	return result;
+}
+
+int base_make(const struct store *store, const struct sandbox *model,
+	      const struct supervisor_limits *limits, struct error *err)
+{
+	autofree char *path = base_path(model);
+	autofree char *source = release_path(model->digest);
+	autoclose int release = dir_open(store->dir, source, err);
+	autostage struct stage base = { 0 };
+
+	if (release < 0)
+		return -1;
+	if (flock(release, LOCK_EX) < 0)
+		return fail_errno(err, "lock %s", source);
+	if (file_exists(store->dir, path))
+		return 0;
+	if (store_make_room(store, limits->min_free + ROOM_TO_SAVE, limits->min_free, err) < 0 ||
+	    stage_open(&base, store, NULL, err) < 0 ||
+	    boot_and_save(store, model, release, base.dir, limits, err) < 0)
+		return -1;
+	return stage_publish_durably(&base, path, err);
+}
+
+void base_drop(const struct store *store, const struct sandbox *model)
+{
+	autofree char *path = base_path(model);
+	char name[ID_SIZE];
+
+	id_generate(name, "work_");
+	stage_retire(store, path, name, NULL);
+}

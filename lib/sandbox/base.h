@@ -1,0 +1,18 @@
+/*
+ * Base snapshots. Each release is booted once for each size and machine, and saved under bases/.
+ * Sandboxes are restored from that. A base is a cache: any can be deleted at any time.
+ */
+#pragma once
+
+#include "sandbox/record.h"
+#include "sandbox/supervisor.h"
+
+#define START_TIME SECONDS(180)
+
+/* Where the base for sandboxes like MODEL is, relative to the store. */
+char *base_path(const struct sandbox *model);
+
+/* Makes it, unless it exists or someone else does so first. */
+int base_make(const struct store *store, const struct sandbox *model,
+	      const struct supervisor_limits *limits, struct error *err);
+void base_drop(const struct store *store, const struct sandbox *model);

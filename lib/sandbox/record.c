@@ -1,0 +1,85 @@
+#include "sandbox/record.h"
+
+#include <string.h>
+
+#include "base/text.h"
+
+#define RECORD "sandbox.json"
+#define DIGEST_PREFIX "sha256:"
+
+void sandbox_free(struct sandbox *sandbox)
+{
+	list_free(&sandbox->env);
+	list_free(&sandbox->labels);
+	free_pointer(&sandbox->user);
+	free_pointer(&sandbox->workdir);
+}
+
+int sandbox_load(int dir, struct sandbox *sandbox, struct error *err)
+{
+	autojson struct json *record = json_load(dir, RECORD, err);
+	const char *digest = json_string(record, "template_digest", "");
+
+	*sandbox = (struct sandbox){
+		.resources = { json_number(record, "cpus", 0),
+			       json_number(record, "memory_bytes", 0),
+			       json_number(record, "disk_bytes", 0) },
+		.user = json_copy_string(record, "user"),
+		.workdir = json_copy_string(record, "workdir"),
+		.ephemeral = json_true(record, "ephemeral"),
+	};
+	if (!record)
+		return -1;
+	json_pairs(record, "env", &sandbox->env);
+	json_pairs(record, "labels", &sandbox->labels);
+	if (!COPY_INTO(sandbox->id, json_string(record, "id", "")) ||
+	    !id_valid(sandbox->id, SANDBOX_ID_PREFIX) ||
+	    !COPY_INTO(sandbox->name, json_string(record, "name", "")) ||
+	    !COPY_INTO(sandbox->created_at, json_string(record, "created_at", "")) ||
+	    !COPY_INTO(sandbox->template, json_string(record, "template", "")) ||
+	    !starts_with(digest, DIGEST_PREFIX) ||
+	    !COPY_INTO(sandbox->digest, digest + strlen(DIGEST_PREFIX)) ||
+	    machine_from_json(&sandbox->machine, json_get(record, "machine"), NULL) < 0)
+		return fail(err, STATUS_FAILED, RECORD " is damaged");
+	return 0;
+}
+
+void sandbox_add_basics(const struct sandbox *sandbox, struct json *object)
+{
+	autofree char *digest = format_string(DIGEST_PREFIX "%s", sandbox->digest);
+
+	json_add_optional(object, "created_at", sandbox->created_at);
+	json_add_optional(object, "template", sandbox->template);
+	json_add_optional(object, "template_digest", *sandbox->digest ? digest : NULL);
+	json_add_number(object, "cpus", sandbox->resources.cpus);
+	json_add_number(object, "memory_bytes", sandbox->resources.memory_bytes);
+	json_add_number(object, "disk_bytes", sandbox->resources.disk_bytes);
+	json_add_pairs(object, "labels", &sandbox->labels);
+	json_add_bool(object, "ephemeral", sandbox->ephemeral);
+}
+
+int sandbox_save(int dir, const struct sandbox *sandbox, struct error *err)
+{
+	autojson struct json *record = json_new(JSON_OBJECT);
+
+	json_add_string(record, "id", sandbox->id);
+	json_add_optional(record, "name", sandbox->name);
+	sandbox_add_basics(sandbox, record);
+	json_add_pairs(record, "env", &sandbox->env);
+	json_add_optional(record, "user", sandbox->user);
+	json_add_optional(record, "workdir", sandbox->workdir);
+	machine_to_json(&sandbox->machine, json_add(record, "machine", json_new(JSON_OBJECT)));
+	return json_save(dir, RECORD, record, UNSYNCED, err);
+}
+
+char *sandbox_hostname(const struct sandbox *sandbox)
+{
+	if (made_of(sandbox->name, ALPHANUMERICS "-", MAX_NAME) && !ends_with(sandbox->name, "-"))
+		return copy_string(sandbox->name);
+	return format_string("sbx-%s", strrchr(sandbox->id, '-') + 1);
+}
+
+char *sandbox_path(const char *id)
+{
+	return format_string("sandboxes/%s", id);
+}

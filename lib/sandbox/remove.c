@@ -1,0 +1,103 @@
+#include "sandbox/remove.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/file.h>
+#include <sys/pidfd.h>
+#include <sys/socket.h>
+
+#include "base/io.h"
+#include "jail/cgroup.h"
+#include "sandbox/names.h"
+#include "sandbox/supervisor.h"
+
+#define SUPERVISOR_TIME SECONDS(10)
+#define LOCK_TIME SECONDS(60)
+
+static char *name_of(int dir)
+{
+	autojson struct json *record = json_load(dir, "sandbox.json", NULL);
+
+	return copy_string(json_string(record, "name", ""));
+}
+
+int sandbox_erase(const struct store *store, int dir, const char *id, struct error *err)
+{
+	autofree char *path = sandbox_path(id);
+	autofree char *name = name_of(dir);
+
+	if (cgroup_remove(store->cgroup, id, err) < 0 || stage_retire(store, path, id, err) < 0)
+		return -1;
+	name_release(store, name);
+	return 0;
+}
+
+/* Returns a pidfd for the other end. While the connection is open, its pid cannot be reused. */
+static int open_peer(int connection)
+{
+	struct ucred peer = { 0 };
+
+	getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof peer });
+
+	autoclose int process = pidfd_open(peer.pid, 0);
+	struct pollfd hung_up = { .fd = connection };
+
+	return poll(&hung_up, 1, 0) == 0 ? take_fd(&process) : -1;
+}
+
+/* Returns 1 if the supervisor did the job, and 0 if there is none any more. */
+static int ask_supervisor(int dir, struct error *err)
+{
+	autojson struct json *request = supervisor_request("remove");
+	autoclose int connection = supervisor_connect(dir);
+	autoclose int process = connection < 0 ? -1 : open_peer(connection);
+	struct error answer;
+
+	if (connection < 0)
+		return 0;
+
+	const int result = supervisor_call(connection, request, -1, NULL,
+					   deadline_in(SUPERVISOR_TIME), &answer);
+
+	/* A conflict is one that was already stopping, and did not hear us. */
+	if (result < 0 && !answer.cause && answer.status != STATUS_CONFLICT)
+		return fail(err, answer.status, "%s", answer.text);
+	if (result < 0 && answer.cause == ETIMEDOUT)
+		pidfd_send_signal(process, SIGKILL, NULL, 0);
+	if (process >= 0)
+		wait_fd(process, POLLIN, -1, deadline_in(SUPERVISOR_TIME));
+	return result == 0;
+}
+
+int sandbox_remove(const struct store *store, int dir, const char *id, struct error *err)
+{
+	const deadline_t deadline = deadline_in(LOCK_TIME);
+
+	/* Whoever holds the lock without listening is about to listen or about to let go. */
+	do {
+		const int done = ask_supervisor(dir, err);
+
+		if (done)
+			return done < 0 ? -1 : 0;
+		if (flock(dir, LOCK_EX | LOCK_NB) == 0)
+			return sandbox_erase(store, dir, id, err);
+		poll(NULL, 0, 5);
+	} while (deadline_left(deadline));
+	return fail(err, STATUS_CONFLICT, "another process holds it locked");
+}
+
+static void undo_sandbox(const struct store *store, const char *id)
+{
+	autofree char *path = format_string("tmp/%s", id);
+	autoclose int dir = dir_open(store->dir, path, NULL);
+	autofree char *name = name_of(dir);
+
+	cgroup_remove(store->cgroup, id, NULL);
+	name_release(store, name);
+}
+
+void sandbox_sweep(const struct store *store)
+{
+	stage_sweep(store, undo_sandbox);
+}

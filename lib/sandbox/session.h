@@ -1,0 +1,20 @@
+/* A call to the guest agent of a sandbox, by way of its supervisor. */
+#pragma once
+
+#include "guest/call.h"
+
+struct session {
+	struct call call; /* its `cancel` is the connection to the supervisor */
+};
+
+#define SESSION_INIT \
+	{ \
+		.call = {.socket = -1, .cancel = -1 } \
+	}
+#define autosession CLEANUP(session_close)
+
+/* Sends the request in session->call.out, as call_begin() does. */
+int session_begin(struct session *session, int dir, uint64_t *flags, struct error *err);
+/* If the error is that the VM was lost, says why it was. Returns -1. */
+int session_explain(const struct session *session, struct error *err);
+void session_close(struct session *session);

@@ -1,0 +1,106 @@
+#include "sandbox/state.h"
+
+#include <string.h>
+
+#include "base/text.h"
+
+#define STATUS "status.json"
+
+const char *const state_names[STATES] = { "running", "paused", "suspended", "stopped" };
+
+/*
+ * This is a record lock, apart from the flock(2) that says who may change the directory, because it
+ * can be tested without being taken.
+ */
+int state_claim(int dir, struct error *err)
+{
+	autoclose int own = dir_open(dir, ".", err);
+
+	if (own >= 0 && fcntl(own, F_OFD_SETLK, &(struct flock){ .l_type = F_RDLCK }) < 0)
+		return fail_errno(err, "lock the sandbox");
+	return take_fd(&own);
+}
+
+static bool alive(int dir)
+{
+	struct flock probe = { .l_type = F_WRLCK };
+
+	return fcntl(dir, F_OFD_GETLK, &probe) == 0 && probe.l_type != F_UNLCK;
+}
+
+int state_publish(int dir, const struct status_report *report, struct error *err)
+{
+	autojson struct json *status = json_new(JSON_OBJECT);
+
+	json_add_string(status, "state", state_names[report->state]);
+	json_add_optional(status, "reason", report->reason);
+	json_add_number(status, "supervisor_pid", (uint64_t)report->supervisor);
+	json_add_number(status, "vmm_pid", (uint64_t)report->vmm);
+	return json_save(dir, STATUS, status, UNSYNCED, err);
+}
+
+struct status_report state_read(int dir)
+{
+	/* In this order: a supervisor writes its last status before it lets go. */
+	const bool supervised = alive(dir);
+	autojson struct json *status = json_load(dir, STATUS, NULL);
+	struct status_report report = { .state = STATE_RUNNING };
+
+	for (enum state state = 0; state < STATES; state++)
+		if (same(json_string(status, "state", ""), state_names[state]))
+			report.state = state;
+	COPY_INTO(report.reason, json_string(status, "reason", ""));
+	if (report.state == STATE_STOPPED)
+		return report;
+	if (!supervised)
+		return (struct status_report){
+			.state = STATE_STOPPED,
+			.reason = "its supervisor was killed, or the host went down"
+		};
+	report.supervisor = (pid_t)json_number(status, "supervisor_pid", 0);
+	report.vmm = (pid_t)json_number(status, "vmm_pid", 0);
+	return report;
+}
+
+static void add_pid(struct json *object, const char *key, pid_t pid)
+{
+	if (pid)
+		json_add_number(object, key, (uint64_t)pid);
+	else
+		json_add_optional(object, key, NULL);
+}
+
+struct json *sandbox_describe(int dir, const char *id)
+{
+	const struct status_report report = state_read(dir);
+	struct json *object = json_new(JSON_OBJECT);
+	autosandbox struct sandbox sandbox;
+	struct error damage;
+	const bool whole = sandbox_load(dir, &sandbox, &damage) == 0;
+	const struct machine *machine = &sandbox.machine;
+
+	json_add_string(object, "id", id);
+	json_add_optional(object, "name", sandbox.name);
+	json_add_string(object, "state", state_names[report.state]);
+	json_add_optional(object, "reason", whole ? report.reason : damage.text);
+	sandbox_add_basics(&sandbox, object);
+
+	/* Values are often credentials. */
+	struct json *names = json_add(object, "env", json_new(JSON_ARRAY));
+
+	for (size_t i = 0; i < sandbox.env.count; i++) {
+		*strchrnul(sandbox.env.items[i], '=') = '\0';
+		json_add_string(names, NULL, sandbox.env.items[i]);
+	}
+	json_add_optional(object, "vmm", machine->vmm);
+	json_add_optional(object, "vmm_version", machine->vmm_version);
+	json_add_optional(object, "accelerator",
+			  !whole	 ? NULL
+			  : machine->kvm ? "kvm"
+					 : "emulation");
+	json_add_optional(object, "warning", whole && !machine->kvm ? EMULATION_WARNING : NULL);
+	json_add_optional(object, "kernel", machine->kernel_release);
+	add_pid(object, "supervisor_pid", report.supervisor);
+	add_pid(object, "vmm_pid", report.vmm);
+	return object;
+}

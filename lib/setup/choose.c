@@ -1,0 +1,77 @@
+/* Choosing the VMM. /dev/kvm can open and still not run a guest, so each one is tried for real. */
+#include "base/text.h"
+#include "sandbox/create.h"
+#include "sandbox/names.h"
+#include "sandbox/remove.h"
+#include "setup/runtime.h"
+
+static const struct candidate {
+	const char *vmm;
+	bool kvm;
+	const char *title;
+} candidates[] = {
+	{ "qemu", true, "QEMU on KVM" },
+	{ "qemu", false, "QEMU under emulation" },
+};
+
+/* Boots the default template if it has no base yet, restores that, and has the guest answer. */
+static int try_machine(const struct setup *setup, const struct machine *machine, struct error *err)
+{
+	const struct settings *settings = setup->settings;
+	const struct supervisor_limits limits = { machine->kvm ? settings->kvm_timeout_ms
+							       : START_TIME,
+						  settings->min_free };
+	autosandbox struct sandbox sandbox = { 0 };
+	char id[ID_SIZE];
+
+	if (sandbox_plan(setup->store, &(struct wishes){ .ephemeral = true }, machine, &sandbox,
+			 err) < 0)
+		return -1;
+
+	autoclose int leash = sandbox_start(setup->store, &sandbox, &limits, NULL, err);
+	autoclose int dir = leash < 0 ? -1 : sandbox_find(setup->store, sandbox.id, id, err);
+
+	return dir < 0 ? -1 : sandbox_remove(setup->store, dir, id, err);
+}
+
+static int try_candidate(const struct setup *setup, const struct candidate *candidate,
+			 struct machine *machine, struct error *err)
+{
+	autoruntime struct runtime runtime = { 0 };
+
+	if (runtime_survey(candidate->vmm, QEMU_PROGRAM, &runtime, err) < 0 ||
+	    runtime_install(setup, &runtime, err) < 0)
+		return -1;
+	machine->kvm = candidate->kvm;
+	COPY_INTO(machine->vmm, candidate->vmm);
+	COPY_INTO(machine->vmm_version, runtime.version);
+	COPY_INTO(machine->runtime, runtime.name);
+	setup->progress("starting a guest with %s", candidate->title);
+	return try_machine(setup, machine, err);
+}
+
+int setup_vmm(const struct setup *setup, struct machine *machine, struct buf *reason,
+	      struct error *err)
+{
+	const char *wanted = setup->settings->vmm;
+	struct error no_kvm;
+	autoclose int kvm = file_open(AT_FDCWD, "/dev/kvm", O_RDWR, &no_kvm);
+
+	if (kvm < 0)
+		buf_printf(reason, "no KVM: %s", no_kvm.text);
+	for (const struct candidate *candidate = candidates;
+	     candidate < candidates + COUNT(candidates); candidate++) {
+		if ((wanted && !same(wanted, candidate->vmm)) || (candidate->kvm && kvm < 0))
+			continue;
+		if (try_candidate(setup, candidate, machine, err) == 0)
+			return machine_save(setup->store, machine, buf_string(reason), err);
+		/* A full store says nothing about the VMM, and is no reason to settle for a worse
+		 * one. */
+		if (err->status == STATUS_NO_CAPACITY)
+			return -1;
+		buf_printf(reason, "%s%s: %s", reason->size ? "; " : "", candidate->title,
+			   err->text);
+	}
+	return fail(err, STATUS_FAILED, "%s cannot run a guest: %s", wanted ? wanted : "this host",
+		    buf_string(reason));
+}

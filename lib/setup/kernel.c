@@ -1,0 +1,232 @@
+/*
+ * The kernel asset: `kernel`, as ELF, which every VMM boots; `modules`, an ext4 image of all its
+ * modules; drivers/, those that the initramfs needs, in order; and `release`.
+ */
+#include <elf.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/process.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "setup/parts.h"
+
+/* From the x86 boot protocol. */
+#define SETUP_SECTORS 0x1f1
+#define HEADER_MAGIC 0x202
+#define PAYLOAD_OFFSET 0x248
+#define PAYLOAD_LENGTH 0x24c
+
+static const char *const boot_drivers[] = { "virtio_mmio", "virtio_blk", "virtio_net", "ext4" };
+
+static uint32_t little_u32(const char *bytes)
+{
+	uint32_t value;
+
+	memcpy(&value, bytes, sizeof value);
+	return value;
+}
+
+static int extract_elf(const struct buf *image, struct buf *elf, struct error *err)
+{
+	if (image->size >= SELFMAG && memcmp(image->data, ELFMAG, SELFMAG) == 0) {
+		buf_add(elf, image->data, image->size);
+		return 0;
+	}
+	if (image->size < PAYLOAD_LENGTH + 4 || memcmp(image->data + HEADER_MAGIC, "HdrS", 4) != 0)
+		return fail(err, STATUS_INVALID, "not a Linux kernel: neither ELF nor a bzImage");
+
+	const size_t start = ((size_t)(uint8_t)image->data[SETUP_SECTORS] + 1) * 512 +
+			     little_u32(image->data + PAYLOAD_OFFSET);
+	const size_t length = little_u32(image->data + PAYLOAD_LENGTH);
+
+	if (length <= 4 || start + length > image->size)
+		return fail(err, STATUS_INVALID, "the kernel image is cut off");
+
+	/* The payload ends in its own size, which only gzip counts as part of the stream. */
+	const bool gzip = (uint8_t)image->data[start] == 0x1f;
+
+	return decompress(image->data + start, length - (gzip ? 0 : 4), elf, err);
+}
+
+static char *release_of(struct buf *elf)
+{
+	static const char banner[] = "Linux version ";
+	const char *end = buf_string(elf) + elf->size;
+
+	for (const char *at = elf->data;
+	     (at = memmem(at, (size_t)(end - at), banner, strlen(banner)));) {
+		at += strlen(banner);
+		if (strspn(at, DIGITS))
+			return copy_bytes(at, strspn(at, ALPHANUMERICS ".+-_~"));
+	}
+	return NULL;
+}
+
+/* Gathers in WORK/lib/modules/RELEASE the modules that lie beside IMAGE, as they do by /boot. */
+static int gather_modules(const char *image, const char *release, const char *work,
+			  struct error *err)
+{
+	static const char *const places[] = { "lib", "usr/lib" };
+	autofree char *target = format_string("%s/lib/modules/%s", work, release);
+	const int prefix = (int)(strrchr(image, '/') - image);
+
+	if (dir_make(AT_FDCWD, target, 0755, err) < 0)
+		return -1;
+	for (size_t i = 0; i < COUNT(places); i++) {
+		autofree char *source =
+			format_string("%.*s/../%s/modules/%s/.", prefix, image, places[i], release);
+
+		if (!file_exists(AT_FDCWD, source))
+			continue;
+		if (process_run(ARGV("cp", "-a", "--reflink=auto", source, target), NULL, err) < 0)
+			return -1;
+		return process_run(ARGV("depmod", "-b", work, release), NULL, err);
+	}
+	return 0;
+}
+
+static int copy_driver(const char *path, size_t place, int stage, struct error *err)
+{
+	const char *name = basename(path);
+	autofree char *target =
+		format_string("drivers/%02zu-%.*s.ko", place, (int)strcspn(name, "."), name);
+	autobuf struct buf packed = { 0 };
+	autobuf struct buf module = { 0 };
+
+	if (file_read(AT_FDCWD, path, 64 * MIB, &packed, err) < 0)
+		return -1;
+	if (decompress(packed.data, packed.size, &module, err) < 0)
+		return fail_in(err, "%s", name);
+	return write_readable(stage, target, &module, 0444, err);
+}
+
+static int copy_drivers(const char *work, const char *release, int stage, struct error *err)
+{
+	autolist struct list lines = { 0 };
+	autolist struct list paths = { 0 };
+	autobuf struct buf plan = { 0 };
+
+	/* A driver that is not a module may be built in. If it is not, the first boot says so. */
+	for (size_t i = 0; i < COUNT(boot_drivers); i++)
+		process_run(ARGV("modprobe", "-C", "/dev/null", "-d", work, "-S", release,
+				 "--show-depends", boot_drivers[i]),
+			    &plan, NULL);
+	list_split(&lines, buf_string(&plan), "\n");
+	for (size_t i = 0; i < lines.count; i++) {
+		const char *line = trim(lines.items[i]);
+
+		if (starts_with(line, "insmod ") && !list_has(&paths, strchr(line, ' ') + 1))
+			list_add(&paths, strchr(line, ' ') + 1);
+	}
+	if (dir_make(stage, "drivers", 0755, err) < 0)
+		return -1;
+	for (size_t i = 0; i < paths.count; i++)
+		if (copy_driver(paths.items[i], i, stage, err) < 0)
+			return -1;
+	return 0;
+}
+
+static int build_from_image(const char *path, const char *work, const struct stage *stage,
+			    struct error *err)
+{
+	autobuf struct buf image = { 0 };
+	autobuf struct buf elf = { 0 };
+	autobuf struct buf line = { 0 };
+
+	if (file_read(AT_FDCWD, path, GIB, &image, err) < 0)
+		return -1;
+	if (extract_elf(&image, &elf, err) < 0)
+		return fail_in(err, "%s", path);
+
+	autofree char *release = release_of(&elf);
+
+	if (!release)
+		return fail(err, STATUS_INVALID, "%s: not a Linux kernel: it names no version",
+			    path);
+
+	autofree char *tree = format_string("%s/lib/modules/%s", work, release);
+	autofree char *disk = format_string("%s/modules", stage->path);
+
+	buf_printf(&line, "%s\n", release);
+	if (write_readable(stage->dir, "kernel", &elf, 0444, err) < 0 ||
+	    write_readable(stage->dir, "release", &line, 0444, err) < 0 ||
+	    gather_modules(path, release, work, err) < 0 ||
+	    copy_drivers(work, release, stage->dir, err) < 0 ||
+	    make_ext4(tree, disk, false, err) < 0)
+		return -1;
+	return chmod(disk, 0444) < 0 ? fail_errno(err, "%s", disk) : 0;
+}
+
+/* Returns the path of the kernel image in a package, which is unpacked and never installed. */
+static char *unpack_package(const char *package, const char *work, struct error *err)
+{
+	autofree char *root = format_string("%s/package", work);
+	autofree char *boot = format_string("%s/boot", root);
+	autolist struct list names = { 0 };
+
+	if (process_run(ARGV("dpkg-deb", "-x", package, root), NULL, err) < 0)
+		return NULL;
+	dir_list(AT_FDCWD, boot, &names, NULL);
+	for (size_t i = 0; i < names.count; i++)
+		if (starts_with(names.items[i], "vmlinuz"))
+			return format_string("%s/%s", boot, names.items[i]);
+	error_set(err, STATUS_INVALID, "%s: the package holds no kernel", package);
+	return NULL;
+}
+
+static int build(const struct setup *setup, const char *source, const char *work, const char *name,
+		 struct error *err)
+{
+	autostage struct stage stage = { 0 };
+
+	setup->progress("unpacking the kernel");
+
+	autofree char *image =
+		ends_with(source, ".deb") ? unpack_package(source, work, err) : copy_string(source);
+
+	if (!image || stage_open(&stage, setup->store, NULL, err) < 0 ||
+	    build_from_image(image, work, &stage, err) < 0)
+		return -1;
+	return asset_publish(&stage, name, err);
+}
+
+static int provide(const struct setup *setup, struct machine *machine, struct error *err)
+{
+	const char *configured = setup->settings->kernel;
+	autostage struct stage work = { 0 };
+
+	if (setup_stage(setup, 256 * MIB, &work, err) < 0)
+		return -1;
+
+	autofree char *source =
+		configured ? copy_string(configured) : format_string("%s/kernel.deb", work.path);
+
+	if (!configured) {
+		setup->progress("fetching Debian's cloud kernel");
+		if (run_recipe(setup, "kernel", source, err) < 0)
+			return -1;
+	}
+	if (asset_name("kernel", "", ARGV(source), machine->kernel, err) < 0)
+		return -1;
+	if (asset_exists(setup->store, machine->kernel))
+		return 0;
+	return build(setup, source, work.path, machine->kernel, err);
+}
+
+int setup_kernel(const struct setup *setup, struct machine *machine, struct error *err)
+{
+	if ((setup->settings->kernel || setup->update ||
+	     !asset_exists(setup->store, machine->kernel)) &&
+	    provide(setup, machine, err) < 0)
+		return fail_in(err, "the guest kernel");
+
+	autoclose int asset = asset_open(setup->store, machine->kernel, NULL);
+	autofree char *release = file_value(asset, "release");
+
+	if (!release || !COPY_INTO(machine->kernel_release, release))
+		return fail(err, STATUS_FAILED, "%s/assets/%s is damaged", setup->store->path,
+			    machine->kernel);
+	return 0;
+}

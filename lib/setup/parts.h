@@ -1,0 +1,23 @@
+/* What the steps of the set-up share. Private to lib/setup. */
+#pragma once
+
+#include "setup/setup.h"
+#include "store/stage.h"
+
+/* "KIND-" and the start of the digest of TEXT and the FILES that the asset is made from. */
+int asset_name(const char *kind, const char *text, const char *const *files,
+	       char name[ASSET_NAME_SIZE], struct error *err);
+int asset_publish(struct stage *stage, const char *name, struct error *err);
+
+/* Opens a stage, once the store has ROOM bytes to spare. */
+int setup_stage(const struct setup *setup, uint64_t room, struct stage *stage, struct error *err);
+/* Runs share/space/recipes/NAME, which writes the file OUTPUT. */
+int run_recipe(const struct setup *setup, const char *name, const char *output, struct error *err);
+
+/* Makes an ext4 image just large enough for a tree. One that is to be written gets a journal. */
+int make_ext4(const char *tree, const char *image, bool writable, struct error *err);
+/* Writes a new file that a jailed VMM can read. */
+int write_readable(int dir, const char *name, const struct buf *contents, mode_t mode,
+		   struct error *err);
+/* Undoes any compression that libarchive knows; other bytes pass as they are. */
+int decompress(const char *bytes, size_t size, struct buf *out, struct error *err);

@@ -1,0 +1,138 @@
+#include "setup/runtime.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/process.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "setup/parts.h"
+#include "vmm/paths.h"
+
+void runtime_free(struct runtime *runtime)
+{
+	list_free(&runtime->sources);
+	list_free(&runtime->targets);
+}
+
+/* TARGET is an absolute path in the jail. */
+static void add(struct runtime *runtime, const char *source, const char *target)
+{
+	if (list_has(&runtime->targets, target + 1) || !file_exists(AT_FDCWD, source))
+		return;
+	list_add(&runtime->sources, source);
+	list_add(&runtime->targets, target + 1);
+}
+
+static void add_libraries(struct runtime *runtime, const char *program)
+{
+	autobuf struct buf output = { 0 };
+	autolist struct list words = { 0 };
+
+	/* It fails for a static program, which needs none. */
+	process_run(ARGV("ldd", program), &output, NULL);
+	list_split(&words, buf_string(&output), " \t\n");
+	for (size_t i = 0; i < words.count; i++)
+		if (*words.items[i] == '/')
+			add(runtime, words.items[i], words.items[i]);
+}
+
+static void add_from(struct runtime *runtime, const char *dir, const char *name, const char *folder)
+{
+	autofree char *source = format_string("%s/%s", dir, name);
+	autofree char *target = format_string("%s/%s", folder, name);
+
+	add(runtime, source, target);
+}
+
+static int add_qemu_parts(struct runtime *runtime, const char *program, struct error *err)
+{
+	static const char *const firmware[] = { "bios-microvm.bin", "qboot.rom", "pvh.bin",
+						"kvmvapic.bin" };
+	static const char *const module_dirs[] = {
+		"/usr/lib/x86_64-linux-gnu/qemu",
+		"/usr/lib64/qemu",
+		"/usr/lib/qemu",
+	};
+	autobuf struct buf output = { 0 };
+	autolist struct list dirs = { 0 };
+	autofree char *preload = installed_path("libexec/space/qemu-preload.so");
+
+	if (process_run(ARGV(program, "-L", "help"), &output, err) < 0)
+		return -1;
+	add(runtime, preload, JAILED_PRELOAD);
+	list_split(&dirs, buf_string(&output), "\n");
+	for (size_t i = 0; i < COUNT(firmware); i++)
+		for (size_t at = 0; at < dirs.count; at++)
+			add_from(runtime, dirs.items[at], firmware[i], JAILED_FIRMWARE);
+	for (size_t i = 0; i < COUNT(module_dirs); i++)
+		add_from(runtime, module_dirs[i], "accel-tcg-x86_64.so", JAILED_PLUGINS);
+	return 0;
+}
+
+/* The first word of its --version that has a digit at or near its start. */
+static int read_version(struct runtime *runtime, const char *program, struct error *err)
+{
+	autobuf struct buf output = { 0 };
+	autolist struct list words = { 0 };
+
+	if (process_run(ARGV(program, "--version"), &output, err) < 0)
+		return -1;
+	list_split(&words, buf_string(&output), " \n");
+	for (size_t i = 0; i < words.count; i++) {
+		const char *word = words.items[i] + (*words.items[i] == 'v');
+
+		if (strspn(word, DIGITS) && COPY_INTO(runtime->version, word))
+			return 0;
+	}
+	return fail(err, STATUS_FAILED, "%s does not tell its version", program);
+}
+
+int runtime_survey(const char *vmm, const char *program, struct runtime *runtime, struct error *err)
+{
+	autofree char *path = process_find(program);
+
+	*runtime = (struct runtime){ 0 };
+	if (!path)
+		return fail(err, STATUS_FAILED, "%s is not installed, or cannot be run", program);
+	add(runtime, path, JAILED_PROGRAM);
+	add_libraries(runtime, path);
+	if (read_version(runtime, path, err) < 0 ||
+	    (same(vmm, "qemu") && add_qemu_parts(runtime, path, err) < 0))
+		return -1;
+	return asset_name(vmm, "", (const char *const *)runtime->sources.items, runtime->name, err);
+}
+
+static int copy_file(const char *source, int dir, const char *target, struct error *err)
+{
+	const char *slash = strrchr(target, '/');
+	autofree char *folder =
+		slash ? copy_bytes(target, (size_t)(slash - target)) : copy_string(".");
+	autobuf struct buf contents = { 0 };
+
+	if (dir_make(dir, folder, 0755, err) < 0 ||
+	    file_read(AT_FDCWD, source, GIB, &contents, err) < 0)
+		return -1;
+	return write_readable(dir, target, &contents, 0555, err);
+}
+
+int runtime_install(const struct setup *setup, const struct runtime *runtime, struct error *err)
+{
+	static const char *const mount_points[] = { "dev", "run", "vm" };
+	autostage struct stage stage = { 0 };
+
+	if (asset_exists(setup->store, runtime->name))
+		return 0;
+	if (setup_stage(setup, 128 * MIB, &stage, err) < 0)
+		return -1;
+	if (fchmod(stage.dir, 0755) < 0)
+		return fail_errno(err, "%s", stage.path);
+	for (size_t i = 0; i < COUNT(mount_points); i++)
+		if (dir_make(stage.dir, mount_points[i], 0755, err) < 0)
+			return -1;
+	for (size_t i = 0; i < runtime->sources.count; i++)
+		if (copy_file(runtime->sources.items[i], stage.dir, runtime->targets.items[i],
+			      err) < 0)
+			return -1;
+	return asset_publish(&stage, runtime->name, err);
+}

@@ -1,0 +1,27 @@
+/* What space-init puts into a store. Each step does nothing if its result is already there. */
+#pragma once
+
+#include "store/machine.h"
+#include "store/settings.h"
+
+struct setup {
+	const struct store *store;
+	const struct settings *settings;
+	bool update; /* fetch the kernel and build the seed again */
+	progress_function *progress;
+};
+
+/* These fill in their part of MACHINE, which starts as the store's present one or as zeros. */
+int setup_kernel(const struct setup *setup, struct machine *machine, struct error *err);
+int setup_initrd(const struct setup *setup, struct machine *machine, struct error *err);
+int setup_seed(const struct setup *setup, struct error *err);
+
+/*
+ * Takes the best VMM that boots the seed, and makes it the store's. REASON says why each better one
+ * was passed over.
+ */
+int setup_vmm(const struct setup *setup, struct machine *machine, struct buf *reason,
+	      struct error *err);
+
+/* The asset that the installed guest agent would make with the machine's kernel. */
+int initrd_name(const struct machine *machine, char name[ASSET_NAME_SIZE], struct error *err);

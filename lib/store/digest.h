@@ -1,0 +1,10 @@
+/* SHA-256 over files and text. */
+#pragma once
+
+#include "base/list.h"
+
+#define DIGEST_SIZE 65 /* in hexadecimal, with its NUL */
+
+/* The digest of TEXT followed by the contents of each of the FILES, an array that ends in NULL. */
+int digest_of(const char *text, const char *const *files, char digest[DIGEST_SIZE],
+	      struct error *err);

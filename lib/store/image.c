@@ -1,0 +1,208 @@
+#include "store/image.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include <linux/loop.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/io.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "store/btrfs.h"
+
+#define GROWTH_STEP (2 * GIB)
+#define SMALLEST_STEP (128 * MIB)
+
+static char *image_path(const char *root)
+{
+	return format_string("%s.img", root);
+}
+
+bool image_exists(const char *root)
+{
+	autofree char *path = image_path(root);
+
+	return file_exists(AT_FDCWD, path);
+}
+
+bool image_is_mounted(const char *root)
+{
+	return is_mount_point(root) && btrfs_holds(root);
+}
+
+uint64_t free_bytes(const char *path)
+{
+	struct statvfs about;
+
+	return statvfs(path, &about) < 0 ? 0 : (uint64_t)about.f_bavail * about.f_frsize;
+}
+
+static int lock_image(const char *root, struct error *err)
+{
+	autofree char *path = image_path(root);
+	autoclose int image = file_open(AT_FDCWD, path, O_RDWR | O_NOFOLLOW, err);
+
+	if (image >= 0 && flock(image, LOCK_EX) < 0)
+		return fail_errno(err, "lock %s", path);
+	return take_fd(&image);
+}
+
+/* Returns the loop device that has IMAGE behind it, or -1. */
+static int find_loop(int image)
+{
+	autolist struct list devices = { 0 };
+	struct stat about;
+
+	if (fstat(image, &about) < 0)
+		return -1;
+	dir_list(AT_FDCWD, "/sys/block", &devices, NULL);
+	for (size_t i = 0; i < devices.count; i++) {
+		if (!starts_with(devices.items[i], "loop"))
+			continue;
+
+		autofree char *path = format_string("/dev/%s", devices.items[i]);
+		autoclose int loop = file_open(AT_FDCWD, path, O_RDWR, NULL);
+		struct loop_info64 info;
+
+		if (loop >= 0 && ioctl(loop, LOOP_GET_STATUS64, &info) == 0 &&
+		    info.lo_device == about.st_dev && info.lo_inode == about.st_ino)
+			return take_fd(&loop);
+	}
+	return -1;
+}
+
+static int attach_loop(int image, struct error *err)
+{
+	autoclose int control = file_open(AT_FDCWD, "/dev/loop-control", O_RDWR, err);
+	/* Opened anew: the device keeps this open, and would keep the lock with it. */
+	autoclose int backing = file_open(AT_FDCWD, fd_path(image).text, O_RDWR, err);
+	const struct loop_config config = { .fd = (uint32_t)backing,
+					    .info.lo_flags = LO_FLAGS_AUTOCLEAR };
+
+	if (control < 0 || backing < 0)
+		return -1;
+	/* Someone else may take the free device first. */
+	for (int attempt = 0; attempt < 100; attempt++) {
+		autofree char *path =
+			format_string("/dev/loop%d", ioctl(control, LOOP_CTL_GET_FREE));
+		autoclose int loop = file_open(AT_FDCWD, path, O_RDWR, err);
+
+		if (loop < 0)
+			return -1;
+		if (ioctl(loop, LOOP_CONFIGURE, &config) == 0)
+			return take_fd(&loop);
+		if (errno != EBUSY)
+			break;
+	}
+	return fail_errno(err, "attach a loop device");
+}
+
+int image_create(const char *root, uint64_t size, uint64_t reserve, struct error *err)
+{
+	autofree char *path = image_path(root);
+	autofree char *draft = format_string("%s.new", path);
+
+	unlink(draft);
+	if (free_bytes(root) < size + reserve)
+		return fail(
+			err, STATUS_NO_CAPACITY,
+			"%s: %s is free, and the image needs %s and a reserve of %s; try a smaller --size",
+			path, format_size(free_bytes(root)).text, format_size(size).text,
+			format_size(reserve).text);
+
+	autoclose int image = file_open(AT_FDCWD, draft, O_RDWR | O_CREAT | O_EXCL, err);
+
+	if (image < 0)
+		return -1;
+	/* Never sparse, and never trimmed: btrfs takes a write that fails beneath it as a broken
+	 * disk. */
+	if (fallocate(image, 0, 0, (off_t)size) < 0) {
+		error_set_errno(err, "allocate %s", path);
+	} else if (process_run(ARGV("mkfs.btrfs", "-q", "-K", "-L", "space", draft), NULL, err) ==
+		   0) {
+		if (fallocate(image, 0, 0, (off_t)size) == 0 && fsync(image) == 0 &&
+		    rename(draft, path) == 0)
+			return fsync(image) < 0 ? fail_errno(err, "sync %s", path) : 0;
+		error_set_errno(err, "make %s", path);
+	}
+	unlink(draft);
+	return -1;
+}
+
+int image_mount(const char *root, struct error *err)
+{
+	autoclose int image = lock_image(root, err);
+
+	if (image < 0)
+		return -1;
+	if (image_is_mounted(root))
+		return 0;
+
+	/* It may be mounted in another namespace, and a second device on it would corrupt it. */
+	autoclose int loop = find_loop(image);
+
+	if (loop < 0)
+		loop = attach_loop(image, err);
+	if (loop < 0)
+		return -1;
+
+	autofree char *device = link_target(AT_FDCWD, fd_path(loop).text);
+
+	if (mount(device, root, "btrfs", MS_NOATIME | MS_NOSUID | MS_NODEV, "nodiscard") < 0)
+		return fail_errno(err, "mount %s.img", root);
+	return 0;
+}
+
+int image_grow(const char *root, uint64_t wanted, uint64_t reserve, struct error *err)
+{
+	autofree char *path = image_path(root);
+	autoclose int image = lock_image(root, err);
+	autoclose int loop = image < 0 ? -1 : find_loop(image);
+
+	if (loop < 0)
+		return image < 0 ? -1 : fail(err, STATUS_FAILED, "%s is not attached", path);
+
+	const uint64_t inside = free_bytes(root), outside = free_bytes(path);
+	const uint64_t room = outside > reserve ? (outside - reserve) / MIB * MIB : 0;
+
+	if (inside >= wanted)
+		return 0;
+	if (room < SMALLEST_STEP)
+		return fail(err, STATUS_NO_CAPACITY, "%s has no room to grow", path);
+
+	const uint64_t step = round_up(wanted - inside, GROWTH_STEP);
+
+	if (fallocate(image, 0, lseek(image, 0, SEEK_END), (off_t)(step < room ? step : room)) <
+		    0 ||
+	    fsync(image) < 0 || ioctl(loop, LOOP_SET_CAPACITY) < 0)
+		return fail_errno(err, "grow %s", path);
+	return btrfs_fill_device(root, err);
+}
+
+int image_destroy(const char *root, struct error *err)
+{
+	const deadline_t deadline = deadline_in(SECONDS(2));
+	autofree char *path = image_path(root);
+	autoclose int image = lock_image(root, err);
+
+	if (image < 0)
+		return -1;
+	/* Supervisors that have just answered may still be exiting. */
+	while (image_is_mounted(root) && umount2(root, UMOUNT_NOFOLLOW) < 0) {
+		if (errno != EBUSY || deadline_left(deadline) == 0)
+			return fail_errno(err, "unmount %s", root);
+		poll(NULL, 0, 20);
+	}
+	return unlink(path) < 0 ? fail_errno(err, "remove %s", path) : 0;
+}

@@ -1,0 +1,122 @@
+/* Making and destroying a store. */
+#include "store/store.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "store/btrfs.h"
+#include "store/image.h"
+#include "store/template.h"
+
+static const char *const folders[] = {
+	"tmp", "sandboxes", "names", "bases", "templates", "releases", "assets",
+};
+
+static int require_empty(const char *root, struct error *err)
+{
+	autolist struct list names = { 0 };
+
+	if (dir_list(AT_FDCWD, root, &names, err) < 0)
+		return -1;
+	for (size_t i = 0; i < names.count; i++)
+		if (!starts_with(names.items[i], ".new-") && !same(names.items[i], "lost+found"))
+			return fail(
+				err, STATUS_CONFLICT,
+				"%s: holds files but no store; set SPACE_ROOT to a new directory",
+				root);
+	return 0;
+}
+
+static int provide_btrfs(const char *root, uint64_t size, uint64_t reserve, struct error *err)
+{
+	if (btrfs_holds(root))
+		return 0;
+	if (!image_exists(root)) {
+		/* The image would land beside the mount point, on the wrong filesystem. */
+		if (is_mount_point(root))
+			return fail(
+				err, STATUS_CONFLICT,
+				"%s: a mount point that is not btrfs; set SPACE_ROOT to a directory below it",
+				root);
+		if (require_empty(root, err) < 0 || image_create(root, size, reserve, err) < 0)
+			return -1;
+	}
+	return image_mount(root, err);
+}
+
+static int lay_out(const char *root, struct error *err)
+{
+	autoclose int dir = dir_open(AT_FDCWD, root, err);
+	autobuf struct buf format = { 0 };
+	autostore struct store store = { 0 };
+
+	buf_printf(&format, "%d\n", STORE_FORMAT);
+	if (dir < 0 || (!file_exists(dir, "format") &&
+			(require_empty(root, err) < 0 ||
+			 file_replace(dir, "format", &format, DURABLE, err) < 0)))
+		return -1;
+	if (store_open(&store, root, err) < 0)
+		return -1;
+	if (fchmod(dir, 0700) < 0)
+		return fail_errno(err, "%s", root);
+	for (size_t i = 0; i < COUNT(folders); i++)
+		if (dir_make(dir, folders[i], 0700, err) < 0)
+			return -1;
+	return 0;
+}
+
+int store_create(const char *path, uint64_t image_size, uint64_t reserve, struct error *err)
+{
+	const bool existed = file_exists(AT_FDCWD, path);
+
+	if (dir_make(AT_FDCWD, path, 0755, err) < 0)
+		return -1;
+
+	autofree char *root = realpath(path, NULL);
+	autoclose int lock = dir_open(AT_FDCWD, path, err);
+
+	if (lock < 0)
+		return -1;
+	if (!root || flock(lock, LOCK_EX) < 0)
+		return fail_errno(err, "%s", path);
+	if (provide_btrfs(root, image_size, reserve, err) == 0)
+		return lay_out(root, err);
+	if (!existed && !image_exists(root))
+		rmdir(root);
+	return -1;
+}
+
+/* Only what is ours, and `format` last, so that this can be repeated if it is cut short. */
+static int remove_contents(const struct store *store, struct error *err)
+{
+	if (releases_remove_all(store, err) < 0)
+		return -1;
+	for (size_t i = 0; i < COUNT(folders); i++)
+		if (tree_remove(store->dir, folders[i], err) < 0)
+			return -1;
+	if (tree_remove(store->dir, "machine.json", err) < 0)
+		return -1;
+	return tree_remove(store->dir, "format", err);
+}
+
+int store_destroy(struct store *store, struct error *err)
+{
+	autofree char *root = copy_string(store->path);
+	const bool has_image = image_exists(root) && image_is_mounted(root);
+
+	if (!has_image && remove_contents(store, err) < 0)
+		return -1;
+	store_close(store);
+	if (has_image && image_destroy(root, err) < 0)
+		return -1;
+	/* A mount point stays, and so do other people's files. */
+	if (rmdir(root) < 0 && errno != EBUSY && errno != ENOTEMPTY)
+		return fail_errno(err, "remove %s", root);
+	return 0;
+}

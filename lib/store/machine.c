@@ -1,0 +1,100 @@
+#include "store/machine.h"
+
+#include <cpuid.h>
+#include <errno.h>
+#include <sys/utsname.h>
+
+#include "base/text.h"
+
+#define TEXT(member) \
+	{ \
+#member, offsetof(struct machine, member), \
+			sizeof(((struct machine *)NULL)->member) \
+	}
+
+static const struct member {
+	const char *key;
+	size_t offset, size;
+} members[] = {
+	TEXT(vmm),     TEXT(vmm_version), TEXT(kernel_release),
+	TEXT(runtime), TEXT(kernel),	  TEXT(initrd),
+};
+
+void machine_to_json(const struct machine *machine, struct json *object)
+{
+	for (size_t i = 0; i < COUNT(members); i++)
+		json_add_string(object, members[i].key, (const char *)machine + members[i].offset);
+	json_add_bool(object, "kvm", machine->kvm);
+}
+
+int machine_from_json(struct machine *machine, const struct json *object, struct error *err)
+{
+	machine->kvm = json_true(object, "kvm");
+	for (size_t i = 0; i < COUNT(members); i++) {
+		const char *text = json_string(object, members[i].key, NULL);
+
+		if (!text || !copy_into((char *)machine + members[i].offset, members[i].size, text))
+			return fail(err, STATUS_FAILED, "the machine has no valid '%s'",
+				    members[i].key);
+	}
+	return 0;
+}
+
+int machine_load(const struct store *store, struct machine *machine, char **reason,
+		 struct error *err)
+{
+	autojson struct json *object = json_load(store->dir, "machine.json", err);
+
+	if (!object && err->cause == ENOENT)
+		return fail(err, STATUS_FAILED, "%s: the store is not fully set up; run space-init",
+			    store->path);
+	if (!object || machine_from_json(machine, object, err) < 0)
+		return fail_in(err, "%s", store->path);
+	if (reason)
+		*reason = copy_string(json_string(object, "reason", ""));
+	return 0;
+}
+
+int machine_save(const struct store *store, const struct machine *machine, const char *reason,
+		 struct error *err)
+{
+	autojson struct json *object = json_new(JSON_OBJECT);
+
+	machine_to_json(machine, object);
+	json_add_optional(object, "reason", reason);
+	return json_save(store->dir, "machine.json", object, DURABLE, err);
+}
+
+uint64_t machine_fingerprint(const struct machine *machine)
+{
+	autobuf struct buf facts = { 0 };
+	struct utsname host;
+	unsigned model, ignored;
+
+	buf_printf(&facts, "%s %s %s %d", machine->runtime, machine->kernel, machine->initrd,
+		   machine->kvm);
+	/* Under KVM a guest sees the host's processor, as far as the host's kernel lets it. */
+	if (machine->kvm && uname(&host) == 0 &&
+	    __get_cpuid(1, &model, &ignored, &ignored, &ignored))
+		buf_printf(&facts, " %s %x", host.release, model);
+	return text_hash(buf_string(&facts));
+}
+
+char *asset_path(const char *name)
+{
+	return format_string("assets/%s", name);
+}
+
+int asset_open(const struct store *store, const char *name, struct error *err)
+{
+	autofree char *path = asset_path(name);
+
+	return dir_open(store->dir, path, err);
+}
+
+bool asset_exists(const struct store *store, const char *name)
+{
+	autofree char *path = asset_path(name);
+
+	return *name && file_exists(store->dir, path);
+}

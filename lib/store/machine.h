@@ -1,0 +1,33 @@
+/* What runs a VM: the VMM, the kernel and the initramfs, each a directory under assets/. */
+#pragma once
+
+#include "store/store.h"
+#include "json/json.h"
+
+#define ASSET_NAME_SIZE 32
+#define EMULATION_WARNING "emulation is slow, and QEMU does not support it as a security boundary"
+
+struct machine {
+	char vmm[16];
+	bool kvm;
+	char vmm_version[64];
+	char kernel_release[72];
+	char runtime[ASSET_NAME_SIZE], kernel[ASSET_NAME_SIZE], initrd[ASSET_NAME_SIZE];
+};
+
+/* Adds the machine's members to an object, and reads them from one. */
+void machine_to_json(const struct machine *machine, struct json *object);
+int machine_from_json(struct machine *machine, const struct json *object, struct error *err);
+
+/* The one that new sandboxes get. REASON, which may be null, says why no better one was chosen. */
+int machine_load(const struct store *store, struct machine *machine, char **reason,
+		 struct error *err);
+int machine_save(const struct store *store, const struct machine *machine, const char *reason,
+		 struct error *err);
+
+/* Differs whenever a snapshot made on one might not run on the other, host included. */
+uint64_t machine_fingerprint(const struct machine *machine);
+
+char *asset_path(const char *name); /* relative to the store */
+int asset_open(const struct store *store, const char *name, struct error *err);
+bool asset_exists(const struct store *store, const char *name);

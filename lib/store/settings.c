@@ -1,0 +1,126 @@
+#include "store/settings.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "base/units.h"
+
+static int read_text(void *field, const char *value, struct error *err)
+{
+	*(char **)field = copy_string(value);
+	return 0;
+}
+
+static int read_path(void *field, const char *value, struct error *err)
+{
+	if (*value != '/')
+		return fail(err, STATUS_INVALID, "'%s' is not an absolute path", value);
+	return read_text(field, value, err);
+}
+
+static int read_vmm(void *field, const char *value, struct error *err)
+{
+	static const char *const names[] = { "qemu" };
+
+	for (size_t i = 0; i < COUNT(names); i++)
+		if (strcasecmp(value, names[i]) == 0)
+			return read_text(field, names[i], err);
+	if (strcasecmp(value, "auto") == 0)
+		return 0;
+	return fail(err, STATUS_INVALID, "'%s' is not auto or qemu", value);
+}
+
+static int read_size(void *field, const char *value, struct error *err)
+{
+	return parse_size(value, field, err);
+}
+
+static int read_duration(void *field, const char *value, struct error *err)
+{
+	return parse_duration(value, field, err);
+}
+
+static const struct key {
+	const char *name;
+	int (*read)(void *field, const char *value, struct error *err);
+	size_t offset;
+} keys[] = {
+	{ "kernel", read_path, offsetof(struct settings, kernel) },
+	{ "kvm_timeout", read_duration, offsetof(struct settings, kvm_timeout_ms) },
+	{ "min_free", read_size, offsetof(struct settings, min_free) },
+	{ "mirror", read_text, offsetof(struct settings, mirror) },
+	{ "seed", read_path, offsetof(struct settings, seed) },
+	{ "vmm", read_vmm, offsetof(struct settings, vmm) },
+};
+
+static void cut_comment(char *line)
+{
+	for (char *hash = line; (hash = strchr(hash, '#')); hash++) {
+		if (hash == line || hash[-1] == ' ' || hash[-1] == '\t') {
+			*hash = '\0';
+			return;
+		}
+	}
+}
+
+static int read_line(struct settings *settings, char *line, bool *seen, struct error *err)
+{
+	cut_comment(line);
+	if (!*line)
+		return 0;
+
+	char *equals = strchr(line, '=');
+
+	if (!equals)
+		return fail(err, STATUS_INVALID, "expected KEY = VALUE");
+	*equals = '\0';
+
+	const char *name = trim(line), *value = unquote(trim(equals + 1));
+
+	for (size_t i = 0; i < COUNT(keys); i++) {
+		if (!same(keys[i].name, name))
+			continue;
+		if (seen[i] || !*value)
+			return fail(err, STATUS_INVALID, "%s %s", name,
+				    seen[i] ? "is set twice" : "has no value");
+		seen[i] = true;
+		if (keys[i].read((char *)settings + keys[i].offset, value, err) < 0)
+			return fail_in(err, "%s", name);
+		return 0;
+	}
+	return fail(err, STATUS_INVALID, "unknown key '%s'; see space.conf(5)", name);
+}
+
+char *settings_path(void)
+{
+	const char *dir = getenv("SPACE_ETC");
+
+	return format_string("%s/space.conf", dir && *dir ? dir : "/etc/space");
+}
+
+int settings_load(struct settings *settings, struct error *err)
+{
+	autofree char *path = settings_path();
+	autolist struct list lines = { 0 };
+	bool seen[COUNT(keys)] = { false };
+
+	*settings = (struct settings){ .min_free = GIB, .kvm_timeout_ms = SECONDS(15) };
+	if (file_read_lines(path, &lines, err) < 0)
+		return err->cause == ENOENT ? 0 : -1;
+	for (size_t i = 0; i < lines.count; i++)
+		if (read_line(settings, lines.items[i], seen, err) < 0)
+			return fail_in(err, "%s, line %zu", path, i + 1);
+	return 0;
+}
+
+void settings_free(struct settings *settings)
+{
+	for (size_t i = 0; i < COUNT(keys); i++)
+		if (keys[i].read != read_size && keys[i].read != read_duration)
+			free_pointer((char *)settings + keys[i].offset);
+}

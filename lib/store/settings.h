@@ -1,0 +1,21 @@
+/* space.conf(5). */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/own.h"
+
+/* A string that the file does not set is null. */
+struct settings {
+	char *vmm; /* null for auto */
+	char *kernel, *seed, *mirror;
+	uint64_t min_free;
+	uint64_t kvm_timeout_ms;
+};
+
+#define autosettings CLEANUP(settings_free)
+
+/* Reads $SPACE_ETC/space.conf, which may be missing. */
+int settings_load(struct settings *settings, struct error *err);
+void settings_free(struct settings *settings);
+char *settings_path(void);

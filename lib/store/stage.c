@@ -1,0 +1,84 @@
+#include "store/stage.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/text.h"
+
+int stage_open(struct stage *stage, const struct store *store, const char *name, struct error *err)
+{
+	*stage = (struct stage){ .store = store, .dir = -1 };
+	if (name)
+		COPY_INTO(stage->name, name);
+	else
+		id_generate(stage->name, "work_");
+	stage->path = format_string("%s/tmp/%s", store->path, stage->name);
+
+	/* A sweep can take the directory between the making and the locking. */
+	while (mkdir(stage->path, 0700) == 0) {
+		stage->dir = dir_open(AT_FDCWD, stage->path, NULL);
+		if (stage->dir >= 0 ? flock(stage->dir, LOCK_EX) < 0 : errno != ENOENT)
+			break;
+		if (file_exists(AT_FDCWD, stage->path))
+			return 0;
+		close_fd(&stage->dir);
+	}
+	return fail_errno(err, "make %s", stage->path);
+}
+
+int stage_publish(struct stage *stage, const char *target, struct error *err)
+{
+	if (renameat2(AT_FDCWD, stage->path, stage->store->dir, target, RENAME_NOREPLACE) < 0)
+		return fail_errno(err, "make %s/%s", stage->store->path, target);
+	free_pointer(&stage->path);
+	return 0;
+}
+
+int stage_publish_durably(struct stage *stage, const char *target, struct error *err)
+{
+	if (syncfs(stage->dir) < 0)
+		return fail_errno(err, "sync %s", stage->store->path);
+	if (stage_publish(stage, target, err) < 0)
+		return err->cause == EEXIST ? 0 : -1;
+	return file_sync(stage->dir, ".", err);
+}
+
+void stage_close(struct stage *stage)
+{
+	if (!stage->store)
+		return;
+	if (stage->path)
+		tree_remove(AT_FDCWD, stage->path, NULL);
+	free_pointer(&stage->path);
+	close_fd(&stage->dir);
+}
+
+int stage_retire(const struct store *store, const char *path, const char *name, struct error *err)
+{
+	autofree char *retired = format_string("tmp/%s", name);
+
+	if (renameat(store->dir, path, store->dir, retired) < 0 && errno != ENOENT)
+		return fail_errno(err, "remove %s/%s", store->path, path);
+	return tree_remove(store->dir, retired, err);
+}
+
+void stage_sweep(const struct store *store, void (*undo)(const struct store *, const char *))
+{
+	autolist struct list names = { 0 };
+
+	dir_list(store->dir, "tmp", &names, NULL);
+	for (size_t i = 0; i < names.count; i++) {
+		autofree char *path = format_string("tmp/%s", names.items[i]);
+		autoclose int dir = dir_open(store->dir, path, NULL);
+
+		/* Its owner may have published it and let go since it was opened. */
+		if (dir < 0 || flock(dir, LOCK_EX | LOCK_NB) < 0 || !file_exists(store->dir, path))
+			continue;
+		undo(store, names.items[i]);
+		tree_remove(store->dir, path, NULL);
+	}
+}

@@ -1,0 +1,106 @@
+#include "store/store.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "store/btrfs.h"
+#include "store/image.h"
+
+/* Enough for what a guest on a fast disk writes between two looks at the free space. */
+#define HEADROOM GIB
+
+const char *store_default_path(void)
+{
+	const char *path = getenv("SPACE_ROOT");
+
+	return path && *path ? path : "/var/lib/space";
+}
+
+int require_root(struct error *err)
+{
+	return geteuid() == 0 ? 0 : fail(err, STATUS_DENIED, "only root may do this; try sudo");
+}
+
+static int no_store(const char *path, struct error *err)
+{
+	error_set(err, STATUS_FAILED, "%s: no store is there; run space-init", path);
+	err->cause = ENOENT;
+	return -1;
+}
+
+static int check_format(const char *path, const char *text, struct error *err)
+{
+	uint64_t format;
+
+	if (parse_number(text, 1, UINT32_MAX, &format, NULL) < 0)
+		return fail(err, STATUS_FAILED, "%s/format: not the version of a store", path);
+	if (format > STORE_FORMAT)
+		return fail(err, STATUS_FAILED,
+			    "%s: the store has format %" PRIu64
+			    " and this release knows only %d; upgrade space",
+			    path, format, STORE_FORMAT);
+	return 0;
+}
+
+int store_open(struct store *store, const char *path, struct error *err)
+{
+	*store = (struct store){ .dir = -1 };
+	path = path ? path : store_default_path();
+	if (require_root(err) < 0)
+		return -1;
+
+	autofree char *root = realpath(path, NULL);
+
+	if (!root)
+		return errno == ENOENT ? no_store(path, err) : fail_errno(err, "%s", path);
+	if (!btrfs_holds(root) && image_exists(root) && image_mount(root, err) < 0)
+		return -1;
+
+	autoclose int dir = dir_open(AT_FDCWD, root, err);
+
+	if (dir < 0)
+		return -1;
+
+	autofree char *format = file_value(dir, "format");
+
+	if (!format)
+		return no_store(path, err);
+	if (check_format(root, format, err) < 0)
+		return -1;
+	snprintf(store->cgroup, sizeof store->cgroup, "space-%016" PRIx64, text_hash(root));
+	store->path = take(root);
+	store->dir = take_fd(&dir);
+	return 0;
+}
+
+void store_close(struct store *store)
+{
+	if (store->path)
+		close_fd(&store->dir);
+	free_pointer(&store->path);
+}
+
+int store_make_room(const struct store *store, uint64_t needed, uint64_t reserve, struct error *err)
+{
+	const uint64_t wanted = (needed > reserve ? needed : reserve) + HEADROOM;
+
+	if (free_bytes(store->path) >= wanted)
+		return 0;
+	if (image_exists(store->path))
+		image_grow(store->path, wanted, reserve, NULL);
+
+	const uint64_t left = free_bytes(store->path);
+
+	if (left >= needed)
+		return 0;
+	return fail(
+		err, STATUS_NO_CAPACITY,
+		"%s: the store is full (%s free, %s needed); remove a sandbox or make room on its disk",
+		store->path, format_size(left).text, format_size(needed).text);
+}

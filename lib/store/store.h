@@ -1,0 +1,36 @@
+/* The directory that is all of the state. space-store(5) describes what is in it. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/own.h"
+
+#define STORE_FORMAT 1
+
+struct store {
+	char *path; /* absolute, with no links; null if the store is not open */
+	int dir;
+	char cgroup[24]; /* the name of its group, which no other store has */
+};
+
+#define autostore CLEANUP(store_close)
+
+/* $SPACE_ROOT, or the default. */
+const char *store_default_path(void);
+int require_root(struct error *err);
+
+/* Checks the format, and mounts the image if that is not done yet. A null PATH is the default. */
+int store_open(struct store *store, const char *path, struct error *err);
+void store_close(struct store *store);
+
+/* Makes whatever of the store is missing, with an image of IMAGE_SIZE if it is not on btrfs. */
+int store_create(const char *path, uint64_t image_size, uint64_t reserve, struct error *err);
+/* Removes a store in which nothing runs any more, and closes it. */
+int store_destroy(struct store *store, struct error *err);
+
+/*
+ * Makes sure that NEEDED bytes are free, growing the image well ahead of need while RESERVE stays
+ * free beneath it. Fails with STATUS_NO_CAPACITY.
+ */
+int store_make_room(const struct store *store, uint64_t needed, uint64_t reserve,
+		    struct error *err);
