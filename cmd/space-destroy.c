@@ -34,9 +34,13 @@ int main(int argc, char **argv)
 	autostore struct store store = { 0 };
 	struct error err;
 
-	if (store_open(&store, root, &err) < 0) {
-		if (err.cause == ENOENT)
-			error_set(&err, STATUS_NOT_FOUND, "%s: no store is there", root);
+	if (store_open(&store, root, &err) < 0)
+		return err.cause == ENOENT && store_destroy_unfinished(root, &err) == 0
+			       ? 0
+			       : tool_report(&err);
+	if (!file_exists(store.dir, "sandboxes")) {
+		error_set(&err, STATUS_NOT_FOUND, "%s: not a whole store; space-init completes one",
+			  root);
 		return tool_report(&err);
 	}
 	/* Staged ones first, so that none is published behind our back. */

@@ -44,6 +44,7 @@ static void announce(const struct store *store, const struct machine *machine,
 		autojson struct json *object = json_new(JSON_OBJECT);
 
 		json_add_string(object, "store", store->path);
+		json_add_string(object, "cgroup", store->cgroup);
 		machine_to_json(machine, object);
 		json_add_optional(object, "reason", reason);
 		print_json_line(object);

@@ -50,6 +50,9 @@ int main(int argc, char **argv)
 	autoclose int leash = create_from_options(&store, &create, *operands, &sandbox, &err);
 	autoclose int dir = leash < 0 ? -1 : sandbox_find(&store, sandbox.id, id, &err);
 
+	if (dir < 0 && err.status == STATUS_NOT_FOUND && *operands && !*command)
+		error_set(&err, err.status, "%s: no such template; put -- before a command",
+			  *operands);
 	if (dir < 0)
 		return exec_fail(status_file, &err);
 

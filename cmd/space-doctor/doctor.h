@@ -21,4 +21,5 @@ void report(struct doctor *doctor, enum level level, const char *check, const ch
 	    const char *format, ...) PRINTF(5, 6);
 
 void check_host(struct doctor *doctor);
+void check_production(struct doctor *doctor);
 void check_store(struct doctor *doctor);

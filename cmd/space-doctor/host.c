@@ -12,8 +12,13 @@
 #define OLDEST_KERNEL "5.12"
 
 static const char *const programs[][2] = {
-	{ "mkfs.btrfs", "btrfs-progs" }, { "mke2fs", "e2fsprogs" }, { "mmdebstrap", "mmdebstrap" },
-	{ "dpkg-deb", "dpkg" },		 { "depmod", "kmod" },	    { "tar", "tar" },
+	{ "mkfs.btrfs", "btrfs-progs" },
+	{ "mke2fs", "e2fsprogs" },
+	{ "mmdebstrap", "mmdebstrap" },
+	{ "dpkg-deb", "dpkg" },
+	{ "depmod", "kmod" },
+	{ "tar", "tar" },
+	{ "curl", "curl" },
 };
 
 static void check_kernel(struct doctor *doctor)

@@ -73,6 +73,7 @@ int main(int argc, char **argv)
 		return tool_report(&err);
 	check_settings(&doctor);
 	check_host(&doctor);
+	check_production(&doctor);
 	check_store(&doctor);
 	if (doctor.listing.chosen)
 		listing_end(&doctor.listing);

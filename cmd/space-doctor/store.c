@@ -4,6 +4,7 @@
 #include "sandbox/names.h"
 #include "sandbox/state.h"
 #include "setup/runtime.h"
+#include "store/btrfs.h"
 #include "store/image.h"
 #include "store/template.h"
 
@@ -27,9 +28,11 @@ static void check_room(struct doctor *doctor, const struct store *store)
 		report(doctor, level, "room", cure, "%s is free", format_size(inside).text);
 }
 
-static void check_freshness(struct doctor *doctor, const struct machine *machine)
+static void check_freshness(struct doctor *doctor, const struct store *store,
+			    const struct machine *machine)
 {
 	autoruntime struct runtime runtime = { 0 };
+	autofree char *program = runtime_program(store, &doctor->settings, machine->vmm);
 	char initrd[ASSET_NAME_SIZE];
 	struct error err;
 
@@ -38,7 +41,7 @@ static void check_freshness(struct doctor *doctor, const struct machine *machine
 	else if (!same(initrd, machine->initrd))
 		report(doctor, WARNING, "updates", RUN_INIT,
 		       "the store has another guest agent than the installed one");
-	else if (runtime_survey(machine->vmm, QEMU_PROGRAM, &runtime, &err) == 0 &&
+	else if (program && runtime_survey(machine->vmm, program, &runtime, &err) == 0 &&
 		 !same(runtime.name, machine->runtime))
 		report(doctor, WARNING, "updates", RUN_INIT,
 		       "%s or one of its libraries has changed since it was copied into the store",
@@ -79,7 +82,14 @@ static void check_machine(struct doctor *doctor, const struct store *store)
 		report(doctor, *reason ? WARNING : FINE, "vmm", "mend that, and " RUN_INIT,
 		       "%s %s on KVM%s%s", machine.vmm, machine.vmm_version,
 		       *reason ? ", because " : "", reason);
-	check_freshness(doctor, &machine);
+	if (machine.vmm_filtered)
+		report(doctor, FINE, "seccomp", NULL, "%s confines itself with a seccomp filter",
+		       machine.vmm);
+	else
+		report(doctor, WARNING, "seccomp",
+		       "use a release build for the musl target, and " RUN_INIT,
+		       "this build of %s has no seccomp filter of its own", machine.vmm);
+	check_freshness(doctor, store, &machine);
 }
 
 static void check_template(struct doctor *doctor, const struct store *store)

@@ -94,6 +94,8 @@ static int execute(struct agent *agent, struct caller *caller, const struct fram
 
 	struct command *command = command_start(request, agent->anchors.pts, err);
 
+	if (!command && cells_restore(NULL) == 0)
+		command = command_start(request, agent->anchors.pts, err);
 	if (!command)
 		return -1;
 	command->next = agent->commands;
@@ -174,9 +176,9 @@ static void take_frame(struct caller *caller, const struct frame *frame)
 		command_signal(command, (int)field_number(frame, FIELD_SIGNAL));
 	else if (frame->type == FRAME_RESIZE && caller->feeds)
 		spawn_resize(command->child.streams[STREAM_IN], frame);
-	else if (frame->type == FRAME_CLOSE && stream != STREAM_IN)
+	else if (frame->type == FRAME_CLOSE && stream != STREAM_IN && caller->started)
 		command_close_output(command, (enum stream)stream);
-	else if (frame->type == FRAME_CLOSE && caller->feeds)
+	else if (frame->type == FRAME_CLOSE && stream == STREAM_IN && caller->feeds)
 		command_end_input(command);
 }
 

@@ -16,7 +16,7 @@
 #define CONTROLLERS "+cpu +memory +pids"
 /* No number of commands can take the first from the agent, and no one command the second. */
 #define AGENT_RESERVE (16 * MIB)
-#define NEXT_COMMAND_RESERVE (16 * MIB)
+#define NEXT_COMMAND_RESERVE (24 * MIB)
 #define MEMORY_PER_PROCESS (256 * KIB)
 
 static struct {
@@ -41,23 +41,51 @@ int cells_start(int cgroups, struct error *err)
 
 	const uint64_t spare = (uint64_t)about.freeram * about.mem_unit;
 
-	if (spare < 2 * AGENT_RESERVE + NEXT_COMMAND_RESERVE)
+	if (spare < AGENT_RESERVE + 2 * NEXT_COMMAND_RESERVE)
 		return fail(err, STATUS_FAILED, "too little memory is left beside the kernel");
-	cells.memory = spare - AGENT_RESERVE - NEXT_COMMAND_RESERVE;
+	cells.memory = spare - AGENT_RESERVE;
 	cells.processes = (uint64_t)about.totalram * about.mem_unit / MEMORY_PER_PROCESS;
 	if (file_set(cgroups, "cgroup.subtree_control", CONTROLLERS, err) < 0 ||
 	    dir_make(cgroups, "commands", 0755, err) < 0)
 		return -1;
 	cells.parent = dir_open(cgroups, "commands", err);
-	if (cells.parent < 0 ||
-	    file_set(cells.parent, "cgroup.subtree_control", CONTROLLERS, err) < 0)
+	return cells.parent < 0 ? -1 : cells_restore(err);
+}
+
+/* Files in memory stay when their writer is killed, so they come off what a command may add. */
+static uint64_t memory_limit(void)
+{
+	struct sysinfo about;
+
+	sysinfo(&about);
+
+	const uint64_t pinned = (uint64_t)about.sharedram * about.mem_unit;
+	const uint64_t left = cells.memory > pinned ? cells.memory - pinned : 0;
+
+	return left > 2 * NEXT_COMMAND_RESERVE ? left - NEXT_COMMAND_RESERVE : left / 2;
+}
+
+void cell_relax(struct cell *cell)
+{
+	const uint64_t limit = memory_limit();
+
+	if (cell->dir >= 0 && limit > cell->memory) {
+		cell->memory = limit;
+		set_number(cell->dir, "memory.max", limit, NULL);
+	}
+}
+
+int cells_restore(struct error *err)
+{
+	if (file_set(cells.parent, "cgroup.subtree_control", CONTROLLERS, err) < 0 ||
+	    file_set(cells.parent, "pids.max", "max", err) < 0)
 		return -1;
-	return set_number(cells.parent, "memory.max", spare - AGENT_RESERVE, err);
+	return set_number(cells.parent, "memory.max", cells.memory, err);
 }
 
 int cell_make(struct cell *cell, struct error *err)
 {
-	cell->dir = -1;
+	*cell = (struct cell){ .dir = -1 };
 	snprintf(cell->name, sizeof cell->name, "%" PRIu64, ++cells.made);
 	if (dir_make(cells.parent, cell->name, 0755, err) < 0)
 		return fail_in(err, "the command's cgroup");
@@ -65,7 +93,7 @@ int cell_make(struct cell *cell, struct error *err)
 	if (cell->dir < 0)
 		return -1;
 	/* A workload that has taken the controllers away gets its commands without limits. */
-	set_number(cell->dir, "memory.max", cells.memory, NULL);
+	cell_relax(cell);
 	set_number(cell->dir, "pids.max", cells.processes, NULL);
 	return 0;
 }

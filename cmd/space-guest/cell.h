@@ -10,6 +10,7 @@
 struct cell {
 	int dir;
 	char name[24];
+	uint64_t memory; /* its limit */
 };
 
 struct cell_usage {
@@ -18,8 +19,12 @@ struct cell_usage {
 };
 
 int cells_start(int cgroups, struct error *err);
+/* Sets the limits on all commands together again, in case a workload has changed them. */
+int cells_restore(struct error *err);
 
 int cell_make(struct cell *cell, struct error *err);
+/* Raises its memory limit, if files that were in memory have gone since it was set. */
+void cell_relax(struct cell *cell);
 void cell_kill(const struct cell *cell);
 struct cell_usage cell_measure(const struct cell *cell);
 /* Gives a cell up. It is removed once its last process has gone. */

@@ -11,6 +11,8 @@
 #include "base/io.h"
 #include "base/text.h"
 
+/* For a child that passes the last output on, as in `exec > >(tee log)`. */
+#define LINGER_MS 250
 #define KEPT_OUTPUT (256 << 10)
 /* More than a terminal can hold. It has no exact count, as a pipe has. */
 #define TERMINAL_BACKLOG (128 << 10)
@@ -37,7 +39,7 @@ struct command *command_start(const struct frame *request, int pts, struct error
 	command->flags = field_number(request, FIELD_FLAGS);
 	command->child = (struct child){ .streams = { -1, -1, -1 }, .report = -1 };
 	command->started_us = monotonic_us();
-	command->timeout = timeout ? deadline_in(timeout) : NEVER;
+	command->deadline = timeout ? deadline_in(timeout) : NEVER;
 	if (cell_make(&command->cell, err) < 0 ||
 	    spawn(request, pts, command->cell.dir, &command->child, err) < 0) {
 		command_free(command);
@@ -72,12 +74,17 @@ static void close_input(struct command *command)
 
 static void end_if_drained(struct command *command)
 {
-	if (command->phase != PHASE_DRAINING || command->unread[STREAM_OUT] ||
-	    command->unread[STREAM_ERR])
+	const int *streams = command->child.streams;
+
+	if (command->phase == PHASE_LINGERING
+		    ? streams[STREAM_OUT] >= 0 || streams[STREAM_ERR] >= 0
+		    : command->phase != PHASE_DRAINING || command->unread[STREAM_OUT] ||
+			      command->unread[STREAM_ERR])
 		return;
 	buf_add(&command->log, command->ending.data, command->ending.size);
 	buf_free(&command->ending);
 	command->phase = PHASE_ENDED;
+	command->deadline = NEVER;
 }
 
 static void record_ending(struct command *command, int status)
@@ -109,15 +116,21 @@ void command_exited(struct command *command, int status)
 		command_check_start(command);
 	close_fd(&command->child.report);
 	command->child.pid = 0;
-	command->timeout = NEVER;
+	command->deadline = NEVER;
 	close_input(command);
 	if (command->phase != PHASE_REFUSED) {
 		record_ending(command, status);
-		command->phase = PHASE_DRAINING;
+		command->phase = PHASE_LINGERING;
+		command->deadline = deadline_in(LINGER_MS);
 	}
 	cell_release(&command->cell);
+	end_if_drained(command);
+}
 
-	/* Its children may hold the streams for ever, so only what is there now is waited for. */
+/* Its children may hold the streams for ever, so only what is there now is waited for. */
+static void stop_lingering(struct command *command)
+{
+	command->phase = PHASE_DRAINING;
 	for (enum stream i = STREAM_OUT; i < STREAMS; i++) {
 		int size = TERMINAL_BACKLOG;
 
@@ -130,10 +143,14 @@ void command_exited(struct command *command, int status)
 	end_if_drained(command);
 }
 
-void command_time_out(struct command *command)
+void command_deadline_passed(struct command *command)
 {
+	command->deadline = NEVER;
+	if (command->phase == PHASE_LINGERING) {
+		stop_lingering(command);
+		return;
+	}
 	command->timed_out = true;
-	command->timeout = NEVER;
 	cell_kill(&command->cell);
 	/* In case it has moved itself to another cgroup. */
 	command_signal(command, SIGKILL);

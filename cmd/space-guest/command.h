@@ -10,8 +10,9 @@ enum phase {
 	PHASE_STARTING,
 	PHASE_REFUSED, /* the exec failed; the log holds the refusal */
 	PHASE_RUNNING,
-	PHASE_DRAINING, /* the process has gone, and what it wrote is still being read */
-	PHASE_ENDED,	/* the log ends in FRAME_ENDED; anything its children write is discarded */
+	PHASE_LINGERING, /* the process has gone, and its streams have a moment to close */
+	PHASE_DRAINING,	 /* they did not, and what was in them by then is still being read */
+	PHASE_ENDED,	 /* the log ends in FRAME_ENDED; anything its children write is discarded */
 };
 
 struct command {
@@ -31,7 +32,7 @@ struct command {
 	uint64_t log_start;
 
 	uint64_t started_us;
-	deadline_t timeout;
+	deadline_t deadline; /* its timeout, and then the end of its lingering */
 	bool timed_out;
 	size_t unread[STREAMS]; /* while draining */
 	struct buf ending;
@@ -44,8 +45,7 @@ void command_free(struct command *command);
 void command_check_start(struct command *command);
 /* Call with the status from waitpid(). */
 void command_exited(struct command *command, int status);
-/* Call when the timeout has passed. */
-void command_time_out(struct command *command);
+void command_deadline_passed(struct command *command);
 
 void command_add_input(struct command *command, const char *bytes, size_t size);
 void command_end_input(struct command *command);

@@ -59,7 +59,7 @@ static void wait_for_events(const struct agent *agent, int children, struct watc
 			if (wanted && command->unread[i])
 				deadline = 0;
 		}
-		deadline = deadline_first(deadline, command->timeout);
+		deadline = deadline_first(deadline, command->deadline);
 	}
 	for (const struct caller *caller = agent->callers; caller; caller = caller->next)
 		add_watch(watches, caller->socket, caller->out.size ? POLLIN | POLLOUT : POLLIN);
@@ -76,8 +76,8 @@ static const struct pollfd *serve_command(const struct agent *agent, struct comm
 	for (enum stream i = STREAM_OUT; i < STREAMS; i++, ready++)
 		if (ready->fd >= 0 && (ready->revents || command->unread[i]))
 			command_read_output(command, i);
-	if (deadline_left(command->timeout) == 0)
-		command_time_out(command);
+	if (deadline_left(command->deadline) == 0)
+		command_deadline_passed(command);
 	return ready;
 }
 
@@ -91,6 +91,9 @@ static void reap(const struct agent *agent, int children)
 		for (struct command *command = agent->commands; command; command = command->next)
 			if (command->child.pid == pid)
 				command_exited(command, status);
+	for (struct command *command = agent->commands; command; command = command->next)
+		if (command->child.pid)
+			cell_relax(&command->cell);
 }
 
 static void forget_old_commands(struct agent *agent)

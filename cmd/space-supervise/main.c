@@ -1,4 +1,5 @@
 /* space-supervise: the parent of one VM, and the only process that talks to its VMM. */
+#include <errno.h>
 #include <poll.h>
 #include <stdio.h>
 #include <sys/socket.h>
@@ -97,6 +98,8 @@ static void turn(struct supervisor *self, struct loop *loop)
 	const bool resting = deadline_left(loop->console_resumes) > 0;
 	struct pollfd *fds = loop->fds;
 
+	for (size_t i = 0; i < FIRST_CONNECTION; i++)
+		fds[i].events = POLLIN;
 	fds[LEASH].fd = self->leash;
 	fds[VMM].fd = self->vmm.process.pidfd;
 	fds[CONSOLE].fd = resting ? -1 : self->vmm.output;
@@ -112,6 +115,8 @@ static void turn(struct supervisor *self, struct loop *loop)
 		take_signals(self, fds[SIGNALS].fd);
 	if (fds[CONSOLE].revents) {
 		vmm_read_output(&self->vmm);
+		if (vmm_guest_halted(&self->vmm))
+			vm_request_end(self, "the guest shut down (it halted)", false);
 		loop->console_resumes = deadline_in(CONSOLE_REST_MS);
 	}
 	if (!self->ending && deadline_left(self->room_check) == 0)
@@ -126,8 +131,6 @@ static int prepare(struct supervisor *self, char **argv, struct loop *loop, stru
 	    store_open(&self->store, argv[1], err) < 0 ||
 	    sandbox_load(self->dir, &self->sandbox, err) < 0 || state_claim(self->dir, err) < 0)
 		return -1;
-	for (int i = 0; i < FIRST_CONNECTION; i++)
-		watch(loop, -1);
 	loop->fds[SIGNALS].fd = signals_open((const int[]){ SIGHUP, SIGINT, SIGTERM, SIGIO, 0 });
 	loop->listener = unix_listen(self->dir, SUPERVISOR_SOCKET, SOCK_SEQPACKET);
 	if (loop->listener < 0 || loop->fds[SIGNALS].fd < 0)
@@ -148,8 +151,9 @@ static void finish(struct supervisor *self, const struct loop *loop)
 	const bool failed = vm_end(self, &failure) < 0;
 
 	error_set(&ending, STATUS_FAILED, "%s", self->ending);
+	ending.cause = self->vmm.process.pid ? ESTALE : 0;
 	supervisor_reply(self->leash, &ending, -1);
-	ending.status = STATUS_CONFLICT;
+	error_set(&ending, STATUS_CONFLICT, "%s", self->ending);
 	for (size_t i = FIRST_CONNECTION; i < loop->count; i++) {
 		const int connection = loop->fds[i].fd;
 
@@ -163,7 +167,7 @@ static void finish(struct supervisor *self, const struct loop *loop)
 int main(int argc, char **argv)
 {
 	static struct supervisor self = { .dir = DIRECTORY_FD, .leash = LEASH_FD, .netns = -1 };
-	static struct loop loop = { .remover = -1 };
+	static struct loop loop = { .count = FIRST_CONNECTION, .remover = -1 };
 	struct error err;
 
 	if (argc != 5 || fcntl(LEASH_FD, F_SETFD, FD_CLOEXEC) < 0 ||
@@ -173,6 +177,7 @@ int main(int argc, char **argv)
 		return STATUS_INVALID;
 	}
 	detach_from_caller();
+	loop.fds = allocate(loop.count * sizeof *loop.fds);
 	self.log = logfile_in(self.dir, "supervisor.log", 128 * KIB);
 	if (prepare(&self, argv, &loop, &err) < 0) {
 		supervisor_reply(self.leash, &err, -1);

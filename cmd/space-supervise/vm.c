@@ -53,6 +53,7 @@ static int configure(struct supervisor *self, struct error *err)
 	config->kvm = machine->kvm;
 	config->cpus = self->sandbox.resources.cpus;
 	config->memory_bytes = self->sandbox.resources.memory_bytes;
+	config->disk_bytes = self->sandbox.resources.disk_bytes;
 	config->runtime_dir = asset_open(&self->store, machine->runtime, err);
 	config->kernel_dir = asset_open(&self->store, machine->kernel, err);
 	config->initrd_dir = asset_open(&self->store, machine->initrd, err);

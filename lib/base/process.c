@@ -85,6 +85,7 @@ int process_run(const char *const *argv, struct buf *output, struct error *err)
 	return output ? fd_read(out, 16 * MIB, output, err) : 0;
 }
 
+/* NOLINTNEXTLINE(readability-non-const-parameter): the kernel writes through it */
 pid_t process_clone(uint64_t flags, int cgroup, int *pidfd)
 {
 	struct clone_args args = {

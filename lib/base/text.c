@@ -38,6 +38,12 @@ char *trim(char *text)
 	return text;
 }
 
+void lower_case(char *text)
+{
+	for (; *text; text++)
+		*text = (char)tolower((unsigned char)*text);
+}
+
 char *unquote(char *text)
 {
 	const size_t size = strlen(text);

@@ -18,6 +18,7 @@ bool ends_with(const char *text, const char *suffix);
 bool made_of(const char *text, const char *allowed, size_t longest);
 /* Cuts white space from both ends, in place. */
 char *trim(char *text);
+void lower_case(char *text);
 /* Cuts one pair of single or double quotes from around the text, in place. */
 char *unquote(char *text);
 

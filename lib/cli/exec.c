@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/io.h"
@@ -33,6 +34,18 @@ const struct option_spec exec_option_specs[] = {
 
 const struct option_spec attach_option_specs[] = { STATUS_FILE_OPTION, { 0 } };
 
+/* Such as /dev/stderr. Opened anew, a file behind it would be emptied and overwritten. */
+static int own_stream_at(const char *path)
+{
+	struct stat wanted, stream;
+
+	for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
+		if (stat(path, &wanted) == 0 && fstat(fd, &stream) == 0 &&
+		    wanted.st_dev == stream.st_dev && wanted.st_ino == stream.st_ino)
+			return fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	return -1;
+}
+
 int status_file_open(const struct exec_options *options)
 {
 	struct error err;
@@ -40,9 +53,11 @@ int status_file_open(const struct exec_options *options)
 	if (!options->status_path)
 		return -1;
 
-	const int fd = open(options->status_path,
-			    O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666);
+	int fd = own_stream_at(options->status_path);
 
+	if (fd < 0)
+		fd = open(options->status_path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY,
+			  0666);
 	if (fd < 0) {
 		error_set_errno(&err, "%s", options->status_path);
 		tool_die(&err);
@@ -220,6 +235,8 @@ int exec_attach(int dir, const struct sandbox *sandbox, const char *id, int stat
 
 	const bool typing = can_type && (flags & COMMAND_TERMINAL);
 
-	return follow(&session, sandbox, id,
-		      &(struct relay_options){ .input = typing, .terminal = typing }, status_file);
+	return follow(
+		&session, sandbox, id,
+		&(struct relay_options){ .input = typing, .terminal = typing, .onlooker = true },
+		status_file);
 }

@@ -1,6 +1,8 @@
 #include "guest/relay.h"
 
 #include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <string.h>
 #include <unistd.h>
@@ -11,6 +13,7 @@
 
 /* How long past a timeout we believe that the agent will still report it. */
 #define TIMEOUT_GRACE SECONDS(10)
+#define SIGNAL_TIME SECONDS(5)
 #define BACKGROUND_RETRY_MS 250
 
 struct output {
@@ -28,7 +31,7 @@ struct relay {
 	int signals;
 	bool reading, ended;
 	int64_t input_credit;
-	deadline_t input_resumes, give_up;
+	deadline_t input_resumes, give_up, signal_check;
 	struct error failure; /* reported once the output that did arrive has been written */
 };
 
@@ -79,6 +82,8 @@ static void pass_signals(struct relay *relay)
 		else
 			field_add_number(out, FIELD_SIGNAL, (uint64_t)number);
 		frame_end(out, begun);
+		if (number != SIGWINCH && relay->signal_check == NEVER)
+			relay->signal_check = deadline_in(SIGNAL_TIME);
 	}
 }
 
@@ -113,6 +118,10 @@ static void write_output(struct relay *relay, enum stream stream)
 		if (errno != EPIPE && errno != ECONNRESET)
 			error_set_errno(&relay->failure, "standard %s",
 					stream == STREAM_OUT ? "output" : "error");
+		if (relay->options->onlooker && !relay->ended) {
+			relay->outcome->status = 128 + SIGPIPE;
+			relay->ended = true;
+		}
 		protocol_add_close(&relay->call->out, stream);
 		outlet_close(&output->outlet);
 		buf_free(&output->pending);
@@ -236,7 +245,23 @@ static void wait_for_events(struct relay *relay, struct pollfd fds[WATCHES])
 	fds[WATCH_SIGNALS] = (struct pollfd){ relay->signals, POLLIN, 0 };
 	fds[WATCH_CANCEL] = (struct pollfd){ relay->ended ? -1 : call->cancel, POLLIN, 0 };
 	poll(fds, WATCHES,
-	     deadline_left(deadline_first(give_up, resting ? relay->input_resumes : NEVER)));
+	     deadline_left(deadline_first(
+		     deadline_first(give_up, relay->ended ? NEVER : relay->signal_check),
+		     resting ? relay->input_resumes : NEVER)));
+}
+
+/* A command may ignore a signal, but a paused or hung guest must not make us unkillable. */
+static void check_signal_arrived(struct relay *relay)
+{
+	struct tcp_info tcp = { 0 };
+
+	relay->signal_check = NEVER;
+	getsockopt(relay->call->socket, IPPROTO_TCP, TCP_INFO, &tcp, &(socklen_t){ sizeof tcp });
+	if (tcp.tcpi_unacked && tcp.tcpi_last_ack_recv >= SIGNAL_TIME * 9 / 10) {
+		error_set(&relay->failure, STATUS_FAILED,
+			  "the guest does not respond, so the signal did not reach the command");
+		relay->ended = true;
+	}
 }
 
 static void step(struct relay *relay)
@@ -265,6 +290,8 @@ static void step(struct relay *relay)
 		return;
 	if (relay->call->out.size)
 		buf_send(&relay->call->out, relay->call->socket);
+	if (deadline_left(relay->signal_check) == 0)
+		check_signal_arrived(relay);
 	if (deadline_left(relay->give_up) == 0) {
 		error_set(&relay->failure, STATUS_TIMED_OUT,
 			  "timed out, and the guest did not confirm that the command ended");
@@ -282,6 +309,7 @@ int relay_run(struct call *call, const struct relay_options *options, struct out
 		.signals = open_signals(),
 		.reading = options->input,
 		.input_credit = WINDOW,
+		.signal_check = NEVER,
 		.give_up = options->timeout_ms ? deadline_in(options->timeout_ms + TIMEOUT_GRACE)
 					       : NEVER,
 	};

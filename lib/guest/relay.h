@@ -6,6 +6,7 @@
 struct relay_options {
 	bool input;	     /* pass stdin on */
 	bool terminal;	     /* the command has a terminal */
+	bool onlooker;	     /* if our reader goes, so do we, and the command does not notice */
 	uint64_t timeout_ms; /* the agent enforces it; 0 for none */
 };
 

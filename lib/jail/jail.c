@@ -32,6 +32,7 @@ static int become_prisoner(const struct jail *jail, const struct jail_root *root
 	if (process_arrange_fds(jail->fds, jail->fd_count) < 0)
 		return fail_errno(err, "arrange the jail's descriptors");
 	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ MAX_OPEN_FILES, MAX_OPEN_FILES });
+	setrlimit(RLIMIT_FSIZE, &(struct rlimit){ jail->largest_file, jail->largest_file });
 	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
 	if (privilege_drop(jail->uid, err) < 0 || privilege_filter_vmm(err) < 0)
 		return -1;

@@ -26,6 +26,7 @@ struct jail {
 	const char *environment[3]; /* ends in NULL */
 	int netns;
 	uid_t uid;
+	uint64_t largest_file;
 	bool kvm;
 	const struct cgroup *cgroup;
 };

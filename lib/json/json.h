@@ -28,8 +28,10 @@ struct json {
 };
 
 #define autojson CLEANUP(json_release)
+/* NOLINTBEGIN(bugprone-macro-parentheses): CHILD is being declared */
 #define json_each(child, parent) \
 	for (const struct json *child = json_first(parent); (child); (child) = (child)->next)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Frees the value in a variable and empties it. */
 void json_release(struct json **value);

@@ -221,7 +221,7 @@ static int read_value(struct reader *reader, struct json *value)
 static int survey(struct reader *reader, size_t size, unsigned *tokens)
 {
 	bool quoted = false, after_colon = false;
-	int depth = 0;
+	int depth = 0, stray_colons = 0;
 
 	for (*tokens = 1; reader->at < size; reader->at++) {
 		const char byte = reader->text[reader->at];
@@ -236,7 +236,9 @@ static int survey(struct reader *reader, size_t size, unsigned *tokens)
 		depth += (byte == '[' || byte == '{') - (byte == ']' || byte == '}');
 		if (depth > JSON_MAX_DEPTH)
 			return refuse(reader, "nested too deeply");
-		if (depth < 0 || (after_colon && byte == ':'))
+		/* A few are left for the walk, which can tell a missing comma from other slips. */
+		stray_colons += after_colon && byte == ':';
+		if (depth < 0 || stray_colons > JSON_MAX_DEPTH)
 			return refuse(reader, "misplaced punctuation");
 		after_colon = byte == ':';
 		++*tokens;

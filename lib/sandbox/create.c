@@ -126,7 +126,7 @@ int sandbox_start(const struct store *store, const struct sandbox *sandbox,
 	if (file_exists(store->dir, base)) {
 		const int leash = launch_from_base(store, sandbox, limits, err);
 
-		if (leash >= 0 || err->status != STATUS_FAILED)
+		if (leash >= 0 || (err->cause != ESTALE && err->cause != ENOENT))
 			return leash;
 		/* Whether the base is at fault shows only by trying a new one. */
 		base_drop(store, sandbox);

@@ -108,6 +108,7 @@ int supervisor_reply(int connection, const struct error *failure, int fd)
 
 	json_add_number(reply, "status", failure ? failure->status : STATUS_OK);
 	json_add_optional(reply, "message", failure ? failure->text : NULL);
+	json_add_bool(reply, "stale", failure && failure->cause == ESTALE);
 	return send_json(connection, reply, fd);
 }
 
@@ -125,6 +126,8 @@ int supervisor_read_reply(int connection, int *fd, deadline_t deadline, struct e
 
 	if (status == STATUS_OK)
 		return 0;
-	return fail(err, status > STATUS_NO_CAPACITY ? STATUS_FAILED : (enum status)status, "%s",
-		    json_string(reply, "message", "its supervisor failed"));
+	error_set(err, status > STATUS_NO_CAPACITY ? STATUS_FAILED : (enum status)status, "%s",
+		  json_string(reply, "message", "its supervisor failed"));
+	err->cause = json_true(reply, "stale") ? ESTALE : 0;
+	return -1;
 }

@@ -32,7 +32,8 @@ struct supervisor_limits {
 /*
  * Starts the VM of a staged sandbox: restored if it has a `vmstate`, booted if not. Returns, once
  * it can run a command, the leash. When that closes, the supervisor removes the sandbox if it is
- * still staged or is ephemeral.
+ * still staged or is ephemeral. If the VMM started but the guest never answered, err->cause is
+ * ESTALE.
  */
 int supervisor_start(const struct stage *stage, const struct supervisor_limits *limits,
 		     struct error *err);

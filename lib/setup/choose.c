@@ -1,8 +1,14 @@
 /* Choosing the VMM. /dev/kvm can open and still not run a guest, so each one is tried for real. */
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
 #include "base/text.h"
 #include "sandbox/create.h"
 #include "sandbox/names.h"
 #include "sandbox/remove.h"
+#include "sandbox/state.h"
+#include "setup/parts.h"
 #include "setup/runtime.h"
 
 static const struct candidate {
@@ -10,12 +16,23 @@ static const struct candidate {
 	bool kvm;
 	const char *title;
 } candidates[] = {
+	{ "firecracker", true, "Firecracker" },
 	{ "qemu", true, "QEMU on KVM" },
 	{ "qemu", false, "QEMU under emulation" },
 };
 
+static unsigned long seccomp_filters(pid_t pid)
+{
+	static const char key[] = "\nSeccomp_filters:";
+	autofree char *path = format_string("/proc/%d/status", pid);
+	autofree char *status = file_value(AT_FDCWD, path);
+	const char *count = status ? strstr(status, key) : NULL;
+
+	return count ? strtoul(count + strlen(key), NULL, 10) : 0;
+}
+
 /* Boots the default template if it has no base yet, restores that, and has the guest answer. */
-static int try_machine(const struct setup *setup, const struct machine *machine, struct error *err)
+static int try_machine(const struct setup *setup, struct machine *machine, struct error *err)
 {
 	const struct settings *settings = setup->settings;
 	const struct supervisor_limits limits = { machine->kvm ? settings->kvm_timeout_ms
@@ -31,15 +48,24 @@ static int try_machine(const struct setup *setup, const struct machine *machine,
 	autoclose int leash = sandbox_start(setup->store, &sandbox, &limits, NULL, err);
 	autoclose int dir = leash < 0 ? -1 : sandbox_find(setup->store, sandbox.id, id, err);
 
-	return dir < 0 ? -1 : sandbox_remove(setup->store, dir, id, err);
+	if (dir < 0)
+		return -1;
+	/* It has ours, if we run under any, and the jail's. */
+	machine->vmm_filtered =
+		seccomp_filters(state_read(dir).vmm) > seccomp_filters(getpid()) + 1;
+	return sandbox_remove(setup->store, dir, id, err);
 }
 
 static int try_candidate(const struct setup *setup, const struct candidate *candidate,
 			 struct machine *machine, struct error *err)
 {
 	autoruntime struct runtime runtime = { 0 };
+	autofree char *program =
+		same(candidate->vmm, "firecracker")
+			? firecracker_provide(setup, err)
+			: runtime_program(setup->store, setup->settings, candidate->vmm);
 
-	if (runtime_survey(candidate->vmm, QEMU_PROGRAM, &runtime, err) < 0 ||
+	if (!program || runtime_survey(candidate->vmm, program, &runtime, err) < 0 ||
 	    runtime_install(setup, &runtime, err) < 0)
 		return -1;
 	machine->kvm = candidate->kvm;
@@ -54,6 +80,9 @@ int setup_vmm(const struct setup *setup, struct machine *machine, struct buf *re
 	      struct error *err)
 {
 	const char *wanted = setup->settings->vmm;
+	const char *emulation = setup->settings->emulation;
+	/* A store that has had KVM must not lose its isolation to one slow boot. */
+	const bool may_emulate = emulation ? same(emulation, "yes") : !machine->kvm;
 	struct error no_kvm;
 	autoclose int kvm = file_open(AT_FDCWD, "/dev/kvm", O_RDWR, &no_kvm);
 
@@ -63,6 +92,11 @@ int setup_vmm(const struct setup *setup, struct machine *machine, struct buf *re
 	     candidate < candidates + COUNT(candidates); candidate++) {
 		if ((wanted && !same(wanted, candidate->vmm)) || (candidate->kvm && kvm < 0))
 			continue;
+		if (!candidate->kvm && !may_emulate) {
+			buf_add_string(reason,
+				       "; emulation would need 'emulation = yes' in space.conf");
+			continue;
+		}
 		if (try_candidate(setup, candidate, machine, err) == 0)
 			return machine_save(setup->store, machine, buf_string(reason), err);
 		/* A full store says nothing about the VMM, and is no reason to settle for a worse

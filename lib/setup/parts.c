@@ -72,8 +72,11 @@ int make_ext4(const char *tree, const char *image, bool writable, struct error *
 	if (measure_tree(tree, &bytes, &files, err) < 0)
 		return -1;
 
-	const uint64_t size =
+	const uint64_t needed =
 		round_up(bytes + bytes / 10 + (writable ? JOURNAL_MIB + 32 : 8) * MIB, MIB);
+	/* The journal is sized for the grown disk, and may take at most half of this one. */
+	const uint64_t least = writable ? JOURNAL_MIB * MIB * 5 / 2 : 0;
+	const uint64_t size = needed > least ? needed : least;
 	/* Growing keeps the ratio of inodes to bytes, and source trees have many small files. */
 	const uint64_t inodes = size / (16 * KIB) > 2 * files ? size / (16 * KIB) : 2 * files;
 	autofree char *count = format_string("%" PRIu64, inodes + 64);

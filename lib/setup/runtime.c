@@ -88,6 +88,12 @@ static int read_version(struct runtime *runtime, const char *program, struct err
 	return fail(err, STATUS_FAILED, "%s does not tell its version", program);
 }
 
+char *runtime_program(const struct store *store, const struct settings *settings, const char *vmm)
+{
+	return same(vmm, "qemu") ? copy_string("qemu-system-x86_64")
+				 : firecracker_find(store, settings);
+}
+
 int runtime_survey(const char *vmm, const char *program, struct runtime *runtime, struct error *err)
 {
 	autofree char *path = process_find(program);

@@ -6,8 +6,6 @@
 
 #include "setup/setup.h"
 
-#define QEMU_PROGRAM "qemu-system-x86_64"
-
 struct runtime {
 	char name[ASSET_NAME_SIZE];
 	char version[64];
@@ -15,6 +13,9 @@ struct runtime {
 };
 
 #define autoruntime CLEANUP(runtime_free)
+
+/* Returns the program that the host has for the VMM of that name, or NULL. */
+char *runtime_program(const struct store *store, const struct settings *settings, const char *vmm);
 
 /* Finds what PROGRAM, a VMM of that name, needs. Changes nothing. */
 int runtime_survey(const char *vmm, const char *program, struct runtime *runtime,

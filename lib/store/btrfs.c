@@ -1,5 +1,6 @@
 #include "store/btrfs.h"
 
+#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
@@ -8,6 +9,7 @@
 #include <linux/magic.h>
 
 #include "base/file.h"
+#include "base/text.h"
 
 bool btrfs_holds(const char *path)
 {
@@ -22,6 +24,38 @@ bool is_mount_point(const char *path)
 
 	return statx(AT_FDCWD, path, 0, 0, &about) == 0 &&
 	       (about.stx_attributes & STATX_ATTR_MOUNT_ROOT);
+}
+
+/* Data that is still in the page cache, which btrfs has promised room and yet reports as free. */
+static uint64_t promised_bytes(int fd)
+{
+	struct btrfs_ioctl_fs_info_args about = { 0 };
+	char id[2 * BTRFS_FSID_SIZE + 1];
+
+	if (ioctl(fd, BTRFS_IOC_FS_INFO, &about) < 0)
+		return 0;
+	hex_encode(id, about.fsid, BTRFS_FSID_SIZE);
+
+	autofree char *path = format_string(
+		"/sys/fs/btrfs/%.8s-%.4s-%.4s-%.4s-%.12s/allocation/data/bytes_may_use", id, id + 8,
+		id + 12, id + 16, id + 20);
+	autofree char *value = file_value(AT_FDCWD, path);
+
+	return value ? strtoull(value, NULL, 10) : 0;
+}
+
+uint64_t free_bytes(const char *path)
+{
+	autoclose int fd = file_open(AT_FDCWD, path, O_RDONLY, NULL);
+	const uint64_t promised = btrfs_holds(path) ? promised_bytes(fd) : 0;
+	struct statfs about;
+
+	if (fstatfs(fd, &about) < 0)
+		return 0;
+
+	const uint64_t reported = about.f_bavail * (uint64_t)about.f_bsize;
+
+	return reported > promised ? reported - promised : 0;
 }
 
 int btrfs_fill_device(const char *path, struct error *err)

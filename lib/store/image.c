@@ -8,7 +8,6 @@
 #include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <linux/loop.h>
@@ -39,13 +38,6 @@ bool image_exists(const char *root)
 bool image_is_mounted(const char *root)
 {
 	return is_mount_point(root) && btrfs_holds(root);
-}
-
-uint64_t free_bytes(const char *path)
-{
-	struct statvfs about;
-
-	return statvfs(path, &about) < 0 ? 0 : (uint64_t)about.f_bavail * about.f_frsize;
 }
 
 static int lock_image(const char *root, struct error *err)
@@ -112,6 +104,7 @@ int image_create(const char *root, uint64_t size, uint64_t reserve, struct error
 {
 	autofree char *path = image_path(root);
 	autofree char *draft = format_string("%s.new", path);
+	autofree char *parent = format_string("%s/..", root);
 
 	unlink(draft);
 	if (free_bytes(root) < size + reserve)
@@ -133,7 +126,7 @@ int image_create(const char *root, uint64_t size, uint64_t reserve, struct error
 		   0) {
 		if (fallocate(image, 0, 0, (off_t)size) == 0 && fsync(image) == 0 &&
 		    rename(draft, path) == 0)
-			return fsync(image) < 0 ? fail_errno(err, "sync %s", path) : 0;
+			return file_sync(AT_FDCWD, parent, err);
 		error_set_errno(err, "make %s", path);
 	}
 	unlink(draft);

@@ -18,6 +18,3 @@ int image_grow(const char *root, uint64_t wanted, uint64_t reserve, struct error
 int image_mount(const char *root, struct error *err);
 /* Unmounts and deletes it. */
 int image_destroy(const char *root, struct error *err);
-
-/* The bytes that are free on the filesystem of PATH; 0 if that cannot be told. */
-uint64_t free_bytes(const char *path);

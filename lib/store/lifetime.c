@@ -15,7 +15,7 @@
 #include "store/template.h"
 
 static const char *const folders[] = {
-	"tmp", "sandboxes", "names", "bases", "templates", "releases", "assets",
+	"tmp", "names", "bases", "templates", "releases", "assets", "sandboxes",
 };
 
 static int require_empty(const char *root, struct error *err)
@@ -95,14 +95,25 @@ int store_create(const char *path, uint64_t image_size, uint64_t reserve, struct
 /* Only what is ours, and `format` last, so that this can be repeated if it is cut short. */
 static int remove_contents(const struct store *store, struct error *err)
 {
-	if (releases_remove_all(store, err) < 0)
+	if (releases_remove_all(store, err) < 0 || tree_remove(store->dir, "machine.json", err) < 0)
 		return -1;
 	for (size_t i = 0; i < COUNT(folders); i++)
 		if (tree_remove(store->dir, folders[i], err) < 0)
 			return -1;
-	if (tree_remove(store->dir, "machine.json", err) < 0)
-		return -1;
 	return tree_remove(store->dir, "format", err);
+}
+
+int store_destroy_unfinished(const char *path, struct error *err)
+{
+	autofree char *root = realpath(path, NULL);
+
+	if (!root || !image_exists(root) || !image_is_mounted(root) ||
+	    require_empty(root, NULL) < 0)
+		return fail(err, STATUS_NOT_FOUND, "%s: no store is there", path);
+	if (image_destroy(root, err) < 0)
+		return -1;
+	rmdir(root);
+	return 0;
 }
 
 int store_destroy(struct store *store, struct error *err)

@@ -25,11 +25,13 @@ void machine_to_json(const struct machine *machine, struct json *object)
 	for (size_t i = 0; i < COUNT(members); i++)
 		json_add_string(object, members[i].key, (const char *)machine + members[i].offset);
 	json_add_bool(object, "kvm", machine->kvm);
+	json_add_bool(object, "vmm_filtered", machine->vmm_filtered);
 }
 
 int machine_from_json(struct machine *machine, const struct json *object, struct error *err)
 {
 	machine->kvm = json_true(object, "kvm");
+	machine->vmm_filtered = json_true(object, "vmm_filtered");
 	for (size_t i = 0; i < COUNT(members); i++) {
 		const char *text = json_string(object, members[i].key, NULL);
 

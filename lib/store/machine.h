@@ -10,6 +10,7 @@
 struct machine {
 	char vmm[16];
 	bool kvm;
+	bool vmm_filtered; /* it has a seccomp filter of its own */
 	char vmm_version[64];
 	char kernel_release[72];
 	char runtime[ASSET_NAME_SIZE], kernel[ASSET_NAME_SIZE], initrd[ASSET_NAME_SIZE];

@@ -23,16 +23,34 @@ static int read_path(void *field, const char *value, struct error *err)
 	return read_text(field, value, err);
 }
 
-static int read_vmm(void *field, const char *value, struct error *err)
+static int read_choice(void *field, const char *value, const char *one, const char *other,
+		       struct error *err)
 {
-	static const char *const names[] = { "qemu" };
-
-	for (size_t i = 0; i < COUNT(names); i++)
-		if (strcasecmp(value, names[i]) == 0)
-			return read_text(field, names[i], err);
+	if (strcasecmp(value, one) == 0 || strcasecmp(value, other) == 0)
+		return read_text(field, strcasecmp(value, one) == 0 ? one : other, err);
 	if (strcasecmp(value, "auto") == 0)
 		return 0;
-	return fail(err, STATUS_INVALID, "'%s' is not auto or qemu", value);
+	return fail(err, STATUS_INVALID, "'%s' is not auto, %s or %s", value, one, other);
+}
+
+static int read_vmm(void *field, const char *value, struct error *err)
+{
+	return read_choice(field, value, "firecracker", "qemu", err);
+}
+
+static int read_emulation(void *field, const char *value, struct error *err)
+{
+	return read_choice(field, value, "yes", "no", err);
+}
+
+static int read_digest(void *field, const char *value, struct error *err)
+{
+	autofree char *digest = copy_string(value);
+
+	lower_case(digest);
+	if (strlen(digest) != 64 || !made_of(digest, HEX_DIGITS, 64))
+		return fail(err, STATUS_INVALID, "'%s' is not 64 hexadecimal digits", value);
+	return read_text(field, digest, err);
 }
 
 static int read_size(void *field, const char *value, struct error *err)
@@ -50,6 +68,10 @@ static const struct key {
 	int (*read)(void *field, const char *value, struct error *err);
 	size_t offset;
 } keys[] = {
+	{ "emulation", read_emulation, offsetof(struct settings, emulation) },
+	{ "firecracker", read_path, offsetof(struct settings, firecracker) },
+	{ "firecracker_sha256", read_digest, offsetof(struct settings, firecracker_sha256) },
+	{ "firecracker_url", read_text, offsetof(struct settings, firecracker_url) },
 	{ "kernel", read_path, offsetof(struct settings, kernel) },
 	{ "kvm_timeout", read_duration, offsetof(struct settings, kvm_timeout_ms) },
 	{ "min_free", read_size, offsetof(struct settings, min_free) },

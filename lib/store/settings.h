@@ -7,7 +7,9 @@
 
 /* A string that the file does not set is null. */
 struct settings {
-	char *vmm; /* null for auto */
+	char *vmm;	 /* null for auto */
+	char *emulation; /* "yes" or "no"; null for auto */
+	char *firecracker, *firecracker_url, *firecracker_sha256;
 	char *kernel, *seed, *mirror;
 	uint64_t min_free;
 	uint64_t kvm_timeout_ms;

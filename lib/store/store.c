@@ -69,7 +69,7 @@ int store_open(struct store *store, const char *path, struct error *err)
 
 	autofree char *format = file_value(dir, "format");
 
-	if (!format)
+	if (!format || !btrfs_holds(root))
 		return no_store(path, err);
 	if (check_format(root, format, err) < 0)
 		return -1;

@@ -27,6 +27,8 @@ void store_close(struct store *store);
 int store_create(const char *path, uint64_t image_size, uint64_t reserve, struct error *err);
 /* Removes a store in which nothing runs any more, and closes it. */
 int store_destroy(struct store *store, struct error *err);
+/* Removes an image that store_open() has mounted and found empty, as a killed init leaves it. */
+int store_destroy_unfinished(const char *path, struct error *err);
 
 /*
  * Makes sure that NEEDED bytes are free, growing the image well ahead of need while RESERVE stays

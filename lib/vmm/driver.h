@@ -24,7 +24,7 @@ struct vmm_driver {
 	int (*save)(struct vmm *vmm, enum save_kind kind, int save, struct error *err);
 };
 
-extern const struct vmm_driver qemu_driver;
+extern const struct vmm_driver firecracker_driver, qemu_driver;
 
 void vmm_jail_add(struct jail *jail, const char *name, int dir, const char *source, bool writable);
 /* Hands a file in the VM's directory to the VMM's uid. */

@@ -17,7 +17,7 @@
 #define CONSOLE_LIMIT (512 * KIB)
 #define LAST_OUTPUT 8192
 
-static const struct vmm_driver *const drivers[] = { &qemu_driver };
+static const struct vmm_driver *const drivers[] = { &firecracker_driver, &qemu_driver };
 
 const struct vmm_driver *vmm_driver_named(const char *name)
 {
@@ -90,6 +90,8 @@ static int start(struct vmm *vmm, bool booting, struct error *err)
 		.fd_count = 3,
 		.netns = config->netns,
 		.uid = config->uid,
+		.largest_file = config->disk_bytes > config->memory_bytes ? config->disk_bytes
+									  : config->memory_bytes,
 		.kvm = config->kvm,
 		.cgroup = &vmm->cgroup,
 	};
@@ -165,6 +167,20 @@ void vmm_read_output(struct vmm *vmm)
 	buf_add(last, bytes + got - kept, kept);
 	if (last->size > LAST_OUTPUT)
 		buf_consume(last, last->size - LAST_OUTPUT);
+}
+
+bool vmm_guest_halted(const struct vmm *vmm)
+{
+	static const char *const farewells[] = {
+		"] reboot: System halted\r\n",
+		"] reboot: Power off not available: System halted instead\r\n"
+	};
+
+	for (size_t i = 0; i < COUNT(farewells) && vmm->last_output.size; i++)
+		if (memmem(vmm->last_output.data, vmm->last_output.size, farewells[i],
+			   strlen(farewells[i])))
+			return true;
+	return false;
 }
 
 /* The line of the latest output that best explains an ending. The guest may have written it. */

@@ -17,7 +17,7 @@ struct vmm_driver;
 struct vmm_config {
 	const struct vmm_driver *driver;
 	bool kvm;
-	uint64_t cpus, memory_bytes;
+	uint64_t cpus, memory_bytes, disk_bytes;
 	int dir;
 	int runtime_dir; /* the VMM's program and libraries */
 	int kernel_dir;	 /* `kernel` and `modules` */
@@ -63,6 +63,8 @@ int vmm_resume(struct vmm *vmm, struct error *err);
 int vmm_save(struct vmm *vmm, enum save_kind kind, int to, struct error *err);
 
 void vmm_read_output(struct vmm *vmm);
+/* Whether the guest's kernel has said that it has stopped for good, which no VMM notices. */
+bool vmm_guest_halted(const struct vmm *vmm);
 
 /*
  * Kills the VMM if it still runs, and releases everything. Returns why it had ended by itself, for

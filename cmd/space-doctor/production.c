@@ -1,0 +1,94 @@
+/* What Firecracker's guide to production hosts asks for. None of it stops a sandbox from running.
+ */
+#include <string.h>
+
+#include "base/text.h"
+#include "doctor.h"
+#include "jail/cgroup.h"
+
+#define CPUS "/sys/devices/system/cpu"
+
+static bool is_set(const char *path)
+{
+	autofree char *value = file_value(AT_FDCWD, path);
+
+	return value && same(value, "1");
+}
+
+static void check_smt(struct doctor *doctor)
+{
+	if (is_set(CPUS "/smt/active"))
+		report(doctor, WARNING, "smt", "boot with nosmt, or turn it off in the firmware",
+		       "SMT is on, so guests that share a core can spy on each other");
+	else
+		report(doctor, FINE, "smt", NULL, "SMT is off");
+}
+
+static void check_ksm(struct doctor *doctor)
+{
+	if (is_set("/sys/kernel/mm/ksm/run"))
+		report(doctor, WARNING, "ksm", "echo 2 >/sys/kernel/mm/ksm/run",
+		       "same-page merging is on, which can reveal what is in another's memory");
+	else
+		report(doctor, FINE, "ksm", NULL, "same-page merging is off");
+}
+
+static void check_swap(struct doctor *doctor)
+{
+	autofree char *table = file_value(AT_FDCWD, "/proc/swaps");
+
+	/* The first line is a header. */
+	if (table && strchr(table, '\n'))
+		report(doctor, WARNING, "swap", "swapoff -a, or encrypt the swap",
+		       "swap is on, so a guest's memory may be left on a disk");
+	else
+		report(doctor, FINE, "swap", NULL, "there is no swap");
+}
+
+static void check_processor(struct doctor *doctor)
+{
+	autoclose int dir = dir_open(AT_FDCWD, CPUS "/vulnerabilities", NULL);
+	autolist struct list flaws = { 0 };
+	autobuf struct buf open = { 0 };
+
+	dir_list(dir, ".", &flaws, NULL);
+	for (size_t i = 0; i < flaws.count; i++) {
+		autofree char *state = file_value(dir, flaws.items[i]);
+
+		if (state && starts_with(state, "Vulnerable"))
+			buf_printf(&open, " %s", flaws.items[i]);
+	}
+	if (open.size)
+		report(doctor, WARNING, "processor",
+		       "update the microcode and the kernel, and leave its mitigations on",
+		       "the kernel does not mitigate:%s", buf_string(&open));
+	else
+		report(doctor, FINE, "processor", NULL,
+		       "the kernel reports no flaw as unmitigated");
+}
+
+/* From Linux 6.1, making a VM can wait many milliseconds for a thread to change cgroups. */
+static void check_cgroup_speed(struct doctor *doctor)
+{
+	autofree char *mounts = file_value(AT_FDCWD, "/proc/self/mounts");
+	autofree char *huge_pages =
+		file_value(AT_FDCWD, "/sys/module/kvm/parameters/nx_huge_pages");
+
+	if (!huge_pages)
+		return;
+	if (cgroup_version(NULL) == 1)
+		report(doctor, WARNING, "cgroups", "boot with systemd.unified_cgroup_hierarchy=1",
+		       "Firecracker restores snapshots more slowly under version 1");
+	if (!same(huge_pages, "never") && !(mounts && strstr(mounts, "favordynmods")))
+		report(doctor, WARNING, "cgroups", "boot with cgroup_favordynmods=true",
+		       "cgroups are mounted without favordynmods, which can slow the start of each VM");
+}
+
+void check_production(struct doctor *doctor)
+{
+	check_cgroup_speed(doctor);
+	check_smt(doctor);
+	check_ksm(doctor);
+	check_swap(doctor);
+	check_processor(doctor);
+}

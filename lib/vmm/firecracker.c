@@ -1,0 +1,192 @@
+/* Firecracker, through its HTTP API. The requests follow its OpenAPI description for 1.15. */
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "base/io.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "net/link.h"
+#include "vmm/driver.h"
+#include "json/json.h"
+
+#define SOCKET_NAME "api"
+#define RECHECK_MS 100
+
+/* Reads one reply. Firecracker always gives the length of a body, and never sends chunks. */
+static int read_reply(struct vmm *vmm, const char *path, deadline_t deadline, struct error *err)
+{
+	static const char length_header[] = "\r\nContent-Length:";
+	struct buf *replies = &vmm->replies;
+	const char *end;
+
+	while (!(end = strstr(buf_string(replies), "\r\n\r\n")))
+		if (vmm_receive(vmm, deadline, err) < 0)
+			return -1;
+
+	const size_t head_size = (size_t)(end - replies->data) + 4;
+	autofree char *head = copy_bytes(replies->data, head_size);
+	const char *length = strcasestr(head, length_header);
+	const size_t body_size = length ? strtoul(length + strlen(length_header), NULL, 10) : 0;
+
+	buf_consume(replies, head_size);
+	while (replies->size < body_size)
+		if (vmm_receive(vmm, deadline, err) < 0)
+			return -1;
+
+	autojson struct json *body = json_parse(replies->data, body_size, NULL);
+
+	buf_consume(replies, body_size);
+	if (starts_with(head, "HTTP/1.1 2"))
+		return 0;
+	return fail(err, STATUS_FAILED, "firecracker: %s: %s", path,
+		    json_string(body, "fault_message", "refused"));
+}
+
+/* Takes BODY. */
+static int request(struct vmm *vmm, const char *method, const char *path, struct json *body,
+		   uint64_t patience, struct error *err)
+{
+	autobuf struct buf text = { 0 };
+	autobuf struct buf message = { 0 };
+
+	json_write(&text, body);
+	json_release(&body);
+	buf_printf(
+		&message,
+		"%s %s HTTP/1.1\r\nContent-Type: application/json\r\nContent-Length: %zu\r\n\r\n%s",
+		method, path, text.size, buf_string(&text));
+	return vmm_send(vmm, &message, err) < 0 ? -1
+						: read_reply(vmm, path, deadline_in(patience), err);
+}
+
+static int put(struct vmm *vmm, const char *path, struct json *body, struct error *err)
+{
+	return request(vmm, "PUT", path, body, REPLY_TIME, err);
+}
+
+static struct json *object_with(const char *key, const char *value)
+{
+	struct json *object = json_new(JSON_OBJECT);
+
+	json_add_string(object, key, value);
+	return object;
+}
+
+static int launch(struct vmm *vmm, const struct jail *jail, struct error *err)
+{
+	const deadline_t deadline = deadline_in(REPLY_TIME);
+	autolist struct list argv = { 0 };
+
+	list_add_all(&argv, JAILED_PROGRAM, "--api-sock", ("/run/" SOCKET_NAME), "--level", "Info");
+	if (jail_start(jail, argv.items, &vmm->process, err) < 0)
+		return -1;
+	/* It cannot be handed a socket, but it logs a line as soon as it listens on its own. */
+	while ((vmm->api = unix_connect(vmm->process.run, SOCKET_NAME, SOCK_STREAM)) < 0) {
+		if ((errno != ENOENT && errno != ECONNREFUSED) || deadline_left(deadline) == 0)
+			return fail_errno(err, "firecracker does not listen");
+		if (wait_fd(vmm->process.pidfd, POLLIN, vmm->output, deadline_in(RECHECK_MS)) == 0)
+			return fail(err, STATUS_FAILED, "firecracker ended at once");
+		vmm_read_output(vmm);
+	}
+	return put(vmm, "/logger", object_with("level", "Warning"), err);
+}
+
+static int put_machine(struct vmm *vmm, struct error *err)
+{
+	struct json *body = json_new(JSON_OBJECT);
+
+	json_add_number(body, "vcpu_count", vmm->config.cpus);
+	json_add_number(body, "mem_size_mib", vmm->config.memory_bytes / MIB);
+	json_add_bool(body, "track_dirty_pages", true);
+	return put(vmm, "/machine-config", body, err);
+}
+
+static int put_kernel(struct vmm *vmm, struct error *err)
+{
+	/* A reset through the keyboard controller makes it exit. It has no keyboard or mouse. */
+	autofree char *arguments =
+		vmm_kernel_arguments("reboot=k i8042.noaux i8042.nomux i8042.dumbkbd");
+	struct json *body = object_with("kernel_image_path", JAILED_KERNEL);
+
+	json_add_string(body, "initrd_path", JAILED_INITRD);
+	json_add_string(body, "boot_args", arguments);
+	return put(vmm, "/boot-source", body, err);
+}
+
+static int put_drive(struct vmm *vmm, const char *id, const char *file, bool writable,
+		     struct error *err)
+{
+	autofree char *path = format_string("/drives/%s", id);
+	struct json *body = object_with("drive_id", id);
+
+	json_add_string(body, "path_on_host", file);
+	json_add_bool(body, "is_root_device", false); /* the agent mounts it, not the kernel */
+	json_add_bool(body, "is_read_only", !writable);
+	/* The default ignores the guest's flushes, and a snapshot keeps whichever is set here. */
+	json_add_string(body, "cache_type", "Writeback");
+	return put(vmm, path, body, err);
+}
+
+static int put_nic(struct vmm *vmm, const struct link *link, struct error *err)
+{
+	autofree char *path = format_string("/network-interfaces/%s", link->tap);
+	struct json *body = object_with("iface_id", link->tap);
+
+	json_add_string(body, "host_dev_name", link->tap);
+	json_add_string(body, "guest_mac", link->mac);
+	return put(vmm, path, body, err);
+}
+
+static int boot(struct vmm *vmm, struct jail *jail, struct error *err)
+{
+	if (launch(vmm, jail, err) < 0 || put_machine(vmm, err) < 0 || put_kernel(vmm, err) < 0 ||
+	    put_drive(vmm, "disk", JAILED_DISK, true, err) < 0 ||
+	    put_drive(vmm, "modules", JAILED_MODULES, false, err) < 0 ||
+	    put_nic(vmm, &control_link, err) < 0)
+		return -1;
+	return put(vmm, "/actions", object_with("action_type", "InstanceStart"), err);
+}
+
+static int restore(struct vmm *vmm, struct jail *jail, struct error *err)
+{
+	vmm_jail_add(jail, "vmstate", vmm->config.dir, "vmstate", false);
+	if (launch(vmm, jail, err) < 0)
+		return -1;
+
+	struct json *body = object_with("snapshot_path", JAILED_STATE);
+
+	json_add_string(json_add(body, "mem_backend", object_with("backend_type", "File")),
+			"backend_path", JAILED_MEMORY);
+	/* A snapshot does not keep this. */
+	json_add_bool(body, "track_dirty_pages", true);
+	json_add_bool(body, "resume_vm", false);
+	return put(vmm, "/snapshot/load", body, err);
+}
+
+static int set_running(struct vmm *vmm, bool running, struct error *err)
+{
+	return request(vmm, "PATCH", "/vm", object_with("state", running ? "Resumed" : "Paused"),
+		       REPLY_TIME, err);
+}
+
+static int save(struct vmm *vmm, enum save_kind kind, int dir, struct error *err)
+{
+	struct json *body = object_with("snapshot_type", kind == SAVE_ALL ? "Full" : "Diff");
+
+	json_add_string(body, "snapshot_path", JAILED_SAVE "/vmstate");
+	json_add_string(body, "mem_file_path", JAILED_SAVE "/memory");
+	return request(vmm, "PUT", "/snapshot/create", body, SAVE_TIME, err);
+}
+
+const struct vmm_driver firecracker_driver = {
+	.name = "firecracker",
+	.overhead_bytes = 128 * MIB,
+	.boot = boot,
+	.restore = restore,
+	.set_running = set_running,
+	.save = save,
+};
