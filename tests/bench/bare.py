@@ -54,13 +54,14 @@ class BareRestore:
     def measure(self) -> float:
         """Seconds from starting the VMM until the guest has answered."""
         run("cp", "--reflink", self.base / "disk", self.root / "vm/disk")
+        (self.root / "run/api").unlink(missing_ok=True)
         run("ip", "tuntap", "add", "control", "mode", "tap", "vnet_hdr")
         Path("/proc/sys/net/ipv6/conf/control/disable_ipv6").write_text("1")
         run("ip", "address", "add", "198.18.0.1/30", "dev", "control")
         run("ip", "link", "set", "control", "address", MAC, "arp", "off", "up")
 
         started = time.perf_counter()
-        vmm = self.restore_qemu()
+        vmm = self.restore_qemu() if self.vmm == "qemu" else self.restore_firecracker()
         try:
             with socket.create_connection(AGENT, timeout=60) as guest:
                 guest.sendall(UNKNOWN_REQUEST)
@@ -97,4 +98,23 @@ class BareRestore:
                 while "return" not in (reply := json.loads(qmp.readline())):
                     if "error" in reply:
                         raise RuntimeError(reply["error"])
+        return vmm
+
+    def restore_firecracker(self) -> "subprocess.Popen[bytes]":
+        vmm = self.start(self.argv)
+        assert vmm.stdout
+        for line in vmm.stdout:
+            if b"Listening on API socket" in line:
+                break
+        body = json.dumps({
+            "snapshot_path": "/vm/vmstate",
+            "mem_backend": {"backend_type": "File", "backend_path": "/vm/memory"},
+            "resume_vm": True,
+        })
+        with socket.socket(socket.AF_UNIX) as api:
+            api.connect(str(self.root / "run/api"))
+            request = f"PUT /snapshot/load HTTP/1.1\r\nContent-Length: {len(body)}\r\n\r\n{body}"
+            api.sendall(request.encode())
+            if not (reply := api.recv(4096)).startswith(b"HTTP/1.1 204"):
+                raise RuntimeError(reply)
         return vmm

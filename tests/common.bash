@@ -1,0 +1,91 @@
+# What the bats files share. They run inside tests/sealed.
+#
+# TEST_PATIENCE multiplies time-outs, and TEST_SHRINK divides counts and sizes, for slow hosts.
+# Tests tagged `kvm` make up the short pass in the emulated host.
+# shellcheck shell=bash
+# shellcheck disable=SC2154 # `run` sets status, output and stderr
+
+bats_require_minimum_version 1.8.0
+
+# seconds N: a time-out. scaled N: a count or a size.
+seconds() { echo $(($1 * ${TEST_PATIENCE:-1})); }
+scaled() { echo $((($1 + ${TEST_SHRINK:-1} - 1) / ${TEST_SHRINK:-1})); }
+
+# shellcheck disable=SC2034 # bats reads it
+BATS_TEST_TIMEOUT=$(seconds 180)
+
+same() {
+	[[ $1 == "$2" ]] && return
+	printf 'expected: %s\n     got: %s\n' "$2" "$1" >&2
+	return 1
+}
+
+# like TEXT REGEX
+like() {
+	[[ $1 =~ $2 ]] && return
+	printf 'expected a match for: %s\n                 got: %s\n' "$2" "$1" >&2
+	return 1
+}
+
+# For a condition that has no event to wait on.
+eventually() {
+	local deadline=$((SECONDS + $(seconds 40)))
+	until "$@"; do
+		((SECONDS < deadline)) || { echo "never true: $*" >&2 && return 1; }
+		sleep 0.1
+	done
+}
+
+# refuses STATUS REGEX COMMAND...: it fails so, with no output and one line that names the tool.
+refuses() {
+	local expected=$1 cause=$2
+	shift 2
+	run --separate-stderr "$@"
+	like "$stderr" "^space[a-z-]*: [^"$'\n'"]*$" && like "$stderr" "$cause" &&
+		same "$status" "$expected" && same "$output" ''
+}
+
+field() { space-inspect "$1" | jq -r ".$2"; }
+in_state() { [[ $(field "$1" state) == "$2" ]]; }
+is_gone() { [[ ! -e /proc/$1 ]]; }
+no_sandboxes() { [[ -z $(space-ls -q) ]]; }
+remove_all() { space-ls -q | space-rm -f -; }
+
+# guest SANDBOX SCRIPT
+guest() { space-exec -n "$1" bash -c "$2"; }
+
+# Every kind of thing that a sandbox could leave behind. These are our namespaces, so all of it is ours.
+inventory() {
+	local group
+	pgrep -l '^(space|vmm)' || true
+	cut -d ' ' -f 5 /proc/self/mountinfo
+	ip -o link | cut -d : -f 2
+	readlink /proc/[0-9]*/ns/{net,mnt,pid} /proc/[0-9]*/fd/* 2>/dev/null | grep -E '^(net|mnt|pid):' | sort -u
+	for group in /sys/fs/cgroup/{.,cpu,memory,pids}/"$STORE_GROUP"; do
+		[[ ! -d $group ]] || find "$group" -mindepth 1 -type d
+	done
+	find "$SPACE_ROOT" -path "$SPACE_ROOT/bases" -prune -o -print | sort
+}
+
+# Call with no sandbox running. Sets BEFORE, for nothing_left.
+take_inventory() {
+	STORE_GROUP=$(jq -er .cgroup "$SPACE_ETC/machine")
+	BEFORE=$(inventory)
+}
+
+inventory_unchanged() { [[ $(inventory) == "$BEFORE" ]]; }
+
+nothing_left() {
+	eventually inventory_unchanged || diff <(echo "$BEFORE") <(inventory)
+}
+
+# own_store DIR [SETTING...]: points the tools at another store, which space-init fills quickly.
+own_store() {
+	local dir=$1 inherited
+	shift
+	inherited=$(grep -E '^(vmm|firecracker|kvm_timeout) ' "$SPACE_ETC/space.conf" || true)
+	export SPACE_ROOT=$dir/store SPACE_ETC=$dir/etc
+	mkdir -p "$SPACE_ETC"
+	printf '%s\n' "kernel = $BUILD/test/small/kernel/boot/vmlinuz" "seed = $BUILD/test/small/seed.tar" \
+		"$inherited" "$@" >"$SPACE_ETC/space.conf"
+}

@@ -1,0 +1,81 @@
+#!/usr/bin/env bats
+# Whatever a workload does to its guest, the next command runs and the neighbour is untouched.
+# shellcheck disable=SC2016
+
+load common
+
+setup_file() { space-create --name neighbour --memory 192M --disk 500M >/dev/null; }
+teardown_file() { remove_all; }
+setup() { space-create --name s --memory 192M --disk 500M >/dev/null && cd "$BATS_TEST_TMPDIR" || return; }
+teardown() { space-rm s; }
+
+both_work() {
+	same "$(echo alive | space-exec s cat)" alive
+	same "$(guest neighbour 'echo well >/file && sync && cat /file')" well
+}
+
+@test "eating all the memory" {
+	run -137 space-exec -n --status-file status.json s tail /dev/zero
+	same "$(jq -r .reason status.json)" out_of_memory
+	both_work
+}
+
+@test "filling the memory with files, which killing does not free" {
+	run guest s 'mount -t tmpfs -o size=1G none /mnt && exec cat /dev/zero >/mnt/hog'
+	(($(space-exec -n s stat -c %s /mnt/hog) > 50000000))
+	run guest s 'exec cat /dev/zero >/mnt/second'
+	both_work
+	space-exec -n s rm /mnt/hog /mnt/second
+	space-exec -n s dd if=/dev/zero of=/dev/null bs=40M count=1
+}
+
+@test "filling the disk" {
+	run -1 guest s 'cat /dev/zero >/hog'
+	like "$output" 'No space left'
+	both_work
+}
+
+@test "a fork bomb" {
+	space-exec -d s sh -c 'bomb() { while :; do bomb & done; }; bomb 2>/dev/null & exec sleep 600'
+	eventually guest s 'grep -qE "^(max|oom_kill) [1-9]" /sys/fs/cgroup/commands/*/{pids,memory}.events'
+	both_work
+}
+
+@test "taking away the processes of all commands" {
+	guest s 'echo 0 >/sys/fs/cgroup/commands/pids.max'
+	both_work
+}
+
+@test "killing every process, and signalling init" {
+	run guest s 'sleep 600 & kill -9 -1; for signal in 1 2 9 11 15 19; do kill -$signal 1; done'
+	both_work
+}
+
+@test "dropping all traffic and downing every interface" {
+	guest s 'for device in $(ls /sys/class/net); do
+			tc qdisc replace dev $device root blackhole; ip link set $device down; ip address flush $device
+		done
+		ip route add blackhole default && ip rule add blackhole && ip route flush table local
+		test $(readlink /proc/1/ns/net) = $(readlink /proc/self/ns/net)'
+	both_work
+}
+
+@test "unloading and unbinding the network driver" {
+	guest s 'rmmod virtio_net'
+	both_work
+	guest s 'cd /sys/bus/virtio/drivers/virtio_net && for device in virtio*; do echo $device >unbind; done'
+	both_work
+}
+
+@test "unmounting everything and freezing the disk" {
+	guest s 'fsfreeze --freeze / && umount -l /sys /dev /run /proc'
+	both_work
+	like "$(space-exec -n -t s echo terminal)" ^terminal
+}
+
+@test "flooding the console fills no log, and cannot drive the reader's terminal" {
+	guest s "yes flood | head -c $(scaled 1200)k >/dev/console; printf '\\033]0;title\\a last\\n' >/dev/console"
+	eventually bash -c 'space-logs s | grep -qF "\x1b]0;title\x07 last"'
+	(($(cat "$SPACE_ROOT"/names/s/console.log* | wc -c) <= 1048576))
+	both_work
+}

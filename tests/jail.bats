@@ -1,0 +1,97 @@
+#!/usr/bin/env bats
+# The running VMM and its supervisor, held to space-security(7).
+# shellcheck disable=SC2016
+# bats file_tags=kvm
+
+load common
+
+setup_file() {
+	# From a caller with all sorts of things to inherit.
+	(
+		cd "$BATS_FILE_TMPDIR" && umask 077 && ulimit -Sn 100 && ulimit -St 600
+		trap '' TERM
+		CALLERS_SECRET=1 nice space-create --name s 9>callers-file >/dev/null
+	)
+	space-create --name other >/dev/null
+	export VMM SUPERVISOR OTHER
+	VMM=/proc/$(field s vmm_pid) SUPERVISOR=/proc/$(field s supervisor_pid) OTHER=/proc/$(field other vmm_pid)
+}
+teardown_file() { remove_all; }
+
+status_of() { awk -v key="$2:" '$1 == key { $1 = ""; print substr($0, 2) }' "$1/status"; }
+
+# Of the VMM's own threads: the kernel runs workers of KVM's among them.
+threads() { grep -Lx 'kvm-.*' "$VMM"/task/*/comm | xargs dirname; }
+
+@test "every thread has a uid of its own sandbox, no groups, no capabilities and a seccomp filter" {
+	local uid thread set
+	uid=$(stat -c %u "$SPACE_ROOT/names/s/disk")
+	((uid >= 0x70000000))
+	[[ $(status_of "$OTHER" Uid) != *$uid* ]]
+	(($(threads | wc -l) > 1))
+	for thread in $(threads); do
+		same "$(status_of "$thread" Uid) $(status_of "$thread" Gid)" "$uid $uid $uid $uid $uid $uid $uid $uid"
+		same "$(status_of "$thread" Groups)" ''
+		for set in Inh Prm Eff Bnd Amb; do same "$(status_of "$thread" "Cap$set")" 0000000000000000; done
+		same "$(status_of "$thread" NoNewPrivs) $(status_of "$thread" Seccomp)" '1 2'
+	done
+}
+
+@test "the VMM's own filter is on top of the jail's, or the doctor says that it has none" {
+	local added level
+	added=$(($(status_of "$VMM" Seccomp_filters) - $(status_of /proc/self Seccomp_filters)))
+	level=$(space-doctor --json | jq -r 'select(.check == "seccomp") | .level')
+	like "$(field s vmm) $added $level" '^((qemu|firecracker) 2 ok|firecracker 1 warning)$'
+}
+
+@test "it shares no namespace with the host or a neighbour" {
+	local kind
+	for kind in mnt pid ipc uts net cgroup; do
+		same "$(readlink {"$VMM","$OTHER",/proc/self}"/ns/$kind" | sort -u | wc -l)" 3
+	done
+	like "$(status_of "$VMM" NSpid)" ' 1$'
+	run -1 nsenter --net="$VMM/ns/net" grep -q '^[a-z0-9]*.00000000' /proc/net/route
+}
+
+@test "its root holds only its own files, and it can write only its disk and its scratch space" {
+	local runtime
+	runtime=$SPACE_ROOT/assets/$(jq -r .runtime "$SPACE_ROOT/machine.json")
+	diff <(cd "$runtime" && find . | sort) <(cd "$VMM/root" && find . ! -path './dev/*' ! -path './vm/*' ! -path './run/*' | sort)
+	like "$(cd "$VMM/root" && echo vm/*)" '^vm/disk vm/memory vm/modules vm/save( vm/vmstate)?$'
+	like "$(cd "$VMM/root/dev" && find . -type c | sort | xargs)" '^(./kvm )?./net/tun ./null ./urandom$'
+	same "$(awk '$6 ~ /^rw/ { sub("//deleted", "", $5); print $5 }' "$VMM/mountinfo" | sort | xargs)" '/run /vm/disk /vm/save'
+	same "$(stat -c '%u %a' "$VMM/root/vm/save")" '0 711'
+	[[ $VMM/root/vm/disk -ef $SPACE_ROOT/names/s/disk && ! $VMM/root/vm/disk -ef $OTHER/root/vm/disk ]]
+	same "$(find -L "$VMM/fd" -mindepth 1 -maxdepth 1 -type d)" ''
+}
+
+@test "clones map one memory file" {
+	[[ $VMM/root/vm/memory -ef $OTHER/root/vm/memory ]]
+	grep -q 'rw-p .*/vm/memory' "$VMM/maps"
+}
+
+limit() {
+	local controller=$1 path
+	shift
+	path=$(awk -F : -v name="$controller" '$2 ~ "(^|,)" name "(,|$)" { print name $3; exit } $1 == 0 { print $3 }' "$VMM/cgroup")
+	like "$path" "/$(field s id)$" && (cd "/sys/fs/cgroup/$path" && cat "$@" 2>/dev/null | cut -d ' ' -f 1)
+}
+
+@test "its memory, processor time and tasks are limited" {
+	local memory
+	memory=$(limit memory memory.max memory.limit_in_bytes)
+	((memory > 512 << 20 && memory < 1 << 30))
+	same "$(limit cpu cpu.max cpu.cfs_quota_us) $(limit pids pids.max)" '150000 129'
+	[[ -z ${TEST_NEEDS_KVM-} ]] || same "$(stat -fc %T /sys/fs/cgroup)" cgroup2fs
+}
+
+@test "the supervisor has inherited nothing from its caller" {
+	same "$(tr -d '\0' <"$SUPERVISOR/environ")" ''
+	same "$(readlink "$SUPERVISOR/cwd") $(status_of "$SUPERVISOR" Umask)" '/ 0022'
+	same "$(ps -o ppid=,nice=,sid= -p "${SUPERVISOR##*/}" | xargs)" "1 0 ${SUPERVISOR##*/}"
+	same "$(status_of "$SUPERVISOR" SigIgn)" 0000000000001000
+	[[ $(readlink "$SUPERVISOR"/fd/*) != *callers-file* ]]
+	grep -qE 'cpu time +unlimited' "$SUPERVISOR/limits"
+	grep -qE 'open files +[0-9]{4}' "$SUPERVISOR/limits"
+	run -1 grep -vE ':/(space-[0-9a-f]+/supervisors)?$' "$SUPERVISOR/cgroup"
+}

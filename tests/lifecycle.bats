@@ -1,0 +1,202 @@
+#!/usr/bin/env bats
+# Making, finding and removing sandboxes.
+# shellcheck disable=SC2016,SC2154
+
+load common
+
+setup_file() { take_inventory && export BEFORE STORE_GROUP; }
+setup() { cd "$BATS_TEST_TMPDIR" || return; }
+teardown() { remove_all; }
+
+@test "create prints the ID alone, and a name, an ID or its ending finds the sandbox" {
+	run -0 --separate-stderr space-create --name web
+	like "$output" '^sbx_[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}$'
+	same "$stderr" ''
+	local id=$output
+	same "$(field web id) $(field "$id" name) $(field "${id: -8}" state)" "$id web running"
+	refuses 3 'no such sandbox' space-inspect "${id: -7}"
+	like "$(space-logs web)" 'supervisor: .* restored by '
+}
+
+@test "the guest has the sizes that were asked for" {
+	space-create --name s --cpus 2 --memory 0.25GiB --disk 2g
+	same "$(space-exec -n s nproc)" 2
+	like "$(guest s 'free -m | awk "/Mem/ { print \$2 }"')" '^2[0-5][0-9]$'
+	like "$(guest s 'df -m --output=size / | tail -n 1')" '^ *(19|20)[0-9][0-9]$'
+}
+
+@test "a new sandbox's clock is within a second of the host's, however old its base" {
+	space-create --name s
+	local before now after
+	coproc clock { space-exec s bash -c 'while read -r; do echo ${EPOCHREALTIME/./}; done'; }
+	for _ in 1 2; do
+		before=${EPOCHREALTIME/./}
+		echo >&"${clock[1]}"
+		read -r now <&"${clock[0]}"
+		after=${EPOCHREALTIME/./}
+	done
+	((now > before - 1000000 && now < after + 1000000))
+}
+
+@test "twenty clones have different random bytes and identities, and their own disks" {
+	seq "$(scaled 20)" | xargs -P 2 -I {} space-run -n -- sh -c 'test ! -e /mark && touch /mark &&
+		head -c 16 /dev/urandom | md5sum && cat /etc/machine-id /etc/hostname /proc/sys/kernel/random/boot_id' >values
+	same "$(sort -u values | wc -l)" $((4 * $(scaled 20)))
+}
+
+@test "bad input is refused in one line, with its status, and leaves nothing" {
+	refuses 3 'absent: no such template' space-create absent
+	refuses 2 'not a template' space-create ../releases
+	refuses 2 "--memory: '5 apples' is not a size" space-create --memory '5 apples'
+	refuses 2 "'512' is not a size" space-create --memory 512
+	refuses 2 'memory must be from' space-create --memory 1M
+	refuses 2 'disk must be from' space-create --disk 1M
+	refuses 2 'from 1 to 32' space-create --cpus 0
+	refuses 2 'not a name' space-create --name ../escape
+	refuses 2 'not a name' space-create --name $'two\nlines'
+	refuses 2 'not KEY=VALUE' space-create -l bare
+	refuses 2 'not set here' space-create -e NO_SUCH_VARIABLE
+	refuses 2 'not a sandbox' space-rm ../names
+	refuses 2 'unexpected argument' space-create seed seed
+	refuses 125 'no such template' space-run absent -- true
+	refuses 125 'put -- before the command' space-run echo hello
+	refuses 1 'No space left' bash -c 'space-create >/dev/full'
+	nothing_left
+}
+
+@test "without root, every tool says so" {
+	local tool
+	for tool in init doctor create ls 'rm x' 'inspect x' 'logs x' 'template ls' 'destroy x'; do
+		# shellcheck disable=SC2086 # a tool and its operand
+		refuses 5 'only root' setpriv --reuid 65534 --inh-caps +dac_read_search --ambient-caps +dac_read_search space $tool
+	done
+}
+
+@test "of several that want one name, exactly one gets it, and removal frees it" {
+	for i in 1 2 3 4; do { space-create --name one &>"out.$i" && echo 0 || echo $?; } >"status.$i" & done
+	eventually test -s status.1 -a -s status.2 -a -s status.3 -a -s status.4
+	same "$(sort status.* | xargs)" '0 4 4 4'
+	refuses 4 'one: the name is taken' space-create --name one
+	space-rm one
+	nothing_left
+	space-create --name one
+}
+
+@test "an environment file reads the same however it was saved" {
+	printf '\xef\xbb\xbf# a comment\r\nA=1 \r\n\r\nexport B = "two  words "\r\nC=a=b#c\r\nD=file' >vars
+	same "$(space-run -n -e D=flag --env-file vars -- sh -c 'echo "$A|$B|$C|$D"')" '1|two  words |a=b#c|flag'
+	printf 'A=1\nnot a variable\n' >vars
+	refuses 2 'vars, line 2' space-create --env-file vars
+}
+
+@test "ls filters, picks fields and escapes; rm takes its output" {
+	local a b
+	a=$(space-create --name a -l job=ci -l note=$'tab\there')
+	b=$(space-create -l job=ci -l os=linux -e TOKEN=hush)
+	same "$(space-ls -q | xargs)" "$a $b"
+	same "$(space-ls -q -l job=ci -l os)" "$b"
+	same "$(space-ls -q --state stopped)" ''
+	same "$(space-ls -o name,labels)" $'a\tjob=ci,note=tab\\there\n-\tjob=ci,os=linux'
+	same "$(space-ls --json -o id,cpus -l os=linux)" "{\"id\":\"$b\",\"cpus\":1}"
+	[[ $(space-ls --json) != *hush* ]]
+	refuses 2 "unknown field 'colour'" space-ls -o colour
+	refuses 2 'key is empty' space-ls -q -l ''
+	space-ls -l job=other | space-rm -
+	space-ls -l job=ci | sed 's/$/\r/' | space-rm -
+	no_sandboxes
+}
+
+@test "rm carries on past a failure, and -f ignores a missing sandbox" {
+	space-create --name s
+	refuses 3 'absent: no such sandbox' space-rm absent s
+	no_sandboxes
+	space-rm -f absent
+	run -3 space-rm absent --json
+	jq -e '.tool == "space-rm" and .code == "not_found"' <<<"$output"
+}
+
+@test "run passes input, output and status, and removes its sandbox" {
+	run -5 bash -c 'echo in | space-run seed -- sh -c "cat; exit 5"'
+	same "$output" in
+	no_sandboxes
+	nothing_left
+}
+
+@test "run's sandbox goes even if run is killed" {
+	space-run -n -- sh -c 'echo ready; sleep 600' >out &
+	eventually test -s out
+	kill -9 $!
+	nothing_left
+}
+
+@test "a create that is killed at any moment leaves a whole sandbox or nothing" {
+	local delay id
+	for delay in 0.002 0.004 0.007 0.01 0.02 0.05 0.1 0.2 0.3; do
+		run timeout -s KILL "$(awk "BEGIN { print $delay * ${TEST_PATIENCE:-1} }")" space-create --name s
+		for id in $(space-ls -q); do space-exec -n "$id" true; done
+		remove_all
+	done
+	eventually bash -c '! pgrep space-supervise'
+	remove_all
+	nothing_left
+}
+
+# bats test_tags=kvm
+@test "forty sandboxes, eight at a time, leave nothing behind" {
+	seq "$(scaled 40)" | xargs -P 8 -I {} space-create --name 'n{}' >ids
+	same "$(space-ls -q --state running | wc -l)" "$(scaled 40)"
+	run ! inventory_unchanged
+	xargs -P 8 -n 1 space-rm <ids
+	nothing_left
+}
+
+@test "a VM killed in mid-command is an error, and the sandbox is stopped with a reason" {
+	space-create --name s
+	space-exec -n s sh -c 'echo ready; sleep 600' >out 2>err &
+	eventually test -s out
+	kill -9 "$(field s vmm_pid)"
+	wait $! || status=$?
+	same "$status" 125
+	like "$(<err)" 'stopped before the command ended: .* killed by SIGKILL'
+	eventually in_state s stopped
+	refuses 125 'is stopped: .*SIGKILL' space-exec s true
+	test -s "$SPACE_ROOT/names/s/disk"
+	space-rm s
+	nothing_left
+}
+
+@test "a killed supervisor takes its VM with it" {
+	space-create --name s
+	local vmm
+	vmm=$(field s vmm_pid)
+	kill -9 "$(field s supervisor_pid)"
+	eventually is_gone "$vmm"
+	like "$(field s state) $(field s reason)" '^stopped its supervisor was killed'
+	space-rm s
+	nothing_left
+}
+
+@test "a guest that panics or powers off is stopped, with the reason" {
+	space-create --name s
+	refuses 125 'Kernel panic' guest s 'echo c >/proc/sysrq-trigger'
+	space-create --name t
+	refuses 125 'the guest shut down' guest t 'echo o >/proc/sysrq-trigger; sleep 600'
+	eventually in_state t stopped
+}
+
+@test "a sandbox can be removed when its supervisor hangs or its record is damaged" {
+	local id
+	id=$(space-create)
+	kill -STOP "$(field "$id" supervisor_pid)"
+	: >"$SPACE_ROOT/sandboxes/$id/sandbox.json"
+	like "$(space-ls -o id,reason)" "$id.*damaged"
+	space-rm "$id"
+	nothing_left
+}
+
+@test "a base that does not restore is made again" {
+	local state
+	for state in "$SPACE_ROOT"/bases/*/vmstate; do rm "$state" && echo rubbish >"$state"; done
+	same "$(space-run -n -- echo mended)" mended
+	nothing_left
+}

@@ -1,0 +1,32 @@
+#!/usr/bin/env bats
+# The help, the manual and the README agree with the programs.
+
+load common
+
+TOP=$BATS_TEST_DIRNAME/..
+
+@test "every tool has a version, help with an example, and a page with all its options" {
+	local path tool option
+	for path in "$BUILD"/bin/*; do
+		tool=${path##*/}
+		like "$("$tool" --version)" "^$tool [0-9]+\\.[0-9]+\\.[0-9]+$"
+		like "$("$tool" --help)" "^usage: $tool .*example: .*space"
+		for option in $("$tool" --help | grep -oP '^ +(-., )?--\K[a-z-]+' | grep -vxE 'help|version|json'); do
+			grep -qE "Fl -$option( |$)" "$TOP/man/$tool.1" || { echo "$tool.1 lacks --$option" && false; }
+		done
+		test -s "$TOP/man/$tool.1"
+	done
+}
+
+@test "a bare space lists every tool, and runs each by its verb" {
+	same "$(space | awk '{ print "space-" $1 }' | sort)" "$(cd "$BUILD/bin" && printf '%s\n' space-* | sort)"
+	same "$(space template ls -o name,tag)" $'seed\tlatest'
+	refuses 2 "unknown verb 'fly'" space fly
+}
+
+@test "the README's pipeline prints what the README says" {
+	local example
+	example=$(awk '/^```console/ { on = 1; next } on && /^```/ { exit } on' "$TOP/README.md")
+	same "$(sed -n 's/^[#>] //p' <<<"$example" | bash -e -o pipefail /dev/fd/5 5<&0 </dev/null)" "$(grep -v '^[#>] ' <<<"$example")"
+	no_sandboxes
+}

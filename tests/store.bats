@@ -1,0 +1,134 @@
+#!/usr/bin/env bats
+# space-init, space-doctor and space-destroy, on stores of their own.
+# shellcheck disable=SC2016,SC2030,SC2031,SC2154
+
+load common
+
+setup() {
+	MAIN_STORE=$SPACE_ROOT
+	DISK=$BATS_TEST_TMPDIR/disk
+	mkdir "$DISK" && cd "$BATS_TEST_TMPDIR" || return
+}
+
+teardown() {
+	[[ $SPACE_ROOT == "$MAIN_STORE" ]] || space-destroy "$SPACE_ROOT" || true
+	! mountpoint -q "$DISK" || umount -l "$DISK"
+}
+
+finding() { space-doctor --json | jq -r --arg check "$1" 'select(.check == $check) | "\(.level): \(.finding)"'; }
+loops() { losetup -j "$SPACE_ROOT.img" | wc -l; }
+
+@test "a store's life: made, made again, mounted again, refused when newer, destroyed" {
+	own_store "$DISK"
+	refuses 1 'no store is there; run space-init' space-ls
+	run -1 space-doctor
+	like "$output" 'failure.store.*run space-init'
+
+	run -0 --separate-stderr space-init --verbose --size 1G
+	like "$stderr" 'unpacking the kernel.*is ready'
+	same "$output" ''
+	(($(stat -c '%b * %B >= %s' "$SPACE_ROOT.img")))
+	same "$(space-template ls -q)" seed:latest
+	same "$(btrfs property get "$SPACE_ROOT/templates/seed/latest/" ro)" ro=true
+	space-doctor
+
+	local files id group
+	files=$(find "$SPACE_ROOT" | sort)
+	run -0 space-init
+	same "$output" ''
+	same "$(find "$SPACE_ROOT" | sort)" "$files"
+
+	# As after a reboot; and while it is still mounted elsewhere, on the same device.
+	id=$(space-create)
+	space-exec -n "$id" true
+	group=$(grep -om 1 'space-[0-9a-f]*' "/proc/$(field "$id" vmm_pid)/cgroup")
+	umount -l "$SPACE_ROOT"
+	seq 4 | xargs -P 4 -I {} space-ls -q >listed
+	same "$(sort -u listed) $(grep -c " $SPACE_ROOT " /proc/self/mountinfo) $(loops)" "$id 1 1"
+	same "$(SPACE_ROOT=$MAIN_STORE space-ls -q)" ''
+
+	echo 99 >"$SPACE_ROOT/format"
+	refuses 1 'format 99' space-ls
+	refuses 1 'format 99' space-init
+	echo 1 >"$SPACE_ROOT/format"
+
+	space-destroy "$SPACE_ROOT"
+	same "$(ls "$DISK")" etc
+	same "$(find /sys/fs/cgroup -maxdepth 2 -name "$group")" ''
+	eventually bash -c '! pgrep "^(space|vmm)"'
+}
+
+@test "on btrfs there is no image, and destroy leaves other people's files" {
+	own_store "$DISK"
+	SPACE_ROOT=$MAIN_STORE/nested
+	space-init
+	test ! -e "$SPACE_ROOT.img"
+	space-create
+	touch "$SPACE_ROOT/foreign"
+	space-destroy "$SPACE_ROOT"
+	same "$(ls "$SPACE_ROOT")" foreign
+	rm -r "$SPACE_ROOT"
+}
+
+@test "init and destroy keep away from a directory that is not a store" {
+	own_store "$DISK"
+	mkdir "$SPACE_ROOT" && echo 1 | tee "$SPACE_ROOT/precious" >"$DISK/format"
+	refuses 4 'holds files but no store' space-init
+	refuses 3 'no store is there' space-destroy "$SPACE_ROOT"
+	same "$(cd "$DISK" && echo store* store/*)" 'store store/precious'
+	refuses 3 'no store is there' space-destroy "$DISK"
+	SPACE_ROOT=$DISK/new refuses 75 'try a smaller --size' space-init --size 900T
+	test ! -e "$DISK/new"
+}
+
+@test "a mistake in the settings is named with its line" {
+	export SPACE_ETC=$DISK
+	printf '\xef\xbb\xbf# comment\r\n\r\nmin_free = 1G # too\r\ncolour = blue' >"$DISK/space.conf"
+	refuses 2 "space.conf, line 4: unknown key 'colour'" space-create
+	like "$(finding settings)" '^failure: .*line 4'
+	space-ls
+	echo 'vmm = xen' >"$DISK/space.conf"
+	refuses 2 "line 1: vmm: 'xen' is not" space-init
+}
+
+@test "a guest that writes makes the image grow, and is paused before it can harm a neighbour" {
+	mount -t tmpfs -o size=2200M none "$DISK"
+	own_store "$DISK" 'min_free = 256M'
+	space-init --size 512M
+	space-create --name hog
+	space-create --name neighbour
+	(($(stat -c %s "$SPACE_ROOT.img") > 1900 << 20))
+	btrfs filesystem sync "$SPACE_ROOT" && btrfs subvolume sync "$SPACE_ROOT"
+	# Brings the end near, which a slow guest would take long to reach.
+	fallocate -l $(($(df -B1 --output=avail "$SPACE_ROOT" | tail -n 1) - (200 << 20))) "$SPACE_ROOT/ballast"
+	refuses 75 'the store is full' space-create
+
+	space-exec -n hog sh -c 'dd if=/dev/zero of=/big bs=1M count=160 conv=fsync 2>/dev/null && echo written' >out &
+	eventually in_state hog paused
+	same "$(field hog reason)" 'the store is full'
+	same "$(space-exec -n neighbour echo well)" well
+	like "$(finding room)" ^failure
+
+	local size
+	size=$(stat -c %s "$SPACE_ROOT.img")
+	mount -o remount,size=3G "$DISK"
+	wait $!
+	same "$(<out)" written
+	(($(stat -c %s "$SPACE_ROOT.img") > size))
+}
+
+@test "the doctor reports SMT, same-page merging, swap and processor flaws" {
+	# The host's own settings are not ours to change, so the doctor is shown other files.
+	with_host() {
+		mkdir -p "$DISK"/{cpu/smt,cpu/vulnerabilities,mm/ksm}
+		echo "$1" | tee "$DISK/cpu/smt/active" >"$DISK/mm/ksm/run"
+		printf 'Filename Type\n%s' "$2" >"$DISK/swaps"
+		echo "$3" >"$DISK/cpu/vulnerabilities/flaw"
+		unshare --mount sh -c 'mount --bind "$1/cpu" /sys/devices/system/cpu && mount --bind "$1/mm" /sys/kernel/mm &&
+			mount --bind "$1/swaps" /proc/swaps && exec space-doctor -o check,level' sh "$DISK" |
+			grep -E '^(smt|ksm|swap|processor)' | xargs
+	}
+	same "$(with_host 1 '/dev/sda2 partition' Vulnerable)" 'smt warning ksm warning swap warning processor warning'
+	same "$(with_host 0 '' 'Not affected')" 'smt ok ksm ok swap ok processor ok'
+	like "$(finding cgroups)" '^ok: version [12]'
+}

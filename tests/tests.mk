@@ -1,0 +1,83 @@
+# Tests, linters and the benchmark. All but `lint` need root.
+
+FIXTURES = $(BUILD)/test
+UNITS = $(patsubst tests/unit/%.c,$(FIXTURES)/unit/%,$(wildcard tests/unit/*.c))
+TEST_TOOLS = $(patsubst tests/tools/%.c,$(BUILD)/test-bin/%,$(wildcard tests/tools/*.c))
+PARALLEL = $(MAKE) -s -j$$(nproc)
+
+.PHONY: test test-firecracker test-demo bench lint format
+.PHONY: test-packages test-programs test-fixtures test-host
+
+test-packages:
+	@share/install-packages share/packages tests/packages
+
+test-programs: all $(UNITS) $(TEST_TOOLS)
+test-fixtures: $(FIXTURES)/kernel.deb $(FIXTURES)/seed.tar $(FIXTURES)/small
+
+test-host:
+	@tests/host/testhost build $(FIXTURES)/host
+
+test: test-packages
+	@echo 'Building the programs, the fixtures and the emulated host'
+	@$(PARALLEL) test-host test-fixtures test-programs
+	@BUILD=$(BUILD) FIRECRACKER=$(FIRECRACKER) tests/run all $(FILES)
+
+test-firecracker: test-packages
+	@test -x '$(FIRECRACKER)' || { echo 'usage: make $@ FIRECRACKER=PATH' >&2; exit 2; }
+	@$(PARALLEL) test-host test-fixtures test-programs
+	@BUILD=$(BUILD) FIRECRACKER=$(FIRECRACKER) tests/run firecracker $(FILES)
+
+# The demo as a user runs it, downloads included, but in a store that is thrown away.
+test-demo:
+	@dir=$$(mktemp -d /var/tmp/space-demo.XXXXXX); \
+	SPACE_ROOT=$$dir/store SPACE_ETC=$$dir $(MAKE) -s demo >$$dir/output; status=$$?; \
+	cat $$dir/output; grep -q '^Hello from sbx-.*-cloud-amd64$$' $$dir/output || status=1; \
+	$(BUILD)/bin/space-destroy $$dir/store && rm -r $$dir && exit $$status
+
+bench: test-packages
+	@$(PARALLEL) test-fixtures test-programs
+	@BUILD=$(BUILD) FIRECRACKER=$(FIRECRACKER) tests/run bench
+
+$(FIXTURES)/unit/%: $(BUILD)/obj/tests/unit/%.o $(ARCHIVE)
+	@mkdir -p $(@D)
+	$(LINK) -pie -o $@ $^ $(LIBRARIES) -lcmocka
+
+# Beside bin/, so that they find the internal programs as the tools do.
+$(BUILD)/test-bin/%: $(BUILD)/obj/tests/tools/%.o $(ARCHIVE)
+	@mkdir -p $(@D)
+	$(LINK) -pie -o $@ $^ $(LIBRARIES)
+
+# Fetched once, by the product's own recipes, so that the tests themselves need no network.
+$(FIXTURES)/kernel.deb: share/recipes/kernel
+$(FIXTURES)/seed.tar: share/recipes/seed
+$(FIXTURES)/kernel.deb $(FIXTURES)/seed.tar:
+	@mkdir -p $(@D)
+	$< $@.new >/dev/null && touch $@.new && mv $@.new $@
+
+$(FIXTURES)/small: tests/make-small $(FIXTURES)/kernel.deb
+	$^ $@
+
+C_FILES = $(wildcard lib/*/*.[ch] cmd/*.c cmd/*/*.[ch] tests/*/*.[ch])
+SCRIPTS = $(wildcard tests/*.bats tests/*.bash) \
+	$(shell grep -rlE '^\#!/bin/(ba)?sh' .ci share tests)
+TIDIED = $(patsubst %.c,$(BUILD)/lint/%.tidy,$(filter %.c,$(C_FILES)))
+
+lint: test-packages
+	clang-format --dry-run --Werror $(C_FILES)
+	shellcheck -x $(sort $(SCRIPTS))
+	mandoc -Tlint -Wwarning $(MANUAL)
+	/usr/bin/mypy --strict --cache-dir=$(BUILD)/lint/mypy $(wildcard tests/*/*.py)
+	$(PARALLEL) BUILD=$(BUILD)/lint CFLAGS='-O2 -Werror' test-programs
+	$(PARALLEL) --keep-going $(TIDIED)
+
+$(BUILD)/lint/%.tidy: %.c $(filter %.h,$(C_FILES)) .clang-tidy
+	clang-tidy --quiet $< -- $(LANGUAGE) >$@.log 2>&1 || { cat $@.log; exit 1; }
+	touch $@
+
+$(TIDIED): | tidy-folders
+.PHONY: tidy-folders
+tidy-folders:
+	@mkdir -p $(sort $(dir $(TIDIED)))
+
+format:
+	clang-format -i $(C_FILES)

@@ -1,0 +1,144 @@
+#include "unit.h"
+
+#include <string.h>
+
+#include "base/id.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "guest/frame.h"
+
+struct reading {
+	const char *text;
+	uint64_t value; /* 0 if it is refused */
+};
+
+static void check_readings(int (*parse)(const char *, uint64_t *, struct error *),
+			   const struct reading *readings)
+{
+	for (; readings->text; readings++) {
+		uint64_t value = 0;
+
+		assert_int_equal(parse(readings->text, &value, NULL), readings->value ? 0 : -1);
+		assert_int_equal(value, readings->value);
+	}
+}
+
+TEST(sizes_need_a_unit)
+{
+	check_readings(parse_size, (const struct reading[]){ { "512M", 512 * MIB },
+							     { "2GiB", 2 * GIB },
+							     { "1.5g", 1536 * MIB },
+							     { "4 KB", 4096 },
+							     { "512", 0 },
+							     { "0M", 0 },
+							     { "-1G", 0 },
+							     { "1,5G", 0 },
+							     { "1e3M", 0 },
+							     { "G", 0 },
+							     { "1.G", 0 },
+							     { "99999999999999999999999T", 0 },
+							     { "", 0 },
+							     { 0 } });
+	assert_string_equal(format_size(512 * MIB).text, "512M");
+	assert_string_equal(format_size(1536 * MIB).text, "1.5G");
+}
+
+TEST(durations_are_positive_and_bounded)
+{
+	check_readings(parse_duration, (const struct reading[]){ { "30s", 30000 },
+								 { "1.5m", 90000 },
+								 { "2d", 172800000 },
+								 { "0.1", 100 },
+								 { "250ms", 250 },
+								 { "0s", 0 },
+								 { "1M", 0 },
+								 { "1h30m", 0 },
+								 { "3651d", 0 },
+								 { "inf", 0 },
+								 { 0 } });
+}
+
+TEST(lines_read_the_same_however_they_end)
+{
+	autobuf struct buf file = { 0 };
+	autolist struct list lines = { 0 };
+
+	buf_add_string(&file, "\xef\xbb\xbfone \r\n\rthree\nfour");
+	assert_int_equal(text_lines(&file, &lines, NULL), 0);
+	assert_int_equal(lines.count, 4);
+	assert_string_equal(lines.items[0], "one");
+	assert_string_equal(lines.items[3], "four");
+	buf_add(&file, "", 1);
+	assert_int_equal(text_lines(&file, &lines, NULL), -1);
+}
+
+TEST(escaping_leaves_nothing_that_a_terminal_obeys)
+{
+	static const char text[] = "\xc3\xa9\n\x1b[2J\xc2\x9b\xff";
+	autobuf struct buf out = { 0 };
+
+	text_escape(&out, text, sizeof text);
+	assert_string_equal(buf_string(&out), "\xc3\xa9\\n\\x1b[2J\\xc2\\x9b\\xff\\x00");
+}
+
+TEST(ids_are_checked_to_the_letter)
+{
+	char id[ID_SIZE];
+
+	id_generate(id, "sbx_");
+	assert_true(id_valid(id, "sbx_"));
+	assert_false(id_valid(id, "proc_"));
+	id[strlen(id) - 1] = '/';
+	assert_false(id_valid(id, "sbx_"));
+	id[strlen(id) - 1] = '\0';
+	assert_false(id_valid(id, "sbx_"));
+}
+
+TEST(a_queue_keeps_its_order_and_stays_small)
+{
+	autobuf struct buf queue = { 0 };
+
+	for (unsigned sent = 0, taken = 0; sent < 100000; sent++) {
+		buf_add(&queue, &sent, sizeof sent);
+		if (sent < 100)
+			continue;
+		assert_memory_equal(queue.data, &taken, sizeof taken);
+		buf_consume(&queue, sizeof taken);
+		taken++;
+	}
+	assert_in_range(queue.capacity, 400, 2000);
+}
+
+TEST(a_frame_is_never_read_past_its_end)
+{
+	autobuf struct buf bytes = { 0 };
+	const size_t begun = frame_begin(&bytes, 7);
+	struct frame frame;
+
+	field_add_number(&bytes, 1, 42);
+	field_add_number(&bytes, 2, 43);
+	frame_end(&bytes, begun);
+	for (size_t size = 0; size < bytes.size; size++)
+		assert_int_equal(frame_peek(bytes.data, size, 100, &frame), 0);
+	assert_int_equal(frame_peek(bytes.data, bytes.size, 10, &frame), -1);
+	assert_int_equal(frame_peek(bytes.data, bytes.size, 100, &frame), 1);
+	assert_int_equal(field_number(&frame, 2), 43);
+	frame.size--;
+	assert_int_equal(field_number(&frame, 1), 42);
+	assert_int_equal(field_number(&frame, 2), 0);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(sizes_need_a_unit),
+		cmocka_unit_test(durations_are_positive_and_bounded),
+		cmocka_unit_test(lines_read_the_same_however_they_end),
+		cmocka_unit_test(escaping_leaves_nothing_that_a_terminal_obeys),
+		cmocka_unit_test(ids_are_checked_to_the_letter),
+		cmocka_unit_test(a_queue_keeps_its_order_and_stays_small),
+		cmocka_unit_test(a_frame_is_never_read_past_its_end),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
