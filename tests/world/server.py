@@ -1,0 +1,214 @@
+"""usage: server.py ADDRESS=LOG...
+
+What the stock servers cannot do. The log has a line for each connection and datagram, and every
+head, trailer and small body just as it came. Reads site.pem and site.key.
+
+HTTP/1.1 on 80, and in TLS on 443:
+  /bytes/N   N bytes of PATTERN, chunked
+  /duplex    each piece of the body back as soon as it arrives
+  /events    one event, and a second once /release has been asked for
+  /refuse    413, without reading the body
+  /trailers  a chunked body with a trailer
+  /unframed  a body that ends with the connection
+  /cut       half of a chunked body
+  /odd       an unusual status line, and headers in an unusual form
+  /ws        a WebSocket that echoes
+  any other  the size and SHA-256 of the body
+TCP: 9000 echoes. 9001 greets, then echoes. 9002 counts bytes, and answers at their end.
+     9003 greets, shuts its side, and logs what still comes.
+UDP: 53, 443 and 9000 echo.
+"""
+
+import base64
+import hashlib
+import socket
+import ssl
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+PATTERN = bytes(range(256)) * 256
+CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n"
+LAST_CHUNK = b"0\r\n\r\n"
+
+Log = Callable[[bytes], object]
+released = threading.Semaphore(0)
+tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+tls.load_cert_chain("site.pem", "site.key")
+
+
+def chunk(data: bytes) -> bytes:
+    return b"%x\r\n%s\r\n" % (len(data), data)
+
+
+class Http:
+    def __init__(self, peer: socket.socket, log: Log) -> None:
+        self.send = peer.sendall
+        self.input = peer.makefile("rb")
+        self.log = log
+
+    def fields(self) -> dict[bytes, bytes]:
+        found = {}
+        while (line := self.input.readline()).strip():
+            self.log(line)
+            name, _, value = line.partition(b":")
+            found[name.lower()] = value.strip()
+        return found
+
+    def exactly(self, size: int) -> Iterator[bytes]:
+        small = size < 1024
+        while size:
+            piece = self.input.read1(min(size, 1 << 16))
+            if not piece:
+                raise EOFError
+            if small:
+                self.log(b"body: %r\n" % piece)
+            size -= len(piece)
+            yield piece
+
+    def body(self, fields: dict[bytes, bytes]) -> Iterator[bytes]:
+        if fields.get(b"expect") == b"100-continue":
+            self.send(b"HTTP/1.1 100 Continue\r\n\r\n")
+        if b"transfer-encoding" not in fields:
+            yield from self.exactly(int(fields.get(b"content-length", 0)))
+            return
+        while size := int(self.input.readline().partition(b";")[0], 16):
+            yield from self.exactly(size)
+            self.input.readline()
+        self.fields()
+
+    def answer(self, text: bytes, status: bytes = b"200 OK") -> None:
+        self.send(b"HTTP/1.1 %s\r\nContent-Length: %d\r\n\r\n%s" % (status, len(text), text))
+
+    def websocket(self, key: bytes) -> None:
+        accept = base64.b64encode(hashlib.sha1(key + b"258EAFA5-E914-47DA-95CA-C5AB0DC85B11").digest())
+        self.send(b"HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n"
+                  b"Sec-WebSocket-Accept: %s\r\n\r\n" % accept)
+        while start := self.input.read(2):
+            kind, short = start[0], start[1] & 127
+            extended = self.input.read({126: 2, 127: 8}.get(short, 0))
+            mask = self.input.read(4)
+            data = self.input.read(int.from_bytes(extended, "big") if extended else short)
+            self.send(bytes([kind, short]) + extended + bytes(b ^ mask[i % 4] for i, b in enumerate(data)))
+            if kind & 15 == 8:
+                return
+
+    def serve_one(self) -> bool:
+        """Returns whether the connection can take another request."""
+        line = self.input.readline()
+        self.log(line)
+        path = line.split()[1].partition(b"?")[0]
+        fields = self.fields()
+        if path.startswith(b"/bytes/"):
+            self.send(CHUNKED + b"\r\n")
+            for left in range(int(path[7:]), 0, -len(PATTERN)):
+                self.send(chunk(PATTERN[:left]))
+            self.send(LAST_CHUNK)
+        elif path == b"/duplex":
+            self.send(CHUNKED + b"\r\n")
+            for piece in self.body(fields):
+                self.send(chunk(piece))
+            self.send(LAST_CHUNK)
+        elif path == b"/events":
+            self.send(CHUNKED + b"Content-Type: text/event-stream\r\n\r\n" + chunk(b"data: first\n\n"))
+            released.acquire()
+            self.send(chunk(b"data: second\n\n") + LAST_CHUNK)
+        elif path == b"/release":
+            released.release()
+            self.answer(b"released\n")
+        elif path == b"/trailers":
+            self.send(CHUNKED + b"Trailer: X-Sum\r\n\r\n" + chunk(b"body\n") + b"0\r\nX-Sum: 5\r\n\r\n")
+        elif path == b"/odd":
+            self.send(b"HTTP/1.1 299 Quite Fine\r\nset-COOKIE: a=1\r\nX-Empty: \r\nset-COOKIE: b=2\r\n"
+                      b"Content-Encoding: gzip\r\nContent-Length: 8\r\n\r\nnot gzip")
+        elif path == b"/refuse":
+            self.answer(b"too large\n", b"413 Content Too Large")
+            self.input.read()
+            return False
+        elif path == b"/unframed":
+            self.send(b"HTTP/1.1 200 OK\r\n\r\nto the end\n")
+            return False
+        elif path == b"/cut":
+            self.send(CHUNKED + b"\r\n" + chunk(b"half\n"))
+            return False
+        elif path == b"/ws":
+            self.websocket(fields[b"sec-websocket-key"])
+            return False
+        else:
+            digest, size = hashlib.sha256(), 0
+            for piece in self.body(fields):
+                digest.update(piece)
+                size += len(piece)
+            self.answer(b"%d %s\n" % (size, digest.hexdigest().encode()))
+        return fields.get(b"connection") != b"close"
+
+
+def http(peer: socket.socket, log: Log) -> None:
+    connection = Http(peer, log)
+    with connection.input:
+        while connection.serve_one():
+            pass
+
+
+def https(peer: socket.socket, log: Log) -> None:
+    with tls.wrap_socket(peer, server_side=True) as inner:
+        http(inner, log)
+        inner.unwrap()
+
+
+def echo(peer: socket.socket, log: Log) -> None:
+    while data := peer.recv(1 << 16):
+        log(b"data: %r\n" % data[:200])
+        peer.sendall(data)
+
+
+def greet(peer: socket.socket, log: Log) -> None:
+    peer.sendall(b"welcome\n")
+    echo(peer, log)
+
+
+def count(peer: socket.socket, log: Log) -> None:
+    peer.sendall(b"%d\n" % sum(map(len, iter(lambda: peer.recv(1 << 16), b""))))
+
+
+def listen_on(peer: socket.socket, log: Log) -> None:
+    peer.sendall(b"goodbye\n")
+    peer.shutdown(socket.SHUT_WR)
+    while data := peer.recv(1 << 16):
+        log(b"data: %r\n" % data[:200])
+
+
+SERVICES = {80: http, 443: https, 9000: echo, 9001: greet, 9002: count, 9003: listen_on}
+
+
+def converse(peer: socket.socket, port: int, log: Log) -> None:
+    log(b"connection to %d\n" % port)
+    # Clients hang up and send nonsense on purpose.
+    with peer, suppress(OSError, EOFError, ValueError, LookupError):
+        peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        SERVICES[port](peer, log)
+
+
+def accept(listener: socket.socket, log: Log) -> None:
+    while True:
+        threading.Thread(target=converse, args=(listener.accept()[0], listener.getsockname()[1], log)).start()
+
+
+def reflect(receiver: socket.socket, log: Log) -> None:
+    while True:
+        data, sender = receiver.recvfrom(2048)
+        log(b"datagram to %d: %r\n" % (receiver.getsockname()[1], data))
+        receiver.sendto(data, sender)
+
+
+for argument in sys.argv[1:]:
+    address, _, file = argument.partition("=")
+    write = open(file, "ab", buffering=0).write
+    for number in 53, 443, 9000:
+        udp = socket.socket(type=socket.SOCK_DGRAM)
+        udp.bind((address, number))
+        threading.Thread(target=reflect, args=(udp, write)).start()
+    for number in SERVICES:
+        threading.Thread(target=accept, args=(socket.create_server((address, number), backlog=4096), write)).start()
+threading.Event().wait()
