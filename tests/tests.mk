@@ -3,16 +3,17 @@
 FIXTURES = $(BUILD)/test
 UNITS = $(patsubst tests/unit/%.c,$(FIXTURES)/unit/%,$(wildcard tests/unit/*.c))
 TEST_TOOLS = $(patsubst tests/tools/%.c,$(BUILD)/test-bin/%,$(wildcard tests/tools/*.c))
+CLIENT_FIXTURES = $(FIXTURES)/clients.tar $(FIXTURES)/go/client $(FIXTURES)/go/server
 PARALLEL = $(MAKE) -s -j$$(nproc)
 
-.PHONY: test test-firecracker test-demo bench lint format
+.PHONY: test test-firecracker test-clients test-demo bench lint format
 .PHONY: test-packages test-programs test-fixtures test-host
 
 test-packages:
 	@share/install-packages share/packages tests/packages
 
 test-programs: all $(UNITS) $(TEST_TOOLS)
-test-fixtures: $(FIXTURES)/kernel.deb $(FIXTURES)/seed.tar $(FIXTURES)/small
+test-fixtures: $(FIXTURES)/kernel.deb $(FIXTURES)/seed.tar $(FIXTURES)/small $(FIXTURES)/servers
 
 test-host:
 	@tests/host/testhost build $(FIXTURES)/host
@@ -27,6 +28,12 @@ test-firecracker: test-packages
 	@$(PARALLEL) test-host test-fixtures test-programs
 	@BUILD=$(BUILD) FIRECRACKER=$(FIRECRACKER) tests/run firecracker $(FILES)
 
+test-clients: test-packages
+	@share/install-packages tests/clients/packages
+	@echo 'Building the programs, and a template with Node, Java and Chromium'
+	@$(PARALLEL) $(CLIENT_FIXTURES) test-fixtures test-programs
+	@BUILD=$(BUILD) FIRECRACKER=$(FIRECRACKER) tests/run clients $(FILES)
+
 # The demo as a user runs it, downloads included, but in a store that is thrown away.
 test-demo:
 	@dir=$$(mktemp -d /var/tmp/space-demo.XXXXXX); \
@@ -34,9 +41,11 @@ test-demo:
 	cat $$dir/output; grep -q '^Hello from sbx-.*-cloud-amd64$$' $$dir/output || status=1; \
 	$(BUILD)/bin/space-destroy $$dir/store && rm -r $$dir && exit $$status
 
+# PARTS=lifecycle or PARTS=gateway runs just that.
 bench: test-packages
-	@$(PARALLEL) test-fixtures test-programs
-	@BUILD=$(BUILD) FIRECRACKER=$(FIRECRACKER) tests/run bench
+	@share/install-packages tests/bench/packages
+	@$(PARALLEL) $(FIXTURES)/squid test-fixtures test-programs
+	@BUILD=$(BUILD) BENCH_PARTS='$(PARTS)' FIRECRACKER=$(FIRECRACKER) tests/run bench
 
 $(FIXTURES)/unit/%: $(BUILD)/obj/tests/unit/%.o $(ARCHIVE)
 	@mkdir -p $(@D)
@@ -50,15 +59,24 @@ $(BUILD)/test-bin/%: $(BUILD)/obj/tests/tools/%.o $(ARCHIVE)
 # Fetched once, by the product's own recipes, so that the tests themselves need no network.
 $(FIXTURES)/kernel.deb: share/recipes/kernel
 $(FIXTURES)/seed.tar: share/recipes/seed
-$(FIXTURES)/kernel.deb $(FIXTURES)/seed.tar:
+$(FIXTURES)/clients.tar: tests/clients/make-seed share/recipes/seed
+$(FIXTURES)/kernel.deb $(FIXTURES)/seed.tar $(FIXTURES)/clients.tar:
 	@mkdir -p $(@D)
 	$< $@.new >/dev/null && touch $@.new && mv $@.new $@
 
 $(FIXTURES)/small: tests/make-small $(FIXTURES)/kernel.deb
 	$^ $@
 
+$(FIXTURES)/servers: tests/world/unpack-servers
+$(FIXTURES)/squid: tests/bench/unpack-squid
+$(FIXTURES)/servers $(FIXTURES)/squid:
+	$< $@ && touch $@
+
+$(FIXTURES)/go/%: tests/clients/%.go
+	CGO_ENABLED=0 GOCACHE=$(abspath $(@D))/cache /usr/bin/go build -o $@ $<
+
 C_FILES = $(wildcard lib/*/*.[ch] cmd/*.c cmd/*/*.[ch] tests/*/*.[ch])
-SCRIPTS = $(wildcard tests/*.bats tests/*.bash) \
+SCRIPTS = $(wildcard tests/*.bats tests/*.bash tests/*/*.bats tests/*/*.bash) \
 	$(shell grep -rlE '^\#!/bin/(ba)?sh' .ci share tests)
 TIDIED = $(patsubst %.c,$(BUILD)/lint/%.tidy,$(filter %.c,$(C_FILES)))
 

@@ -1,0 +1,68 @@
+"""The clients. They speak HTTP/1.1, as squid has no HTTP/2, and fail unless every response is whole."""
+
+import http.client
+import re
+import socket
+import ssl
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from statistics import harmonic_mean
+
+from routes import Route
+from upstream import CIPHER, SIZES
+
+PATIENCE_SECONDS = 60
+SECONDS = {"s": 1, "ms": 1e-3, "us": 1e-6}
+
+
+def h2load(route: Route, file: str, requests: int, clients: int, *options: str) -> float:
+    """Requests a second."""
+    report = route.client.run(
+        "timeout", str(PATIENCE_SECONDS), "h2load", "--h1", f"--tls13-ciphers={CIPHER}",
+        f"--requests={requests}", f"--clients={clients}", f"--connect-to={route.address}",
+        *options, f"https://{route.name}/{file}",
+    )
+    signs = f" {requests} succeeded,", f" {requests} 2xx,", f"({requests * SIZES[file]}) data"
+    took = re.search(r"finished in ([\d.]+)(\w+),", report)
+    if not took or not all(sign in report for sign in signs):
+        raise RuntimeError(f"not every request from {route.client.path.name} succeeded:\n{report}")
+    return requests / (float(took[1]) * SECONDS[took[2]])
+
+
+def throughput(route: Route) -> float:
+    """MiB a second."""
+    return h2load(route, "large", 1, 1) * SIZES["large"] / (1 << 20)
+
+
+def requests(route: Route) -> float:
+    return h2load(route, "small", 8000, 16)
+
+
+def connections(route: Route) -> float:
+    """Each with one request. In batches, because a client that reconnects would resume its session."""
+    return harmonic_mean([h2load(route, "small", 64, 64) for _ in range(6)])
+
+
+def fetch(route: Route, connection: ssl.SSLSocket) -> None:
+    connection.sendall(f"GET /small HTTP/1.1\r\nHost: {route.name}\r\n\r\n".encode())
+    with http.client.HTTPResponse(connection) as response:
+        response.begin()
+        body = response.read()
+    if response.status != 200 or body != bytes(SIZES["small"]):
+        raise RuntimeError(f"{route.client.path.name} got {response.status}: {body[:200]!r}")
+
+
+@contextmanager
+def held_open(route: Route, count: int) -> Iterator[None]:
+    """Verified connections. Each serves a request before, and one after to show that it lasted."""
+    context = ssl.create_default_context(cafile=route.authority)
+    with ExitStack() as stack:
+        held = []
+        with route.client.entered():
+            for _ in range(count):
+                plain = socket.create_connection((route.address, 443), PATIENCE_SECONDS)
+                held.append(stack.enter_context(context.wrap_socket(plain, server_hostname=route.name)))
+                fetch(route, held[-1])
+        yield
+        for connection in held:
+            fetch(route, connection)

@@ -1,0 +1,93 @@
+#!/usr/bin/env bats
+# Runtimes that bring their own TLS trust the gateway with no flag or set-up. The guest does not
+# know the test hosts' CA, so whatever it fetches was inspected.
+# shellcheck disable=SC2016,SC2154
+
+load ../common
+load ../world/world
+
+# shellcheck disable=SC2034 # bats reads it
+BATS_TEST_TIMEOUT=$(seconds 900)
+STREAMS=h2.test:8443
+
+streams_listen() { [[ -n $(in_world ss -Hltn src 203.0.113.12:8443) ]]; }
+
+setup_file() {
+	own_store "$BATS_FILE_TMPDIR"
+	sed -i "/^kernel /c kernel = $BUILD/test/kernel.deb
+		/^seed /c seed = $BUILD/test/clients.tar" "$SPACE_ETC/space.conf"
+	space-init >/dev/null
+	world_start
+	nsenter --net="$WORLD/net" "$BUILD/test/go/server" 203.0.113.12:8443 "$WORLD"/site.{pem,key} 3>&- 4>&- &
+	export STREAMS_PID=$!
+	eventually streams_listen
+	space-create --name s --memory 2G --allow a.test --allow b.test --allow echo.test --allow "$STREAMS" >/dev/null
+	tar -c -C "$BATS_TEST_DIRNAME" fetch.js converse.js Fetch.java -C "$BUILD/test/go" client |
+		space-exec s tar -x -C /opt
+}
+
+teardown_file() {
+	remove_all
+	kill "$STREAMS_PID"
+	world_stop
+	space-destroy "$SPACE_ROOT"
+}
+
+setup() { world_forget; }
+
+# prints LINE... -- COMMAND...: what the command must print in the guest.
+prints() {
+	local expected=() got
+	while [[ $1 != -- ]]; do expected+=("$1") && shift; done
+	got=$(space-exec -n s "${@:2}" | tr -d '\r')
+	same "$got" "$(printf '%s\n' "${expected[@]}")"
+}
+
+@test "Node fetches" {
+	prints '200 a.test' -- node /opt/fetch.js https://a.test/node
+	world_saw web ' GET /node 200$'
+}
+
+@test "Node accepts a new certificate while the guest's clock is five minutes slow" {
+	space-create --name slow --allow b.test >/dev/null
+	space-exec -n slow date -s '5 minutes ago'
+	same "$(space-exec slow node - https://b.test/slow <"$BATS_TEST_DIRNAME/fetch.js")" '200 b.test'
+	(($(space-exec -n slow date +%s) < EPOCHSECONDS - 290))
+	space-rm slow
+}
+
+@test "Node streams both ways over HTTP/2, and gets the trailers" {
+	prints 'h2 200' one two three 'grpc-status: 0' -- node /opt/converse.js "https://$STREAMS/"
+}
+
+@test "Node streams both ways over HTTP/2 to a server that has only HTTP/1.1" {
+	prints 'h2 200' one two three -- node /opt/converse.js https://echo.test/duplex
+}
+
+@test "Go fetches" {
+	prints 'HTTP/2.0 200 a.test' -- /opt/client get https://a.test/go
+	world_saw web ' GET /go 200$'
+}
+
+@test "Go streams both ways over HTTP/2, with trailers both ways" {
+	prints 'HTTP/2.0 200' one two three 'Grpc-Status: 0' 'X-Seen: HTTP/2.0 te=trailers sent=all' -- \
+		/opt/client converse "https://$STREAMS/"
+}
+
+@test "Java fetches, though its own key store does not have the gateway's CA" {
+	space-exec -n s javac /opt/Fetch.java
+	prints a.test 'HTTP_2 200 a.test' -- java -cp /opt Fetch https://a.test/java
+	world_saw web ' GET /java 200$'
+	run -1 space-exec -n s env -u JAVA_TOOL_OPTIONS java -cp /opt Fetch https://a.test/java
+	like "$output" 'unable to find valid certification path'
+}
+
+@test "Chromium loads a page, and its script from another host" {
+	echo '<script src="https://b.test/files/page.js"></script>' >"$WORLD/files/page.html"
+	echo 'document.write(["made", "by", "script"].join(" "))' >"$WORLD/files/page.js"
+	run -0 --separate-stderr space-exec -n s chromium --headless --no-sandbox --disable-gpu \
+		--no-first-run --disable-background-networking --disable-component-update --disable-sync \
+		--host-resolver-rules='MAP * ~NOTFOUND, EXCLUDE *.test' --dump-dom https://a.test/files/page.html
+	like "$output" 'made by script'
+	world_saw web ' b.test HTTP/2.0 GET /files/page.js 200$'
+}
