@@ -1,0 +1,131 @@
+#!/usr/bin/env bats
+# The gateway's process, and its settings.
+# shellcheck disable=SC2016
+
+load common
+load world/world
+load world/sandbox
+
+setup_file() { world_start; }
+teardown_file() { world_stop; }
+setup() { world_forget; }
+teardown() {
+	remove_all
+	world_settings
+}
+
+status_of() { awk -v key="$2:" '$1 == key { $1 = ""; print substr($0, 2) }' "/proc/$1/status"; }
+fetch() { guest s "curl -sS $*"; }
+
+@test "a sandbox that sends nothing has no gateway, and one that is removed leaves nothing" {
+	space-run -n -- true
+	take_inventory
+	space-create --name s --allow echo.test:9001
+	guest s true
+	space-net allow s a.test
+	decides allow 'allow a.test' https://a.test/
+	same "$(field s gateway_pid) $(space-net log s)" 'null '
+	run -1 pgrep -x space-gateway
+	hold space-exec s bash -c 'head -n 1 </dev/tcp/echo.test/9001; exec 5</dev/tcp/echo.test/9001; read -r'
+	same "$(pgrep -x space-gateway)" "$(field s gateway_pid)"
+	space-rm s
+	wait "$HELD" || true
+	nothing_left
+	same "$(in_world ss -Htn state established)" ''
+}
+
+@test "it has a uid and a cgroup of its own, no capabilities, a seccomp filter and an empty root" {
+	local gateway uid set
+	space-create --name s --allow a.test
+	space-create --name other --allow a.test
+	fetch http://a.test/
+	guest other 'getent hosts a.test'
+	gateway=$(field s gateway_pid)
+	uid=$(status_of "$gateway" Uid | cut -d ' ' -f 1)
+	((uid >= 0x70000000))
+	same "$(status_of "$gateway" Uid) $(status_of "$gateway" Gid)" "$uid $uid $uid $uid $uid $uid $uid $uid"
+	[[ $(status_of "$(field s vmm_pid)" Uid) != *$uid* && $(status_of "$(field other gateway_pid)" Uid) != *$uid* ]]
+	same "$(status_of "$gateway" Groups)" ''
+	for set in Inh Prm Eff Bnd Amb; do same "$(status_of "$gateway" "Cap$set")" 0000000000000000; done
+	same "$(status_of "$gateway" NoNewPrivs)" 1
+	(($(status_of "$gateway" Seccomp_filters) > $(status_of self Seccomp_filters)))
+	grep -q "/$(field s id).gateway$" "/proc/$gateway/cgroup"
+	same "$(ls -A "/proc/$gateway/root/")" ''
+	same "$(find -L "/proc/$gateway/fd" -mindepth 1 -maxdepth 1 -type d)" ''
+	same "$(tr -d '\0' <"/proc/$gateway/environ")" ''
+}
+
+@test "the guest has the CA's certificate, and not its key" {
+	local authority
+	authority=$SPACE_ROOT/assets/$(jq -r .authority "$SPACE_ROOT/machine.json")
+	space-create --name s
+	guest s "grep -qF '$(sed -n 3p "$authority/certificate.pem")' /etc/ssl/certs/ca-certificates.crt"
+	run -1 guest s 'grep -rl "PRIVATE KEY" /etc/ssl /usr/local/share /run'
+}
+
+@test "resolver says where names are looked up" {
+	space-create --name s --allow a.test
+	world_settings 'resolver = 192.0.2.53:54'
+	like "$(fetch --resolve a.test:80:203.0.113.10 -w '%{http_code}' http://a.test/)" 'a\.test.*502$'
+	world_never dns query
+	world_settings 'resolver = 192.0.2.53:53'
+	kill_gateway
+	same "$(fetch http://a.test/)" a.test
+	world_saw dns 'query.* a.test'
+}
+
+@test "upstream_ca says which further roots are trusted" {
+	start_sandbox s --allow a.test --allow untrusted.test
+	world_settings "upstream_ca = $WORLD/stranger.pem"
+	probe <<-'END'
+		tls a.test | GET a.test / => 502 .*
+		tls untrusted.test | GET untrusted.test / => 200 untrusted.test
+	END
+}
+
+@test "upstream_proxy carries every kind of flow, even to a name that only it can resolve" {
+	start_sandbox s --allow hidden.test --allow echo.test:9001 --allow untrusted.test --allow own.test
+	world_settings 'upstream_proxy = http://user:password@192.0.2.80:3128'
+	probe <<-'END'
+		dns hidden.test => 198\.19\..*
+		tls hidden.test => opened | GET hidden.test / => 200 hidden.test
+		tcp hidden.test:80 | GET hidden.test / => 200 hidden.test | GET b.test / => 403 .*
+		tcp echo.test:9001 | line => welcome
+		tls untrusted.test | GET untrusted.test / => 502 .*
+		tcp 203.0.113.10:80 | GET own.test / => 403 .*guardrail.*
+	END
+	world_saw proxy 'CONNECT hidden.test:443'
+	world_saw proxy 'CONNECT (echo.test|203.0.113.13):9001'
+	world_never proxy 'b\.test|own\.test'
+	world_never own .
+}
+
+@test "a proxy that refuses gives a 502, is not gone round, and its password is not shown" {
+	space-create --name s --allow a.test
+	world_settings 'upstream_proxy = http://user:mistaken@192.0.2.80:3128'
+	run -0 fetch -w '%{http_code}' http://a.test/
+	like "$output" 'proxy.*502$'
+	[[ $output$(space-net log s)$(space-logs s) != *mistaken* ]]
+	world_never web .
+}
+
+@test "2: open_addresses lifts a guardrail, for a policy that opens the address too" {
+	space-create --name s --allow own.test --allow public
+	world_settings 'open_addresses = 198.51.100.0/24, 192.0.2.1/32'
+	run fetch --resolve own.test:80:192.0.2.1 http://own.test/closed
+	space-net allow s own.test=192.0.2.1/32
+	fetch -f http://own.test/opened
+	world_saw own /opened
+	world_never own /closed
+}
+
+@test "a malformed setting is refused by name" {
+	local setting
+	for setting in 'resolver = nowhere' 'upstream_proxy = socks5://192.0.2.80' 'open_addresses = 192.0.2.0/33' 'upstream_ca = /absent.pem'; do
+		world_settings "$setting"
+		run --separate-stderr space-create --allow a.test
+		((status != 0))
+		# shellcheck disable=SC2154
+		like "$stderr" "${setting%% *}"
+	done
+}

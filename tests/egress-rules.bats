@@ -1,0 +1,498 @@
+#!/usr/bin/env bats
+# What gets out, with the guest doing its worst as root. A number is that of the rule.
+# shellcheck disable=SC2016
+
+load common
+load world/world
+load world/sandbox
+
+setup_file() {
+	world_start
+	start_sandbox s
+}
+teardown_file() {
+	remove_all
+	world_stop
+}
+setup() { world_forget; }
+
+@test "1: a sandbox with no rules reaches nothing, until it has one" {
+	local before
+	policy '{}'
+	before=$(accepted)
+	hold_probe <<-'END'
+		dns a.test => NXDOMAIN
+		tcp 203.0.113.10:80 | GET a.test /early => 403 .*
+		tcp 203.0.113.10:443 | tls a.test | GET a.test /early => 403 .*
+		tcp 203.0.113.13:9001 | line => closed
+		pause | tls a.test | GET a.test /late => 200 a.test
+	END
+	same "$(accepted)" "$before"
+	world_never dns query
+	space-net allow s a.test
+	release
+	world_saw web /late
+}
+
+@test "1: other UDP, ICMP and IPv6 are refused at once, even when all is allowed" {
+	local echoes
+	policy '{default_action: "allow"}'
+	echoes=$(world_count Icmp InEchos)
+	guest s 'ip address add 2001:db8::6/64 dev eth0 nodad; getent hosts a.test
+		ip neighbour add 2001:db8::10 dev eth0 lladdr $(ip neighbour show 198.18.0.5 | cut -d " " -f 5)'
+	probe <<-'END'
+		udp 203.0.113.13:443 | send quic | line => E[A-Z]+
+		udp 203.0.113.13:9000 | send other | line => E[A-Z]+
+		ping 203.0.113.13 => E[A-Z]+
+		tcp 2001:db8::10:80 => E[A-Z]+
+		udp 2001:db8::10:53 | dns a.test => E[A-Z]+
+		tcp 203.0.113.13:9000 | send control\n | line => control
+	END
+	guest s 'ip address delete 2001:db8::6/64 dev eth0'
+	world_saw echo control
+	world_never echo datagram
+	same "$(world_count Icmp InEchos)" "$echoes"
+}
+
+@test "1: a forged source address is refused" {
+	allow_only '*.wild.test' 203.0.113.13
+	guest s 'ip address add 192.0.2.99/32 dev eth0'
+	probe <<-'END'
+		udp 198.18.0.5:53 192.0.2.99 | dns forged.wild.test => E[A-Z]+
+		tcp 203.0.113.13:9001 192.0.2.99 => E[A-Z]+
+		udp 198.18.0.5:53 198.18.0.6 | dns honest.wild.test => NXDOMAIN
+		tcp 203.0.113.13:9000 198.18.0.6 | send honest\n | line => honest
+	END
+	guest s 'ip address delete 192.0.2.99/32 dev eth0'
+	world_saw dns honest
+	world_never dns forged
+	world_never echo 9001
+}
+
+@test "1: a gateway that is killed takes its flows with it, and the next keeps the policy" {
+	local first
+	allow_only echo.test:9000
+	hold_probe <<-'END'
+		tcp echo.test:9000 | send before\n | line => before | pause | send after\n => done|closed | line => closed
+		pause | tcp 198.51.100.66:9001 | line => closed
+		pause | tcp echo.test:9000 | send anew\n | line => anew
+	END
+	first=$(field s gateway_pid)
+	kill_gateway
+	release
+	[[ $(field s gateway_pid) != "$first" ]]
+	world_never echo after
+	world_never decoy .
+}
+
+@test "1: a policy that is missing or damaged lets nothing out" {
+	local file=$SPACE_ROOT/names/s/policy.json damage before
+	for damage in 'rm' 'truncate -s 0' 'truncate -s -5'; do
+		policy '{default_action: "allow"}'
+		same "$(guest s 'curl -sS http://a.test/')" a.test
+		$damage "$file"
+		kill_gateway
+		before=$(accepted)
+		run guest s "curl -sf -m $(seconds 3) http://203.0.113.10/"
+		((status != 0))
+		same "$(accepted)" "$before"
+	done
+	allow_only a.test
+	same "$(guest s 'curl -sS http://a.test/')" a.test
+}
+
+@test "2: an allowed name does not lead to loopback, the host's own address or a private one" {
+	allow_only {loopback,alias,mapped,own,private,a}.test {loopback,own}.test:9001
+	probe <<-'END'
+		tcp 203.0.113.10:80 | GET loopback.test / => 403 .*guardrail: loopback.*
+		tcp 203.0.113.10:80 | GET alias.test / => 403 .*guardrail: loopback.*
+		tcp 203.0.113.10:80 | GET mapped.test / => 403 .*guardrail: loopback.*
+		tcp 203.0.113.10:80 | GET own.test / => 403 .*guardrail.*own.*
+		tcp 203.0.113.10:80 | GET private.test / => 403 .*guardrail: private.*
+		tcp 203.0.113.10:443 | tls loopback.test | GET loopback.test / => 403 .*guardrail: loopback.*
+		tcp 203.0.113.10:443 | h2 private.test | GET private.test / => 403 .*guardrail: private.*
+		dns own.test
+		tcp 192.0.2.1:9001 | line => closed
+		tcp 203.0.113.10:80 | GET a.test / => 200 a.test
+	END
+	world_saw web a.test
+	world_never web private
+	world_never own .
+}
+
+@test "2: nothing wide opens a private range, and no rule opens the host's own address" {
+	policy '{default_action: "allow"}'
+	space-net allow s public 0.0.0.0/0 192.0.2.1 own.test=192.0.2.0/24 loopback.test=127.0.0.0/8
+	probe <<-'END'
+		tcp 10.77.0.10:80 | GET 10.77.0.10 / => 403 .*guardrail: private.*|closed
+		tcp 192.0.2.1:9001 | line => closed
+		tcp 192.0.2.1:80 | GET own.test / => 403 .*guardrail.*|closed
+		tcp 203.0.113.10:80 | GET loopback.test / => 403 .*guardrail.*|200 loopback.test
+		tcp 198.18.0.5:9001 | line => closed
+		tcp 203.0.113.10:80 | GET a.test / => 200 a.test
+	END
+	world_saw web a.test
+	world_never web '^10\.'
+	world_never own .
+}
+
+@test "2: an address rule opens a private range, and NAME=CIDR opens it to that name alone" {
+	allow_only 10.77.0.0/24
+	same "$(guest s 'curl -sS http://10.77.0.10/')" 10.77.0.10
+	allow_only private.test=10.77.0.0/24
+	hold_probe <<-'END'
+		tls private.test | GET private.test /named => 200 private.test
+		tcp 10.77.0.10:80 | GET 10.77.0.10 /bare => 403 .*
+		pause | tcp 10.77.0.10:80 | GET private.test /elsewhere => 403 .*guardrail: private.*
+	END
+	allow_only private.test=10.77.1.0/24
+	release
+	world_saw web '^10.77.0.10:443 .*/named'
+	world_never web 'bare|elsewhere'
+}
+
+@test "3: a query for a name that is not allowed never leaves, whichever server it is sent to" {
+	allow_only h1.test '*.wild.test'
+	probe <<-'END'
+		dns secret.b.test => NXDOMAIN
+		dns secret.h1.test => NXDOMAIN
+		dns secret.b.test TXT => NXDOMAIN
+		dns wild.test => NXDOMAIN
+		dns notwild.test => NXDOMAIN
+		dns h1.test\0secret.b.test => NXDOMAIN|code \d
+		udp 192.0.2.53:53 | dns secret.b.test => NXDOMAIN
+		tcp 192.0.2.53:53 | dns secret.b.test => NXDOMAIN | dns h1.test => 203.0.113.11
+		udp 198.51.100.66:53 | dns secret.b.test => NXDOMAIN | dns deep.x.wild.test => 203.0.113.10
+	END
+	world_saw dns 'query.* deep.x.wild.test'
+	world_never dns 'secret| wild.test|notwild'
+	world_never decoy .
+}
+
+@test "3: the query that leaves is the gateway's own, with nothing of the guest's but the name" {
+	allow_only a.test '*.wild.test' 198.51.100.66
+	probe <<-'END'
+		dns a.test TXT => empty
+		dns a.test AAAA => empty
+		dns Y.wIlD.tEsT => 203.0.113.10
+	END
+	world_saw dns 'query.* y.wild.test'
+	world_never dns TXT
+	# This resolver only records what it is sent, and sends it back.
+	world_settings 'resolver = 198.51.100.66'
+	kill_gateway
+	hold_probe <<<'udp 198.18.0.5:53 | dns x.wild.test A secret => .* | pause'
+	world_settings
+	kill_gateway
+	release
+	world_saw decoy 'datagram to 53.*wild'
+	world_never decoy secret
+}
+
+@test "3, 4: the gateway dials the name, whatever the guest claims or dials" {
+	allow_only a.test echo.test:9001
+	guest s 'echo 198.51.100.66 a.test echo.test >>/etc/hosts'
+	run probe <<-'END'
+		udp 198.18.0.5:53 | forge a.test 198.51.100.66 | forge echo.test 198.51.100.66
+		udp 192.0.2.53:53 | forge a.test 198.51.100.66 | forge echo.test 198.51.100.66
+		dns a.test => 203.0.113.10
+		tcp a.test:80 | GET a.test /plain => 200 a.test
+		tls a.test | GET a.test /secure => 200 a.test
+		tcp 192.0.2.1:443 | h2 a.test | GET a.test /own => 200 a.test
+		tcp echo.test:9001 | line => closed
+	END
+	guest s 'sed -i /a.test/d /etc/hosts'
+	same "$status $output" '0 '
+	world_saw web '^203.0.113.10:443 a.test .*/own'
+	world_never decoy .
+	world_never own .
+}
+
+@test "4: allowing a name does not open the other sites on its address" {
+	allow_only a.test
+	probe <<-'END'
+		tcp a.test:80 | GET b.test / => 403 .*
+		tcp a.test:80 | GET 203.0.113.10 / => 403 .*
+		tcp a.test:80 | GET a.test /first => 200 a.test | GET b.test / => 403 .*
+		tcp a.test:80 | h2c | GET a.test /first => 200 a.test | GET b.test / => 403 .*
+		tcp a.test:443 | tls b.test | GET b.test / => 403 .*
+		tcp a.test:443 | tls b.test | GET a.test /fronted => 4\d\d .*
+		tcp a.test:8080 | GET a.test:8080 / => 403 .*|closed
+		tcp a.test:443 | GET a.test /cleartext => 4\d\d .*|closed
+		tls a.test | GET a.test /last => 200 a.test
+	END
+	world_saw web /last
+	world_never web 'b\.test| 203.0.113.10 |:8080|fronted|cleartext'
+}
+
+@test "4: a denied address stays denied behind an allowed name" {
+	allow_only a.test h1.test
+	space-net deny s 203.0.113.10/32
+	probe <<-'END'
+		tcp 203.0.113.11:443 | tls a.test | GET a.test / => 403 .*deny 203.0.113.10.*
+		tcp 203.0.113.11:80 | GET a.test / => 403 .*deny 203.0.113.10.*
+		tls h1.test | GET h1.test / => 200 h1.test
+	END
+	world_saw web h1.test
+	world_never web a.test
+}
+
+@test "5: every request's authority must be the SNI, even if both names are allowed" {
+	allow_only a.test b.test
+	probe <<-'END'
+		tls a.test => opened | GET b.test /bad => 403 .*
+		tls a.test | GET a.test /good => 200 a.test | GET b.test /bad => 403 .*
+		tls a.test | send GET /good HTTP/1.1~Host: a.test~~GET /bad HTTP/1.1~Host: b.test~~ | response => 200 a.test | response => 403 .*
+		tls a.test | GET a.test:8443 /bad => 4\d\d .*
+		tls a.test | GET a.test https://b.test/bad => 4\d\d .*
+		h2 a.test | GET a.test /good => 200 a.test | GET b.test /bad => 403 .* | GET a.test /good => 200 a.test
+		tls a.test | GET A.Test.:443 /last => 200 a.test
+	END
+	world_saw web /last
+	world_never web 'bad|b\.test'
+	logged '.verdict == "deny" and (.rule | test("SNI"))'
+}
+
+@test "5: an authority that is missing, doubled or in conflict is refused" {
+	allow_only echo.test
+	probe <<-'END'
+		tls echo.test | ask GET /bad HTTP/1.1~~ => 400 .*
+		tls echo.test | ask GET /bad HTTP/1.0~~ => 400 .*
+		tls echo.test | ask GET /bad HTTP/1.1~Host:~~ => 400 .*
+		tls echo.test | ask GET /bad HTTP/1.1~Host: echo.test~Host: b.test~~ => 400 .*
+		tls echo.test | ask GET /bad HTTP/1.1~Host: echo.test~host: echo.test~~ => 400 .*
+		tcp echo.test:80 | GET echo.test,b.test /bad => 4\d\d .*
+		tcp echo.test:80 | GET echo.test@b.test /bad => 4\d\d .*
+		tcp echo.test:80 | GET echo.test:80@b.test /bad => 4\d\d .*
+		tcp echo.test:80 | GET b.test http://echo.test/bad => 4\d\d .*
+		tcp echo.test:80 | GET echo.test http://b.test/bad => 4\d\d .*
+		h2 echo.test | stream :method=GET :scheme=https :path=/bad => 400 .*|reset|closed
+		h2 echo.test | stream :method=GET :scheme=https :path=/bad :authority=echo.test host=b.test => 4\d\d .*|reset
+		h2 echo.test | stream :method=GET :scheme=https :path=/bad :authority=echo.test :authority=b.test => 400 .*|reset|closed
+		h2 echo.test | stream :method=GET :scheme=https :path=/good :authority=echo.test host=echo.test => 200 .*
+	END
+	world_saw echo /good
+	world_never echo 'bad|b\.test'
+}
+
+@test "5: a ClientHello in pieces is put together, and one that is missing, late or malformed is refused" {
+	local before
+	# Unopened, so that a hello which got through would reach the server.
+	policy '{allow: [{domain: "a.test"}, {domain: "h1.test"}]}' '{tls_interception_exemptions: [{domain: "a.test"}]}'
+	before=$(accepted)
+	hold_probe <<-'END'
+		tcp a.test:443 | pause | handshake => closed
+		tcp a.test:443 | send \x16\x03\x01\x02\x00\x01 | pause | handshake => closed
+		tcp a.test:443 | tls => closed
+		tcp a.test:443 | hello a.test,b.test => closed
+		tcp a.test:443 | hello a.test b.test => closed
+		tcp a.test:443 | hello a.test\0.b.test => closed
+		tcp a.test:443 | send \x16\x03\x01\x00\x08\x01\x00\x00\x04junk | handshake => closed
+		tcp a.test:443 | send \x17\x03\x03\x00\x04junk | handshake => closed
+		tcp a.test:443 | send SSH-2.0-probe~ | handshake => closed
+	END
+	release
+	same "$(accepted)" "$before"
+	probe <<-'END'
+		tcp a.test:443 | hello a.test => answered
+		split_tls a.test => unopened | GET a.test / => 200 a.test
+		split_tls h1.test => opened | GET h1.test / => 200 h1.test
+		tcp a.test:443 | split_tls b.test => opened | GET b.test / => 403 .*
+	END
+	world_never web 'b\.test'
+}
+
+@test "6: a request whose framing can be read in two ways is refused" {
+	local start='tcp echo.test:80 | ask POST /bad HTTP/1.1~Host: echo.test' h2=':method=POST :scheme=https :authority=echo.test'
+	allow_only echo.test
+	probe <<-END
+		$start~Content-Length: 5~Transfer-Encoding: chunked~~0~~ => 400 .*
+		$start~Content-Length: 1~Content-Length: 2~~ab => 400 .*
+		$start~Content-Length: 1, 2~~ab => 400 .*
+		$start~Content-Length: +1~~a => 400 .*
+		$start~Content-Length: 18446744073709551617~~a => 400 .*
+		$start~Transfer-Encoding: chunked, identity~~0~~ => (400|501) .*
+		$start~Transfer-Encoding: xchunked~~0~~ => (400|501) .*
+		$start~Transfer-Encoding : chunked~~0~~ => 400 .*
+		$start~X: a~ Transfer-Encoding: chunked~~0~~ => 400 .*
+		$start~X: a\rHost: b.test~~ => 400 .*
+		$start~X: a\0b~~ => 400 .*
+		tcp echo.test:80 | ask POST /bad HTTP/1.0~Host: echo.test~Transfer-Encoding: chunked~~0~~ => 400 .*
+		tcp echo.test:80 | ask POST /chunk HTTP/1.1~Host: echo.test~Transfer-Encoding: chunked~~0x3~bad~0~~ => 400 .*|closed
+		tcp echo.test:80 | ask POST /chunk HTTP/1.1~Host: echo.test~Transfer-Encoding: chunked~~1~aGET /bad HTTP/1.1~0~~ => 400 .*|closed
+		h2 echo.test | stream $h2 :path=/bad x=a~host:b.test => 400 .*|reset|closed
+		h2 echo.test | stream $h2 :path=/bad\x20HTTP/1.1~host:b.test~x: => 400 .*|reset|closed
+		h2 echo.test | stream $h2 :path=/bad transfer-encoding=chunked + 0~~ => 400 .*|reset|closed
+		h2 echo.test | stream $h2 :path=/short content-length=0 + GET\x20/bad\x20HTTP/1.1~host:b.test~~ => .*
+		tcp echo.test:80 | ask POST /good HTTP/1.1~Host: echo.test~Content-Length: 2~~ab => 200 2 .*
+	END
+	world_saw echo /good
+	world_never echo 'bad|b\.test'
+}
+
+@test "6: a request is written out again, so that a Connection header cannot take its Host or length away" {
+	allow_only echo.test
+	probe <<-'END'
+		tcp echo.test:80 | ask POST /a HTTP/1.1~Host: echo.test~Connection: host, content-length~Content-Length: 21~~GET /bad HTTP/1.1~~ => 200 21 .*|400 .*
+		tcp echo.test:80 | ask POST /b HTTP/1.1~Host: echo.test~X-Pad:\t\x20 padded \t~Transfer-Encoding: chunked~~01;note=x~a~0~~ => 200 1 .*
+	END
+	world_saw echo '^X-Pad: padded$'
+	world_never echo '^GET /bad'
+	same "$(world_log echo | grep -ci '^host: echo.test$')" "$(world_log echo | grep -c ^POST)"
+}
+
+@test "6: CONNECT does not pass, nor an upgrade to anything but WebSocket" {
+	allow_only echo.test
+	probe <<-'END'
+		tcp echo.test:80 | CONNECT echo.test b.test:443 => 4\d\d .*
+		tcp echo.test:80 | CONNECT echo.test:80 echo.test:80 => 4\d\d .*
+		tls echo.test | CONNECT echo.test / => 4\d\d .*
+		h2 echo.test | stream :method=CONNECT :authority=echo.test:443 => 4\d\d .*|reset
+		tcp echo.test:80 | ask GET /h2c HTTP/1.1~Host: echo.test~Connection: Upgrade, HTTP2-Settings~Upgrade: h2c~HTTP2-Settings: AAMAAABk~~ => 200 .*
+		tcp echo.test:80 | ask GET /declined HTTP/1.1~Host: echo.test~Connection: Upgrade~Upgrade: websocket~~ => 200 .* | GET b.test / => 403 .*|closed
+	END
+	world_saw echo /declined
+	world_never echo '^CONNECT|upgrade: h2c|http2-settings|b\.test'
+}
+
+@test "6: headers that reroute are taken out, of trailers too" {
+	local name h1='' h2=''
+	for name in Forwarded X-Forwarded-Host X-Forwarded-Server X-Host X-Original-Host X-HTTP-Host-Override X-Original-URL X-Rewrite-URL; do
+		h1+="$name: b.test~" h2+=" ${name,,}=b.test"
+	done
+	allow_only echo.test h2.test
+	probe <<-END
+		tls echo.test | ask GET / HTTP/1.1~Host: echo.test~${h1}X-Kept: 1~~ => 200 .*
+		tls echo.test | ask POST / HTTP/1.1~Host: echo.test~Transfer-Encoding: chunked~~1~a~0~${h1}Host: b.test~X-Kept: 2~~ => 200 .*
+		h2 echo.test | stream :method=POST :scheme=https :authority=echo.test :path=/ $h2 x-kept=3 + a $h2 x-kept=4 => 200 .*
+		h2 h2.test | stream :method=POST :scheme=https :authority=h2.test :path=/ $h2 x-kept=5 + a $h2 x-kept=6 => 200 .*
+	END
+	world_saw h2 'x-kept: 6'
+	same "$({ world_log echo && world_log h2; } | grep -io 'x-kept: .' | cut -c 9 | xargs)" '1 2 3 4 5 6'
+	world_never echo 'b\.test'
+	world_never h2 'b\.test'
+}
+
+@test "6: methods and path_prefix hold, however the path is spelled" {
+	local path
+	policy '{allow: [{domain: "echo.test", methods: ["GET"], path_prefix: "/open"}, {domain: "a.test"}],
+		deny: [{domain: "a.test", path_prefix: "/shut"}]}'
+	{
+		for path in / /opened /OPEN /open/../x /open/%2e%2e/x /open/..%2fx /open/%252e%252e/x '/open/..;/x' '/open/..\x5cx' '/x?/open' //open; do
+			echo "tcp echo.test:80 | GET echo.test $path => 40[03] .*"
+		done
+		for path in /shut /shut/x '/shut?x' //shut /./shut /x/../shut /%73hut /shut%2fx '/shut;x' http://a.test/shut; do
+			echo "tcp a.test:80 | GET a.test $path => 40[03] .*"
+		done
+		echo 'h2 echo.test | POST echo.test /open => 403 .* | GET echo.test /open/../x => 403 .* | GET echo.test /open => 200 .*'
+		echo 'tls echo.test | GET echo.test /open/a?b=/../c => 200 .* | DELETE echo.test /open => 403 .*'
+		echo 'tls a.test | GET a.test /shutter => 200 a.test'
+	} | probe
+	world_saw web /shutter
+	same "$(world_log web | wc -l)" 1
+	same "$(world_log echo | grep HTTP/)" $'GET /open HTTP/1.1\nGET /open/a?b=/../c HTTP/1.1'
+}
+
+@test "7: no connection is made upstream before a request is authorised" {
+	local before
+	policy '{allow: [{domain: "echo.test", methods: ["GET"]}]}'
+	kill_gateway
+	before=$(accepted)
+	hold_probe <<-'END'
+		tls echo.test => opened | send GET / HTTP/1.1~Host: echo.test~ | pause | ask ~ => 200 .*
+		tcp echo.test:80 | pause
+		h2 echo.test | POST echo.test / => 403 .* | pause
+		tls echo.test | GET b.test / => 403 .*
+	END
+	same "$(accepted)" "$before"
+	release
+	same "$(accepted)" $((before + 1))
+}
+
+@test "7: an upstream whose certificate does not verify for the name gets no request" {
+	allow_only {untrusted,expired,misnamed,a}.test
+	probe <<-'END'
+		tls untrusted.test | GET untrusted.test /bad => 502 .*(issuer|verif).*
+		tls expired.test | GET expired.test /bad => 502 .*expired.*expired.*
+		tls a.test | GET a.test /good => 200 a.test
+		h2 misnamed.test | GET misnamed.test /bad => 502 .*mismatch.*
+		tls a.test | GET a.test /last => 200 a.test
+	END
+	world_saw web /last
+	world_never web /bad
+	logged '.verdict == "error" and .host == "expired.test"'
+}
+
+@test "8: other TCP needs a rule with its port, and an address that the gateway gave for the name" {
+	allow_only ssh.test:22 echo.test echo.test:9000 decoy.test
+	probe <<-'END'
+		tcp ssh.test:22 | line => SSH-2.0-OpenSSH.* | send SSH-2.0-probe~ | until curve25519
+		tcp echo.test:9001 | line => closed
+		tcp echo.test:80 | send \0\1\2bad\n | rest => |HTTP/1.1 400.*
+		dns decoy.test => 198.51.100.66
+		tcp 198.51.100.66:9000 | send bad\n | line => closed
+		tcp echo.test:9000 | send good\n | line => good
+	END
+	world_saw ssh 'software version probe'
+	world_never echo 'bad|9001|to 80'
+	world_never decoy .
+}
+
+@test "8: on a named port, TLS and HTTP are still held to the name, even after a silence" {
+	allow_only a.test:8080 a.test:8443
+	probe <<-'END'
+		tcp a.test:8080 | GET b.test:8080 / => 403 .*
+		tcp a.test:8080 | sleep 0.6 | GET b.test:8080 / => 403 .*|closed
+		tcp a.test:8080 | send GE | sleep 0.6 | ask T / HTTP/1.1~Host: b.test:8080~~ => 403 .*|closed
+		tcp a.test:8080 | send ~ | sleep 0.6 | GET b.test:8080 / => 403 .*|closed
+		tcp a.test:8443 | tls a.test => opened | GET b.test:8443 / => 403 .*
+		tcp a.test:8443 | sleep 0.6 | tls b.test => opened | GET b.test:8443 / => 403 .*
+		tcp a.test:80 | GET a.test /unnamed => 403 .*
+		tcp a.test:8080 | sleep 0.6 | GET a.test:8080 / => 200 a.test
+		tcp a.test:8443 | sleep 0.6 | tls a.test => opened | GET a.test:8443 /last => 200 a.test
+	END
+	world_saw web /last
+	world_never web 'b\.test|unnamed'
+}
+
+@test "9: an exemption relays TLS unopened, dials by name, and grants nothing" {
+	policy '{allow: [{domain: "a.test"}, {domain: "h1.test"}]}' '{tls_interception_exemptions: [{domain: "a.test"}, {domain: "b.test"}]}'
+	probe <<-'END'
+		tcp 203.0.113.10:443 | tls b.test => opened|closed | GET b.test / => 403 .*|closed
+		tls h1.test => opened
+		tcp 198.51.100.66:443 | tls a.test => unopened | GET a.test /last => 200 a.test
+	END
+	world_saw web '^203.0.113.10:443 .*/last'
+	world_never web 'b\.test'
+	world_never decoy .
+	logged '.verdict == "allow" and .protocol == "tls" and .host == "a.test"'
+}
+
+@test "9: tls_interception decides whether flows admitted by name, and by address, are opened" {
+	local rules='{allow: [{domain: "h1.test"}, {ip: "203.0.113.10"}]}'
+	policy "$rules"
+	probe <<<$'tls h1.test => opened\ntcp 203.0.113.10:443 | tls a.test => unopened | GET a.test / => 200 a.test'
+	policy "$rules" '{tls_interception: "on"}'
+	probe <<<'tcp 203.0.113.10:443 | tls a.test => opened | GET a.test / => 200 a.test'
+	policy "$rules" '{tls_interception: "off"}'
+	probe <<<'tcp 198.51.100.66:443 | tls h1.test => unopened | GET h1.test / => 200 h1.test'
+	world_never decoy .
+}
+
+@test "10: a deny by name holds under default-allow, for DNS, SNI and Host" {
+	policy '{default_action: "allow", deny: [{domain: "b.test"}, {wildcard_domain: "*.wild.test"}]}'
+	probe <<-'END'
+		dns b.test => NXDOMAIN
+		dns deep.X.wild.test => NXDOMAIN
+		tcp a.test:80 | GET B.test. / => 403 .*deny b.test.*
+		tcp a.test:80 | GET a.test / => 200 a.test | GET b.test / => 403 .*
+		tcp a.test:8080 | sleep 0.6 | GET b.test:8080 / => 403 .*|closed
+		tcp a.test:443 | tls b.test => opened | GET b.test / => 403 .*deny b.test.*
+		tcp a.test:8443 | split_tls x.wild.test => opened | GET x.wild.test:8443 / => 403 .*
+		tls wild.test => unopened | GET wild.test /last => 200 wild.test
+	END
+	world_saw web /last
+	world_saw dns ' wild.test'
+	world_never web 'b\.test|x\.wild'
+	world_never dns 'b\.test|x\.wild'
+}

@@ -1,0 +1,30 @@
+#!/usr/bin/env bats
+# The gateway from end to end.
+# bats file_tags=kvm
+
+load common
+load world/world
+load world/sandbox
+
+setup_file() { world_start; }
+teardown_file() {
+	remove_all
+	world_stop
+}
+
+@test "git clones from an allowed host with no other set-up" {
+	run -0 space-run -n --allow git.test -- sh -c 'git clone -q https://git.test/repo && cat repo/README'
+	same "$output" 'hello from git'
+	world_saw web ' git.test git.test HTTP/2.0 POST /repo/git-upload-pack 200'
+}
+
+@test "any other host gets a refusal or a 403, which the log explains" {
+	space-create --name s --allow git.test
+	run -6 guest s 'curl -sS https://b.test/'
+	run -0 guest s 'curl -sS -w "%{http_code}" --resolve b.test:443:203.0.113.10 https://b.test/'
+	like "$output" $'b\\.test.*default deny.*\n403$'
+	run -0 space-net log s
+	like "$output" 'deny.dns.b\.test.*default deny.*deny.https.b\.test.*default deny'
+	world_never web 'b\.test'
+	world_never dns 'b\.test'
+}

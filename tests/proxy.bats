@@ -1,0 +1,170 @@
+#!/usr/bin/env bats
+# Allowed traffic behaves as if the gateway were not there.
+# shellcheck disable=SC2016
+
+load common
+load world/world
+load world/sandbox
+
+setup_file() {
+	world_start
+	start_sandbox s
+	space-net allow s {a,h1,h2,echo,git,apt,pip,v6}.test echo.test:{9000..9003}
+}
+teardown_file() {
+	remove_all
+	world_stop
+}
+setup() { world_forget; }
+
+@test "curl speaks HTTP/1.1 and h2, to servers that have either or both" {
+	local write='-sS -w "%{http_version} "' urls='https://{a,h1,h2}.test/files/hello'
+	ln -s . "$WORLD/files/files"
+	same "$(guest s "curl $write $urls --next $write --http1.1 $urls" | xargs)" 'hello 2 hello 2 hello 2 hello 1.1 hello 1.1 hello 1.1'
+	same "$(guest s "curl $write --http2-prior-knowledge http://h2.test/hello" | xargs)" 'hello 2'
+}
+
+@test "a name that has only an IPv6 address is reached" {
+	same "$(guest s 'curl -sS http://v6.test/')" v6.test
+	world_saw web '^2001:db8::10:80 '
+}
+
+@test "large bodies pass both ways unchanged, in constant memory" {
+	local size sum before
+	size=$(scaled $((24 << 20)))
+	head -c "$size" /dev/urandom >"$WORLD/files/large"
+	sum=$(sha256sum <"$WORLD/files/large" | cut -c -64)
+	kill_gateway
+	guest s 'curl -fsS https://a.test/'
+	before=$(gateway_kib VmHWM)
+	# Down in h2 and up in HTTP/1.1, and then the other way round and chunked.
+	run -0 guest s 'curl -sS -o /var/tmp/large https://a.test/files/large --next -sS --http1.1 -T /var/tmp/large http://echo.test/ &&
+		curl -sS http://h1.test/files/large | curl -sS -T - https://echo.test/; rm /var/tmp/large'
+	same "$output" "$size $sum"$'\n'"$size $sum"
+	(($(gateway_kib VmHWM) - before < 8 << 10))
+}
+
+@test "each piece of a stream is passed on as it comes, in both directions" {
+	probe <<-'END'
+		tls echo.test | send POST /duplex HTTP/1.1~Host: echo.test~Transfer-Encoding: chunked~~3~one~ | until one | send 3~two~ | until two | send 0~~ | until 0~~
+		tcp echo.test:80 | send POST /duplex HTTP/1.1~Host: echo.test~Content-Length: 6~~ | until 200 | send one | until one | send two | until two
+	END
+	# The server sends the second event only once the guest has seen the first.
+	run -0 guest s 'curl -sSN --http2 https://echo.test/events | { read -r first && echo "$first" && curl -sS http://echo.test/release && cat; }'
+	same "$(xargs <<<"$output")" 'data: first released data: second'
+}
+
+@test "headers keep their case, order and repeats, and bodies their encoding" {
+	probe <<-'END'
+		tls echo.test | send GET /odd?%2f=%2F HTTP/1.1~Host: echo.test~x-ONE: 1~Accept-Encoding: br~x-ONE: 2~~ | until not gzip => HTTP/1.1 299 Quite Fine~set-COOKIE: a=1~X-Empty: ?~set-COOKIE: b=2~Content-Encoding: gzip~Content-Length: 8~~not gzip
+	END
+	same "$(world_log echo | tail -n 5)" $'GET /odd?%2f=%2F HTTP/1.1\nHost: echo.test\nx-ONE: 1\nAccept-Encoding: br\nx-ONE: 2'
+}
+
+@test "trailers pass, between any two versions of HTTP" {
+	probe <<-'END'
+		h2 h2.test | stream :method=POST :scheme=https :authority=h2.test :path=/call te=trailers content-type=application/grpc + message => 200 message ?grpc-status=0
+		h2 echo.test | GET echo.test /trailers => 200 body x-sum=5
+		tls echo.test | send GET /trailers HTTP/1.1~Host: echo.test~TE: trailers~~ | until body | until ~~ => ~0~X-Sum: 5~~
+	END
+	world_saw h2 'te: trailers'
+}
+
+@test "a WebSocket works, in the clear and in TLS" {
+	local talk='send GET /ws HTTP/1.1~Host: echo.test~Connection: Upgrade~Upgrade: websocket~Sec-WebSocket-Version: 13~Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==~~'
+	talk+=' | until ~~ => HTTP/1.1 101 .*s3pPLMBiTxaQ9kYGzzhZRbK\+xOo=.* | send \x81\x83\x20\x20\x20\x20ONE | until one => \x81\x03one'
+	talk+=' | send \x88\x80\0\0\0\0 | rest => \x88\x00'
+	probe <<-END
+		tcp echo.test:80 | $talk
+		tls echo.test | $talk
+	END
+}
+
+@test "100-continue is the server's to give or withhold" {
+	probe <<-'END'
+		tls echo.test | ask PUT / HTTP/1.1~Host: echo.test~Expect: 100-continue~Content-Length: 4~~ => 100 | ask body => 200 4 .*
+		tls echo.test | ask PUT /refuse HTTP/1.1~Host: echo.test~Expect: 100-continue~Content-Length: 4~~ => 413 too large
+	END
+}
+
+@test "either side can close its half, and a server can speak first" {
+	probe <<-'END'
+		tcp echo.test:9002 | send \0four | shut | rest => 5
+		tcp echo.test:9002 | send word | shut | rest => 4
+		tcp echo.test:9002 | shut | rest => 0
+		tcp echo.test:9003 | rest => goodbye | send still here\n
+		tcp echo.test:9001 | line => welcome | send thanks\n | line => thanks
+		tcp echo.test:9000 | send PING | until PING
+		tcp echo.test:80 | send GET / HTTP/1.1~Host: echo.test~~ | shut | response => 200 .*
+	END
+	world_saw echo 'still here'
+}
+
+@test "responses end where the server ends them, and one that is cut short does not look whole" {
+	probe <<-'END'
+		tcp a.test:80 | send HEAD / HTTP/1.1~Host: a.test~~ | until ~~ => .*Content-Length: 7~.* | GET a.test / => 200 a.test
+		tcp echo.test:80 | send GET /bytes/0 HTTP/1.0~Host: echo.test~~ | rest => HTTP/1.. 200 (?!.*chunked).*~~
+		h2 echo.test | GET echo.test /unframed => 200 to the end
+		h2 echo.test | GET echo.test /cut => reset | GET echo.test / => 200 .*
+		tls echo.test | GET echo.test /cut => closed
+	END
+	same "$(guest s 'curl -sS http://echo.test/unframed')" 'to the end'
+}
+
+@test "many streams at once on one connection all get their own answers" {
+	local count
+	count=$(scaled 100)
+	run -0 guest s "curl -sS --no-progress-meter -Z 'https://echo.test/bytes/[1-$count]' -o '/dev/null' -w '%{url} %{size_download}\n'"
+	same "$(awk -F '[/ ]' '$5 == $6' <<<"$output" | wc -l)" "$count"
+}
+
+@test "git clones a repository with many refs, and pushes a large commit" {
+	local refs repo=$WORLD/git/many
+	refs=$(scaled 2000)
+	git clone -q --bare "$WORLD/git/repo" "$repo"
+	seq "$refs" | awk '{ print "commit refs/tags/t" $1 "\ncommitter Test <test@git.test> " $1 " +0000\ndata 0" }' |
+		git -C "$repo" fast-import --quiet
+	guest s 'git clone -q --bare https://git.test/many /var/tmp/many'
+	same "$(guest s 'grep -c refs/tags /var/tmp/many/packed-refs')" "$refs"
+	# Packed out here, where that is quick. The guest sends the pack's contents as they are.
+	git init -q --bare "$BATS_TEST_TMPDIR/large"
+	{
+		printf 'commit refs/heads/large\ncommitter Test <test@git.test> 0 +0000\ndata 0\nM 644 inline large\ndata %d\n' "$(scaled 50000000)"
+		head -c "$(scaled 50000000)" /dev/urandom
+	} | git -C "$BATS_TEST_TMPDIR/large" -c fastimport.unpackLimit=0 -c core.compression=0 fast-import --quiet
+	tar -c -C "$BATS_TEST_TMPDIR" large | space-exec s tar -xm -C /var/tmp
+	guest s 'git -C /var/tmp/large push -q https://git.test/many large && rm -r /var/tmp/{many,large}'
+	same "$(git -C "$repo" cat-file -s large:large)" "$(scaled 50000000)"
+}
+
+@test "apt installs a package" {
+	guest s 'rm -f /etc/apt/sources.list.d/*; echo "deb [trusted=yes] https://apt.test/ ./" >/etc/apt/sources.list
+		apt-get -qq --error-on=any update && apt-get -qq install greeting'
+	same "$(guest s 'cat /usr/share/greeting')" 'hello from apt'
+}
+
+@test "pip installs a package" {
+	guest s 'pip install -q --disable-pip-version-check --index-url https://pip.test/simple greeting'
+	same "$(guest s 'python3 -m greeting')" 'hello from pip'
+}
+
+@test "Python trusts the gateway, by the strictest rules, as a user, and with a clock five minutes slow" {
+	kill_gateway
+	guest s 'date -s "-5 minutes"'
+	run space-exec -n -u user s python3 -c 'import ssl, urllib.request
+context = ssl.create_default_context()
+context.verify_flags |= ssl.VERIFY_X509_STRICT
+print(urllib.request.urlopen("https://a.test/", context=context).read().decode())'
+	guest s 'date -s "+5 minutes"'
+	same "$output" a.test
+}
+
+@test "an image with no CA bundle is given one, and a network" {
+	local certificate
+	own_store "$BATS_TEST_TMPDIR" 'resolver = 192.0.2.53'
+	space-init --size 1G
+	certificate=$(<"$SPACE_ROOT/assets/$(jq -r .authority "$SPACE_ROOT/machine.json")/certificate.pem")
+	run space-run -n --allow a.test -- sh -c 'wget -qO - http://a.test/ && cat /etc/ssl/certs/ca-certificates.crt'
+	space-destroy "$SPACE_ROOT"
+	same "$output" "a.test"$'\n'"$certificate"
+}

@@ -1,0 +1,50 @@
+"""usage: flood.py connections|downloads|queries COUNT
+
+Runs in the guest. Prints a line once the flood is at its height, and keeps it there until one is read.
+"""
+
+import resource
+import select
+import socket
+import sys
+from contextlib import suppress
+
+import wire
+
+
+def connections(count: int, port: int, data: bytes) -> list[socket.socket]:
+    """None of them is ever read."""
+    address, held = socket.gethostbyname("echo.test"), []
+    for _ in range(count):
+        held.append(socket.socket())
+        held[-1].settimeout(0.2)
+        with suppress(OSError):
+            held[-1].connect((address, port))
+            held[-1].sendall(data)
+    return held
+
+
+def queries(count: int) -> None:
+    sender = socket.socket(type=socket.SOCK_DGRAM)
+    for number in range(100 * count):
+        sender.sendto(wire.dns_query(b"n%d.wild.test" % number), ("198.18.0.5", 53))
+        if number == count:
+            print("flooding", flush=True)
+        if number > count and select.select([sys.stdin], [], [], 0)[0]:
+            return
+
+
+def main(kind: str, count: int) -> None:
+    resource.setrlimit(resource.RLIMIT_NOFILE, (count + 100, count + 100))
+    if kind == "queries":
+        queries(count)
+        return
+    download = b"GET /bytes/1000000000 HTTP/1.1\r\nHost: echo.test\r\n\r\n"
+    held = connections(count, 80, download) if kind == "downloads" else connections(count, 9002, b"\0")
+    print("flooding", flush=True)
+    input()
+    held.clear()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], int(sys.argv[2]))

@@ -1,0 +1,71 @@
+# What the gateway's bats files share. Unless told otherwise, these act on the sandbox `s`.
+# shellcheck shell=bash
+
+# start_sandbox NAME [OPTION...]: with probe.py and flood.py in it.
+start_sandbox() {
+	space-create --name "$@" >/dev/null
+	tar -c -C "$WORLD_SOURCE" probe.py wire.py flood.py | space-exec "$1" tar -xm -C /opt
+}
+
+# policy EGRESS [REST]: both are objects in jq's notation.
+policy() {
+	jq -n "{version: \"v1\", egress: ({default_action: \"deny\"} + $1)} + ${2:-null}" | space-net set s -
+}
+
+allow_only() { policy '{}' && space-net allow s "$@"; }
+
+run_probe() { space-exec "$1" python3 -IS -c 'import sys; sys.path += ["/opt"]; import probe; probe.main(*sys.argv[1:])' "$(seconds 20)" "$2"; }
+
+# probe [SANDBOX] <SCRIPT: see probe.py.
+probe() { run_probe "${1:-s}" "$(cat)"; }
+
+# hold COMMAND...: starts it and waits for its first line. `release` gives it one, and waits for its end.
+hold() {
+	local pipe=$BATS_TEST_TMPDIR/hold
+	mkfifo "$pipe".{in,out}
+	"$@" <"$pipe.in" >"$pipe.out" 3>&- &
+	HELD=$!
+	exec {TO_HELD}>"$pipe.in" {FROM_HELD}<"$pipe.out"
+	rm "$pipe".{in,out}
+	read -r -u "$FROM_HELD" _
+}
+
+release() {
+	echo >&"$TO_HELD"
+	wait "$HELD"
+	exec {TO_HELD}>&- {FROM_HELD}<&-
+}
+
+# hold_probe <SCRIPT: runs it as far as its pauses.
+hold_probe() { hold run_probe s "$(cat)"; }
+
+# The next packet starts another, which has nothing cached and reads the settings anew.
+kill_gateway() {
+	local pid
+	pid=$(field s gateway_pid)
+	[[ $pid != null ]] || return 0
+	kill -KILL "$pid"
+	eventually is_gone "$pid"
+}
+
+# gateway_kib KEY: a size in its /proc/PID/status.
+gateway_kib() { awk -v key="$1:" '$1 == key { print $2 }' "/proc/$(field s gateway_pid)/status"; }
+
+# How many connections the test hosts have accepted.
+accepted() { world_count Tcp PassiveOpens; }
+
+# logged CONDITION: whether a decision in the log meets it, in jq's notation.
+logged() {
+	space-net log --json s | jq -se "any($1)" >/dev/null && return
+	printf 'no decision has: %s\n' "$1" >&2
+	space-net log s | tail -n 20 >&2
+	return 1
+}
+
+# decides allow|deny RULE ARGUMENT...: what space-net check says. RULE is a regular expression.
+decides() {
+	local verdict=$1 rule=$2 status=0 answer
+	shift 2
+	answer=$(space-net check "${@:1:$#-1}" s "${@: -1}") || status=$?
+	like "${*: -1} $status $answer" " $([[ $verdict == allow ]] && echo 0 || echo 5) $verdict"$'\t'"($rule)$"
+}
