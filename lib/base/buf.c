@@ -61,6 +61,19 @@ void buf_consume(struct buf *buf, size_t size)
 	buf->data = buf->size ? buf->data + size : buf->memory;
 }
 
+void buf_move(struct buf *to, struct buf *from, size_t size)
+{
+	if (size && size == from->size && !to->size) {
+		const struct buf emptied = *to;
+
+		*to = *from;
+		*from = emptied;
+	} else if (size) {
+		buf_add(to, from->data, size);
+		buf_consume(from, size);
+	}
+}
+
 char *buf_string(struct buf *buf)
 {
 	*buf_reserve(buf, 0) = '\0';

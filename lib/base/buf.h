@@ -19,6 +19,9 @@ void buf_add(struct buf *buf, const void *bytes, size_t size);
 void buf_add_string(struct buf *buf, const char *string);
 void buf_printf(struct buf *buf, const char *format, ...) PRINTF(2, 3);
 void buf_consume(struct buf *buf, size_t size);
+/* Appends the first SIZE bytes of FROM to TO, and consumes them. All of them move without a copy.
+ */
+void buf_move(struct buf *to, struct buf *from, size_t size);
 
 /* Room for SIZE more bytes and a NUL. Add what was put there to buf->size. */
 char *buf_reserve(struct buf *buf, size_t size);

@@ -33,7 +33,7 @@ int take_fd(int *fd)
 	return taken;
 }
 
-static void *or_abort(void *memory)
+void *or_abort(void *memory)
 {
 	if (!memory)
 		abort();

@@ -29,7 +29,8 @@ int take_fd(int *fd);
  * and a process may die at any instant without harming the store.
  */
 #define ALLOCATES __attribute__((returns_nonnull, warn_unused_result))
-void *allocate(size_t size) ALLOCATES; /* zeroed */
+void *or_abort(void *memory) ALLOCATES; /* for what a library has allocated */
+void *allocate(size_t size) ALLOCATES;	/* zeroed */
 void *reallocate(void *old, size_t count, size_t size) ALLOCATES;
 char *copy_bytes(const void *bytes, size_t size) ALLOCATES; /* adds a NUL */
 char *copy_string(const char *string) ALLOCATES;

@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <net/if.h>
+#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -10,6 +11,18 @@
 #include "base/text.h"
 
 const struct link control_link = { "control", "02:53:50:00:00:01", "198.18.0.1", "198.18.0.2" };
+const struct link egress_link = { "egress", "02:53:50:00:00:02", "198.18.0.5", "198.18.0.6" };
+
+void reset_on_close(int socket)
+{
+	setsockopt(socket, SOL_SOCKET, SO_LINGER, &(struct linger){ .l_onoff = 1 },
+		   sizeof(struct linger));
+}
+
+void send_without_delay(int socket)
+{
+	setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
+}
 
 struct sockaddr_in ipv4_address(const char *address, uint16_t port)
 {

@@ -17,10 +17,15 @@ struct link {
 	const char *guest_address;
 };
 
-extern const struct link control_link;
+/* The first carries calls to the guest agent, and the second the workload's traffic. */
+extern const struct link control_link, egress_link;
 
 struct sockaddr_in ipv4_address(const char *address, uint16_t port);
 void link_mac_bytes(const struct link *link, uint8_t bytes[6]);
+
+/* Makes close(2) reset the connection, so that nothing of it lingers. */
+void reset_on_close(int socket);
+void send_without_delay(int socket);
 
 /* These act on the network namespace that SOCKET was made in. */
 int link_raise(int socket, const char *device, short extra_flags, struct error *err);

@@ -1,0 +1,55 @@
+/* IP addresses and ranges. IPv4 is held in its IPv6-mapped form, so each address has one form. */
+#pragma once
+
+#include <netinet/in.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+struct address {
+	uint8_t bytes[16];
+};
+
+struct prefix {
+	struct address address;
+	unsigned bits; /* of the 128 */
+};
+
+struct address_text {
+	char text[INET6_ADDRSTRLEN + 4];
+};
+
+union socket_address {
+	struct sockaddr any;
+	struct sockaddr_in v4;
+	struct sockaddr_in6 v6;
+};
+
+bool address_is_v4(const struct address *address);
+bool address_same(const struct address *a, const struct address *b);
+struct address address_from_v4(const void *four_bytes);
+struct address address_from_socket(const union socket_address *socket, uint16_t *port);
+/* Returns the length of the result. */
+socklen_t address_to_socket(const struct address *address, uint16_t port,
+			    union socket_address *socket);
+
+/* The usual forms only: a dotted quad, or IPv6 with or without brackets. */
+bool address_parse(const char *text, struct address *address);
+/* Also all that some resolver takes for an address, such as 0x7f.1 and 2130706433. */
+bool address_parse_loosely(const char *text, struct address *address);
+struct address_text address_format(const struct address *address);
+
+/* ADDRESS or ADDRESS/BITS. */
+int prefix_parse(const char *text, struct prefix *prefix, struct error *err);
+struct address_text prefix_format(const struct prefix *prefix);
+bool prefix_contains(const struct prefix *prefix, const struct address *address);
+
+/*
+ * Splits HOST, HOST:PORT or [HOST]:PORT. A bare IPv6 address has no port. Returns the host, for the
+ * caller to free, or NULL if the port is malformed. *PORT is 0 if there is none.
+ */
+char *split_host_port(const char *text, uint16_t *port);
+
+/* Whether this host would deliver a packet for it to itself. Sends nothing; true if in doubt. */
+bool address_is_own(const struct address *address);

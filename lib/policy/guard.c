@@ -1,0 +1,92 @@
+#include "policy/guard.h"
+
+#include "base/list.h"
+
+#define V4(a, b, c, d, bits) \
+	{ \
+		{ { [10] = 0xff, 0xff, a, b, c, d } }, 96 + (bits) \
+	}
+#define V6(bits, ...) \
+	{ \
+		{ { __VA_ARGS__ } }, bits \
+	}
+
+/* The first that matches counts. */
+static const struct block {
+	struct prefix range;
+	const char *name;
+	bool private;
+} blocks[] = {
+	{ V4(0, 0, 0, 0, 8), "this network", false },
+	{ V4(127, 0, 0, 0, 8), "loopback", false },
+	{ V4(169, 254, 0, 0, 16), "link-local", false },
+	{ V4(100, 100, 100, 200, 32), "cloud metadata", false },
+	{ V4(168, 63, 129, 16, 32), "cloud metadata", false },
+	{ V4(192, 0, 0, 0, 24), "reserved", false },
+	{ V4(224, 0, 0, 0, 4), "multicast", false },
+	{ V4(240, 0, 0, 0, 4), "reserved", false },
+	{ V6(128, [15] = 1), "loopback", false },
+	{ V6(96, 0), "reserved", false },
+	{ V6(10, 0xfe, 0x80), "link-local", false },
+	{ V6(8, 0xff), "multicast", false },
+	{ V6(32, 0xfd, 0x00, 0x0e, 0xc2), "cloud metadata", false },
+	{ V6(32, 0xfd, 0x20, 0x00, 0xce), "cloud metadata", false },
+	{ V6(32, 0x20, 0x01), "reserved", false }, /* Teredo hides an IPv4 address */
+	{ V4(10, 0, 0, 0, 8), "private", true },
+	{ V4(172, 16, 0, 0, 12), "private", true },
+	{ V4(192, 168, 0, 0, 16), "private", true },
+	{ V4(100, 64, 0, 0, 10), "private", true },
+	{ V4(198, 18, 0, 0, 15), "private", true },
+	{ V6(7, 0xfc), "private", true },
+	{ V6(10, 0xfe, 0xc0), "private", true },
+	{ V6(48, 0, 0x64, 0xff, 0x9b, 0, 1), "private", true },
+};
+
+static const struct wrapping {
+	struct prefix range;
+	size_t offset;
+} wrappings[] = {
+	{ V6(96, 0, 0x64, 0xff, 0x9b), 12 }, /* NAT64 */
+	{ V6(96, [8] = 0xff, 0xff), 12 },    /* stateless translation */
+	{ V6(16, 0x20, 0x02), 2 },	     /* 6to4 */
+};
+
+int openings_parse(const char *text, struct openings *openings, struct error *err)
+{
+	autolist struct list ranges = { 0 };
+
+	list_split(&ranges, text ? text : "", ", \t");
+	if (ranges.count > MAX_OPENED)
+		return fail(err, STATUS_INVALID, "more than %d ranges", MAX_OPENED);
+	for (openings->count = 0; openings->count < ranges.count; openings->count++)
+		if (prefix_parse(ranges.items[openings->count], &openings->ranges[openings->count],
+				 err) < 0)
+			return -1;
+	return 0;
+}
+
+struct address guard_unwrap(const struct address *address)
+{
+	for (size_t i = 0; i < COUNT(wrappings); i++)
+		if (prefix_contains(&wrappings[i].range, address))
+			return address_from_v4(address->bytes + wrappings[i].offset);
+	return *address;
+}
+
+struct standing guard_classify(const struct address *address, bool own,
+			       const struct openings *openings)
+{
+	struct standing standing = { 0 };
+
+	for (size_t i = COUNT(blocks); i-- > 0;)
+		if (prefix_contains(&blocks[i].range, address))
+			standing = (struct standing){ blocks[i].name, blocks[i].private,
+						      blocks[i].range.bits };
+	if (own && (!standing.guardrail || standing.private))
+		standing = (struct standing){ .guardrail = "the host's own address" };
+	for (size_t i = 0; i < openings->count && standing.guardrail && !standing.private; i++)
+		if (prefix_contains(&openings->ranges[i], address))
+			standing = (struct standing){ standing.guardrail, true,
+						      openings->ranges[i].bits };
+	return standing;
+}

@@ -1,0 +1,28 @@
+/* Guardrails: the addresses that are not simply public. */
+#pragma once
+
+#include "net/address.h"
+
+#define MAX_OPENED 32
+
+/* The ranges for which space.conf lifts the guardrails, leaving them as closed as private ones. */
+struct openings {
+	struct prefix ranges[MAX_OPENED];
+	size_t count;
+};
+
+struct standing {
+	const char *guardrail; /* null for a public address */
+	bool private;	       /* a rule can open it, */
+	unsigned bits;	       /* if the rule's range is no wider than this */
+};
+
+/* TEXT is ranges separated by commas or spaces, or null. */
+int openings_parse(const char *text, struct openings *openings, struct error *err);
+
+/* OWN says that the address is one of this host's. */
+struct standing guard_classify(const struct address *address, bool own,
+			       const struct openings *openings);
+
+/* The IPv4 address that a translator or a tunnel would take ADDRESS for, or else ADDRESS. */
+struct address guard_unwrap(const struct address *address);

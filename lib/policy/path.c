@@ -1,0 +1,56 @@
+#include "policy/path.h"
+
+#include <string.h>
+
+#include "base/text.h"
+#include "net/url.h"
+
+/* The path as the most lenient server would read it, or NULL if it could lead anywhere. */
+static char *lenient_reading(const char *target)
+{
+	autofree char *path = copy_bytes(target, strcspn(target, "?"));
+	autolist struct list segments = { 0 };
+	autobuf struct buf reading = { 0 };
+
+	/* Twice, for a server behind a proxy that has decoded it once. */
+	percent_decode(path);
+	percent_decode(path);
+	lower_case(path);
+	for (const char *byte = path; *byte; byte++)
+		if ((unsigned char)*byte < ' ')
+			return NULL;
+	list_split(&segments, path, "/\\");
+	for (size_t i = 0; i < segments.count; i++) {
+		char *segment = segments.items[i];
+
+		segment[strcspn(segment, ";#?")] = '\0';
+		if (made_of(segment, ". ", SIZE_MAX))
+			return NULL;
+		if (*segment)
+			buf_printf(&reading, "/%s", segment);
+	}
+	return copy_string(buf_string(&reading));
+}
+
+static bool starts_with_segments(const char *path, const char *prefix)
+{
+	const size_t size = strlen(prefix) - ends_with(prefix, "/");
+
+	return strncmp(path, prefix, size) == 0 && strchr("/?", path[size]);
+}
+
+bool path_is_under(const char *target, const char *prefix)
+{
+	autofree char *reading = lenient_reading(target);
+
+	return reading && starts_with_segments(target, prefix);
+}
+
+bool path_might_be_under(const char *target, const char *prefix)
+{
+	autofree char *reading = lenient_reading(target);
+	autofree char *lower = copy_string(prefix);
+
+	lower_case(lower);
+	return !reading || starts_with_segments(reading, lower);
+}

@@ -1,0 +1,226 @@
+#include "policy/policy.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/text.h"
+
+#define MAX_LABEL 63
+
+char *host_name_normalize(const char *text)
+{
+	autofree char *name = copy_bytes(text, strlen(text) - ends_with(text, "."));
+	struct address address;
+
+	lower_case(name);
+	if (!made_of(name, ALPHANUMERICS "-_.", MAX_HOST_NAME) ||
+	    address_parse_loosely(name, &address))
+		return NULL;
+	for (const char *label = name;; label += strcspn(label, ".") + 1) {
+		const size_t size = strcspn(label, ".");
+
+		if (size == 0 || size > MAX_LABEL)
+			return NULL;
+		if (!label[size])
+			return made_of(label, DIGITS, MAX_LABEL) ? NULL : take(name);
+	}
+}
+
+int rule_set_name(struct rule *rule, const char *text, struct error *err)
+{
+	rule->kind = starts_with(text, "*.") ? RULE_WILDCARD : RULE_NAME;
+	rule->name = host_name_normalize(text + (rule->kind == RULE_WILDCARD ? 2 : 0));
+	if (!rule->name)
+		return fail(
+			err, STATUS_INVALID,
+			"'%.100s' is not a host name in ASCII, such as example.com or *.example.com",
+			text);
+	if (rule->kind == RULE_NAME && !strchr(rule->name, '.'))
+		return fail(err, STATUS_INVALID,
+			    "'%s' is not a full host name, such as example.com", text);
+	return 0;
+}
+
+static bool looks_like_range(const char *host)
+{
+	return strpbrk(host, ":/") || made_of(host, DIGITS ".", MAX_HOST_NAME);
+}
+
+/* Splits off a port, which follows a range's bits as it follows any other host. */
+static char *split_port(const char *text, uint16_t *port)
+{
+	const char *slash = strchr(text, '/');
+
+	if (!slash || *text == '[')
+		return split_host_port(text, port);
+
+	autofree char *bits = split_host_port(slash, port);
+
+	return bits ? format_string("%.*s%s", (int)(slash - text), text, bits) : NULL;
+}
+
+/* Reads a part of HOST. The port may follow either part of NAME=CIDR. */
+static char *read_part(const char *text, struct rule *rule, struct error *err)
+{
+	uint16_t port = 0;
+	autofree char *part = split_port(text, &port);
+
+	if (!part || (port && rule->port_count)) {
+		error_set(err, STATUS_INVALID, "'%.100s' does not end in one port from 1 to 65535",
+			  text);
+		return NULL;
+	}
+	if (port)
+		rule->ports[rule->port_count++] = port;
+	return take(part);
+}
+
+int rule_parse(const char *text, struct rule *rule, struct error *err)
+{
+	const char *equals = strchr(text, '=');
+	autofree char *first = copy_bytes(text, strcspn(text, "="));
+
+	*rule = (struct rule){ .kind = RULE_RANGE, .pinned = equals != NULL };
+	if (strstr(text, "://"))
+		return fail(err, STATUS_INVALID, "'%.100s' is a URL; give only its host", text);
+
+	autofree char *host = read_part(first, rule, err);
+	autofree char *range = host && equals ? read_part(equals + 1, rule, err) : NULL;
+
+	if (!host || (equals && !range))
+		return -1;
+	if (equals)
+		return rule_set_name(rule, host, err) < 0 ? -1
+							  : prefix_parse(range, &rule->range, err);
+	if (strcasecmp(host, "public") == 0) {
+		rule->kind = RULE_PUBLIC;
+		return 0;
+	}
+	return looks_like_range(host) ? prefix_parse(host, &rule->range, err)
+				      : rule_set_name(rule, host, err);
+}
+
+static void add_host(struct buf *out, const struct rule *rule)
+{
+	const bool has_range = rule->kind == RULE_RANGE || rule->pinned;
+	const bool bracketed =
+		has_range && rule->port_count && !address_is_v4(&rule->range.address);
+
+	if (rule->kind == RULE_PUBLIC)
+		buf_add_string(out, "public");
+	if (rule->name)
+		buf_printf(out, "%s%s%s", rule->kind == RULE_WILDCARD ? "*." : "", rule->name,
+			   rule->pinned ? "=" : "");
+	if (has_range)
+		buf_printf(out, bracketed ? "[%s]" : "%s", prefix_format(&rule->range).text);
+	for (size_t i = 0; i < rule->port_count; i++)
+		buf_printf(out, "%c%u", i ? ',' : ':', rule->ports[i]);
+}
+
+char *rule_format(const struct rule *rule)
+{
+	autobuf struct buf text = { 0 };
+
+	add_host(&text, rule);
+	for (size_t i = 0; i < rule->methods.count; i++)
+		buf_printf(&text, "%c%s", i ? ',' : ' ', rule->methods.items[i]);
+	if (rule->path_prefix)
+		buf_printf(&text, " %s", rule->path_prefix);
+	return copy_string(buf_string(&text));
+}
+
+bool rule_is_narrow(const struct rule *rule)
+{
+	return rule->methods.count || rule->path_prefix;
+}
+
+void rule_free(struct rule *rule)
+{
+	free(rule->name);
+	free(rule->path_prefix);
+	list_free(&rule->methods);
+	*rule = (struct rule){ 0 };
+}
+
+int rules_add(struct rules *rules, struct rule *rule, struct error *err)
+{
+	if (rules->count == MAX_RULES)
+		return fail(err, STATUS_INVALID, "more than %d rules of one kind", MAX_RULES);
+	rules->items = reallocate(rules->items, rules->count + 1, sizeof *rule);
+	rules->items[rules->count++] = *rule;
+	*rule = (struct rule){ 0 };
+	return 0;
+}
+
+/* Ports apart. */
+static bool same_host(const struct rule *a, const struct rule *b)
+{
+	return a->kind == b->kind && same(a->name ? a->name : "", b->name ? b->name : "") &&
+	       a->pinned == b->pinned && a->range.bits == b->range.bits &&
+	       address_same(&a->range.address, &b->range.address);
+}
+
+int rules_add_host(struct rules *rules, const char *host, struct error *err)
+{
+	autorule struct rule rule;
+
+	if (rule_parse(host, &rule, err) < 0)
+		return -1;
+	for (const struct rule *old = rules->items; old < rules->items + rules->count; old++)
+		if (same_host(old, &rule) && !rule_is_narrow(old) &&
+		    old->port_count == rule.port_count && old->ports[0] == rule.ports[0])
+			return 0;
+	return rules_add(rules, &rule, err);
+}
+
+int policy_deny_host(struct policy *policy, const char *host, struct error *err)
+{
+	if (strchr(host, '='))
+		return fail(err, STATUS_INVALID, "'%.100s': NAME=RANGE can only be allowed", host);
+	return rules_add_host(&policy->deny, host, err);
+}
+
+/* Takes HOST's port out of a rule's. Returns whether it had it, or neither has any. */
+static bool drop_port(struct rule *rule, const struct rule *host)
+{
+	const size_t before = rule->port_count;
+
+	if (!host->port_count)
+		return !before;
+	rule->port_count = 0;
+	for (size_t i = 0; i < before; i++)
+		if (rule->ports[i] != host->ports[0])
+			rule->ports[rule->port_count++] = rule->ports[i];
+	return rule->port_count < before;
+}
+
+size_t rules_remove(struct rules *rules, const struct rule *host)
+{
+	size_t kept = 0, changed = 0;
+
+	for (size_t i = 0; i < rules->count; i++) {
+		struct rule *rule = &rules->items[i];
+		const bool matched = same_host(rule, host) && drop_port(rule, host);
+
+		changed += matched;
+		if (matched && !rule->port_count)
+			rule_free(rule);
+		else
+			rules->items[kept++] = *rule;
+	}
+	rules->count = kept;
+	return changed;
+}
+
+void policy_free(struct policy *policy)
+{
+	struct rules *const lists[] = { &policy->allow, &policy->deny, &policy->exempt };
+
+	for (size_t i = 0; i < COUNT(lists); i++) {
+		for (size_t at = 0; at < lists[i]->count; at++)
+			rule_free(&lists[i]->items[at]);
+		free(lists[i]->items);
+	}
+	*policy = (struct policy){ 0 };
+}
