@@ -66,7 +66,8 @@ static int furnish(const struct setup *setup, struct error *err)
 	struct machine machine = before;
 
 	if (setup_kernel(setup, &machine, err) < 0 || setup_initrd(setup, &machine, err) < 0 ||
-	    setup_seed(setup, err) < 0 || setup_vmm(setup, &machine, &reason, err) < 0)
+	    setup_authority(setup, &machine, err) < 0 || setup_seed(setup, err) < 0 ||
+	    setup_vmm(setup, &machine, &reason, err) < 0)
 		return -1;
 	announce(setup->store, &machine, &before, buf_string(&reason));
 	return 0;

@@ -17,6 +17,7 @@ static const struct verb {
 	{ "create", "start a sandbox" },
 	{ "exec", "run a command in a sandbox" },
 	{ "attach", "get the output and the status of a detached command" },
+	{ "net", "change a sandbox's network policy, and see what it decided" },
 	{ "ls", "list sandboxes" },
 	{ "inspect", "describe a sandbox as JSON" },
 	{ "logs", "print a sandbox's console and its supervisor's log" },

@@ -61,9 +61,10 @@ both_work() {
 }
 
 @test "unloading and unbinding the network driver" {
-	guest s 'rmmod virtio_net'
-	both_work
-	guest s 'cd /sys/bus/virtio/drivers/virtio_net && for device in virtio*; do echo $device >unbind; done'
+	run -1 guest s 'rmmod virtio_net'
+	like "$output" 'busy'
+	run -1 guest s 'cd /sys/bus/virtio/drivers/virtio_net && for device in virtio*; do echo $device >unbind; done'
+	like "$output" 'Permission denied'
 	both_work
 }
 
@@ -74,7 +75,7 @@ both_work() {
 }
 
 @test "flooding the console fills no log, and cannot drive the reader's terminal" {
-	guest s "yes flood | head -c $(scaled 1200)k >/dev/console; printf '\\033]0;title\\a last\\n' >/dev/console"
+	guest s "yes flood | head -c $(scaled "$(scaled 1200)")k >/dev/console; printf '\\033]0;title\\a last\\n' >/dev/console"
 	eventually bash -c 'space-logs s | grep -qF "\x1b]0;title\x07 last"'
 	(($(cat "$SPACE_ROOT"/names/s/console.log* | wc -c) <= 1048576))
 	both_work

@@ -50,7 +50,8 @@ threads() { grep -Lx 'kvm-.*' "$VMM"/task/*/comm | xargs dirname; }
 		same "$(readlink {"$VMM","$OTHER",/proc/self}"/ns/$kind" | sort -u | wc -l)" 3
 	done
 	like "$(status_of "$VMM" NSpid)" ' 1$'
-	run -1 nsenter --net="$VMM/ns/net" grep -q '^[a-z0-9]*.00000000' /proc/net/route
+	same "$(nsenter --net="$VMM/ns/net" ip -o link | cut -d : -f 2 | xargs)" 'lo control egress'
+	same "$(nsenter --net="$VMM/ns/net" ip route show type unicast | cut -d ' ' -f 1 | xargs)" '198.18.0.0/30 198.18.0.4/30'
 }
 
 @test "its root holds only its own files, and it can write only its disk and its scratch space" {

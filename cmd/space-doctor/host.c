@@ -7,6 +7,7 @@
 #include "doctor.h"
 #include "jail/cgroup.h"
 #include "net/netns.h"
+#include "net/trap.h"
 
 /* The first with all of clone3(2), close_range(2) and mount_setattr(2). */
 #define OLDEST_KERNEL "5.12"
@@ -46,13 +47,17 @@ static void check_cgroups(struct doctor *doctor)
 static void check_network(struct doctor *doctor)
 {
 	struct error err;
+	CLEANUP(trap_close) struct trap trap = { -1, -1 };
 	autoclose int netns = netns_create(&err);
 
-	if (netns < 0 || netns_add_tap(netns, &control_link, 0, &err) < 0)
-		report(doctor, FAILURE, "network", "modprobe tun; a container must be privileged",
+	if (netns < 0 || netns_add_tap(netns, &egress_link, 0, &err) < 0 ||
+	    trap_set(&trap, netns, &err) < 0)
+		report(doctor, FAILURE, "network",
+		       "modprobe -a tun nft_tproxy nft_reject_netdev; a container must be privileged",
 		       "%s", err.text);
 	else
-		report(doctor, FINE, "network", NULL, "network namespaces and taps can be made");
+		report(doctor, FINE, "network", NULL,
+		       "network namespaces, taps and their rules can be made");
 }
 
 static void check_programs(struct doctor *doctor)

@@ -66,9 +66,9 @@ static void check_machine(struct doctor *doctor, const struct store *store)
 	autoclose int kvm = machine.kvm ? file_open(AT_FDCWD, "/dev/kvm", O_RDWR, &err) : -1;
 
 	if (!asset_exists(store, machine.runtime) || !asset_exists(store, machine.kernel) ||
-	    !asset_exists(store, machine.initrd))
+	    !asset_exists(store, machine.initrd) || !asset_exists(store, machine.authority))
 		report(doctor, FAILURE, "vmm", RUN_INIT,
-		       "the VMM, the kernel or the initramfs is missing from assets/");
+		       "the VMM, the kernel, the initramfs or the CA is missing from assets/");
 	else if (wanted && !same(wanted, machine.vmm))
 		report(doctor, FAILURE, "vmm", RUN_INIT,
 		       "space.conf asks for %s, and the store has %s", wanted, machine.vmm);

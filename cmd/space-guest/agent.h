@@ -3,13 +3,12 @@
 
 #include "boot.h"
 #include "command.h"
-#include "control.h"
 
 struct caller;
 
 struct agent {
 	struct anchors anchors;
-	struct control control;
+	int listener;
 	struct caller *callers;
 	struct command *commands; /* newest first */
 };

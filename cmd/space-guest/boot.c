@@ -8,12 +8,12 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
-#include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/units.h"
+#include "drivers.h"
 
 #define EXT4_IOC_RESIZE_FS _IOW('f', 16, uint64_t)
 #define PLAIN (MS_NOSUID | MS_NODEV)
@@ -53,23 +53,6 @@ static int mount_on(const char *source, const struct filesystem *fs, struct erro
 		return -1;
 	if (mount(source, fs->path, fs->type, fs->flags, fs->options) < 0)
 		return fail_errno(err, "mount %s on %s", source, fs->path);
-	return 0;
-}
-
-int boot_load_drivers(int drivers, struct error *err)
-{
-	autolist struct list names = { 0 };
-
-	if (dir_list(drivers, ".", &names, err) < 0)
-		return -1;
-	for (size_t i = 0; i < names.count; i++) {
-		autoclose int module = file_open(drivers, names.items[i], O_RDONLY, NULL);
-
-		/* ENODEV is a helper for a processor feature that this one lacks. */
-		if (syscall(SYS_finit_module, module, "", 0) < 0 && errno != EEXIST &&
-		    errno != ENODEV)
-			return fail_errno(err, "load %s", names.items[i]);
-	}
 	return 0;
 }
 
@@ -159,12 +142,10 @@ static int furnish(struct error *err)
 int boot(struct anchors *anchors, struct error *err)
 {
 	umask(022);
-	anchors->drivers = dir_open(AT_FDCWD, "/drivers", err);
-	if (anchors->drivers < 0 || boot_load_drivers(anchors->drivers, err) < 0 ||
-	    switch_root(err) < 0 || furnish(err) < 0)
+	if (drivers_load(err) < 0 || switch_root(err) < 0 || furnish(err) < 0)
 		return -1;
-	anchors->sys = dir_open(AT_FDCWD, "/sys", err);
+	drivers_forbid_unbinding();
 	anchors->pts = dir_open(AT_FDCWD, "/dev/pts", err);
 	anchors->cgroups = dir_open(AT_FDCWD, "/sys/fs/cgroup", err);
-	return anchors->sys < 0 || anchors->pts < 0 || anchors->cgroups < 0 ? -1 : 0;
+	return anchors->pts < 0 || anchors->cgroups < 0 ? -1 : 0;
 }

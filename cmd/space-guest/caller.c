@@ -13,8 +13,7 @@
 
 void callers_accept(struct agent *agent)
 {
-	const int socket =
-		accept4(agent->control.listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+	const int socket = accept4(agent->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
 
 	if (socket < 0)
 		return;

@@ -1,8 +1,7 @@
 #include "control.h"
 
-#include <errno.h>
 #include <net/if.h>
-#include <netinet/tcp.h>
+#include <net/route.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -15,16 +14,16 @@
 #include "net/netns.h"
 
 #define DEVICE "control"
-#define RETRY_MS 200
+#define WORKLOAD_DEVICE "eth0"
 
-/* Returns the index of the device with our MAC address in the workload's namespace, or 0. */
-static int find_device(int socket)
+/* Returns the index of the device with the link's MAC address in the workload's namespace, or 0. */
+static int find_device(int socket, const struct link *link)
 {
 	struct if_nameindex *devices = if_nameindex();
 	uint8_t mac[6];
 	int found = 0;
 
-	link_mac_bytes(&control_link, mac);
+	link_mac_bytes(link, mac);
 	for (const struct if_nameindex *device = devices; device && device->if_index; device++) {
 		struct ifreq request = { 0 };
 
@@ -38,7 +37,7 @@ static int find_device(int socket)
 	return found;
 }
 
-static int claim_device(const struct control *control, struct error *err)
+static int claim_device(int netns, int listener, struct error *err)
 {
 	autoclose int kernel = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
 	const struct {
@@ -52,9 +51,9 @@ static int claim_device(const struct control *control, struct error *err)
 		{ .nlmsg_len = sizeof move,
 		  .nlmsg_type = RTM_SETLINK,
 		  .nlmsg_flags = NLM_F_REQUEST },
-		{ .ifi_index = find_device(kernel) },
+		{ .ifi_index = find_device(kernel, &control_link) },
 		{ RTA_LENGTH(sizeof(int)), IFLA_NET_NS_FD },
-		control->netns,
+		netns,
 		{ RTA_LENGTH(sizeof DEVICE), IFLA_IFNAME },
 		DEVICE,
 	};
@@ -62,64 +61,58 @@ static int claim_device(const struct control *control, struct error *err)
 	/* The kernel has acted when send() returns. If it refused, configuring fails. */
 	if (move.device.ifi_index && send(kernel, &move, sizeof move, 0) < 0)
 		return fail_errno(err, "move the control NIC");
-	return link_configure(control->listener, DEVICE, control_link.guest_address, err);
+	return link_configure(listener, DEVICE, control_link.guest_address, err);
 }
 
-static int announce(const struct control *control, struct error *err)
+/* The other NIC is the workload's from here on, to use or to break. */
+static int raise_workload_nic(struct error *err)
+{
+	const struct sockaddr_in anywhere = ipv4_address("0.0.0.0", 0),
+				 host = ipv4_address(egress_link.host_address, 0);
+	autoclose int any = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	struct ifreq rename = { .ifr_newname = WORKLOAD_DEVICE };
+	struct rtentry route = { .rt_flags = RTF_UP | RTF_GATEWAY };
+
+	if (!if_indextoname((unsigned)find_device(any, &egress_link), rename.ifr_name) ||
+	    ioctl(any, SIOCSIFNAME, &rename) < 0)
+		return fail_errno(err, "find the workload's NIC");
+	/* With no address of IPv6, a client that tries it first fails at once. */
+	file_set(AT_FDCWD, "/proc/sys/net/ipv6/conf/" WORKLOAD_DEVICE "/disable_ipv6", "1", NULL);
+	if (link_configure(any, WORKLOAD_DEVICE, egress_link.guest_address, err) < 0)
+		return -1;
+	memcpy(&route.rt_dst, &anywhere, sizeof anywhere);
+	memcpy(&route.rt_genmask, &anywhere, sizeof anywhere);
+	memcpy(&route.rt_gateway, &host, sizeof host);
+	return ioctl(any, SIOCADDRT, &route) < 0 ? fail_errno(err, "add the default route") : 0;
+}
+
+static int announce(int netns, struct error *err)
 {
 	const struct sockaddr_in host = ipv4_address(control_link.host_address, BOOTED_PORT);
-	autoclose int fd = netns_socket(control->netns, AF_INET, SOCK_DGRAM, 0, err);
+	autoclose int fd = netns_socket(netns, AF_INET, SOCK_DGRAM, 0, err);
 
 	if (fd < 0 || sendto(fd, "", 1, 0, (const struct sockaddr *)&host, sizeof host) < 0)
 		return fail_errno(err, "call the host");
 	return 0;
 }
 
-int control_open(struct control *control, const struct anchors *anchors, struct error *err)
+int control_open(struct error *err)
 {
 	const struct sockaddr_in any = ipv4_address("0.0.0.0", AGENT_PORT);
-	const struct sockaddr_nl links = { .nl_family = AF_NETLINK, .nl_groups = RTMGRP_LINK };
 	autoclose int workload = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	autoclose int netns = netns_create(err);
+	autoclose int listener = netns < 0 ? -1 : netns_socket(netns, AF_INET, SOCK_STREAM, 0, err);
 
-	*control =
-		(struct control){ .anchors = anchors, .netns = netns_create(err), .retry = NEVER };
-	if (control->netns < 0 || link_raise(workload, "lo", 0, err) < 0)
+	if (listener < 0 || link_raise(workload, "lo", 0, err) < 0)
 		return -1;
-	control->listener = netns_socket(control->netns, AF_INET, SOCK_STREAM, 0, err);
-	control->changes = netns_socket(control->netns, AF_NETLINK, SOCK_RAW, NETLINK_ROUTE, err);
 	/* Connections inherit both options. */
-	setsockopt(control->listener, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
-	setsockopt(control->listener, SOL_SOCKET, SO_LINGER, &(struct linger){ .l_onoff = 1 },
-		   sizeof(struct linger));
-	if (bind(control->listener, (const struct sockaddr *)&any, sizeof any) < 0 ||
-	    listen(control->listener, SOMAXCONN) < 0 ||
-	    bind(control->changes, (const struct sockaddr *)&links, sizeof links) < 0)
+	send_without_delay(listener);
+	reset_on_close(listener);
+	if (bind(listener, (const struct sockaddr *)&any, sizeof any) < 0 ||
+	    listen(listener, SOMAXCONN) < 0)
 		return fail_errno(err, "listen on the control NIC");
-	return claim_device(control, err) < 0 ? -1 : announce(control, err);
-}
-
-static void probe_bus(int sys, const char *path)
-{
-	autoclose int bus = dir_open(sys, path, NULL);
-	autolist struct list devices = { 0 };
-
-	dir_list(bus, "devices", &devices, NULL);
-	for (size_t i = 0; i < devices.count; i++)
-		file_set(bus, "drivers_probe", devices.items[i], NULL);
-}
-
-void control_mend(struct control *control)
-{
-	char ignored;
-
-	while (recv(control->changes, &ignored, 1, 0) >= 0 || errno == ENOBUFS)
-		;
-	control->retry = NEVER;
-	if (link_raise(control->listener, DEVICE, 0, NULL) == 0)
-		return;
-	boot_load_drivers(control->anchors->drivers, NULL);
-	probe_bus(control->anchors->sys, "bus/platform");
-	probe_bus(control->anchors->sys, "bus/virtio");
-	if (claim_device(control, NULL) < 0)
-		control->retry = deadline_in(RETRY_MS);
+	if (claim_device(netns, listener, err) < 0 || raise_workload_nic(err) < 0 ||
+	    announce(netns, err) < 0)
+		return -1;
+	return take_fd(&listener);
 }

@@ -3,7 +3,6 @@
 #include <poll.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -14,8 +13,12 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "etc.h"
+#include "net/link.h"
+#include "trust.h"
 
 #define OWN_ADDRESS "127.0.1.1"
+#define BOOT_PATIENCE SECONDS(100)
 #define PATIENCE SECONDS(5)
 
 static int reseed(const struct frame *greeting, struct error *err)
@@ -51,15 +54,6 @@ int identity_assume(const struct frame *greeting, struct error *err)
 	return reseed(greeting, err);
 }
 
-/* In place, so that the file keeps its owner and mode, and a full disk is no obstacle. */
-static void rewrite(const char *path, const char *text)
-{
-	autoclose int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
-
-	if (fd >= 0 && write_all(fd, text, strlen(text)) == 0)
-		(void)!ftruncate(fd, (off_t)strlen(text));
-}
-
 static void record_hosts(const char *hostname)
 {
 	autobuf struct buf old = { 0 };
@@ -77,7 +71,7 @@ static void record_hosts(const char *hostname)
 		if (!starts_with(lines.items[i], OWN_ADDRESS "\t"))
 			buf_printf(&hosts, "%s\n", lines.items[i]);
 	buf_printf(&hosts, OWN_ADDRESS "\t%s\n", hostname);
-	rewrite("/etc/hosts", buf_string(&hosts));
+	etc_write_text("/etc/hosts", buf_string(&hosts));
 }
 
 static void record_files(const char *id, const char *hostname)
@@ -89,16 +83,26 @@ static void record_files(const char *id, const char *hostname)
 		if (strchr(HEX_DIGITS, *digit))
 			buf_add(&machine_id, digit, 1);
 	buf_add_string(&machine_id, "\n");
-	mkdir("/etc", 0755);
-	rewrite("/etc/hostname", line);
-	rewrite("/etc/machine-id", buf_string(&machine_id));
+	etc_write_text("/etc/hostname", line);
+	etc_write_text("/etc/machine-id", buf_string(&machine_id));
 	record_hosts(hostname);
+}
+
+static void record_network(const char *authority)
+{
+	autofree char *resolver = format_string("nameserver %s\n", egress_link.host_address);
+
+	/* In many images it is a link to what some daemon would have made. */
+	unlink("/etc/resolv.conf");
+	etc_write_text("/etc/resolv.conf", resolver);
+	trust_install(authority);
 }
 
 void identity_record(const struct frame *greeting)
 {
 	autofree char *id = field_string(greeting, FIELD_ID);
 	autofree char *hostname = field_string(greeting, FIELD_HOSTNAME);
+	autofree char *authority = field_string(greeting, FIELD_AUTHORITY);
 	autoclose int writer = -1;
 
 	if (!id || !hostname)
@@ -107,8 +111,10 @@ void identity_record(const struct frame *greeting)
 	if (process_clone(0, -1, &writer) == 0) {
 		close_range(3, ~0U, 0);
 		record_files(id, hostname);
+		if (authority)
+			record_network(authority);
 		_exit(0);
 	}
 	if (writer >= 0)
-		wait_fd(writer, POLLIN, -1, deadline_in(PATIENCE));
+		wait_fd(writer, POLLIN, -1, deadline_in(authority ? BOOT_PATIENCE : PATIENCE));
 }

@@ -6,5 +6,6 @@
 /* Sets all that the kernel holds. */
 int identity_assume(const struct frame *greeting, struct error *err);
 
-/* Writes the same into /etc, as far as the disk allows. Takes a bounded time. */
+/* Writes the same, and the network's settings, into /etc, as far as the disk allows. Takes a
+ * bounded time. */
 void identity_record(const struct frame *greeting);

@@ -13,6 +13,7 @@
 
 #include "base/process.h"
 #include "caller.h"
+#include "control.h"
 
 /* What is kept of ended commands for those who attach later. The oldest go first. */
 #define KEPT_COMMANDS 256
@@ -21,7 +22,6 @@
 enum {
 	WATCH_LISTENER,
 	WATCH_CHILDREN,
-	WATCH_NIC,
 	FIXED_WATCHES
 };
 
@@ -42,12 +42,11 @@ static void add_watch(struct watches *watches, int fd, short events)
 /* The order here is the order in which serve() reads the results. */
 static void wait_for_events(const struct agent *agent, int children, struct watches *watches)
 {
-	deadline_t deadline = agent->control.retry;
+	deadline_t deadline = NEVER;
 
 	watches->count = 0;
-	add_watch(watches, agent->control.listener, POLLIN);
+	add_watch(watches, agent->listener, POLLIN);
 	add_watch(watches, children, POLLIN);
-	add_watch(watches, agent->control.changes, POLLIN);
 	for (const struct command *command = agent->commands; command; command = command->next) {
 		add_watch(watches, command->child.report, POLLIN);
 		add_watch(watches, command->input.size ? command->child.streams[STREAM_IN] : -1,
@@ -137,8 +136,6 @@ static void serve(struct agent *agent, int children, const struct pollfd *fds)
 		reap(agent, children);
 	if (fds[WATCH_LISTENER].revents)
 		callers_accept(agent);
-	if (fds[WATCH_NIC].revents || deadline_left(agent->control.retry) == 0)
-		control_mend(&agent->control);
 
 	for (struct caller *caller = agent->callers; caller; caller = caller->next)
 		caller_flush(caller);
@@ -164,7 +161,7 @@ int main(void)
 	const int children = signals_open((const int[]){ SIGCHLD, 0 });
 
 	if (boot(&agent.anchors, &err) < 0 || cells_start(agent.anchors.cgroups, &err) < 0 ||
-	    control_open(&agent.control, &agent.anchors, &err) < 0) {
+	    (agent.listener = control_open(&err)) < 0) {
 		fprintf(stderr, "space-guest: %s\n", err.text);
 		tcdrain(STDERR_FILENO);
 		reboot(RB_AUTOBOOT);

@@ -11,6 +11,7 @@
 #include "base/file.h"
 #include "base/io.h"
 #include "base/process.h"
+#include "trust.h"
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -50,6 +51,7 @@ static void build_environment(const struct frame *request, const struct account 
 		list_adopt(environment, format_string("USER=%s", account->name));
 		list_adopt(environment, format_string("LOGNAME=%s", account->name));
 	}
+	trust_add_variables(environment);
 	field_list(request, FIELD_ENV, &given);
 	pairs_merge(environment, &given);
 }

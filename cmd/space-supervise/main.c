@@ -8,18 +8,23 @@
 #include "base/io.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "policy/policy.h"
 #include "sandbox/remove.h"
 #include "supervisor.h"
 
 #define MAX_CONNECTIONS 2048
-/* A serial port sends single bytes. Letting them gather bounds what a noisy guest costs us. */
-#define CONSOLE_REST_MS 20
+/* Letting the console and the decisions gather bounds what a noisy guest costs us. */
+#define LOG_REST_MS 20
 
 enum {
 	LEASH,
 	VMM,
 	SIGNALS,
 	CONSOLE,
+	TRAP_TCP,
+	TRAP_UDP,
+	GATEWAY,
+	DECISIONS,
 	LISTENER,
 	FIRST_CONNECTION
 };
@@ -28,7 +33,7 @@ struct loop {
 	struct pollfd *fds;
 	size_t count;
 	int listener;
-	deadline_t console_resumes;
+	deadline_t logs_resume;
 	int remover; /* the connection that asked for the removal, or -1 */
 };
 
@@ -48,7 +53,8 @@ static bool is_published(const struct supervisor *self)
 /* The creator has finished or died. No request is served before this is done. */
 static void leash_closed(struct supervisor *self)
 {
-	static const char *const own[] = { "disk", "sandbox.json", ".", "..", "../../names" };
+	static const char *const own[] = { "disk", "sandbox.json", POLICY_FILE,
+					   ".",	   "..",	   "../../names" };
 	struct error err;
 
 	close_fd(&self->leash);
@@ -57,7 +63,7 @@ static void leash_closed(struct supervisor *self)
 		return;
 	}
 	for (size_t i = 0; i < COUNT(own); i++)
-		if (file_sync(self->dir, own[i], &err) < 0)
+		if (file_sync(self->dir, own[i], &err) < 0 && err.cause != ENOENT)
 			note(self, "%s", err.text);
 }
 
@@ -93,9 +99,26 @@ static void serve_connections(struct supervisor *self, struct loop *loop)
 	}
 }
 
+static void tend_gateway(struct supervisor *self, struct loop *loop)
+{
+	const struct pollfd *fds = loop->fds;
+	const pid_t before = self->gateway.pid;
+
+	if (fds[DECISIONS].revents) {
+		gateway_read_log(self);
+		loop->logs_resume = deadline_in(LOG_REST_MS);
+	}
+	if (fds[GATEWAY].revents)
+		gateway_stop(self);
+	else if (!self->ending && (fds[TRAP_TCP].revents || fds[TRAP_UDP].revents))
+		gateway_start(self);
+	if (self->gateway.pid != before)
+		vm_publish(self);
+}
+
 static void turn(struct supervisor *self, struct loop *loop)
 {
-	const bool resting = deadline_left(loop->console_resumes) > 0;
+	const bool resting = deadline_left(loop->logs_resume) > 0;
 	struct pollfd *fds = loop->fds;
 
 	for (size_t i = 0; i < FIRST_CONNECTION; i++)
@@ -103,10 +126,13 @@ static void turn(struct supervisor *self, struct loop *loop)
 	fds[LEASH].fd = self->leash;
 	fds[VMM].fd = self->vmm.process.pidfd;
 	fds[CONSOLE].fd = resting ? -1 : self->vmm.output;
+	fds[TRAP_TCP].fd = self->gateway.pid ? -1 : self->gateway.trap.tcp;
+	fds[TRAP_UDP].fd = self->gateway.pid ? -1 : self->gateway.trap.udp;
+	fds[GATEWAY].fd = self->gateway.pidfd;
+	fds[DECISIONS].fd = resting ? -1 : self->gateway.decisions;
 	fds[LISTENER].fd = loop->count < MAX_CONNECTIONS ? loop->listener : -1;
 	poll(fds, loop->count,
-	     deadline_left(
-		     deadline_first(self->room_check, resting ? loop->console_resumes : NEVER)));
+	     deadline_left(deadline_first(self->room_check, resting ? loop->logs_resume : NEVER)));
 	if (fds[LEASH].revents)
 		leash_closed(self);
 	if (fds[VMM].revents)
@@ -117,8 +143,9 @@ static void turn(struct supervisor *self, struct loop *loop)
 		vmm_read_output(&self->vmm);
 		if (vmm_guest_halted(&self->vmm))
 			vm_request_end(self, "the guest shut down (it halted)", false);
-		loop->console_resumes = deadline_in(CONSOLE_REST_MS);
+		loop->logs_resume = deadline_in(LOG_REST_MS);
 	}
+	tend_gateway(self, loop);
 	if (!self->ending && deadline_left(self->room_check) == 0)
 		room_check(self);
 	serve_connections(self, loop);
@@ -170,7 +197,7 @@ int main(int argc, char **argv)
 	static struct loop loop = { .count = FIRST_CONNECTION, .remover = -1 };
 	struct error err;
 
-	if (argc != 5 || fcntl(LEASH_FD, F_SETFD, FD_CLOEXEC) < 0 ||
+	if (argc != 6 || fcntl(LEASH_FD, F_SETFD, FD_CLOEXEC) < 0 ||
 	    fcntl(DIRECTORY_FD, F_SETFD, FD_CLOEXEC) < 0) {
 		fputs("space-supervise: space-create starts this; see space-supervise(8)\n",
 		      stderr);
@@ -179,6 +206,8 @@ int main(int argc, char **argv)
 	detach_from_caller();
 	loop.fds = allocate(loop.count * sizeof *loop.fds);
 	self.log = logfile_in(self.dir, "supervisor.log", 128 * KIB);
+	self.settings_dir = argv[5];
+	gateway_init(&self);
 	if (prepare(&self, argv, &loop, &err) < 0) {
 		supervisor_reply(self.leash, &err, -1);
 		return STATUS_FAILED;

@@ -6,6 +6,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "net/netns.h"
+#include "policy/policy.h"
 
 struct exchange {
 	const struct json *request;
@@ -58,14 +59,33 @@ static int save_vm(struct supervisor *self, struct exchange *exchange, struct er
 	return set_paused(self, was_paused, result < 0 ? &later : err) < 0 ? -1 : result;
 }
 
+static int set_policy(struct supervisor *self, struct exchange *exchange, struct error *err)
+{
+	autobuf struct buf text = { 0 };
+
+	if (fd_read(exchange->given, JSON_MAX_SIZE, &text, err) < 0)
+		return -1;
+
+	const int result = file_replace(self->dir, POLICY_FILE, &text, DURABLE, err);
+
+	/* Also after a failure, which may have come after the rename. */
+	gateway_reload(self);
+	vm_publish(self);
+	return result;
+}
+
+static int flush_log(struct supervisor *self, struct exchange *exchange, struct error *err)
+{
+	gateway_read_log(self);
+	return 0;
+}
+
 static const struct verb {
 	const char *name;
 	int (*serve)(struct supervisor *self, struct exchange *exchange, struct error *err);
 } verbs[] = {
-	{ "connect", connect_guest },
-	{ "pause", pause_vm },
-	{ "resume", resume_vm },
-	{ "save", save_vm },
+	{ "connect", connect_guest }, { "pause", pause_vm },	{ "resume", resume_vm },
+	{ "save", save_vm },	      { "policy", set_policy }, { "flush", flush_log },
 };
 
 static int dispatch(struct supervisor *self, struct exchange *exchange, struct error *err)

@@ -1,9 +1,18 @@
 /* All that a supervisor holds, and what its parts do with it. */
 #pragma once
 
+#include "net/trap.h"
 #include "sandbox/state.h"
 #include "sandbox/supervisor.h"
 #include "vmm/vmm.h"
+
+struct gateway {
+	struct trap trap;
+	pid_t pid; /* 0 while there is none */
+	int pidfd, control, decisions;
+	struct logfile log;
+	deadline_t retry; /* after a failed start */
+};
 
 struct supervisor {
 	struct store store;
@@ -11,7 +20,9 @@ struct supervisor {
 	struct supervisor_limits limits;
 	struct logfile log;
 	int dir, leash, netns;
+	const char *settings_dir;
 	struct vmm vmm;
+	struct gateway gateway;
 	bool paused_by_request, paused_for_room;
 	deadline_t room_check; /* NEVER while we wait for the disk to be written */
 
@@ -28,11 +39,21 @@ void note(struct supervisor *self, const char *format, ...) PRINTF(2, 3);
 int vm_start(struct supervisor *self, struct error *err);
 /* Pauses or resumes as the two paused_* members say, and publishes the state. */
 int vm_settle(struct supervisor *self, bool was_paused, struct error *err);
+void vm_publish(const struct supervisor *self);
 bool vm_paused(const struct supervisor *self);
 /* The first reason counts. */
 void vm_request_end(struct supervisor *self, const char *reason, bool removing);
 /* Stops the VM and records why, or removes the sandbox. */
 int vm_end(struct supervisor *self, struct error *err);
+
+/* gateway.c */
+void gateway_init(struct supervisor *self);
+/* Call when something is waiting in the trap. */
+void gateway_start(struct supervisor *self);
+/* Returns once the policy file is in force. */
+void gateway_reload(struct supervisor *self);
+void gateway_read_log(struct supervisor *self);
+void gateway_stop(struct supervisor *self);
 
 /* room.c: keeps the guest from filling the store. */
 void room_watch(struct supervisor *self);

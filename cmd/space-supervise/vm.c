@@ -36,6 +36,7 @@ static void publish(const struct supervisor *self, enum state state, const char 
 
 	if (state != STATE_STOPPED) {
 		report.supervisor = getpid();
+		report.gateway = self->gateway.pid;
 		report.vmm = self->vmm.process.pid;
 	}
 	snprintf(report.reason, sizeof report.reason, "%s", reason);
@@ -62,7 +63,10 @@ static int configure(struct supervisor *self, struct error *err)
 	config->netns = self->netns = netns_create(err);
 	if (self->netns < 0 || privilege_uid_for(self->netns, &config->uid, err) < 0)
 		return -1;
-	return netns_add_tap(self->netns, &control_link, config->uid, err);
+	if (netns_add_tap(self->netns, &control_link, config->uid, err) < 0 ||
+	    netns_add_tap(self->netns, &egress_link, config->uid, err) < 0)
+		return -1;
+	return trap_set(&self->gateway.trap, self->netns, err);
 }
 
 static int boot(struct supervisor *self, deadline_t deadline, struct error *err)
@@ -106,15 +110,24 @@ static int restore(struct supervisor *self, struct error *err)
 	return vmm_resume(&self->vmm, err);
 }
 
-static int greet(const struct supervisor *self, deadline_t deadline, struct error *err)
+static int greet(const struct supervisor *self, bool booted, deadline_t deadline, struct error *err)
 {
 	autofree char *hostname = sandbox_hostname(&self->sandbox);
+	autofree char *certificate =
+		format_string("assets/%s/" AUTHORITY_CERTIFICATE, self->sandbox.machine.authority);
+	autobuf struct buf authority = { 0 };
 	autocall struct call call = {
 		.socket = netns_socket(self->netns, AF_INET, SOCK_STREAM, 0, err),
 		.cancel = self->vmm.process.pidfd,
 	};
 
-	return call.socket < 0 ? -1 : call_greet(&call, self->sandbox.id, hostname, deadline, err);
+	if (call.socket < 0 ||
+	    (booted && file_read(self->store.dir, certificate, MIB, &authority, err) < 0))
+		return -1;
+	return call_greet(&call,
+			  &(struct identity){ self->sandbox.id, hostname,
+					      booted ? buf_string(&authority) : NULL },
+			  deadline, err);
 }
 
 int vm_start(struct supervisor *self, struct error *err)
@@ -127,11 +140,11 @@ int vm_start(struct supervisor *self, struct error *err)
 	    (saved ? restore(self, err) : boot(self, deadline, err)) < 0)
 		return -1;
 	/* Written while the guest wakes up. */
-	publish(self, STATE_RUNNING, "");
+	vm_publish(self);
 	note(self, "%s by %s %s (%s), pid %d, uid %u", saved ? "restored" : "booted", machine->vmm,
 	     machine->vmm_version, machine->kvm ? "KVM" : "emulation", self->vmm.process.pid,
 	     self->vmm.config.uid);
-	return greet(self, deadline, err);
+	return greet(self, !saved, deadline, err);
 }
 
 bool vm_paused(const struct supervisor *self)
@@ -139,12 +152,21 @@ bool vm_paused(const struct supervisor *self)
 	return self->paused_by_request || self->paused_for_room;
 }
 
+static const char *pause_reason(const struct supervisor *self)
+{
+	return self->paused_for_room	 ? "the store is full"
+	       : self->paused_by_request ? "on request"
+					 : "";
+}
+
+void vm_publish(const struct supervisor *self)
+{
+	publish(self, vm_paused(self) ? STATE_PAUSED : STATE_RUNNING, pause_reason(self));
+}
+
 int vm_settle(struct supervisor *self, bool was_paused, struct error *err)
 {
 	const bool paused = vm_paused(self);
-	const char *reason = self->paused_for_room ? "the store is full"
-			     : paused		   ? "on request"
-						   : "";
 
 	if (paused != was_paused) {
 		/* A VMM that fails at this is in a state that nobody knows. */
@@ -152,9 +174,9 @@ int vm_settle(struct supervisor *self, bool was_paused, struct error *err)
 			vm_request_end(self, err->text, false);
 			return -1;
 		}
-		note(self, "%s%s", paused ? "paused: " : "resumed", reason);
+		note(self, "%s%s", paused ? "paused: " : "resumed", pause_reason(self));
 	}
-	publish(self, paused ? STATE_PAUSED : STATE_RUNNING, reason);
+	vm_publish(self);
 	return 0;
 }
 
@@ -167,6 +189,8 @@ void vm_request_end(struct supervisor *self, const char *reason, bool removing)
 
 int vm_end(struct supervisor *self, struct error *err)
 {
+	gateway_stop(self);
+
 	char *own_reason = vmm_stop(&self->vmm);
 
 	if (own_reason) {

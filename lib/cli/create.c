@@ -1,6 +1,7 @@
 #include "cli/create.h"
 
 #include "cli/pairs.h"
+#include "sandbox/network.h"
 
 #define FIELD(member) offsetof(struct create_options, member)
 
@@ -20,20 +21,44 @@ const struct option_spec create_option_specs[] = {
 	{ 0, "env-file", "FILE", add_variables_from_file, FIELD(wishes.env),
 	  "set the variables in a file" },
 	{ 'l', "label", "KEY=VALUE", add_label, FIELD(wishes.labels), "label the sandbox" },
+	{ 0, "allow", "HOST", add_text, FIELD(allowed), "let it reach a host; see space-net(1)" },
+	{ 0, "deny", "HOST", add_text, FIELD(denied), "keep it from a host that would be allowed" },
+	{ 0, "policy", "FILE", set_text, FIELD(policy_path), "start from this network policy" },
 	{ 0 },
 };
+
+/* Leaves TEXT empty if nothing was said about the network. */
+static int gather_policy(const struct create_options *options, struct buf *text, struct error *err)
+{
+	autopolicy struct policy policy = { 0 };
+
+	if (!options->policy_path && !options->allowed.count && !options->denied.count)
+		return 0;
+	if (options->policy_path && policy_load(AT_FDCWD, options->policy_path, &policy, err) < 0)
+		return -1;
+	for (size_t i = 0; i < options->allowed.count; i++)
+		if (rules_add_host(&policy.allow, options->allowed.items[i], err) < 0)
+			return fail_in(err, "--allow");
+	for (size_t i = 0; i < options->denied.count; i++)
+		if (policy_deny_host(&policy, options->denied.items[i], err) < 0)
+			return fail_in(err, "--deny");
+	return network_render(&policy, text, err);
+}
 
 int create_from_options(const struct store *store, struct create_options *options,
 			const char *template, struct sandbox *sandbox, struct error *err)
 {
 	struct wishes *wishes = &options->wishes;
+	int leash = -1;
 
 	wishes->template = template;
 	wishes->progress = tool_progress;
 	pairs_merge(&wishes->env, &options->overrides);
-
-	const int leash = sandbox_create(store, wishes, sandbox, err);
-
+	if (gather_policy(options, &wishes->policy, err) == 0)
+		leash = sandbox_create(store, wishes, sandbox, err);
+	buf_free(&wishes->policy);
+	list_free(&options->allowed);
+	list_free(&options->denied);
 	list_free(&options->overrides);
 	list_free(&wishes->env);
 	list_free(&wishes->labels);

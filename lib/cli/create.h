@@ -7,6 +7,8 @@
 struct create_options {
 	struct wishes wishes;
 	struct list overrides; /* -e, which beats --env-file in any order */
+	const char *policy_path;
+	struct list allowed, denied; /* added to that policy */
 };
 
 extern const struct option_spec create_option_specs[];

@@ -42,7 +42,7 @@ bool listing_is_table(const struct listing *listing)
 
 	if (terminal < 0)
 		terminal = isatty(STDOUT_FILENO);
-	return terminal && !listing->quiet && !tool_wants_json();
+	return terminal && !listing->streaming && !listing->quiet && !tool_wants_json();
 }
 
 static char *cell(const struct listing *listing, const struct json *row, const char *field)

@@ -8,6 +8,7 @@ struct listing {
 	const char *usual;  /* those that a table shows by default */
 	const char *chosen; /* -o */
 	bool quiet;	    /* -q */
+	bool streaming;	    /* rows are printed as they come, so they cannot be aligned */
 	struct list fields;
 	struct list cells;
 };

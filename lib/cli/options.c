@@ -46,6 +46,12 @@ int set_text(void *field, const char *text, struct error *err)
 	return *text ? 0 : fail(err, STATUS_INVALID, "the value is empty");
 }
 
+int add_text(void *field, const char *text, struct error *err)
+{
+	list_add(field, text);
+	return 0;
+}
+
 int set_size(void *field, const char *text, struct error *err)
 {
 	return parse_size(text, field, err);

@@ -16,6 +16,7 @@ typedef int option_setter(void *field, const char *text, struct error *err);
 
 option_setter set_flag;	    /* bool */
 option_setter set_text;	    /* const char * */
+option_setter add_text;	    /* struct list */
 option_setter set_size;	    /* uint64_t, in bytes */
 option_setter set_duration; /* uint64_t, in milliseconds */
 

@@ -1,7 +1,6 @@
 #include "guest/call.h"
 
 #include <errno.h>
-#include <netinet/tcp.h>
 #include <poll.h>
 #include <string.h>
 
@@ -24,12 +23,11 @@ static int unanswered(struct error *err)
 static int dial(const struct call *call, deadline_t deadline, struct error *err)
 {
 	const struct sockaddr_in agent = ipv4_address(control_link.guest_address, AGENT_PORT);
-	/* A socket that lingered would keep the namespace of a removed sandbox alive. */
-	const struct linger reset_on_close = { .l_onoff = 1 };
 	int cause = 0;
 
-	setsockopt(call->socket, SOL_SOCKET, SO_LINGER, &reset_on_close, sizeof reset_on_close);
-	setsockopt(call->socket, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
+	/* A socket that lingered would keep the namespace of a removed sandbox alive. */
+	reset_on_close(call->socket);
+	send_without_delay(call->socket);
 	if ((connect(call->socket, (const struct sockaddr *)&agent, sizeof agent) < 0 &&
 	     errno != EINPROGRESS) ||
 	    wait_fd(call->socket, POLLOUT, call->cancel, deadline) < 0)
@@ -63,7 +61,7 @@ int call_begin(struct call *call, deadline_t deadline, uint64_t *flags, struct e
 	return dial(call, deadline, err) < 0 ? -1 : ask(call, deadline, flags, err);
 }
 
-int call_greet(struct call *call, const char *id, const char *hostname, deadline_t deadline,
+int call_greet(struct call *call, const struct identity *identity, deadline_t deadline,
 	       struct error *err)
 {
 	uint8_t entropy[64];
@@ -77,8 +75,9 @@ int call_greet(struct call *call, const char *id, const char *hostname, deadline
 
 	random_bytes(entropy, sizeof entropy);
 	frame_add(&call->out, FIELD_ENTROPY, entropy, sizeof entropy);
-	field_add_string(&call->out, FIELD_ID, id);
-	field_add_string(&call->out, FIELD_HOSTNAME, hostname);
+	field_add_string(&call->out, FIELD_ID, identity->id);
+	field_add_string(&call->out, FIELD_HOSTNAME, identity->hostname);
+	field_add_string(&call->out, FIELD_AUTHORITY, identity->authority);
 	field_add_number(&call->out, FIELD_TIME, realtime_ns());
 	frame_end(&call->out, begun);
 	return ask(call, deadline, &flags, err);

@@ -20,6 +20,12 @@ void call_close(struct call *call);
  */
 int call_begin(struct call *call, deadline_t deadline, uint64_t *flags, struct error *err);
 
+struct identity {
+	const char *id, *hostname;
+	const char
+		*authority; /* the certificate to trust; null for a restored guest, which has it */
+};
+
 /* Gives a guest that has just booted or been restored the time, entropy and its identity. */
-int call_greet(struct call *call, const char *id, const char *hostname, deadline_t deadline,
+int call_greet(struct call *call, const struct identity *identity, deadline_t deadline,
 	       struct error *err);

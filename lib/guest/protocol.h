@@ -42,7 +42,7 @@ enum frame_type {
 	FRAME_SIGNAL = 5, /* SIGNAL */
 	FRAME_RESIZE = 6, /* ROWS, COLUMNS */
 
-	FRAME_GREET = 16, /* TIME, ENTROPY, ID, HOSTNAME */
+	FRAME_GREET = 16, /* TIME, ENTROPY, ID, HOSTNAME; after a boot, AUTHORITY */
 	FRAME_EXEC = 17, /* ID, ARG..., ENV..., USER, DIRECTORY..., TIMEOUT, FLAGS, ROWS, COLUMNS */
 	FRAME_ATTACH = 18, /* ID, FLAGS, ROWS, COLUMNS */
 	FRAME_SYNC = 19,   /* accepted once all that is written is on the disk */
@@ -76,6 +76,7 @@ enum field_tag {
 	FIELD_WALL_TIME = 20,	/* microseconds */
 	FIELD_CPU_TIME = 21,	/* microseconds */
 	FIELD_PEAK_MEMORY = 22, /* bytes */
+	FIELD_AUTHORITY = 23,	/* a certificate, as PEM */
 };
 
 enum command_flag {

@@ -40,3 +40,6 @@ struct prisoner {
 /* Returns once ARGV has been executed. The prisoner is the caller's child, and dies with it. */
 int jail_start(const struct jail *jail, char *const *argv, struct prisoner *prisoner,
 	       struct error *err);
+
+/* For a process with a mount namespace of its own: makes its root an empty, read-only directory. */
+int jail_enter_void(struct error *err);

@@ -27,13 +27,24 @@ int privilege_uid_for(int netns, uid_t *uid, struct error *err)
 	return 0;
 }
 
+uid_t privilege_second_uid(uid_t first)
+{
+	return first + UID_MASK + 1;
+}
+
+int privilege_drop_capabilities(struct error *err)
+{
+	if (cap_set_mode(CAP_MODE_NOPRIV) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+		return fail_errno(err, "give up capabilities");
+	return 0;
+}
+
 int privilege_drop(uid_t uid, struct error *err)
 {
 	/* libcap keeps what the last step needs, which then empties every set and locks them. */
-	if (cap_setgroups(uid, 0, NULL) < 0 || cap_setuid(uid) < 0 ||
-	    cap_set_mode(CAP_MODE_NOPRIV) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
-		return fail_errno(err, "give up privileges");
-	return 0;
+	if (cap_setgroups(uid, 0, NULL) < 0 || cap_setuid(uid) < 0)
+		return fail_errno(err, "give up root");
+	return privilege_drop_capabilities(err);
 }
 
 int privilege_filter_vmm(struct error *err)

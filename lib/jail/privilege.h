@@ -11,6 +11,11 @@
  */
 int privilege_uid_for(int netns, uid_t *uid, struct error *err);
 
+/* Another that is as unique as that one. */
+uid_t privilege_second_uid(uid_t first);
+
+/* Stays root, and so the owner of the store's files, with no capabilities. */
+int privilege_drop_capabilities(struct error *err);
 /* Becomes UID, with the same number as its group, no capabilities and no way to gain any. */
 int privilege_drop(uid_t uid, struct error *err);
 

@@ -114,6 +114,15 @@ static int attach(int mount, int dir, const char *name)
 	return move_mount(mount, "", dir, name, MOVE_MOUNT_F_EMPTY_PATH);
 }
 
+/* TOP is attached on top of the old root, which goes. */
+static int pivot_to(int top, struct error *err)
+{
+	if (fchdir(top) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 ||
+	    umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)
+		return fail_errno(err, "enter the jail's root");
+	return 0;
+}
+
 int root_enter(const struct jail_root *root, const struct jail *jail, struct error *err)
 {
 	if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
@@ -123,10 +132,20 @@ int root_enter(const struct jail_root *root, const struct jail *jail, struct err
 	for (size_t i = 0; i < jail->file_count; i++)
 		if (attach(root->files[i], root->vm, jail->files[i].name) < 0)
 			return fail_errno(err, "mount %s in the jail", jail->files[i].name);
-	if (fchdir(root->top) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 ||
-	    umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)
-		return fail_errno(err, "enter the jail's root");
-	return 0;
+	return pivot_to(root->top, err);
+}
+
+int jail_enter_void(struct error *err)
+{
+	autoclose int empty = small_tmpfs(err);
+
+	if (empty < 0)
+		return -1;
+	if (restrict_mount(empty, INERT | MOUNT_ATTR_RDONLY) < 0 ||
+	    mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
+	    attach(empty, AT_FDCWD, "/") < 0)
+		return fail_errno(err, "mount an empty root");
+	return pivot_to(empty, err);
 }
 
 void root_close(struct jail_root *root)

@@ -79,6 +79,7 @@ int sandbox_plan(const struct store *store, const struct wishes *wishes,
 	COPY_INTO(sandbox->digest, release.digest);
 	json_pairs(release.config, "env", &sandbox->env);
 	pairs_merge(&sandbox->env, &wishes->env);
+	buf_add(&sandbox->policy, wishes->policy.data, wishes->policy.size);
 	pairs_merge(&sandbox->labels, &wishes->labels);
 	sandbox->user = json_copy_string(release.config, "user");
 	sandbox->workdir = json_copy_string(release.config, "workdir");

@@ -17,6 +17,7 @@ struct wishes {
 	const char *template, *name;
 	struct resources resources;
 	struct list env, labels;
+	struct buf policy; /* as network_render() gives it */
 	bool ephemeral;
 	progress_function *progress;
 };

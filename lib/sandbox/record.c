@@ -3,12 +3,14 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "policy/policy.h"
 
 #define RECORD "sandbox.json"
 #define DIGEST_PREFIX "sha256:"
 
 void sandbox_free(struct sandbox *sandbox)
 {
+	buf_free(&sandbox->policy);
 	list_free(&sandbox->env);
 	list_free(&sandbox->labels);
 	free_pointer(&sandbox->user);
@@ -69,6 +71,9 @@ int sandbox_save(int dir, const struct sandbox *sandbox, struct error *err)
 	json_add_optional(record, "user", sandbox->user);
 	json_add_optional(record, "workdir", sandbox->workdir);
 	machine_to_json(&sandbox->machine, json_add(record, "machine", json_new(JSON_OBJECT)));
+	if (sandbox->policy.size &&
+	    file_replace(dir, POLICY_FILE, &sandbox->policy, UNSYNCED, err) < 0)
+		return -1;
 	return json_save(dir, RECORD, record, UNSYNCED, err);
 }
 
@@ -77,6 +82,11 @@ char *sandbox_hostname(const struct sandbox *sandbox)
 	if (made_of(sandbox->name, ALPHANUMERICS "-", MAX_NAME) && !ends_with(sandbox->name, "-"))
 		return copy_string(sandbox->name);
 	return format_string("sbx-%s", strrchr(sandbox->id, '-') + 1);
+}
+
+char *gateway_cgroup_name(const char *id)
+{
+	return format_string("%s.gateway", id);
 }
 
 char *sandbox_path(const char *id)

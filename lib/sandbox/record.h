@@ -23,6 +23,7 @@ struct sandbox {
 	struct machine machine;
 	struct list env, labels;
 	char *user, *workdir; /* the template's, or null */
+	struct buf policy;    /* the file that a new one starts with, if any; never loaded */
 	bool ephemeral;	      /* it lasts only as long as the process that made it */
 };
 
@@ -37,4 +38,5 @@ void sandbox_add_basics(const struct sandbox *sandbox, struct json *object);
 
 /* Its name if that is a valid host name, and otherwise one made from its ID. */
 char *sandbox_hostname(const struct sandbox *sandbox);
-char *sandbox_path(const char *id); /* relative to the store */
+char *gateway_cgroup_name(const char *id); /* its VMM's is the ID itself */
+char *sandbox_path(const char *id);	   /* relative to the store */

@@ -22,12 +22,21 @@ static char *name_of(int dir)
 	return copy_string(json_string(record, "name", ""));
 }
 
+static int remove_cgroups(const struct store *store, const char *id, struct error *err)
+{
+	autofree char *gateway = gateway_cgroup_name(id);
+
+	return cgroup_remove(store->cgroup, gateway, err) < 0
+		       ? -1
+		       : cgroup_remove(store->cgroup, id, err);
+}
+
 int sandbox_erase(const struct store *store, int dir, const char *id, struct error *err)
 {
 	autofree char *path = sandbox_path(id);
 	autofree char *name = name_of(dir);
 
-	if (cgroup_remove(store->cgroup, id, err) < 0 || stage_retire(store, path, id, err) < 0)
+	if (remove_cgroups(store, id, err) < 0 || stage_retire(store, path, id, err) < 0)
 		return -1;
 	name_release(store, name);
 	return 0;
@@ -93,7 +102,7 @@ static void undo_sandbox(const struct store *store, const char *id)
 	autoclose int dir = dir_open(store->dir, path, NULL);
 	autofree char *name = name_of(dir);
 
-	cgroup_remove(store->cgroup, id, NULL);
+	remove_cgroups(store, id, NULL);
 	name_release(store, name);
 }
 

@@ -36,6 +36,7 @@ int state_publish(int dir, const struct status_report *report, struct error *err
 	json_add_optional(status, "reason", report->reason);
 	json_add_number(status, "supervisor_pid", (uint64_t)report->supervisor);
 	json_add_number(status, "vmm_pid", (uint64_t)report->vmm);
+	json_add_number(status, "gateway_pid", (uint64_t)report->gateway);
 	return json_save(dir, STATUS, status, UNSYNCED, err);
 }
 
@@ -59,6 +60,7 @@ struct status_report state_read(int dir)
 		};
 	report.supervisor = (pid_t)json_number(status, "supervisor_pid", 0);
 	report.vmm = (pid_t)json_number(status, "vmm_pid", 0);
+	report.gateway = (pid_t)json_number(status, "gateway_pid", 0);
 	return report;
 }
 
@@ -102,5 +104,6 @@ struct json *sandbox_describe(int dir, const char *id)
 	json_add_optional(object, "kernel", machine->kernel_release);
 	add_pid(object, "supervisor_pid", report.supervisor);
 	add_pid(object, "vmm_pid", report.vmm);
+	add_pid(object, "gateway_pid", report.gateway);
 	return object;
 }

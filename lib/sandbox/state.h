@@ -18,8 +18,8 @@ extern const char *const state_names[STATES];
 
 struct status_report {
 	enum state state;
-	char reason[512];      /* why it is not running */
-	pid_t supervisor, vmm; /* or 0 */
+	char reason[512];		/* why it is not running */
+	pid_t supervisor, vmm, gateway; /* or 0 */
 };
 
 /* For a supervisor. The sandbox counts as alive until the descriptor that this returns is closed.

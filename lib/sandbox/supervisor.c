@@ -10,6 +10,7 @@
 #include "base/io.h"
 #include "base/process.h"
 #include "jail/cgroup.h"
+#include "store/settings.h"
 
 /* In a child that exits at once, so that the supervisor is nobody's but init's. */
 static void detach(const char *const *argv, int refuge, int leash, int dir)
@@ -36,6 +37,7 @@ int supervisor_start(const struct stage *stage, const struct supervisor_limits *
 	autofree char *program = installed_path("libexec/space/space-supervise");
 	autofree char *start = format_string("%" PRIu64, limits->start_ms);
 	autofree char *min_free = format_string("%" PRIu64, limits->min_free);
+	autofree char *settings = settings_dir();
 	autoclose int refuge = -1;
 	int ends[2];
 
@@ -48,8 +50,8 @@ int supervisor_start(const struct stage *stage, const struct supervisor_limits *
 	const pid_t child = fork();
 
 	if (child == 0)
-		detach(ARGV(program, stage->store->path, stage->name, start, min_free), refuge,
-		       ends[1], stage->dir);
+		detach(ARGV(program, stage->store->path, stage->name, start, min_free, settings),
+		       refuge, ends[1], stage->dir);
 	close_fd(&ends[1]);
 	if (child < 0)
 		return fail_errno(err, "start a supervisor");

@@ -6,6 +6,8 @@
  *            connection, or its end, means that the VM has ended.
  *   pause, resume
  *   save     Into the empty directory that comes with the request; with "all", every page.
+ *   policy   Store the policy that comes with the request, and put it in force.
+ *   flush    Write out what the gateway has logged.
  *   remove
  */
 #pragma once

@@ -14,6 +14,7 @@ struct setup {
 /* These fill in their part of MACHINE, which starts as the store's present one or as zeros. */
 int setup_kernel(const struct setup *setup, struct machine *machine, struct error *err);
 int setup_initrd(const struct setup *setup, struct machine *machine, struct error *err);
+int setup_authority(const struct setup *setup, struct machine *machine, struct error *err);
 int setup_seed(const struct setup *setup, struct error *err);
 
 /*

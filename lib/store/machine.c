@@ -16,8 +16,8 @@ static const struct member {
 	const char *key;
 	size_t offset, size;
 } members[] = {
-	TEXT(vmm),     TEXT(vmm_version), TEXT(kernel_release),
-	TEXT(runtime), TEXT(kernel),	  TEXT(initrd),
+	TEXT(vmm),    TEXT(vmm_version), TEXT(kernel_release), TEXT(runtime),
+	TEXT(kernel), TEXT(initrd),	 TEXT(authority),
 };
 
 void machine_to_json(const struct machine *machine, struct json *object)
@@ -73,8 +73,8 @@ uint64_t machine_fingerprint(const struct machine *machine)
 	struct utsname host;
 	unsigned model, ignored;
 
-	buf_printf(&facts, "%s %s %s %d", machine->runtime, machine->kernel, machine->initrd,
-		   machine->kvm);
+	buf_printf(&facts, "%s %s %s %s %d", machine->authority, machine->runtime, machine->kernel,
+		   machine->initrd, machine->kvm);
 	/* Under KVM a guest sees the host's processor, as far as the host's kernel lets it. */
 	if (machine->kvm && uname(&host) == 0 &&
 	    __get_cpuid(1, &model, &ignored, &ignored, &ignored))

@@ -1,10 +1,13 @@
-/* What runs a VM: the VMM, the kernel and the initramfs, each a directory under assets/. */
+/* What runs a VM: the VMM, the kernel, the initramfs and the gateway's CA, each a directory under
+ * assets/. */
 #pragma once
 
 #include "store/store.h"
 #include "json/json.h"
 
 #define ASSET_NAME_SIZE 32
+#define AUTHORITY_CERTIFICATE "certificate.pem"
+#define AUTHORITY_KEY "key.pem"
 #define EMULATION_WARNING "emulation is slow, and QEMU does not support it as a security boundary"
 
 struct machine {
@@ -14,6 +17,7 @@ struct machine {
 	char vmm_version[64];
 	char kernel_release[72];
 	char runtime[ASSET_NAME_SIZE], kernel[ASSET_NAME_SIZE], initrd[ASSET_NAME_SIZE];
+	char authority[ASSET_NAME_SIZE]; /* that its guests trust */
 };
 
 /* Adds the machine's members to an object, and reads them from one. */

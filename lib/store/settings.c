@@ -4,11 +4,14 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "net/url.h"
+#include "policy/guard.h"
 
 static int read_text(void *field, const char *value, struct error *err)
 {
@@ -53,6 +56,34 @@ static int read_digest(void *field, const char *value, struct error *err)
 	return read_text(field, digest, err);
 }
 
+static int read_ranges(void *field, const char *value, struct error *err)
+{
+	struct openings openings;
+
+	return openings_parse(value, &openings, err) < 0 ? -1 : read_text(field, value, err);
+}
+
+static int read_resolver(void *field, const char *value, struct error *err)
+{
+	uint16_t port;
+	autofree char *host = split_host_port(value, &port);
+	struct address address;
+
+	if (!host || !address_parse(host, &address))
+		return fail(err, STATUS_INVALID, "'%s' is not ADDRESS or ADDRESS:PORT", value);
+	return read_text(field, value, err);
+}
+
+/* The value may hold a password, so it is not repeated. */
+static int read_proxy(void *field, const char *value, struct error *err)
+{
+	autourl struct url url;
+
+	if (url_parse(value, &url, NULL) < 0 || !same(url.scheme, "http") || !same(url.target, "/"))
+		return fail(err, STATUS_INVALID, "expected http://[USER:PASSWORD@]HOST[:PORT]");
+	return read_text(field, value, err);
+}
+
 static int read_size(void *field, const char *value, struct error *err)
 {
 	return parse_size(value, field, err);
@@ -76,7 +107,11 @@ static const struct key {
 	{ "kvm_timeout", read_duration, offsetof(struct settings, kvm_timeout_ms) },
 	{ "min_free", read_size, offsetof(struct settings, min_free) },
 	{ "mirror", read_text, offsetof(struct settings, mirror) },
+	{ "open_addresses", read_ranges, offsetof(struct settings, open_addresses) },
+	{ "resolver", read_resolver, offsetof(struct settings, resolver) },
 	{ "seed", read_path, offsetof(struct settings, seed) },
+	{ "upstream_ca", read_path, offsetof(struct settings, upstream_ca) },
+	{ "upstream_proxy", read_proxy, offsetof(struct settings, upstream_proxy) },
 	{ "vmm", read_vmm, offsetof(struct settings, vmm) },
 };
 
@@ -118,11 +153,20 @@ static int read_line(struct settings *settings, char *line, bool *seen, struct e
 	return fail(err, STATUS_INVALID, "unknown key '%s'; see space.conf(5)", name);
 }
 
-char *settings_path(void)
+char *settings_dir(void)
 {
 	const char *dir = getenv("SPACE_ETC");
+	autofree char *here = dir && *dir && *dir != '/' ? getcwd(NULL, 0) : NULL;
 
-	return format_string("%s/space.conf", dir && *dir ? dir : "/etc/space");
+	return here ? format_string("%s/%s", here, dir)
+		    : copy_string(dir && *dir ? dir : "/etc/space");
+}
+
+char *settings_path(void)
+{
+	autofree char *dir = settings_dir();
+
+	return format_string("%s/space.conf", dir);
 }
 
 int settings_load(struct settings *settings, struct error *err)

@@ -10,6 +10,7 @@ struct settings {
 	char *vmm;	 /* null for auto */
 	char *emulation; /* "yes" or "no"; null for auto */
 	char *firecracker, *firecracker_url, *firecracker_sha256;
+	char *resolver, *upstream_ca, *upstream_proxy, *open_addresses;
 	char *kernel, *seed, *mirror;
 	uint64_t min_free;
 	uint64_t kvm_timeout_ms;
@@ -20,4 +21,5 @@ struct settings {
 /* Reads $SPACE_ETC/space.conf, which may be missing. */
 int settings_load(struct settings *settings, struct error *err);
 void settings_free(struct settings *settings);
+char *settings_dir(void); /* absolute */
 char *settings_path(void);

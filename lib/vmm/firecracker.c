@@ -146,7 +146,7 @@ static int boot(struct vmm *vmm, struct jail *jail, struct error *err)
 	if (launch(vmm, jail, err) < 0 || put_machine(vmm, err) < 0 || put_kernel(vmm, err) < 0 ||
 	    put_drive(vmm, "disk", JAILED_DISK, true, err) < 0 ||
 	    put_drive(vmm, "modules", JAILED_MODULES, false, err) < 0 ||
-	    put_nic(vmm, &control_link, err) < 0)
+	    put_nic(vmm, &control_link, err) < 0 || put_nic(vmm, &egress_link, err) < 0)
 		return -1;
 	return put(vmm, "/actions", object_with("action_type", "InstanceStart"), err);
 }

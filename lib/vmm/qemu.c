@@ -69,6 +69,7 @@ static void describe_machine(const struct vmm_config *config, struct list *argv)
 	add_disk(argv, "disk", JAILED_DISK, "cache=writeback,discard=unmap,werror=report");
 	add_disk(argv, "modules", JAILED_MODULES, "readonly=on");
 	add_nic(argv, &control_link);
+	add_nic(argv, &egress_link);
 }
 
 static int launch(struct vmm *vmm, struct jail *jail, const char *const *more, int state,

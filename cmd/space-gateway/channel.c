@@ -1,0 +1,247 @@
+#include "channel.h"
+
+#include <errno.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "base/io.h"
+#include "net/link.h"
+
+#define RECORD_SIZE (16 << 10)
+#define HANDSHAKE_TIME SECONDS(60)
+
+/* OpenSSL reads and writes our queues, so that one system call carries many records. */
+static BIO_METHOD *queues;
+
+static int read_wire(BIO *bio, char *bytes, size_t size, size_t *got)
+{
+	struct buf *wire = &((struct channel *)BIO_get_data(bio))->wire_in;
+
+	BIO_clear_retry_flags(bio);
+	*got = size < wire->size ? size : wire->size;
+	if (!*got) {
+		BIO_set_retry_read(bio);
+		return 0;
+	}
+	memcpy(bytes, wire->data, *got);
+	buf_consume(wire, *got);
+	return 1;
+}
+
+static int write_wire(BIO *bio, const char *bytes, size_t size, size_t *written)
+{
+	buf_add(&((struct channel *)BIO_get_data(bio))->wire_out, bytes, size);
+	*written = size;
+	return 1;
+}
+
+static long control_wire(BIO *bio, int command, long number, void *pointer)
+{
+	return command == BIO_CTRL_FLUSH;
+}
+
+void channels_init(void)
+{
+	queues = or_abort(BIO_meth_new(BIO_TYPE_SOURCE_SINK, "queues"));
+	BIO_meth_set_read_ex(queues, read_wire);
+	BIO_meth_set_write_ex(queues, write_wire);
+	BIO_meth_set_ctrl(queues, control_wire);
+}
+
+static void end(struct channel *channel, const char *fault)
+{
+	channel->ended = true;
+	channel->fault = channel->fault ? channel->fault : fault;
+}
+
+static const char *tls_fault(const SSL *tls)
+{
+	const long verified = SSL_get_verify_result(tls);
+	const char *reason = ERR_reason_error_string(ERR_peek_last_error());
+
+	ERR_clear_error();
+	return verified != X509_V_OK ? X509_verify_cert_error_string(verified)
+	       : reason		     ? reason
+				     : "TLS failed";
+}
+
+/* This also drives the handshake. */
+static void decipher(struct channel *channel)
+{
+	size_t got;
+
+	do {
+		if (!SSL_read_ex(channel->tls,
+				 buf_reserve(&channel->in, channel->wire_in.size + RECORD_SIZE),
+				 RECORD_SIZE, &got)) {
+			const int cause = SSL_get_error(channel->tls, 0);
+
+			if (cause != SSL_ERROR_WANT_READ)
+				end(channel, cause == SSL_ERROR_ZERO_RETURN
+						     ? NULL
+						     : tls_fault(channel->tls));
+			return;
+		}
+		channel->in.size += got;
+	} while (channel->wire_in.size || SSL_has_pending(channel->tls));
+}
+
+void channel_start_tls(struct channel *channel, SSL *tls)
+{
+	BIO *bio = or_abort(BIO_new(queues));
+
+	BIO_set_data(bio, channel);
+	BIO_set_init(bio, 1);
+	SSL_set_bio(tls, bio, bio);
+	channel->tls = tls;
+	buf_move(&channel->wire_in, &channel->in, channel->in.size);
+	decipher(channel);
+}
+
+size_t channel_backlog(const struct channel *channel)
+{
+	return channel->out.size + channel->wire_out.size;
+}
+
+struct pollfd channel_watch(const struct channel *channel)
+{
+	/* A peer can make TLS answer it, so one that does not read is not read either. */
+	const bool reads = !channel->ended && channel->in.size < QUEUE_LIMIT &&
+			   channel->wire_out.size < (size_t)4 * QUEUE_LIMIT;
+	const bool writes =
+		!channel->closed && (channel->tls ? channel->wire_out.size : channel->out.size);
+	/* With no events it is still watched for a reset, unless that could tell us nothing new. */
+	const bool watched = reads || writes || !(channel->closed || channel->fault);
+
+	return (struct pollfd){ watched ? channel->fd : -1,
+				(short)((reads ? POLLIN : 0) | (writes ? POLLOUT : 0)), 0 };
+}
+
+void channel_receive(struct channel *channel, short events)
+{
+	if (!(events & (POLLIN | POLLERR | POLLHUP)))
+		return;
+	if (channel->ended) {
+		end(channel, strerrordesc_np(ECONNRESET));
+		return;
+	}
+
+	const ssize_t got =
+		buf_read(channel->tls ? &channel->wire_in : &channel->in, channel->fd, QUEUE_LIMIT);
+
+	if (got > 0 && channel->tls) {
+		decipher(channel);
+	} else if (got == 0 || (got < 0 && !try_again())) {
+		channel->cut = channel->tls != NULL;
+		end(channel, got ? strerrordesc_np(errno) : NULL);
+	}
+}
+
+static void stop_sending(struct channel *channel)
+{
+	channel->closed = true;
+	buf_free(&channel->out);
+	buf_free(&channel->wire_out);
+}
+
+static void encipher(struct channel *channel)
+{
+	size_t written;
+
+	if (!channel->out.size || (!SSL_is_init_finished(channel->tls) && !channel->fault))
+		return;
+	buf_reserve(&channel->wire_out, channel->out.size + channel->out.size / 256 + 64);
+	if (channel->fault ||
+	    !SSL_write_ex(channel->tls, channel->out.data, channel->out.size, &written))
+		ERR_clear_error();
+	buf_consume(&channel->out, channel->out.size);
+}
+
+bool channel_send(struct channel *channel)
+{
+	struct buf *wire = channel->tls ? &channel->wire_out : &channel->out;
+	const size_t before = channel_backlog(channel);
+
+	if (!channel->closed && channel->tls)
+		encipher(channel);
+
+	const ssize_t sent = wire->size && !channel->closed ? buf_send(wire, channel->fd) : 0;
+
+	if (channel->closed || (sent < 0 && !try_again())) {
+		stop_sending(channel);
+		return before > 0;
+	}
+	if (channel->closing && !channel_backlog(channel)) {
+		shutdown(channel->fd, SHUT_WR);
+		stop_sending(channel);
+		return true;
+	}
+	return sent > 0;
+}
+
+void channel_finish(struct channel *channel, bool orderly)
+{
+	if (channel->closing)
+		return;
+	if (channel->tls && SSL_is_init_finished(channel->tls) && !channel->fault) {
+		encipher(channel);
+		if (orderly)
+			SSL_shutdown(channel->tls);
+		ERR_clear_error();
+	}
+	channel->closing = true;
+}
+
+void channel_trim(struct channel *channel)
+{
+	struct buf *const all[] = { &channel->in, &channel->out, &channel->wire_in,
+				    &channel->wire_out };
+
+	for (size_t i = 0; i < COUNT(all); i++)
+		if (!all[i]->size)
+			buf_free(all[i]);
+}
+
+void channel_close(struct channel *channel, bool reset)
+{
+	if (reset && channel->fd >= 0)
+		reset_on_close(channel->fd);
+	/* Or else OpenSSL would not let its session be resumed. */
+	if (channel->tls && !channel->fault)
+		SSL_set_shutdown(channel->tls, SSL_SENT_SHUTDOWN);
+	SSL_free(channel->tls);
+	close_fd(&channel->fd);
+	buf_free(&channel->in);
+	buf_free(&channel->wire_in);
+	stop_sending(channel);
+	*channel = (struct channel){ .fd = -1, .ended = true, .closed = true };
+}
+
+int channel_await(struct flow *flow, struct channel *channel, deadline_t deadline)
+{
+	channel_send(channel);
+	channel_trim(channel);
+
+	const struct pollfd watch = channel_watch(channel);
+
+	if (flow_wait(flow, watch.fd, watch.events, deadline) < 0)
+		return -1;
+	channel_receive(channel, channel->ended ? 0 : POLLIN);
+	return 0;
+}
+
+int channel_handshake(struct flow *flow, struct channel *channel, struct error *err)
+{
+	const deadline_t deadline = deadline_in(HANDSHAKE_TIME);
+
+	while (!SSL_is_init_finished(channel->tls) && !channel->ended)
+		if (channel_await(flow, channel, deadline) < 0)
+			return fail_errno(err, "TLS");
+	if (SSL_is_init_finished(channel->tls) && !channel->fault)
+		return 0;
+	channel_send(channel); /* the alert */
+	return fail(err, STATUS_FAILED, "TLS: %s",
+		    channel->fault ? channel->fault : "closed in the handshake");
+}

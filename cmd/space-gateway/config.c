@@ -1,0 +1,111 @@
+#include "config.h"
+
+#include <openssl/evp.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "net/url.h"
+#include "store/machine.h"
+#include "store/settings.h"
+
+#define DNS_PORT 53
+
+struct config config;
+
+static void add_resolver(const char *text)
+{
+	struct endpoint *resolver = &config.resolvers[config.resolver_count];
+	uint16_t port = 0;
+	autofree char *host = split_host_port(text, &port);
+
+	if (config.resolver_count < MAX_RESOLVERS && host &&
+	    address_parse(host, &resolver->address)) {
+		resolver->port = port ? port : DNS_PORT;
+		config.resolver_count++;
+	}
+}
+
+static void use_hosts_resolvers(void)
+{
+	autolist struct list lines = { 0 };
+
+	file_read_lines("/etc/hosts", &config.hosts, NULL);
+	file_read_lines("/etc/resolv.conf", &lines, NULL);
+	for (size_t i = 0; i < lines.count; i++) {
+		autolist struct list words = { 0 };
+
+		list_split(&words, lines.items[i], " \t#;");
+		if (starts_with(lines.items[i], "nameserver") && words.count > 1)
+			add_resolver(words.items[1]);
+	}
+	if (!config.resolver_count)
+		add_resolver("127.0.0.1");
+}
+
+static int load_roots(const char *more, struct error *err)
+{
+	static const char *const bundles[] = {
+		"/etc/ssl/certs/ca-certificates.crt",
+		"/etc/pki/tls/certs/ca-bundle.crt",
+		"/etc/ssl/ca-bundle.pem",
+		"/etc/ssl/cert.pem",
+	};
+
+	for (size_t i = 0; i < COUNT(bundles) && !config.roots.size; i++)
+		file_read(AT_FDCWD, bundles[i], 16 * MIB, &config.roots, NULL);
+	buf_add_string(&config.roots, "\n");
+
+	const size_t before = config.roots.size;
+
+	if (more && file_read(AT_FDCWD, more, 16 * MIB, &config.roots, err) < 0)
+		return fail_in(err, "upstream_ca");
+	if (more && !strstr(buf_string(&config.roots) + before, "-----BEGIN CERTIFICATE-----"))
+		return fail(err, STATUS_INVALID, "upstream_ca: %s holds no PEM certificate", more);
+	return 0;
+}
+
+static int load_authority(int dir, struct error *err)
+{
+	autobuf struct buf certificate = { 0 };
+	autobuf struct buf key = { 0 };
+
+	if (file_read(dir, AUTHORITY_CERTIFICATE, MIB, &certificate, err) < 0 ||
+	    file_read(dir, AUTHORITY_KEY, MIB, &key, err) < 0)
+		return -1;
+	return authority_load(&config.authority, &certificate, &key, err);
+}
+
+static int use_proxy(const char *text, struct error *err)
+{
+	autourl struct url url;
+
+	if (url_parse(text, &url, err) < 0)
+		return -1;
+	config.proxy_host = take(url.host);
+	config.proxy_port = url.port;
+	if (url.user) {
+		autofree unsigned char *encoded = allocate(strlen(url.user) * 2 + 4);
+
+		percent_decode(url.user);
+		EVP_EncodeBlock(encoded, (unsigned char *)url.user, (int)strlen(url.user));
+		config.proxy_credentials = format_string("Basic %s", encoded);
+	}
+	return 0;
+}
+
+int config_load(int authority_dir, struct error *err)
+{
+	autosettings struct settings settings = { 0 };
+
+	if (settings_load(&settings, err) < 0 ||
+	    openings_parse(settings.open_addresses, &config.openings, err) < 0 ||
+	    (settings.upstream_proxy && use_proxy(settings.upstream_proxy, err) < 0) ||
+	    load_roots(settings.upstream_ca, err) < 0)
+		return -1;
+	if (settings.resolver)
+		add_resolver(settings.resolver);
+	else
+		use_hosts_resolvers();
+	return load_authority(authority_dir, err);
+}

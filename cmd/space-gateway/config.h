@@ -1,0 +1,30 @@
+/* All that the gateway reads from the host. It is loaded once, before the gateway is confined. */
+#pragma once
+
+#include "base/list.h"
+#include "policy/guard.h"
+#include "tls/authority.h"
+
+#define MAX_RESOLVERS 3
+
+struct endpoint {
+	struct address address;
+	uint16_t port;
+};
+
+struct config {
+	struct endpoint resolvers[MAX_RESOLVERS];
+	size_t resolver_count;
+	struct list hosts; /* the lines of /etc/hosts, unless a resolver is configured */
+	struct openings openings;
+	struct buf roots; /* PEM */
+	struct authority authority;
+	char *proxy_host; /* or null */
+	uint16_t proxy_port;
+	char *proxy_credentials; /* the value of Proxy-Authorization, or null */
+};
+
+/* Never changed once a second thread exists. */
+extern struct config config;
+
+int config_load(int authority_dir, struct error *err);

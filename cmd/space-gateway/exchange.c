@@ -1,0 +1,78 @@
+#include "exchange.h"
+
+#include <nghttp2/nghttp2.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "log.h"
+
+static void message_free(struct message *message)
+{
+	http_head_free(&message->head);
+	buf_free(&message->body);
+	fields_free(&message->trailers);
+	*message = (struct message){ 0 };
+}
+
+void exchange_free(struct flow *flow, struct exchange *exchange)
+{
+	message_free(&exchange->request);
+	message_free(&exchange->response);
+	for (size_t i = 0; i < exchange->interim_count; i++)
+		http_head_free(&exchange->interim[i]);
+	grant_release(flow, &exchange->grant);
+	free(exchange->authority);
+	free(exchange);
+}
+
+void exchange_answer(struct exchange *exchange, unsigned status, const char *format, ...)
+{
+	struct message *response = &exchange->response;
+	const char *method = exchange->request.head.method;
+	char text[1024], length[16];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(text, sizeof text, format, args);
+	va_end(args);
+	message_free(response);
+	buf_printf(&response->body, "space: %s\n", text);
+	snprintf(length, sizeof length, "%zu", response->body.size);
+	if (method && same(method, "HEAD"))
+		buf_free(&response->body);
+	response->head.status = status;
+	fields_add(&response->head.fields, "Content-Type", "text/plain");
+	fields_add(&response->head.fields, "Content-Length", length);
+	response->ready = response->ended = true;
+	exchange->websocket = false;
+}
+
+void exchange_fail(struct exchange *exchange, const char *cause)
+{
+	log_failure(&exchange->grant.question, cause);
+	if (!exchange->response.ready) {
+		exchange_answer(exchange, 502, "%s: %s",
+				exchange->authority ? exchange->authority : "the server", cause);
+		return;
+	}
+	exchange->broken = true;
+	exchange->error_code = NGHTTP2_INTERNAL_ERROR;
+}
+
+void exchange_keep_interim(struct exchange *exchange)
+{
+	struct http_head *head = &exchange->response.head;
+
+	if (exchange->interim_count < MAX_INTERIM)
+		exchange->interim[exchange->interim_count++] = *head;
+	else
+		http_head_free(head);
+	*head = (struct http_head){ 0 };
+}
+
+bool message_is_bare(const struct message *message)
+{
+	return message->ended && !message->body.size && !message->trailers.count;
+}

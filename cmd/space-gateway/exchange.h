@@ -1,0 +1,53 @@
+/* One request and its response, in a form that is the same for both versions of HTTP. */
+#pragma once
+
+#include "flow.h"
+#include "http/head.h"
+
+#define MAX_INTERIM 8
+
+/* One side fills it in as it arrives, and the other empties it. */
+struct message {
+	struct http_head head;
+	struct buf body;
+	struct fields trailers;
+	bool ready;		/* the head is whole */
+	bool ended;		/* nothing more will be added */
+	bool started, finished; /* its head, and its end, have been passed on */
+	size_t unacknowledged;	/* bytes that HTTP/2's flow control still counts */
+	bool deferred;		/* HTTP/2 waits to be told of more */
+};
+
+struct origin;
+
+struct exchange {
+	struct exchange *next;
+	struct message request, response;
+	struct http_head interim[MAX_INTERIM]; /* 1xx responses that are yet to be passed on */
+	size_t interim_count;
+
+	char *authority;
+	bool judged;
+	bool websocket;
+	bool last;	 /* on HTTP/1, the guest's connection ends with it */
+	bool keep_alive; /* on HTTP/1, the request said so in as many words */
+	struct grant grant;
+	struct origin *origin;		     /* null if there is none, or no longer */
+	int32_t guest_stream, origin_stream; /* 0 once closed */
+
+	bool broken;	     /* the response will never be whole */
+	uint32_t error_code; /* of HTTP/2, to tell the other side */
+	bool over;	     /* the guest's side is done with it */
+};
+
+void exchange_free(struct flow *flow, struct exchange *exchange);
+
+/* Makes the response one line of text from us. */
+void exchange_answer(struct exchange *exchange, unsigned status, const char *format, ...)
+	PRINTF(3, 4);
+/* The origin has failed it: 502 if that can still be said. */
+void exchange_fail(struct exchange *exchange, const char *cause);
+/* The response's head, as read so far, was an interim one. */
+void exchange_keep_interim(struct exchange *exchange);
+/* Whether the head is all there is to a message. */
+bool message_is_bare(const struct message *message);

@@ -1,0 +1,412 @@
+/*
+ * HTTP/2 on either side, with nghttp2. The two are mirror images: each receives one message of an
+ * exchange and sends the other. A stream's window opens only as its bytes are passed on.
+ */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "log.h"
+#include "proxy.h"
+#include "screen.h"
+
+#define MAX_STREAMS 128
+/* The guest is next door, and a server may be far away. */
+#define GUEST_WINDOW (256 << 10)
+#define ORIGIN_WINDOW (2 << 20)
+
+static bool faces_guest(nghttp2_session *session)
+{
+	return nghttp2_session_check_server_session(session);
+}
+
+static struct message *inbound(nghttp2_session *session, struct exchange *exchange)
+{
+	return faces_guest(session) ? &exchange->request : &exchange->response;
+}
+
+static struct message *outbound(nghttp2_session *session, struct exchange *exchange)
+{
+	return faces_guest(session) ? &exchange->response : &exchange->request;
+}
+
+static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame, void *proxy)
+{
+	if (faces_guest(session) && frame->headers.cat == NGHTTP2_HCAT_REQUEST) {
+		struct exchange *exchange = proxy_add_exchange(proxy);
+
+		exchange->guest_stream = frame->hd.stream_id;
+		nghttp2_session_set_stream_user_data(session, frame->hd.stream_id, exchange);
+	}
+	return 0;
+}
+
+/* nghttp2 has checked that none is repeated or out of place, and ends both strings with NUL. */
+static void take_pseudo_field(struct exchange *exchange, struct http_head *head, const char *name,
+			      const char *value)
+{
+	if (same(name, ":method"))
+		head->method = copy_string(value);
+	else if (same(name, ":path"))
+		head->target = copy_string(value);
+	else if (same(name, ":authority"))
+		exchange->authority = copy_string(value);
+	else if (same(name, ":status"))
+		head->status = (unsigned)strtoul(value, NULL, 10);
+}
+
+static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name,
+		     size_t name_size, const uint8_t *value, size_t value_size, uint8_t flags,
+		     void *proxy)
+{
+	struct exchange *exchange =
+		nghttp2_session_get_stream_user_data(session, frame->hd.stream_id);
+	struct message *message = exchange ? inbound(session, exchange) : NULL;
+
+	if (message && *name == ':')
+		take_pseudo_field(exchange, &message->head, (const char *)name,
+				  (const char *)value);
+	else if (message &&
+		 !fields_add_bytes(message->ready ? &message->trailers : &message->head.fields,
+				   (const char *)name, name_size, (const char *)value, value_size))
+		return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+	return 0;
+}
+
+static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *proxy)
+{
+	struct exchange *exchange =
+		nghttp2_session_get_stream_user_data(session, frame->hd.stream_id);
+	struct message *message = exchange ? inbound(session, exchange) : NULL;
+
+	if (!message || (frame->hd.type != NGHTTP2_HEADERS && frame->hd.type != NGHTTP2_DATA))
+		return 0;
+	if (!message->ready && message->head.status / 100 == 1)
+		exchange_keep_interim(exchange);
+	else
+		message->ready = true;
+	message->ended = frame->hd.flags & NGHTTP2_FLAG_END_STREAM;
+	return 0;
+}
+
+static int on_invalid_frame(nghttp2_session *session, const nghttp2_frame *frame, int code,
+			    void *argument)
+{
+	const struct connection *connection = ((const struct proxy *)argument)->connection;
+
+	if (faces_guest(session) && frame->hd.type == NGHTTP2_HEADERS)
+		log_refusal(&(struct question){ .protocol = connection->server_name ? PROTOCOL_HTTPS
+										    : PROTOCOL_HTTP,
+						.name = connection->server_name,
+						.port = connection->port },
+			    nghttp2_strerror(code));
+	return 0;
+}
+
+static int on_data(nghttp2_session *session, uint8_t flags, int32_t stream, const uint8_t *bytes,
+		   size_t size, void *proxy)
+{
+	struct exchange *exchange = nghttp2_session_get_stream_user_data(session, stream);
+
+	/* At once, so that one stalled stream holds up no other. */
+	nghttp2_session_consume_connection(session, size);
+	if (exchange) {
+		buf_add(&inbound(session, exchange)->body, bytes, size);
+		inbound(session, exchange)->unacknowledged += size;
+	}
+	return 0;
+}
+
+static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, void *proxy)
+{
+	struct exchange *exchange =
+		nghttp2_session_get_stream_user_data(session, frame->hd.stream_id);
+
+	if (exchange && (frame->hd.type == NGHTTP2_HEADERS || frame->hd.type == NGHTTP2_DATA) &&
+	    (frame->hd.flags & NGHTTP2_FLAG_END_STREAM))
+		outbound(session, exchange)->finished = true;
+	return 0;
+}
+
+static int on_stream_closed(nghttp2_session *session, int32_t stream, uint32_t code, void *proxy)
+{
+	struct exchange *exchange = nghttp2_session_get_stream_user_data(session, stream);
+
+	if (!exchange)
+		return 0;
+	exchange->error_code = code;
+	if (faces_guest(session)) {
+		exchange->guest_stream = 0;
+		/* If the guest is done, the server may still be due the end of the request. */
+		exchange->over = code != NGHTTP2_NO_ERROR || !exchange->request.ended ||
+				 !exchange->response.finished;
+	} else {
+		exchange->origin_stream = 0;
+		exchange->broken = !exchange->response.ended;
+		proxy_detach(exchange);
+	}
+	return 0;
+}
+
+static nghttp2_nv pair(const char *name, const char *value)
+{
+	return (nghttp2_nv){ (uint8_t *)name, (uint8_t *)value, strlen(name), strlen(value),
+			     NGHTTP2_NV_FLAG_NONE };
+}
+
+/* Returns the PSEUDO fields and then the others, and adds the number of the others to *COUNT. */
+static nghttp2_nv *list_fields(const nghttp2_nv *pseudo, size_t *count, const struct fields *fields)
+{
+	nghttp2_nv *list = reallocate(NULL, *count + fields->count, sizeof *list);
+
+	for (size_t i = 0; i < *count; i++)
+		list[i] = pseudo[i];
+	fields_each(field, fields)
+		list[(*count)++] = pair(field.name, field.value);
+	return list;
+}
+
+static ssize_t supply_body(nghttp2_session *session, int32_t stream, uint8_t *bytes, size_t room,
+			   uint32_t *flags, nghttp2_data_source *source, void *proxy)
+{
+	struct exchange *exchange = nghttp2_session_get_stream_user_data(session, stream);
+
+	if (!exchange)
+		return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+
+	struct message *message = outbound(session, exchange);
+	const size_t size = message->body.size < room ? message->body.size : room;
+
+	if (size)
+		memcpy(bytes, message->body.data, size);
+	buf_consume(&message->body, size);
+	if (message->body.size || !message->ended) {
+		message->deferred = size == 0;
+		return size ? (ssize_t)size : NGHTTP2_ERR_DEFERRED;
+	}
+	*flags |= NGHTTP2_DATA_FLAG_EOF;
+	(faces_guest(session) ? screen_hop : screen_trailers)(&message->trailers);
+	if (message->trailers.count) {
+		size_t count = 0;
+		autofree nghttp2_nv *list = list_fields(NULL, &count, &message->trailers);
+
+		*flags |= NGHTTP2_DATA_FLAG_NO_END_STREAM;
+		nghttp2_submit_trailer(session, stream, list, count);
+	}
+	return (ssize_t)size;
+}
+
+static const nghttp2_data_provider *body_of(const struct message *message)
+{
+	static const nghttp2_data_provider provider = { .read_callback = supply_body };
+
+	return message_is_bare(message) ? NULL : &provider;
+}
+
+static nghttp2_session *open_session(struct proxy *proxy, bool for_guest)
+{
+	const nghttp2_settings_entry settings[] = {
+		{ NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, for_guest ? GUEST_WINDOW : ORIGIN_WINDOW },
+		{ for_guest ? NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS
+			    : NGHTTP2_SETTINGS_ENABLE_PUSH,
+		  for_guest ? MAX_STREAMS : 0 },
+	};
+	nghttp2_session_callbacks *callbacks;
+	nghttp2_session *session;
+	nghttp2_option *options;
+
+	/* They fail only for want of memory. */
+	if (nghttp2_session_callbacks_new(&callbacks) || nghttp2_option_new(&options))
+		abort();
+	nghttp2_session_callbacks_set_on_begin_headers_callback(callbacks, on_begin_headers);
+	nghttp2_session_callbacks_set_on_header_callback(callbacks, on_header);
+	nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
+	nghttp2_session_callbacks_set_on_invalid_frame_recv_callback(callbacks, on_invalid_frame);
+	nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
+	nghttp2_session_callbacks_set_on_frame_send_callback(callbacks, on_frame_sent);
+	nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_closed);
+	nghttp2_option_set_no_auto_window_update(options, 1);
+	nghttp2_option_set_no_closed_streams(options, 1);
+	if ((for_guest ? nghttp2_session_server_new2
+		       : nghttp2_session_client_new2)(&session, callbacks, proxy, options))
+		abort();
+	nghttp2_session_callbacks_del(callbacks);
+	nghttp2_option_del(options);
+	nghttp2_submit_settings(session, NGHTTP2_FLAG_NONE, settings, COUNT(settings));
+	nghttp2_session_set_local_window_size(session, NGHTTP2_FLAG_NONE, 0, 16 * ORIGIN_WINDOW);
+	return session;
+}
+
+void h2_open_guest(struct proxy *proxy)
+{
+	proxy->h2 = open_session(proxy, true);
+}
+
+void h2_open_origin(struct origin *origin)
+{
+	origin->h2 = open_session(origin->proxy, false);
+}
+
+void h2_drop_stream(nghttp2_session *session, int32_t *stream, uint32_t code)
+{
+	if (*stream) {
+		nghttp2_session_set_stream_user_data(session, *stream, NULL);
+		nghttp2_submit_rst_stream(session, NGHTTP2_FLAG_NONE, *stream, code);
+	}
+	*stream = 0;
+}
+
+/* Returns false if the session is beyond saving. */
+static bool take_input(struct proxy *proxy, nghttp2_session *session, struct channel *channel)
+{
+	if (!channel->in.size)
+		return true;
+
+	const ssize_t taken = nghttp2_session_mem_recv(session, (const uint8_t *)channel->in.data,
+						       channel->in.size);
+
+	buf_consume(&channel->in, channel->in.size);
+	proxy->moved = true;
+	return taken >= 0;
+}
+
+static bool give_output(struct proxy *proxy, nghttp2_session *session, struct channel *channel)
+{
+	const uint8_t *bytes;
+	ssize_t size = 0;
+
+	while (channel_backlog(channel) < QUEUE_LIMIT &&
+	       (size = nghttp2_session_mem_send(session, &bytes)) > 0) {
+		buf_add(&channel->out, bytes, (size_t)size);
+		proxy->moved = true;
+	}
+	return size >= 0 && !channel->ended &&
+	       (nghttp2_session_want_read(session) || nghttp2_session_want_write(session));
+}
+
+static void keep_flowing(nghttp2_session *session, int32_t stream, struct exchange *exchange)
+{
+	struct message *in = inbound(session, exchange), *out = outbound(session, exchange);
+
+	if (in->unacknowledged > in->body.size) {
+		nghttp2_session_consume_stream(session, stream, in->unacknowledged - in->body.size);
+		in->unacknowledged = in->body.size;
+	}
+	if (out->deferred && (out->body.size || out->ended)) {
+		out->deferred = false;
+		nghttp2_session_resume_data(session, stream);
+	}
+}
+
+static void send_response_head(nghttp2_session *session, struct exchange *exchange,
+			       const struct http_head *head)
+{
+	char status[16];
+	size_t count = 1;
+
+	snprintf(status, sizeof status, "%u", head->status);
+
+	autofree nghttp2_nv *list =
+		list_fields((const nghttp2_nv[]){ pair(":status", status) }, &count, &head->fields);
+
+	if (head->status < 200)
+		nghttp2_submit_headers(session, NGHTTP2_FLAG_NONE, exchange->guest_stream, NULL,
+				       list, count, NULL);
+	else
+		nghttp2_submit_response(session, exchange->guest_stream, list, count,
+					body_of(&exchange->response));
+}
+
+static void serve_stream(struct proxy *proxy, struct exchange *exchange)
+{
+	struct message *response = &exchange->response;
+
+	for (size_t i = 0; i < exchange->interim_count; i++) {
+		send_response_head(proxy->h2, exchange, &exchange->interim[i]);
+		http_head_free(&exchange->interim[i]);
+	}
+	exchange->interim_count = 0;
+	if (response->ready && !response->started) {
+		send_response_head(proxy->h2, exchange, &response->head);
+		response->started = true;
+		proxy->moved = true;
+		return;
+	}
+	if (exchange->judged && !exchange->origin)
+		buf_free(&exchange->request.body);
+	keep_flowing(proxy->h2, exchange->guest_stream, exchange);
+	if (exchange->broken && !response->body.size)
+		h2_drop_stream(proxy->h2, &exchange->guest_stream,
+			       exchange->error_code ? exchange->error_code
+						    : NGHTTP2_INTERNAL_ERROR);
+	else if (response->finished && !exchange->origin)
+		h2_drop_stream(proxy->h2, &exchange->guest_stream, NGHTTP2_NO_ERROR);
+}
+
+void h2_step_guest(struct proxy *proxy)
+{
+	struct channel *guest = &proxy->connection->guest;
+	const bool sound = take_input(proxy, proxy->h2, guest);
+
+	for (struct exchange *exchange = proxy->exchanges; exchange && sound;
+	     exchange = exchange->next) {
+		if (exchange->guest_stream)
+			serve_stream(proxy, exchange);
+		exchange->over |= !exchange->guest_stream && !exchange->origin;
+		proxy->moved |= exchange->over;
+	}
+	proxy->done = !sound || !give_output(proxy, proxy->h2, guest);
+}
+
+static void send_request_head(struct origin *origin, struct exchange *exchange)
+{
+	struct message *request = &exchange->request;
+	const nghttp2_nv pseudo[] = {
+		pair(":method", request->head.method),
+		pair(":scheme", origin->channel.tls ? "https" : "http"),
+		pair(":authority", exchange->authority),
+		pair(":path", request->head.target),
+	};
+	size_t count = COUNT(pseudo);
+
+	fields_remove(&request->head.fields, "host");
+
+	autofree nghttp2_nv *list = list_fields(pseudo, &count, &request->head.fields);
+	const int32_t stream =
+		nghttp2_submit_request(origin->h2, NULL, list, count, body_of(request), exchange);
+
+	request->started = true;
+	exchange->origin_stream = stream < 0 ? 0 : stream;
+	if (stream < 0) {
+		exchange_fail(exchange, nghttp2_strerror(stream));
+		proxy_detach(exchange);
+	}
+}
+
+void h2_step_origin(struct origin *origin)
+{
+	struct proxy *proxy = origin->proxy;
+	struct channel *channel = &origin->channel;
+	bool sound = take_input(proxy, origin->h2, channel);
+
+	for (struct exchange *exchange = proxy->exchanges; exchange && sound;
+	     exchange = exchange->next) {
+		if (exchange->origin == origin && !exchange->request.started)
+			send_request_head(origin, exchange);
+		else if (exchange->origin == origin)
+			keep_flowing(origin->h2, exchange->origin_stream, exchange);
+	}
+	sound = sound && give_output(proxy, origin->h2, channel);
+	origin->spent |= !sound || !nghttp2_session_check_request_allowed(origin->h2);
+	for (struct exchange *exchange = proxy->exchanges; exchange && !sound;
+	     exchange = exchange->next) {
+		if (exchange->origin != origin)
+			continue;
+		if (!exchange->response.ended)
+			exchange_fail(exchange, channel->fault
+							? channel->fault
+							: "the server closed the connection");
+		proxy_detach(exchange);
+	}
+}

@@ -1,0 +1,99 @@
+/*
+ * space-gateway: the only way out of a sandbox. Its supervisor starts it at the guest's first
+ * packet. It gives up every privilege before it reads a byte from the guest.
+ */
+#include <malloc.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "base/units.h"
+#include "config.h"
+#include "confine.h"
+#include "connection.h"
+#include "dns.h"
+#include "log.h"
+#include "names.h"
+#include "sandbox/gateway.h"
+#include "tls.h"
+
+static void tell_supervisor(const char *text)
+{
+	send(GATEWAY_CONTROL_FD, text, strlen(text), MSG_NOSIGNAL);
+}
+
+/* Whatever is wrong with the file, nothing is allowed. */
+static int take_policy(struct error *err)
+{
+	autobuf struct buf message = { 0 };
+	autobuf struct buf text = { 0 };
+	autopolicy struct policy policy = { 0 };
+	autoclose int file = -1;
+
+	if (message_receive(GATEWAY_CONTROL_FD, &message, 1, &file) <= 0)
+		return fail(err, STATUS_FAILED, "the supervisor has gone");
+	if (file >= 0 && (fd_read(file, JSON_MAX_SIZE, &text, err) < 0 ||
+			  policy_parse(&text, &policy, err) < 0)) {
+		error_prefix(err, "all is denied, as " POLICY_FILE " is damaged");
+		log_failure(&(struct question){ .protocol = PROTOCOL_TCP }, err->text);
+	}
+	if (!flows_set_policy(&policy))
+		return fail(err, STATUS_FAILED, "a connection did not obey the new policy in time");
+	tell_supervisor(GATEWAY_OK);
+	return 0;
+}
+
+static int prepare(const char *uid_text, struct error *err)
+{
+	autoclose int authority = GATEWAY_AUTHORITY_FD;
+	uint64_t uid;
+
+	/* Queues come and go all the time, and should not each be a trip to the kernel. */
+	mallopt(M_MMAP_THRESHOLD, (int)(4 * MIB));
+	mallopt(M_TRIM_THRESHOLD, (int)(8 * MIB));
+	mallopt(M_ARENA_MAX, 4);
+	signal(SIGPIPE, SIG_IGN);
+	flows_init();
+	if (parse_number(uid_text, 1, UINT32_MAX - 1, &uid, err) < 0 || tls_init(err) < 0 ||
+	    config_load(authority, err) < 0)
+		return -1;
+	channels_init();
+	close_fd(&authority);
+	return confine((uid_t)uid, err) < 0 ? -1 : names_load(err);
+}
+
+static int serve(struct error *err)
+{
+	struct pollfd fds[] = {
+		{ .fd = GATEWAY_CONTROL_FD, .events = POLLIN, .revents = POLLIN },
+		{ .fd = GATEWAY_TCP_FD, .events = POLLIN },
+		{ .fd = GATEWAY_UDP_FD, .events = POLLIN },
+	};
+
+	while (!fds[0].revents || take_policy(err) == 0) {
+		if (fds[1].revents)
+			connection_accept(GATEWAY_TCP_FD);
+		if (fds[2].revents)
+			dns_accept(GATEWAY_UDP_FD);
+		poll(fds, COUNT(fds), -1);
+	}
+	return -1;
+}
+
+int main(int argc, char **argv)
+{
+	struct error err;
+
+	if (argc != 2 || getpid() != 1) {
+		fputs("space-gateway: a supervisor starts this; see space-gateway(8)\n", stderr);
+		return STATUS_INVALID;
+	}
+	if (prepare(argv[1], &err) == 0)
+		serve(&err);
+	tell_supervisor(err.text);
+	/* Other threads are still at work, so nothing is torn down under them. */
+	_exit(STATUS_FAILED);
+}

@@ -1,0 +1,13 @@
+/* Limits the rate at which one guest uses what the host shares among all. */
+#pragma once
+
+#include "flow.h"
+
+struct pace {
+	uint64_t per_second, burst;
+	_Atomic uint64_t booked_until_us;
+};
+
+/* Waits for a turn. Fails with ETIMEDOUT if too many are waiting already, or as flow_wait() does.
+ */
+int pace_wait(struct flow *flow, struct pace *pace);

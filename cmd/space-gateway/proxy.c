@@ -1,0 +1,143 @@
+#include "proxy.h"
+
+#include <stdlib.h>
+
+#include "relay.h"
+
+struct exchange *proxy_add_exchange(struct proxy *proxy)
+{
+	struct exchange **link = &proxy->exchanges;
+
+	while (*link)
+		link = &(*link)->next;
+	*link = allocate(sizeof **link);
+	return *link;
+}
+
+void proxy_detach(struct exchange *exchange)
+{
+	struct origin *origin = take(exchange->origin);
+
+	if (!origin)
+		return;
+	origin->users--;
+	origin->exchange = NULL;
+	origin->proxy->moved = true;
+	if (origin->h2)
+		h2_drop_stream(origin->h2, &exchange->origin_stream,
+			       exchange->error_code ? exchange->error_code : NGHTTP2_CANCEL);
+	else if (!exchange->request.finished || !exchange->response.ended)
+		origin->spent = true;
+}
+
+static void tend_exchanges(struct proxy *proxy)
+{
+	for (struct exchange **link = &proxy->exchanges, *exchange; (exchange = *link);) {
+		if (exchange->grant.revoked && !proxy->h2) {
+			channel_close(&proxy->connection->guest, true);
+			proxy->done = true;
+		}
+		if (exchange->over || exchange->grant.revoked || proxy->done) {
+			proxy_detach(exchange);
+			if (proxy->h2)
+				h2_drop_stream(proxy->h2, &exchange->guest_stream, NGHTTP2_CANCEL);
+			*link = exchange->next;
+			exchange_free(proxy->connection->flow, exchange);
+			proxy->moved = true;
+			continue;
+		}
+		if (exchange->request.ready && !exchange->judged) {
+			dispatch(proxy, exchange);
+			proxy->moved = true;
+			/* That may have waited, and the policy may have changed: start again. */
+			link = &proxy->exchanges;
+			continue;
+		}
+		link = &exchange->next;
+	}
+}
+
+static void tend_origins(struct proxy *proxy)
+{
+	for (struct origin **link = &proxy->origins, *origin; (origin = *link);) {
+		if (!proxy->done) {
+			(origin->h2 ? h2_step_origin : h1_step_origin)(origin);
+			proxy->moved |= channel_send(&origin->channel);
+		}
+		if (origin->users || !(origin->spent || origin->grant.revoked || proxy->done)) {
+			link = &origin->next;
+			continue;
+		}
+		/* As the server would have, had the guest been connected to it. */
+		if (!proxy->h2 && !proxy->exchanges && !proxy->connection->guest.in.size)
+			proxy->done = true;
+		*link = origin->next;
+		nghttp2_session_del(origin->h2);
+		/* Whoever closes first in order keeps a port for a minute, and it should not be the
+		 * host. */
+		channel_close(&origin->channel, !origin->channel.ended);
+		grant_release(proxy->connection->flow, &origin->grant);
+		free(origin);
+	}
+}
+
+static void wait_for_more(struct proxy *proxy)
+{
+	struct channel *guest = &proxy->connection->guest;
+	size_t count = 1;
+
+	for (const struct origin *origin = proxy->origins; origin; origin = origin->next)
+		count++;
+
+	autofree struct pollfd *fds = reallocate(NULL, count, sizeof *fds);
+	struct pollfd *next = fds;
+
+	channel_trim(guest);
+	*next++ = channel_watch(guest);
+	for (struct origin *origin = proxy->origins; origin; origin = origin->next) {
+		channel_trim(&origin->channel);
+		*next++ = channel_watch(&origin->channel);
+	}
+	flow_poll(proxy->connection->flow, fds, count, NEVER);
+	next = fds;
+	channel_receive(guest, (next++)->revents);
+	for (struct origin *origin = proxy->origins; origin; origin = origin->next)
+		channel_receive(&origin->channel, (next++)->revents);
+}
+
+/* Once both have agreed on WebSocket, the rest is no longer HTTP. */
+static void switch_if_agreed(struct proxy *proxy)
+{
+	struct exchange *exchange = proxy->exchanges;
+
+	if (!exchange || !exchange->response.finished || exchange->response.head.status != 101 ||
+	    !exchange->origin)
+		return;
+	relay(proxy->connection->flow, &exchange->grant, &proxy->connection->guest,
+	      &exchange->origin->channel);
+	proxy->done = true;
+}
+
+void proxy_serve(struct connection *connection, bool h2)
+{
+	struct proxy proxy = { .connection = connection };
+
+	if (h2)
+		h2_open_guest(&proxy);
+	while (!proxy.done) {
+		proxy.moved = false;
+		tend_exchanges(&proxy);
+		tend_origins(&proxy);
+		if (proxy.done)
+			break;
+		(h2 ? h2_step_guest : h1_step_guest)(&proxy);
+		switch_if_agreed(&proxy);
+		proxy.moved |= channel_send(&connection->guest);
+		proxy.done |= connection->guest.fault || connection->guest.closed;
+		if (!proxy.moved && !proxy.done)
+			wait_for_more(&proxy);
+	}
+	tend_exchanges(&proxy);
+	tend_origins(&proxy);
+	nghttp2_session_del(proxy.h2);
+}

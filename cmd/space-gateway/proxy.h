@@ -1,0 +1,62 @@
+/*
+ * HTTP from one connection of the guest's. Each request is read into an exchange, judged, and
+ * written out again to an origin. HTTP/1 goes to HTTP/1; HTTP/2 goes to whichever the server
+ * chooses.
+ */
+#pragma once
+
+#include <nghttp2/nghttp2.h>
+
+#include "admit.h"
+#include "exchange.h"
+#include "http/body.h"
+
+/* One connection to a server. */
+struct origin {
+	struct origin *next;
+	struct proxy *proxy;
+	struct channel channel;
+	struct grant grant; /* that of its latest request */
+	nghttp2_session *h2;
+	bool through_proxy; /* requests go to the upstream proxy, and not through a tunnel */
+	bool spent;	    /* it takes no more requests, and goes when it has none */
+	unsigned users, served;
+
+	/* HTTP/1 */
+	struct exchange *exchange;
+	struct http_body incoming;
+	enum framing outgoing;
+};
+
+struct proxy {
+	struct connection *connection;
+	nghttp2_session *h2;
+	struct exchange *exchanges; /* oldest first; on HTTP/1, at most one */
+	struct origin *origins;
+	bool moved; /* something has happened that may let another step go on */
+	bool done;
+
+	/* HTTP/1 */
+	struct http_body incoming;
+	enum framing outgoing;
+};
+
+void proxy_serve(struct connection *connection, bool h2);
+struct exchange *proxy_add_exchange(struct proxy *proxy);
+/* The origin is done with the exchange, or the other way round. */
+void proxy_detach(struct exchange *exchange);
+
+/* dispatch.c: judges a request whose head is whole, and gives it an origin or an answer. */
+void dispatch(struct proxy *proxy, struct exchange *exchange);
+
+/* h1.c */
+void h1_step_guest(struct proxy *proxy);
+void h1_step_origin(struct origin *origin);
+
+/* h2.c */
+void h2_open_guest(struct proxy *proxy);
+void h2_open_origin(struct origin *origin);
+void h2_step_guest(struct proxy *proxy);
+void h2_step_origin(struct origin *origin);
+/* Resets a stream that is still open, and forgets it. */
+void h2_drop_stream(nghttp2_session *session, int32_t *stream, uint32_t code);

@@ -1,0 +1,8 @@
+/* Our own look-ups. Only a name that the policy allows may be given to them. */
+#pragma once
+
+#include "dns/message.h"
+#include "flow.h"
+
+/* Never fails: no answer is ns_r_servfail. Addresses of IPv4 come first. */
+struct dns_answer resolve(struct flow *flow, const char *name);

@@ -1,0 +1,77 @@
+#include "drivers.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "base/units.h"
+
+#define FOLDER "/drivers"
+
+/* The kernel will not unload a module that has no exit function. The file is our own kernel's. */
+static void drop_exit_function(char *module)
+{
+	const Elf64_Ehdr *header = (const void *)module;
+	const Elf64_Shdr *sections = (const void *)(module + header->e_shoff);
+	const char *section_names = module + sections[header->e_shstrndx].sh_offset;
+
+	for (const Elf64_Shdr *section = sections; section < sections + header->e_shnum;
+	     section++) {
+		if (!same(section_names + section->sh_name, ".rela.gnu.linkonce.this_module"))
+			continue;
+
+		const Elf64_Shdr *table = &sections[section->sh_link];
+		const Elf64_Sym *symbols = (const void *)(module + table->sh_offset);
+		const char *names = module + sections[table->sh_link].sh_offset;
+		Elf64_Rela *relocations = (void *)(module + section->sh_offset);
+
+		for (size_t i = 0; i < section->sh_size / sizeof *relocations; i++)
+			if (same(names + symbols[ELF64_R_SYM(relocations[i].r_info)].st_name,
+				 "cleanup_module"))
+				relocations[i].r_info = R_X86_64_NONE;
+	}
+}
+
+static int load(const char *name, struct error *err)
+{
+	autofree char *path = format_string(FOLDER "/%s", name);
+	autoclose int file = file_open(AT_FDCWD, path, O_RDONLY, err);
+	autobuf struct buf module = { 0 };
+
+	if (file < 0 || fd_read(file, 64 * MIB, &module, err) < 0)
+		return -1;
+	unlink(path); /* it would take the guest's memory for ever */
+	drop_exit_function(buf_string(&module));
+	/* With a byte after it, the signature that no longer holds is not seen as one. */
+	if (syscall(SYS_init_module, module.data, module.size + 1, "") == 0)
+		return 0;
+	/* A kernel may insist on signatures. ENODEV is a helper for a processor that this is not.
+	 */
+	if (syscall(SYS_finit_module, file, "", 0) < 0 && errno != ENODEV)
+		return fail_errno(err, "load %s", name);
+	return 0;
+}
+
+int drivers_load(struct error *err)
+{
+	autolist struct list names = { 0 };
+
+	if (dir_list(AT_FDCWD, FOLDER, &names, err) < 0)
+		return -1;
+	for (size_t i = 0; i < names.count; i++)
+		if (load(names.items[i], err) < 0)
+			return -1;
+	return 0;
+}
+
+void drivers_forbid_unbinding(void)
+{
+	/* In sysfs, even root heeds the mode. */
+	chmod("/sys/bus/virtio/drivers/virtio_net/unbind", 0);
+	chmod("/sys/bus/virtio/drivers/virtio_blk/unbind", 0);
+	chmod("/sys/bus/platform/drivers/virtio-mmio/unbind", 0);
+}

@@ -1,0 +1,90 @@
+/* Asks the gateway's own decision function, with no look-up and no packet. */
+#include <stdio.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "net/url.h"
+#include "policy/decide.h"
+#include "sandbox/network.h"
+#include "store/settings.h"
+#include "verbs.h"
+
+static const struct scheme {
+	const char *name;
+	enum protocol protocol;
+} schemes[] = {
+	{ "http", PROTOCOL_HTTP }, { "ws", PROTOCOL_HTTP }, { "https", PROTOCOL_HTTPS },
+	{ "wss", PROTOCOL_HTTPS }, { "tcp", PROTOCOL_TCP }, { "ssh", PROTOCOL_TCP },
+	{ "dns", PROTOCOL_DNS },
+};
+
+static int read_protocol(const struct url *url, struct question *question, struct error *err)
+{
+	for (size_t i = 0; i < COUNT(schemes); i++) {
+		if (same(url->scheme, schemes[i].name) && url->port) {
+			question->protocol = schemes[i].protocol;
+			question->port = question->protocol == PROTOCOL_DNS ? 0 : url->port;
+			return 0;
+		}
+	}
+	return fail(err, STATUS_INVALID,
+		    "expected http://, https://, ssh://, dns:// or tcp://HOST:PORT");
+}
+
+static struct verdict decide(const struct policy *policy, const struct openings *openings,
+			     struct question question)
+{
+	if (question.protocol == PROTOCOL_HTTPS && !policy_inspects(policy, &question))
+		question.protocol = PROTOCOL_TLS;
+	if (question.protocol != PROTOCOL_HTTP && question.protocol != PROTOCOL_HTTPS)
+		question.method = question.target = NULL;
+	return policy_decide(policy, openings, &question);
+}
+
+static void print_verdict(const struct verdict *verdict)
+{
+	autojson struct json *object = json_new(JSON_OBJECT);
+	const char *word = verdict->allowed ? "allow" : "deny";
+
+	json_add_string(object, "verdict", word);
+	json_add_string(object, "rule", verdict->rule);
+	if (tool_wants_json())
+		print_json_line(object);
+	else
+		printf("%s\t%s\n", word, verdict->rule);
+}
+
+int net_check(struct job *job, struct error *err)
+{
+	const char *given = *job->operands;
+	autofree char *text = format_string("%s%s", strstr(given, "://") ? "" : "https://", given);
+	struct question question = { .method = job->method ? job->method : "GET" };
+	autosettings struct settings settings = { 0 };
+	autopolicy struct policy policy = { 0 };
+	autourl struct url url;
+	struct openings openings;
+	struct address address;
+
+	if (url_parse(text, &url, err) < 0 || read_protocol(&url, &question, err) < 0)
+		return fail_in(err, "%s", given);
+	if (settings_load(&settings, err) < 0 ||
+	    openings_parse(settings.open_addresses, &openings, err) < 0 ||
+	    network_load(job->dir, &policy, err) < 0)
+		return -1;
+
+	autofree char *name = host_name_normalize(url.host);
+
+	question.name = name;
+	question.target = url.target;
+	if (name)
+		question.provenance = SOMEWHERE_PUBLIC;
+	else if (question.protocol != PROTOCOL_DNS && address_parse_loosely(url.host, &address))
+		question_set_address(&question, GUEST_CHOSE, &address);
+	else
+		return fail(err, STATUS_INVALID, "'%s' is not a host name", url.host);
+
+	const struct verdict verdict = decide(&policy, &openings, question);
+
+	print_verdict(&verdict);
+	return verdict.allowed ? STATUS_OK : STATUS_DENIED;
+}

@@ -1,0 +1,103 @@
+/* Changing and printing the policy. A change with several hosts is made whole or not at all. */
+#include <stdio.h>
+
+#include "policy/decide.h"
+#include "sandbox/network.h"
+#include "verbs.h"
+
+typedef int change_function(struct policy *policy, const char *host, struct error *err);
+
+static int edit(const struct job *job, change_function *change, struct error *err)
+{
+	autoclose int lock = network_lock(job->dir, err);
+	autopolicy struct policy policy = { 0 };
+
+	if (lock < 0 || network_load(job->dir, &policy, err) < 0)
+		return -1;
+	for (char *const *host = job->operands; *host; host++)
+		if (change(&policy, *host, err) < 0)
+			return -1;
+	return network_replace(job->dir, &policy, err);
+}
+
+static void warn_if_denied(const struct policy *policy, const char *host)
+{
+	autorule struct rule rule;
+
+	if (rule_parse(host, &rule, NULL) < 0 || rule.kind != RULE_NAME)
+		return;
+
+	const struct question question = {
+		.protocol = PROTOCOL_HTTPS,
+		.name = rule.name,
+		.port = rule.port_count ? rule.ports[0] : 443,
+		.method = "GET",
+		.target = "/",
+	};
+	const struct verdict verdict =
+		policy_decide(policy, &(struct openings){ .count = 0 }, &question);
+
+	if (!verdict.allowed)
+		tool_warn("%s: '%s' still comes first; space-net revoke removes a rule", host,
+			  verdict.rule);
+}
+
+static int add_allow(struct policy *policy, const char *host, struct error *err)
+{
+	if (rules_add_host(&policy->allow, host, err) < 0)
+		return -1;
+	warn_if_denied(policy, host);
+	return 0;
+}
+
+static int revoke_host(struct policy *policy, const char *host, struct error *err)
+{
+	autorule struct rule rule;
+
+	if (rule_parse(host, &rule, err) < 0)
+		return -1;
+	if (rules_remove(&policy->allow, &rule) + rules_remove(&policy->deny, &rule) == 0)
+		return fail(err, STATUS_NOT_FOUND, "%s: no such rule; space-net show prints them",
+			    host);
+	return 0;
+}
+
+int net_allow(struct job *job, struct error *err)
+{
+	return edit(job, add_allow, err);
+}
+
+int net_deny(struct job *job, struct error *err)
+{
+	return edit(job, policy_deny_host, err);
+}
+
+int net_revoke(struct job *job, struct error *err)
+{
+	return edit(job, revoke_host, err);
+}
+
+int net_set(struct job *job, struct error *err)
+{
+	autopolicy struct policy policy = { 0 };
+	autoclose int lock = policy_load(AT_FDCWD, *job->operands, &policy, err) < 0
+				     ? -1
+				     : network_lock(job->dir, err);
+
+	return lock < 0 ? -1 : network_replace(job->dir, &policy, err);
+}
+
+int net_show(struct job *job, struct error *err)
+{
+	autopolicy struct policy policy = { 0 };
+	autobuf struct buf text = { 0 };
+
+	if (network_load(job->dir, &policy, err) < 0)
+		return -1;
+
+	autojson struct json *value = policy_to_json(&policy);
+
+	(tool_wants_json() ? json_write : json_write_indented)(&text, value);
+	puts(buf_string(&text));
+	return 0;
+}

@@ -1,0 +1,183 @@
+/* Reading the gateway's log. The gateway faces the guest, so what it wrote is not trusted. */
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/text.h"
+#include "jail/privilege.h"
+#include "policy/decide.h"
+#include "sandbox/gateway.h"
+#include "sandbox/network.h"
+#include "sandbox/supervisor.h"
+#include "verbs.h"
+
+#define FOLLOW_MS 200
+#define MAX_SUGGESTIONS 4096
+
+typedef void record_function(const struct json *record, void *context);
+
+struct reader {
+	int dir, file;
+	struct buf pending;
+	record_function *handle;
+	void *context;
+};
+
+static void read_to_end(struct reader *reader)
+{
+	struct buf *pending = &reader->pending;
+
+	while (reader->file >= 0 && buf_read(pending, reader->file, 64 << 10) > 0) {
+		for (const char *end; (end = memchr(pending->data, '\n', pending->size));) {
+			const size_t size = (size_t)(end - pending->data) + 1;
+			autojson struct json *record = json_parse(pending->data, size, NULL);
+
+			if (record && record->type == JSON_OBJECT)
+				reader->handle(record, reader->context);
+			buf_consume(pending, size);
+		}
+	}
+}
+
+static bool is_current(const struct reader *reader, int other)
+{
+	struct stat ours, theirs;
+
+	return fstat(reader->file, &ours) == 0 && fstat(other, &theirs) == 0 &&
+	       ours.st_ino == theirs.st_ino;
+}
+
+/* Reads what is new, across a rotation. */
+static void catch_up(struct reader *reader)
+{
+	autoclose int latest = file_open(reader->dir, EGRESS_LOG, O_RDONLY, NULL);
+
+	read_to_end(reader);
+	if (latest < 0 || is_current(reader, latest))
+		return;
+	close_fd(&reader->file);
+	reader->file = take_fd(&latest);
+	read_to_end(reader);
+}
+
+static int read_log(const struct job *job, record_function *handle, void *context,
+		    struct error *err)
+{
+	autojson struct json *request = supervisor_request("flush");
+	struct reader reader = { .dir = job->dir, .handle = handle, .context = context };
+
+	/* If there is no supervisor, there is nothing to flush. */
+	supervisor_ask(job->dir, request, -1, err);
+	if (privilege_drop_capabilities(err) < 0)
+		return -1;
+	reader.file = file_open(job->dir, EGRESS_LOG ".1", O_RDONLY, NULL);
+	catch_up(&reader);
+	while (job->follow && fflush(stdout) == 0 && file_exists(job->dir, "sandbox.json")) {
+		/* Waiting on stdout notices a reader that has gone. */
+		if (poll(&(struct pollfd){ .fd = 1 }, 1, FOLLOW_MS) > 0)
+			break;
+		catch_up(&reader);
+	}
+	close_fd(&reader.file);
+	buf_free(&reader.pending);
+	return 0;
+}
+
+static void print_record(const struct json *record, void *listing)
+{
+	listing_add(listing, record);
+}
+
+int net_log(struct job *job, struct error *err)
+{
+	job->listing.streaming = job->follow;
+	listing_begin(&job->listing);
+	if (read_log(job, print_record, &job->listing, err) < 0)
+		return -1;
+	listing_end(&job->listing);
+	return 0;
+}
+
+struct suggestions {
+	struct policy policy;
+	struct list hosts;
+};
+
+/* The question that a record was the answer to, if it was refused only for want of a rule. */
+static bool recall(const struct json *record, struct question *question)
+{
+	const char *rule = json_string(record, "rule", "");
+	struct address address;
+
+	if (!same(rule, "default deny") && !same(rule, "guardrail: private"))
+		return false;
+	for (enum protocol protocol = 0; protocol < PROTOCOLS; protocol++)
+		if (same(json_string(record, "protocol", ""), protocol_names[protocol]))
+			question->protocol = protocol;
+	question->port = (uint16_t)json_number(record, "port", 0);
+	question->method = json_string(record, "method", NULL);
+	question->target = json_string(record, "path", "/");
+	if (address_parse(json_string(record, "address", ""), &address) &&
+	    (!question->name || *rule == 'g'))
+		question_set_address(question, question->name ? WE_RESOLVED : GUEST_CHOSE,
+				     &address);
+	return question->name || question->provenance != NO_ADDRESS;
+}
+
+static char *host_for(const struct question *question)
+{
+	const uint16_t usual = question->protocol == PROTOCOL_HTTP ? 80 : 443;
+	struct rule rule = {
+		.kind = question->name ? RULE_NAME : RULE_RANGE,
+		.name = (char *)question->name,
+		.range = { question->address, 128 },
+		.pinned = question->provenance == WE_RESOLVED,
+		.ports = { question->port },
+		.port_count =
+			question->port && (!question->name || question->protocol == PROTOCOL_TCP ||
+					   question->port != usual),
+	};
+
+	return rule_format(&rule);
+}
+
+static void consider(const struct json *record, void *context)
+{
+	struct suggestions *suggestions = context;
+	autofree char *name = host_name_normalize(json_string(record, "host", ""));
+	struct question question = { .name = name };
+	autorule struct rule valid = { 0 };
+
+	if (!recall(record, &question) ||
+	    policy_decide(&suggestions->policy, &(struct openings){ .count = 0 }, &question)
+		    .allowed)
+		return;
+
+	autofree char *host = host_for(&question);
+
+	/* The guest chose these words, and they are headed for a command line. */
+	if (*host != '-' && rule_parse(host, &valid, NULL) == 0 &&
+	    suggestions->hosts.count < MAX_SUGGESTIONS && !list_has(&suggestions->hosts, host))
+		list_add(&suggestions->hosts, host);
+}
+
+int net_suggest(struct job *job, struct error *err)
+{
+	static struct suggestions suggestions;
+
+	if (network_load(job->dir, &suggestions.policy, err) < 0 ||
+	    read_log(job, consider, &suggestions, err) < 0)
+		return -1;
+	list_sort(&suggestions.hosts);
+	for (size_t i = 0; i < suggestions.hosts.count; i++) {
+		autojson struct json *object = json_new(JSON_OBJECT);
+
+		json_add_string(object, "host", suggestions.hosts.items[i]);
+		if (tool_wants_json())
+			print_json_line(object);
+		else
+			puts(suggestions.hosts.items[i]);
+	}
+	return 0;
+}

@@ -1,0 +1,85 @@
+/* space-net: a sandbox's network policy, and what its gateway has decided. */
+#include "base/text.h"
+#include "sandbox/names.h"
+#include "verbs.h"
+
+static const struct verb {
+	const char *name, *operands;
+	size_t least, most;
+	verb_function *run;
+} verbs[] = {
+	{ "allow", "HOST...", 1, ANY_NUMBER, net_allow },
+	{ "deny", "HOST...", 1, ANY_NUMBER, net_deny },
+	{ "revoke", "HOST...", 1, ANY_NUMBER, net_revoke },
+	{ "set", "FILE", 1, 1, net_set },
+	{ "show", "", 0, 0, net_show },
+	{ "check", "URL", 1, 1, net_check },
+	{ "log", "", 0, 0, net_log },
+	{ "suggest", "", 0, 0, net_suggest },
+};
+
+static const struct option_spec specs[] = {
+	{ 'f', "follow", NULL, set_flag, offsetof(struct job, follow),
+	  "log: go on printing until the sandbox is removed" },
+	{ 'X', "method", "METHOD", set_text, offsetof(struct job, method),
+	  "check: the request's method (GET)" },
+	{ 0 },
+};
+
+static const struct verb *choose(char *const *operands, const struct job *job)
+{
+	size_t count = 0;
+
+	while (operands[2 + count])
+		count++;
+	for (const struct verb *verb = verbs; verb < verbs + COUNT(verbs); verb++) {
+		if (!same(verb->name, operands[0]))
+			continue;
+		if (count < verb->least || count > verb->most)
+			tool_usage_error("expected %s SANDBOX %s", verb->name, verb->operands);
+		if (((job->follow || job->listing.chosen || job->listing.quiet) &&
+		     verb->run != net_log) ||
+		    (job->method && verb->run != net_check))
+			tool_usage_error("an option does not go with %s", verb->name);
+		return verb;
+	}
+	tool_usage_error("unknown verb '%s'", operands[0]);
+}
+
+int main(int argc, char **argv)
+{
+	static struct job
+		job = { .listing = {
+				.known = "host,time,verdict,protocol,address,port,method,path,rule",
+				.usual = "time,verdict,protocol,host,address,port,method,path,rule",
+			} };
+	const struct tool tool = {
+		.name = "space-net",
+		.operands = "VERB SANDBOX [ARGUMENT]...",
+		.summary =
+			"  allow|deny|revoke SANDBOX HOST...  add or remove rules, live\n"
+			"  set SANDBOX FILE                   replace the policy\n"
+			"  show SANDBOX                       print the policy\n"
+			"  check SANDBOX URL                  say which rule decides, sending nothing\n"
+			"  log SANDBOX                        print the gateway's decisions\n"
+			"  suggest SANDBOX                    print the hosts that were denied for want of a rule\n\n"
+			"HOST is NAME, *.NAME, an address, a range, NAME=RANGE or public, with an optional :PORT.",
+		.example = "space-net allow build example.com '*.example.com' example.com:22",
+		.groups = { { specs, &job }, { listing_options, &job.listing } },
+		.least = 2,
+		.most = ANY_NUMBER,
+	};
+	char **operands = tool_start(&tool, argc, argv);
+	const struct verb *verb = choose(operands, &job);
+	autostore struct store store = { 0 };
+	struct error err;
+	char id[ID_SIZE];
+
+	job.operands = operands + 2;
+	job.dir = store_open(&store, NULL, &err) < 0 ? -1
+						     : sandbox_find(&store, operands[1], id, &err);
+
+	const int status = job.dir < 0 ? -1 : verb->run(&job, &err);
+
+	return tool_finish(status < 0 ? tool_report(&err) : status);
+}

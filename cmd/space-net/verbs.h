@@ -1,0 +1,18 @@
+/* The verbs of space-net. Each returns the exit status, or -1 with an error. */
+#pragma once
+
+#include "cli/listing.h"
+
+struct job {
+	int dir;	       /* the sandbox's */
+	char *const *operands; /* those after the sandbox */
+	bool follow;
+	const char *method;
+	struct listing listing;
+};
+
+typedef int verb_function(struct job *job, struct error *err);
+
+verb_function net_allow, net_deny, net_revoke, net_set, net_show; /* edit.c */
+verb_function net_check;					  /* check.c */
+verb_function net_log, net_suggest;				  /* log.c */

@@ -1,0 +1,177 @@
+/* The gateway: started at the first packet, and again at the next if it dies. Without it nothing
+ * gets out. */
+#include "supervisor.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sched.h>
+#include <sys/pidfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "jail/privilege.h"
+#include "policy/policy.h"
+#include "sandbox/gateway.h"
+
+#define ANSWER_TIME SECONDS(60)
+#define RETRY_TIME SECONDS(1)
+#define LOG_PIPE_SIZE (256 << 10)
+
+static const struct cgroup_limits limits = { .memory_bytes = 512 * MIB,
+					     .cpu_percent = 200,
+					     .tasks = 2200 };
+
+void gateway_init(struct supervisor *self)
+{
+	self->gateway = (struct gateway){
+		.trap = { -1, -1 },
+		.pidfd = -1,
+		.control = -1,
+		.decisions = -1,
+		.log = logfile_in(self->dir, EGRESS_LOG, 2 * MIB),
+	};
+}
+
+void gateway_read_log(struct supervisor *self)
+{
+	struct gateway *gateway = &self->gateway;
+	autobuf struct buf lines = { 0 };
+
+	/* All that the pipe holds, so that a rotation splits no line. */
+	if (gateway->decisions >= 0 && buf_read(&lines, gateway->decisions, LOG_PIPE_SIZE) > 0)
+		logfile_write(&gateway->log, lines.data, lines.size, NULL);
+}
+
+void gateway_stop(struct supervisor *self)
+{
+	struct gateway *gateway = &self->gateway;
+	autofree char *name = gateway_cgroup_name(self->sandbox.id);
+	int status;
+
+	if (gateway->pidfd >= 0) {
+		pidfd_send_signal(gateway->pidfd, SIGKILL, NULL, 0);
+		if (waitpid(gateway->pid, &status, 0) > 0 && !self->ending) {
+			autofree char *how = describe_wait_status(status);
+
+			note(self, "the gateway %s", how);
+		}
+		gateway_read_log(self);
+	}
+	gateway->pid = 0;
+	close_fd(&gateway->pidfd);
+	close_fd(&gateway->control);
+	close_fd(&gateway->decisions);
+	cgroup_remove(self->store.cgroup, name, NULL);
+}
+
+/* Sends the policy file, or none if it cannot be opened, and waits until that is in force. */
+static int send_policy(struct supervisor *self, struct error *err)
+{
+	const deadline_t deadline = deadline_in(ANSWER_TIME);
+	struct gateway *gateway = &self->gateway;
+	autoclose int policy = file_open(self->dir, POLICY_FILE, O_RDONLY, NULL);
+	autobuf struct buf message = { 0 };
+
+	buf_add_string(&message, "p");
+	message_send(gateway->control, &message, policy);
+	buf_free(&message);
+	/* Its threads may be waiting for room to log what they close. */
+	while (wait_fd(gateway->control, POLLIN, gateway->decisions, deadline) < 0) {
+		if (errno != ECANCELED || deadline_left(deadline) == 0)
+			return fail(err, STATUS_FAILED, "it does not answer");
+		gateway_read_log(self);
+	}
+	/* If it left our message unread, the first try only reports that. */
+	if (message_receive(gateway->control, &message, 1024, NULL) < 0)
+		message_receive(gateway->control, &message, 1024, NULL);
+	if (same(buf_string(&message), GATEWAY_OK))
+		return 0;
+	return fail(err, STATUS_FAILED, "%s", message.size ? message.data : "it ended at once");
+}
+
+static int spawn(struct supervisor *self, const struct cgroup *cgroup, const int *fds,
+		 struct error *err)
+{
+	autofree char *program = installed_path("libexec/space/space-gateway");
+	autofree char *uid = format_string("%u", privilege_second_uid(self->vmm.config.uid));
+	autofree char *settings = format_string("SPACE_ETC=%s", self->settings_dir);
+	const pid_t pid = process_clone(CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS,
+					cgroup->unified, &self->gateway.pidfd);
+
+	if (pid == 0) {
+		process_reset_signals();
+		if (cgroup_join(cgroup, NULL) == 0 && process_arrange_fds(fds, GATEWAY_FDS) == 0)
+			execve(program, (char *const *)ARGV(program, uid),
+			       (char *const *)ARGV(settings));
+		_exit(STATUS_CANNOT_RUN);
+	}
+	self->gateway.pid = pid < 0 ? 0 : pid;
+	return pid < 0 ? fail_errno(err, "run %s", program) : 0;
+}
+
+static int launch(struct supervisor *self, struct error *err)
+{
+	struct gateway *gateway = &self->gateway;
+	autofree char *name = gateway_cgroup_name(self->sandbox.id);
+	CLEANUP(cgroup_close) struct cgroup cgroup;
+	int pair[2], pipe[2];
+
+	if (cgroup_create(&cgroup, self->store.cgroup, name, &limits, err) < 0)
+		return -1;
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+		return fail_errno(err, "make a socket");
+	gateway->control = pair[0];
+
+	autoclose int control = pair[1];
+
+	if (pipe2(pipe, O_CLOEXEC | O_NONBLOCK) < 0)
+		return fail_errno(err, "make a pipe");
+	gateway->decisions = pipe[0];
+	fcntl(pipe[0], F_SETPIPE_SZ, LOG_PIPE_SIZE);
+
+	autoclose int log = pipe[1];
+	autoclose int nothing = file_open(AT_FDCWD, "/dev/null", O_RDWR, err);
+	autoclose int names = file_open(self->dir, NAMES_FILE, O_RDWR | O_CREAT, err);
+	autoclose int authority = asset_open(&self->store, self->sandbox.machine.authority, err);
+
+	if (nothing < 0 || names < 0 || authority < 0)
+		return -1;
+	return spawn(self, &cgroup,
+		     (const int[GATEWAY_FDS]){ nothing, nothing, nothing, control,
+					       gateway->trap.tcp, gateway->trap.udp, log, names,
+					       authority },
+		     err);
+}
+
+void gateway_start(struct supervisor *self)
+{
+	struct gateway *gateway = &self->gateway;
+	struct error err;
+
+	if (deadline_left(gateway->retry) == 0) {
+		if (launch(self, &err) == 0 && send_policy(self, &err) == 0) {
+			note(self, "started the gateway, pid %d", gateway->pid);
+			return;
+		}
+		note(self, "no network, as the gateway cannot start: %s", err.text);
+		gateway_stop(self);
+		gateway->retry = deadline_in(RETRY_TIME);
+	}
+	trap_empty(&gateway->trap);
+}
+
+void gateway_reload(struct supervisor *self)
+{
+	struct error err;
+
+	/* Ending it closes every flow, which is more than was asked, but never less. */
+	if (self->gateway.pid && send_policy(self, &err) < 0) {
+		note(self, "the gateway did not take the new policy: %s", err.text);
+		gateway_stop(self);
+	}
+	gateway_read_log(self);
+}

@@ -1,0 +1,22 @@
+/*
+ * What a supervisor starts its gateway with, beside /dev/null three times. Its one argument is the
+ * uid to become, and SPACE_ETC says where the settings are.
+ *
+ * On the control socket the supervisor sends a byte with the policy file, or with nothing for no
+ * policy. The gateway answers GATEWAY_OK once that is in force, or else a cause and then exits.
+ */
+#pragma once
+
+enum {
+	GATEWAY_CONTROL_FD = 3,
+	GATEWAY_TCP_FD,
+	GATEWAY_UDP_FD,
+	GATEWAY_LOG_FD, /* a pipe, for one JSON object a line */
+	GATEWAY_NAMES_FD,
+	GATEWAY_AUTHORITY_FD, /* a directory, closed before the guest is heard */
+	GATEWAY_FDS,
+};
+
+#define GATEWAY_OK "ok"
+#define EGRESS_LOG "egress.log"
+#define NAMES_FILE "resolved"
