@@ -1,0 +1,250 @@
+#include "unit.h"
+
+#include <string.h>
+
+#include "base/text.h"
+#include "policy/decide.h"
+#include "policy/path.h"
+
+static int parse(const char *json, struct policy *policy, struct error *err)
+{
+	autobuf struct buf text = { 0 };
+
+	buf_add_string(&text, json);
+	return policy_parse(&text, policy, err);
+}
+
+/* RULES is words, each a HOST to allow, or with a '!' before it one to deny. */
+static void make(const char *rules, struct policy *policy)
+{
+	autolist struct list words = { 0 };
+
+	list_split(&words, rules, " ");
+	for (size_t i = 0; i < words.count; i++) {
+		const char *word = words.items[i];
+
+		assert_int_equal(rules_add_host(*word == '!' ? &policy->deny : &policy->allow,
+						word + (*word == '!'), NULL),
+				 0);
+	}
+}
+
+struct example {
+	const char *rules;
+	enum protocol protocol;
+	const char *name;
+	enum provenance provenance;
+	const char *address;
+	uint16_t port;
+	const char *rule;
+};
+
+static void check(const struct example *example, const char *opened)
+{
+	for (; example->rules; example++) {
+		struct question question = { example->protocol, example->name, example->provenance,
+					     .port = example->port };
+		autopolicy struct policy policy = { 0 };
+		struct openings openings;
+
+		make(example->rules, &policy);
+		assert_int_equal(openings_parse(opened, &openings, NULL), 0);
+		assert_true(!example->address ||
+			    address_parse_loosely(example->address, &question.address));
+
+		const struct verdict verdict = policy_decide(&policy, &openings, &question);
+
+		assert_string_equal(verdict.rule, example->rule);
+		assert_int_equal(verdict.allowed, starts_with(example->rule, "allow"));
+	}
+}
+
+TEST(a_name_opens_only_itself_on_its_ports_at_addresses_that_we_resolved)
+{
+	check((const struct example[]){ { "A.test.", PROTOCOL_HTTPS, "a.test", WE_RESOLVED,
+					  "192.0.2.1", 443, "allow a.test" },
+					{ "a.test", PROTOCOL_HTTPS, "a.test", GUEST_CHOSE,
+					  "192.0.2.1", 443, "default deny" },
+					{ "a.test", PROTOCOL_HTTP, "a.test", NO_ADDRESS, NULL, 443,
+					  "default deny" },
+					{ "a.test", PROTOCOL_TCP, "a.test", WE_RESOLVED,
+					  "192.0.2.1", 443, "default deny" },
+					{ "a.test:22", PROTOCOL_TCP, "a.test", WE_RESOLVED,
+					  "192.0.2.1", 22, "allow a.test:22" },
+					{ "*.a.test", PROTOCOL_DNS, "x.y.a.test", NO_ADDRESS, NULL,
+					  0, "allow *.a.test" },
+					{ "*.a.test", PROTOCOL_DNS, "a.test", NO_ADDRESS, NULL, 0,
+					  "default deny" },
+					{ "*.a.test", PROTOCOL_DNS, "evila.test", NO_ADDRESS, NULL,
+					  0, "default deny" },
+					{ "192.0.2.0/24", PROTOCOL_DNS, "a.test", NO_ADDRESS, NULL,
+					  0, "default deny" },
+					{ 0 } },
+	      NULL);
+}
+
+TEST(a_deny_comes_before_an_allow)
+{
+	check((const struct example[]){ { "*.a.test !x.a.test", PROTOCOL_DNS, "x.a.test",
+					  NO_ADDRESS, NULL, 0, "deny x.a.test" },
+					{ "public !a.test", PROTOCOL_TLS, "a.test", GUEST_CHOSE,
+					  "192.0.2.1", 8443, "deny a.test" },
+					{ "a.test !192.0.2.0/24", PROTOCOL_HTTPS, "a.test",
+					  WE_RESOLVED, "192.0.2.1", 443, "deny 192.0.2.0/24" },
+					{ "a.test !192.0.2.0/24", PROTOCOL_HTTPS, "a.test",
+					  WE_RESOLVED, "64:ff9b::c000:201", 443,
+					  "deny 192.0.2.0/24" },
+					{ "a.test !a.test:22", PROTOCOL_DNS, "a.test", NO_ADDRESS,
+					  NULL, 0, "allow a.test" },
+					{ 0 } },
+	      NULL);
+}
+
+TEST(guardrails_hold_in_every_spelling)
+{
+	static const char *const loopbacks[] = {
+		"127.0.0.1",	      "127.1",		 "0x7f.1",
+		"2130706433",	      "0177.0.0.1",	 "::1",
+		"[::ffff:127.0.0.1]", "64:ff9b::7f00:1", "2002:7f00:1::",
+	};
+
+	for (size_t i = 0; i < COUNT(loopbacks); i++)
+		check((const struct example[]){ { "public a.test=127.0.0.0/8 127.0.0.0/8 ::1",
+						  PROTOCOL_HTTP, "a.test", WE_RESOLVED,
+						  loopbacks[i], 80, "guardrail: loopback" },
+						{ 0 } },
+		      NULL);
+}
+
+TEST(a_private_range_opens_only_to_a_rule_that_means_it)
+{
+	check((const struct example[]){ { "a.test public 0.0.0.0/0", PROTOCOL_HTTPS, "a.test",
+					  WE_RESOLVED, "10.1.2.3", 443, "guardrail: private" },
+					{ "10.1.0.0/16", PROTOCOL_TCP, NULL, GUEST_CHOSE,
+					  "10.1.2.3", 22, "allow 10.1.0.0/16" },
+					{ "a.test=10.1.0.0/16", PROTOCOL_HTTPS, "a.test",
+					  WE_RESOLVED, "10.1.2.3", 443,
+					  "allow a.test=10.1.0.0/16" },
+					{ "a.test=10.1.0.0/16 b.test", PROTOCOL_HTTPS, "b.test",
+					  WE_RESOLVED, "10.1.2.3", 443, "guardrail: private" },
+					{ "[fd00::/8]:22", PROTOCOL_TCP, NULL, GUEST_CHOSE,
+					  "fd00::1", 22, "allow [fd00::/8]:22" },
+					{ "public", PROTOCOL_TCP, NULL, GUEST_CHOSE, "127.0.0.2",
+					  22, "guardrail: loopback" },
+					{ "127.0.0.2", PROTOCOL_TCP, NULL, GUEST_CHOSE, "127.0.0.2",
+					  22, "allow 127.0.0.2" },
+					{ "127.0.0.1", PROTOCOL_TCP, NULL, GUEST_CHOSE, "127.0.0.1",
+					  22, "guardrail: loopback" },
+					{ 0 } },
+	      "127.0.0.2");
+}
+
+TEST(a_path_that_servers_could_read_differently_is_not_allowed_and_is_denied)
+{
+	static const char *const escapes[] = { "/api/../x",	    "/api/%2e%2e/x", "/api/..;/x",
+					       "/api/%252e%252e/x", "/api/..\\x",    "/api/%00" };
+	static const char *const disguises[] = { "/API/x", "//api", "/%61pi/x", "/api;v=1/x",
+						 "/x/../api" };
+
+	assert_true(path_is_under("/api", "/api/"));
+	assert_true(path_is_under("/api/a%2fb?q=/../", "/api"));
+	assert_false(path_is_under("/apis", "/api"));
+	assert_false(path_might_be_under("/apis/api", "/api"));
+	for (size_t i = 0; i < COUNT(escapes); i++)
+		assert_false(path_is_under(escapes[i], "/api"));
+	for (size_t i = 0; i < COUNT(disguises); i++) {
+		assert_false(path_is_under(disguises[i], "/api"));
+		assert_true(path_might_be_under(disguises[i], "/api"));
+	}
+}
+
+TEST(a_host_that_is_not_clear_is_refused)
+{
+	static const char *const hosts[] = {
+		"",
+		"*",
+		"a*.test",
+		"a..test",
+		"host",
+		"https://a.test",
+		"a.test/path",
+		"a.test:0",
+		"a.test:65536",
+		"a.test:",
+		"192.0.2.1/24",
+		"192.0.2",
+		"0x7f.1",
+		"010.0.0.1",
+		"192.0.2.0/33",
+		"a.test=",
+		"a.test:1=10.0.0.0/8:2",
+		"b\xc3\xbc.test",
+	};
+
+	for (size_t i = 0; i < COUNT(hosts); i++) {
+		autorule struct rule rule;
+
+		assert_string_equal(rule_parse(hosts[i], &rule, NULL) < 0 ? "refused" : hosts[i],
+				    "refused");
+	}
+}
+
+TEST(a_policy_is_written_as_it_was_read)
+{
+	static const char json[] =
+		"{\"version\":\"v1\",\"egress\":{\"default_action\":\"allow\",\"allow\":[{\"domain\":\"a.test\","
+		"\"resolves_to\":\"10.0.0.0/8\",\"ports\":[1,2],\"methods\":[\"GET\"],\"path_prefix\":\"/a\"},{\"public\":true}],"
+		"\"deny\":[{\"ip\":\"2001:db8::1\"},{\"cidr\":\"192.0.2.0/24\"}]},\"tls_interception\":\"on\","
+		"\"tls_interception_exemptions\":[{\"wildcard_domain\":\"*.b.test\"}]}";
+	autopolicy struct policy policy = { 0 };
+	autobuf struct buf text = { 0 };
+
+	assert_int_equal(parse(json, &policy, NULL), 0);
+
+	autojson struct json *value = policy_to_json(&policy);
+
+	json_write(&text, value);
+	assert_string_equal(buf_string(&text), json);
+}
+
+TEST(a_mistake_in_a_policy_has_its_place)
+{
+	static const char *const cases[][2] = {
+		{ "{}", "egress: missing" },
+		{ "{\"egress\":{\"default_action\":\"deny\",\"denny\":[]}}",
+		  "egress.denny: unknown key" },
+		{ "{\"egress\":{\"default_action\":\"deny\",\"deny\":[{\"ip\":\"::1\"},{\"domain\":1}]}}",
+		  "egress.deny[1].domain: expected a string" },
+		{ "{\"egress\":{\"default_action\":\"deny\",\"allow\":[{\"ports\":[1]}]}}",
+		  "egress.allow[0]: needs exactly one" },
+		{ "{\"egress\":{\"default_action\":\"deny\",\"allow\":[{\"public\":true,\"ports\":[]}]}}",
+		  "egress.allow[0].ports: the list is empty" },
+	};
+
+	for (size_t i = 0; i < COUNT(cases); i++) {
+		autopolicy struct policy policy = { 0 };
+		struct error err;
+
+		assert_int_equal(parse(cases[i][0], &policy, &err), -1);
+		assert_memory_equal(err.text, cases[i][1], strlen(cases[i][1]));
+		assert_int_equal(policy.deny.count, 0);
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(
+			a_name_opens_only_itself_on_its_ports_at_addresses_that_we_resolved),
+		cmocka_unit_test(a_deny_comes_before_an_allow),
+		cmocka_unit_test(guardrails_hold_in_every_spelling),
+		cmocka_unit_test(a_private_range_opens_only_to_a_rule_that_means_it),
+		cmocka_unit_test(
+			a_path_that_servers_could_read_differently_is_not_allowed_and_is_denied),
+		cmocka_unit_test(a_host_that_is_not_clear_is_refused),
+		cmocka_unit_test(a_policy_is_written_as_it_was_read),
+		cmocka_unit_test(a_mistake_in_a_policy_has_its_place),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
