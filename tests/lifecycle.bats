@@ -19,8 +19,10 @@ teardown() { remove_all; }
 }
 
 @test "the guest has the sizes that were asked for" {
-	space-create --name s --cpus 2 --memory 0.25GiB --disk 2g
-	same "$(space-exec -n s nproc)" 2
+	# Two processors that share one of the host's spend minutes waiting for each other.
+	local cpus=$(($(nproc) > 1 ? 2 : 1))
+	space-create --name s --cpus "$cpus" --memory 0.25GiB --disk 2g
+	same "$(space-exec -n s nproc)" "$cpus"
 	like "$(guest s 'free -m | awk "/Mem/ { print \$2 }"')" '^2[0-5][0-9]$'
 	like "$(guest s 'df -m --output=size / | tail -n 1')" '^ *(19|20)[0-9][0-9]$'
 }

@@ -142,7 +142,7 @@ static void turn(struct supervisor *self, struct loop *loop)
 	if (fds[CONSOLE].revents) {
 		vmm_read_output(&self->vmm);
 		if (vmm_guest_halted(&self->vmm))
-			vm_request_end(self, "the guest shut down (it halted)", false);
+			vm_request_end(self, "the guest shut down", false);
 		loop->logs_resume = deadline_in(LOG_REST_MS);
 	}
 	tend_gateway(self, loop);

@@ -14,32 +14,32 @@
 /* The first that matches counts. */
 static const struct block {
 	struct prefix range;
-	const char *name;
 	bool private;
+	const char *name;
 } blocks[] = {
-	{ V4(0, 0, 0, 0, 8), "this network", false },
-	{ V4(127, 0, 0, 0, 8), "loopback", false },
-	{ V4(169, 254, 0, 0, 16), "link-local", false },
-	{ V4(100, 100, 100, 200, 32), "cloud metadata", false },
-	{ V4(168, 63, 129, 16, 32), "cloud metadata", false },
-	{ V4(192, 0, 0, 0, 24), "reserved", false },
-	{ V4(224, 0, 0, 0, 4), "multicast", false },
-	{ V4(240, 0, 0, 0, 4), "reserved", false },
-	{ V6(128, [15] = 1), "loopback", false },
-	{ V6(96, 0), "reserved", false },
-	{ V6(10, 0xfe, 0x80), "link-local", false },
-	{ V6(8, 0xff), "multicast", false },
-	{ V6(32, 0xfd, 0x00, 0x0e, 0xc2), "cloud metadata", false },
-	{ V6(32, 0xfd, 0x20, 0x00, 0xce), "cloud metadata", false },
-	{ V6(32, 0x20, 0x01), "reserved", false }, /* Teredo hides an IPv4 address */
-	{ V4(10, 0, 0, 0, 8), "private", true },
-	{ V4(172, 16, 0, 0, 12), "private", true },
-	{ V4(192, 168, 0, 0, 16), "private", true },
-	{ V4(100, 64, 0, 0, 10), "private", true },
-	{ V4(198, 18, 0, 0, 15), "private", true },
-	{ V6(7, 0xfc), "private", true },
-	{ V6(10, 0xfe, 0xc0), "private", true },
-	{ V6(48, 0, 0x64, 0xff, 0x9b, 0, 1), "private", true },
+	{ V4(0, 0, 0, 0, 8), false, "this network" },
+	{ V4(127, 0, 0, 0, 8), false, "loopback" },
+	{ V4(169, 254, 0, 0, 16), false, "link-local" },
+	{ V4(100, 100, 100, 200, 32), false, "cloud metadata" },
+	{ V4(168, 63, 129, 16, 32), false, "cloud metadata" },
+	{ V4(192, 0, 0, 0, 24), false, "reserved" },
+	{ V4(224, 0, 0, 0, 4), false, "multicast" },
+	{ V4(240, 0, 0, 0, 4), false, "reserved" },
+	{ V6(128, [15] = 1), false, "loopback" },
+	{ V6(96, 0), false, "reserved" },
+	{ V6(10, 0xfe, 0x80), false, "link-local" },
+	{ V6(8, 0xff), false, "multicast" },
+	{ V6(32, 0xfd, 0x00, 0x0e, 0xc2), false, "cloud metadata" },
+	{ V6(32, 0xfd, 0x20, 0x00, 0xce), false, "cloud metadata" },
+	{ V6(32, 0x20, 0x01), false, "reserved" }, /* Teredo hides an IPv4 address */
+	{ V4(10, 0, 0, 0, 8), true, "private" },
+	{ V4(172, 16, 0, 0, 12), true, "private" },
+	{ V4(192, 168, 0, 0, 16), true, "private" },
+	{ V4(100, 64, 0, 0, 10), true, "private" },
+	{ V4(198, 18, 0, 0, 15), true, "private" },
+	{ V6(7, 0xfc), true, "private" },
+	{ V6(10, 0xfe, 0xc0), true, "private" },
+	{ V6(48, 0, 0x64, 0xff, 0x9b, 0, 1), true, "private" },
 };
 
 static const struct wrapping {

@@ -172,7 +172,7 @@ void vmm_read_output(struct vmm *vmm)
 bool vmm_guest_halted(const struct vmm *vmm)
 {
 	static const char *const farewells[] = {
-		"] reboot: System halted\r\n",
+		"] reboot: System halted\r\n", "] reboot: Power down\r\n",
 		"] reboot: Power off not available: System halted instead\r\n"
 	};
 
