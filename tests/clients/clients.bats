@@ -7,7 +7,7 @@ load ../common
 load ../world/world
 
 # shellcheck disable=SC2034 # bats reads it
-BATS_TEST_TIMEOUT=$(seconds 900)
+BATS_TEST_TIMEOUT=$(seconds 1500)
 STREAMS=h2.test:8443
 
 streams_listen() { [[ -n $(in_world ss -Hltn src 203.0.113.12:8443) ]]; }
@@ -82,11 +82,13 @@ prints() {
 	like "$output" 'unable to find valid certification path'
 }
 
+# Under emulation its helpers take longer to start than the 15 seconds that it would give them.
 @test "Chromium loads a page, and its script from another host" {
 	echo '<script src="https://b.test/files/page.js"></script>' >"$WORLD/files/page.html"
 	echo 'document.write(["made", "by", "script"].join(" "))' >"$WORLD/files/page.js"
 	run -0 --separate-stderr space-exec -n s chromium --headless --no-sandbox --disable-gpu \
 		--no-first-run --disable-background-networking --disable-component-update --disable-sync \
+		--disable-extensions --disable-component-extensions-with-background-pages --ipc-connection-timeout=900 \
 		--host-resolver-rules='MAP * ~NOTFOUND, EXCLUDE *.test' --dump-dom https://a.test/files/page.html
 	like "$output" 'made by script'
 	world_saw web ' b.test HTTP/2.0 GET /files/page.js 200$'
