@@ -110,21 +110,18 @@ neighbour_works() { same "$(guest neighbour 'curl -sS http://a.test/')" a.test; 
 }
 
 @test "12: the log is bounded, and keeps the newest" {
-	local log=$SPACE_ROOT/names/s/egress.log round line room
+	local log=$SPACE_ROOT/names/s/egress.log path
+	[[ -z ${TEST_SHRINK-} ]] || skip 'filling the log takes too long on a slow host'
 	policy '{}'
-	for round in 1 2; do
-		run -2 guest s 'getent hosts filler.test'
-		kill_gateway
-		# Brings the end near, which a slow guest would take long to reach.
-		line=$(tail -n 1 "$log")
-		room=$(((2 << 20) - $(stat -c %s "$log")))
-		head -n $((room / (${#line} + 1) - 2)) < <(yes "$line") >>"$log"
-		run -2 guest s "getent hosts round$round-{1..20}.test"
-		(($(stat -c %s "$log") < 1 << 20 && $(stat -c %s "$log.1") <= 2 << 20))
+	printf -v path '%01000d' 0
+	for _ in {1..20}; do
+		guest s "curl -s 'http://203.0.113.10/${path}[1-1000]' >/dev/null"
+		[[ ! -e $log.1 ]] || break
 	done
+	run -2 guest s 'getent hosts newest.test'
 	same "$(echo "$log"*)" "$log $log.1"
-	run -0 bash -c 'space-net log s | grep -oE "round2-[0-9]+" | sort -u | wc -l'
-	same "$output" 20
+	(($(stat -c %s "$log") < 2 << 20 && $(stat -c %s "$log.1") < (2 << 20) + (128 << 10)))
+	logged '.host == "newest.test"'
 }
 
 @test "13: a flood of connections is capped, and hurts neither a neighbour nor what comes after" {

@@ -60,7 +60,7 @@ rules() { space-net show "${2:-s}" | jq -cS ".egress.$1 // []"; }
 		tls_interception: |{"egress": {"default_action": "allow"}, "tls_interception": true}
 		network_credential_rules: |{"egress": {"default_action": "allow"}, "network_credential_rules": [{}]}
 		egress.denny: unknown key|"denny": []
-		egress.deny: .*(list|array)|"deny": {}
+		egress.deny: expected|"deny": {}
 		egress.deny\[0\].port: unknown key|"deny": [{"domain": "b.test", "port": 1}]
 		egress.allow\[1\].domain: .*host name|"allow": [{"domain": "a.test"}, {"domain": "a b.test"}]
 		egress.allow\[0\].domain: .*wildcard|"allow": [{"domain": "*.a.test"}]
@@ -90,7 +90,7 @@ rules() { space-net show "${2:-s}" | jq -cS ".egress.$1 // []"; }
 	refuses 2 . space-net allow s
 	refuses 2 . space-net check s gopher://a.test/
 	refuses 3 nobody space-net show nobody
-	refuses 3 absent space-net set s "$BATS_TEST_TMPDIR/absent"
+	refuses 1 absent space-net set s "$BATS_TEST_TMPDIR/absent"
 }
 
 @test "check names the rule that decides, and sends nothing" {

@@ -38,8 +38,8 @@ setup() { world_forget; }
 	local echoes
 	policy '{default_action: "allow"}'
 	echoes=$(world_count Icmp InEchos)
-	guest s 'ip address add 2001:db8::6/64 dev eth0 nodad; getent hosts a.test
-		ip neighbour add 2001:db8::10 dev eth0 lladdr $(ip neighbour show 198.18.0.5 | cut -d " " -f 5)'
+	guest s 'sysctl -w net.ipv6.conf.eth0.disable_ipv6=0; ip address add 2001:db8::6/64 dev eth0 nodad; getent hosts a.test
+		ip neighbour add 2001:db8::10 dev eth0 lladdr $(ip neighbour show 198.18.0.5 | grep -oE "(..:){5}..")'
 	probe <<-'END'
 		udp 203.0.113.13:443 | send quic | line => E[A-Z]+
 		udp 203.0.113.13:9000 | send other | line => E[A-Z]+

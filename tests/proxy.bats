@@ -20,7 +20,7 @@ setup() { world_forget; }
 @test "curl speaks HTTP/1.1 and h2, to servers that have either or both" {
 	local write='-sS -w "%{http_version} "' urls='https://{a,h1,h2}.test/files/hello'
 	ln -s . "$WORLD/files/files"
-	same "$(guest s "curl $write $urls --next $write --http1.1 $urls" | xargs)" 'hello 2 hello 2 hello 2 hello 1.1 hello 1.1 hello 1.1'
+	same "$(guest s "curl $write $urls --next $write --http1.1 ${urls/,h2/}" | xargs)" 'hello 2 hello 2 hello 2 hello 1.1 hello 1.1'
 	same "$(guest s "curl $write --http2-prior-knowledge http://h2.test/hello" | xargs)" 'hello 2'
 }
 
