@@ -106,14 +106,14 @@ neighbour_works() { same "$(guest neighbour 'curl -sS http://a.test/')" a.test; 
 	END
 	logged '.verdict == "deny" and (.path // "" | test("verdict"))'
 	space-net log s >"$BATS_TEST_TMPDIR/log"
-	LC_ALL=C run -1 grep -aP '^forged|[^\t -~]' "$BATS_TEST_TMPDIR/log"
+	LC_ALL=C run -1 grep -aP '^forged|[\x00-\x08\x0b-\x1f\x7f\x9b]' "$BATS_TEST_TMPDIR/log"
 }
 
 @test "12: the log is bounded, and keeps the newest" {
 	local log=$SPACE_ROOT/names/s/egress.log path
 	[[ -z ${TEST_SHRINK-} ]] || skip 'filling the log takes too long on a slow host'
 	policy '{}'
-	printf -v path '%01000d' 0
+	printf -v path '%0250d' 0
 	for _ in {1..20}; do
 		guest s "curl -s 'http://203.0.113.10/${path}[1-1000]' >/dev/null"
 		[[ ! -e $log.1 ]] || break

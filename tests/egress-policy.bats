@@ -146,14 +146,14 @@ rules() { space-net show "${2:-s}" | jq -cS ".egress.$1 // []"; }
 }
 
 @test "log -f prints decisions as they are made, and ends with the sandbox" {
-	local output=$BATS_TEST_TMPDIR/log follower
+	local seen=$BATS_TEST_TMPDIR/log follower
 	space-create --name watched
-	space-net log -f watched >"$output" 3>&- &
+	space-net log -f watched >"$seen" 3>&- &
 	follower=$!
 	run -2 guest watched 'getent hosts first.test'
-	eventually grep -q first.test "$output"
+	eventually grep -q first.test "$seen"
 	run -2 guest watched 'getent hosts second.test'
-	eventually grep -q second.test "$output"
+	eventually grep -q second.test "$seen"
 	space-rm watched
 	eventually is_gone "$follower"
 }

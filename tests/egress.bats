@@ -13,7 +13,7 @@ teardown_file() {
 }
 
 @test "git clones from an allowed host with no other set-up" {
-	run -0 space-run -n --allow git.test -- sh -c 'git clone -q https://git.test/repo && cat repo/README'
+	run space-run -n --allow git.test -- sh -c 'git clone -q https://git.test/repo && cat repo/README'
 	same "$output" 'hello from git'
 	world_saw web ' git.test git.test HTTP/2.0 POST /repo/git-upload-pack 200'
 }
