@@ -53,7 +53,7 @@ static void check_network(struct doctor *doctor)
 	if (netns < 0 || netns_add_tap(netns, &egress_link, 0, &err) < 0 ||
 	    trap_set(&trap, netns, &err) < 0)
 		report(doctor, FAILURE, "network",
-		       "modprobe -a tun nft_tproxy nft_reject_netdev; a container must be privileged",
+		       "modprobe -a tun nft_tproxy nft_reject_ipv4; a container must be privileged",
 		       "%s", err.text);
 	else
 		report(doctor, FINE, "network", NULL,

@@ -15,7 +15,8 @@
 #include "tls/hello.h"
 
 #define DNS_PORT 53
-#define SPEAK_TIME SECONDS(10)
+/* A client in a busy guest may connect, and only then load its roots. */
+#define SPEAK_TIME SECONDS(20)
 /* A client of HTTP may open its TLS well before it has a request. */
 #define FIRST_REQUEST_TIME SECONDS(300)
 /* After this, we suppose that the server is to speak first. */

@@ -101,7 +101,7 @@ static int agree(struct exchange *exchange, const char *authority, struct error 
 	if (!exchange->authority)
 		exchange->authority = copy_string(authority);
 	else if (strcasecmp(exchange->authority, authority) != 0)
-		return fail(err, STATUS_DENIED, "the request names two hosts");
+		return fail(err, STATUS_INVALID, "the request names two hosts");
 	return 0;
 }
 
@@ -134,11 +134,11 @@ int screen_request(struct exchange *exchange, char **name, uint16_t *port, struc
 	if (strcasecmp(head->method, "CONNECT") == 0)
 		return fail(err, STATUS_DENIED, "CONNECT does not pass");
 	if (fields_count(&head->fields, "host") > 1)
-		return fail(err, STATUS_DENIED, "the request names two hosts");
+		return fail(err, STATUS_INVALID, "the request names two hosts");
 	if (settle_target(exchange, err) < 0 || (written && agree(exchange, written, err) < 0))
 		return -1;
 	if (!exchange->authority)
-		return head->old ? 0 : fail(err, STATUS_DENIED, "the request names no host");
+		return head->old ? 0 : fail(err, STATUS_INVALID, "the request names no host");
 
 	autofree char *host = split_host_port(exchange->authority, port);
 

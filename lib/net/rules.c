@@ -1,20 +1,18 @@
 /*
  * The fixed nftables rules of a sandbox's namespace. In nft(8)'s words:
  *
- *   table netdev space { chain guest { type filter hook ingress device egress; policy drop
- *     ip saddr GUEST tcp accept
- *     ip saddr GUEST udp dport 53 accept
- *     reject } }
  *   table ip space { chain trap { type filter hook prerouting; policy drop
- *     iifname egress tcp tproxy to HOST:7003 accept
- *     iifname egress udp tproxy to HOST:53 accept
- *     iifname control ip daddr CONTROL_HOST accept } }
+ *     iifname egress ip saddr GUEST tcp tproxy to HOST:7003 accept
+ *     iifname egress ip saddr GUEST udp dport 53 tproxy to HOST:53 accept
+ *     iifname control ip daddr CONTROL_HOST accept
+ *     iifname egress reject } }
  *
- * Rejecting at the device covers IPv6, which is off in the namespace, and has no rate limit.
+ * IPv6 needs no rule: it is off in the namespace, and the guest has no address or route for it.
  */
 #include <errno.h>
 #include <net/if.h>
 #include <netinet/ip.h>
+#include <netinet/ip_icmp.h>
 #include <stddef.h>
 
 #include <libmnl/libmnl.h>
@@ -22,7 +20,6 @@
 #include <libnftnl/expr.h>
 #include <libnftnl/rule.h>
 #include <libnftnl/table.h>
-#include <linux/if_ether.h>
 #include <linux/netfilter.h>
 #include <linux/netfilter/nf_tables.h>
 #include <linux/netfilter/nfnetlink.h>
@@ -32,19 +29,18 @@
 #include "net/trap.h"
 
 #define TABLE "space"
+#define CHAIN "trap"
 
 /* One transaction. Its size is fixed, and a fraction of this. */
 struct batch {
 	_Alignas(struct nlmsghdr) char bytes[16384];
 	size_t size;
-	uint16_t family;
-	const char *chain;
 	struct nlmsghdr *last;
 };
 
 static struct nlmsghdr *begin(struct batch *batch, uint16_t type)
 {
-	return nftnl_nlmsg_build_hdr(batch->bytes + batch->size, type, batch->family,
+	return nftnl_nlmsg_build_hdr(batch->bytes + batch->size, type, NFPROTO_IPV4,
 				     NLM_F_CREATE | NLM_F_APPEND, 0);
 }
 
@@ -54,37 +50,32 @@ static void end(struct batch *batch)
 	batch->size += batch->last->nlmsg_len;
 }
 
-static void add_chain(struct batch *batch, uint16_t family, const char *name, uint32_t hook,
-		      const char *device)
+static void add_chain(struct batch *batch)
 {
 	struct nftnl_table *table = or_abort(nftnl_table_alloc());
 	struct nftnl_chain *chain = or_abort(nftnl_chain_alloc());
 
-	batch->family = family;
-	batch->chain = name;
 	nftnl_table_set_str(table, NFTNL_TABLE_NAME, TABLE);
 	nftnl_table_nlmsg_build_payload(begin(batch, NFT_MSG_NEWTABLE), table);
 	end(batch);
 	nftnl_chain_set_str(chain, NFTNL_CHAIN_TABLE, TABLE);
-	nftnl_chain_set_str(chain, NFTNL_CHAIN_NAME, name);
+	nftnl_chain_set_str(chain, NFTNL_CHAIN_NAME, CHAIN);
 	nftnl_chain_set_str(chain, NFTNL_CHAIN_TYPE, "filter");
-	nftnl_chain_set_u32(chain, NFTNL_CHAIN_HOOKNUM, hook);
+	nftnl_chain_set_u32(chain, NFTNL_CHAIN_HOOKNUM, NF_INET_PRE_ROUTING);
 	nftnl_chain_set_s32(chain, NFTNL_CHAIN_PRIO, 0);
 	nftnl_chain_set_u32(chain, NFTNL_CHAIN_POLICY, NF_DROP);
-	if (device)
-		nftnl_chain_set_str(chain, NFTNL_CHAIN_DEV, device);
 	nftnl_chain_nlmsg_build_payload(begin(batch, NFT_MSG_NEWCHAIN), chain);
 	end(batch);
 	nftnl_chain_free(chain);
 	nftnl_table_free(table);
 }
 
-static struct nftnl_rule *new_rule(const struct batch *batch)
+static struct nftnl_rule *new_rule(void)
 {
 	struct nftnl_rule *rule = or_abort(nftnl_rule_alloc());
 
 	nftnl_rule_set_str(rule, NFTNL_RULE_TABLE, TABLE);
-	nftnl_rule_set_str(rule, NFTNL_RULE_CHAIN, batch->chain);
+	nftnl_rule_set_str(rule, NFTNL_RULE_CHAIN, CHAIN);
 	return rule;
 }
 
@@ -164,35 +155,29 @@ static void add_accepting(struct batch *batch, struct nftnl_rule *rule)
 	add_rule(batch, rule);
 }
 
-static void admit(struct batch *batch, uint8_t protocol, uint16_t port)
-{
-	struct nftnl_rule *rule = new_rule(batch);
-
-	match_meta(rule, NFT_META_PROTOCOL, &(uint16_t){ htons(ETH_P_IP) }, 2);
-	match_address(rule, offsetof(struct iphdr, saddr), egress_link.guest_address);
-	match_meta(rule, NFT_META_L4PROTO, &protocol, 1);
-	if (port)
-		match_payload(rule, NFT_PAYLOAD_TRANSPORT_HEADER, 2, &(uint16_t){ htons(port) }, 2);
-	add_accepting(batch, rule);
-}
-
 static void reject_the_rest(struct batch *batch)
 {
-	struct nftnl_rule *rule = new_rule(batch);
+	struct nftnl_rule *rule = new_rule();
+
+	match_device(rule, egress_link.tap);
+
 	struct nftnl_expr *step = add_step(rule, "reject");
 
-	nftnl_expr_set_u32(step, NFTNL_EXPR_REJECT_TYPE, NFT_REJECT_ICMPX_UNREACH);
-	nftnl_expr_set_u8(step, NFTNL_EXPR_REJECT_CODE, NFT_REJECT_ICMPX_PORT_UNREACH);
+	nftnl_expr_set_u32(step, NFTNL_EXPR_REJECT_TYPE, NFT_REJECT_ICMP_UNREACH);
+	nftnl_expr_set_u8(step, NFTNL_EXPR_REJECT_CODE, ICMP_PORT_UNREACH);
 	add_rule(batch, rule);
 }
 
 static void divert(struct batch *batch, uint8_t protocol, uint16_t port)
 {
 	const struct sockaddr_in target = ipv4_address(egress_link.host_address, port);
-	struct nftnl_rule *rule = new_rule(batch);
+	struct nftnl_rule *rule = new_rule();
 
 	match_device(rule, egress_link.tap);
+	match_address(rule, offsetof(struct iphdr, saddr), egress_link.guest_address);
 	match_meta(rule, NFT_META_L4PROTO, &protocol, 1);
+	if (protocol == IPPROTO_UDP)
+		match_payload(rule, NFT_PAYLOAD_TRANSPORT_HEADER, 2, &target.sin_port, 2);
 	load(rule, NFT_REG_1, &target.sin_addr, sizeof target.sin_addr);
 	load(rule, NFT_REG_2, &target.sin_port, sizeof target.sin_port);
 
@@ -206,7 +191,7 @@ static void divert(struct batch *batch, uint8_t protocol, uint16_t port)
 
 static void admit_control(struct batch *batch)
 {
-	struct nftnl_rule *rule = new_rule(batch);
+	struct nftnl_rule *rule = new_rule();
 
 	match_device(rule, control_link.tap);
 	match_address(rule, offsetof(struct iphdr, daddr), control_link.host_address);
@@ -217,14 +202,11 @@ static void compose(struct batch *batch)
 {
 	nftnl_batch_begin(batch->bytes, 0);
 	end(batch);
-	add_chain(batch, NFPROTO_NETDEV, "guest", NF_NETDEV_INGRESS, egress_link.tap);
-	admit(batch, IPPROTO_TCP, 0);
-	admit(batch, IPPROTO_UDP, TRAP_UDP_PORT);
-	reject_the_rest(batch);
-	add_chain(batch, NFPROTO_IPV4, "trap", NF_INET_PRE_ROUTING, NULL);
+	add_chain(batch);
 	divert(batch, IPPROTO_TCP, TRAP_TCP_PORT);
 	divert(batch, IPPROTO_UDP, TRAP_UDP_PORT);
 	admit_control(batch);
+	reject_the_rest(batch);
 	batch->last->nlmsg_flags |= NLM_F_ACK;
 	nftnl_batch_end(batch->bytes + batch->size, 0);
 	end(batch);
@@ -252,7 +234,6 @@ int trap_load_rules(int netns, struct error *err)
 	}
 	if (size > 0 || !acknowledged)
 		return fail_errno(
-			err,
-			"load the nftables rules, which need nft_tproxy and nft_reject_netdev");
+			err, "load the nftables rules, which need nft_tproxy and nft_reject_ipv4");
 	return 0;
 }

@@ -12,6 +12,7 @@ from network import Netns, here, join
 from process import tool
 from upstream import Upstream
 
+MAC = "02:53:50:00:00:02"
 SQUID = """
 workers {workers}
 visible_hostname squid.test
@@ -68,6 +69,9 @@ def add_client(stack: ExitStack, path: Path, middle: Netns) -> Netns:
     """With the guest's addresses."""
     client = Netns.new(stack, path)
     join("egress", middle, "198.18.0.5", client, "198.18.0.6")
+    # As on the real link, which passes no ARP.
+    middle.ip(f"link set egress address {MAC} arp off")
+    client.ip(f"link set egress address {MAC} arp off")
     client.ip("route add default via 198.18.0.5")
     return client
 

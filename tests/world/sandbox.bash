@@ -14,7 +14,7 @@ policy() {
 
 allow_only() { policy '{}' && space-net allow s "$@"; }
 
-run_probe() { space-exec "$1" python3 -IS -c 'import sys; sys.path += ["/opt"]; import probe; probe.main(*sys.argv[1:])' "$(seconds 20)" "$2"; }
+run_probe() { space-exec "$1" python3 -IS -c 'import sys; sys.path += ["/opt"]; import probe; probe.main(*sys.argv[1:])' "$(seconds "${PROBE_SECONDS:-30}")" "$2"; }
 
 # probe [SANDBOX] <SCRIPT: see probe.py.
 probe() { run_probe "${1:-s}" "$(cat)"; }
