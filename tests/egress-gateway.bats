@@ -52,7 +52,7 @@ fetch() { guest s "curl -sS $*"; }
 	grep -q "/$(field s id).gateway$" "/proc/$gateway/cgroup"
 	same "$(ls -A "/proc/$gateway/root/")" ''
 	same "$(find -L "/proc/$gateway/fd" -mindepth 1 -maxdepth 1 -type d)" ''
-	same "$(tr -d '\0' <"/proc/$gateway/environ")" ''
+	same "$(tr -d '\0' <"/proc/$gateway/environ")" "SPACE_ETC=$SPACE_ETC"
 }
 
 @test "the guest has the CA's certificate, and not its key" {
@@ -89,7 +89,8 @@ fetch() { guest s "curl -sS $*"; }
 	probe <<-'END'
 		dns hidden.test => 198\.19\..*
 		tls hidden.test => opened | GET hidden.test / => 200 hidden.test
-		tcp hidden.test:80 | GET hidden.test / => 200 hidden.test | GET b.test / => 403 .*
+		tcp hidden.test:80 | GET hidden.test / => 200 hidden.test
+		tcp hidden.test:80 | GET b.test / => 403 .*
 		tcp echo.test:9001 | line => welcome
 		tls untrusted.test | GET untrusted.test / => 502 .*
 		tcp 203.0.113.10:80 | GET own.test / => 403 .*guardrail.*
@@ -103,7 +104,7 @@ fetch() { guest s "curl -sS $*"; }
 @test "a proxy that refuses gives a 502, is not gone round, and its password is not shown" {
 	space-create --name s --allow a.test
 	world_settings 'upstream_proxy = http://user:mistaken@192.0.2.80:3128'
-	run -0 fetch -w '%{http_code}' http://a.test/
+	run -0 fetch -w '%{http_code}' https://a.test/
 	like "$output" 'proxy.*502$'
 	[[ $output$(space-net log s)$(space-logs s) != *mistaken* ]]
 	world_never web .

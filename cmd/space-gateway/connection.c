@@ -65,14 +65,16 @@ static enum speech relay_warily(struct connection *connection, const struct gran
 	enum speech speech;
 
 	while ((speech = sniff(&guest->in)) == SPEECH_UNKNOWN && !guest->ended &&
-	       !upstream->ended && !grant->revoked) {
+	       !upstream->fault && !grant->revoked) {
 		if (guest->in.size > passed)
 			buf_add(&upstream->out, guest->in.data + passed, guest->in.size - passed);
 		passed = guest->in.size;
-		heard |= upstream->in.size > 0;
+		heard |= upstream->in.size || upstream->ended;
 		channel_send(guest);
 		if (channel_backlog(guest) < QUEUE_LIMIT)
 			buf_move(&guest->out, &upstream->in, upstream->in.size);
+		if (upstream->ended && !upstream->in.size)
+			channel_finish(guest, !upstream->cut);
 		channel_send(guest);
 		channel_send(upstream);
 
@@ -84,7 +86,7 @@ static enum speech relay_warily(struct connection *connection, const struct gran
 	}
 	if (speech != SPEECH_UNKNOWN && speech != SPEECH_OTHER)
 		return heard ? SPEECH_UNKNOWN : speech;
-	/* A server that has only closed its own side could still be sent a request. */
+	/* Nothing more of it may pass unjudged while the relay winds up. */
 	if (speech == SPEECH_UNKNOWN)
 		guest->ended = true;
 	buf_consume(&guest->in, passed);

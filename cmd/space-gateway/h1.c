@@ -106,6 +106,10 @@ static void write_response_head(struct proxy *proxy, struct exchange *exchange)
 	exchange->last |= !exchange->origin && !exchange->request.ended;
 	if (fields_get(&response->head.fields, "content-length") || response->head.status == 101)
 		proxy->outgoing = FRAMING_LENGTH;
+	if (exchange->request.head.old && proxy->outgoing == FRAMING_CHUNKED) {
+		proxy->outgoing = FRAMING_CLOSE;
+		exchange->last = true;
+	}
 	add_hop_fields(&response->head.fields, proxy->outgoing, exchange);
 	http_write_response(&proxy->connection->guest.out, &response->head);
 	response->started = proxy->moved = true;
@@ -200,8 +204,11 @@ static void write_request_head(struct origin *origin, struct exchange *exchange)
 	    *request->head.method == 'P')
 		fields_add(fields, "content-length", "0");
 	add_hop_fields(fields, origin->outgoing, exchange);
-	if (authority && config.proxy_credentials)
+	if (authority && config.proxy_credentials) {
+		/* With it, TRACE has the proxy itself echo the request, password and all. */
+		fields_remove(fields, "max-forwards");
 		fields_add(fields, "Proxy-Authorization", config.proxy_credentials);
+	}
 	http_write_request(&origin->channel.out, &request->head, prefix);
 	request->started = origin->proxy->moved = true;
 }
@@ -215,6 +222,8 @@ static int take_response_head(struct origin *origin, struct exchange *exchange, 
 	    !(exchange->websocket && fields_have_token(&head->fields, "upgrade", "websocket")))
 		return fail(err, STATUS_FAILED,
 			    "the server switched to a protocol that was not asked for");
+	if (head->status == 407 && origin->through_proxy)
+		return fail(err, STATUS_FAILED, "the upstream proxy answered 407");
 	if (http_response_framing(head, exchange->request.head.method, &origin->incoming, err) < 0)
 		return -1;
 

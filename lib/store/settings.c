@@ -26,6 +26,14 @@ static int read_path(void *field, const char *value, struct error *err)
 	return read_text(field, value, err);
 }
 
+/* For a file that is first needed by a gateway, when there is nobody to tell. */
+static int read_readable_path(void *field, const char *value, struct error *err)
+{
+	if (*value == '/' && access(value, R_OK) < 0)
+		return fail(err, STATUS_INVALID, "%s: %s", value, strerror(errno));
+	return read_path(field, value, err);
+}
+
 static int read_choice(void *field, const char *value, const char *one, const char *other,
 		       struct error *err)
 {
@@ -110,7 +118,7 @@ static const struct key {
 	{ "open_addresses", read_ranges, offsetof(struct settings, open_addresses) },
 	{ "resolver", read_resolver, offsetof(struct settings, resolver) },
 	{ "seed", read_path, offsetof(struct settings, seed) },
-	{ "upstream_ca", read_path, offsetof(struct settings, upstream_ca) },
+	{ "upstream_ca", read_readable_path, offsetof(struct settings, upstream_ca) },
 	{ "upstream_proxy", read_proxy, offsetof(struct settings, upstream_proxy) },
 	{ "vmm", read_vmm, offsetof(struct settings, vmm) },
 };
