@@ -1,6 +1,7 @@
 #include "channel.h"
 
 #include <errno.h>
+#include <netinet/tcp.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <string.h>
@@ -239,6 +240,9 @@ int channel_handshake(struct flow *flow, struct channel *channel, struct error *
 	while (!SSL_is_init_finished(channel->tls) && !channel->ended)
 		if (channel_await(flow, channel, deadline) < 0)
 			return fail_errno(err, "TLS");
+	/* We send nothing after a client's last message, and it may hold its request until that is
+	 * acknowledged. */
+	setsockopt(channel->fd, IPPROTO_TCP, TCP_QUICKACK, &(int){ 1 }, sizeof(int));
 	if (SSL_is_init_finished(channel->tls) && !channel->fault)
 		return 0;
 	channel_send(channel); /* the alert */
