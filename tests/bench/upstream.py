@@ -28,6 +28,7 @@ http {{
     scgi_temp_path {work}/nginx;
     uwsgi_temp_path {work}/nginx;
     keepalive_requests 1000000;
+    keepalive_timeout 1h;
     open_file_cache max=8;
     server {{
         listen 443 ssl backlog=4096;
