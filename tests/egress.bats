@@ -1,6 +1,5 @@
 #!/usr/bin/env bats
 # The gateway from end to end.
-# bats file_tags=kvm
 
 load common
 load world/world
@@ -18,6 +17,7 @@ teardown_file() {
 	world_saw web ' git.test git.test HTTP/2.0 POST /repo/git-upload-pack 200'
 }
 
+# bats test_tags=kvm
 @test "any other host gets a refusal or a 403, which the log explains" {
 	space-create --name s --allow git.test
 	run -6 guest s 'curl -sS https://b.test/'
