@@ -24,17 +24,20 @@ status_of() { awk -v key="$2:" '$1 == key { $1 = ""; print substr($0, 2) }' "$1/
 threads() { grep -Lx 'kvm-.*' "$VMM"/task/*/comm | xargs dirname; }
 
 @test "every thread has a uid of its own sandbox, no groups, no capabilities and a seccomp filter" {
-	local uid thread set
+	local uid thread set seen=0 copy=$BATS_TEST_TMPDIR
 	uid=$(stat -c %u "$SPACE_ROOT/names/s/disk")
 	((uid >= 0x70000000))
 	[[ $(status_of "$OTHER" Uid) != *$uid* ]]
-	(($(threads | wc -l) > 1))
 	for thread in $(threads); do
-		same "$(status_of "$thread" Uid) $(status_of "$thread" Gid)" "$uid $uid $uid $uid $uid $uid $uid $uid"
-		same "$(status_of "$thread" Groups)" ''
-		for set in Inh Prm Eff Bnd Amb; do same "$(status_of "$thread" "Cap$set")" 0000000000000000; done
-		same "$(status_of "$thread" NoNewPrivs) $(status_of "$thread" Seccomp)" '1 2'
+		# A copy, as a VMM's workers come and go.
+		cp "$thread/status" "$copy" 2>/dev/null || continue
+		same "$(status_of "$copy" Uid) $(status_of "$copy" Gid)" "$uid $uid $uid $uid $uid $uid $uid $uid"
+		same "$(status_of "$copy" Groups)" ''
+		for set in Inh Prm Eff Bnd Amb; do same "$(status_of "$copy" "Cap$set")" 0000000000000000; done
+		same "$(status_of "$copy" NoNewPrivs) $(status_of "$copy" Seccomp)" '1 2'
+		seen=$((seen + 1))
 	done
+	((seen > 1))
 }
 
 @test "the VMM's own filter is on top of the jail's, or the doctor says that it has none" {
