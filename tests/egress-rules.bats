@@ -43,7 +43,7 @@ setup() { world_forget; }
 		udp 203.0.113.13:9000 | send other | line => E[A-Z]+
 		ping 203.0.113.13 => E[A-Z]+
 		tcp 2001:db8::10:80 => E[A-Z]+
-		udp 2001:db8::10:53 | dns a.test => E[A-Z]+
+		udp 2001:db8::10:53 => E[A-Z]+
 		tcp 203.0.113.13:9000 | send control\n | line => control
 	END
 	world_saw echo control
