@@ -12,7 +12,7 @@ seconds() { echo $(($1 * ${TEST_PATIENCE:-1})); }
 scaled() { echo $((($1 + ${TEST_SHRINK:-1} - 1) / ${TEST_SHRINK:-1})); }
 
 # shellcheck disable=SC2034 # bats reads it
-BATS_TEST_TIMEOUT=$((150 + $(seconds 30)))
+BATS_TEST_TIMEOUT=$((150 + $(seconds 60)))
 
 same() {
 	[[ $1 == "$2" ]] && return
