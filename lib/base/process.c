@@ -120,10 +120,12 @@ int process_arrange_fds(const int *fds, int count)
 
 void process_reset_signals(void)
 {
+	/* The kernel's struct sigaction. The C library will not touch the two that it reserves. */
+	static const uint64_t by_default[4] = { 0 };
 	sigset_t none;
 
 	for (int number = 1; number < NSIG; number++)
-		signal(number, SIG_DFL);
+		syscall(SYS_rt_sigaction, number, by_default, NULL, sizeof(uint64_t));
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);
 }
