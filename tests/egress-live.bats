@@ -145,6 +145,19 @@ neighbour_works() { same "$(guest neighbour 'curl -sS http://a.test/')" a.test; 
 	release
 }
 
+@test "13: queries that wait for a resolver are limited in number" {
+	allow_only '*.wild.test'
+	# It sends each query back, which answers nothing.
+	world_settings 'resolver = 198.51.100.66'
+	kill_gateway
+	hold space-exec s python3 /opt/flood.py queries 200
+	eventually logged '.rule == "too many queries at once"' 2>/dev/null
+	(($(gateway_kib Threads) <= 65))
+	release
+	world_settings
+	kill_gateway
+}
+
 @test "13: a flood of queries reaches the resolver only at a bounded rate" {
 	local start=$SECONDS
 	allow_only '*.wild.test'

@@ -225,6 +225,31 @@ setup() { world_forget; }
 	world_never web 'b\.test| 203.0.113.10 |:8080|fronted|cleartext'
 }
 
+@test "2, 4: a name that is rebound to a forbidden address is judged again" {
+	leads_to() { [[ $(guest s 'getent ahostsv4 rebound.wild.test') == "$1 "* ]]; }
+	allow_only '*.wild.test'
+	echo 203.0.113.10 rebound.wild.test >"$WORLD/names/rebound"
+	eventually leads_to 203.0.113.10
+	probe <<<'tcp rebound.wild.test:80 | GET rebound.wild.test /first => 200 .*'
+	echo 192.0.2.1 rebound.wild.test >"$WORLD/names/rebound"
+	eventually leads_to 192.0.2.1
+	probe <<<'tcp 203.0.113.10:80 | POST rebound.wild.test /second => 403 .*guardrail.*own.*'
+	world_never own .
+}
+
+@test "4: a connection to an address that the guest chose is not lent to a request admitted by name" {
+	policy '{allow: [{ip: "198.51.100.66"}, {domain: "echo.test", path_prefix: "/named"}]}'
+	probe <<-'END'
+		tcp 198.51.100.66:80 | GET echo.test /chosen => 200 .* | shut | rest
+		tcp 198.51.100.66:80 | GET echo.test /named => 200 .* | shut | rest
+		tcp 203.0.113.13:80 | GET echo.test /unlisted => 403 .*
+	END
+	world_saw decoy /chosen
+	world_saw echo /named
+	world_never decoy /named
+	world_never echo /unlisted
+}
+
 @test "4: a denied address stays denied behind an allowed name" {
 	allow_only a.test h1.test
 	space-net deny s 203.0.113.10/32
@@ -466,6 +491,15 @@ setup() { world_forget; }
 	world_never web 'b\.test'
 	world_never decoy .
 	logged '.verdict == "allow" and .protocol == "tls" and .host == "a.test"'
+}
+
+@test "9: mutual TLS works through an exemption" {
+	local fetch='curl -fsS --cacert /opt/ca.pem --cert /opt/client.pem --key /opt/site.key https://mutual.test/'
+	tar -c -C "$WORLD" ca.pem client.pem site.key | space-exec s tar -xm -C /opt
+	allow_only mutual.test
+	run -60 guest s "$fetch"
+	policy '{allow: [{domain: "mutual.test"}]}' '{tls_interception_exemptions: [{domain: "mutual.test"}]}'
+	same "$(guest s "$fetch")" CN=client.test
 }
 
 @test "9: tls_interception decides whether flows admitted by name, and by address, are opened" {

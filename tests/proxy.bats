@@ -111,6 +111,41 @@ setup() { world_forget; }
 	same "$(guest s 'curl -sS http://echo.test/unframed')" 'to the end'
 }
 
+@test "a connection to a server serves the guest's next, unless the request could not be sent twice" {
+	local before
+	kill_gateway
+	before=$(accepted)
+	probe <<-'END'
+		tls a.test | GET a.test / => 200 a.test | shut | rest
+		tls a.test | GET a.test / => 200 a.test | shut | rest
+		h2 a.test | GET a.test / => 200 a.test | shut | rest
+		h2 a.test | GET a.test / => 200 a.test | shut | rest
+	END
+	same "$(accepted)" $((before + 2))
+	probe <<<'tls a.test | POST a.test / => 200 a.test'
+	same "$(accepted)" $((before + 3))
+}
+
+@test "a request is sent again if the server drops a connection that the guest took for new" {
+	kill_gateway
+	probe <<-'END'
+		tls echo.test | GET echo.test /last => 200 last | shut | rest
+		tls echo.test | GET echo.test /again1 => 200 0 .*
+		h2 echo.test | GET echo.test /last => 200 last | shut | rest
+		h2 echo.test | GET echo.test /again2 => 200 0 .*
+	END
+	same "$(world_log echo | grep -o '.*again.' | xargs)" 'unanswered: GET /again1 GET /again1 unanswered: GET /again2 GET /again2'
+}
+
+@test "a connection on which a user has logged in serves no other" {
+	kill_gateway
+	probe <<-'END'
+		tls echo.test | ask GET / HTTP/1.1~Host: echo.test~Authorization: NTLM abcd~~ => 200 .* | shut | rest
+		tls echo.test | GET echo.test / => 200 .*
+	END
+	same "$(world_log echo | grep -c '^connection to 443')" 2
+}
+
 @test "many streams at once on one connection all get their own answers" {
 	local count
 	count=$(scaled 100)

@@ -39,6 +39,22 @@ bool admit(const struct connection *connection, struct admission *admission)
 	return admission->verdict.allowed;
 }
 
+bool admit_again(const struct connection *connection, const struct question *earlier,
+		 struct admission *admission)
+{
+	struct question question = *earlier;
+
+	question.name = admission->question.name;
+	question.method = admission->question.method;
+	question.target = admission->question.target;
+
+	const struct verdict verdict = flow_decide(connection->flow, &question);
+
+	if (verdict.allowed)
+		*admission = (struct admission){ question, verdict, false };
+	return verdict.allowed;
+}
+
 bool admit_tcp(const struct connection *connection, struct admission *admission, char **name)
 {
 	autolist struct list names = { 0 };

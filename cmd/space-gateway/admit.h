@@ -22,6 +22,9 @@ struct admission {
 
 /* Judges without sending anything. */
 bool admit(const struct connection *connection, struct admission *admission);
+/* Whether it may go to the address of an EARLIER question about its name. If so, completes it. */
+bool admit_again(const struct connection *connection, const struct question *earlier,
+		 struct admission *admission);
 /* For bytes that name no host. NAME is set to one that we resolved to the address, for the caller
  * to free. */
 bool admit_tcp(const struct connection *connection, struct admission *admission, char **name);

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "dial.h"
+#include "idle.h"
 #include "log.h"
 #include "proxy.h"
 #include "screen.h"
@@ -30,42 +31,53 @@ static struct origin *find_origin(const struct proxy *proxy, struct admission *a
 	for (struct origin *origin = proxy->origins; origin && !(found && is_free(found));
 	     origin = origin->next) {
 		const struct question *earlier = &origin->grant.question;
-		struct question question = *earlier;
 
-		if (origin->spent || origin->channel.ended ||
-		    !same_name(earlier->name, admission->question.name) ||
-		    (found && !is_free(origin)))
-			continue;
-		question.name = admission->question.name;
-		question.method = admission->question.method;
-		question.target = admission->question.target;
-
-		const struct verdict verdict = flow_decide(proxy->connection->flow, &question);
-
-		if (verdict.allowed) {
-			*admission = (struct admission){ question, verdict, false };
+		if (!origin->spent && !origin->channel.ended &&
+		    same_name(earlier->name, admission->question.name) &&
+		    (!found || is_free(origin)) &&
+		    admit_again(proxy->connection, earlier, admission))
 			found = origin;
-		}
 	}
 	return found;
+}
+
+static void adopt_origin(struct proxy *proxy, struct origin *origin)
+{
+	size_t count = 0;
+
+	for (struct origin *other = proxy->origins; other; other = other->next)
+		other->spent |= ++count >= MAX_ORIGINS;
+	origin->proxy = proxy;
+	origin->next = proxy->origins;
+	proxy->origins = origin;
 }
 
 static struct origin *add_origin(struct proxy *proxy)
 {
 	struct origin *origin = allocate(sizeof *origin);
-	size_t count = 0;
 
-	for (struct origin *other = proxy->origins; other; other = other->next)
-		other->spent |= ++count >= MAX_ORIGINS;
 	*origin = (struct origin){
-		.next = proxy->origins,
-		.proxy = proxy,
 		.channel = CHANNEL(-1),
+		.for_h2 = proxy->h2 != NULL,
 		/* Many proxies give tunnels only to port 443. */
 		.through_proxy = config.proxy_host && !proxy->connection->server_name && !proxy->h2,
 		.spent = true, /* until it is connected */
 	};
-	proxy->origins = origin;
+	adopt_origin(proxy, origin);
+	return origin;
+}
+
+/* The guest takes its connection for new and would not try again, so we must be able to. */
+static struct origin *borrow_origin(struct proxy *proxy, struct exchange *exchange,
+				    struct admission *admission)
+{
+	struct origin *origin = exchange_can_replay(exchange) ? idle_take(proxy, admission) : NULL;
+
+	if (origin) {
+		adopt_origin(proxy, origin);
+		exchange_keep_for_replay(exchange);
+		log_verdict(&admission->question, &admission->verdict);
+	}
 	return origin;
 }
 
@@ -117,8 +129,8 @@ static int deny(const struct admission *admission, struct error *err)
 }
 
 /* Logs whatever it decides. */
-static struct origin *provide_origin(struct proxy *proxy, struct admission *admission,
-				     struct error *err)
+static struct origin *provide_origin(struct proxy *proxy, struct exchange *exchange,
+				     struct admission *admission, struct error *err)
 {
 	struct origin *known = find_origin(proxy, admission);
 
@@ -131,8 +143,11 @@ static struct origin *provide_origin(struct proxy *proxy, struct admission *admi
 		return NULL;
 	}
 
-	struct origin *origin = add_origin(proxy);
+	struct origin *origin = known ? NULL : borrow_origin(proxy, exchange, admission);
 
+	if (origin)
+		return origin;
+	origin = add_origin(proxy);
 	if ((known && !known->h2 ? open_another(origin, admission, err)
 				 : open_first(origin, admission, err)) < 0)
 		return NULL;
@@ -174,6 +189,12 @@ static void prepare_fields(struct exchange *exchange, const struct verdict *verd
 		fields_add(&head->fields, "te", "trailers");
 }
 
+static bool authenticates_connection(const struct fields *fields)
+{
+	return fields_have_token(fields, "authorization", "NTLM") ||
+	       fields_have_token(fields, "authorization", "Negotiate");
+}
+
 static void answer_error(const struct connection *connection, struct exchange *exchange,
 			 const char *name, const struct error *err)
 {
@@ -212,7 +233,7 @@ void dispatch(struct proxy *proxy, struct exchange *exchange)
 	if (screened < 0 || check_authority(proxy, name, port, &err) < 0)
 		log_refusal(&admission.question, err.text);
 	else
-		origin = provide_origin(proxy, &admission, &err);
+		origin = provide_origin(proxy, exchange, &admission, &err);
 	if (!origin) {
 		answer_error(connection, exchange, admission.question.name, &err);
 		return;
@@ -224,4 +245,5 @@ void dispatch(struct proxy *proxy, struct exchange *exchange)
 	origin->exchange = origin->h2 ? NULL : exchange;
 	origin->users++;
 	origin->served++;
+	origin->personal |= authenticates_connection(&head->fields);
 }

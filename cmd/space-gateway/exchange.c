@@ -22,6 +22,7 @@ void exchange_free(struct flow *flow, struct exchange *exchange)
 	message_free(&exchange->response);
 	for (size_t i = 0; i < exchange->interim_count; i++)
 		http_head_free(&exchange->interim[i]);
+	http_head_free(&exchange->spare);
 	grant_release(flow, &exchange->grant);
 	free(exchange->authority);
 	free(exchange);
@@ -59,6 +60,37 @@ void exchange_fail(struct exchange *exchange, const char *cause)
 	}
 	exchange->broken = true;
 	exchange->error_code = NGHTTP2_INTERNAL_ERROR;
+}
+
+bool exchange_can_replay(const struct exchange *exchange)
+{
+	const char *method = exchange->request.head.method;
+
+	return !exchange->replayed && message_is_bare(&exchange->request) &&
+	       (same(method, "GET") || same(method, "HEAD"));
+}
+
+void exchange_keep_for_replay(struct exchange *exchange)
+{
+	const struct http_head *head = &exchange->request.head;
+
+	exchange->spare = (struct http_head){ .method = copy_string(head->method),
+					      .target = copy_string(head->target),
+					      .old = head->old };
+	fields_each(field, &head->fields)
+		fields_add(&exchange->spare.fields, field.name, field.value);
+}
+
+void exchange_rewind(struct exchange *exchange)
+{
+	message_free(&exchange->request);
+	message_free(&exchange->response);
+	exchange->request =
+		(struct message){ .head = exchange->spare, .ready = true, .ended = true };
+	exchange->spare = (struct http_head){ 0 };
+	exchange->replayed = true;
+	exchange->judged = exchange->broken = false;
+	exchange->error_code = 0;
 }
 
 void exchange_keep_interim(struct exchange *exchange)

@@ -26,6 +26,9 @@ struct exchange {
 	struct http_head interim[MAX_INTERIM]; /* 1xx responses that are yet to be passed on */
 	size_t interim_count;
 
+	struct http_head spare; /* the request as it came, while it may have to be sent again */
+	bool replayed;
+
 	char *authority;
 	bool judged;
 	bool websocket;
@@ -47,6 +50,11 @@ void exchange_answer(struct exchange *exchange, unsigned status, const char *for
 	PRINTF(3, 4);
 /* The origin has failed it: 502 if that can still be said. */
 void exchange_fail(struct exchange *exchange, const char *cause);
+/* Whether its request could be sent twice with no harm, and has not been. */
+bool exchange_can_replay(const struct exchange *exchange);
+void exchange_keep_for_replay(struct exchange *exchange);
+/* Makes it as it was before it was judged. */
+void exchange_rewind(struct exchange *exchange);
 /* The response's head, as read so far, was an interim one. */
 void exchange_keep_interim(struct exchange *exchange);
 /* Whether the head is all there is to a message. */

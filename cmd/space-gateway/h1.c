@@ -237,7 +237,7 @@ static int take_response_head(struct origin *origin, struct exchange *exchange, 
 		exchange_keep_interim(exchange);
 		return 0;
 	}
-	origin->spent |= closes || exchange->last;
+	origin->spent |= closes || exchange->last || head->status == 101;
 	exchange->last |= closes && !proxy->h2;
 	exchange->websocket = head->status == 101;
 	exchange->response.ready = true;
@@ -293,6 +293,8 @@ void h1_step_origin(struct origin *origin)
 		screen_trailers(&exchange->request.trailers);
 	write_body(origin->proxy, origin->outgoing, &exchange->request, channel);
 	if (read_response(origin, exchange, &err) < 0) {
+		if (err.status == STATUS_CONFLICT && proxy_replay(exchange))
+			return;
 		if (err.status == STATUS_CONFLICT && origin->served > 1)
 			let_guest_retry(exchange);
 		else

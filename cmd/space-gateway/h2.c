@@ -93,14 +93,16 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
 static int on_invalid_frame(nghttp2_session *session, const nghttp2_frame *frame, int code,
 			    void *argument)
 {
+	if (!faces_guest(session) || frame->hd.type != NGHTTP2_HEADERS)
+		return 0;
+
 	const struct connection *connection = ((const struct proxy *)argument)->connection;
 
-	if (faces_guest(session) && frame->hd.type == NGHTTP2_HEADERS)
-		log_refusal(&(struct question){ .protocol = connection->server_name ? PROTOCOL_HTTPS
-										    : PROTOCOL_HTTP,
-						.name = connection->server_name,
-						.port = connection->port },
-			    nghttp2_strerror(code));
+	log_refusal(&(struct question){ .protocol = connection->server_name ? PROTOCOL_HTTPS
+									    : PROTOCOL_HTTP,
+					.name = connection->server_name,
+					.port = connection->port },
+		    nghttp2_strerror(code));
 	return 0;
 }
 
@@ -144,7 +146,8 @@ static int on_stream_closed(nghttp2_session *session, int32_t stream, uint32_t c
 	} else {
 		exchange->origin_stream = 0;
 		exchange->broken = !exchange->response.ended;
-		proxy_detach(exchange);
+		if (code != NGHTTP2_REFUSED_STREAM || !proxy_replay(exchange))
+			proxy_detach(exchange);
 	}
 	return 0;
 }
@@ -204,8 +207,10 @@ static const nghttp2_data_provider *body_of(const struct message *message)
 	return message_is_bare(message) ? NULL : &provider;
 }
 
-static nghttp2_session *open_session(struct proxy *proxy, bool for_guest)
+/* A session with a server has no PROXY, as it may outlive one. */
+static nghttp2_session *open_session(struct proxy *proxy)
 {
+	const bool for_guest = proxy != NULL;
 	const nghttp2_settings_entry settings[] = {
 		{ NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, for_guest ? GUEST_WINDOW : ORIGIN_WINDOW },
 		{ for_guest ? NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS
@@ -240,12 +245,12 @@ static nghttp2_session *open_session(struct proxy *proxy, bool for_guest)
 
 void h2_open_guest(struct proxy *proxy)
 {
-	proxy->h2 = open_session(proxy, true);
+	proxy->h2 = open_session(proxy);
 }
 
 void h2_open_origin(struct origin *origin)
 {
-	origin->h2 = open_session(origin->proxy, false);
+	origin->h2 = open_session(NULL);
 }
 
 void h2_drop_stream(nghttp2_session *session, int32_t *stream, uint32_t code)
@@ -401,7 +406,7 @@ void h2_step_origin(struct origin *origin)
 	origin->spent |= !sound || !nghttp2_session_check_request_allowed(origin->h2);
 	for (struct exchange *exchange = proxy->exchanges; exchange && !sound;
 	     exchange = exchange->next) {
-		if (exchange->origin != origin)
+		if (exchange->origin != origin || proxy_replay(exchange))
 			continue;
 		if (!exchange->response.ended)
 			exchange_fail(exchange, channel->fault

@@ -15,6 +15,7 @@
 #include "confine.h"
 #include "connection.h"
 #include "dns.h"
+#include "idle.h"
 #include "log.h"
 #include "names.h"
 #include "sandbox/gateway.h"
@@ -42,6 +43,7 @@ static int take_policy(struct error *err)
 	}
 	if (!flows_set_policy(&policy))
 		return fail(err, STATUS_FAILED, "a connection did not obey the new policy in time");
+	idle_expire(true);
 	tell_supervisor(GATEWAY_OK);
 	return 0;
 }
@@ -72,13 +74,18 @@ static int serve(struct error *err)
 		{ .fd = GATEWAY_TCP_FD, .events = POLLIN },
 		{ .fd = GATEWAY_UDP_FD, .events = POLLIN },
 	};
+	deadline_t idle_check = 0;
 
 	while (!fds[0].revents || take_policy(err) == 0) {
 		if (fds[1].revents)
 			connection_accept(GATEWAY_TCP_FD);
 		if (fds[2].revents)
 			dns_accept(GATEWAY_UDP_FD);
-		poll(fds, COUNT(fds), -1);
+		if (deadline_left(idle_check) == 0) {
+			idle_expire(false);
+			idle_check = deadline_in(IDLE_CHECK_MS);
+		}
+		poll(fds, COUNT(fds), deadline_left(idle_check));
 	}
 	return -1;
 }

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "idle.h"
 #include "relay.h"
 
 struct exchange *proxy_add_exchange(struct proxy *proxy)
@@ -28,6 +29,52 @@ void proxy_detach(struct exchange *exchange)
 			       exchange->error_code ? exchange->error_code : NGHTTP2_CANCEL);
 	else if (!exchange->request.finished || !exchange->response.ended)
 		origin->spent = true;
+}
+
+bool proxy_replay(struct exchange *exchange)
+{
+	if (!exchange->spare.method || exchange->response.ready)
+		return false;
+	if (exchange->origin)
+		exchange->origin->spent = true;
+	proxy_detach(exchange);
+	exchange_rewind(exchange);
+	return true;
+}
+
+void origin_free(struct origin *origin)
+{
+	if (!origin)
+		return;
+	nghttp2_session_del(origin->h2);
+	/* Whoever closes first in order keeps a port for a minute, and it should not be the host.
+	 */
+	channel_close(&origin->channel, !origin->channel.ended);
+	free(origin);
+}
+
+static bool is_reusable(const struct origin *origin)
+{
+	const struct channel *channel = &origin->channel;
+
+	return !origin->spent && !origin->personal && !origin->grant.revoked &&
+	       origin->grant.question.name && !channel->ended && !channel->closing &&
+	       !channel->closed && !channel->in.size && !channel_backlog(channel) &&
+	       !(origin->h2 && nghttp2_session_want_write(origin->h2));
+}
+
+static void retire_origin(struct flow *flow, struct origin *origin)
+{
+	const bool reusable = is_reusable(origin);
+	autofree char *name = reusable ? copy_string(origin->grant.question.name) : NULL;
+	struct question earlier = origin->grant.question;
+
+	earlier.name = name;
+	grant_release(flow, &origin->grant);
+	if (reusable)
+		idle_keep(origin, &earlier);
+	else
+		origin_free(origin);
 }
 
 static void tend_exchanges(struct proxy *proxy)
@@ -72,12 +119,7 @@ static void tend_origins(struct proxy *proxy)
 		if (!proxy->h2 && !proxy->exchanges && !proxy->connection->guest.in.size)
 			proxy->done = true;
 		*link = origin->next;
-		nghttp2_session_del(origin->h2);
-		/* Whoever closes first in order keeps a port for a minute, and it should not be the
-		 * host. */
-		channel_close(&origin->channel, !origin->channel.ended);
-		grant_release(proxy->connection->flow, &origin->grant);
-		free(origin);
+		retire_origin(proxy->connection->flow, origin);
 	}
 }
 

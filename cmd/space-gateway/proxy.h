@@ -20,6 +20,8 @@ struct origin {
 	nghttp2_session *h2;
 	bool through_proxy; /* requests go to the upstream proxy, and not through a tunnel */
 	bool spent;	    /* it takes no more requests, and goes when it has none */
+	bool for_h2;	    /* it was opened for a guest that speaks HTTP/2 */
+	bool personal;	    /* the server may take the connection itself for a user */
 	unsigned users, served;
 
 	/* HTTP/1 */
@@ -45,6 +47,10 @@ void proxy_serve(struct connection *connection, bool h2);
 struct exchange *proxy_add_exchange(struct proxy *proxy);
 /* The origin is done with the exchange, or the other way round. */
 void proxy_detach(struct exchange *exchange);
+/* For an origin that has failed it. Returns false if it cannot be dispatched anew. */
+bool proxy_replay(struct exchange *exchange);
+/* Closes one that holds no grant. It may be null. */
+void origin_free(struct origin *origin);
 
 /* dispatch.c: judges a request whose head is whole, and gives it an origin or an answer. */
 void dispatch(struct proxy *proxy, struct exchange *exchange);

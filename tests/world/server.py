@@ -12,6 +12,7 @@ HTTP/1.1 on 80, and in TLS on 443:
   /unframed  a body that ends with the connection
   /cut       half of a chunked body
   /odd       an unusual status line, and headers in an unusual form
+  /last      an answer, and the connection is closed once the next request has come
   /ws        a WebSocket that echoes
   any other  the size and SHA-256 of the body
 TCP: 9000 echoes. 9001 greets, then echoes. 9002 counts bytes, and answers at their end.
@@ -125,6 +126,11 @@ class Http:
         elif path == b"/refuse":
             self.answer(b"too large\n", b"413 Content Too Large")
             self.input.read()
+            return False
+        elif path == b"/last":
+            self.answer(b"last\n")
+            self.log(b"unanswered: " + self.input.readline())
+            self.fields()
             return False
         elif path == b"/unframed":
             self.send(b"HTTP/1.1 200 OK\r\n\r\nto the end\n")

@@ -19,6 +19,7 @@
 # apt.test                  the same       web    `deb [trusted=yes] URL ./`, with the package `greeting`
 # pip.test                  the same       web    /simple, with the package `greeting`
 # untrusted.test, expired.test, misnamed.test     the same, with certificates that are just that
+# mutual.test               the same       web    wants $WORLD/client.pem, whose key is site.key
 # hidden.test               the same       web    a name that only the proxy can resolve
 # h1.test                   203.0.113.11   web    nginx without h2
 # h2.test                   203.0.113.12   h2     nghttpd, h2 only: serves $WORLD/files (/hello is one),
@@ -31,7 +32,7 @@
 # own.test, loopback.test   192.0.2.1, 127.0.0.1  own: server.py, on the gateway's side of the veth
 # alias.test                                      a CNAME of loopback.test
 # mapped.test                                     has only the address ::ffff:127.0.0.1
-#                           192.0.2.53     dns    dnsmasq
+#                           192.0.2.53     dns    dnsmasq; also reads the hosts files in $WORLD/names
 #                           192.0.2.80     proxy  tinyproxy on 3128, for user:password
 #
 # A line of the web log is: ADDRESS:PORT SNI HOST PROTOCOL METHOD TARGET STATUS
