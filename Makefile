@@ -15,9 +15,9 @@ COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) $(CPPFLAGS) $(CFLAGS) \
 LINK = $(CC) $(CFLAGS) -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed,--gc-sections $(LDFLAGS)
 # With --as-needed and an archive, each program links only what it uses.
 LIBRARIES = -lbtrfsutil -lcap -lseccomp -larchive -lssl -lcrypto -lnghttp2 -lresolv \
-	-lnftnl -lmnl
+	-lnftnl -lmnl -lz
 
-INTERNAL = space-supervise space-gateway space-guest qemu-preload.so
+INTERNAL = space-supervise space-gateway space-keeper space-guest qemu-preload.so
 PUBLIC = $(filter-out $(INTERNAL),$(basename $(notdir $(wildcard cmd/space*))))
 PROGRAMS = $(PUBLIC:%=$(BUILD)/bin/%) $(INTERNAL:%=$(BUILD)/libexec/space/%)
 ARCHIVE = $(BUILD)/libspace.a

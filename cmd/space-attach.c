@@ -32,5 +32,5 @@ int main(int argc, char **argv)
 				    : sandbox_open(&store, *operands, &sandbox, &err);
 
 	return dir < 0 ? exec_fail(status_file, &err)
-		       : exec_attach(dir, &sandbox, operands[1], status_file);
+		       : exec_attach(&store, dir, &sandbox, operands[1], status_file);
 }

@@ -38,8 +38,9 @@ int main(int argc, char **argv)
 	autoclose int dir = store_open(&store, NULL, &err) < 0
 				    ? -1
 				    : sandbox_open(&store, *operands, &sandbox, &err);
-	const int status = dir < 0 ? exec_fail(status_file, &err)
-				   : exec_command(dir, &sandbox, &options, command, status_file);
+	const int status =
+		dir < 0 ? exec_fail(status_file, &err)
+			: exec_command(&store, dir, &sandbox, &options, command, status_file);
 
 	list_free(&options.env);
 	return status;

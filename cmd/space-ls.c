@@ -8,6 +8,7 @@
 
 struct filter {
 	struct list labels, states;
+	struct scope scope;
 };
 
 static int add_word(void *field, const char *text, struct error *err)
@@ -30,6 +31,8 @@ static const struct option_spec specs[] = {
 	  "only those with this label, and every other given" },
 	{ 0, "state", "STATE", add_state, offsetof(struct filter, states),
 	  "only those in this state, or any other given" },
+	{ 0, "scope", "PATH", set_scope, offsetof(struct filter, scope),
+	  "only those in this scope or below it" },
 	{ 0 },
 };
 
@@ -43,7 +46,8 @@ static bool matches(const struct json *row, const struct filter *filter)
 		if (!value || (equals && !same(value, equals + 1)))
 			return false;
 	}
-	return !filter->states.count || list_has(&filter->states, json_string(row, "state", ""));
+	return scope_contains(&filter->scope, json_string(row, "scope", "/")) &&
+	       (!filter->states.count || list_has(&filter->states, json_string(row, "state", "")));
 }
 
 int main(int argc, char **argv)
@@ -52,7 +56,7 @@ int main(int argc, char **argv)
 	static struct listing listing = {
 		.known =
 			"id,name,state,reason,created_at,template,template_digest,cpus,memory_bytes,"
-			"disk_bytes,labels,vmm,accelerator,kernel",
+			"disk_bytes,labels,scope,secrets,vmm,accelerator,kernel",
 		.usual = "id,name,state,template,cpus,memory_bytes,created_at",
 	};
 	const struct tool tool = {

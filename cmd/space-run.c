@@ -56,7 +56,7 @@ int main(int argc, char **argv)
 	if (dir < 0)
 		return exec_fail(status_file, &err);
 
-	const int status = exec_command(dir, &sandbox, &exec, command, status_file);
+	const int status = exec_command(&store, dir, &sandbox, &exec, command, status_file);
 
 	if (sandbox_remove(&store, dir, id, &err) < 0)
 		tool_warn("%s was not removed: %s", id, err.text);

@@ -18,6 +18,8 @@ static const struct verb {
 	{ "exec", "run a command in a sandbox" },
 	{ "attach", "get the output and the status of a detached command" },
 	{ "net", "change a sandbox's network policy, and see what it decided" },
+	{ "secret", "keep secrets that sandboxes can use but not read" },
+	{ "audit", "print who did what, and every use of a secret" },
 	{ "ls", "list sandboxes" },
 	{ "inspect", "describe a sandbox as JSON" },
 	{ "logs", "print a sandbox's console and its supervisor's log" },

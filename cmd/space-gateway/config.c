@@ -1,10 +1,10 @@
 #include "config.h"
 
-#include <openssl/evp.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "base/units.h"
+#include "http/basic.h"
 #include "net/url.h"
 #include "store/machine.h"
 #include "store/settings.h"
@@ -85,11 +85,8 @@ static int use_proxy(const char *text, struct error *err)
 	config.proxy_host = take(url.host);
 	config.proxy_port = url.port;
 	if (url.user) {
-		autofree unsigned char *encoded = allocate(strlen(url.user) * 2 + 4);
-
 		percent_decode(url.user);
-		EVP_EncodeBlock(encoded, (unsigned char *)url.user, (int)strlen(url.user));
-		config.proxy_credentials = format_string("Basic %s", encoded);
+		config.proxy_credentials = basic_encode(url.user);
 	}
 	return 0;
 }

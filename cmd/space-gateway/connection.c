@@ -11,6 +11,7 @@
 #include "net/link.h"
 #include "proxy.h"
 #include "relay.h"
+#include "secrets.h"
 #include "tls.h"
 #include "tls/hello.h"
 
@@ -119,7 +120,7 @@ static enum speech pass_through(struct connection *connection, struct admission 
 		channel_close(&connection->guest, true);
 	else if (admission->question.protocol == PROTOCOL_TLS ||
 		 (speech = relay_warily(connection, &grant, &upstream)) == SPEECH_OTHER)
-		relay(connection->flow, &grant, &connection->guest, &upstream);
+		relay(connection->flow, &grant, &connection->guest, &upstream, NULL);
 	grant_release(connection->flow, &grant);
 	channel_close(&upstream, true);
 	if (speech != SPEECH_UNKNOWN)
@@ -184,6 +185,15 @@ static int read_server_name(struct connection *connection, char **name, struct e
 	return *name ? 0 : fail(err, STATUS_DENIED, "the SNI is not a host name");
 }
 
+static bool is_worth_opening(const struct connection *connection, const struct question *question)
+{
+	const struct policy *policy = flow_policy(connection->flow);
+
+	return policy_inspects(policy, question) ||
+	       (policy_may_inspect(policy, question) &&
+		secrets_concern(question->name, question->port));
+}
+
 /* Returns true if we have opened it, and what is inside remains to be served. */
 static bool serve_tls(struct connection *connection)
 {
@@ -198,7 +208,7 @@ static bool serve_tls(struct connection *connection)
 	struct admission admission = { .question = { .protocol = PROTOCOL_TLS, .name = name } };
 	const bool allowed = admit(connection, &admission);
 
-	if (!policy_inspects(flow_policy(connection->flow), &admission.question)) {
+	if (!is_worth_opening(connection, &admission.question)) {
 		if (allowed) {
 			pass_through(connection, &admission);
 			return false;

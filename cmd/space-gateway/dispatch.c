@@ -6,15 +6,11 @@
 #include "log.h"
 #include "proxy.h"
 #include "screen.h"
+#include "secrets.h"
 #include "tls.h"
 
 /* Idle origins of one connection past this are closed, oldest first. */
 #define MAX_ORIGINS 160
-
-static bool same_name(const char *a, const char *b)
-{
-	return a && b ? same(a, b) : a == b;
-}
 
 static bool is_free(const struct origin *origin)
 {
@@ -33,7 +29,7 @@ static struct origin *find_origin(const struct proxy *proxy, struct admission *a
 		const struct question *earlier = &origin->grant.question;
 
 		if (!origin->spent && !origin->channel.ended &&
-		    same_name(earlier->name, admission->question.name) &&
+		    same_or_null(earlier->name, admission->question.name) &&
 		    (!found || is_free(origin)) &&
 		    admit_again(proxy->connection, earlier, admission))
 			found = origin;
@@ -164,7 +160,7 @@ static int check_authority(const struct proxy *proxy, const char *name, uint16_t
 {
 	const struct connection *connection = proxy->connection;
 
-	if (connection->server_name && !same_name(name, connection->server_name))
+	if (connection->server_name && !same_or_null(name, connection->server_name))
 		return fail(err, STATUS_DENIED, "the authority differs from the SNI");
 	if (name && port && port != connection->port)
 		return fail(err, STATUS_DENIED,
@@ -241,6 +237,8 @@ void dispatch(struct proxy *proxy, struct exchange *exchange)
 	grant_hold(connection->flow, &exchange->grant, &admission.question);
 	grant_hold(connection->flow, &origin->grant, &admission.question);
 	prepare_fields(exchange, &admission.verdict, proxy->h2);
+	if (!secrets_apply(connection, exchange))
+		return;
 	exchange->origin = origin;
 	origin->exchange = origin->h2 ? NULL : exchange;
 	origin->users++;

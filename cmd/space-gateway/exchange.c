@@ -7,8 +7,9 @@
 
 #include "base/text.h"
 #include "log.h"
+#include "veil.h"
 
-static void message_free(struct message *message)
+void message_free(struct message *message)
 {
 	http_head_free(&message->head);
 	buf_free(&message->body);
@@ -23,9 +24,15 @@ void exchange_free(struct flow *flow, struct exchange *exchange)
 	for (size_t i = 0; i < exchange->interim_count; i++)
 		http_head_free(&exchange->interim[i]);
 	http_head_free(&exchange->spare);
+	veil_remove(exchange);
 	grant_release(flow, &exchange->grant);
 	free(exchange->authority);
 	free(exchange);
+}
+
+struct message *exchange_inbox(struct exchange *exchange)
+{
+	return exchange->veil ? &exchange->veil->raw : &exchange->response;
 }
 
 void exchange_answer(struct exchange *exchange, unsigned status, const char *format, ...)
@@ -38,6 +45,7 @@ void exchange_answer(struct exchange *exchange, unsigned status, const char *for
 	va_start(args, format);
 	vsnprintf(text, sizeof text, format, args);
 	va_end(args);
+	veil_remove(exchange);
 	message_free(response);
 	buf_printf(&response->body, "space: %s\n", text);
 	snprintf(length, sizeof length, "%zu", response->body.size);
@@ -85,6 +93,7 @@ void exchange_rewind(struct exchange *exchange)
 {
 	message_free(&exchange->request);
 	message_free(&exchange->response);
+	veil_remove(exchange);
 	exchange->request =
 		(struct message){ .head = exchange->spare, .ready = true, .ended = true };
 	exchange->spare = (struct http_head){ 0 };
@@ -95,8 +104,10 @@ void exchange_rewind(struct exchange *exchange)
 
 void exchange_keep_interim(struct exchange *exchange)
 {
-	struct http_head *head = &exchange->response.head;
+	struct http_head *head = &exchange_inbox(exchange)->head;
 
+	if (exchange->veil)
+		veil_cover_head(exchange->veil, head);
 	if (exchange->interim_count < MAX_INTERIM)
 		exchange->interim[exchange->interim_count++] = *head;
 	else

@@ -19,10 +19,12 @@ struct message {
 };
 
 struct origin;
+struct veil;
 
 struct exchange {
 	struct exchange *next;
 	struct message request, response;
+	struct veil *veil;		       /* if the response may hold a secret */
 	struct http_head interim[MAX_INTERIM]; /* 1xx responses that are yet to be passed on */
 	size_t interim_count;
 
@@ -43,7 +45,11 @@ struct exchange {
 	bool over;	     /* the guest's side is done with it */
 };
 
+void message_free(struct message *message);
 void exchange_free(struct flow *flow, struct exchange *exchange);
+
+/* Where the origin puts the response. */
+struct message *exchange_inbox(struct exchange *exchange);
 
 /* Makes the response one line of text from us. */
 void exchange_answer(struct exchange *exchange, unsigned status, const char *format, ...)

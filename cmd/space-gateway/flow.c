@@ -153,11 +153,6 @@ struct verdict flow_decide(const struct flow *flow, const struct question *quest
 	return policy_decide(flow_policy(flow), &config.openings, question);
 }
 
-static char *copy_optional(const char *text)
-{
-	return text ? copy_string(text) : NULL;
-}
-
 void grant_hold(struct flow *flow, struct grant *grant, const struct question *question)
 {
 	struct question copy = *question;

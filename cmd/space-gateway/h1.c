@@ -4,6 +4,7 @@
 #include "log.h"
 #include "proxy.h"
 #include "screen.h"
+#include "veil.h"
 
 static int read_body(struct proxy *proxy, struct http_body *body, struct channel *from,
 		     struct message *message, struct error *err)
@@ -104,6 +105,8 @@ static void write_response_head(struct proxy *proxy, struct exchange *exchange)
 
 	/* With no origin to take the rest of the request, we cannot find where the next begins. */
 	exchange->last |= !exchange->origin && !exchange->request.ended;
+	if (exchange->veil && exchange->veil->coding)
+		proxy->outgoing = FRAMING_CHUNKED;
 	if (fields_get(&response->head.fields, "content-length") || response->head.status == 101)
 		proxy->outgoing = FRAMING_LENGTH;
 	if (exchange->request.head.old && proxy->outgoing == FRAMING_CHUNKED) {
@@ -215,7 +218,7 @@ static void write_request_head(struct origin *origin, struct exchange *exchange)
 
 static int take_response_head(struct origin *origin, struct exchange *exchange, struct error *err)
 {
-	struct http_head *head = &exchange->response.head;
+	struct http_head *head = &exchange_inbox(exchange)->head;
 	struct proxy *proxy = origin->proxy;
 
 	if (head->status == 101 &&
@@ -240,7 +243,7 @@ static int take_response_head(struct origin *origin, struct exchange *exchange, 
 	origin->spent |= closes || exchange->last || head->status == 101;
 	exchange->last |= closes && !proxy->h2;
 	exchange->websocket = head->status == 101;
-	exchange->response.ready = true;
+	exchange_inbox(exchange)->ready = true;
 	proxy->outgoing = origin->incoming.framing;
 	return 0;
 }
@@ -248,7 +251,7 @@ static int take_response_head(struct origin *origin, struct exchange *exchange, 
 static int read_response(struct origin *origin, struct exchange *exchange, struct error *err)
 {
 	struct channel *channel = &origin->channel;
-	struct message *response = &exchange->response;
+	struct message *response = exchange_inbox(exchange);
 
 	while (!response->ready) {
 		const int whole = http_read_response(&channel->in, &response->head, err);
@@ -301,7 +304,8 @@ void h1_step_origin(struct origin *origin)
 			exchange_fail(exchange, err.text);
 		origin->spent = true;
 		proxy_detach(exchange);
-	} else if (exchange->response.ended && exchange->response.head.status != 101 &&
+	} else if (exchange_inbox(exchange)->ended &&
+		   exchange_inbox(exchange)->head.status != 101 &&
 		   ((exchange->request.finished && !channel_backlog(channel)) || channel->ended)) {
 		proxy_detach(exchange);
 	} else if (guest->ended && !guest->in.size && exchange->request.finished &&

@@ -23,7 +23,7 @@ static bool faces_guest(nghttp2_session *session)
 
 static struct message *inbound(nghttp2_session *session, struct exchange *exchange)
 {
-	return faces_guest(session) ? &exchange->request : &exchange->response;
+	return faces_guest(session) ? &exchange->request : exchange_inbox(exchange);
 }
 
 static struct message *outbound(nghttp2_session *session, struct exchange *exchange)
@@ -145,7 +145,7 @@ static int on_stream_closed(nghttp2_session *session, int32_t stream, uint32_t c
 				 !exchange->response.finished;
 	} else {
 		exchange->origin_stream = 0;
-		exchange->broken = !exchange->response.ended;
+		exchange->broken = !exchange_inbox(exchange)->ended;
 		if (code != NGHTTP2_REFUSED_STREAM || !proxy_replay(exchange))
 			proxy_detach(exchange);
 	}
@@ -378,6 +378,11 @@ static void send_request_head(struct origin *origin, struct exchange *exchange)
 	fields_remove(&request->head.fields, "host");
 
 	autofree nghttp2_nv *list = list_fields(pseudo, &count, &request->head.fields);
+
+	/* Or else a secret would stay in the connection's table of headers. */
+	for (size_t i = 0; i < count && exchange->veil; i++)
+		list[i].flags |= NGHTTP2_NV_FLAG_NO_INDEX;
+
 	const int32_t stream =
 		nghttp2_submit_request(origin->h2, NULL, list, count, body_of(request), exchange);
 
@@ -408,7 +413,7 @@ void h2_step_origin(struct origin *origin)
 	     exchange = exchange->next) {
 		if (exchange->origin != origin || proxy_replay(exchange))
 			continue;
-		if (!exchange->response.ended)
+		if (!exchange_inbox(exchange)->ended)
 			exchange_fail(exchange, channel->fault
 							? channel->fault
 							: "the server closed the connection");

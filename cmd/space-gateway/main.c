@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/io.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "config.h"
 #include "confine.h"
@@ -19,6 +20,7 @@
 #include "log.h"
 #include "names.h"
 #include "sandbox/gateway.h"
+#include "secrets.h"
 #include "tls.h"
 
 static void tell_supervisor(const char *text)
@@ -41,6 +43,7 @@ static int take_policy(struct error *err)
 		error_prefix(err, "all is denied, as " POLICY_FILE " is damaged");
 		log_failure(&(struct question){ .protocol = PROTOCOL_TCP }, err->text);
 	}
+	secrets_enable(same(buf_string(&message), WITH_KEEPER));
 	if (!flows_set_policy(&policy))
 		return fail(err, STATUS_FAILED, "a connection did not obey the new policy in time");
 	idle_expire(true);

@@ -4,6 +4,7 @@
 
 #include "idle.h"
 #include "relay.h"
+#include "veil.h"
 
 struct exchange *proxy_add_exchange(struct proxy *proxy)
 {
@@ -27,13 +28,13 @@ void proxy_detach(struct exchange *exchange)
 	if (origin->h2)
 		h2_drop_stream(origin->h2, &exchange->origin_stream,
 			       exchange->error_code ? exchange->error_code : NGHTTP2_CANCEL);
-	else if (!exchange->request.finished || !exchange->response.ended)
+	else if (!exchange->request.finished || !exchange_inbox(exchange)->ended)
 		origin->spent = true;
 }
 
 bool proxy_replay(struct exchange *exchange)
 {
-	if (!exchange->spare.method || exchange->response.ready)
+	if (!exchange->spare.method || exchange_inbox(exchange)->ready)
 		return false;
 	if (exchange->origin)
 		exchange->origin->spent = true;
@@ -123,10 +124,33 @@ static void tend_origins(struct proxy *proxy)
 	}
 }
 
-static void wait_for_more(struct proxy *proxy)
+/* Returns when it is due again if nothing happens. */
+static deadline_t tend_veils(struct proxy *proxy, bool paused)
+{
+	deadline_t due = NEVER;
+	struct error err;
+
+	for (struct exchange *exchange = proxy->exchanges; exchange; exchange = exchange->next) {
+		const int moved = exchange->veil ? veil_step(exchange, paused, &err) : 0;
+
+		proxy->moved |= moved != 0;
+		if (moved < 0) {
+			proxy_detach(exchange);
+			veil_remove(exchange);
+			exchange_fail(exchange, err.text);
+		} else if (exchange->veil) {
+			due = deadline_first(due, exchange->veil->pause);
+		}
+	}
+	return due;
+}
+
+/* Returns whether the origins stayed silent. */
+static bool wait_for_more(struct proxy *proxy, deadline_t deadline)
 {
 	struct channel *guest = &proxy->connection->guest;
 	size_t count = 1;
+	bool silent = true;
 
 	for (const struct origin *origin = proxy->origins; origin; origin = origin->next)
 		count++;
@@ -140,11 +164,14 @@ static void wait_for_more(struct proxy *proxy)
 		channel_trim(&origin->channel);
 		*next++ = channel_watch(&origin->channel);
 	}
-	flow_poll(proxy->connection->flow, fds, count, NEVER);
+	flow_poll(proxy->connection->flow, fds, count, deadline);
 	next = fds;
 	channel_receive(guest, (next++)->revents);
-	for (struct origin *origin = proxy->origins; origin; origin = origin->next)
+	for (struct origin *origin = proxy->origins; origin; origin = origin->next) {
+		silent &= !(next->revents & POLLIN);
 		channel_receive(&origin->channel, (next++)->revents);
+	}
+	return silent;
 }
 
 /* Once both have agreed on WebSocket, the rest is no longer HTTP. */
@@ -156,13 +183,14 @@ static void switch_if_agreed(struct proxy *proxy)
 	    !exchange->origin)
 		return;
 	relay(proxy->connection->flow, &exchange->grant, &proxy->connection->guest,
-	      &exchange->origin->channel);
+	      &exchange->origin->channel, exchange->veil ? &exchange->veil->mask : NULL);
 	proxy->done = true;
 }
 
 void proxy_serve(struct connection *connection, bool h2)
 {
 	struct proxy proxy = { .connection = connection };
+	bool paused = false;
 
 	if (h2)
 		h2_open_guest(&proxy);
@@ -172,12 +200,14 @@ void proxy_serve(struct connection *connection, bool h2)
 		tend_origins(&proxy);
 		if (proxy.done)
 			break;
+
+		const deadline_t due = tend_veils(&proxy, paused);
+
 		(h2 ? h2_step_guest : h1_step_guest)(&proxy);
 		switch_if_agreed(&proxy);
 		proxy.moved |= channel_send(&connection->guest);
 		proxy.done |= connection->guest.fault || connection->guest.closed;
-		if (!proxy.moved && !proxy.done)
-			wait_for_more(&proxy);
+		paused = !proxy.moved && !proxy.done && wait_for_more(&proxy, due);
 	}
 	tend_exchanges(&proxy);
 	tend_origins(&proxy);

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/io.h"
+#include "http/websocket.h"
 
 /* A leg that reads this much at once gets a pipe, through which the kernel moves bytes uncopied. */
 #define BULK (32 << 10)
@@ -16,6 +17,7 @@ struct leg {
 	int pipe[2];
 	size_t piped;
 	bool tried_pipe;
+	struct websocket socket; /* if it has a mask */
 };
 
 static void open_pipe(struct leg *leg)
@@ -70,7 +72,12 @@ static void copy_some(struct leg *leg, short events)
 		return;
 	channel_send(to);
 	if (channel_backlog(to) < QUEUE_LIMIT) {
-		buf_move(&to->out, &from->in, from->in.size);
+		if (!leg->socket.mask) {
+			buf_move(&to->out, &from->in, from->in.size);
+		} else if (!websocket_pass(&leg->socket, &from->in, &to->out)) {
+			from->ended = true;
+			from->fault = "a frame could not be masked";
+		}
 		channel_send(to);
 	}
 }
@@ -118,10 +125,16 @@ static bool is_over(const struct leg *leg)
 }
 
 void relay(struct flow *flow, const struct grant *grant, struct channel *guest,
-	   struct channel *upstream)
+	   struct channel *upstream, struct mask *mask)
 {
-	struct leg legs[2] = { { guest, upstream, { -1, -1 }, 0, false },
-			       { upstream, guest, { -1, -1 }, 0, false } };
+	struct leg legs[2] = {
+		{ .from = guest, .to = upstream, .pipe = { -1, -1 } },
+		{ .from = upstream,
+		  .to = guest,
+		  .pipe = { -1, -1 },
+		  .tried_pipe = mask != NULL,
+		  .socket.mask = mask },
+	};
 	struct pollfd fds[2] = { { 0 }, { 0 } };
 	bool failed = grant->revoked;
 
@@ -139,6 +152,7 @@ void relay(struct flow *flow, const struct grant *grant, struct channel *guest,
 	for (size_t i = 0; i < COUNT(legs); i++) {
 		close_fd(&legs[i].pipe[0]);
 		close_fd(&legs[i].pipe[1]);
+		websocket_free(&legs[i].socket);
 		channel_close(legs[i].from, failed);
 	}
 }

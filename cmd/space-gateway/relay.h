@@ -3,7 +3,8 @@
 #pragma once
 
 #include "channel.h"
+#include "http/mask.h"
 
-/* Closes both. */
+/* Closes both. With a MASK, it is a WebSocket, and what the server sends goes through that. */
 void relay(struct flow *flow, const struct grant *grant, struct channel *guest,
-	   struct channel *upstream);
+	   struct channel *upstream, struct mask *mask);

@@ -7,6 +7,18 @@
 
 typedef int change_function(struct policy *policy, const char *host, struct error *err);
 
+static int replace(const struct job *job, const struct policy *policy, struct error *err)
+{
+	autobuf struct buf detail = { 0 };
+
+	buf_add_string(&detail, job->verb);
+	for (char *const *operand = job->operands; *operand; operand++)
+		buf_printf(&detail, " %s", *operand);
+	if (sandbox_audit(job->store, job->sandbox, "sandbox.net", buf_string(&detail), err) < 0)
+		return -1;
+	return network_replace(job->dir, policy, err);
+}
+
 static int edit(const struct job *job, change_function *change, struct error *err)
 {
 	autoclose int lock = network_lock(job->dir, err);
@@ -17,7 +29,7 @@ static int edit(const struct job *job, change_function *change, struct error *er
 	for (char *const *host = job->operands; *host; host++)
 		if (change(&policy, *host, err) < 0)
 			return -1;
-	return network_replace(job->dir, &policy, err);
+	return replace(job, &policy, err);
 }
 
 static void warn_if_denied(const struct policy *policy, const char *host)
@@ -84,7 +96,7 @@ int net_set(struct job *job, struct error *err)
 				     ? -1
 				     : network_lock(job->dir, err);
 
-	return lock < 0 ? -1 : network_replace(job->dir, &policy, err);
+	return lock < 0 ? -1 : replace(job, &policy, err);
 }
 
 int net_show(struct job *job, struct error *err)

@@ -2,7 +2,6 @@
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/text.h"
 #include "jail/privilege.h"
@@ -28,33 +27,19 @@ static void read_to_end(struct reader *reader)
 {
 	struct buf *pending = &reader->pending;
 
-	while (reader->file >= 0 && buf_read(pending, reader->file, 64 << 10) > 0) {
-		for (const char *end; (end = memchr(pending->data, '\n', pending->size));) {
-			const size_t size = (size_t)(end - pending->data) + 1;
-			autojson struct json *record = json_parse(pending->data, size, NULL);
-
-			if (record && record->type == JSON_OBJECT)
-				reader->handle(record, reader->context);
-			buf_consume(pending, size);
-		}
-	}
-}
-
-static bool is_current(const struct reader *reader, int other)
-{
-	struct stat ours, theirs;
-
-	return fstat(reader->file, &ours) == 0 && fstat(other, &theirs) == 0 &&
-	       ours.st_ino == theirs.st_ino;
+	while (reader->file >= 0 && buf_read(pending, reader->file, 64 << 10) > 0)
+		for (struct json *record; (record = json_next_line(pending)); json_release(&record))
+			reader->handle(record, reader->context);
 }
 
 /* Reads what is new, across a rotation. */
 static void catch_up(struct reader *reader)
 {
-	autoclose int latest = file_open(reader->dir, EGRESS_LOG, O_RDONLY, NULL);
+	const bool current = file_is(reader->dir, EGRESS_LOG, reader->file);
+	autoclose int latest = current ? -1 : file_open(reader->dir, EGRESS_LOG, O_RDONLY, NULL);
 
 	read_to_end(reader);
-	if (latest < 0 || is_current(reader, latest))
+	if (latest < 0)
 		return;
 	close_fd(&reader->file);
 	reader->file = take_fd(&latest);

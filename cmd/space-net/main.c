@@ -73,11 +73,15 @@ int main(int argc, char **argv)
 	const struct verb *verb = choose(operands, &job);
 	autostore struct store store = { 0 };
 	struct error err;
-	char id[ID_SIZE];
+	autosandbox struct sandbox sandbox = { 0 };
 
+	job.store = &store;
+	job.sandbox = &sandbox;
+	job.verb = verb->name;
 	job.operands = operands + 2;
-	job.dir = store_open(&store, NULL, &err) < 0 ? -1
-						     : sandbox_find(&store, operands[1], id, &err);
+	job.dir = store_open(&store, NULL, &err) < 0
+			  ? -1
+			  : sandbox_open(&store, operands[1], &sandbox, &err);
 
 	const int status = job.dir < 0 ? -1 : verb->run(&job, &err);
 

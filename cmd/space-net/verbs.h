@@ -2,8 +2,12 @@
 #pragma once
 
 #include "cli/listing.h"
+#include "sandbox/record.h"
 
 struct job {
+	const struct store *store;
+	const struct sandbox *sandbox;
+	const char *verb;
 	int dir;	       /* the sandbox's */
 	char *const *operands; /* those after the sandbox */
 	bool follow;

@@ -3,6 +3,7 @@
 #include "supervisor.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <sched.h>
 #include <sys/pidfd.h>
@@ -16,6 +17,7 @@
 #include "jail/privilege.h"
 #include "policy/policy.h"
 #include "sandbox/gateway.h"
+#include "sandbox/keeper.h"
 
 #define ANSWER_TIME SECONDS(60)
 #define RETRY_TIME SECONDS(1)
@@ -32,6 +34,8 @@ void gateway_init(struct supervisor *self)
 		.pidfd = -1,
 		.control = -1,
 		.decisions = -1,
+		.keeper = -1,
+		.keeper_socket = -1,
 		.log = logfile_in(self->dir, EGRESS_LOG, 2 * MIB),
 	};
 }
@@ -61,11 +65,65 @@ void gateway_stop(struct supervisor *self)
 		}
 		gateway_read_log(self);
 	}
+	if (gateway->keeper >= 0) {
+		pidfd_send_signal(gateway->keeper, SIGKILL, NULL, 0);
+		waitid(P_PIDFD, (id_t)gateway->keeper, &(siginfo_t){ 0 }, WEXITED);
+	}
 	gateway->pid = 0;
+	close_fd(&gateway->keeper);
+	close_fd(&gateway->keeper_socket);
 	close_fd(&gateway->pidfd);
 	close_fd(&gateway->control);
 	close_fd(&gateway->decisions);
 	cgroup_remove(self->store.cgroup, name, NULL);
+}
+
+/* Starts a program of ours in the gateway's cgroup. Returns its pid. */
+static pid_t spawn(struct supervisor *self, const char *const *argv, uint64_t namespaces,
+		   const int *fds, int count, int *pidfd, struct error *err)
+{
+	autofree char *relative = format_string("libexec/space/%s", argv[0]);
+	autofree char *program = installed_path(relative);
+	autofree char *settings = format_string("SPACE_ETC=%s", self->settings_dir);
+	autofree char *name = gateway_cgroup_name(self->sandbox.id);
+	CLEANUP(cgroup_close) struct cgroup cgroup;
+
+	if (cgroup_create(&cgroup, self->store.cgroup, name, &limits, err) < 0)
+		return -1;
+
+	const pid_t pid = process_clone(namespaces | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS,
+					cgroup.unified, pidfd);
+
+	if (pid == 0) {
+		process_reset_signals();
+		if (cgroup_join(&cgroup, NULL) == 0 && process_arrange_fds(fds, count) == 0)
+			execve(program, (char *const *)argv, (char *const *)ARGV(settings));
+		_exit(STATUS_CANNOT_RUN);
+	}
+	return pid < 0 ? fail_errno(err, "run %s", program) : pid;
+}
+
+/* It ends when the gateway's end of its socket closes. */
+static int provide_keeper(struct supervisor *self, struct error *err)
+{
+	struct gateway *gateway = &self->gateway;
+
+	if (gateway->keeper >= 0 || !self->sandbox.secrets.count)
+		return 0;
+
+	autofree char *min_free = format_string("%" PRIu64, self->limits.min_free);
+	autoclose int socket = take_fd(&gateway->keeper_socket);
+	autoclose int nothing = file_open(AT_FDCWD, "/dev/null", O_RDWR, err);
+	/* Opened anew, so that it does not share our lock. */
+	autoclose int dir = dir_open(self->dir, ".", err);
+
+	if (nothing < 0 || dir < 0)
+		return -1;
+	return spawn(self, ARGV("space-keeper", self->store.path, min_free), CLONE_NEWNET,
+		     (const int[KEEPER_FDS]){ nothing, nothing, nothing, socket, dir }, KEEPER_FDS,
+		     &gateway->keeper, err) < 0
+		       ? -1
+		       : 0;
 }
 
 /* Sends the policy file, or none if it cannot be opened, and waits until that is in force. */
@@ -76,7 +134,9 @@ static int send_policy(struct supervisor *self, struct error *err)
 	autoclose int policy = file_open(self->dir, POLICY_FILE, O_RDONLY, NULL);
 	autobuf struct buf message = { 0 };
 
-	buf_add_string(&message, "p");
+	if (provide_keeper(self, err) < 0)
+		return -1;
+	buf_add_string(&message, self->sandbox.secrets.count ? WITH_KEEPER : WITHOUT_KEEPER);
 	message_send(gateway->control, &message, policy);
 	buf_free(&message);
 	/* Its threads may be waiting for room to log what they close. */
@@ -93,41 +153,17 @@ static int send_policy(struct supervisor *self, struct error *err)
 	return fail(err, STATUS_FAILED, "%s", message.size ? message.data : "it ended at once");
 }
 
-static int spawn(struct supervisor *self, const struct cgroup *cgroup, const int *fds,
-		 struct error *err)
-{
-	autofree char *program = installed_path("libexec/space/space-gateway");
-	autofree char *uid = format_string("%u", privilege_second_uid(self->vmm.config.uid));
-	autofree char *settings = format_string("SPACE_ETC=%s", self->settings_dir);
-	const pid_t pid = process_clone(CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS,
-					cgroup->unified, &self->gateway.pidfd);
-
-	if (pid == 0) {
-		process_reset_signals();
-		if (cgroup_join(cgroup, NULL) == 0 && process_arrange_fds(fds, GATEWAY_FDS) == 0)
-			execve(program, (char *const *)ARGV(program, uid),
-			       (char *const *)ARGV(settings));
-		_exit(STATUS_CANNOT_RUN);
-	}
-	self->gateway.pid = pid < 0 ? 0 : pid;
-	return pid < 0 ? fail_errno(err, "run %s", program) : 0;
-}
-
 static int launch(struct supervisor *self, struct error *err)
 {
 	struct gateway *gateway = &self->gateway;
-	autofree char *name = gateway_cgroup_name(self->sandbox.id);
-	CLEANUP(cgroup_close) struct cgroup cgroup;
-	int pair[2], pipe[2];
+	autofree char *uid = format_string("%u", privilege_second_uid(self->vmm.config.uid));
+	autoclose int control = -1;
+	autoclose int keeper = -1;
+	int pipe[2];
 
-	if (cgroup_create(&cgroup, self->store.cgroup, name, &limits, err) < 0)
-		return -1;
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+	if (message_pair(&gateway->control, &control) < 0 ||
+	    message_pair(&gateway->keeper_socket, &keeper) < 0)
 		return fail_errno(err, "make a socket");
-	gateway->control = pair[0];
-
-	autoclose int control = pair[1];
-
 	if (pipe2(pipe, O_CLOEXEC | O_NONBLOCK) < 0)
 		return fail_errno(err, "make a pipe");
 	gateway->decisions = pipe[0];
@@ -140,11 +176,15 @@ static int launch(struct supervisor *self, struct error *err)
 
 	if (nothing < 0 || names < 0 || authority < 0)
 		return -1;
-	return spawn(self, &cgroup,
-		     (const int[GATEWAY_FDS]){ nothing, nothing, nothing, control,
-					       gateway->trap.tcp, gateway->trap.udp, log, names,
-					       authority },
-		     err);
+
+	const pid_t pid = spawn(self, ARGV("space-gateway", uid), CLONE_NEWNS,
+				(const int[GATEWAY_FDS]){ nothing, nothing, nothing, control,
+							  gateway->trap.tcp, gateway->trap.udp, log,
+							  names, keeper, authority },
+				GATEWAY_FDS, &gateway->pidfd, err);
+
+	gateway->pid = pid < 0 ? 0 : pid;
+	return pid < 0 ? -1 : 0;
 }
 
 void gateway_start(struct supervisor *self)

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "policy/policy.h"
 #include "sandbox/remove.h"
+#include "store/audit.h"
 #include "supervisor.h"
 
 #define MAX_CONNECTIONS 2048
@@ -24,6 +25,7 @@ enum {
 	TRAP_TCP,
 	TRAP_UDP,
 	GATEWAY,
+	KEEPER,
 	DECISIONS,
 	LISTENER,
 	FIRST_CONNECTION
@@ -53,8 +55,8 @@ static bool is_published(const struct supervisor *self)
 /* The creator has finished or died. No request is served before this is done. */
 static void leash_closed(struct supervisor *self)
 {
-	static const char *const own[] = { "disk", "sandbox.json", POLICY_FILE,
-					   ".",	   "..",	   "../../names" };
+	static const char *const own[] = { "disk", RECORD_FILE, POLICY_FILE,
+					   ".",	   "..",	"../../names" };
 	struct error err;
 
 	close_fd(&self->leash);
@@ -108,7 +110,7 @@ static void tend_gateway(struct supervisor *self, struct loop *loop)
 		gateway_read_log(self);
 		loop->logs_resume = deadline_in(LOG_REST_MS);
 	}
-	if (fds[GATEWAY].revents)
+	if (fds[GATEWAY].revents || fds[KEEPER].revents)
 		gateway_stop(self);
 	else if (!self->ending && (fds[TRAP_TCP].revents || fds[TRAP_UDP].revents))
 		gateway_start(self);
@@ -129,6 +131,7 @@ static void turn(struct supervisor *self, struct loop *loop)
 	fds[TRAP_TCP].fd = self->gateway.pid ? -1 : self->gateway.trap.tcp;
 	fds[TRAP_UDP].fd = self->gateway.pid ? -1 : self->gateway.trap.udp;
 	fds[GATEWAY].fd = self->gateway.pidfd;
+	fds[KEEPER].fd = self->gateway.keeper;
 	fds[DECISIONS].fd = resting ? -1 : self->gateway.decisions;
 	fds[LISTENER].fd = loop->count < MAX_CONNECTIONS ? loop->listener : -1;
 	poll(fds, loop->count,
@@ -204,6 +207,7 @@ int main(int argc, char **argv)
 		return STATUS_INVALID;
 	}
 	detach_from_caller();
+	audit_act_as("space-supervise");
 	loop.fds = allocate(loop.count * sizeof *loop.fds);
 	self.log = logfile_in(self.dir, "supervisor.log", 128 * KIB);
 	self.settings_dir = argv[5];

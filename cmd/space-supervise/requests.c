@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "net/netns.h"
 #include "policy/policy.h"
+#include "store/audit.h"
 
 struct exchange {
 	const struct json *request;
@@ -102,18 +103,16 @@ static int dispatch(struct supervisor *self, struct exchange *exchange, struct e
 
 bool request_serve(struct supervisor *self, int connection, bool *awaits_removal)
 {
-	autobuf struct buf message = { 0 };
 	autoclose int given = -1;
+	autojson struct json *request = json_receive(connection, MAX_SUPERVISOR_MESSAGE, &given);
+	struct exchange exchange = { request, given, -1 };
 	struct error err;
 
-	if (message_receive(connection, &message, MAX_SUPERVISOR_MESSAGE, &given) <= 0)
+	if (!request)
 		return false;
-
-	autojson struct json *request = json_parse(message.data, message.size, NULL);
-	struct exchange exchange = { request, given, -1 };
-
 	/* In every version: a sandbox can always be removed. */
 	if (same(json_string(request, "verb", ""), "remove")) {
+		audit_act_as(json_string(request, "actor", "root"));
 		vm_request_end(self, "it was removed", true);
 		*awaits_removal = true;
 		return true;

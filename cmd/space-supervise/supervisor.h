@@ -10,6 +10,8 @@ struct gateway {
 	struct trap trap;
 	pid_t pid; /* 0 while there is none */
 	int pidfd, control, decisions;
+	int keeper;	   /* a pidfd, or -1 while the sandbox needs none */
+	int keeper_socket; /* its end of the socket, until it is started */
 	struct logfile log;
 	deadline_t retry; /* after a failed start */
 };
@@ -50,7 +52,7 @@ int vm_end(struct supervisor *self, struct error *err);
 void gateway_init(struct supervisor *self);
 /* Call when something is waiting in the trap. */
 void gateway_start(struct supervisor *self);
-/* Returns once the policy file is in force. */
+/* Returns once the policy file, and the secrets in the record, are in force. */
 void gateway_reload(struct supervisor *self);
 void gateway_read_log(struct supervisor *self);
 void gateway_stop(struct supervisor *self);

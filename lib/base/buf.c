@@ -13,6 +13,13 @@ void buf_free(struct buf *buf)
 	*buf = (struct buf){ 0 };
 }
 
+void buf_wipe(struct buf *buf)
+{
+	if (buf->memory)
+		explicit_bzero(buf->memory, buf->capacity);
+	buf_free(buf);
+}
+
 char *buf_reserve(struct buf *buf, size_t size)
 {
 	const size_t consumed = buf->memory ? (size_t)(buf->data - buf->memory) : 0;

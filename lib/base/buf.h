@@ -15,6 +15,8 @@ struct buf {
 #define autobuf CLEANUP(buf_free)
 
 void buf_free(struct buf *buf);
+/* Overwrites all of its memory before it frees it. */
+void buf_wipe(struct buf *buf);
 void buf_add(struct buf *buf, const void *bytes, size_t size);
 void buf_add_string(struct buf *buf, const char *string);
 void buf_printf(struct buf *buf, const char *format, ...) PRINTF(2, 3);

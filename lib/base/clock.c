@@ -2,6 +2,8 @@
 
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 static uint64_t nanoseconds(clockid_t clock)
@@ -20,6 +22,11 @@ uint64_t monotonic_us(void)
 uint64_t realtime_ns(void)
 {
 	return nanoseconds(CLOCK_REALTIME);
+}
+
+uint64_t realtime_ms(void)
+{
+	return realtime_ns() / 1000000;
 }
 
 deadline_t deadline_in(uint64_t milliseconds)
@@ -42,15 +49,28 @@ int deadline_left(deadline_t deadline)
 	return left < 0 ? 0 : left > INT_MAX ? INT_MAX : (int)left;
 }
 
-struct timestamp timestamp_now(void)
+struct timestamp timestamp_of(uint64_t unix_ms)
 {
-	const uint64_t now = realtime_ns() / 1000000;
-	const time_t seconds = (time_t)(now / 1000);
+	const time_t seconds = (time_t)(unix_ms / 1000);
 	struct timestamp stamp;
 	struct tm utc;
 	const size_t size =
 		strftime(stamp.text, sizeof stamp.text, "%FT%T", gmtime_r(&seconds, &utc));
 
-	snprintf(stamp.text + size, sizeof stamp.text - size, ".%03uZ", (unsigned)(now % 1000));
+	snprintf(stamp.text + size, sizeof stamp.text - size, ".%03uZ", (unsigned)(unix_ms % 1000));
 	return stamp;
+}
+
+struct timestamp timestamp_now(void)
+{
+	return timestamp_of(realtime_ms());
+}
+
+uint64_t timestamp_parse(const char *text)
+{
+	struct tm utc = { 0 };
+	const char *rest = strptime(text, "%FT%T.", &utc);
+	const uint64_t ms = rest ? (uint64_t)timegm(&utc) * 1000 + strtoul(rest, NULL, 10) : 0;
+
+	return strcmp(timestamp_of(ms).text, text) == 0 ? ms : 0;
 }

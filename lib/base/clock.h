@@ -11,6 +11,7 @@ typedef int64_t deadline_t;
 
 uint64_t monotonic_us(void);
 uint64_t realtime_ns(void);
+uint64_t realtime_ms(void);
 
 deadline_t deadline_in(uint64_t milliseconds);
 deadline_t deadline_first(deadline_t a, deadline_t b);
@@ -21,5 +22,8 @@ struct timestamp {
 	char text[32];
 };
 
-/* Now in UTC, as RFC 3339 with milliseconds. */
+/* In UTC, as RFC 3339 with milliseconds. These sort as text. */
+struct timestamp timestamp_of(uint64_t unix_ms);
 struct timestamp timestamp_now(void);
+/* The reverse. Returns 0 for any other text. */
+uint64_t timestamp_parse(const char *text);

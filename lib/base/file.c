@@ -30,6 +30,14 @@ bool file_exists(int dir, const char *name)
 	return faccessat(dir, name, F_OK, 0) == 0;
 }
 
+bool file_is(int dir, const char *name, int fd)
+{
+	struct stat named, held;
+
+	return fstatat(dir, name, &named, 0) == 0 && fstat(fd, &held) == 0 &&
+	       named.st_dev == held.st_dev && named.st_ino == held.st_ino;
+}
+
 int file_sync(int dir, const char *name, struct error *err)
 {
 	autoclose int fd = file_open(dir, name, O_RDONLY, err);

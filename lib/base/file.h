@@ -17,6 +17,8 @@ int file_open(int dir, const char *name, int flags, struct error *err);
 int dir_open(int dir, const char *name, struct error *err);
 
 bool file_exists(int dir, const char *name);
+/* Whether NAME is, at this moment, the file that FD has open. */
+bool file_is(int dir, const char *name, int fd);
 int file_sync(int dir, const char *name, struct error *err);
 
 /* Append all of the input to CONTENTS. More than LIMIT bytes is an error. */

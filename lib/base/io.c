@@ -122,6 +122,17 @@ int unix_connect(int dir, const char *name, int type)
 	return take_fd(&fd);
 }
 
+int message_pair(int *one, int *other)
+{
+	int ends[2];
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+		return -1;
+	*one = ends[0];
+	*other = ends[1];
+	return 0;
+}
+
 union one_fd {
 	struct cmsghdr header;
 	char space[CMSG_SPACE(sizeof(int))];

@@ -25,6 +25,8 @@ int send_all(int socket, struct buf *buf, int cancel, deadline_t deadline);
 int unix_listen(int dir, const char *name, int type);
 int unix_connect(int dir, const char *name, int type);
 
+/* Two connected sockets for messages. */
+int message_pair(int *one, int *other);
 /* One message with a descriptor (or -1) attached. A message longer than LIMIT is EMSGSIZE. */
 int message_send(int socket, const struct buf *message, int fd);
 ssize_t message_receive(int socket, struct buf *message, size_t limit, int *fd);

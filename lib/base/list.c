@@ -54,6 +54,24 @@ static int compare(const void *a, const void *b)
 	return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
+void list_remove(struct list *list, const char *string)
+{
+	for (size_t i = list->count; i-- > 0;) {
+		if (strcmp(list->items[i], string) != 0)
+			continue;
+		free(list->items[i]);
+		memmove(list->items + i, list->items + i + 1,
+			(list->count-- - i) * sizeof *list->items);
+	}
+}
+
+void list_wipe(struct list *list)
+{
+	for (size_t i = 0; i < list->count; i++)
+		explicit_bzero(list->items[i], strlen(list->items[i]));
+	list_free(list);
+}
+
 void list_sort(struct list *list)
 {
 	if (list->count)

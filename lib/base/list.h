@@ -21,6 +21,9 @@ void list_extend(struct list *list, const char *const *strings);
 /* Adds the non-empty pieces of TEXT between any of the SEPARATORS. */
 void list_split(struct list *list, const char *text, const char *separators);
 bool list_has(const struct list *list, const char *string);
+void list_remove(struct list *list, const char *string);
+/* Overwrites the strings before it frees them. */
+void list_wipe(struct list *list);
 void list_sort(struct list *list);
 
 /* For lists of KEY=VALUE. Setting a key replaces its earlier value. */

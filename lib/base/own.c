@@ -64,6 +64,11 @@ char *copy_string(const char *string)
 	return copy_bytes(string, strlen(string));
 }
 
+char *copy_optional(const char *string)
+{
+	return string ? copy_string(string) : NULL;
+}
+
 char *format_string(const char *format, ...)
 {
 	char *string;

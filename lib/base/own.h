@@ -34,4 +34,5 @@ void *allocate(size_t size) ALLOCATES;	/* zeroed */
 void *reallocate(void *old, size_t count, size_t size) ALLOCATES;
 char *copy_bytes(const void *bytes, size_t size) ALLOCATES; /* adds a NUL */
 char *copy_string(const char *string) ALLOCATES;
+char *copy_optional(const char *string); /* null for null */
 char *format_string(const char *format, ...) PRINTF(1, 2) ALLOCATES;

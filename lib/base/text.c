@@ -1,11 +1,17 @@
 #include "base/text.h"
 
 #include <ctype.h>
+#include <stdlib.h>
 #include <string.h>
 
 bool same(const char *a, const char *b)
 {
 	return strcmp(a, b) == 0;
+}
+
+bool same_or_null(const char *a, const char *b)
+{
+	return a && b ? same(a, b) : a == b;
 }
 
 bool starts_with(const char *text, const char *prefix)
@@ -44,6 +50,12 @@ void lower_case(char *text)
 		*text = (char)tolower((unsigned char)*text);
 }
 
+void upper_case(char *text)
+{
+	for (; *text; text++)
+		*text = (char)toupper((unsigned char)*text);
+}
+
 char *unquote(char *text)
 {
 	const size_t size = strlen(text);
@@ -72,6 +84,16 @@ void hex_encode(char *digits, const uint8_t *bytes, size_t size)
 		*digits++ = HEX_DIGITS[bytes[i] & 15];
 	}
 	*digits = '\0';
+}
+
+bool hex_decode(uint8_t *bytes, size_t size, const char *digits)
+{
+	if (strlen(digits) != 2 * size || !made_of(digits, HEX_DIGITS, 2 * size))
+		return false;
+	for (size_t i = 0; i < size; i++)
+		bytes[i] = (uint8_t)strtoul((const char[]){ digits[2 * i], digits[2 * i + 1], 0 },
+					    NULL, 16);
+	return true;
 }
 
 uint64_t text_hash(const char *text)

@@ -12,6 +12,7 @@
 #define ALPHANUMERICS DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
 bool same(const char *a, const char *b);
+bool same_or_null(const char *a, const char *b);
 bool starts_with(const char *text, const char *prefix);
 bool ends_with(const char *text, const char *suffix);
 /* True if TEXT has between 1 and LONGEST bytes, all of them in ALLOWED. */
@@ -19,6 +20,7 @@ bool made_of(const char *text, const char *allowed, size_t longest);
 /* Cuts white space from both ends, in place. */
 char *trim(char *text);
 void lower_case(char *text);
+void upper_case(char *text);
 /* Cuts one pair of single or double quotes from around the text, in place. */
 char *unquote(char *text);
 
@@ -28,6 +30,8 @@ bool copy_into(char *array, size_t size, const char *text);
 
 /* Writes SIZE bytes as 2 * SIZE digits and a NUL. */
 void hex_encode(char *digits, const uint8_t *bytes, size_t size);
+/* The reverse. Returns false unless there are exactly that many digits. */
+bool hex_decode(uint8_t *bytes, size_t size, const char *digits);
 /* A quick hash (FNV-1a) for naming things. It resists no attacker. */
 uint64_t text_hash(const char *text);
 

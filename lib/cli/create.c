@@ -24,6 +24,10 @@ const struct option_spec create_option_specs[] = {
 	{ 0, "allow", "HOST", add_text, FIELD(allowed), "let it reach a host; see space-net(1)" },
 	{ 0, "deny", "HOST", add_text, FIELD(denied), "keep it from a host that would be allowed" },
 	{ 0, "policy", "FILE", set_text, FIELD(policy_path), "start from this network policy" },
+	{ 0, "scope", "PATH", set_scope, FIELD(wishes.scope),
+	  "where its name and its secrets are (/)" },
+	{ 0, "secret", "NAME", add_text, FIELD(wishes.secrets),
+	  "let it use a secret; see space-secret(1)" },
 	{ 0 },
 };
 
@@ -62,5 +66,6 @@ int create_from_options(const struct store *store, struct create_options *option
 	list_free(&options->overrides);
 	list_free(&wishes->env);
 	list_free(&wishes->labels);
+	list_free(&wishes->secrets);
 	return leash;
 }

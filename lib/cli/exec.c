@@ -10,6 +10,7 @@
 #include "guest/local.h"
 #include "guest/relay.h"
 #include "sandbox/session.h"
+#include "vault/secret.h"
 
 #define FIELD(member) offsetof(struct exec_options, member)
 #define STATUS_FILE_OPTION \
@@ -134,14 +135,19 @@ static void add_environment(struct buf *out, const struct sandbox *sandbox,
 			    const struct exec_options *options, bool terminal)
 {
 	autolist struct list env = { 0 };
+	autolist struct list placeholders = { 0 };
 	const char *term = getenv("TERM");
 
 	if (terminal)
 		list_adopt(&env, format_string("TERM=%s", term && *term ? term : "xterm"));
 	list_adopt(&env, format_string("SPACE_SANDBOX_ID=%s", sandbox->id));
+	for (size_t i = 0; i < sandbox->secrets.count; i++)
+		list_adopt(&placeholders,
+			   format_string("%1$s=" PLACEHOLDER "%1$s", sandbox->secrets.items[i]));
 	/* Of two with one name, the agent takes the later. */
 	field_add_list(out, FIELD_ENV, &env);
 	field_add_list(out, FIELD_ENV, &sandbox->env);
+	field_add_list(out, FIELD_ENV, &placeholders);
 	field_add_list(out, FIELD_ENV, &options->env);
 }
 
@@ -194,8 +200,8 @@ static int print_command_id(const char *id)
 	return tool_finish(0);
 }
 
-int exec_command(int dir, const struct sandbox *sandbox, const struct exec_options *options,
-		 char *const *argv, int status_file)
+int exec_command(const struct store *store, int dir, const struct sandbox *sandbox,
+		 const struct exec_options *options, char *const *argv, int status_file)
 {
 	const bool interactive = !*argv && !options->no_input && isatty(STDIN_FILENO);
 	const struct relay_options relay = {
@@ -209,15 +215,21 @@ int exec_command(int dir, const struct sandbox *sandbox, const struct exec_optio
 	uint64_t flags;
 
 	id_generate(id, COMMAND_ID_PREFIX);
+
+	/* Arguments often hold credentials. */
+	autofree char *detail = format_string("%s %s", id, *argv ? *argv : "(shell)");
+
 	if (build_request(&session.call.out, sandbox, options, id, relay.terminal, argv, &err) <
 		    0 ||
+	    sandbox_audit(store, sandbox, "sandbox.exec", detail, &err) < 0 ||
 	    session_begin(&session, dir, &flags, &err) < 0)
 		return fail_for(sandbox, status_file, &err);
 	return options->detach ? print_command_id(id)
 			       : follow(&session, sandbox, id, &relay, status_file);
 }
 
-int exec_attach(int dir, const struct sandbox *sandbox, const char *id, int status_file)
+int exec_attach(const struct store *store, int dir, const struct sandbox *sandbox, const char *id,
+		int status_file)
 {
 	const bool can_type = isatty(STDIN_FILENO);
 	autosession struct session session = SESSION_INIT;
@@ -230,7 +242,8 @@ int exec_attach(int dir, const struct sandbox *sandbox, const char *id, int stat
 	field_add_number(out, FIELD_FLAGS, can_type ? COMMAND_TERMINAL : 0);
 	terminal_add_size(out);
 	frame_end(out, begun);
-	if (session_begin(&session, dir, &flags, &err) < 0)
+	if (sandbox_audit(store, sandbox, "sandbox.attach", id, &err) < 0 ||
+	    session_begin(&session, dir, &flags, &err) < 0)
 		return fail_for(sandbox, status_file, &err);
 
 	const bool typing = can_type && (flags & COMMAND_TERMINAL);

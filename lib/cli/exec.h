@@ -20,6 +20,7 @@ int status_file_open(const struct exec_options *options);
 int exec_fail(int status_file, const struct error *err);
 
 /* These report their own errors, and return the exit status. An empty ARGV is a login shell. */
-int exec_command(int dir, const struct sandbox *sandbox, const struct exec_options *options,
-		 char *const *argv, int status_file);
-int exec_attach(int dir, const struct sandbox *sandbox, const char *id, int status_file);
+int exec_command(const struct store *store, int dir, const struct sandbox *sandbox,
+		 const struct exec_options *options, char *const *argv, int status_file);
+int exec_attach(const struct store *store, int dir, const struct sandbox *sandbox, const char *id,
+		int status_file);

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/report.h"
+#include "store/scope.h"
 
 #define MAX_OPTIONS 48
 #define FIRST_LONG 256 /* getopt_long() returns this plus the index for a long option */
@@ -60,6 +61,11 @@ int set_size(void *field, const char *text, struct error *err)
 int set_duration(void *field, const char *text, struct error *err)
 {
 	return parse_duration(text, field, err);
+}
+
+int set_scope(void *field, const char *text, struct error *err)
+{
+	return scope_parse(text, field, err);
 }
 
 static void add_group(struct parser *parser, const struct option_group *group)

@@ -197,6 +197,7 @@ const char *http_reason(unsigned status)
 {
 	return status == 400   ? "Bad Request"
 	       : status == 403 ? "Forbidden"
+	       : status == 429 ? "Too Many Requests"
 	       : status == 502 ? "Bad Gateway"
 			       : "";
 }

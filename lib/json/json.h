@@ -45,6 +45,9 @@ void json_add_optional(struct json *parent, const char *key, const char *string)
 void json_add_number(struct json *parent, const char *key, uint64_t number);
 void json_add_seconds(struct json *parent, const char *key, uint64_t microseconds);
 void json_add_bool(struct json *parent, const char *key, bool truth);
+/* Adds null for 0. */
+void json_add_time(struct json *parent, const char *key, uint64_t unix_ms);
+void json_add_list(struct json *parent, const char *key, const struct list *strings);
 /* Adds a list of KEY=VALUE as an object. */
 void json_add_pairs(struct json *parent, const char *key, const struct list *pairs);
 
@@ -55,11 +58,20 @@ const char *json_string(const struct json *object, const char *key, const char *
 char *json_copy_string(const struct json *object, const char *key);
 uint64_t json_number(const struct json *object, const char *key, uint64_t fallback);
 bool json_true(const struct json *object, const char *key);
+uint64_t json_time(const struct json *object, const char *key); /* or 0 */
+void json_list(const struct json *object, const char *key, struct list *strings);
 void json_pairs(const struct json *object, const char *key, struct list *pairs);
 
 /* Accepts exactly RFC 8259, within the limits above, less repeated keys and \u0000. */
 struct json *json_parse(const char *text, size_t size, struct error *err);
 struct json *json_load(int dir, const char *name, struct error *err);
+
+/* Consumes IN's whole lines, up to the first that is an object, and returns that; or NULL. */
+struct json *json_next_line(struct buf *in);
+
+/* One value as one message on a socket, with a descriptor or -1. Both set errno if they fail. */
+int json_send(int socket, const struct json *value, int fd);
+struct json *json_receive(int socket, size_t limit, int *fd);
 
 /* Append a value on one line, or indented. Neither adds a final newline. */
 void json_write(struct buf *out, const struct json *value);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -65,6 +66,19 @@ void json_add_bool(struct json *parent, const char *key, bool truth)
 	json_add(parent, key, json_new(JSON_BOOL))->text = copy_string(truth ? "true" : "false");
 }
 
+void json_add_time(struct json *parent, const char *key, uint64_t unix_ms)
+{
+	json_add_optional(parent, key, unix_ms ? timestamp_of(unix_ms).text : NULL);
+}
+
+void json_add_list(struct json *parent, const char *key, const struct list *strings)
+{
+	struct json *array = json_add(parent, key, json_new(JSON_ARRAY));
+
+	for (size_t i = 0; i < strings->count; i++)
+		json_add_string(array, NULL, strings->items[i]);
+}
+
 void json_add_pairs(struct json *parent, const char *key, const struct list *pairs)
 {
 	struct json *object = json_add(parent, key, json_new(JSON_OBJECT));
@@ -106,9 +120,7 @@ const char *json_string(const struct json *object, const char *key, const char *
 
 char *json_copy_string(const struct json *object, const char *key)
 {
-	const char *text = json_string(object, key, NULL);
-
-	return text ? copy_string(text) : NULL;
+	return copy_optional(json_string(object, key, NULL));
 }
 
 uint64_t json_number(const struct json *object, const char *key, uint64_t fallback)
@@ -123,6 +135,18 @@ uint64_t json_number(const struct json *object, const char *key, uint64_t fallba
 bool json_true(const struct json *object, const char *key)
 {
 	return same(text_of(object, key, JSON_BOOL, ""), "true");
+}
+
+uint64_t json_time(const struct json *object, const char *key)
+{
+	return timestamp_parse(json_string(object, key, ""));
+}
+
+void json_list(const struct json *object, const char *key, struct list *strings)
+{
+	json_each(item, json_get(object, key))
+		if (item->type == JSON_STRING)
+			list_add(strings, item->text);
 }
 
 void json_pairs(const struct json *object, const char *key, struct list *pairs)

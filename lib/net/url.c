@@ -50,6 +50,16 @@ void url_free(struct url *url)
 	*url = (struct url){ 0 };
 }
 
+char *percent_encode(const char *text)
+{
+	autobuf struct buf encoded = { 0 };
+
+	for (; *text; text++)
+		buf_printf(&encoded, strchr(ALPHANUMERICS "-._~", *text) ? "%c" : "%%%02X",
+			   (unsigned char)*text);
+	return copy_string(buf_string(&encoded));
+}
+
 void percent_decode(char *text)
 {
 	char *out = text;

@@ -20,5 +20,7 @@ struct url {
 int url_parse(const char *text, struct url *url, struct error *err);
 void url_free(struct url *url);
 
+/* All but letters, digits and -._~ */
+char *percent_encode(const char *text);
 /* In place. %00 becomes another control character, so that it cannot cut the text short. */
 void percent_decode(char *text);

@@ -203,12 +203,19 @@ static bool names_tls(const struct rule *rule, const struct facts *facts)
 	return covers_name(rule, facts->question->name) && name_has_port(rule, facts->question);
 }
 
+bool policy_may_inspect(const struct policy *policy, const struct question *question)
+{
+	const struct facts facts = gather(question, &(struct openings){ .count = 0 });
+
+	return policy->interception != INTERCEPT_OFF && question->name &&
+	       !first(&policy->exempt, &facts, covers);
+}
+
 bool policy_inspects(const struct policy *policy, const struct question *question)
 {
 	const struct facts facts = gather(question, &(struct openings){ .count = 0 });
 
-	if (policy->interception == INTERCEPT_OFF || !question->name ||
-	    first(&policy->exempt, &facts, covers))
+	if (!policy_may_inspect(policy, question))
 		return false;
 	return policy->interception == INTERCEPT_ON || first(&policy->allow, &facts, names_tls) ||
 	       first(&policy->allow, &facts, covers_narrowly) ||

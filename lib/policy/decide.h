@@ -51,3 +51,5 @@ struct verdict policy_decide(const struct policy *policy, const struct openings 
 
 /* Whether TLS with this name, address and port is to be opened, so that its requests are judged. */
 bool policy_inspects(const struct policy *policy, const struct question *question);
+/* Whether it may be, for the sake of a secret. */
+bool policy_may_inspect(const struct policy *policy, const struct question *question);

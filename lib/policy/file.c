@@ -1,15 +1,14 @@
 /* A policy as JSON. Every key is checked, at every level: a mistyped deny must not pass unseen. */
 #include "policy/policy.h"
 
-#include <ctype.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/text.h"
 #include "base/units.h"
+#include "policy/path.h"
 
 #define EXEMPTIONS "tls_interception_exemptions"
-#define MAX_PATH_PREFIX 2048
 
 static const char *const interception_names[] = { [INTERCEPT_ON] = "on", [INTERCEPT_OFF] = "off" };
 
@@ -68,28 +67,17 @@ static int read_ports(const struct json *value, struct rule *rule, struct error 
 static int read_methods(const struct json *value, struct rule *rule, struct error *err)
 {
 	json_each(item, value) {
-		if (expect(item, JSON_STRING, err) < 0)
+		if (expect(item, JSON_STRING, err) < 0 ||
+		    methods_add(&rule->methods, item->text, err) < 0)
 			return -1;
-		if (!made_of(item->text, ALPHANUMERICS "-", 32) || rule->methods.count == 32)
-			return fail(err, STATUS_INVALID, "'%.40s' is not a method, or is the 33rd",
-				    item->text);
-		list_add(&rule->methods, item->text);
-		for (char *letter = rule->methods.items[rule->methods.count - 1]; *letter; letter++)
-			*letter = (char)toupper((unsigned char)*letter);
 	}
 	return rule->methods.count ? 0 : fail(err, STATUS_INVALID, "the list is empty");
 }
 
 static int read_path_prefix(const struct json *value, struct rule *rule, struct error *err)
 {
-	autofree char *closed = format_string("%s/", value->text);
-
-	if (*value->text != '/' ||
-	    !made_of(value->text, ALPHANUMERICS "/-._~!$&'()*+,=:@", MAX_PATH_PREFIX) ||
-	    strstr(value->text, "//") || strstr(closed, "/./") || strstr(closed, "/../"))
-		return fail(
-			err, STATUS_INVALID,
-			"must be a plain path from '/', with no dot segment, '//', ';', '%%' or '?'");
+	if (path_check_prefix(value->text, err) < 0)
+		return -1;
 	rule->path_prefix = copy_string(value->text);
 	return 0;
 }

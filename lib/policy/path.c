@@ -5,6 +5,21 @@
 #include "base/text.h"
 #include "net/url.h"
 
+#define MAX_PATH_PREFIX 2048
+
+int path_check_prefix(const char *prefix, struct error *err)
+{
+	autofree char *closed = format_string("%s/", prefix);
+
+	if (*prefix != '/' ||
+	    !made_of(prefix, ALPHANUMERICS "/-._~!$&'()*+,=:@", MAX_PATH_PREFIX) ||
+	    strstr(prefix, "//") || strstr(closed, "/./") || strstr(closed, "/../"))
+		return fail(
+			err, STATUS_INVALID,
+			"must be a plain path from '/', with no dot segment, '//', ';', '%%' or '?'");
+	return 0;
+}
+
 /* The path as the most lenient server would read it, or NULL if it could lead anywhere. */
 static char *lenient_reading(const char *target)
 {

@@ -6,5 +6,8 @@
 
 #include <stdbool.h>
 
+#include "base/error.h"
+
+int path_check_prefix(const char *prefix, struct error *err);
 bool path_is_under(const char *target, const char *prefix);
 bool path_might_be_under(const char *target, const char *prefix);

@@ -53,6 +53,8 @@ struct policy {
 char *host_name_normalize(const char *text);
 
 int rule_set_name(struct rule *rule, const char *text, struct error *err); /* NAME or *.NAME */
+/* Adds it in upper case. */
+int methods_add(struct list *methods, const char *method, struct error *err);
 /* HOST as the command line has it. */
 int rule_parse(const char *text, struct rule *rule, struct error *err);
 /* In the same form, and then any methods and path. */

@@ -42,6 +42,15 @@ int rule_set_name(struct rule *rule, const char *text, struct error *err)
 	return 0;
 }
 
+int methods_add(struct list *methods, const char *method, struct error *err)
+{
+	if (!made_of(method, ALPHANUMERICS "-", 32) || methods->count == 32)
+		return fail(err, STATUS_INVALID, "'%.40s' is not a method, or is the 33rd", method);
+	list_add(methods, method);
+	upper_case(methods->items[methods->count - 1]);
+	return 0;
+}
+
 static bool looks_like_range(const char *host)
 {
 	return strpbrk(host, ":/") || made_of(host, DIGITS ".", MAX_HOST_NAME);

@@ -9,7 +9,9 @@
 #include "base/text.h"
 #include "sandbox/names.h"
 #include "sandbox/remove.h"
+#include "store/audit.h"
 #include "store/template.h"
+#include "vault/vault.h"
 
 #define DEFAULT_MEMORY (512 * MIB)
 #define DEFAULT_SPARE_DISK (8 * GIB)
@@ -59,15 +61,51 @@ static int check_pairs(const struct list *pairs, const char *what, size_t most, 
 	return 0;
 }
 
+int sandbox_give_secret(const struct store *store, struct sandbox *sandbox, const char *name,
+			struct error *err)
+{
+	autoentry struct entry entry = { 0 };
+
+	if (secret_check_name(name, err) < 0 ||
+	    vault_find(store, name, &sandbox->scope, &entry, err) < 0)
+		return -1;
+	if (list_has(&sandbox->secrets, name))
+		return 0;
+	if (sandbox->secrets.count == MAX_SECRETS)
+		return fail(err, STATUS_INVALID, "more than %d secrets", MAX_SECRETS);
+	list_add(&sandbox->secrets, name);
+	return 0;
+}
+
+static int plan_secrets(const struct store *store, const struct wishes *wishes,
+			struct sandbox *sandbox, struct error *err)
+{
+	for (size_t i = 0; i < wishes->secrets.count; i++) {
+		const char *name = wishes->secrets.items[i];
+
+		if (sandbox_give_secret(store, sandbox, name, err) < 0)
+			return -1;
+		if (pairs_get(&wishes->env, name))
+			return fail(
+				err, STATUS_INVALID,
+				"%s is given both as a secret and as a variable, which the guest could read",
+				name);
+	}
+	return 0;
+}
+
 int sandbox_plan(const struct store *store, const struct wishes *wishes,
 		 const struct machine *machine, struct sandbox *sandbox, struct error *err)
 {
 	autorelease struct release release = { 0 };
 
-	*sandbox = (struct sandbox){ .machine = *machine, .ephemeral = wishes->ephemeral };
+	*sandbox = (struct sandbox){ .scope = wishes->scope,
+				     .machine = *machine,
+				     .ephemeral = wishes->ephemeral };
 	if ((wishes->name && name_check(wishes->name, err) < 0) ||
 	    check_pairs(&wishes->env, "environment variables", MAX_ENV, err) < 0 ||
 	    check_pairs(&wishes->labels, "labels", MAX_LABELS, err) < 0 ||
+	    plan_secrets(store, wishes, sandbox, err) < 0 ||
 	    template_find(store, wishes->template ? wishes->template : DEFAULT_TEMPLATE, &release,
 			  err) < 0 ||
 	    plan_resources(&wishes->resources, &release, &sandbox->resources, err) < 0)
@@ -83,7 +121,16 @@ int sandbox_plan(const struct store *store, const struct wishes *wishes,
 	pairs_merge(&sandbox->labels, &wishes->labels);
 	sandbox->user = json_copy_string(release.config, "user");
 	sandbox->workdir = json_copy_string(release.config, "workdir");
-	return name_check_free(store, sandbox->name, err);
+	return name_check_free(store, sandbox, err);
+}
+
+static int audit_birth(const struct store *store, const struct sandbox *sandbox, struct error *err)
+{
+	autojson struct json *record = sandbox_audit_record(sandbox, "sandbox.create", NULL);
+
+	json_add_string(record, "detail", sandbox->template);
+	json_add_list(record, "secrets", &sandbox->secrets);
+	return audit_write(store, record, err);
 }
 
 int sandbox_launch(const struct store *store, const struct sandbox *sandbox, int from,
@@ -101,7 +148,8 @@ int sandbox_launch(const struct store *store, const struct sandbox *sandbox, int
 
 	autoclose int leash = supervisor_start(&stage, limits, err);
 
-	if (leash >= 0 && name_publish(&stage, sandbox->name, err) == 0)
+	if (leash >= 0 && name_publish(&stage, sandbox, err) == 0 &&
+	    audit_birth(store, sandbox, err) == 0)
 		return take_fd(&leash);
 	sandbox_remove(store, stage.dir, sandbox->id, NULL);
 	return -1;

@@ -16,11 +16,16 @@
 struct wishes {
 	const char *template, *name;
 	struct resources resources;
-	struct list env, labels;
+	struct scope scope;
+	struct list env, labels, secrets;
 	struct buf policy; /* as network_render() gives it */
 	bool ephemeral;
 	progress_function *progress;
 };
+
+/* Lets it use a secret, which must be in its scope's sight. */
+int sandbox_give_secret(const struct store *store, struct sandbox *sandbox, const char *name,
+			struct error *err);
 
 /* Checks the wishes and turns them into a record for MACHINE. Changes nothing. */
 int sandbox_plan(const struct store *store, const struct wishes *wishes,

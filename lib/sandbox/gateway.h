@@ -3,7 +3,8 @@
  * uid to become, and SPACE_ETC says where the settings are.
  *
  * On the control socket the supervisor sends a byte with the policy file, or with nothing for no
- * policy. The gateway answers GATEWAY_OK once that is in force, or else a cause and then exits.
+ * policy. The byte says whether there is a keeper to ask. The gateway answers GATEWAY_OK once that
+ * is in force, or else a cause and then exits.
  */
 #pragma once
 
@@ -13,10 +14,13 @@ enum {
 	GATEWAY_UDP_FD,
 	GATEWAY_LOG_FD, /* a pipe, for one JSON object a line */
 	GATEWAY_NAMES_FD,
+	GATEWAY_KEEPER_FD,
 	GATEWAY_AUTHORITY_FD, /* a directory, closed before the guest is heard */
 	GATEWAY_FDS,
 };
 
+#define WITH_KEEPER "k"
+#define WITHOUT_KEEPER "p"
 #define GATEWAY_OK "ok"
 #define EGRESS_LOG "egress.log"
 #define NAMES_FILE "resolved"

@@ -24,17 +24,20 @@ int name_check(const char *name, struct error *err)
 	return 0;
 }
 
-static char *name_path(const char *name)
+static char *name_path(const char *name, const struct scope *scope)
 {
-	return format_string("names/%s", name);
+	autofree char *link = scoped_name(name, scope);
+
+	return format_string("names/%s", link);
 }
 
-int name_check_free(const struct store *store, const char *name, struct error *err)
+int name_check_free(const struct store *store, const struct sandbox *sandbox, struct error *err)
 {
-	autofree char *path = name_path(name);
+	autofree char *path = name_path(sandbox->name, &sandbox->scope);
 
-	if (*name && file_exists(store->dir, path))
-		return fail(err, STATUS_CONFLICT, "%s: the name is taken by another sandbox", name);
+	if (*sandbox->name && file_exists(store->dir, path))
+		return fail(err, STATUS_CONFLICT, "%s: the name is taken by another sandbox",
+			    sandbox->name);
 	return 0;
 }
 
@@ -47,28 +50,30 @@ static int lock_names(const struct store *store, struct error *err)
 	return take_fd(&names);
 }
 
-int name_publish(struct stage *stage, const char *name, struct error *err)
+int name_publish(struct stage *stage, const struct sandbox *sandbox, struct error *err)
 {
 	autofree char *path = sandbox_path(stage->name);
 	autofree char *target = format_string("../%s", path);
-	autoclose int names = *name ? lock_names(stage->store, err) : -1;
+	autofree char *link = scoped_name(sandbox->name, &sandbox->scope);
+	autoclose int names = *sandbox->name ? lock_names(stage->store, err) : -1;
 
-	if (*name) {
-		if (names < 0 || name_check_free(stage->store, name, err) < 0)
+	if (*sandbox->name) {
+		if (names < 0 || name_check_free(stage->store, sandbox, err) < 0)
 			return -1;
-		unlinkat(names, name, 0);
-		if (symlinkat(target, names, name) < 0)
-			return fail_errno(err, "record the name %s", name);
+		unlinkat(names, link, 0);
+		if (symlinkat(target, names, link) < 0)
+			return fail_errno(err, "record the name %s", sandbox->name);
 	}
 	return stage_publish(stage, path, err);
 }
 
-void name_release(const struct store *store, const char *name)
+void name_release(const struct store *store, const struct sandbox *sandbox)
 {
-	autoclose int names = name_check(name, NULL) == 0 ? lock_names(store, NULL) : -1;
+	autofree char *link = scoped_name(sandbox->name, &sandbox->scope);
+	autoclose int names = name_check(sandbox->name, NULL) == 0 ? lock_names(store, NULL) : -1;
 
-	if (names >= 0 && !file_exists(names, name))
-		unlinkat(names, name, 0);
+	if (names >= 0 && !file_exists(names, link))
+		unlinkat(names, link, 0);
 }
 
 int sandbox_list(const struct store *store, struct list *ids, struct error *err)
@@ -103,20 +108,57 @@ static int match_ending(const struct store *store, const char *ending, char id[I
 	return 0;
 }
 
+static bool follow_name(const struct store *store, const char *name, const struct scope *scope,
+			char id[ID_SIZE])
+{
+	autofree char *link = name_path(name, scope);
+	autofree char *target = link_target(store->dir, link);
+
+	return target && file_exists(store->dir, link) && copy_into(id, ID_SIZE, basename(target));
+}
+
+static int match_in_any_scope(const struct store *store, const char *name, char id[ID_SIZE],
+			      struct error *err)
+{
+	autolist struct list links = { 0 };
+	struct scope scope;
+	size_t found = 0;
+
+	if (dir_list(store->dir, "names", &links, err) < 0)
+		return -1;
+	for (size_t i = 0; i < links.count; i++)
+		if (scoped_name_split(links.items[i], &scope) && same(links.items[i], name) &&
+		    follow_name(store, name, &scope, id) && ++found > 1)
+			return fail(err, STATUS_INVALID,
+				    "%s: more than one scope has that name; say which, as in %s/%s",
+				    name, scope.path, name);
+	return *id ? 0 : match_ending(store, name, id, err);
+}
+
+/* Leaves ID empty if there is none. */
+static int resolve(const struct store *store, const char *reference, char id[ID_SIZE],
+		   struct error *err)
+{
+	const char *name = basename(reference);
+	autofree char *path = copy_bytes(reference, (size_t)(name - reference));
+	struct scope scope = { "" };
+
+	*id = '\0';
+	if (!made_of(name, NAME_LETTERS, MAX_NAME) || *name == '.' ||
+	    (*path && scope_parse(path, &scope, NULL) < 0))
+		return fail(err, STATUS_INVALID, "'%.100s' is not a sandbox's name or ID",
+			    reference);
+	if (id_valid(reference, SANDBOX_ID_PREFIX))
+		copy_into(id, ID_SIZE, reference);
+	if (*id || follow_name(store, name, &scope, id) || *path)
+		return 0;
+	return match_in_any_scope(store, name, id, err);
+}
+
 int sandbox_find(const struct store *store, const char *reference, char id[ID_SIZE],
 		 struct error *err)
 {
-	*id = '\0';
-	if (!made_of(reference, NAME_LETTERS, MAX_NAME) || *reference == '.')
-		return fail(err, STATUS_INVALID, "'%.100s' is not a sandbox's name or ID",
-			    reference);
-
-	autofree char *link = name_path(reference);
-	autofree char *target = link_target(store->dir, link);
-
-	if (target || id_valid(reference, SANDBOX_ID_PREFIX))
-		copy_into(id, ID_SIZE, target ? basename(target) : reference);
-	else if (match_ending(store, reference, id, err) < 0)
+	if (resolve(store, reference, id, err) < 0)
 		return -1;
 
 	autofree char *path = sandbox_path(id);

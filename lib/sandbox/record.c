@@ -4,8 +4,9 @@
 
 #include "base/text.h"
 #include "policy/policy.h"
+#include "store/audit.h"
 
-#define RECORD "sandbox.json"
+#define MAX_DETAIL 4096
 #define DIGEST_PREFIX "sha256:"
 
 void sandbox_free(struct sandbox *sandbox)
@@ -13,13 +14,14 @@ void sandbox_free(struct sandbox *sandbox)
 	buf_free(&sandbox->policy);
 	list_free(&sandbox->env);
 	list_free(&sandbox->labels);
+	list_free(&sandbox->secrets);
 	free_pointer(&sandbox->user);
 	free_pointer(&sandbox->workdir);
 }
 
 int sandbox_load(int dir, struct sandbox *sandbox, struct error *err)
 {
-	autojson struct json *record = json_load(dir, RECORD, err);
+	autojson struct json *record = json_load(dir, RECORD_FILE, err);
 	const char *digest = json_string(record, "template_digest", "");
 
 	*sandbox = (struct sandbox){
@@ -34,7 +36,9 @@ int sandbox_load(int dir, struct sandbox *sandbox, struct error *err)
 		return -1;
 	json_pairs(record, "env", &sandbox->env);
 	json_pairs(record, "labels", &sandbox->labels);
-	if (!COPY_INTO(sandbox->id, json_string(record, "id", "")) ||
+	json_list(record, "secrets", &sandbox->secrets);
+	if (scope_parse(json_string(record, "scope", ""), &sandbox->scope, NULL) < 0 ||
+	    !COPY_INTO(sandbox->id, json_string(record, "id", "")) ||
 	    !id_valid(sandbox->id, SANDBOX_ID_PREFIX) ||
 	    !COPY_INTO(sandbox->name, json_string(record, "name", "")) ||
 	    !COPY_INTO(sandbox->created_at, json_string(record, "created_at", "")) ||
@@ -42,7 +46,7 @@ int sandbox_load(int dir, struct sandbox *sandbox, struct error *err)
 	    !starts_with(digest, DIGEST_PREFIX) ||
 	    !COPY_INTO(sandbox->digest, digest + strlen(DIGEST_PREFIX)) ||
 	    machine_from_json(&sandbox->machine, json_get(record, "machine"), NULL) < 0)
-		return fail(err, STATUS_FAILED, RECORD " is damaged");
+		return fail(err, STATUS_FAILED, RECORD_FILE " is damaged");
 	return 0;
 }
 
@@ -50,6 +54,7 @@ void sandbox_add_basics(const struct sandbox *sandbox, struct json *object)
 {
 	autofree char *digest = format_string(DIGEST_PREFIX "%s", sandbox->digest);
 
+	json_add_string(object, "scope", scope_text(&sandbox->scope));
 	json_add_optional(object, "created_at", sandbox->created_at);
 	json_add_optional(object, "template", sandbox->template);
 	json_add_optional(object, "template_digest", *sandbox->digest ? digest : NULL);
@@ -57,6 +62,7 @@ void sandbox_add_basics(const struct sandbox *sandbox, struct json *object)
 	json_add_number(object, "memory_bytes", sandbox->resources.memory_bytes);
 	json_add_number(object, "disk_bytes", sandbox->resources.disk_bytes);
 	json_add_pairs(object, "labels", &sandbox->labels);
+	json_add_list(object, "secrets", &sandbox->secrets);
 	json_add_bool(object, "ephemeral", sandbox->ephemeral);
 }
 
@@ -74,7 +80,27 @@ int sandbox_save(int dir, const struct sandbox *sandbox, struct error *err)
 	if (sandbox->policy.size &&
 	    file_replace(dir, POLICY_FILE, &sandbox->policy, UNSYNCED, err) < 0)
 		return -1;
-	return json_save(dir, RECORD, record, UNSYNCED, err);
+	return json_save(dir, RECORD_FILE, record, UNSYNCED, err);
+}
+
+struct json *sandbox_audit_record(const struct sandbox *sandbox, const char *action,
+				  const char *secret)
+{
+	struct json *record =
+		audit_record(action, scope_text(&sandbox->scope), sandbox->id, secret);
+
+	json_add_optional(record, "name", sandbox->name);
+	return record;
+}
+
+int sandbox_audit(const struct store *store, const struct sandbox *sandbox, const char *action,
+		  const char *detail, struct error *err)
+{
+	autojson struct json *record = sandbox_audit_record(sandbox, action, NULL);
+	autofree char *start = detail ? copy_bytes(detail, strnlen(detail, MAX_DETAIL)) : NULL;
+
+	json_add_optional(record, "detail", start);
+	return audit_write(store, record, err);
 }
 
 char *sandbox_hostname(const struct sandbox *sandbox)

@@ -8,19 +8,13 @@
 #include <sys/socket.h>
 
 #include "base/io.h"
+#include "base/text.h"
 #include "jail/cgroup.h"
 #include "sandbox/names.h"
 #include "sandbox/supervisor.h"
 
 #define SUPERVISOR_TIME SECONDS(10)
 #define LOCK_TIME SECONDS(60)
-
-static char *name_of(int dir)
-{
-	autojson struct json *record = json_load(dir, "sandbox.json", NULL);
-
-	return copy_string(json_string(record, "name", ""));
-}
 
 static int remove_cgroups(const struct store *store, const char *id, struct error *err)
 {
@@ -34,11 +28,17 @@ static int remove_cgroups(const struct store *store, const char *id, struct erro
 int sandbox_erase(const struct store *store, int dir, const char *id, struct error *err)
 {
 	autofree char *path = sandbox_path(id);
-	autofree char *name = name_of(dir);
+	const bool published = file_exists(store->dir, path);
+	autosandbox struct sandbox sandbox;
 
+	sandbox_load(dir, &sandbox, NULL);
+	COPY_INTO(sandbox.id, id);
 	if (remove_cgroups(store, id, err) < 0 || stage_retire(store, path, id, err) < 0)
 		return -1;
-	name_release(store, name);
+	name_release(store, &sandbox);
+	/* Last, and whatever comes of it: removing is how a full store gets room. */
+	if (published)
+		sandbox_audit(store, &sandbox, "sandbox.remove", NULL, NULL);
 	return 0;
 }
 
@@ -100,10 +100,11 @@ static void undo_sandbox(const struct store *store, const char *id)
 {
 	autofree char *path = format_string("tmp/%s", id);
 	autoclose int dir = dir_open(store->dir, path, NULL);
-	autofree char *name = name_of(dir);
+	autosandbox struct sandbox sandbox;
 
+	sandbox_load(dir, &sandbox, NULL);
 	remove_cgroups(store, id, NULL);
-	name_release(store, name);
+	name_release(store, &sandbox);
 }
 
 void sandbox_sweep(const struct store *store)

@@ -10,6 +10,7 @@
 #include "base/io.h"
 #include "base/process.h"
 #include "jail/cgroup.h"
+#include "store/audit.h"
 #include "store/settings.h"
 
 /* In a child that exits at once, so that the supervisor is nobody's but init's. */
@@ -70,15 +71,8 @@ struct json *supervisor_request(const char *verb)
 
 	json_add_number(request, "version", SUPERVISOR_VERSION);
 	json_add_string(request, "verb", verb);
+	json_add_string(request, "actor", audit_actor());
 	return request;
-}
-
-static int send_json(int connection, const struct json *value, int fd)
-{
-	autobuf struct buf message = { 0 };
-
-	json_write(&message, value);
-	return message_send(connection, &message, fd);
 }
 
 static int gone(struct error *err)
@@ -91,7 +85,7 @@ static int gone(struct error *err)
 int supervisor_call(int connection, const struct json *request, int fd, int *reply_fd,
 		    deadline_t deadline, struct error *err)
 {
-	if (send_json(connection, request, fd) < 0)
+	if (json_send(connection, request, fd) < 0)
 		return gone(err);
 	return supervisor_read_reply(connection, reply_fd, deadline, err);
 }
@@ -111,21 +105,19 @@ int supervisor_reply(int connection, const struct error *failure, int fd)
 	json_add_number(reply, "status", failure ? failure->status : STATUS_OK);
 	json_add_optional(reply, "message", failure ? failure->text : NULL);
 	json_add_bool(reply, "stale", failure && failure->cause == ESTALE);
-	return send_json(connection, reply, fd);
+	return json_send(connection, reply, fd);
 }
 
 int supervisor_read_reply(int connection, int *fd, deadline_t deadline, struct error *err)
 {
-	autobuf struct buf message = { 0 };
-
 	if (wait_fd(connection, POLLIN, -1, deadline) < 0)
 		return fail_errno(err, "its supervisor does not answer");
-	if (message_receive(connection, &message, MAX_SUPERVISOR_MESSAGE, fd) <= 0)
-		return gone(err);
 
-	autojson struct json *reply = json_parse(message.data, message.size, NULL);
+	autojson struct json *reply = json_receive(connection, MAX_SUPERVISOR_MESSAGE, fd);
 	const uint64_t status = json_number(reply, "status", STATUS_FAILED);
 
+	if (!reply)
+		return gone(err);
 	if (status == STATUS_OK)
 		return 0;
 	error_set(err, status > STATUS_NO_CAPACITY ? STATUS_FAILED : (enum status)status, "%s",

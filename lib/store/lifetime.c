@@ -15,7 +15,7 @@
 #include "store/template.h"
 
 static const char *const folders[] = {
-	"tmp", "names", "bases", "templates", "releases", "assets", "sandboxes",
+	"tmp", "names", "bases", "templates", "releases", "assets", "secrets", "audit", "sandboxes",
 };
 
 static int require_empty(const char *root, struct error *err)

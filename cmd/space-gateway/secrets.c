@@ -1,0 +1,229 @@
+#include "secrets.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "base/io.h"
+#include "base/text.h"
+#include "http/basic.h"
+#include "log.h"
+#include "net/url.h"
+#include "sandbox/gateway.h"
+#include "sandbox/keeper.h"
+#include "screen.h"
+#include "vault/secret.h"
+#include "veil.h"
+
+#define ANSWER_TIME SECONDS(60)
+
+static _Atomic bool has_keeper;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+void secrets_enable(bool enabled)
+{
+	has_keeper = enabled;
+}
+
+/* Returns an array of the keeper's messages, or NULL. */
+static struct json *ask(const struct json *question)
+{
+	autojson struct json *answer = json_new(JSON_ARRAY);
+	struct json *message = NULL;
+
+	pthread_mutex_lock(&lock);
+	if (json_send(GATEWAY_KEEPER_FD, question, -1) == 0) {
+		do
+			message =
+				wait_fd(GATEWAY_KEEPER_FD, POLLIN, -1, deadline_in(ANSWER_TIME)) < 0
+					? NULL
+					: json_receive(GATEWAY_KEEPER_FD, MAX_KEEPER_MESSAGE, NULL);
+		while (message && json_get(json_add(answer, NULL, message), "value"));
+	}
+	/* A late answer must not be taken for the next one's. Our supervisor will start afresh. */
+	if (!message)
+		shutdown(GATEWAY_KEEPER_FD, SHUT_RDWR);
+	pthread_mutex_unlock(&lock);
+	return message ? take(answer) : NULL;
+}
+
+static struct json *question_about(const char *name, uint16_t port, bool tls)
+{
+	struct json *question = json_new(JSON_OBJECT);
+
+	json_add_string(question, "host", name);
+	json_add_number(question, "port", port);
+	json_add_bool(question, "tls", tls);
+	return question;
+}
+
+bool secrets_concern(const char *name, uint16_t port)
+{
+	if (!has_keeper)
+		return false;
+
+	autojson struct json *question = question_about(name, port, true);
+	autojson struct json *answer = ask(question);
+
+	return !answer || json_true(answer->last, "bound");
+}
+
+static void find_mentions(const char *text, struct list *names)
+{
+	while (text && (text = strstr(text, PLACEHOLDER)) &&
+	       names->count < 2 * (size_t)MAX_SECRETS) {
+		text += strlen(PLACEHOLDER);
+
+		const size_t size = strspn(text, ALPHANUMERICS "_");
+
+		if (size <= MAX_SECRET_NAME)
+			list_adopt(names, copy_bytes(text, size));
+	}
+}
+
+static void describe_request(struct json *question, const struct http_head *head)
+{
+	const size_t size = strcspn(head->target, "?");
+	autofree char *path = copy_bytes(head->target, size > MAX_KEEPER_PATH ? 0 : size);
+	autolist struct list mentions = { 0 };
+
+	find_mentions(head->target + size, &mentions);
+	fields_each(field, &head->fields) {
+		autofree char *credentials = basic_decode(field.value);
+
+		find_mentions(credentials ? credentials : field.value, &mentions);
+	}
+	json_add_string(question, "method", head->method);
+	json_add_string(question, "path", path);
+	json_add_list(question, "mentions", &mentions);
+}
+
+static char *field_value(const struct place *place, const char *value)
+{
+	if (place->kind == PLACE_BASIC) {
+		autofree char *credentials = format_string("%s:%s", place->detail, value);
+
+		return basic_encode(credentials);
+	}
+
+	const char *slot = strstr(place->detail, "{}");
+
+	return format_string("%.*s%s%s", (int)(slot - place->detail), place->detail, value,
+			     slot + 2);
+}
+
+/* In place of any that the guest gave. */
+static void set_query_key(struct http_head *head, const char *key, const char *value)
+{
+	const size_t path_size = strcspn(head->target, "?");
+	autofree char *encoded = percent_encode(value);
+	autolist struct list pairs = { 0 };
+	autobuf struct buf target = { 0 };
+
+	buf_add(&target, head->target, path_size);
+	buf_add_string(&target, "?");
+	list_split(&pairs, head->target + path_size + (head->target[path_size] == '?'), "&");
+	for (size_t i = 0; i < pairs.count; i++) {
+		autofree char *name = copy_bytes(pairs.items[i], strcspn(pairs.items[i], "="));
+
+		percent_decode(name);
+		if (!same(name, key))
+			buf_printf(&target, "%s&", pairs.items[i]);
+	}
+	buf_printf(&target, "%s=%s", key, encoded);
+	free(head->target);
+	head->target = copy_string(buf_string(&target));
+}
+
+static void add_escaped(struct mask *mask, const char *value, const char *special)
+{
+	CLEANUP(buf_wipe) struct buf escaped = { 0 };
+
+	for (; *value; value++) {
+		buf_add(&escaped, "\\", strchr(special, *value) ? 1 : 0);
+		buf_add(&escaped, value, 1);
+	}
+	mask_add(mask, buf_string(&escaped));
+}
+
+/* The value as it is sent, and as an echo in a URL or in JSON would have it. */
+static void add_spellings(struct mask *mask, const struct place *place, const char *value)
+{
+	autofree char *encoded = percent_encode(value);
+	autofree char *basic = place->kind == PLACE_BASIC ? field_value(place, value) : NULL;
+
+	mask_add(mask, value);
+	mask_add(mask, encoded);
+	add_escaped(mask, value, "\"\\");
+	add_escaped(mask, value, "\"\\/");
+	if (basic) {
+		*strchrnul(basic, '=') = '\0';
+		mask_add(mask, strchr(basic, ' ') + 1);
+		add_escaped(mask, strchr(basic, ' ') + 1, "/");
+	}
+}
+
+static void use(struct exchange *exchange, const struct json *message, const char *value)
+{
+	struct http_head *head = &exchange->request.head;
+	CLEANUP(place_free) struct place place = { 0 };
+
+	if (!place_from_json(&place, message))
+		abort();
+	add_spellings(&veil_provide(exchange)->mask, &place, value);
+	if (!json_true(message, "send"))
+		return;
+	if (json_true(message, "narrow"))
+		screen_rerouting(&head->fields, true);
+	if (place.kind == PLACE_QUERY) {
+		set_query_key(head, place.key, value);
+	} else {
+		autofree char *text = field_value(&place, value);
+
+		fields_remove(&head->fields, place.key);
+		fields_add(&head->fields, place.key, text);
+	}
+}
+
+static void refuse(struct exchange *exchange, const struct json *verdict)
+{
+	const unsigned status = (unsigned)json_number(verdict, "status", 502);
+	const char *cause =
+		json_string(verdict, "message", "the keeper of secrets does not answer");
+
+	(status == 502 ? log_failure : log_refusal)(&exchange->grant.question, cause);
+	exchange_answer(exchange, status, "%s", cause);
+	if (status == 429)
+		fields_add(&exchange->response.head.fields, "Retry-After",
+			   json_get(verdict, "retry_after")->text);
+}
+
+bool secrets_apply(const struct connection *connection, struct exchange *exchange)
+{
+	const char *name = exchange->grant.question.name;
+
+	if (!has_keeper || !name)
+		return true;
+
+	autojson struct json *question =
+		question_about(name, connection->port, connection->server_name != NULL);
+
+	describe_request(question, &exchange->request.head);
+
+	autojson struct json *answer = ask(question);
+
+	if (!answer || json_get(answer->last, "status")) {
+		refuse(exchange, answer ? answer->last : NULL);
+		return false;
+	}
+	for (const struct json *message = answer->first; message != answer->last;
+	     message = message->next) {
+		char *value = json_get(message, "value")->text;
+
+		use(exchange, message, value);
+		explicit_bzero(value, strlen(value));
+	}
+	if (exchange->veil)
+		veil_screen_request(&exchange->request.head.fields);
+	return true;
+}

@@ -1,0 +1,271 @@
+/* Which secrets a request gets. Nothing is handed over before its use is on record. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "keeper.h"
+#include "sandbox/keeper.h"
+#include "store/audit.h"
+#include "store/btrfs.h"
+#include "vault/meter.h"
+
+#define MAX_AUDITED_PATH 1024
+
+enum outcome {
+	UNCONCERNED, /* the request has nothing to do with it */
+	SENT,
+	WRONG_HOST,
+	NOT_TLS,
+	OUT_OF_BOUNDS,
+	DISPLACED,
+	EXPIRED,
+	MISSING,
+	RATE_LIMITED,
+	UNUSABLE,
+	WITHHELD, /* for another's sake */
+};
+
+static const char *const outcome_names[] = {
+	[SENT] = "sent",	   [WRONG_HOST] = "wrong_host",
+	[NOT_TLS] = "not_tls",	   [OUT_OF_BOUNDS] = "out_of_bounds",
+	[DISPLACED] = "displaced", [EXPIRED] = "expired",
+	[MISSING] = "missing",	   [RATE_LIMITED] = "rate_limited",
+	[UNUSABLE] = "unusable",   [WITHHELD] = "withheld",
+};
+
+/* One of the sandbox's secrets. */
+struct claim {
+	const char *name;
+	bool mentioned;
+	struct entry entry;
+	struct buf value;
+	enum outcome outcome;
+	int meter;
+};
+
+struct hearing {
+	const struct keeper *keeper;
+	const char *host, *method, *path;
+	uint16_t port;
+	bool tls;
+	struct claim claims[MAX_SECRETS];
+	size_t count;
+	unsigned status; /* of a refusal, or 0 */
+	struct error why;
+	uint64_t wait_ms;
+};
+
+static void refuse(struct hearing *hearing, unsigned status, const struct error *why)
+{
+	if (!hearing->status) {
+		hearing->status = status;
+		hearing->why = *why;
+	}
+}
+
+static enum outcome judge(struct hearing *hearing, struct claim *claim)
+{
+	const struct keeper *keeper = hearing->keeper;
+	const struct secret *secret = &claim->entry.secret;
+	autokey struct vault_key key = { 0 };
+	struct error err;
+
+	if (vault_find(&keeper->store, claim->name, &keeper->sandbox.scope, &claim->entry, &err) <
+		    0 ||
+	    key_load(&key, &err) < 0 ||
+	    vault_unseal(&key, &claim->entry, &claim->value, &err) < 0) {
+		/* With damage there is no knowing where it goes, or what to mask. */
+		if (err.status == STATUS_NOT_FOUND && !claim->mentioned)
+			return UNCONCERNED;
+		refuse(hearing, err.status == STATUS_NOT_FOUND ? 403 : 502, &err);
+		return err.status == STATUS_NOT_FOUND ? MISSING : UNUSABLE;
+	}
+	if (!hearing->tls || !secret_is_for_host(secret, hearing->host, hearing->port))
+		return !claim->mentioned ? UNCONCERNED : hearing->tls ? WRONG_HOST : NOT_TLS;
+	if (!secret_is_for_request(secret, hearing->method, hearing->path))
+		return OUT_OF_BOUNDS;
+	if (!secret_has_expired(secret))
+		return SENT;
+	error_set(&err, STATUS_DENIED, "%s: the secret has expired", claim->name);
+	if (claim->mentioned)
+		refuse(hearing, 403, &err);
+	return EXPIRED;
+}
+
+/* Of two for one place, the one that the request mentions gets it, or else the earlier. */
+static void settle_places(struct hearing *hearing)
+{
+	for (struct claim *late = hearing->claims; late < hearing->claims + hearing->count; late++)
+		for (struct claim *early = hearing->claims; early < late; early++)
+			if (early->outcome == SENT && late->outcome == SENT &&
+			    places_collide(&early->entry.secret.place, &late->entry.secret.place))
+				(late->mentioned && !early->mentioned ? early : late)->outcome =
+					DISPLACED;
+}
+
+static int by_name(const void *a, const void *b)
+{
+	return strcmp(((const struct claim *)a)->name, ((const struct claim *)b)->name);
+}
+
+static void check_rate(struct hearing *hearing, struct claim *claim)
+{
+	const struct secret *secret = &claim->entry.secret;
+	struct error err;
+
+	claim->meter = meter_open(&hearing->keeper->store, secret, &err);
+	if (claim->meter < 0) {
+		claim->outcome = UNUSABLE;
+		refuse(hearing, 502, &err);
+		return;
+	}
+	hearing->wait_ms = meter_wait(claim->meter, &secret->rate, realtime_ms());
+	if (hearing->wait_ms) {
+		claim->outcome = RATE_LIMITED;
+		error_set(&err, STATUS_DENIED, "%s: the secret's rate limit is reached",
+			  claim->name);
+		refuse(hearing, 429, &err);
+	}
+}
+
+static void apply_rates(struct hearing *hearing)
+{
+	struct claim *const end = hearing->claims + hearing->count;
+	struct error err;
+
+	qsort(hearing->claims, hearing->count, sizeof *hearing->claims, by_name);
+	for (struct claim *claim = hearing->claims; claim < end && !hearing->status; claim++)
+		if (claim->outcome == SENT && claim->entry.secret.rate.count)
+			check_rate(hearing, claim);
+	for (struct claim *claim = hearing->claims; claim < end; claim++) {
+		if (claim->meter >= 0 && !hearing->status &&
+		    meter_count(claim->meter, realtime_ms(), &err) < 0)
+			refuse(hearing, 502, &err);
+		close_fd(&claim->meter);
+	}
+}
+
+static int put_on_record(const struct hearing *hearing, const struct claim *claim,
+			 struct error *err)
+{
+	const struct keeper *keeper = hearing->keeper;
+	const enum outcome outcome =
+		claim->outcome == SENT && hearing->status ? WITHHELD : claim->outcome;
+	autojson struct json *record =
+		sandbox_audit_record(&keeper->sandbox, "secret.use", claim->name);
+	autofree char *path = copy_bytes(hearing->path, strnlen(hearing->path, MAX_AUDITED_PATH));
+
+	/* A guest must not be able to take the room that its neighbours run on. */
+	if (free_bytes(keeper->store.path) < keeper->min_free * 3 / 4)
+		return fail(err, STATUS_NO_CAPACITY,
+			    "the audit log cannot be written: the store is full");
+	json_add_optional(record, "secret_scope",
+			  claim->value.size ? scope_text(&claim->entry.secret.scope) : NULL);
+	json_add_string(record, "host", hearing->host);
+	json_add_number(record, "port", hearing->port);
+	json_add_string(record, "method", hearing->method);
+	json_add_string(record, "path", path);
+	json_add_string(record, "outcome", outcome_names[outcome]);
+	json_add_optional(record, "detail", outcome == UNUSABLE ? hearing->why.text : NULL);
+	return audit_write(&keeper->store, record, err);
+}
+
+static size_t audit(struct hearing *hearing)
+{
+	struct error err;
+	size_t records = 0;
+
+	for (const struct claim *claim = hearing->claims; claim < hearing->claims + hearing->count;
+	     claim++) {
+		if (claim->outcome == UNCONCERNED)
+			continue;
+		records++;
+		if (put_on_record(hearing, claim, &err) < 0)
+			refuse(hearing, 502, &err);
+	}
+	return records;
+}
+
+/* Also one that is not to be sent, which the gateway must know in order to mask it. */
+static void hand_over(struct claim *claim)
+{
+	const struct secret *secret = &claim->entry.secret;
+	autojson struct json *message = json_new(JSON_OBJECT);
+
+	place_to_json(&secret->place, message);
+	json_add_bool(message, "send", claim->outcome == SENT);
+	json_add_bool(message, "narrow", secret->methods.count || secret->paths.count);
+	json_add_string(message, "value", buf_string(&claim->value));
+	json_send(KEEPER_SOCKET_FD, message, -1);
+	explicit_bzero(message->last->text, claim->value.size);
+}
+
+static size_t hear_request(struct hearing *hearing, struct json *last)
+{
+	for (size_t i = 0; i < hearing->count; i++)
+		hearing->claims[i].outcome = judge(hearing, &hearing->claims[i]);
+	settle_places(hearing);
+	apply_rates(hearing);
+
+	const size_t records = audit(hearing);
+
+	for (struct claim *claim = hearing->claims; claim < hearing->claims + hearing->count;
+	     claim++)
+		if (!hearing->status && claim->value.size &&
+		    secret_is_for_host(&claim->entry.secret, hearing->host, 0))
+			hand_over(claim);
+	if (hearing->status) {
+		json_add_number(last, "status", hearing->status);
+		json_add_string(last, "message", hearing->why.text);
+		json_add_number(last, "retry_after", (hearing->wait_ms + 999) / 1000);
+	}
+	return records;
+}
+
+static bool is_bound(struct hearing *hearing)
+{
+	const struct keeper *keeper = hearing->keeper;
+	struct error err;
+
+	/* For a damaged one too, so that the request can be told. */
+	for (struct claim *claim = hearing->claims; claim < hearing->claims + hearing->count;
+	     claim++)
+		if (vault_find(&keeper->store, claim->name, &keeper->sandbox.scope, &claim->entry,
+			       &err) < 0
+			    ? err.status != STATUS_NOT_FOUND
+			    : secret_is_for_host(&claim->entry.secret, hearing->host, 0))
+			return true;
+	return false;
+}
+
+size_t keeper_answer(const struct keeper *keeper, const struct json *question)
+{
+	const struct list *names = &keeper->sandbox.secrets;
+	autofree struct hearing *hearing = allocate(sizeof *hearing);
+	autojson struct json *last = json_new(JSON_OBJECT);
+	autolist struct list mentions = { 0 };
+	size_t records = 0;
+
+	hearing->keeper = keeper;
+	hearing->host = json_string(question, "host", "");
+	hearing->port = (uint16_t)json_number(question, "port", 1);
+	hearing->tls = json_true(question, "tls") && hearing->port;
+	hearing->method = json_string(question, "method", NULL);
+	hearing->path = json_string(question, "path", "");
+	json_list(question, "mentions", &mentions);
+	for (size_t i = 0; i < names->count && i < MAX_SECRETS; i++)
+		hearing->claims[hearing->count++] =
+			(struct claim){ .name = names->items[i],
+					.mentioned = list_has(&mentions, names->items[i]),
+					.meter = -1 };
+	if (hearing->method)
+		records = hear_request(hearing, last);
+	else
+		json_add_bool(last, "bound", is_bound(hearing));
+	json_send(KEEPER_SOCKET_FD, last, -1);
+	for (size_t i = 0; i < hearing->count; i++) {
+		entry_free(&hearing->claims[i].entry);
+		buf_wipe(&hearing->claims[i].value);
+	}
+	return records;
+}

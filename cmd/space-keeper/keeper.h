@@ -1,0 +1,14 @@
+/* What the keeper knows, and its one decision. */
+#pragma once
+
+#include "sandbox/record.h"
+#include "vault/vault.h"
+
+struct keeper {
+	struct store store;
+	struct sandbox sandbox; /* as of this question */
+	uint64_t min_free;
+};
+
+/* Sends all of the answer. Returns how many records it has added to the audit log. */
+size_t keeper_answer(const struct keeper *keeper, const struct json *question);

@@ -1,0 +1,63 @@
+/*
+ * space-keeper: hands a sandbox's gateway the secrets that one request may carry. It has no
+ * capabilities and no network, and remembers no secret from one question to the next.
+ */
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "jail/privilege.h"
+#include "keeper.h"
+#include "sandbox/keeper.h"
+#include "store/audit.h"
+
+/* What a guest can add to the audit log: a burst, and then one record in so long. */
+#define RECORD_BURST 100000
+#define RECORD_US 1000
+
+static void keep_pace(size_t records)
+{
+	static uint64_t booked_until_us;
+	const uint64_t now = monotonic_us(), free_until = now + (uint64_t)RECORD_BURST * RECORD_US;
+
+	booked_until_us = (booked_until_us > now ? booked_until_us : now) + records * RECORD_US;
+	if (booked_until_us > free_until)
+		usleep((useconds_t)(booked_until_us - free_until));
+}
+
+/* The record is replaced by rename when the sandbox is given other secrets. */
+static int refresh(struct keeper *keeper, int *record, struct error *err)
+{
+	if (file_is(KEEPER_SANDBOX_FD, RECORD_FILE, *record))
+		return 0;
+	close_fd(record);
+	*record = file_open(KEEPER_SANDBOX_FD, RECORD_FILE, O_RDONLY, err);
+	sandbox_free(&keeper->sandbox);
+	return sandbox_load(KEEPER_SANDBOX_FD, &keeper->sandbox, err);
+}
+
+int main(int argc, char **argv)
+{
+	static struct keeper keeper;
+	autoclose int record = -1;
+	struct error err;
+
+	if (argc != 3 || fcntl(KEEPER_SANDBOX_FD, F_GETFD) < 0) {
+		fputs("space-keeper: a supervisor starts this; see space-keeper(8)\n", stderr);
+		return STATUS_INVALID;
+	}
+	if (parse_number(argv[2], 0, INT64_MAX, &keeper.min_free, &err) < 0 ||
+	    store_open(&keeper.store, argv[1], &err) < 0 || privilege_drop_capabilities(&err) < 0)
+		return STATUS_FAILED;
+	prctl(PR_SET_DUMPABLE, 0);
+	audit_act_as("guest");
+	for (;;) {
+		autojson struct json *question =
+			json_receive(KEEPER_SOCKET_FD, MAX_KEEPER_MESSAGE, NULL);
+
+		if (!question || refresh(&keeper, &record, &err) < 0)
+			return question ? STATUS_FAILED : 0;
+		keep_pace(keeper_answer(&keeper, question));
+	}
+}

@@ -1,0 +1,161 @@
+/* Setting and removing. */
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "store/audit.h"
+#include "verbs.h"
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define SHORT_VALUE 8
+/* A terminal silently cuts a longer line. */
+#define LONGEST_TYPED 4095
+
+static int choose_place(const struct job *job, struct place *place, struct error *err)
+{
+	const char *header = job->header ? job->header : "Authorization";
+	const char *usual = strcasecmp(header, "Authorization") == 0 ? "Bearer {}" : "{}";
+
+	if ((job->header || job->format) + (job->user != NULL) + (job->query != NULL) > 1)
+		return fail(err, STATUS_INVALID,
+			    "a secret has one place: a header, --basic or --query");
+	place->kind = job->query ? PLACE_QUERY : job->user ? PLACE_BASIC : PLACE_HEADER;
+	place->key = copy_string(job->query ? job->query : header);
+	place->detail = copy_string(job->query	  ? ""
+				    : job->user	  ? job->user
+				    : job->format ? job->format
+						  : usual);
+	return place_check(place, err);
+}
+
+static int ask_terminal(const char *name, struct buf *value, struct error *err)
+{
+	autofree char *prompt = format_string("Value of %s: ", name);
+	char *typed = getpass(prompt);
+
+	if (!typed)
+		return fail_errno(err, "read the value");
+	buf_add_string(value, typed);
+	explicit_bzero(typed, value->size);
+	return value->size < LONGEST_TYPED
+		       ? 0
+		       : fail(err, STATUS_INVALID,
+			      "the value is too long for a terminal; use a pipe");
+}
+
+static int read_value(const char *name, struct buf *value, struct error *err)
+{
+	const size_t limit = MAX_SECRET_VALUE + strlen(BYTE_ORDER_MARK "\r\n");
+
+	/* So that no growing leaves a copy behind. */
+	buf_reserve(value, 4 * limit);
+	if (isatty(STDIN_FILENO)
+		    ? ask_terminal(name, value, err) < 0
+		    : fd_read(STDIN_FILENO, limit, value, err) < 0 && value->size <= limit)
+		return -1;
+	if (starts_with(buf_string(value), BYTE_ORDER_MARK))
+		buf_consume(value, strlen(BYTE_ORDER_MARK));
+	for (const char *end = "\n\r"; *end; end++)
+		value->size -= value->size && value->data[value->size - 1] == *end;
+	return secret_check_value(value->data, value->size, err);
+}
+
+/* The description is believed only once it has been authenticated. */
+static int keep_binding(struct job *job, const struct vault_key *key, struct error *err)
+{
+	autoentry struct entry old = { 0 };
+	CLEANUP(buf_wipe) struct buf value = { 0 };
+
+	if (vault_load(&job->store, job->secret.name, &job->secret.scope, &old, err) < 0 ||
+	    vault_unseal(key, &old, &value, err) < 0)
+		return fail(err, err->status == STATUS_NOT_FOUND ? STATUS_INVALID : err->status,
+			    "%s; give --host to make it anew", err->text);
+	job->secret = old.secret;
+	old.secret = (struct secret){ 0 };
+	return 0;
+}
+
+static int store_secret(struct job *job, const struct buf *value, struct error *err)
+{
+	struct secret *secret = &job->secret;
+	autoclose int vault = vault_lock(&job->store, err);
+	autokey struct vault_key key = { 0 };
+
+	if (vault < 0 || key_provide(&job->store, &key, err) < 0 ||
+	    (!secret->hosts.count && keep_binding(job, &key, err) < 0))
+		return -1;
+	secret->updated_at = realtime_ms();
+	if (job->lifetime_ms)
+		secret->expires_at = secret->updated_at + job->lifetime_ms;
+	else if (secret_has_expired(secret))
+		return fail(err, STATUS_CONFLICT,
+			    "%s has expired; give --expires, or --host to make it anew",
+			    secret->name);
+
+	autojson struct json *file = vault_seal(&key, secret, value, err);
+	autojson struct json *record =
+		audit_record("secret.set", scope_text(&secret->scope), NULL, secret->name);
+	autofree char *path = vault_path(secret->name, &secret->scope, ".json");
+
+	json_add(record, "binding", secret_to_json(secret));
+	if (!file || audit_write(&job->store, record, err) < 0)
+		return -1;
+	return json_save(vault, basename(path), file, DURABLE, err);
+}
+
+int secret_set(struct job *job)
+{
+	CLEANUP(buf_wipe) struct buf value = { 0 };
+	struct error err;
+
+	if (job_binds(job) && !job->secret.hosts.count)
+		tool_usage_error("with no --host, only the value and --expires can change");
+	prctl(PR_SET_DUMPABLE, 0);
+	COPY_INTO(job->secret.name, *job->names);
+	if (secret_check_name(*job->names, &err) < 0 ||
+	    (job_binds(job) && choose_place(job, &job->secret.place, &err) < 0) ||
+	    read_value(*job->names, &value, &err) < 0 || store_secret(job, &value, &err) < 0)
+		return tool_report(&err);
+	if (value.size < SHORT_VALUE)
+		tool_progress(
+			"so short a value may turn up in responses by chance, and is masked there too");
+	return 0;
+}
+
+static int remove_one(const struct job *job, const char *name, struct error *err)
+{
+	const struct scope *scope = &job->secret.scope;
+	autoclose int vault = secret_check_name(name, err) < 0 ? -1 : vault_lock(&job->store, err);
+
+	if (vault < 0 || vault_remove(&job->store, name, scope, err) < 0)
+		return -1;
+
+	autojson struct json *record = audit_record("secret.remove", scope_text(scope), NULL, name);
+
+	/* Nothing may keep a secret from being withdrawn. */
+	if (audit_write(&job->store, record, err) < 0)
+		tool_warn("%s was removed, but %s", name, err->text);
+	return 0;
+}
+
+int secret_rm(struct job *job)
+{
+	struct error err;
+	int status = 0;
+
+	for (char *const *name = job->names; *name; name++) {
+		if (remove_one(job, *name, &err) == 0 ||
+		    (job->force && err.status == STATUS_NOT_FOUND))
+			continue;
+
+		const int failure = tool_report(&err);
+
+		status = status ? status : failure;
+	}
+	return status;
+}

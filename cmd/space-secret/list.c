@@ -1,0 +1,59 @@
+/* Listing. Each secret is unsealed, so that the list tells which of them would work. */
+#include "verbs.h"
+
+/* Returns NULL if it has gone. */
+static struct json *describe(const struct store *store, const char *name, const struct scope *scope)
+{
+	autoentry struct entry entry = { 0 };
+	autokey struct vault_key key = { 0 };
+	CLEANUP(buf_wipe) struct buf value = { 0 };
+	struct error err;
+	const bool loaded = vault_load(store, name, scope, &entry, &err) == 0;
+
+	if (!loaded && err.status == STATUS_NOT_FOUND)
+		return NULL;
+
+	const bool sound = loaded && key_load(&key, &err) == 0 &&
+			   vault_unseal(&key, &entry, &value, &err) == 0;
+	struct json *row = loaded ? secret_to_json(&entry.secret) : json_new(JSON_OBJECT);
+
+	if (!loaded) {
+		json_add_string(row, "name", name);
+		json_add_string(row, "scope", scope_text(scope));
+	}
+	json_add_string(row, "state",
+			!sound				    ? "unusable"
+			: secret_has_expired(&entry.secret) ? "expired"
+							    : "ready");
+	json_add_optional(row, "reason", sound ? NULL : err.text);
+	return row;
+}
+
+int secret_ls(struct job *job)
+{
+	autolist struct list names = { 0 };
+	struct error err;
+	struct scope scope;
+	int status = 0;
+
+	listing_begin(&job->listing);
+	if (vault_list(&job->store, &names, &err) < 0)
+		return tool_report(&err);
+	for (size_t i = 0; i < names.count; i++) {
+		if (!scoped_name_split(names.items[i], &scope) ||
+		    !scope_contains(&job->secret.scope, scope_text(&scope)))
+			continue;
+
+		autojson struct json *row = describe(&job->store, names.items[i], &scope);
+		const char *reason = json_string(row, "reason", NULL);
+
+		if (row)
+			listing_add(&job->listing, row);
+		if (reason) {
+			error_set(&err, STATUS_FAILED, "%s", reason);
+			status = tool_report(&err);
+		}
+	}
+	listing_end(&job->listing);
+	return status;
+}

@@ -1,0 +1,141 @@
+/* space-secret: keeps secrets that sandboxes can use but not read. */
+#include <string.h>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "policy/path.h"
+#include "policy/policy.h"
+#include "verbs.h"
+
+#define FIELD(member) offsetof(struct job, member)
+#define MAX_PATHS 32
+
+static int add_host(void *field, const char *text, struct error *err)
+{
+	return hosts_add(field, text, err);
+}
+
+static int add_method(void *field, const char *text, struct error *err)
+{
+	return methods_add(field, text, err);
+}
+
+static int add_path(void *field, const char *text, struct error *err)
+{
+	struct list *paths = field;
+
+	if (paths->count == MAX_PATHS)
+		return fail(err, STATUS_INVALID, "more than %d", MAX_PATHS);
+	list_add(paths, text);
+	return path_check_prefix(text, err);
+}
+
+static int set_user(void *field, const char *text, struct error *err)
+{
+	*(const char **)field = text; /* which may be empty */
+	return 0;
+}
+
+static int set_rate(void *field, const char *text, struct error *err)
+{
+	const char *slash = strchr(text, '/');
+	struct rate *rate = field;
+
+	if (!slash)
+		return fail(err, STATUS_INVALID, "'%.40s' is not COUNT/DURATION, such as 100/1m",
+			    text);
+
+	autofree char *count = copy_bytes(text, (size_t)(slash - text));
+	autofree char *period =
+		format_string("%s%s", strchr(DIGITS ".-", slash[1]) ? "" : "1", slash + 1);
+
+	if (parse_number(count, 1, MAX_RATE, &rate->count, err) < 0)
+		return -1;
+	return parse_duration(period, &rate->period_ms, err);
+}
+
+static const struct option_spec specs[] = {
+	{ 0, "scope", "PATH", set_scope, FIELD(secret.scope), "the secret's scope (/)" },
+	{ 0, "host", "NAME[:PORT]", add_host, FIELD(secret.hosts), "set: send it to this host" },
+	{ 0, "header", "NAME", set_text, FIELD(header), "set: in this header (Authorization)" },
+	{ 0, "format", "TEXT", set_text, FIELD(format),
+	  "set: with the value at {} ('Bearer {}' in Authorization)" },
+	{ 0, "basic", "USER", set_user, FIELD(user), "set: as this user's password" },
+	{ 0, "query", "KEY", set_text, FIELD(query), "set: in the query, under this key" },
+	{ 0, "method", "METHOD", add_method, FIELD(secret.methods), "set: only with this method" },
+	{ 0, "path", "PREFIX", add_path, FIELD(secret.paths), "set: only at or below this path" },
+	{ 0, "inherit", NULL, set_flag, FIELD(secret.inherit),
+	  "set: let the scopes below have it" },
+	{ 0, "rate", "COUNT/DURATION", set_rate, FIELD(secret.rate),
+	  "set: at most so often, for all sandboxes together" },
+	{ 0, "expires", "DURATION", set_duration, FIELD(lifetime_ms), "set: only for so long" },
+	{ 'f', "force", NULL, set_flag, FIELD(force), "rm: ignore a secret that does not exist" },
+	{ 0 },
+};
+
+bool job_binds(const struct job *job)
+{
+	const struct secret *secret = &job->secret;
+
+	return secret->hosts.count || secret->methods.count || secret->paths.count ||
+	       secret->inherit || secret->rate.count || job->header || job->format || job->user ||
+	       job->query;
+}
+
+static const struct verb {
+	const char *name, *usage;
+	size_t least, most;
+	int (*run)(struct job *job);
+} verbs[] = {
+	{ "set", "set NAME, with the value on stdin", 1, 1, secret_set },
+	{ "ls", "ls alone", 0, 0, secret_ls },
+	{ "rm", "rm NAME...", 1, ANY_NUMBER, secret_rm },
+};
+
+static const struct verb *choose(char *const *operands, const struct job *job)
+{
+	size_t count = 0;
+
+	while (operands[1 + count])
+		count++;
+	for (const struct verb *verb = verbs; verb < verbs + COUNT(verbs); verb++) {
+		if (!same(verb->name, operands[0]))
+			continue;
+		if (count < verb->least || count > verb->most)
+			tool_usage_error("expected %s", verb->usage);
+		if (((job_binds(job) || job->lifetime_ms) && verb->run != secret_set) ||
+		    ((job->listing.chosen || job->listing.quiet) && verb->run != secret_ls) ||
+		    (job->force && verb->run != secret_rm))
+			tool_usage_error("an option does not go with %s", verb->name);
+		return verb;
+	}
+	tool_usage_error("unknown verb '%s'", operands[0]);
+}
+
+int main(int argc, char **argv)
+{
+	static struct job
+		job = { .listing = {
+				.known =
+					"name,scope,state,reason,inherit,hosts,methods,paths,place,key,format,user,"
+					"rate_count,rate_ms,updated_at,expires_at",
+				.usual = "name,scope,state,hosts,place,expires_at",
+			} };
+	const struct tool tool = {
+		.name = "space-secret",
+		.operands = "set NAME | ls | rm NAME...",
+		.summary = "Keep secrets that the gateway adds to a sandbox's requests.\n"
+			   "set reads the value from stdin; with no --host, it replaces only that.",
+		.example = "space-secret set API_KEY --host api.example.com <key.txt",
+		.groups = { { specs, &job }, { listing_options, &job.listing } },
+		.least = 1,
+		.most = ANY_NUMBER,
+	};
+	char **operands = tool_start(&tool, argc, argv);
+	const struct verb *verb = choose(operands, &job);
+	struct error err;
+
+	job.names = operands + 1;
+	return store_open(&job.store, NULL, &err) < 0 ? tool_report(&err)
+						      : tool_finish(verb->run(&job));
+}

@@ -1,0 +1,67 @@
+#include "store/scope.h"
+
+#include <string.h>
+
+#include "base/text.h"
+
+int scope_parse(const char *text, struct scope *scope, struct error *err)
+{
+	autofree char *path = copy_bytes(text, strlen(text) - ends_with(text, "/"));
+	bool valid = *text == '/' && (!*path || made_of(path, ALPHANUMERICS "._-/", MAX_SCOPE));
+
+	for (const char *slash = path; valid && (slash = strchr(slash, '/')); slash++)
+		valid = slash[1] && strchr(ALPHANUMERICS, slash[1]);
+	if (!valid)
+		return fail(
+			err, STATUS_INVALID,
+			"'%.100s' is not a scope: a path such as /acme/web, of up to %d letters, "
+			"digits, '.', '_' and '-'",
+			text, MAX_SCOPE);
+	COPY_INTO(scope->path, path);
+	return 0;
+}
+
+const char *scope_text(const struct scope *scope)
+{
+	return *scope->path ? scope->path : "/";
+}
+
+bool scope_contains(const struct scope *outer, const char *inner)
+{
+	return starts_with(inner, outer->path) && strchr("/", inner[strlen(outer->path)]);
+}
+
+bool scope_go_up(struct scope *scope)
+{
+	char *slash = strrchr(scope->path, '/');
+
+	if (slash)
+		*slash = '\0';
+	return slash != NULL;
+}
+
+static void replace_all(char *text, char old, char new)
+{
+	while ((text = strchr(text, old)))
+		*text = new;
+}
+
+char *scoped_name(const char *name, const struct scope *scope)
+{
+	char *file = format_string("%s%s", name, scope->path);
+
+	replace_all(file, '/', '+');
+	return file;
+}
+
+bool scoped_name_split(char *file, struct scope *scope)
+{
+	char *path = strchrnul(file, '+');
+
+	replace_all(path, '+', '/');
+
+	const bool valid = scope_parse(*path ? path : "/", scope, NULL) == 0;
+
+	*path = '\0';
+	return valid;
+}

@@ -1,0 +1,221 @@
+#include "vault/secret.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "http/fields.h"
+#include "policy/path.h"
+#include "policy/policy.h"
+
+#define MAX_HOSTS 64
+#define MAX_PLACE_TEXT 256
+
+static const char *const place_names[PLACE_KINDS] = { "header", "basic", "query" };
+
+void place_free(struct place *place)
+{
+	free_pointer(&place->key);
+	free_pointer(&place->detail);
+}
+
+void secret_free(struct secret *secret)
+{
+	list_free(&secret->hosts);
+	list_free(&secret->methods);
+	list_free(&secret->paths);
+	place_free(&secret->place);
+	*secret = (struct secret){ 0 };
+}
+
+int secret_check_name(const char *name, struct error *err)
+{
+	if (made_of(name, ALPHANUMERICS "_", MAX_SECRET_NAME) && !strchr(DIGITS, *name))
+		return 0;
+	/* It is not repeated, as it may be NAME=VALUE. */
+	return fail(err, STATUS_INVALID,
+		    "a secret is named as a variable is: up to %d letters, digits and '_', "
+		    "with no digit first",
+		    MAX_SECRET_NAME);
+}
+
+static bool has_controls(const char *bytes, size_t size)
+{
+	for (size_t i = 0; i < size; i++)
+		if ((unsigned char)bytes[i] < ' ' || bytes[i] == 0x7f)
+			return true;
+	return false;
+}
+
+int secret_check_value(const char *bytes, size_t size, struct error *err)
+{
+	if (!size)
+		return fail(err, STATUS_INVALID, "the value is empty");
+	if (size > MAX_SECRET_VALUE)
+		return fail(err, STATUS_INVALID, "the value is longer than the limit of 8K");
+	if (memchr(bytes, '\n', size) || memchr(bytes, '\r', size))
+		return fail(err, STATUS_INVALID, "the value has a line break inside");
+	if (has_controls(bytes, size))
+		return fail(err, STATUS_INVALID, "the value has a control character");
+	/* A server would cut it from a header, and what it echoed would not be masked. */
+	if (*bytes == ' ' || bytes[size - 1] == ' ')
+		return fail(err, STATUS_INVALID, "the value starts or ends with a space");
+	for (size_t at = 0, length; at < size; at += length)
+		if (!(length = utf8_length(bytes + at, size - at)))
+			return fail(err, STATUS_INVALID, "the value is not UTF-8");
+	return 0;
+}
+
+static int check_header(const char *name, const char *format, struct error *err)
+{
+	static const char *const reserved[] = { "connection",
+						"content-length",
+						"expect",
+						"host",
+						"http2-settings",
+						"keep-alive",
+						"proxy-authorization",
+						"proxy-connection",
+						"te",
+						"trailer",
+						"transfer-encoding",
+						"upgrade",
+						"accept-encoding" };
+	const char *slot = strstr(format, "{}");
+
+	if (!http_is_token(name, strlen(name)))
+		return fail(err, STATUS_INVALID, "'%s' is not the name of a header", name);
+	for (size_t i = 0; i < COUNT(reserved); i++)
+		if (strcasecmp(name, reserved[i]) == 0)
+			return fail(err, STATUS_INVALID, "the header %s cannot carry a secret",
+				    name);
+	if (!slot || strstr(slot + 1, "{}") || *format == ' ' || ends_with(format, " "))
+		return fail(err, STATUS_INVALID,
+			    "the format must have one {}, for the value, and no space at its ends");
+	return 0;
+}
+
+int place_check(const struct place *place, struct error *err)
+{
+	for (const char *const *text = (const char *const[]){ place->key, place->detail, NULL };
+	     *text; text++)
+		if (strlen(*text) > MAX_PLACE_TEXT || has_controls(*text, strlen(*text)) ||
+		    !utf8_valid(*text))
+			return fail(err, STATUS_INVALID,
+				    "'%.100s' has a control character or more than %d bytes", *text,
+				    MAX_PLACE_TEXT);
+	if (place->kind == PLACE_HEADER)
+		return check_header(place->key, place->detail, err);
+	if (place->kind == PLACE_BASIC && strchr(place->detail, ':'))
+		return fail(err, STATUS_INVALID,
+			    "a user for basic authentication cannot have a ':'");
+	if (place->kind == PLACE_QUERY &&
+	    !made_of(place->key, ALPHANUMERICS "-._~", MAX_PLACE_TEXT))
+		return fail(err, STATUS_INVALID, "'%s' is not a key of letters, digits and -._~",
+			    place->key);
+	return 0;
+}
+
+int hosts_add(struct list *hosts, const char *text, struct error *err)
+{
+	autorule struct rule rule;
+
+	if (rule_parse(text, &rule, err) < 0)
+		return -1;
+	if (rule.kind != RULE_NAME || rule.pinned)
+		return fail(err, STATUS_INVALID, "'%s': a secret goes only to exact names", text);
+	if (hosts->count == MAX_HOSTS)
+		return fail(err, STATUS_INVALID, "more than %d hosts", MAX_HOSTS);
+	list_adopt(hosts, format_string("%s:%u", rule.name, rule.port_count ? rule.ports[0] : 443));
+	return 0;
+}
+
+void place_to_json(const struct place *place, struct json *object)
+{
+	json_add_string(object, "place", place_names[place->kind]);
+	json_add_string(object, "key", place->key);
+	json_add_optional(object, "format", place->kind == PLACE_HEADER ? place->detail : NULL);
+	json_add_optional(object, "user", place->kind == PLACE_BASIC ? place->detail : NULL);
+}
+
+bool place_from_json(struct place *place, const struct json *object)
+{
+	place->kind = 0;
+	while (place->kind < PLACE_KINDS &&
+	       !same(place_names[place->kind], json_string(object, "place", "")))
+		place->kind++;
+	place->key = copy_string(json_string(object, "key", ""));
+	place->detail = copy_string(json_string(object, "format", json_string(object, "user", "")));
+	return place->kind < PLACE_KINDS && place_check(place, NULL) == 0;
+}
+
+bool places_collide(const struct place *a, const struct place *b)
+{
+	if (a->kind == PLACE_QUERY || b->kind == PLACE_QUERY)
+		return a->kind == b->kind && same(a->key, b->key);
+	return strcasecmp(a->key, b->key) == 0;
+}
+
+struct json *secret_to_json(const struct secret *secret)
+{
+	struct json *object = json_new(JSON_OBJECT);
+
+	json_add_string(object, "name", secret->name);
+	json_add_string(object, "scope", scope_text(&secret->scope));
+	json_add_bool(object, "inherit", secret->inherit);
+	json_add_list(object, "hosts", &secret->hosts);
+	json_add_list(object, "methods", &secret->methods);
+	json_add_list(object, "paths", &secret->paths);
+	place_to_json(&secret->place, object);
+	json_add_number(object, "rate_count", secret->rate.count);
+	json_add_number(object, "rate_ms", secret->rate.period_ms);
+	json_add_time(object, "updated_at", secret->updated_at);
+	json_add_time(object, "expires_at", secret->expires_at);
+	return object;
+}
+
+bool secret_from_json(struct secret *secret, const struct json *object)
+{
+	*secret = (struct secret){
+		.inherit = json_true(object, "inherit"),
+		.rate = { json_number(object, "rate_count", 0), json_number(object, "rate_ms", 0) },
+		.updated_at = json_time(object, "updated_at"),
+		.expires_at = json_time(object, "expires_at"),
+	};
+	json_list(object, "hosts", &secret->hosts);
+	json_list(object, "methods", &secret->methods);
+	json_list(object, "paths", &secret->paths);
+	return place_from_json(&secret->place, object) && secret->hosts.count &&
+	       secret->rate.count <= MAX_RATE &&
+	       COPY_INTO(secret->name, json_string(object, "name", "")) &&
+	       scope_parse(json_string(object, "scope", ""), &secret->scope, NULL) == 0;
+}
+
+bool secret_is_for_host(const struct secret *secret, const char *host, uint16_t port)
+{
+	autofree char *wanted =
+		port ? format_string("%s:%u", host, port) : format_string("%s:", host);
+
+	for (size_t i = 0; i < secret->hosts.count; i++)
+		if ((port ? same : starts_with)(secret->hosts.items[i], wanted))
+			return true;
+	return false;
+}
+
+bool secret_is_for_request(const struct secret *secret, const char *method, const char *path)
+{
+	bool under = !secret->paths.count;
+
+	for (size_t i = 0; i < secret->paths.count; i++)
+		under |= path_is_under(path, secret->paths.items[i]);
+	/* These two exist to have the request sent back. */
+	return under && (secret->methods.count ? list_has(&secret->methods, method)
+					       : strcasecmp(method, "TRACE") != 0 &&
+							 strcasecmp(method, "TRACK") != 0);
+}
+
+bool secret_has_expired(const struct secret *secret)
+{
+	return secret->expires_at && secret->expires_at <= realtime_ms();
+}
