@@ -101,6 +101,13 @@ fetch() { guest s "curl -sS $*"; }
 	world_never own .
 }
 
+@test "upstream_proxy is told the name of a plain request that was allowed by address" {
+	space-create --name s --allow public
+	world_settings 'upstream_proxy = http://user:password@192.0.2.80:3128'
+	same "$(fetch http://b.test/)" b.test
+	world_saw proxy 'GET http://b.test:80/'
+}
+
 @test "a proxy that refuses gives a 502, is not gone round, and its password is not shown" {
 	space-create --name s --allow a.test
 	world_settings 'upstream_proxy = http://user:mistaken@192.0.2.80:3128'

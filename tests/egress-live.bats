@@ -58,6 +58,14 @@ neighbour_works() { same "$(guest neighbour 'curl -sS http://a.test/')" a.test; 
 	world_never echo bad
 }
 
+@test "11: withdrawing an exemption closes the TLS that was relayed unopened" {
+	policy '{allow: [{domain: "a.test"}]}' '{tls_interception_exemptions: [{domain: "a.test"}]}'
+	hold_probe <<<'tls a.test => unopened | pause | GET b.test /bad => closed'
+	policy '{allow: [{domain: "a.test"}]}'
+	release
+	world_never web /bad
+}
+
 @test "11: space-net does not return while the gateway still has the old policy" {
 	local gateway changing
 	allow_only a.test

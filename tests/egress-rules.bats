@@ -472,12 +472,14 @@ setup() { world_forget; }
 		tcp a.test:8080 | send ~ | sleep 0.6 | GET b.test:8080 / => 403 .*|closed
 		tcp a.test:8443 | tls a.test => opened | GET b.test:8443 / => 403 .*
 		tcp a.test:8443 | sleep 0.6 | tls b.test => opened | GET b.test:8443 / => 403 .*
+		tcp a.test:8443 | send \x16\x02\x00\x00\x08\x01\x00\x00\x04junk | handshake => closed
 		tcp a.test:80 | GET a.test /unnamed => 403 .*
 		tcp a.test:8080 | sleep 0.6 | GET a.test:8080 / => 200 a.test
 		tcp a.test:8443 | sleep 0.6 | tls a.test => opened | GET a.test:8443 /last => 200 a.test
 	END
 	world_saw web /last
 	world_never web 'b\.test|unnamed'
+	logged '[.verdict, .protocol, .host, .port] == ["deny", "tls", null, 8443]'
 }
 
 @test "9: an exemption relays TLS unopened, dials by name, and grants nothing" {

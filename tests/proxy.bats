@@ -9,7 +9,7 @@ load world/sandbox
 setup_file() {
 	world_start
 	start_sandbox s
-	space-net allow s {a,h1,h2,echo,git,apt,pip,v6}.test echo.test:{9000..9003}
+	space-net allow s {a,h1,h2,echo,git,apt,pip,v6}.test echo.test:{9000..9004} h2.test:8080
 }
 teardown_file() {
 	remove_all
@@ -98,6 +98,18 @@ setup() { world_forget; }
 		tcp echo.test:80 | send GET / HTTP/1.1~Host: echo.test~~ | shut | response => 200 .*
 	END
 	world_saw echo 'still here'
+}
+
+@test "a reset reaches a guest that is in the middle of sending" {
+	run -1 guest s "timeout $(seconds 30) cat /dev/zero >/dev/tcp/echo.test/9004"
+	like "$output" 'reset by peer|Broken pipe'
+}
+
+@test "HTTP/2 passes a value that ends in a space, and waits for a client that is slow to start" {
+	probe <<-'END'
+		h2 echo.test | stream :method=GET :scheme=https :authority=echo.test :path=/ authorization=Bearer\x20 => 200 .*
+		tcp h2.test:8080 | sleep 0.6 | h2c | GET h2.test:8080 /hello => 200 hello.*
+	END
 }
 
 @test "responses end where the server ends them, and one that is cut short does not look whole" {

@@ -8,12 +8,17 @@
 #include "names.h"
 #include "resolve.h"
 
-/* Whether the guest dialled the stand-in for this very name, which it may still look up. */
-static bool dialled_stand_in(const struct connection *connection, const char *name)
+/*
+ * Whether the guest dialled what we gave it for this very name, which it may still look up, and the
+ * name has to be used: the address is a stand-in, or a proxy would put it in place of the Host.
+ */
+static bool dialled_by_name(const struct connection *connection, const struct question *question)
 {
 	autolist struct list names = { 0 };
+	const char *name = question->name;
 
-	if (!name || !is_stand_in(&connection->address))
+	if (!name || !(is_stand_in(&connection->address) ||
+		       (config.proxy_host && question->protocol == PROTOCOL_HTTP)))
 		return false;
 	names_for(&connection->address, &names);
 	return list_has(&names, name) &&
@@ -29,9 +34,8 @@ bool admit(const struct connection *connection, struct admission *admission)
 	question->port = connection->port;
 	question->provenance = NO_ADDRESS;
 	admission->verdict = flow_decide(connection->flow, question);
-	admission->look_up =
-		admission->verdict.allowed ||
-		(admission->verdict.by_default && dialled_stand_in(connection, question->name));
+	admission->look_up = admission->verdict.allowed || (admission->verdict.by_default &&
+							    dialled_by_name(connection, question));
 	if (admission->look_up)
 		return true;
 	question_set_address(question, GUEST_CHOSE, &connection->address);
@@ -124,12 +128,11 @@ static int try_resolved(struct flow *flow, struct admission *admission, bool tun
 	const struct dns_answer answer = resolve(flow, admission->question.name);
 	struct error attempt;
 
-	if (!answer.count && config.proxy_host)
+	/* A guest must not get past the guardrails by using up its look-ups. */
+	if (!answer.count && config.proxy_host && answer.code != ns_r_refused)
 		return leave_to_proxy(flow, admission, tunnel, grant, upstream, err);
 	if (!answer.count)
-		return fail(err, STATUS_FAILED,
-			    answer.code == ns_r_servfail ? "the resolver does not answer"
-							 : "the name has no address");
+		return fail(err, STATUS_FAILED, "%s", resolve_failure(&answer));
 	/* The proxy may take any of the addresses, so all must pass. */
 	for (size_t i = 0; i < answer.count && config.proxy_host; i++) {
 		question_set_address(&admission->question, WE_RESOLVED, &answer.addresses[i]);

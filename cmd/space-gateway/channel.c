@@ -136,7 +136,7 @@ void channel_receive(struct channel *channel, short events)
 		decipher(channel);
 	} else if (got == 0 || (got < 0 && !try_again())) {
 		channel->cut = channel->tls != NULL;
-		end(channel, got ? strerrordesc_np(errno) : NULL);
+		end(channel, got ? strerrordesc_np(errno) : channel->send_fault);
 	}
 }
 
@@ -145,6 +145,15 @@ static void stop_sending(struct channel *channel)
 	channel->closed = true;
 	buf_free(&channel->out);
 	buf_free(&channel->wire_out);
+}
+
+void channel_send_failed(struct channel *channel)
+{
+	/* The kernel reports a reset once, and the next read would look like an orderly end. */
+	channel->send_fault = strerrordesc_np(errno);
+	if (channel->ended)
+		end(channel, channel->send_fault);
+	stop_sending(channel);
 }
 
 static void encipher(struct channel *channel)
@@ -170,7 +179,9 @@ bool channel_send(struct channel *channel)
 
 	const ssize_t sent = wire->size && !channel->closed ? buf_send(wire, channel->fd) : 0;
 
-	if (channel->closed || (sent < 0 && !try_again())) {
+	if (sent < 0 && !try_again())
+		channel_send_failed(channel);
+	if (channel->closed) {
 		stop_sending(channel);
 		return before > 0;
 	}

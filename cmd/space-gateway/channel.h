@@ -17,6 +17,7 @@ struct channel {
 	bool ended;		      /* nothing will be added to `in` */
 	bool cut;		      /* it ended without a TLS close */
 	const char *fault;	      /* why it ended, if not in an orderly way */
+	const char *send_fault;	      /* it becomes the fault once all that came has been read */
 	bool closing;		      /* our side closes once `out` has gone */
 	bool closed;		      /* nothing more can be sent */
 };
@@ -30,6 +31,8 @@ void channel_start_tls(struct channel *channel, SSL *tls);
 struct pollfd channel_watch(const struct channel *channel);
 /* Call with what poll(2) said of it. */
 void channel_receive(struct channel *channel, short events);
+/* After a send that has failed with errno. */
+void channel_send_failed(struct channel *channel);
 /* Returns whether anything moved. */
 bool channel_send(struct channel *channel);
 

@@ -2,6 +2,7 @@
 
 #include <openssl/ssl.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/socket.h>
 
 #include "base/io.h"
@@ -52,6 +53,15 @@ static enum speech listen_until(struct connection *connection, deadline_t deadli
 	return speech;
 }
 
+/* A server of HTTP/2 may speak first, but its client does not wait for that. */
+static bool is_h2_greeting(const struct buf *first)
+{
+	static const char settings[] = { NGHTTP2_SETTINGS, 0, 0, 0, 0, 0 };
+
+	return first->size >= 3 + sizeof settings && !first->data[0] &&
+	       memcmp(first->data + 3, settings, sizeof settings) == 0;
+}
+
 /*
  * Relays for a guest that has not yet shown what it speaks, keeping what it sends. Or else it could
  * wait until it was taken for plain TCP, and then ask the server for another site. Returns what it
@@ -70,9 +80,9 @@ static enum speech relay_warily(struct connection *connection, const struct gran
 		if (guest->in.size > passed)
 			buf_add(&upstream->out, guest->in.data + passed, guest->in.size - passed);
 		passed = guest->in.size;
-		heard |= upstream->in.size || upstream->ended;
+		heard |= upstream->ended || (upstream->in.size && !is_h2_greeting(&upstream->in));
 		channel_send(guest);
-		if (channel_backlog(guest) < QUEUE_LIMIT)
+		if (heard && channel_backlog(guest) < QUEUE_LIMIT)
 			buf_move(&guest->out, &upstream->in, upstream->in.size);
 		if (upstream->ended && !upstream->in.size)
 			channel_finish(guest, !upstream->cut);
@@ -185,13 +195,16 @@ static int read_server_name(struct connection *connection, char **name, struct e
 	return *name ? 0 : fail(err, STATUS_DENIED, "the SNI is not a host name");
 }
 
-static bool is_worth_opening(const struct connection *connection, const struct question *question)
+static bool is_worth_opening(const struct connection *connection, const struct admission *admission)
 {
 	const struct policy *policy = flow_policy(connection->flow);
+	struct question question = admission->question;
 
-	return policy_inspects(policy, question) ||
-	       (policy_may_inspect(policy, question) &&
-		secrets_concern(question->name, question->port));
+	if (admission->look_up)
+		question.provenance = SOMEWHERE_PUBLIC;
+	return policy_inspects(policy, &question) ||
+	       (policy_may_inspect(policy, &question) &&
+		secrets_concern(question.name, question.port));
 }
 
 /* Returns true if we have opened it, and what is inside remains to be served. */
@@ -208,7 +221,7 @@ static bool serve_tls(struct connection *connection)
 	struct admission admission = { .question = { .protocol = PROTOCOL_TLS, .name = name } };
 	const bool allowed = admit(connection, &admission);
 
-	if (!is_worth_opening(connection, &admission.question)) {
+	if (!is_worth_opening(connection, &admission)) {
 		if (allowed) {
 			pass_through(connection, &admission);
 			return false;

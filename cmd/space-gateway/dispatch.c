@@ -11,6 +11,7 @@
 
 /* Idle origins of one connection past this are closed, oldest first. */
 #define MAX_ORIGINS 160
+#define REUSE_TIME SECONDS(60)
 
 static bool is_free(const struct origin *origin)
 {
@@ -20,7 +21,8 @@ static bool is_free(const struct origin *origin)
 
 /* Finds an origin for the same name whose address this request may go to, a free one if possible.
  */
-static struct origin *find_origin(const struct proxy *proxy, struct admission *admission)
+static struct origin *find_origin(const struct proxy *proxy, bool can_replay,
+				  struct admission *admission)
 {
 	struct origin *found = NULL;
 
@@ -28,7 +30,7 @@ static struct origin *find_origin(const struct proxy *proxy, struct admission *a
 	     origin = origin->next) {
 		const struct question *earlier = &origin->grant.question;
 
-		if (!origin->spent && !origin->channel.ended &&
+		if (!origin->spent && !origin->channel.ended && (can_replay || !origin->unproven) &&
 		    same_or_null(earlier->name, admission->question.name) &&
 		    (!found || is_free(origin)) &&
 		    admit_again(proxy->connection, earlier, admission))
@@ -54,6 +56,7 @@ static struct origin *add_origin(struct proxy *proxy)
 
 	*origin = (struct origin){
 		.channel = CHANNEL(-1),
+		.too_old = deadline_in(REUSE_TIME),
 		.for_h2 = proxy->h2 != NULL,
 		/* Many proxies give tunnels only to port 443. */
 		.through_proxy = config.proxy_host && !proxy->connection->server_name && !proxy->h2,
@@ -71,7 +74,7 @@ static struct origin *borrow_origin(struct proxy *proxy, struct exchange *exchan
 
 	if (origin) {
 		adopt_origin(proxy, origin);
-		exchange_keep_for_replay(exchange);
+		origin->unproven = true;
 		log_verdict(&admission->question, &admission->verdict);
 	}
 	return origin;
@@ -128,7 +131,8 @@ static int deny(const struct admission *admission, struct error *err)
 static struct origin *provide_origin(struct proxy *proxy, struct exchange *exchange,
 				     struct admission *admission, struct error *err)
 {
-	struct origin *known = find_origin(proxy, admission);
+	const char *name = admission->question.name;
+	struct origin *known = find_origin(proxy, exchange_can_replay(exchange), admission);
 
 	if (known && is_free(known)) {
 		log_verdict(&admission->question, &admission->verdict);
@@ -143,10 +147,20 @@ static struct origin *provide_origin(struct proxy *proxy, struct exchange *excha
 
 	if (origin)
 		return origin;
+	if (name && same_or_null(name, proxy->unreachable)) {
+		*err = proxy->why_unreachable;
+		log_failure(&admission->question, err->text);
+		return NULL;
+	}
 	origin = add_origin(proxy);
 	if ((known && !known->h2 ? open_another(origin, admission, err)
-				 : open_first(origin, admission, err)) < 0)
+				 : open_first(origin, admission, err)) < 0) {
+		if (err->status != STATUS_DENIED && !proxy->unreachable) {
+			proxy->unreachable = copy_optional(name);
+			proxy->why_unreachable = *err;
+		}
 		return NULL;
+	}
 	if (origin->grant.revoked) {
 		error_set(err, STATUS_DENIED, "the policy has just changed");
 		return NULL;
@@ -236,6 +250,8 @@ void dispatch(struct proxy *proxy, struct exchange *exchange)
 	}
 	grant_hold(connection->flow, &exchange->grant, &admission.question);
 	grant_hold(connection->flow, &origin->grant, &admission.question);
+	if (origin->unproven)
+		exchange_keep_for_replay(exchange);
 	prepare_fields(exchange, &admission.verdict, proxy->h2);
 	if (!secrets_apply(connection, exchange))
 		return;

@@ -28,9 +28,7 @@ static struct dns_answer addresses_for(struct flow *flow, const struct question 
 		names_record(question->name, &answer.addresses[i]);
 	if (answer.count ? address_is_v4(&answer.addresses[0]) : !config.proxy_host) {
 		if (!answer.count)
-			log_failure(question, answer.code == ns_r_servfail
-						      ? "the resolver does not answer"
-						      : "the name has no address");
+			log_failure(question, resolve_failure(&answer));
 		return answer;
 	}
 	return (struct dns_answer){ .ttl = answer.ttl,

@@ -189,8 +189,11 @@ static bool catch_up(struct flow *flow)
 	replace_edition(&flow->edition, flows.current);
 	pthread_mutex_unlock(&flows.lock);
 	for (struct grant *grant = flow->grants; grant; grant = grant->next) {
-		const struct verdict verdict = flow_decide(flow, &grant->question);
+		struct verdict verdict = flow_decide(flow, &grant->question);
 
+		if (verdict.allowed && grant->question.protocol == PROTOCOL_TLS &&
+		    policy_inspects(flow_policy(flow), &grant->question))
+			verdict = (struct verdict){ .rule = "its TLS is now to be opened" };
 		if (!verdict.allowed && !grant->revoked) {
 			grant->revoked = true;
 			log_verdict(&grant->question, &verdict);

@@ -12,9 +12,10 @@
 #include "screen.h"
 
 #define MAX_STREAMS 128
-/* The guest is next door, and a server may be far away. */
-#define GUEST_WINDOW (256 << 10)
-#define ORIGIN_WINDOW (2 << 20)
+#define STREAM_WINDOW (256 << 10)
+/* A server may be far away. But each stream can make us hold its whole window. */
+#define WIDE_WINDOW (2 << 20)
+#define WIDE_STREAMS 8
 
 static bool faces_guest(nghttp2_session *session)
 {
@@ -128,6 +129,10 @@ static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, v
 	if (exchange && (frame->hd.type == NGHTTP2_HEADERS || frame->hd.type == NGHTTP2_DATA) &&
 	    (frame->hd.flags & NGHTTP2_FLAG_END_STREAM))
 		outbound(session, exchange)->finished = true;
+	if (exchange && !faces_guest(session) && frame->hd.type == NGHTTP2_HEADERS &&
+	    exchange->origin->users <= WIDE_STREAMS)
+		nghttp2_session_set_local_window_size(session, NGHTTP2_FLAG_NONE,
+						      frame->hd.stream_id, WIDE_WINDOW);
 	return 0;
 }
 
@@ -212,7 +217,7 @@ static nghttp2_session *open_session(struct proxy *proxy)
 {
 	const bool for_guest = proxy != NULL;
 	const nghttp2_settings_entry settings[] = {
-		{ NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, for_guest ? GUEST_WINDOW : ORIGIN_WINDOW },
+		{ NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, STREAM_WINDOW },
 		{ for_guest ? NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS
 			    : NGHTTP2_SETTINGS_ENABLE_PUSH,
 		  for_guest ? MAX_STREAMS : 0 },
@@ -233,13 +238,15 @@ static nghttp2_session *open_session(struct proxy *proxy)
 	nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_closed);
 	nghttp2_option_set_no_auto_window_update(options, 1);
 	nghttp2_option_set_no_closed_streams(options, 1);
+	/* Real clients and servers send values with a space at an end. */
+	nghttp2_option_set_no_rfc9113_leading_and_trailing_ws_validation(options, 1);
 	if ((for_guest ? nghttp2_session_server_new2
 		       : nghttp2_session_client_new2)(&session, callbacks, proxy, options))
 		abort();
 	nghttp2_session_callbacks_del(callbacks);
 	nghttp2_option_del(options);
 	nghttp2_submit_settings(session, NGHTTP2_FLAG_NONE, settings, COUNT(settings));
-	nghttp2_session_set_local_window_size(session, NGHTTP2_FLAG_NONE, 0, 16 * ORIGIN_WINDOW);
+	nghttp2_session_set_local_window_size(session, NGHTTP2_FLAG_NONE, 0, 16 * WIDE_WINDOW);
 	return session;
 }
 

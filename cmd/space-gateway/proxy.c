@@ -23,6 +23,7 @@ void proxy_detach(struct exchange *exchange)
 	if (!origin)
 		return;
 	origin->users--;
+	origin->unproven &= !exchange_inbox(exchange)->ready && !exchange->response.ready;
 	origin->exchange = NULL;
 	origin->proxy->moved = true;
 	if (origin->h2)
@@ -58,10 +59,10 @@ static bool is_reusable(const struct origin *origin)
 {
 	const struct channel *channel = &origin->channel;
 
-	return !origin->spent && !origin->personal && !origin->grant.revoked &&
-	       origin->grant.question.name && !channel->ended && !channel->closing &&
-	       !channel->closed && !channel->in.size && !channel_backlog(channel) &&
-	       !(origin->h2 && nghttp2_session_want_write(origin->h2));
+	return !origin->spent && !origin->personal && deadline_left(origin->too_old) &&
+	       !origin->grant.revoked && origin->grant.question.name && !channel->ended &&
+	       !channel->closing && !channel->closed && !channel->in.size &&
+	       !channel_backlog(channel) && !(origin->h2 && nghttp2_session_want_write(origin->h2));
 }
 
 static void retire_origin(struct flow *flow, struct origin *origin)
@@ -103,6 +104,7 @@ static void tend_exchanges(struct proxy *proxy)
 		}
 		link = &exchange->next;
 	}
+	free_pointer(&proxy->unreachable);
 }
 
 static void tend_origins(struct proxy *proxy)

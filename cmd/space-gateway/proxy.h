@@ -22,6 +22,8 @@ struct origin {
 	bool spent;	    /* it takes no more requests, and goes when it has none */
 	bool for_h2;	    /* it was opened for a guest that speaks HTTP/2 */
 	bool personal;	    /* the server may take the connection itself for a user */
+	bool unproven;	    /* it has been idle, and has answered nothing since */
+	deadline_t too_old; /* to outlive the guest's connection, as its name may have moved */
 	unsigned users, served;
 
 	/* HTTP/1 */
@@ -37,6 +39,9 @@ struct proxy {
 	struct origin *origins;
 	bool moved; /* something has happened that may let another step go on */
 	bool done;
+	/* Streams that arrive together do not each wait for a server that cannot be reached. */
+	char *unreachable;
+	struct error why_unreachable;
 
 	/* HTTP/1 */
 	struct http_body incoming;

@@ -46,7 +46,7 @@ static void splice_some(struct leg *leg, bool readable)
 		leg->piped = (size_t)got;
 	} else if (readable && !leg->piped && (got == 0 || !try_again())) {
 		leg->from->ended = true;
-		leg->from->fault = got ? strerrordesc_np(errno) : NULL;
+		leg->from->fault = got ? strerrordesc_np(errno) : leg->from->send_fault;
 	}
 
 	const ssize_t sent = leg->piped ? splice(leg->pipe[0], NULL, leg->to->fd, NULL, leg->piped,
@@ -56,7 +56,7 @@ static void splice_some(struct leg *leg, bool readable)
 	if (sent >= 0) {
 		leg->piped -= (size_t)sent;
 	} else if (!try_again()) {
-		leg->to->closed = true;
+		channel_send_failed(leg->to);
 		leg->piped = 0;
 	}
 }

@@ -122,10 +122,11 @@ static struct dns_answer look_up(struct flow *flow, const char *name)
 	search_hosts(name, answers);
 	if (!answers[IPV4].count && !answers[IPV6].count) {
 		all->code = ns_r_servfail;
-		for (size_t i = 0; i < ATTEMPTS * config.resolver_count && !is_final(all) &&
-				   pace_wait(flow, &pace) == 0;
-		     i++)
+		for (size_t i = 0; i < ATTEMPTS * config.resolver_count && !is_final(all); i++) {
+			if (pace_wait(flow, &pace) < 0)
+				return (struct dns_answer){ .code = ns_r_refused };
 			ask(flow, &config.resolvers[i % config.resolver_count], name, answers);
+		}
 	}
 	for (size_t i = 0; i < answers[IPV6].count; i++)
 		add_address(all, &answers[IPV6].addresses[i]);
@@ -156,4 +157,11 @@ struct dns_answer resolve(struct flow *flow, const char *name)
 				 is_final(&answer) ? deadline_in(SECONDS(answer.ttl)) : 0 };
 	pthread_mutex_unlock(&lock);
 	return answer;
+}
+
+const char *resolve_failure(const struct dns_answer *answer)
+{
+	return answer->code == ns_r_refused    ? "too many look-ups"
+	       : answer->code == ns_r_servfail ? "the resolver does not answer"
+					       : "the name has no address";
 }

@@ -6,3 +6,5 @@
 
 /* Never fails: no answer is ns_r_servfail. Addresses of IPv4 come first. */
 struct dns_answer resolve(struct flow *flow, const char *name);
+/* Why an answer has no address. Its code is ns_r_refused if we did not ask. */
+const char *resolve_failure(const struct dns_answer *answer);

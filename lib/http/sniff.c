@@ -9,8 +9,13 @@
 static enum speech sniff_binary(const uint8_t *bytes, size_t size)
 {
 	/* Any record type of TLS, or a hello in the form of SSL 2. */
-	if (bytes[0] >= 0x14 && bytes[0] <= 0x18)
-		return size < 2 ? SPEECH_UNKNOWN : bytes[1] == 3 ? SPEECH_TLS : SPEECH_OTHER;
+	if (bytes[0] >= 0x14 && bytes[0] <= 0x18 && (size < 2 || bytes[1] == 3))
+		return size < 2 ? SPEECH_UNKNOWN : SPEECH_TLS;
+	/* Some servers take an alert or a ClientHello whatever version its record claims. */
+	if ((bytes[0] == 0x15 || bytes[0] == 0x16) && size < 6)
+		return SPEECH_UNKNOWN;
+	if (bytes[0] == 0x15 ? bytes[3] == 0 && bytes[4] == 2 : bytes[0] == 0x16 && bytes[5] == 1)
+		return SPEECH_TLS;
 	if (bytes[0] & 0x80)
 		return size < 4				? SPEECH_UNKNOWN
 		       : bytes[2] == 1 && bytes[3] == 3 ? SPEECH_TLS

@@ -16,7 +16,7 @@ HTTP/1.1 on 80, and in TLS on 443:
   /ws        a WebSocket that echoes
   any other  the size and SHA-256 of the body
 TCP: 9000 echoes. 9001 greets, then echoes. 9002 counts bytes, and answers at their end.
-     9003 greets, shuts its side, and logs what still comes.
+     9003 greets, shuts its side, and logs what still comes. 9004 reads nothing, and soon resets.
 UDP: 53, 443 and 9000 echo.
 """
 
@@ -24,8 +24,10 @@ import base64
 import hashlib
 import socket
 import ssl
+import struct
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
@@ -185,7 +187,12 @@ def listen_on(peer: socket.socket, log: Log) -> None:
         log(b"data: %r\n" % data[:200])
 
 
-SERVICES = {80: http, 443: https, 9000: echo, 9001: greet, 9002: count, 9003: listen_on}
+def reset(peer: socket.socket, log: Log) -> None:
+    time.sleep(1)
+    peer.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+
+
+SERVICES = {80: http, 443: https, 9000: echo, 9001: greet, 9002: count, 9003: listen_on, 9004: reset}
 
 
 def converse(peer: socket.socket, port: int, log: Log) -> None:

@@ -23,7 +23,7 @@
 # hidden.test               the same       web    a name that only the proxy can resolve
 # h1.test                   203.0.113.11   web    nginx without h2
 # h2.test                   203.0.113.12   h2     nghttpd, h2 only: serves $WORLD/files (/hello is one),
-#                                                 echoes uploads, and ends with `grpc-status: 0`
+#                                                 echoes uploads, and ends with `grpc-status: 0`; also on 8080
 # echo.test                 203.0.113.13   echo   see server.py
 # ssh.test                  203.0.113.14   ssh    sshd on 22, which lets nobody in
 # decoy.test                198.51.100.66  decoy  server.py again, for what must reach nobody
