@@ -54,6 +54,11 @@ remove_all() { space-ls -q | space-rm -f -; }
 # guest SANDBOX SCRIPT
 guest() { space-exec -n "$1" bash -c "$2"; }
 
+# readme_block HEADING: the first block of code after it.
+readme_block() {
+	awk -v heading="$1" '$0 == heading { found = 1 } found && /^```/ { if (on++) exit; next } on' "$BATS_TEST_DIRNAME/../README.md"
+}
+
 # Every kind of thing that a sandbox could leave behind. These are our namespaces, so all of it is ours.
 inventory() {
 	local group
@@ -64,7 +69,7 @@ inventory() {
 	for group in /sys/fs/cgroup/{.,cpu,memory,pids}/"$STORE_GROUP"; do
 		[[ ! -d $group ]] || find "$group" -mindepth 1 -type d
 	done
-	find "$SPACE_ROOT" -path "$SPACE_ROOT/bases" -prune -o -print | sort
+	find "$SPACE_ROOT" \( -path "$SPACE_ROOT/bases" -o -path "$SPACE_ROOT/audit" \) -prune -o -print | sort
 }
 
 # Call with no sandbox running. Sets BEFORE, for nothing_left.

@@ -26,7 +26,7 @@ TOP=$BATS_TEST_DIRNAME/..
 
 @test "the README's pipeline prints what the README says" {
 	local example
-	example=$(awk '/^```console/ { on = 1; next } on && /^```/ { exit } on' "$TOP/README.md")
+	example=$(readme_block 'more stage in a pipeline:')
 	same "$(sed -n 's/^[#>] //p' <<<"$example" | bash -e -o pipefail /dev/fd/5 5<&0 </dev/null)" "$(grep -v '^[#>] ' <<<"$example")"
 	no_sandboxes
 }

@@ -166,22 +166,7 @@ setup() { world_forget; }
 }
 
 @test "git clones a repository with many refs, and pushes a large commit" {
-	local refs repo=$WORLD/git/many
-	refs=$(scaled 2000)
-	git clone -q --bare "$WORLD/git/repo" "$repo"
-	seq "$refs" | awk '{ print "commit refs/tags/t" $1 "\ncommitter Test <test@git.test> " $1 " +0000\ndata 0" }' |
-		git -C "$repo" fast-import --quiet
-	guest s 'git clone -q --bare https://git.test/many /var/tmp/many'
-	same "$(guest s 'grep -c refs/tags /var/tmp/many/packed-refs')" "$refs"
-	# Packed out here, where that is quick. The guest sends the pack's contents as they are.
-	git init -q --bare "$BATS_TEST_TMPDIR/large"
-	{
-		printf 'commit refs/heads/large\ncommitter Test <test@git.test> 0 +0000\ndata 0\nM 644 inline large\ndata %d\n' "$(scaled 50000000)"
-		head -c "$(scaled 50000000)" /dev/urandom
-	} | git -C "$BATS_TEST_TMPDIR/large" -c fastimport.unpackLimit=0 -c core.compression=0 fast-import --quiet
-	tar -c -C "$BATS_TEST_TMPDIR" large | space-exec s tar -xm -C /var/tmp
-	guest s 'git -C /var/tmp/large push -q https://git.test/many large && rm -r /var/tmp/{many,large}'
-	same "$(git -C "$repo" cat-file -s large:large)" "$(scaled 50000000)"
+	clone_and_push many
 }
 
 @test "apt installs a package" {

@@ -30,6 +30,9 @@ hold() {
 	read -r -u "$FROM_HELD" _
 }
 
+# Lets a probe go on to its next pause.
+proceed() { echo >&"$TO_HELD" && read -r -u "$FROM_HELD" _; }
+
 release() {
 	echo >&"$TO_HELD"
 	wait "$HELD"
@@ -68,4 +71,24 @@ decides() {
 	shift 2
 	answer=$(space-net check "${@:1:$#-1}" s "${@: -1}") || status=$?
 	like "${*: -1} $status $answer" " $([[ $verdict == allow ]] && echo 0 || echo 5) $verdict"$'\t'"($rule)$"
+}
+
+# clone_and_push REPOSITORY: makes it, with many refs, and has the guest clone it and push 50 MB.
+clone_and_push() {
+	local refs repo=$WORLD/git/$1
+	refs=$(scaled 2000)
+	git clone -q --bare "$WORLD/git/repo" "$repo"
+	seq "$refs" | awk '{ print "commit refs/tags/t" $1 "\ncommitter Test <test@git.test> " $1 " +0000\ndata 0" }' |
+		git -C "$repo" fast-import --quiet
+	guest s "git clone -q --bare https://git.test/$1 /var/tmp/many"
+	same "$(guest s 'grep -c refs/tags /var/tmp/many/packed-refs')" "$refs"
+	# Packed out here, where that is quick. The guest sends the pack's contents as they are.
+	git init -q --bare "$BATS_TEST_TMPDIR/large"
+	{
+		printf 'commit refs/heads/large\ncommitter Test <test@git.test> 0 +0000\ndata 0\nM 644 inline large\ndata %d\n' "$(scaled 50000000)"
+		head -c "$(scaled 50000000)" /dev/urandom
+	} | git -C "$BATS_TEST_TMPDIR/large" -c fastimport.unpackLimit=0 -c core.compression=0 fast-import --quiet
+	tar -c -C "$BATS_TEST_TMPDIR" large | space-exec s tar -xm -C /var/tmp
+	guest s "git -C /var/tmp/large push -q https://git.test/$1 large && rm -r /var/tmp/{many,large}"
+	same "$(git -C "$repo" cat-file -s large:large)" "$(scaled 50000000)"
 }

@@ -14,6 +14,10 @@ HTTP/1.1 on 80, and in TLS on 443:
   /odd       an unusual status line, and headers in an unusual form
   /last      an answer, and the connection is closed once the next request has come
   /ws        a WebSocket that echoes
+  /mirror/HOW  the request's target and Authorization, or with /kept the latest before that, in a
+             header, a trailer and the body. HOW is plain, gzip, br, split (a chunk for each byte,
+             with a pause half-way) or gzip-split
+  /ws/mirror a WebSocket that first sends the Authorization, in two fragments
   any other  the size and SHA-256 of the body
 TCP: 9000 echoes. 9001 greets, then echoes. 9002 counts bytes, and answers at their end.
      9003 greets, shuts its side, and logs what still comes. 9004 reads nothing, and soon resets.
@@ -21,6 +25,7 @@ UDP: 53, 443 and 9000 echo.
 """
 
 import base64
+import gzip
 import hashlib
 import socket
 import ssl
@@ -36,6 +41,7 @@ CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n"
 LAST_CHUNK = b"0\r\n\r\n"
 
 Log = Callable[[bytes], object]
+kept = [b""]
 released = threading.Semaphore(0)
 tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
 tls.load_cert_chain("site.pem", "site.key")
@@ -84,10 +90,30 @@ class Http:
     def answer(self, text: bytes, status: bytes = b"200 OK") -> None:
         self.send(b"HTTP/1.1 %s\r\nContent-Length: %d\r\n\r\n%s" % (status, len(text), text))
 
-    def websocket(self, key: bytes) -> None:
+    def mirror(self, how: bytes, text: bytes) -> None:
+        body = b"<%s>" % text
+        head = b"X-Mirror: %s\r\n" % text
+        if how.startswith((b"gzip", b"br")):
+            head += b"Content-Encoding: %s\r\n" % how.partition(b"-")[0]
+            body = gzip.compress(body)
+        self.send(b"HTTP/1.1 103 %s\r\nLink: %s\r\n\r\n" % (text, text) if how == b"split" else b"")
+        if not how.endswith(b"split"):
+            self.send(b"HTTP/1.1 200 OK\r\n%sContent-Length: %d\r\n\r\n%s" % (head, len(body), body))
+            return
+        self.send(CHUNKED + head + b"\r\n")
+        for at in range(len(body)):
+            self.send(chunk(body[at:at + 1]))
+            time.sleep(0.2 if at == len(body) - 10 else 0.001)
+        self.send(b"0\r\nX-Trailer: %s\r\n\r\n" % text)
+
+    def websocket(self, key: bytes, first: bytes) -> None:
         accept = base64.b64encode(hashlib.sha1(key + b"258EAFA5-E914-47DA-95CA-C5AB0DC85B11").digest())
         self.send(b"HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n"
                   b"Sec-WebSocket-Accept: %s\r\n\r\n" % accept)
+        if first:
+            self.send(bytes([0x01, len(first) - 9]) + first[:-9] + b"\x89\0")
+            time.sleep(0.1)
+            self.send(b"\x80\x09" + first[-9:])
         while start := self.input.read(2):
             kind, short = start[0], start[1] & 127
             extended = self.input.read({126: 2, 127: 8}.get(short, 0))
@@ -140,8 +166,13 @@ class Http:
         elif path == b"/cut":
             self.send(CHUNKED + b"\r\n" + chunk(b"half\n"))
             return False
-        elif path == b"/ws":
-            self.websocket(fields[b"sec-websocket-key"])
+        elif path.startswith(b"/mirror/"):
+            kept[0] = line.split()[1] + b" " + fields.get(b"authorization", b"none")
+            self.mirror(path[8:], kept[0])
+        elif path == b"/kept":
+            self.mirror(b"plain", kept[0])
+        elif path.startswith(b"/ws"):
+            self.websocket(fields[b"sec-websocket-key"], fields[b"authorization"] if path == b"/ws/mirror" else b"")
             return False
         else:
             digest, size = hashlib.sha256(), 0

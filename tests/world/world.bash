@@ -14,8 +14,10 @@
 #
 # name                      address        log    what is there, on ports 80 and 443 unless it says
 # a.test, b.test,           203.0.113.10   web    nginx with h2, also on 8080 and 8443. Answers "HOST\n",
-#   wild.test, *.wild.test                        and serves $WORLD/files at /files/
-# git.test                  the same       web    /repo, with one file, README; $WORLD/git holds more
+#   wild.test, *.wild.test                        and serves $WORLD/files at /files/. /mirror answers with the
+#                                                 Authorization, and /away redirects to echo.test
+# git.test                  the same       web    /repo, with one file, README; $WORLD/git holds more.
+#                                                 /private/ needs token:git-test-password
 # apt.test                  the same       web    `deb [trusted=yes] URL ./`, with the package `greeting`
 # pip.test                  the same       web    /simple, with the package `greeting`
 # untrusted.test, expired.test, misnamed.test     the same, with certificates that are just that

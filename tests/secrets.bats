@@ -1,0 +1,320 @@
+#!/usr/bin/env bats
+# Secrets in use, judged by what the servers got and what the guest saw. A number is that of the rule.
+# shellcheck disable=SC2016
+
+load common
+load world/world
+load world/sandbox
+
+VALUE='sk-live/9f8e7d6c5b4a+zyxwvuts'
+STARS='\*{29}'
+
+put() { space-secret set "$@" <<<"$VALUE"; }
+bearer() { printf 'ask GET %s HTTP/1.1~Host: %s~Authorization: Bearer space-placeholder-%s~~' "$2" "$1" "${3:-KEY}"; }
+outcomes() { space-audit --secret "${1:-KEY}" --json | jq -r 'select(.action == "secret.use").outcome' | xargs; }
+
+setup_file() {
+	world_start
+	put KEY --host echo.test
+	put OTHER --host echo.test
+	start_sandbox s --secret KEY --secret OTHER
+	space-secret rm OTHER
+}
+teardown_file() {
+	remove_all
+	world_stop
+	rm -f "$SPACE_ROOT"/secrets/*
+}
+setup() {
+	allow_only {a,b,echo,git,h2}.test a.test:8443
+	rm -f "$SPACE_ROOT"/{secrets,audit}/*
+	put KEY --host echo.test
+	world_forget
+}
+
+# bats test_tags=kvm
+@test "15, 21: the server gets the value in place of the placeholder, and the use is on record" {
+	guest s 'curl -fsS -H "Authorization: Bearer $KEY" "https://echo.test/v1/chat?private"'
+	same "$(world_log echo | grep -i ^authorization)" "Authorization: Bearer $VALUE"
+	same "$(space-audit --sandbox s --secret KEY -o action,sandbox,secret,scope,secret_scope,host,method,path,outcome | xargs)" \
+		"secret.use $(field s id) KEY / / echo.test GET /v1/chat sent"
+}
+
+@test "15: the value is in no memory, disk, file of the store, log or argv" {
+	local saved=$SPACE_ROOT/tmp/saved marker=marker-$RANDOM$RANDOM$RANDOM
+	mkdir "$saved"
+	run -0 guest s "curl -sS https://echo.test/mirror/{plain,split} --compressed https://echo.test/mirror/gzip | tee /root/seen
+		echo $marker | tee /dev/shm/marker >>/root/seen; sync"
+	same "$(world_log echo | grep -cF "$VALUE")" 3
+	vm save s "$saved"
+	# The same search does find what the guest has had.
+	same "$(grep -lF "$marker" "$saved"/* | xargs -n 1 basename | xargs)" 'disk memory'
+	run -1 grep -rlF -D skip -e "$VALUE" "$SPACE_ROOT" "$SPACE_ETC"/{space.conf,vault.key}
+	rm -r "$saved"
+	[[ $(cat /proc/[0-9]*/{cmdline,environ} 2>/dev/null | tr '\0' ' ') != *"$VALUE"* ]]
+	[[ $(space-logs s && space-net log s && space-audit --json && space-inspect s) != *"$VALUE"* ]]
+}
+
+@test "15: a sandbox that was not given a secret cannot use it, or tell that it exists" {
+	start_sandbox stranger --allow echo.test
+	probe stranger <<-END
+		tls echo.test | $(bearer echo.test /mirror/plain) => 200 </mirror/plain Bearer space-placeholder-KEY>
+		tls echo.test | $(bearer echo.test /mirror/plain ABSENT) => 200 </mirror/plain Bearer space-placeholder-ABSENT>
+	END
+	same "$(pgrep -c -P "$(field stranger supervisor_pid)" -x space-keeper)" 0
+	space-rm stranger
+	world_never echo sk-live
+}
+
+@test "the keeper has no capabilities and no network, and is replaced if it dies" {
+	local keeper
+	guest s 'curl -fsS https://echo.test/'
+	keeper=$(pgrep -P "$(field s supervisor_pid)" -x space-keeper)
+	same "$(grep -cE '^Cap.*:.0{16}$' "/proc/$keeper/status")" 5
+	same "$(nsenter -t "$keeper" -n ip -o link | wc -l)" 1
+	kill -KILL "$keeper"
+	eventually is_gone "$keeper"
+	guest s 'curl -fsS https://echo.test/'
+	same "$(outcomes)" 'sent sent'
+}
+
+@test "16: it goes in a header, basic authentication or a query, over either HTTP, and replaces the guest's own" {
+	put KEY --host echo.test --host h2.test --header X-Api-Key
+	probe <<-'END'
+		tls echo.test | ask GET / HTTP/1.1~Host: echo.test~x-api-key: mine~X-API-KEY: mine~Connection: x-api-key~~ => 200 .*
+		h2 h2.test | stream :method=POST :scheme=https :authority=h2.test :path=/call te=trailers x-api-key=mine + message => 200 message ?grpc-status=0
+	END
+	same "$(world_log echo | grep -i x-api-key)" "X-Api-Key: $VALUE"
+	same "$(world_log h2 | grep -o 'x-api-key.*')" "x-api-key: $VALUE"
+	put KEY --host echo.test --basic me
+	probe <<<'h2 echo.test | GET echo.test /mirror/plain => 200 </mirror/plain Basic \*+=>'
+	world_log echo | grep -Fx "Authorization: Basic $(printf %s "me:$VALUE" | base64)"
+	put KEY --host echo.test --query key
+	probe <<<'tls echo.test | GET echo.test /mirror/plain?a=1&key=mine&k%65y=mine&z => 200 </mirror/plain\?a=1&z&key=\*+ none>'
+	world_log echo | grep -F '?a=1&z&key=sk-live%2F9f8e7d6c5b4a%2Bzyxwvuts HTTP'
+}
+
+@test "16: it goes only over verified TLS, to its own host and port, and not after a redirect" {
+	put KEY --host a.test --host untrusted.test --host decoy.test:80
+	space-net allow s untrusted.test decoy.test
+	probe <<-END
+		tls b.test | $(bearer b.test /mirror) => 200 <Bearer space-placeholder-KEY>
+		tcp a.test:80 | $(bearer a.test /mirror) => 200 <Bearer space-placeholder-KEY>
+		tcp a.test:8443 | tls a.test | $(bearer a.test:8443 /mirror) => 200 <Bearer space-placeholder-KEY>
+		tcp decoy.test:80 | $(bearer decoy.test /) => 200 .*
+		tls untrusted.test | GET untrusted.test / => 502 .*
+	END
+	guest s 'curl -fsS --location-trusted https://a.test/away'
+	world_saw echo /arrived
+	world_never echo authorization
+	world_never decoy sk-live
+	same "$(outcomes)" 'wrong_host not_tls wrong_host not_tls sent'
+}
+
+@test "16: it goes only with its methods and below its paths, however those are spelled" {
+	local path
+	put KEY --host echo.test --method GET --path /open
+	{
+		for path in /opened /open/../x /open/%2e%2e/x '/open/..;/x' '/x?/open'; do
+			echo "tls echo.test | GET echo.test $path => 200 .*"
+		done
+		echo 'tls echo.test | DELETE echo.test /open => 200 .*'
+	} | probe
+	world_never echo authorization
+	probe <<<'tls echo.test | ask GET /open/a HTTP/1.1~Host: echo.test~X-HTTP-Method-Override: DELETE~~ => 200 .*'
+	world_saw echo sk-live
+	world_never echo override
+	put KEY --host echo.test
+	probe <<<'tls echo.test | TRACE echo.test / => 200 .*'
+	same "$(outcomes)" "$(printf 'out_of_bounds %.0s' {1..6})sent out_of_bounds"
+}
+
+@test "16: a placeholder in a body passes unchanged" {
+	guest s 'curl -fsS -H "X-Note: $KEY" -d "history: $KEY" https://echo.test/'
+	world_saw echo "body: b'history: space-placeholder-KEY'"
+	world_saw echo '^x-note: space-placeholder-KEY'
+	same "$(world_log echo | grep -c sk-live)" 1
+}
+
+@test "9, 16: a secret grants no access, gets into no exempt TLS, and has other TLS opened" {
+	allow_only a.test
+	probe <<<'tcp 203.0.113.13:443 | tls echo.test | GET echo.test / => 403 .*'
+	policy '{allow: [{domain: "echo.test"}]}' '{tls_interception_exemptions: [{domain: "echo.test"}]}'
+	probe <<<'tls echo.test => unopened | GET echo.test / => 200 .*'
+	world_never echo authorization
+	allow_only public
+	probe <<-'END'
+		tls a.test => unopened
+		tls echo.test => opened | GET echo.test / => 200 .*
+		tcp 203.0.113.10:443 | tls echo.test | GET echo.test /elsewhere => 200 echo.test
+	END
+	world_saw echo sk-live
+}
+
+@test "of two secrets for one place, a request gets the one that it mentions" {
+	space-secret set OTHER --host echo.test <<<the-other-value
+	probe <<-END
+		tls echo.test | $(bearer echo.test / OTHER) => 200 .* | GET echo.test / => 200 .*
+	END
+	guest s 'curl -fsS -u "me:$OTHER" https://echo.test/'
+	same "$(world_log echo | grep -i ^authorization | cut -d ' ' -f 3 | xargs)" "the-other-value $VALUE the-other-value"
+}
+
+@test "17: an echo is masked: plain, gzipped or split, in headers and trailers, over either HTTP" {
+	local version how
+	put KEY --host echo.test --host a.test
+	for version in --http1.1 --http2; do
+		run -0 guest s "curl -sS -i --compressed $version https://echo.test/mirror/{plain,gzip,split,gzip-split} https://a.test/mirror"
+		[[ $output != *sk-live* && $output != *zyxw* ]]
+		for how in plain gzip split gzip-split; do like "$output" "</mirror/$how Bearer $STARS>"; done
+		like "${output,,}" "x-mirror: /mirror/plain bearer $STARS.*link: /mirror/split bearer $STARS.*x-trailer: /mirror/split bearer $STARS"
+		like "$output" "content-encoding: gzip.*<Bearer $STARS>$|Content-Encoding: gzip.*<Bearer $STARS>$"
+	done
+	same "$(world_log echo | grep -i ^accept-encoding | sort -u)" 'Accept-Encoding: gzip'
+}
+
+@test "17: it is masked in a response to a request that did not carry it, and what cannot be searched is refused" {
+	put KEY --host echo.test --path /mirror
+	probe <<-END
+		tls echo.test | GET echo.test /mirror/plain => 200 .* | GET echo.test /kept => 200 </mirror/plain Bearer $STARS>
+		tcp echo.test:80 | GET echo.test /kept => 200 </mirror/plain Bearer $STARS>
+		tls echo.test | GET echo.test /mirror/br => 502 .*could not be masked | GET echo.test / => 200 .*
+		h2 echo.test | GET echo.test /mirror/br => 502 .*could not be masked | GET echo.test / => 200 .*
+	END
+}
+
+@test "17: a masked response still streams, arrives whole, and takes constant memory" {
+	local size before
+	size=$(scaled $((24 << 20)))
+	put KEY --host echo.test --host a.test --host h2.test
+	head -c "$size" /dev/urandom >"$WORLD/files/large"
+	kill_gateway
+	probe <<-'END'
+		tls echo.test | send POST /duplex HTTP/1.1~Host: echo.test~Transfer-Encoding: chunked~~3~one~ | until one | send 3~two~ | until two | send 0~~ | until 0~~
+		tls echo.test | send HEAD /mirror/gzip HTTP/1.1~Host: echo.test~~ | until ~~ => .*Content-Length.*
+		tls echo.test | GET echo.test /cut => closed|502 .*cut off
+	END
+	before=$(gateway_kib VmHWM)
+	same "$(guest s 'curl -sS https://h2.test/large | sha256sum')" "$(sha256sum <"$WORLD/files/large")"
+	same "$(guest s "curl -sS --http1.1 https://echo.test/bytes/$size | wc -c")" "$size"
+	(($(gateway_kib VmHWM) - before < 12 << 10))
+}
+
+@test "16, 17: a WebSocket gets the header, and its frames are masked" {
+	probe <<-'END'
+		tls echo.test | send GET /ws/mirror HTTP/1.1~Host: echo.test~Connection: Upgrade~Upgrade: websocket~Sec-WebSocket-Extensions: permessage-deflate~Sec-WebSocket-Key: a~~ | until ~~ => HTTP/1.1 101 .* | send \x81\x83\x20\x20\x20\x20ONE | until one => \x01\x1bBearer \*{20}\x89\x00\x80\x09\*{9}\x81\x03one
+	END
+	world_saw echo '^Authorization: Bearer sk-live'
+	world_never echo permessage
+}
+
+@test "18: the nearest secret that a scope may use wins" {
+	local scope
+	for scope in / /acme /acme/web; do space-secret set KEY --host echo.test --scope $scope --inherit <<<"value-of-$scope"; done
+	start_sandbox inner --scope /acme/web/app --secret KEY --allow echo.test
+	guest inner 'curl -fsS https://echo.test/'
+	space-secret set KEY --host echo.test --scope /acme/web <<<not-inherited
+	guest inner 'curl -fsS https://echo.test/'
+	space-secret rm KEY --scope /acme
+	guest inner 'curl -fsS https://echo.test/'
+	space-rm inner
+	same "$(world_log echo | grep -i ^authorization | cut -d ' ' -f 3 | xargs)" 'value-of-/acme/web value-of-/acme value-of-/'
+}
+
+@test "19: sandboxes that share a limit get exactly that many requests through, and then a 429" {
+	local count limit
+	count=$(($(scaled 6) + 2)) limit=$((5 * count + 1))
+	put KEY --host echo.test --rate "$limit/1h"
+	seq "$count" | xargs -P 2 -I{} space-create -l job=rate --memory 256M --secret KEY --allow echo.test >/dev/null
+	run -0 bash -c 'space-ls -q -l job=rate | xargs -P 8 -I{} space-exec -n {} \
+		curl -sS --no-progress-meter -Z -o /dev/null -w "%{http_code} %header{retry-after}\n" "https://echo.test/[1-10]"'
+	space-ls -q -l job=rate | space-rm -
+	same "$(grep -c '^200' <<<"$output") $(grep -cE '^429 3[0-9]{3}$' <<<"$output")" "$limit $((10 * count - limit))"
+	same "$(world_log echo | grep -c ^GET) $(outcomes | grep -o rate_limited | wc -l)" "$limit $((10 * count - limit))"
+	# Rotating it does not start the count again, but time does.
+	put KEY
+	probe <<<'tls echo.test | GET echo.test / => 429 .*rate limit.*'
+	put KEY --host echo.test --rate 1/1s
+	eventually guest s 'curl -fs https://echo.test/'
+}
+
+@test "20: rotation, expiry and removal hold from the next request, on connections that are open" {
+	local version
+	for version in tls h2; do
+		put KEY --host echo.test
+		world_forget
+		hold_probe <<-END
+			$version echo.test | GET echo.test / => 200 .* | pause | GET echo.test / => 200 .* | pause | GET echo.test / => 200 .* | pause | GET echo.test / => 200 .*
+		END
+		space-secret set KEY <<<rotated-value
+		proceed
+		put KEY --expires 1ms
+		proceed
+		space-secret rm KEY
+		release
+		same "$(world_log echo | grep -iE '^(GET|authorization)' | cut -d ' ' -f 3 | xargs)" \
+			"HTTP/1.1 $VALUE HTTP/1.1 rotated-value HTTP/1.1 HTTP/1.1"
+	done
+	probe <<<"tls echo.test | $(bearer echo.test /) => 403 .*KEY: no such secret.*"
+	put KEY --host echo.test --expires 1ms
+	probe <<<"tls echo.test | $(bearer echo.test /) => 403 .*KEY: the secret has expired"
+	same "$(outcomes)" 'sent sent expired sent sent expired missing expired'
+}
+
+@test "21: if its use cannot be recorded, a secret is not sent" {
+	hold_probe <<<'pause | tls echo.test | GET echo.test / => 502 .*audit log cannot be written.*'
+	chattr +i "$SPACE_ROOT/audit/current.jsonl"
+	release || status=$?
+	chattr -i "$SPACE_ROOT/audit/current.jsonl"
+	same "${status:-0}" 0
+	world_never echo ^GET
+}
+
+@test "a damaged vault file or a wrong key gives a clear error, and nothing is sent" {
+	local file=$SPACE_ROOT/secrets/KEY.json key
+	sed -i s/echo.test/decoy.test/ "$file"
+	space-net allow s decoy.test
+	probe <<<'tls decoy.test | GET decoy.test / => 502 .*KEY: its file in the vault is damaged.*'
+	truncate -s 20 "$file"
+	probe <<<'tls echo.test | GET echo.test / => 502 .*KEY: its file in the vault is damaged.*'
+	put KEY --host echo.test
+	key=$(<"$SPACE_ETC/vault.key")
+	printf '%064d\n' 1 >"$SPACE_ETC/vault.key"
+	run probe <<<'tls echo.test | GET echo.test / => 502 .*KEY: it was sealed under another key.*'
+	echo "$key" >"$SPACE_ETC/vault.key"
+	same "$status $output" '0 '
+	world_never echo ^GET
+	world_never decoy ^GET
+	same "$(outcomes)" 'unusable unusable unusable'
+}
+
+@test "git clones many refs and pushes a large commit, with a token that it never has" {
+	space-secret set KEY --host git.test --basic token <<<git-test-password
+	mkdir "$WORLD/git/private"
+	clone_and_push private/many
+}
+
+@test "the manual's git token fetches one repository, and cannot push or fetch another" {
+	local clone='GIT_TERMINAL_PROMPT=0 git clone -q https://git.test/private'
+	mkdir -p "$WORLD/git/private"
+	git clone -q --bare "$WORLD/git/repo" "$WORLD/git/private/app.git"
+	git clone -q --bare "$WORLD/git/repo" "$WORLD/git/private/other.git"
+	echo git-test-password >"$BATS_TEST_TMPDIR/token.txt"
+	sed -n '/^# space-secret set GIT_TOKEN/,/token.txt$/ { s/^[#>] //; s/\\e/\\/; p }' "$BATS_TEST_DIRNAME/../man/space-secret.1" |
+		sed 's/GIT_TOKEN/KEY/; s/git.example.com/git.test/; s,/team/,/private/,g' | env -C "$BATS_TEST_TMPDIR" bash -e
+	same "$(guest s "$clone/app.git /var/tmp/app && cat /var/tmp/app/README")" 'hello from git'
+	run -128 guest s "$clone/other.git /var/tmp/other"
+	run guest s 'GIT_TERMINAL_PROMPT=0 git -C /var/tmp/app push -q origin main:pushed'
+	((status != 0))
+	world_saw web 'POST /private/app.git/git-receive-pack 401'
+	same "$(git -C "$WORLD/git/private/app.git" branch)" '* main'
+}
+
+@test "the README's agent calls an API with a key that it never sees" {
+	local example
+	example=$(readme_block '## Secrets' | sed 's/api.example.com/a.test/g; s,/v1/whoami,/mirror,')
+	echo "$VALUE" >"$BATS_TEST_TMPDIR/key.txt"
+	run -0 env -C "$BATS_TEST_TMPDIR" bash -e -c "$example" </dev/null
+	like "$output" "^space-placeholder-API_KEY.<Bearer $STARS>.GET./mirror.sent$"
+	space-rm agent
+}
