@@ -53,12 +53,12 @@ static void announce(const struct store *store, const struct machine *machine,
 
 static int furnish(const struct setup *setup, struct error *err)
 {
-	autoclose int lock = dir_open(setup->store->dir, "assets", err);
+	autoclose int lock = dir_lock(setup->store->dir, "assets", LOCK_EX, err);
 	autobuf struct buf reason = { 0 };
 	struct machine before = { 0 };
 
-	if (lock < 0 || flock(lock, LOCK_EX) < 0)
-		return fail_errno(err, "lock %s", setup->store->path);
+	if (lock < 0)
+		return -1;
 	sandbox_sweep(setup->store);
 	if (machine_load(setup->store, &before, NULL, err) < 0)
 		before = (struct machine){ 0 };

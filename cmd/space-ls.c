@@ -9,6 +9,7 @@
 struct filter {
 	struct list labels, states;
 	struct scope scope;
+	bool tree;
 };
 
 static int add_word(void *field, const char *text, struct error *err)
@@ -33,6 +34,8 @@ static const struct option_spec specs[] = {
 	  "only those in this state, or any other given" },
 	{ 0, "scope", "PATH", set_scope, offsetof(struct filter, scope),
 	  "only those in this scope or below it" },
+	{ 0, "tree", NULL, set_flag, offsetof(struct filter, tree),
+	  "put forks under their parents" },
 	{ 0 },
 };
 
@@ -50,13 +53,47 @@ static bool matches(const struct json *row, const struct filter *filter)
 	       (!filter->states.count || list_has(&filter->states, json_string(row, "state", "")));
 }
 
+static bool has_parent_among(const struct json *row, const struct json *rows)
+{
+	json_each(other, rows)
+		if (same(json_string(other, "id", ""), json_string(row, "parent", "")))
+			return true;
+	return false;
+}
+
+static const struct json *next_child(const struct json *from, const char *parent)
+{
+	while (from && !same(json_string(from, "parent", ""), parent))
+		from = from->next;
+	return from;
+}
+
+/* BRANCH leads to the row, and TRUNK past it to its children. */
+static void add_family(struct listing *listing, const struct json *row, const struct json *rows,
+		       const char *branch, const char *trunk)
+{
+	const char *id = json_string(row, "id", "");
+
+	listing->indent = listing->quiet ? NULL : branch;
+	listing_add(listing, row);
+	listing->indent = NULL;
+	for (const struct json *child = next_child(rows->first, id), *next; child; child = next) {
+		next = next_child(child->next, id);
+
+		autofree char *its_branch = format_string("%s%s", trunk, next ? "|-" : "`-");
+		autofree char *its_trunk = format_string("%s%s", trunk, next ? "| " : "  ");
+
+		add_family(listing, child, rows, its_branch, its_trunk);
+	}
+}
+
 int main(int argc, char **argv)
 {
 	static struct filter filter;
 	static struct listing listing = {
 		.known =
 			"id,name,state,reason,created_at,template,template_digest,cpus,memory_bytes,"
-			"disk_bytes,labels,scope,secrets,vmm,accelerator,kernel",
+			"disk_bytes,labels,scope,secrets,parent,expires_at,vmm,accelerator,kernel",
 		.usual = "id,name,state,template,cpus,memory_bytes,created_at",
 	};
 	const struct tool tool = {
@@ -68,6 +105,7 @@ int main(int argc, char **argv)
 	};
 	autostore struct store store = { 0 };
 	autolist struct list ids = { 0 };
+	autojson struct json *rows = json_new(JSON_ARRAY);
 	struct error err;
 
 	tool_start(&tool, argc, argv);
@@ -81,7 +119,13 @@ int main(int argc, char **argv)
 
 		/* It may have been removed while it was being read. */
 		if (file_exists(store.dir, path) && matches(row, &filter))
+			json_add(rows, NULL, take(row));
+	}
+	json_each(row, rows) {
+		if (!filter.tree)
 			listing_add(&listing, row);
+		else if (!has_parent_among(row, rows))
+			add_family(&listing, row, rows, "", "");
 	}
 	listing_end(&listing);
 	return tool_finish(0);

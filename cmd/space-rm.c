@@ -8,6 +8,11 @@ static const struct option_spec specs[] = {
 	{ 0 },
 };
 
+static int remove_one(const struct target *target, void *context, struct error *err)
+{
+	return sandbox_remove(target->store, target->dir, target->id, err);
+}
+
 int main(int argc, char **argv)
 {
 	bool force = false;
@@ -29,7 +34,7 @@ int main(int argc, char **argv)
 	if (store_open(&store, NULL, &err) < 0)
 		return tool_report(&err);
 
-	const int status = each_sandbox(&store, operands, force, sandbox_remove);
+	const int status = each_sandbox(operands, force, remove_one, NULL);
 
 	sandbox_sweep(&store);
 	return tool_finish(status);

@@ -27,7 +27,7 @@ int main(int argc, char **argv)
 		.operands = "[TEMPLATE] -- ARGV...",
 		.summary = "Run ARGV in a new sandbox, and remove the sandbox afterwards.",
 		.example = "space-run --timeout 1m -- python3 - <untrusted.py",
-		.groups = { { create_option_specs, &create }, { exec_option_specs, &exec } },
+		.groups = { CREATE_GROUPS(&create), { exec_option_specs, &exec } },
 		.most = ANY_NUMBER,
 		.runs_command = true,
 	};

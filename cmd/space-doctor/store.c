@@ -1,8 +1,12 @@
 /* The store, its machine and its sandboxes. */
+#include <inttypes.h>
+#include <string.h>
+
 #include "base/text.h"
 #include "doctor.h"
 #include "sandbox/names.h"
 #include "sandbox/state.h"
+#include "sandbox/supervisor.h"
 #include "setup/runtime.h"
 #include "store/btrfs.h"
 #include "store/image.h"
@@ -121,12 +125,26 @@ static void check_sandboxes(struct doctor *doctor, const struct store *store)
 		const char *reason = json_string(about, "reason", NULL);
 
 		running += !reason;
-		if (reason && file_exists(store->dir, path))
-			report(doctor, WARNING, "sandboxes", "read space-logs, then space-rm it",
+		if (reason && file_exists(store->dir, path) &&
+		    (state_read(dir).lost || !json_string(about, "vmm", NULL) ||
+		     strstr(reason, "full")))
+			report(doctor, WARNING, "sandboxes",
+			       "read space-logs; then wake it, roll it back or remove it",
 			       "%s is %s: %s", ids.items[i], json_string(about, "state", ""),
 			       reason);
 	}
 	report(doctor, FINE, "sandboxes", NULL, "%zu of %zu running", running, ids.count);
+}
+
+static void check_capacity(struct doctor *doctor, const struct store *store)
+{
+	const struct capacity used = capacity_in_use(store),
+			      most = limits_of(&doctor->settings).capacity;
+
+	report(doctor, FINE, "capacity", NULL,
+	       "%" PRIu64 " of %" PRIu64 " VMs, with %s of %s of memory", used.sandboxes,
+	       most.sandboxes, format_size(used.memory_bytes).text,
+	       format_size(most.memory_bytes).text);
 }
 
 void check_store(struct doctor *doctor)
@@ -144,4 +162,5 @@ void check_store(struct doctor *doctor)
 	check_machine(doctor, &store);
 	check_template(doctor, &store);
 	check_sandboxes(doctor, &store);
+	check_capacity(doctor, &store);
 }

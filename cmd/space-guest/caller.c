@@ -8,6 +8,8 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "identity.h"
+#include "shutdown.h"
+#include "sockets.h"
 
 #define MAX_RUNNING 1024
 
@@ -62,16 +64,24 @@ static void accept_request(struct caller *caller, uint64_t flags)
 static int greet(struct agent *agent, struct caller *caller, const struct frame *request,
 		 struct error *err)
 {
+	autofree char *id = field_string(request, FIELD_ID);
+	const bool new = !same_or_null(id, agent->id);
+
+	COPY_INTO(agent->id, id ? id : "");
+	agent->busy_us = monotonic_us();
 	/* Their other ends stayed behind, with the VM that was saved. */
 	for (struct caller *other = agent->callers; other; other = other->next)
 		if (other != caller)
 			close_fd(&other->socket);
-	if (identity_assume(request, err) < 0)
+	if (identity_assume(request, new, err) < 0)
 		return -1;
+	if (field_number(request, FIELD_FLAGS) & GREETING_RESET_TCP)
+		sockets_abort_outward();
 	accept_request(caller, 0);
 	caller_flush(caller);
 	/* The host need not wait for this, and no command is read until it is done. */
-	identity_record(request);
+	if (new)
+		identity_record(request);
 	return 0;
 }
 
@@ -81,14 +91,19 @@ static void watch(struct caller *caller, struct command *command)
 	command->watchers++;
 }
 
-static int execute(struct agent *agent, struct caller *caller, const struct frame *request,
-		   struct error *err)
+static unsigned count_running(const struct agent *agent)
 {
 	unsigned running = 0;
 
-	for (const struct command *other = agent->commands; other; other = other->next)
-		running += other->child.pid > 0;
-	if (running >= MAX_RUNNING)
+	for (const struct command *command = agent->commands; command; command = command->next)
+		running += command->child.pid > 0;
+	return running;
+}
+
+static int execute(struct agent *agent, struct caller *caller, const struct frame *request,
+		   struct error *err)
+{
+	if (count_running(agent) >= MAX_RUNNING)
 		return fail(err, STATUS_FAILED, "%d commands are running already", MAX_RUNNING);
 
 	struct command *command = command_start(request, agent->anchors.pts, err);
@@ -132,27 +147,42 @@ static int attach(struct agent *agent, struct caller *caller, const struct frame
 	return 0;
 }
 
-static int flush_disk(struct caller *caller)
-{
-	sync();
-	accept_request(caller, 0);
-	return 0;
-}
-
 static int take_request(struct agent *agent, struct caller *caller, const struct frame *request,
 			struct error *err)
 {
-	if (field_number(request, FIELD_VERSION) <= PROTOCOL_VERSION) {
-		if (request->type == FRAME_GREET)
-			return greet(agent, caller, request, err);
-		if (request->type == FRAME_EXEC)
-			return execute(agent, caller, request, err);
-		if (request->type == FRAME_ATTACH)
-			return attach(agent, caller, request, err);
-		if (request->type == FRAME_SYNC)
-			return flush_disk(caller);
+	uint64_t answer = 0;
+
+	switch (field_number(request, FIELD_VERSION) <= PROTOCOL_VERSION ? request->type : 0) {
+	case FRAME_GREET:
+		return greet(agent, caller, request, err);
+	case FRAME_EXEC:
+		return execute(agent, caller, request, err);
+	case FRAME_ATTACH:
+		return attach(agent, caller, request, err);
+	case FRAME_SYNC:
+		sync();
+		break;
+	case FRAME_CLOCK:
+		if (identity_set_clock(request, err) < 0)
+			return -1;
+		break;
+	case FRAME_IDLE:
+		answer = count_running(agent) ? 0 : (monotonic_us() - agent->busy_us) / 1000;
+		break;
+	case FRAME_SHUT_DOWN:
+		/* An interactive shell heeds no other signal. */
+		for (const struct command *command = agent->commands; command;
+		     command = command->next)
+			if (command->flags & COMMAND_TERMINAL)
+				command_signal(command, SIGHUP);
+		shut_down();
+		break;
+	default:
+		return fail(err, STATUS_FAILED,
+			    "this sandbox's guest agent is too old for that request");
 	}
-	return fail(err, STATUS_FAILED, "this sandbox's guest agent is too old for that request");
+	accept_request(caller, answer);
+	return 0;
 }
 
 static void take_frame(struct caller *caller, const struct frame *frame)

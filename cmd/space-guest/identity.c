@@ -41,14 +41,20 @@ static int reseed(const struct frame *greeting, struct error *err)
 	return 0;
 }
 
-int identity_assume(const struct frame *greeting, struct error *err)
+int identity_set_clock(const struct frame *request, struct error *err)
 {
-	const uint64_t now = field_number(greeting, FIELD_TIME);
+	const uint64_t now = field_number(request, FIELD_TIME);
 	const struct timespec time = { (time_t)(now / 1000000000), (long)(now % 1000000000) };
-	autofree char *hostname = field_string(greeting, FIELD_HOSTNAME);
 
-	if (clock_settime(CLOCK_REALTIME, &time) < 0)
-		return fail_errno(err, "set the clock");
+	return clock_settime(CLOCK_REALTIME, &time) < 0 ? fail_errno(err, "set the clock") : 0;
+}
+
+int identity_assume(const struct frame *greeting, bool new, struct error *err)
+{
+	autofree char *hostname = new ? field_string(greeting, FIELD_HOSTNAME) : NULL;
+
+	if (identity_set_clock(greeting, err) < 0)
+		return -1;
 	if (hostname && sethostname(hostname, strlen(hostname)) < 0)
 		return fail_errno(err, "set the host name");
 	return reseed(greeting, err);

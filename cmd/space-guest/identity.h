@@ -3,8 +3,9 @@
 
 #include "guest/protocol.h"
 
-/* Sets all that the kernel holds. */
-int identity_assume(const struct frame *greeting, struct error *err);
+int identity_set_clock(const struct frame *request, struct error *err);
+/* Sets all that the kernel holds; the host name only for a guest that is NEW to its sandbox. */
+int identity_assume(const struct frame *greeting, bool new, struct error *err);
 
 /* Writes the same, and the network's settings, into /etc, as far as the disk allows. Takes a
  * bounded time. */

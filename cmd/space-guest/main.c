@@ -80,16 +80,19 @@ static const struct pollfd *serve_command(const struct agent *agent, struct comm
 	return ready;
 }
 
-static void reap(const struct agent *agent, int children)
+static void reap(struct agent *agent, int children)
 {
 	int status;
 
 	while (signals_next(children))
 		;
 	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
-		for (struct command *command = agent->commands; command; command = command->next)
-			if (command->child.pid == pid)
+		for (struct command *command = agent->commands; command; command = command->next) {
+			if (command->child.pid == pid) {
 				command_exited(command, status);
+				agent->busy_us = monotonic_us();
+			}
+		}
 	for (struct command *command = agent->commands; command; command = command->next)
 		if (command->child.pid)
 			cell_relax(&command->cell);

@@ -16,7 +16,7 @@ static int replace(const struct job *job, const struct policy *policy, struct er
 		buf_printf(&detail, " %s", *operand);
 	if (sandbox_audit(job->store, job->sandbox, "sandbox.net", buf_string(&detail), err) < 0)
 		return -1;
-	return network_replace(job->dir, policy, err);
+	return network_replace(job->store, job->dir, job->sandbox->id, policy, err);
 }
 
 static int edit(const struct job *job, change_function *change, struct error *err)

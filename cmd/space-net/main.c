@@ -1,21 +1,19 @@
 /* space-net: a sandbox's network policy, and what its gateway has decided. */
-#include "base/text.h"
 #include "sandbox/names.h"
 #include "verbs.h"
 
 static const struct verb {
-	const char *name, *operands;
-	size_t least, most;
+	struct verb_spec spec;
 	verb_function *run;
 } verbs[] = {
-	{ "allow", "HOST...", 1, ANY_NUMBER, net_allow },
-	{ "deny", "HOST...", 1, ANY_NUMBER, net_deny },
-	{ "revoke", "HOST...", 1, ANY_NUMBER, net_revoke },
-	{ "set", "FILE", 1, 1, net_set },
-	{ "show", "", 0, 0, net_show },
-	{ "check", "URL", 1, 1, net_check },
-	{ "log", "", 0, 0, net_log },
-	{ "suggest", "", 0, 0, net_suggest },
+	{ { "allow", "SANDBOX HOST...", 2, ANY_NUMBER }, net_allow },
+	{ { "deny", "SANDBOX HOST...", 2, ANY_NUMBER }, net_deny },
+	{ { "revoke", "SANDBOX HOST...", 2, ANY_NUMBER }, net_revoke },
+	{ { "set", "SANDBOX FILE", 2, 2 }, net_set },
+	{ { "show", "SANDBOX", 1, 1 }, net_show },
+	{ { "check", "SANDBOX URL", 2, 2 }, net_check },
+	{ { "log", "SANDBOX", 1, 1 }, net_log },
+	{ { "suggest", "SANDBOX", 1, 1 }, net_suggest },
 };
 
 static const struct option_spec specs[] = {
@@ -28,22 +26,12 @@ static const struct option_spec specs[] = {
 
 static const struct verb *choose(char *const *operands, const struct job *job)
 {
-	size_t count = 0;
+	const struct verb *verb = CHOOSE_VERB(verbs, operands);
 
-	while (operands[2 + count])
-		count++;
-	for (const struct verb *verb = verbs; verb < verbs + COUNT(verbs); verb++) {
-		if (!same(verb->name, operands[0]))
-			continue;
-		if (count < verb->least || count > verb->most)
-			tool_usage_error("expected %s SANDBOX %s", verb->name, verb->operands);
-		if (((job->follow || job->listing.chosen || job->listing.quiet) &&
-		     verb->run != net_log) ||
-		    (job->method && verb->run != net_check))
-			tool_usage_error("an option does not go with %s", verb->name);
-		return verb;
-	}
-	tool_usage_error("unknown verb '%s'", operands[0]);
+	if (((job->follow || job->listing.chosen || job->listing.quiet) && verb->run != net_log) ||
+	    (job->method && verb->run != net_check))
+		tool_usage_error("an option does not go with %s", verb->spec.name);
+	return verb;
 }
 
 int main(int argc, char **argv)
@@ -77,7 +65,7 @@ int main(int argc, char **argv)
 
 	job.store = &store;
 	job.sandbox = &sandbox;
-	job.verb = verb->name;
+	job.verb = verb->spec.name;
 	job.operands = operands + 2;
 	job.dir = store_open(&store, NULL, &err) < 0
 			  ? -1

@@ -83,33 +83,23 @@ bool job_binds(const struct job *job)
 }
 
 static const struct verb {
-	const char *name, *usage;
-	size_t least, most;
+	struct verb_spec spec;
 	int (*run)(struct job *job);
 } verbs[] = {
-	{ "set", "set NAME, with the value on stdin", 1, 1, secret_set },
-	{ "ls", "ls alone", 0, 0, secret_ls },
-	{ "rm", "rm NAME...", 1, ANY_NUMBER, secret_rm },
+	{ { "set", "NAME, with the value on stdin", 1, 1 }, secret_set },
+	{ { "ls", "", 0, 0 }, secret_ls },
+	{ { "rm", "NAME...", 1, ANY_NUMBER }, secret_rm },
 };
 
 static const struct verb *choose(char *const *operands, const struct job *job)
 {
-	size_t count = 0;
+	const struct verb *verb = CHOOSE_VERB(verbs, operands);
 
-	while (operands[1 + count])
-		count++;
-	for (const struct verb *verb = verbs; verb < verbs + COUNT(verbs); verb++) {
-		if (!same(verb->name, operands[0]))
-			continue;
-		if (count < verb->least || count > verb->most)
-			tool_usage_error("expected %s", verb->usage);
-		if (((job_binds(job) || job->lifetime_ms) && verb->run != secret_set) ||
-		    ((job->listing.chosen || job->listing.quiet) && verb->run != secret_ls) ||
-		    (job->force && verb->run != secret_rm))
-			tool_usage_error("an option does not go with %s", verb->name);
-		return verb;
-	}
-	tool_usage_error("unknown verb '%s'", operands[0]);
+	if (((job_binds(job) || job->lifetime_ms) && verb->run != secret_set) ||
+	    ((job->listing.chosen || job->listing.quiet) && verb->run != secret_ls) ||
+	    (job->force && verb->run != secret_rm))
+		tool_usage_error("an option does not go with %s", verb->spec.name);
+	return verb;
 }
 
 int main(int argc, char **argv)

@@ -36,20 +36,16 @@ struct loop {
 	size_t count;
 	int listener;
 	deadline_t logs_resume;
-	int remover; /* the connection that asked for the removal, or -1 */
+	bool *is_user; /* for each of the descriptors */
+	int ender;     /* the connection that asked for the VM to end, or -1 */
 };
 
 static void watch(struct loop *loop, int fd)
 {
 	loop->fds = reallocate(loop->fds, loop->count + 1, sizeof *loop->fds);
+	loop->is_user = reallocate(loop->is_user, loop->count + 1, sizeof *loop->is_user);
+	loop->is_user[loop->count] = false;
 	loop->fds[loop->count++] = (struct pollfd){ .fd = fd, .events = POLLIN };
-}
-
-static bool is_published(const struct supervisor *self)
-{
-	autofree char *path = sandbox_path(self->sandbox.id);
-
-	return file_exists(self->store.dir, path);
 }
 
 /* The creator has finished or died. No request is served before this is done. */
@@ -60,8 +56,8 @@ static void leash_closed(struct supervisor *self)
 	struct error err;
 
 	close_fd(&self->leash);
-	if (self->sandbox.ephemeral || !is_published(self)) {
-		vm_request_end(self, "the process that made it has ended", true);
+	if (self->sandbox.ephemeral || !has_verdict()) {
+		vm_request_end(self, "the process that made it has ended", FATE_REMOVED);
 		return;
 	}
 	for (size_t i = 0; i < COUNT(own); i++)
@@ -75,21 +71,34 @@ static void take_signals(struct supervisor *self, int signals)
 		if (number == SIGIO)
 			room_disk_written(self);
 		else
-			vm_request_end(self, "its supervisor was told to stop", false);
+			vm_request_end(self, "its supervisor was told to stop", FATE_LOST);
 	}
+}
+
+static void hang_up(struct supervisor *self, struct loop *loop, size_t index)
+{
+	if (loop->is_user[index]) {
+		self->timers.users--;
+		self->timers.used = deadline_in(0);
+	}
+	close(loop->fds[index].fd);
+	loop->fds[index] = loop->fds[--loop->count];
+	loop->is_user[index] = loop->is_user[loop->count];
 }
 
 static void serve_connections(struct supervisor *self, struct loop *loop)
 {
 	for (size_t i = loop->count; i-- > FIRST_CONNECTION && !self->ending;) {
-		bool awaits_removal = false;
+		const enum served served =
+			loop->fds[i].revents ? request_serve(self, loop->fds[i].fd) : SERVED_DONE;
 
-		if (loop->fds[i].revents &&
-		    !request_serve(self, loop->fds[i].fd, &awaits_removal)) {
-			close(loop->fds[i].fd);
-			loop->fds[i] = loop->fds[--loop->count];
-		} else if (awaits_removal) {
-			loop->remover = loop->fds[i].fd;
+		if (served == SERVED_CLOSED) {
+			hang_up(self, loop, i);
+		} else if (served == SERVED_AT_THE_END) {
+			loop->ender = loop->fds[i].fd;
+		} else if (served == SERVED_USER && !loop->is_user[i]) {
+			loop->is_user[i] = true;
+			self->timers.users++;
 		}
 	}
 	if (loop->fds[LISTENER].revents) {
@@ -135,23 +144,27 @@ static void turn(struct supervisor *self, struct loop *loop)
 	fds[DECISIONS].fd = resting ? -1 : self->gateway.decisions;
 	fds[LISTENER].fd = loop->count < MAX_CONNECTIONS ? loop->listener : -1;
 	poll(fds, loop->count,
-	     deadline_left(deadline_first(self->room_check, resting ? loop->logs_resume : NEVER)));
+	     deadline_left(deadline_first(deadline_first(self->room_check, timers_due(self)),
+					  resting ? loop->logs_resume : NEVER)));
 	if (fds[LEASH].revents)
 		leash_closed(self);
 	if (fds[VMM].revents)
-		vm_request_end(self, "its VMM ended", false);
+		vm_request_end(self, "its VMM ended", FATE_LOST);
 	if (fds[SIGNALS].revents)
 		take_signals(self, fds[SIGNALS].fd);
 	if (fds[CONSOLE].revents) {
 		vmm_read_output(&self->vmm);
 		if (vmm_guest_halted(&self->vmm))
-			vm_request_end(self, "the guest shut down", false);
+			vm_request_end(self, "the guest shut down", FATE_LOST);
 		loop->logs_resume = deadline_in(LOG_REST_MS);
 	}
 	tend_gateway(self, loop);
 	if (!self->ending && deadline_left(self->room_check) == 0)
 		room_check(self);
 	serve_connections(self, loop);
+	if (!self->ending)
+		timers_run(self);
+	vm_correct_clock(self);
 }
 
 static int prepare(struct supervisor *self, char **argv, struct loop *loop, struct error *err)
@@ -176,18 +189,21 @@ static void finish(struct supervisor *self, const struct loop *loop)
 {
 	struct error failure, ending;
 
-	self->removing |= self->sandbox.ephemeral;
+	if (self->sandbox.ephemeral)
+		self->fate = FATE_REMOVED;
 
 	const bool failed = vm_end(self, &failure) < 0;
 
 	error_set(&ending, STATUS_FAILED, "%s", self->ending);
 	ending.cause = self->vmm.process.pid ? ESTALE : 0;
 	supervisor_reply(self->leash, &ending, -1);
-	error_set(&ending, STATUS_CONFLICT, "%s", self->ending);
+	error_set(&ending, STATUS_CONFLICT, "%s%s",
+		  file_exists(self->dir, "vmstate") ? WAS_SUSPENDED : "", self->ending);
+	ending.cause = EPIPE;
 	for (size_t i = FIRST_CONNECTION; i < loop->count; i++) {
 		const int connection = loop->fds[i].fd;
 
-		if (connection == loop->remover)
+		if (connection == loop->ender)
 			supervisor_reply(connection, failed ? &failure : NULL, -1);
 		else
 			supervisor_reply(connection, &ending, -1);
@@ -196,12 +212,14 @@ static void finish(struct supervisor *self, const struct loop *loop)
 
 int main(int argc, char **argv)
 {
-	static struct supervisor self = { .dir = DIRECTORY_FD, .leash = LEASH_FD, .netns = -1 };
-	static struct loop loop = { .count = FIRST_CONNECTION, .remover = -1 };
+	static struct supervisor self = {
+		.dir = DIRECTORY_FD, .leash = LEASH_FD, .slot = SLOT_FD, .netns = -1
+	};
+	static struct loop loop = { .count = FIRST_CONNECTION, .ender = -1 };
 	struct error err;
 
-	if (argc != 6 || fcntl(LEASH_FD, F_SETFD, FD_CLOEXEC) < 0 ||
-	    fcntl(DIRECTORY_FD, F_SETFD, FD_CLOEXEC) < 0) {
+	if (argc != 6 || fcntl(VERDICT_FD, F_GETFD) < 0 ||
+	    close_range(LEASH_FD, ~0U, CLOSE_RANGE_CLOEXEC) < 0) {
 		fputs("space-supervise: space-create starts this; see space-supervise(8)\n",
 		      stderr);
 		return STATUS_INVALID;
@@ -217,10 +235,11 @@ int main(int argc, char **argv)
 		return STATUS_FAILED;
 	}
 	if (vm_start(&self, &err) < 0) {
-		vm_request_end(&self, err.text, !is_published(&self));
+		vm_request_end(&self, err.text, has_verdict() ? FATE_LOST : FATE_REMOVED);
 	} else {
 		supervisor_reply(self.leash, NULL, -1);
 		room_watch(&self);
+		timers_restart(&self);
 	}
 	while (!self.ending)
 		turn(&self, &loop);

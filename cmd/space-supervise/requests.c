@@ -1,12 +1,14 @@
 /* The requests of lib/sandbox/supervisor.h. Each is finished even if its sender has died. */
 #include "supervisor.h"
 
+#include <errno.h>
 #include <sys/socket.h>
 
 #include "base/io.h"
 #include "base/text.h"
 #include "net/netns.h"
 #include "policy/policy.h"
+#include "sandbox/amend.h"
 #include "store/audit.h"
 
 struct exchange {
@@ -15,49 +17,95 @@ struct exchange {
 	int result; /* one to send with the reply, or -1 */
 };
 
+#define ON_REQUEST "on request"
+
 static int connect_guest(struct supervisor *self, struct exchange *exchange, struct error *err)
 {
+	if (self->paused_for)
+		return fail_because(err, ENOTCONN, STATUS_CONFLICT, "the sandbox is paused");
 	if (self->paused_for_room)
 		room_check(self);
-	if (vm_paused(self))
-		return fail(err, STATUS_CONFLICT, "the sandbox is paused%s",
-			    self->paused_for_room ? " until the store has room; remove a sandbox"
-						  : "");
+	if (self->paused_for_room)
+		return fail(err, STATUS_CONFLICT,
+			    "the sandbox is paused until the store has room; remove a sandbox");
+	vm_correct_clock(self);
 	exchange->result = netns_socket(self->netns, AF_INET, SOCK_STREAM, 0, err);
 	return exchange->result < 0 ? -1 : 0;
 }
 
-static int set_paused(struct supervisor *self, bool paused, struct error *err)
-{
-	const bool was_paused = vm_paused(self);
-
-	self->paused_by_request = paused;
-	return vm_settle(self, was_paused, err);
-}
-
 static int pause_vm(struct supervisor *self, struct exchange *exchange, struct error *err)
 {
-	return set_paused(self, true, err);
+	return vm_set_paused(self, ON_REQUEST, err);
 }
 
-static int resume_vm(struct supervisor *self, struct exchange *exchange, struct error *err)
+static int wake_vm(struct supervisor *self, struct exchange *exchange, struct error *err)
 {
-	return set_paused(self, false, err);
+	if (self->paused_for_room)
+		room_check(self);
+	if (self->paused_for_room)
+		return fail_for_now(err, "it is paused until the store has room; remove a sandbox");
+	self->timers.used = deadline_in(0);
+	return vm_set_paused(self, NULL, err);
+}
+
+static int suspend_vm(struct supervisor *self, struct exchange *exchange, struct error *err)
+{
+	const bool until_boot = json_true(exchange->request, "until_boot");
+
+	return save_and_end(self, until_boot ? "the host shut down" : ON_REQUEST, until_boot, err);
+}
+
+static int stop_vm(struct supervisor *self, struct exchange *exchange, struct error *err)
+{
+	return shut_down_and_end(self, ON_REQUEST, err);
 }
 
 static int save_vm(struct supervisor *self, struct exchange *exchange, struct error *err)
 {
-	const enum save_kind kind = json_true(exchange->request, "all") ? SAVE_ALL : SAVE_CHANGES;
-	const bool was_paused = self->paused_by_request;
-	struct error later;
+	return save_snapshot(self, exchange->given,
+			     json_true(exchange->request, "all") ? SAVE_ALL : SAVE_CHANGES,
+			     UNSYNCED, err);
+}
 
-	if (set_paused(self, true, err) < 0)
+static int take_checkpoint(struct supervisor *self, struct exchange *exchange, struct error *err)
+{
+	return save_checkpoint(self, json_string(exchange->request, "name", ""), err);
+}
+
+static int roll_back(struct supervisor *self, struct exchange *exchange, struct error *err)
+{
+	return roll_back_and_end(self, exchange->given, err);
+}
+
+static int remove_vm(struct supervisor *self, struct exchange *exchange, struct error *err)
+{
+	audit_act_as(json_string(exchange->request, "actor", "root"));
+	vm_request_end(self, "it was removed", FATE_REMOVED);
+	return 0;
+}
+
+static int amend(struct supervisor *self, struct exchange *exchange, struct error *err)
+{
+	autojson struct json *changes = json_load(AT_FDCWD, fd_path(exchange->given).text, err);
+	autosandbox struct sandbox amended = { 0 };
+	const uint64_t interval = self->sandbox.terms.checkpoint_ms;
+	const deadline_t checkpoint = self->timers.checkpoint;
+
+	if (!changes || sandbox_amend_stored(&self->store, self->dir, changes, &amended, err) < 0)
 		return -1;
 
-	const int result = vmm_save(&self->vmm, kind, exchange->given, err);
+	const bool needs_keeper = amended.secrets.count && !self->sandbox.secrets.count;
 
-	note(self, "%s%s", result < 0 ? "not saved: " : "saved", result < 0 ? err->text : "");
-	return set_paused(self, was_paused, result < 0 ? &later : err) < 0 ? -1 : result;
+	sandbox_free(&self->sandbox);
+	self->sandbox = sandbox_copy(&amended);
+	timers_restart(self);
+	if (interval == amended.terms.checkpoint_ms)
+		self->timers.checkpoint = checkpoint;
+	if (needs_keeper) {
+		gateway_reload(self);
+		vm_publish(self);
+	}
+	return vmm_limit_cpu(&self->vmm, amended.terms.cpu_percent, err);
 }
 
 static int set_policy(struct supervisor *self, struct exchange *exchange, struct error *err)
@@ -85,23 +133,36 @@ static const struct verb {
 	const char *name;
 	int (*serve)(struct supervisor *self, struct exchange *exchange, struct error *err);
 } verbs[] = {
-	{ "connect", connect_guest }, { "pause", pause_vm },	{ "resume", resume_vm },
-	{ "save", save_vm },	      { "policy", set_policy }, { "flush", flush_log },
+	{ "connect", connect_guest },
+	{ "pause", pause_vm },
+	{ "wake", wake_vm },
+	{ "suspend", suspend_vm },
+	{ "stop", stop_vm },
+	{ "save", save_vm },
+	{ "checkpoint", take_checkpoint },
+	{ "rollback", roll_back },
+	{ "remove", remove_vm },
+	{ "set", amend },
+	{ "policy", set_policy },
+	{ "flush", flush_log },
 };
 
 static int dispatch(struct supervisor *self, struct exchange *exchange, struct error *err)
 {
 	const char *verb = json_string(exchange->request, "verb", "");
+	/* In every version: a sandbox can always be removed. */
+	const bool understood =
+		json_number(exchange->request, "version", UINT64_MAX) <= SUPERVISOR_VERSION ||
+		same(verb, "remove");
 
-	for (size_t i = 0; i < COUNT(verbs); i++)
-		if (same(verbs[i].name, verb) &&
-		    json_number(exchange->request, "version", UINT64_MAX) <= SUPERVISOR_VERSION)
+	for (size_t i = 0; i < COUNT(verbs) && understood; i++)
+		if (same(verbs[i].name, verb))
 			return verbs[i].serve(self, exchange, err);
 	return fail(err, STATUS_FAILED, "its supervisor is from an older release, and cannot '%s'",
 		    verb);
 }
 
-bool request_serve(struct supervisor *self, int connection, bool *awaits_removal)
+enum served request_serve(struct supervisor *self, int connection)
 {
 	autoclose int given = -1;
 	autojson struct json *request = json_receive(connection, MAX_SUPERVISOR_MESSAGE, &given);
@@ -109,18 +170,16 @@ bool request_serve(struct supervisor *self, int connection, bool *awaits_removal
 	struct error err;
 
 	if (!request)
-		return false;
-	/* In every version: a sandbox can always be removed. */
-	if (same(json_string(request, "verb", ""), "remove")) {
-		audit_act_as(json_string(request, "actor", "root"));
-		vm_request_end(self, "it was removed", true);
-		*awaits_removal = true;
-		return true;
-	}
+		return SERVED_CLOSED;
 
 	const bool failed = dispatch(self, &exchange, &err) < 0;
+	autoclose int result = exchange.result;
 
-	supervisor_reply(connection, failed ? &err : NULL, exchange.result);
-	close_fd(&exchange.result);
-	return true;
+	if (self->ending && !failed)
+		return SERVED_AT_THE_END;
+	/* That would be the VMM's, and the tool would take it for ours and ask again. */
+	if (failed && err.cause == EPIPE)
+		err.cause = 0;
+	supervisor_reply(connection, failed ? &err : NULL, result);
+	return result < 0 ? SERVED_DONE : SERVED_USER;
 }

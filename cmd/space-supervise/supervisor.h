@@ -1,6 +1,7 @@
 /* All that a supervisor holds, and what its parts do with it. */
 #pragma once
 
+#include "guest/protocol.h"
 #include "net/trap.h"
 #include "sandbox/state.h"
 #include "sandbox/supervisor.h"
@@ -16,37 +17,76 @@ struct gateway {
 	deadline_t retry; /* after a failed start */
 };
 
+struct timers {
+	unsigned users;	 /* connections through which a tool is calling the guest */
+	deadline_t used; /* when there last was one, or the guest last had a command */
+	deadline_t idle_retry, ttl_retry, checkpoint;
+};
+
+/* What becomes of the sandbox when its VM ends. */
+enum fate {
+	FATE_LOST,
+	FATE_KEPT, /* as was asked: stopped, or suspended if it has saved memory */
+	FATE_ROLLED_BACK,
+	FATE_REMOVED,
+};
+
 struct supervisor {
 	struct store store;
 	struct sandbox sandbox;
 	struct supervisor_limits limits;
 	struct logfile log;
-	int dir, leash, netns;
+	int dir, leash, slot, netns;
 	const char *settings_dir;
 	struct vmm vmm;
 	struct gateway gateway;
-	bool paused_by_request, paused_for_room;
+	const char *paused_for; /* why it was asked to pause, or null */
+	bool paused_for_room;
+	bool clock_behind; /* the guest has stood still for a while */
+	struct timers timers;
 	deadline_t room_check; /* NEVER while we wait for the disk to be written */
 
 	/* Set once the VM is to end. */
 	char *ending;
-	bool removing;
+	enum fate fate;
 };
 
 /* detach.c: sheds whatever was inherited from the tool that started us. */
 void detach_from_caller(void);
 
 /* vm.c */
+/* Whether the sandbox is there to stay. */
+bool has_verdict(void);
 void note(struct supervisor *self, const char *format, ...) PRINTF(2, 3);
 int vm_start(struct supervisor *self, struct error *err);
 /* Pauses or resumes as the two paused_* members say, and publishes the state. */
 int vm_settle(struct supervisor *self, bool was_paused, struct error *err);
 void vm_publish(const struct supervisor *self);
 bool vm_paused(const struct supervisor *self);
-/* The first reason counts. */
-void vm_request_end(struct supervisor *self, const char *reason, bool removing);
+/* A null REASON resumes it. */
+int vm_set_paused(struct supervisor *self, const char *reason, struct error *err);
+/* Makes a request of the guest agent, which has so long to answer. ANSWER may be null. */
+int vm_call(const struct supervisor *self, enum frame_type type, uint64_t patience,
+	    uint64_t *answer, struct error *err);
+void vm_correct_clock(struct supervisor *self);
+/* The first reason counts, and the later fate in their order. */
+void vm_request_end(struct supervisor *self, const char *reason, enum fate fate);
 /* Stops the VM and records why, or removes the sandbox. */
 int vm_end(struct supervisor *self, struct error *err);
+
+/* save.c */
+int save_snapshot(struct supervisor *self, int to, enum save_kind kind, enum durability durability,
+		  struct error *err);
+int save_checkpoint(struct supervisor *self, const char *name, struct error *err);
+/* Each of these ends the VM if it succeeds. */
+int save_and_end(struct supervisor *self, const char *reason, bool until_boot, struct error *err);
+int shut_down_and_end(struct supervisor *self, const char *reason, struct error *err);
+int roll_back_and_end(struct supervisor *self, int snapshot, struct error *err);
+
+/* timers.c: the idle policy, the lifetime and rolling checkpoints. */
+void timers_restart(struct supervisor *self);
+deadline_t timers_due(const struct supervisor *self);
+void timers_run(struct supervisor *self);
 
 /* gateway.c */
 void gateway_init(struct supervisor *self);
@@ -62,5 +102,12 @@ void room_watch(struct supervisor *self);
 void room_disk_written(struct supervisor *self);
 void room_check(struct supervisor *self);
 
-/* requests.c: returns false if the connection has ended. A removal is answered at the end. */
-bool request_serve(struct supervisor *self, int connection, bool *awaits_removal);
+/* requests.c */
+enum served {
+	SERVED_DONE,
+	SERVED_USER,	   /* the tool goes on to call the guest */
+	SERVED_AT_THE_END, /* the VM is ending for it, and the answer is yet to be sent */
+	SERVED_CLOSED,
+};
+
+enum served request_serve(struct supervisor *self, int connection);

@@ -13,7 +13,17 @@
 #include "guest/call.h"
 #include "jail/privilege.h"
 #include "net/netns.h"
+#include "net/routing.h"
+#include "sandbox/gateway.h"
 #include "sandbox/remove.h"
+#include "sandbox/snapshot.h"
+
+#define CLOCK_TIME SECONDS(5)
+
+bool has_verdict(void)
+{
+	return wait_fd(VERDICT_FD, POLLIN, -1, 0) == 0;
+}
 
 void note(struct supervisor *self, const char *format, ...)
 {
@@ -34,7 +44,8 @@ static void publish(const struct supervisor *self, enum state state, const char 
 {
 	struct status_report report = { .state = state };
 
-	if (state != STATE_STOPPED) {
+	report.lost = state == STATE_STOPPED && self->fate == FATE_LOST;
+	if (state == STATE_RUNNING || state == STATE_PAUSED) {
 		report.supervisor = getpid();
 		report.gateway = self->gateway.pid;
 		report.vmm = self->vmm.process.pid;
@@ -84,7 +95,7 @@ static int boot(struct supervisor *self, deadline_t deadline, struct error *err)
 		struct pollfd fds[] = {
 			{ .fd = booted, .events = POLLIN },
 			{ .fd = self->vmm.process.pidfd, .events = POLLIN },
-			{ .fd = self->leash },
+			{ .fd = has_verdict() ? -1 : self->leash },
 			{ .fd = self->vmm.output, .events = POLLIN },
 		};
 
@@ -104,13 +115,18 @@ static int restore(struct supervisor *self, struct error *err)
 {
 	if (vmm_restore(&self->vmm, err) < 0)
 		return -1;
-	/* Once the guest runs, the disk no longer goes with the saved memory. */
-	if (unlinkat(self->dir, "vmstate", 0) < 0)
+	vm_publish(self);
+	/* Once the guest runs, the disk no longer goes with the saved memory. A new sandbox is not
+	 * on the disk at all yet. */
+	if (has_verdict() && snapshot_drop_memory(self->dir, err) < 0)
+		return -1;
+	if (unlinkat(self->dir, "vmstate", 0) < 0 && errno != ENOENT)
 		return fail_errno(err, "remove vmstate");
 	return vmm_resume(&self->vmm, err);
 }
 
-static int greet(const struct supervisor *self, bool booted, deadline_t deadline, struct error *err)
+static int greet(const struct supervisor *self, bool booted, uint64_t flags, deadline_t deadline,
+		 struct error *err)
 {
 	autofree char *hostname = sandbox_hostname(&self->sandbox);
 	autofree char *certificate =
@@ -125,7 +141,7 @@ static int greet(const struct supervisor *self, bool booted, deadline_t deadline
 	    (booted && file_read(self->store.dir, certificate, MIB, &authority, err) < 0))
 		return -1;
 	return call_greet(&call,
-			  &(struct identity){ self->sandbox.id, hostname,
+			  &(struct identity){ self->sandbox.id, hostname, flags,
 					      booted ? buf_string(&authority) : NULL },
 			  deadline, err);
 }
@@ -134,29 +150,61 @@ int vm_start(struct supervisor *self, struct error *err)
 {
 	const deadline_t deadline = deadline_in(self->limits.start_ms);
 	const bool saved = file_exists(self->dir, "vmstate");
+	/* Such a guest may make no connection until it has dropped its old ones. */
+	const bool was_online = saved && file_exists(self->dir, NAMES_FILE);
 	const struct machine *machine = &self->sandbox.machine;
+	const uint64_t quota = self->sandbox.terms.cpu_percent;
 
 	if (configure(self, err) < 0 ||
+	    (!was_online && route_everything_home(self->netns, err) < 0) ||
 	    (saved ? restore(self, err) : boot(self, deadline, err)) < 0)
 		return -1;
-	/* Written while the guest wakes up. */
-	vm_publish(self);
+	if (!saved)
+		vm_publish(self);
 	note(self, "%s by %s %s (%s), pid %d, uid %u", saved ? "restored" : "booted", machine->vmm,
 	     machine->vmm_version, machine->kvm ? "KVM" : "emulation", self->vmm.process.pid,
 	     self->vmm.config.uid);
-	return greet(self, !saved, deadline, err);
+	if (greet(self, !saved, was_online ? GREETING_RESET_TCP : 0, deadline, err) < 0 ||
+	    (was_online && route_everything_home(self->netns, err) < 0))
+		return -1;
+	return quota ? vmm_limit_cpu(&self->vmm, quota, err) : 0;
+}
+
+int vm_call(const struct supervisor *self, enum frame_type type, uint64_t patience,
+	    uint64_t *answer, struct error *err)
+{
+	autocall struct call call = {
+		.socket = netns_socket(self->netns, AF_INET, SOCK_STREAM, 0, err),
+		.cancel = self->vmm.process.pidfd,
+	};
+	uint64_t unwanted;
+
+	return call.socket < 0 ? -1
+			       : call_simply(&call, type, deadline_in(patience),
+					     answer ? answer : &unwanted, err);
+}
+
+void vm_correct_clock(struct supervisor *self)
+{
+	struct error err;
+
+	if (!self->clock_behind || vm_paused(self) || self->ending)
+		return;
+	self->clock_behind = false;
+	if (vm_call(self, FRAME_CLOCK, CLOCK_TIME, NULL, &err) < 0)
+		note(self, "the guest's clock was not set: %s", err.text);
 }
 
 bool vm_paused(const struct supervisor *self)
 {
-	return self->paused_by_request || self->paused_for_room;
+	return self->paused_for || self->paused_for_room;
 }
 
 static const char *pause_reason(const struct supervisor *self)
 {
-	return self->paused_for_room	 ? "the store is full"
-	       : self->paused_by_request ? "on request"
-					 : "";
+	return self->paused_for_room ? "the store is full"
+	       : self->paused_for    ? self->paused_for
+				     : "";
 }
 
 void vm_publish(const struct supervisor *self)
@@ -171,38 +219,53 @@ int vm_settle(struct supervisor *self, bool was_paused, struct error *err)
 	if (paused != was_paused) {
 		/* A VMM that fails at this is in a state that nobody knows. */
 		if ((paused ? vmm_pause : vmm_resume)(&self->vmm, err) < 0) {
-			vm_request_end(self, err->text, false);
+			vm_request_end(self, err->text, FATE_LOST);
 			return -1;
 		}
+		self->clock_behind = true;
 		note(self, "%s%s", paused ? "paused: " : "resumed", pause_reason(self));
 	}
 	vm_publish(self);
 	return 0;
 }
 
-void vm_request_end(struct supervisor *self, const char *reason, bool removing)
+int vm_set_paused(struct supervisor *self, const char *reason, struct error *err)
+{
+	const bool was_paused = vm_paused(self);
+
+	self->paused_for = reason;
+	return vm_settle(self, was_paused, err);
+}
+
+void vm_request_end(struct supervisor *self, const char *reason, enum fate fate)
 {
 	if (!self->ending)
 		self->ending = copy_string(reason);
-	self->removing |= removing;
+	self->fate = fate > self->fate ? fate : self->fate;
 }
 
 int vm_end(struct supervisor *self, struct error *err)
 {
 	gateway_stop(self);
 
-	char *own_reason = vmm_stop(&self->vmm);
+	autofree char *own_reason = vmm_stop(&self->vmm);
 
-	if (own_reason) {
+	if (own_reason && (self->fate == FATE_LOST || self->leash >= 0)) {
 		free_pointer(&self->ending);
-		self->ending = own_reason;
+		self->ending = take(own_reason);
 	}
-	if (self->removing)
+	close_fd(&self->slot);
+	if (self->fate == FATE_REMOVED)
 		return sandbox_erase(&self->store, self->dir, self->sandbox.id, err);
+
+	const int result = self->fate == FATE_ROLLED_BACK ? snapshot_adopt_next(self->dir, err) : 0;
+	const enum state state =
+		file_exists(self->dir, "vmstate") ? STATE_SUSPENDED : STATE_STOPPED;
+
 	unlinkat(self->dir, SUPERVISOR_SOCKET, 0);
-	if (!file_exists(self->dir, "vmstate"))
+	if (state == STATE_STOPPED)
 		unlinkat(self->dir, "memory", 0);
-	note(self, "stopped: %s", self->ending);
-	publish(self, STATE_STOPPED, self->ending);
-	return 0;
+	note(self, "%s: %s", state_names[state], self->ending);
+	publish(self, state, self->ending);
+	return result;
 }

@@ -52,6 +52,12 @@ void error_set_errno(struct error *err, const char *format, ...)
 	errno = saved;
 }
 
+void error_set_cause(struct error *err, int cause)
+{
+	if (err)
+		err->cause = cause;
+}
+
 void error_prefix(struct error *err, const char *format, ...)
 {
 	const int saved = errno;

@@ -30,6 +30,7 @@ typedef void progress_function(const char *format, ...) PRINTF(1, 2);
 /* Each of these accepts a null ERR, for a caller that carries on regardless, and keeps errno. */
 void error_set(struct error *err, enum status status, const char *format, ...) PRINTF(3, 4);
 void error_set_errno(struct error *err, const char *format, ...) PRINTF(2, 3);
+void error_set_cause(struct error *err, int cause);
 void error_prefix(struct error *err, const char *format, ...) PRINTF(2, 3);
 
 /* Macros, so that the compiler and the analyser see the -1. */
@@ -38,6 +39,10 @@ void error_prefix(struct error *err, const char *format, ...) PRINTF(2, 3);
 #define fail_errno(...) (error_set_errno(__VA_ARGS__), -1)
 /* Puts context and ": " before an error that is already set. */
 #define fail_in(...) (error_prefix(__VA_ARGS__), -1)
+
+/* STATUS_NO_CAPACITY where waiting may help, which has the cause EAGAIN. ERR is evaluated twice. */
+#define fail_for_now(err, ...) fail_because(err, EAGAIN, STATUS_NO_CAPACITY, __VA_ARGS__)
+#define fail_because(err, why, ...) (error_set(err, __VA_ARGS__), error_set_cause(err, why), -1)
 
 /* The name of a status in JSON, such as "not_found". */
 const char *status_name(enum status status);

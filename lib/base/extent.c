@@ -1,6 +1,7 @@
 #include "base/extent.h"
 
 #include <errno.h>
+#include <linux/fiemap.h>
 #include <linux/fs.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -12,6 +13,7 @@
 #include "base/units.h"
 
 #define CHUNK MIB
+#define EXTENT_BATCH 1024
 
 static int share_extents(int source, int target)
 {
@@ -84,6 +86,34 @@ int extent_resize(int dir, const char *name, uint64_t size, struct error *err)
 	if (fd < 0)
 		return -1;
 	return ftruncate(fd, (off_t)size) < 0 ? fail_errno(err, "resize %s", name) : 0;
+}
+
+uint64_t extent_count(int fd)
+{
+	struct fiemap map = { .fm_length = FIEMAP_MAX_OFFSET };
+
+	return ioctl(fd, FS_IOC_FIEMAP, &map) < 0 ? 0 : map.fm_mapped_extents;
+}
+
+void extent_measure(int dir, const char *name, struct extent_usage *usage)
+{
+	autofree struct fiemap *map =
+		allocate(sizeof *map + EXTENT_BATCH * sizeof *map->fm_extents);
+	autoclose int fd = file_open(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK, NULL);
+	struct stat about;
+
+	if (fstat(fd, &about) < 0 || !S_ISREG(about.st_mode))
+		return;
+	*map = (struct fiemap){ .fm_length = FIEMAP_MAX_OFFSET, .fm_extent_count = EXTENT_BATCH };
+	while (ioctl(fd, FS_IOC_FIEMAP, map) == 0 && map->fm_mapped_extents) {
+		for (const struct fiemap_extent *extent = map->fm_extents;
+		     extent < map->fm_extents + map->fm_mapped_extents; extent++) {
+			usage->bytes += extent->fe_length;
+			if (about.st_nlink == 1 && !(extent->fe_flags & FIEMAP_EXTENT_SHARED))
+				usage->own_bytes += extent->fe_length;
+			map->fm_start = extent->fe_logical + extent->fe_length;
+		}
+	}
 }
 
 bool all_zero(const char *bytes, uint64_t size)

@@ -16,4 +16,13 @@ int extent_compact(int from_dir, const char *from, int to_dir, const char *to, s
 /* Sets the length of a file, making it if need be. */
 int extent_resize(int dir, const char *name, uint64_t size, struct error *err);
 
+struct extent_usage {
+	uint64_t bytes, own_bytes; /* the latter are shared with no other file */
+};
+
+/* Adds a file's to USAGE. One that is missing has none. */
+void extent_measure(int dir, const char *name, struct extent_usage *usage);
+/* Counts only, which is quicker. */
+uint64_t extent_count(int fd);
+
 bool all_zero(const char *bytes, uint64_t size);

@@ -5,6 +5,8 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -23,6 +25,14 @@ int file_open(int dir, const char *name, int flags, struct error *err)
 int dir_open(int dir, const char *name, struct error *err)
 {
 	return file_open(dir, name, O_RDONLY | O_DIRECTORY, err);
+}
+
+int dir_lock(int dir, const char *name, int operation, struct error *err)
+{
+	autoclose int fd = dir_open(dir, name, err);
+
+	return fd >= 0 && flock(fd, operation) < 0 ? fail_errno(err, "lock %s", name)
+						   : take_fd(&fd);
 }
 
 bool file_exists(int dir, const char *name)
@@ -98,6 +108,25 @@ int file_set(int dir, const char *name, const char *value, struct error *err)
 	if (write_all(fd, value, strlen(value)) < 0)
 		return fail_errno(err, "set %s to %s", name, value);
 	return 0;
+}
+
+int file_in_memory(const struct buf *contents, struct error *err)
+{
+	autoclose int fd = memfd_create("space", MFD_CLOEXEC);
+
+	if (fd < 0 || pwrite_all(fd, contents->data, contents->size, 0) < 0)
+		return fail_errno(err, "make a file in memory");
+	return take_fd(&fd);
+}
+
+int file_link(int from, int to, const char *name, struct error *err)
+{
+	return linkat(from, name, to, name, 0) < 0 ? fail_errno(err, "link %s", name) : 0;
+}
+
+int file_move(int from, int to, const char *name, struct error *err)
+{
+	return renameat(from, name, to, name) < 0 ? fail_errno(err, "move %s", name) : 0;
 }
 
 static int abandon(int dir, const char *draft, const char *name, struct error *err)

@@ -16,6 +16,9 @@ enum durability {
 int file_open(int dir, const char *name, int flags, struct error *err);
 int dir_open(int dir, const char *name, struct error *err);
 
+/* Opens a directory and waits for flock(2) on it. */
+int dir_lock(int dir, const char *name, int operation, struct error *err);
+
 bool file_exists(int dir, const char *name);
 /* Whether NAME is, at this moment, the file that FD has open. */
 bool file_is(int dir, const char *name, int fd);
@@ -31,10 +34,16 @@ char *file_value(int dir, const char *name);
 /* Writes a value to a file that exists, such as one under /proc or /sys. */
 int file_set(int dir, const char *name, const char *value, struct error *err);
 
+/* Returns a file in memory with these contents, to be passed to another process. */
+int file_in_memory(const struct buf *contents, struct error *err);
+
 /* Replace the entry NAME of DIR by rename. */
 int file_replace(int dir, const char *name, const struct buf *contents, enum durability durability,
 		 struct error *err);
 int link_replace(int dir, const char *name, const char *target, struct error *err);
+/* Both take a name that is the same in the two directories. */
+int file_link(int from, int to, const char *name, struct error *err);
+int file_move(int from, int to, const char *name, struct error *err);
 /* Returns where a symbolic link points, or NULL. */
 char *link_target(int dir, const char *name);
 

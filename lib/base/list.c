@@ -99,6 +99,15 @@ void pairs_set(struct list *pairs, const char *pair)
 	}
 }
 
+void pairs_unset(struct list *pairs, const char *key)
+{
+	const char *value = pairs_get(pairs, key);
+	autofree char *pair = value ? format_string("%s=%s", key, value) : NULL;
+
+	if (pair)
+		list_remove(pairs, pair);
+}
+
 void pairs_merge(struct list *pairs, const struct list *overrides)
 {
 	for (size_t i = 0; i < overrides->count; i++)

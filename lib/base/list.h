@@ -28,5 +28,6 @@ void list_sort(struct list *list);
 
 /* For lists of KEY=VALUE. Setting a key replaces its earlier value. */
 void pairs_set(struct list *pairs, const char *pair);
+void pairs_unset(struct list *pairs, const char *key);
 void pairs_merge(struct list *pairs, const struct list *overrides);
 const char *pairs_get(const struct list *pairs, const char *key);

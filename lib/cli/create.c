@@ -1,7 +1,11 @@
 #include "cli/create.h"
 
-#include "cli/pairs.h"
+#include <signal.h>
+#include <stdio.h>
+
 #include "sandbox/network.h"
+#include "sandbox/remove.h"
+#include "sandbox/state.h"
 
 #define FIELD(member) offsetof(struct create_options, member)
 
@@ -16,18 +20,11 @@ const struct option_spec create_option_specs[] = {
 	{ 0, "memory", "SIZE", set_size, FIELD(wishes.resources.memory_bytes), "memory (512M)" },
 	{ 0, "disk", "SIZE", set_size, FIELD(wishes.resources.disk_bytes),
 	  "the whole disk (8G more than the template)" },
-	{ 'e', "env", "KEY[=VALUE]", add_variable, FIELD(overrides),
-	  "set a variable for every command" },
-	{ 0, "env-file", "FILE", add_variables_from_file, FIELD(wishes.env),
-	  "set the variables in a file" },
-	{ 'l', "label", "KEY=VALUE", add_label, FIELD(wishes.labels), "label the sandbox" },
 	{ 0, "allow", "HOST", add_text, FIELD(allowed), "let it reach a host; see space-net(1)" },
 	{ 0, "deny", "HOST", add_text, FIELD(denied), "keep it from a host that would be allowed" },
 	{ 0, "policy", "FILE", set_text, FIELD(policy_path), "start from this network policy" },
 	{ 0, "scope", "PATH", set_scope, FIELD(wishes.scope),
 	  "where its name and its secrets are (/)" },
-	{ 0, "secret", "NAME", add_text, FIELD(wishes.secrets),
-	  "let it use a secret; see space-secret(1)" },
 	{ 0 },
 };
 
@@ -52,20 +49,47 @@ static int gather_policy(const struct create_options *options, struct buf *text,
 int create_from_options(const struct store *store, struct create_options *options,
 			const char *template, struct sandbox *sandbox, struct error *err)
 {
+	autojson struct json *changes = changes_from_options(&options->changes);
 	struct wishes *wishes = &options->wishes;
 	int leash = -1;
 
 	wishes->template = template;
 	wishes->progress = tool_progress;
-	pairs_merge(&wishes->env, &options->overrides);
+	wishes->changes = changes;
 	if (gather_policy(options, &wishes->policy, err) == 0)
-		leash = sandbox_create(store, wishes, sandbox, err);
+		while ((leash = sandbox_create(store, wishes, sandbox, err)) < 0 &&
+		       wait_for_capacity(&options->wait, err))
+			sandbox_free(sandbox);
+	wishes->changes = NULL;
 	buf_free(&wishes->policy);
 	list_free(&options->allowed);
 	list_free(&options->denied);
-	list_free(&options->overrides);
-	list_free(&wishes->env);
-	list_free(&wishes->labels);
-	list_free(&wishes->secrets);
 	return leash;
+}
+
+int print_new_sandboxes(const struct store *store, const struct list *ids)
+{
+	signal(SIGPIPE, SIG_IGN);
+	for (size_t i = 0; i < ids->count; i++) {
+		autofree char *path = sandbox_path(ids->items[i]);
+		autoclose int dir = tool_wants_json() ? dir_open(store->dir, path, NULL) : -1;
+		autojson struct json *description =
+			dir < 0 ? NULL : sandbox_describe(dir, ids->items[i]);
+
+		if (description)
+			print_json_line(description);
+		else
+			puts(ids->items[i]);
+	}
+
+	const int status = tool_finish(0);
+
+	for (size_t i = 0; i < ids->count && status; i++) {
+		autofree char *path = sandbox_path(ids->items[i]);
+		autoclose int dir = dir_open(store->dir, path, NULL);
+
+		if (dir >= 0)
+			sandbox_remove(store, dir, ids->items[i], NULL);
+	}
+	return status;
 }

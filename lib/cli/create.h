@@ -1,17 +1,29 @@
 /* The options that space-create and space-run share. */
 #pragma once
 
-#include "cli/tool.h"
+#include "cli/changes.h"
+#include "cli/wait.h"
 #include "sandbox/create.h"
 
 struct create_options {
 	struct wishes wishes;
-	struct list overrides; /* -e, which beats --env-file in any order */
+	struct change_options changes;
+	struct wait_options wait;
 	const char *policy_path;
 	struct list allowed, denied; /* added to that policy */
 };
 
 extern const struct option_spec create_option_specs[];
+
+#define CREATE_GROUPS(options) \
+	{ create_option_specs, (options) }, { env_option_specs, &(options)->changes }, \
+		{ change_option_specs, &(options)->changes }, \
+	{ \
+		wait_option_specs, &(options)->wait \
+	}
+
+/* Prints them, and returns the exit status. If nobody gets their IDs, it removes them. */
+int print_new_sandboxes(const struct store *store, const struct list *ids);
 
 /* As sandbox_create(). TEMPLATE may be null. Empties the options' lists. */
 int create_from_options(const struct store *store, struct create_options *options,

@@ -24,31 +24,37 @@ static int read_references(struct list *references, struct error *err)
 }
 
 static int act(const struct store *store, const char *reference, sandbox_action *action,
-	       struct error *err)
+	       void *context, struct error *err)
 {
 	char id[ID_SIZE];
 	autoclose int dir = sandbox_find(store, reference, id, err);
 
 	if (dir < 0)
 		return -1;
-	return action(store, dir, id, err) < 0 ? fail_in(err, "%s", reference) : 0;
+	return action(&(struct target){ store, dir, id }, context, err) < 0
+		       ? fail_in(err, "%s", reference)
+		       : 0;
 }
 
-int each_sandbox(const struct store *store, char *const *operands, bool ignore_missing,
-		 sandbox_action *action)
+/* Null OPERANDS are all of them. */
+static int visit(char *const *operands, bool ignore_missing, sandbox_action *action, void *context)
 {
+	autostore struct store store = { 0 };
 	autolist struct list references = { 0 };
 	struct error err;
 	int status = 0;
 
-	for (; *operands; operands++) {
+	if (store_open(&store, NULL, &err) < 0 ||
+	    (!operands && sandbox_list(&store, &references, &err) < 0))
+		tool_die(&err);
+	for (; operands && *operands; operands++) {
 		if (!same(*operands, "-"))
 			list_add(&references, *operands);
 		else if (read_references(&references, &err) < 0)
 			return tool_report(&err);
 	}
 	for (size_t i = 0; i < references.count; i++) {
-		if (act(store, references.items[i], action, &err) == 0 ||
+		if (act(&store, references.items[i], action, context, &err) == 0 ||
 		    (ignore_missing && err.status == STATUS_NOT_FOUND))
 			continue;
 
@@ -57,4 +63,33 @@ int each_sandbox(const struct store *store, char *const *operands, bool ignore_m
 		status = status ? status : failure;
 	}
 	return status;
+}
+
+int each_sandbox(char *const *operands, bool ignore_missing, sandbox_action *action, void *context)
+{
+	return visit(operands, ignore_missing, action, context);
+}
+
+int one_sandbox(const char *operand, sandbox_action *action, void *context)
+{
+	autostore struct store store = { 0 };
+	struct error err;
+
+	return store_open(&store, NULL, &err) < 0 || act(&store, operand, action, context, &err) < 0
+		       ? tool_report(&err)
+		       : 0;
+}
+
+int every_sandbox(sandbox_action *action, void *context)
+{
+	return visit(NULL, true, action, context);
+}
+
+const char *split_checkpoint(char *operand)
+{
+	char *at = strchr(operand, '@');
+
+	if (at)
+		*at++ = '\0';
+	return at;
 }

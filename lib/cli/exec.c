@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -10,6 +11,7 @@
 #include "guest/local.h"
 #include "guest/relay.h"
 #include "sandbox/session.h"
+#include "sandbox/supervisor.h"
 #include "vault/secret.h"
 
 #define FIELD(member) offsetof(struct exec_options, member)
@@ -128,6 +130,9 @@ static int follow(struct session *session, const struct sandbox *sandbox, const 
 	if (relay_run(&session->call, options, &outcome, &err) == 0)
 		return report_outcome(status_file, id, &outcome);
 	session_explain(session, &err);
+	if (strstr(err.text, WAS_SUSPENDED))
+		error_set(&err, err.status,
+			  "the sandbox was suspended; space-attach goes on with %s", id);
 	return fail_for(sandbox, status_file, &err);
 }
 
@@ -200,6 +205,17 @@ static int print_command_id(const char *id)
 	return tool_finish(0);
 }
 
+static int enter(struct session *session, const struct store *store, int dir,
+		 const struct sandbox *sandbox, uint64_t *flags, struct error *err)
+{
+	const struct status_report report = state_read(dir);
+
+	if (report.lost && !sandbox->ephemeral)
+		tool_warn("%s: its programs were lost, so it boots from its disk: %s",
+			  *sandbox->name ? sandbox->name : sandbox->id, report.reason);
+	return session_use(session, &(struct target){ store, dir, sandbox->id }, flags, err);
+}
+
 int exec_command(const struct store *store, int dir, const struct sandbox *sandbox,
 		 const struct exec_options *options, char *const *argv, int status_file)
 {
@@ -222,7 +238,7 @@ int exec_command(const struct store *store, int dir, const struct sandbox *sandb
 	if (build_request(&session.call.out, sandbox, options, id, relay.terminal, argv, &err) <
 		    0 ||
 	    sandbox_audit(store, sandbox, "sandbox.exec", detail, &err) < 0 ||
-	    session_begin(&session, dir, &flags, &err) < 0)
+	    enter(&session, store, dir, sandbox, &flags, &err) < 0)
 		return fail_for(sandbox, status_file, &err);
 	return options->detach ? print_command_id(id)
 			       : follow(&session, sandbox, id, &relay, status_file);
@@ -243,7 +259,7 @@ int exec_attach(const struct store *store, int dir, const struct sandbox *sandbo
 	terminal_add_size(out);
 	frame_end(out, begun);
 	if (sandbox_audit(store, sandbox, "sandbox.attach", id, &err) < 0 ||
-	    session_begin(&session, dir, &flags, &err) < 0)
+	    enter(&session, store, dir, sandbox, &flags, &err) < 0)
 		return fail_for(sandbox, status_file, &err);
 
 	const bool typing = can_type && (flags & COMMAND_TERMINAL);

@@ -87,7 +87,9 @@ void listing_add(struct listing *listing, const struct json *row)
 		return;
 	}
 	for (size_t i = 0; i < listing->fields.count; i++) {
-		autofree char *text = cell(listing, row, listing->fields.items[i]);
+		autofree char *bare = cell(listing, row, listing->fields.items[i]);
+		autofree char *text =
+			format_string("%s%s", !i && listing->indent ? listing->indent : "", bare);
 
 		if (listing_is_table(listing))
 			list_adopt(&listing->cells, take(text));

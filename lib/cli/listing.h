@@ -9,6 +9,7 @@ struct listing {
 	const char *chosen; /* -o */
 	bool quiet;	    /* -q */
 	bool streaming;	    /* rows are printed as they come, so they cannot be aligned */
+	const char *indent; /* goes before the first cell of the next row; may be null */
 	struct list fields;
 	struct list cells;
 };

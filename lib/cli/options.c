@@ -177,3 +177,22 @@ char **tool_start(const struct tool *tool, int argc, char **argv)
 		tool_usage_error("unexpected argument '%s'", argv[(size_t)optind + tool->most]);
 	return argv + optind;
 }
+
+const void *choose_verb(const void *table, size_t count, size_t size, char *const *operands)
+{
+	size_t given = 0;
+
+	while (operands[1 + given])
+		given++;
+	for (size_t i = 0; i < count; i++) {
+		const struct verb_spec *verb = (const void *)((const char *)table + i * size);
+
+		if (!same(verb->name, operands[0]))
+			continue;
+		if (given < verb->least || given > verb->most)
+			tool_usage_error("expected %s %s", verb->name,
+					 *verb->operands ? verb->operands : "alone");
+		return verb;
+	}
+	tool_usage_error("unknown verb '%s'", operands[0]);
+}

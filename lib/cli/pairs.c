@@ -83,6 +83,8 @@ int add_label(void *field, const char *text, struct error *err)
 			err, STATUS_INVALID,
 			"'%.100s' is not KEY=VALUE with a key of up to %d letters, digits and _.-/",
 			text, MAX_KEY);
+	if (!utf8_valid(equals + 1))
+		return fail(err, STATUS_INVALID, "the value of %s is not UTF-8", key);
 	if (strlen(equals + 1) > MAX_LABEL_VALUE)
 		return fail(err, STATUS_INVALID, "the value of %s is longer than %d bytes", key,
 			    MAX_LABEL_VALUE);

@@ -40,7 +40,7 @@ struct tool {
 	const char *operands;
 	const char *summary;
 	const char *example;
-	struct option_group groups[3]; /* of two options with one name, the first counts */
+	struct option_group groups[5]; /* of two options with one name, the first counts */
 	size_t least, most;	       /* operands */
 	bool options_first;	       /* options end at the first operand */
 	bool runs_command; /* its status is a command's, so its own failures are all 125 */
@@ -50,6 +50,16 @@ struct tool {
 
 /* Returns the operands, ending in NULL. Exits for --help, --version and wrong usage. */
 char **tool_start(const struct tool *tool, int argc, char **argv);
+
+/* The first member of each entry in a tool's table of verbs. */
+struct verb_spec {
+	const char *name, *operands;
+	size_t least, most; /* operands after the verb */
+};
+
+/* Returns the entry that the first operand names. Exits for wrong usage. */
+const void *choose_verb(const void *table, size_t count, size_t size, char *const *operands);
+#define CHOOSE_VERB(table, operands) choose_verb(table, COUNT(table), sizeof *(table), operands)
 
 /* Whether --json was given. */
 bool tool_wants_json(void);

@@ -77,8 +77,22 @@ int call_greet(struct call *call, const struct identity *identity, deadline_t de
 	frame_add(&call->out, FIELD_ENTROPY, entropy, sizeof entropy);
 	field_add_string(&call->out, FIELD_ID, identity->id);
 	field_add_string(&call->out, FIELD_HOSTNAME, identity->hostname);
+	field_add_number(&call->out, FIELD_FLAGS, identity->flags);
 	field_add_string(&call->out, FIELD_AUTHORITY, identity->authority);
 	field_add_number(&call->out, FIELD_TIME, realtime_ns());
 	frame_end(&call->out, begun);
 	return ask(call, deadline, &flags, err);
+}
+
+int call_simply(struct call *call, enum frame_type type, deadline_t deadline, uint64_t *flags,
+		struct error *err)
+{
+	if (dial(call, deadline, err) < 0)
+		return -1;
+
+	const size_t begun = protocol_begin_request(&call->out, type);
+
+	field_add_number(&call->out, FIELD_TIME, realtime_ns());
+	frame_end(&call->out, begun);
+	return ask(call, deadline, flags, err);
 }

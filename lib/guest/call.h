@@ -22,6 +22,7 @@ int call_begin(struct call *call, deadline_t deadline, uint64_t *flags, struct e
 
 struct identity {
 	const char *id, *hostname;
+	uint64_t flags;
 	const char
 		*authority; /* the certificate to trust; null for a restored guest, which has it */
 };
@@ -29,3 +30,6 @@ struct identity {
 /* Gives a guest that has just booted or been restored the time, entropy and its identity. */
 int call_greet(struct call *call, const struct identity *identity, deadline_t deadline,
 	       struct error *err);
+/* Makes a request that has nothing but the time. */
+int call_simply(struct call *call, enum frame_type type, deadline_t deadline, uint64_t *flags,
+		struct error *err);

@@ -42,10 +42,14 @@ enum frame_type {
 	FRAME_SIGNAL = 5, /* SIGNAL */
 	FRAME_RESIZE = 6, /* ROWS, COLUMNS */
 
-	FRAME_GREET = 16, /* TIME, ENTROPY, ID, HOSTNAME; after a boot, AUTHORITY */
+	FRAME_GREET = 16, /* TIME, ENTROPY, ID, HOSTNAME, FLAGS; after a boot, AUTHORITY */
 	FRAME_EXEC = 17, /* ID, ARG..., ENV..., USER, DIRECTORY..., TIMEOUT, FLAGS, ROWS, COLUMNS */
 	FRAME_ATTACH = 18, /* ID, FLAGS, ROWS, COLUMNS */
 	FRAME_SYNC = 19,   /* accepted once all that is written is on the disk */
+	FRAME_CLOCK = 20,  /* TIME */
+	FRAME_IDLE =
+		21, /* accepted with, as its FLAGS, the milliseconds since a command last ran */
+	FRAME_SHUT_DOWN = 22, /* accepted once every process has ended and the disk is clean */
 
 	FRAME_ACCEPTED = 32, /* VERSION, FLAGS */
 	FRAME_REFUSED = 33,  /* STATUS, MESSAGE */
@@ -83,6 +87,10 @@ enum command_flag {
 	COMMAND_TERMINAL = 1, /* for an attach: the caller has a terminal to type on */
 	COMMAND_NO_INPUT = 2,
 	COMMAND_ONE_OUTPUT = 4, /* stderr is the same pipe as stdout */
+};
+
+enum greeting_flag {
+	GREETING_RESET_TCP = 1, /* it may have connections to a gateway that is no more */
 };
 
 enum ending {

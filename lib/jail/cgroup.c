@@ -75,25 +75,33 @@ static PRINTF(4, 5) int set(int dir, const char *name, struct error *err, const 
 	return file_set(dir, name, value, err);
 }
 
+int cgroup_limit_cpu(const struct cgroup *cgroup, uint64_t percent, struct error *err)
+{
+	const uint64_t quota = percent * CPU_PERIOD_US / 100;
+
+	if (cgroup->unified >= 0)
+		return set(cgroup->dirs[CPU], "cpu.max", err, "%" PRIu64 " %d", quota,
+			   CPU_PERIOD_US);
+	return set(cgroup->dirs[CPU], "cpu.cfs_quota_us", err, "%" PRIu64, quota);
+}
+
 static int apply_limits(const struct cgroup *cgroup, const struct cgroup_limits *limits,
 			struct error *err)
 {
-	const uint64_t quota = limits->cpu_percent * CPU_PERIOD_US / 100;
 	const int *dirs = cgroup->dirs;
+	const bool new = cgroup->unified >= 0;
 
-	if (set(dirs[PIDS], "pids.max", err, "%" PRIu64, limits->tasks) < 0)
+	if (set(dirs[PIDS], "pids.max", err, "%" PRIu64, limits->tasks) < 0 ||
+	    set(dirs[MEMORY], new ? "memory.max" : "memory.limit_in_bytes", err, "%" PRIu64,
+		limits->memory_bytes) < 0)
 		return -1;
 	/* The swap limits exist only where the kernel accounts for swap. */
-	if (cgroup->unified >= 0) {
+	if (new)
 		set(dirs[MEMORY], "memory.swap.max", NULL, "0");
-		if (set(dirs[MEMORY], "memory.max", err, "%" PRIu64, limits->memory_bytes) < 0)
-			return -1;
-		return set(dirs[CPU], "cpu.max", err, "%" PRIu64 " %d", quota, CPU_PERIOD_US);
-	}
-	if (set(dirs[MEMORY], "memory.limit_in_bytes", err, "%" PRIu64, limits->memory_bytes) < 0)
-		return -1;
-	set(dirs[MEMORY], "memory.memsw.limit_in_bytes", NULL, "%" PRIu64, limits->memory_bytes);
-	return set(dirs[CPU], "cpu.cfs_quota_us", err, "%" PRIu64, quota);
+	else
+		set(dirs[MEMORY], "memory.memsw.limit_in_bytes", NULL, "%" PRIu64,
+		    limits->memory_bytes);
+	return cgroup_limit_cpu(cgroup, limits->cpu_percent, err);
 }
 
 static int make_dir(size_t controller, const char *group, const char *id, struct error *err)

@@ -33,6 +33,7 @@ int cgroup_create(struct cgroup *cgroup, const char *group, const char *id,
 		  const struct cgroup_limits *limits, struct error *err);
 /* For a child with one thread. Does nothing under version 2. */
 int cgroup_join(const struct cgroup *cgroup, struct error *err);
+int cgroup_limit_cpu(const struct cgroup *cgroup, uint64_t percent, struct error *err);
 bool cgroup_oom_killed(const struct cgroup *cgroup);
 void cgroup_close(struct cgroup *cgroup);
 

@@ -51,6 +51,9 @@ void json_add_list(struct json *parent, const char *key, const struct list *stri
 /* Adds a list of KEY=VALUE as an object. */
 void json_add_pairs(struct json *parent, const char *key, const struct list *pairs);
 
+/* Takes a member out of an object, if it has it. */
+void json_remove(struct json *object, const char *key);
+
 /* These accept null, and give NULL, FALLBACK or false for a missing member or another type. */
 const struct json *json_first(const struct json *parent);
 const struct json *json_get(const struct json *object, const char *key);

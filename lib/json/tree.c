@@ -92,6 +92,20 @@ void json_add_pairs(struct json *parent, const char *key, const struct list *pai
 	}
 }
 
+void json_remove(struct json *object, const char *key)
+{
+	object->last = NULL;
+	for (struct json **link = &object->first, *member; (member = *link);) {
+		if (same(member->key, key)) {
+			*link = member->next;
+			json_release(&member);
+		} else {
+			object->last = member;
+			link = &member->next;
+		}
+	}
+}
+
 const struct json *json_first(const struct json *parent)
 {
 	return parent ? parent->first : NULL;

@@ -4,7 +4,6 @@
 
 #include "base/own.h"
 #include "net/netns.h"
-#include "net/routing.h"
 
 static int open_socket(int netns, int type, uint16_t port, struct error *err)
 {
@@ -26,9 +25,7 @@ int trap_set(struct trap *trap, int netns, struct error *err)
 {
 	trap->tcp = open_socket(netns, SOCK_STREAM, TRAP_TCP_PORT, err);
 	trap->udp = open_socket(netns, SOCK_DGRAM, TRAP_UDP_PORT, err);
-	if (trap->tcp < 0 || trap->udp < 0 || trap_load_rules(netns, err) < 0)
-		return -1;
-	return route_everything_home(netns, err);
+	return trap->tcp < 0 || trap->udp < 0 ? -1 : trap_load_rules(netns, err);
 }
 
 void trap_empty(const struct trap *trap)

@@ -11,7 +11,10 @@ struct trap {
 	int tcp, udp;
 };
 
-/* NETNS has the egress tap already. Call trap_close() even if this fails. */
+/*
+ * NETNS has the egress tap already. Call trap_close() even if this fails. Connections go unanswered
+ * until route_everything_home().
+ */
 int trap_set(struct trap *trap, int netns, struct error *err);
 /* Refuses whatever is waiting, for when there is no gateway to take it. */
 void trap_empty(const struct trap *trap);

@@ -2,9 +2,11 @@
 
 #include <inttypes.h>
 #include <poll.h>
+#include <sys/stat.h>
 
 #include "base/extent.h"
 #include "base/text.h"
+#include "sandbox/gateway.h"
 #include "sandbox/remove.h"
 #include "sandbox/session.h"
 #include "store/template.h"
@@ -25,10 +27,9 @@ char *base_path(const struct sandbox *model)
 static int settle(int dir, struct error *err)
 {
 	autosession struct session session = SESSION_INIT;
-	struct buf *out = &session.call.out;
 	uint64_t flags;
 
-	frame_end(out, protocol_begin_request(out, FRAME_SYNC));
+	frame_end(&session.call.out, protocol_begin_request(&session.call.out, FRAME_SYNC));
 	if (session_begin(&session, dir, &flags, err) < 0)
 		return -1;
 	session_close(&session);
@@ -47,20 +48,38 @@ static int boot_and_save(const struct store *store, const struct sandbox *model,
 
 	id_generate(blank.id, SANDBOX_ID_PREFIX);
 	COPY_INTO(blank.digest, model->digest);
-	if (stage_open(&vm, store, blank.id, err) < 0 || sandbox_save(vm.dir, &blank, err) < 0 ||
+	if (stage_open(&vm, store, blank.id, err) < 0 ||
+	    sandbox_save(vm.dir, &blank, UNSYNCED, err) < 0 ||
 	    extent_clone(release, "disk", vm.dir, "disk", err) < 0 ||
 	    extent_resize(vm.dir, "disk", model->resources.disk_bytes, err) < 0)
 		return -1;
 
-	autoclose int leash = supervisor_start(&vm, limits, err);
-
-	if (leash < 0)
-		return -1;
-
-	const int result = settle(vm.dir, err) < 0 ? -1 : supervisor_ask(vm.dir, request, to, err);
+	autoclose int verdict = verdict_open(false, err);
+	autoclose int leash =
+		verdict < 0
+			? -1
+			: supervisor_start(store, &(struct charge){ blank.id, vm.dir, -1, verdict },
+					   limits, err);
+	const int result = leash < 0 || supervisor_await(leash, err) < 0 || settle(vm.dir, err) < 0
+				   ? -1
+				   : supervisor_ask(vm.dir, request, to, err);
 
 	sandbox_remove(store, vm.dir, blank.id, NULL);
 	return result;
+}
+
+/* Memory is shared by links, which cannot leave a subvolume. */
+static int copy_live_release(int release, int to, struct error *err)
+{
+	static const char *const images[] = { "disk", "memory", "vmstate", NAMES_FILE };
+
+	for (size_t i = 0; i < COUNT(images); i++)
+		if (file_exists(release, images[i]) &&
+		    extent_clone(release, images[i], to, images[i], err) < 0)
+			return -1;
+	if (fchmodat(to, "memory", 0444, 0) < 0 || fchmodat(to, "vmstate", 0444, 0) < 0)
+		return fail_errno(err, "the release's saved VM");
+	return 0;
 }
 
 int base_make(const struct store *store, const struct sandbox *model,
@@ -84,7 +103,9 @@ int base_make(const struct store *store, const struct sandbox *model,
 		return 0;
 	if (store_make_room(store, limits->min_free + ROOM_TO_SAVE, limits->min_free, err) < 0 ||
 	    stage_open(&base, store, NULL, err) < 0 ||
-	    boot_and_save(store, model, release, base.dir, limits, err) < 0)
+	    (file_exists(release, "vmstate")
+		     ? copy_live_release(release, base.dir, err)
+		     : boot_and_save(store, model, release, base.dir, limits, err)) < 0)
 		return -1;
 	return stage_publish_durably(&base, path, err);
 }

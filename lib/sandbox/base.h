@@ -7,8 +7,6 @@
 #include "sandbox/record.h"
 #include "sandbox/supervisor.h"
 
-#define START_TIME SECONDS(180)
-
 /* Where the base for sandboxes like MODEL is, relative to the store. */
 char *base_path(const struct sandbox *model);
 

@@ -43,11 +43,7 @@ int name_check_free(const struct store *store, const struct sandbox *sandbox, st
 
 static int lock_names(const struct store *store, struct error *err)
 {
-	autoclose int names = dir_open(store->dir, "names", err);
-
-	if (names >= 0 && flock(names, LOCK_EX) < 0)
-		return fail_errno(err, "lock the names");
-	return take_fd(&names);
+	return dir_lock(store->dir, "names", LOCK_EX, err);
 }
 
 int name_publish(struct stage *stage, const struct sandbox *sandbox, struct error *err)

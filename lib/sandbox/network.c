@@ -2,10 +2,8 @@
 
 #include <errno.h>
 #include <sys/file.h>
-#include <sys/mman.h>
 
-#include "base/io.h"
-#include "sandbox/supervisor.h"
+#include "sandbox/reach.h"
 
 int network_load(int dir, struct policy *policy, struct error *err)
 {
@@ -36,18 +34,17 @@ int network_render(const struct policy *policy, struct buf *text, struct error *
 		       : 0;
 }
 
-int network_replace(int dir, const struct policy *policy, struct error *err)
+int network_replace(const struct store *store, int dir, const char *id, const struct policy *policy,
+		    struct error *err)
 {
 	autojson struct json *request = supervisor_request("policy");
-	autoclose int file = memfd_create(POLICY_FILE, MFD_CLOEXEC);
 	autobuf struct buf text = { 0 };
+	autoclose int file =
+		network_render(policy, &text, err) < 0 ? -1 : file_in_memory(&text, err);
+	autoclose int lock = -1;
 
-	if (network_render(policy, &text, err) < 0)
-		return -1;
-	if (file < 0 || pwrite_all(file, text.data, text.size, 0) < 0)
-		return fail_errno(err, "hold the policy");
 	/* The supervisor both writes it and applies it, so that killing us cannot part the two. */
-	if (supervisor_ask(dir, request, file, err) == 0)
-		return 0;
-	return err->cause == EPIPE ? file_replace(dir, POLICY_FILE, &text, DURABLE, err) : -1;
+	if (file < 0 || sandbox_reach(store, dir, id, request, file, &lock, err) < 0)
+		return -1;
+	return lock < 0 ? 0 : file_replace(dir, POLICY_FILE, &text, DURABLE, err);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "policy/policy.h"
+#include "store/store.h"
 
 /* A sandbox with no file has the policy that denies everything. */
 int network_load(int dir, struct policy *policy, struct error *err);
@@ -9,7 +10,8 @@ int network_load(int dir, struct policy *policy, struct error *err);
 /* Returns a descriptor that keeps other editors out until it is closed. */
 int network_lock(int dir, struct error *err);
 /* Replaces the policy, which is in force when this returns. */
-int network_replace(int dir, const struct policy *policy, struct error *err);
+int network_replace(const struct store *store, int dir, const char *id, const struct policy *policy,
+		    struct error *err);
 
 /* The file's contents. Fails if they would be too long to read back. */
 int network_render(const struct policy *policy, struct buf *text, struct error *err);

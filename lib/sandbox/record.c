@@ -1,5 +1,6 @@
 #include "sandbox/record.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -19,6 +20,29 @@ void sandbox_free(struct sandbox *sandbox)
 	free_pointer(&sandbox->workdir);
 }
 
+static struct list copy_list(const struct list *list)
+{
+	struct list copy = { 0 };
+
+	for (size_t i = 0; i < list->count; i++)
+		list_add(&copy, list->items[i]);
+	return copy;
+}
+
+struct sandbox sandbox_copy(const struct sandbox *sandbox)
+{
+	struct sandbox copy = *sandbox;
+
+	copy.env = copy_list(&sandbox->env);
+	copy.labels = copy_list(&sandbox->labels);
+	copy.secrets = copy_list(&sandbox->secrets);
+	copy.user = copy_optional(sandbox->user);
+	copy.workdir = copy_optional(sandbox->workdir);
+	copy.policy = (struct buf){ 0 };
+	buf_add(&copy.policy, sandbox->policy.data, sandbox->policy.size);
+	return copy;
+}
+
 int sandbox_load(int dir, struct sandbox *sandbox, struct error *err)
 {
 	autojson struct json *record = json_load(dir, RECORD_FILE, err);
@@ -34,6 +58,8 @@ int sandbox_load(int dir, struct sandbox *sandbox, struct error *err)
 	};
 	if (!record)
 		return -1;
+	terms_update(&sandbox->terms, record);
+	COPY_INTO(sandbox->parent, json_string(record, "parent", ""));
 	json_pairs(record, "env", &sandbox->env);
 	json_pairs(record, "labels", &sandbox->labels);
 	json_list(record, "secrets", &sandbox->secrets);
@@ -63,10 +89,13 @@ void sandbox_add_basics(const struct sandbox *sandbox, struct json *object)
 	json_add_number(object, "disk_bytes", sandbox->resources.disk_bytes);
 	json_add_pairs(object, "labels", &sandbox->labels);
 	json_add_list(object, "secrets", &sandbox->secrets);
+	json_add_optional(object, "parent", sandbox->parent);
+	terms_to_json(&sandbox->terms, object);
 	json_add_bool(object, "ephemeral", sandbox->ephemeral);
 }
 
-int sandbox_save(int dir, const struct sandbox *sandbox, struct error *err)
+int sandbox_save(int dir, const struct sandbox *sandbox, enum durability durability,
+		 struct error *err)
 {
 	autojson struct json *record = json_new(JSON_OBJECT);
 
@@ -78,9 +107,9 @@ int sandbox_save(int dir, const struct sandbox *sandbox, struct error *err)
 	json_add_optional(record, "workdir", sandbox->workdir);
 	machine_to_json(&sandbox->machine, json_add(record, "machine", json_new(JSON_OBJECT)));
 	if (sandbox->policy.size &&
-	    file_replace(dir, POLICY_FILE, &sandbox->policy, UNSYNCED, err) < 0)
+	    file_replace(dir, POLICY_FILE, &sandbox->policy, durability, err) < 0)
 		return -1;
-	return json_save(dir, RECORD_FILE, record, UNSYNCED, err);
+	return json_save(dir, RECORD_FILE, record, durability, err);
 }
 
 struct json *sandbox_audit_record(const struct sandbox *sandbox, const char *action,
@@ -101,6 +130,18 @@ int sandbox_audit(const struct store *store, const struct sandbox *sandbox, cons
 
 	json_add_optional(record, "detail", start);
 	return audit_write(store, record, err);
+}
+
+int sandbox_audit_in(const struct store *store, int dir, const char *action, const char *detail,
+		     struct error *err)
+{
+	autosandbox struct sandbox sandbox;
+
+	if (sandbox_load(dir, &sandbox, err) < 0)
+		return err->cause == ENOENT
+			       ? fail(err, STATUS_NOT_FOUND, "it has just been removed")
+			       : -1;
+	return sandbox_audit(store, &sandbox, action, detail, err);
 }
 
 char *sandbox_hostname(const struct sandbox *sandbox)

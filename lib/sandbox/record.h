@@ -3,11 +3,16 @@
 
 #include "base/id.h"
 #include "base/units.h"
+#include "sandbox/terms.h"
 #include "store/digest.h"
 #include "store/machine.h"
 #include "store/scope.h"
 
 #define SANDBOX_ID_PREFIX "sbx_"
+#define MAX_LABELS 64
+#define MAX_ENV 1024
+#define MAX_ENV_BYTES (256 * KIB)
+#define FORK_INDEX "SPACE_FORK_INDEX"
 #define RECORD_FILE "sandbox.json"
 #define MAX_NAME 63
 
@@ -24,6 +29,8 @@ struct sandbox {
 	char digest[DIGEST_SIZE];
 	struct resources resources;
 	struct machine machine;
+	struct terms terms;
+	char parent[ID_SIZE]; /* what it was forked from, or empty */
 	struct list env, labels;
 	struct list secrets;  /* the names of those that it may use */
 	char *user, *workdir; /* the template's, or null */
@@ -34,8 +41,10 @@ struct sandbox {
 #define autosandbox CLEANUP(sandbox_free)
 
 void sandbox_free(struct sandbox *sandbox);
+struct sandbox sandbox_copy(const struct sandbox *sandbox);
 int sandbox_load(int dir, struct sandbox *sandbox, struct error *err);
-int sandbox_save(int dir, const struct sandbox *sandbox, struct error *err);
+int sandbox_save(int dir, const struct sandbox *sandbox, enum durability durability,
+		 struct error *err);
 
 /* The members that are the same in the record and in what the tools print. */
 void sandbox_add_basics(const struct sandbox *sandbox, struct json *object);
@@ -45,6 +54,10 @@ struct json *sandbox_audit_record(const struct sandbox *sandbox, const char *act
 				  const char *secret);
 int sandbox_audit(const struct store *store, const struct sandbox *sandbox, const char *action,
 		  const char *detail, struct error *err);
+
+/* The same for the sandbox in DIR. */
+int sandbox_audit_in(const struct store *store, int dir, const char *action, const char *detail,
+		     struct error *err);
 
 /* Its name if that is a valid host name, and otherwise one made from its ID. */
 char *sandbox_hostname(const struct sandbox *sandbox);

@@ -16,7 +16,7 @@
 #define SUPERVISOR_TIME SECONDS(10)
 #define LOCK_TIME SECONDS(60)
 
-static int remove_cgroups(const struct store *store, const char *id, struct error *err)
+int sandbox_remove_cgroups(const struct store *store, const char *id, struct error *err)
 {
 	autofree char *gateway = gateway_cgroup_name(id);
 
@@ -33,7 +33,7 @@ int sandbox_erase(const struct store *store, int dir, const char *id, struct err
 
 	sandbox_load(dir, &sandbox, NULL);
 	COPY_INTO(sandbox.id, id);
-	if (remove_cgroups(store, id, err) < 0 || stage_retire(store, path, id, err) < 0)
+	if (sandbox_remove_cgroups(store, id, err) < 0 || stage_retire(store, path, id, err) < 0)
 		return -1;
 	name_release(store, &sandbox);
 	/* Last, and whatever comes of it: removing is how a full store gets room. */
@@ -69,8 +69,7 @@ static int ask_supervisor(int dir, struct error *err)
 	const int result = supervisor_call(connection, request, -1, NULL,
 					   deadline_in(SUPERVISOR_TIME), &answer);
 
-	/* A conflict is one that was already stopping, and did not hear us. */
-	if (result < 0 && !answer.cause && answer.status != STATUS_CONFLICT)
+	if (result < 0 && !answer.cause)
 		return fail(err, answer.status, "%s", answer.text);
 	if (result < 0 && answer.cause == ETIMEDOUT)
 		pidfd_send_signal(process, SIGKILL, NULL, 0);
@@ -103,7 +102,7 @@ static void undo_sandbox(const struct store *store, const char *id)
 	autosandbox struct sandbox sandbox;
 
 	sandbox_load(dir, &sandbox, NULL);
-	remove_cgroups(store, id, NULL);
+	sandbox_remove_cgroups(store, id, NULL);
 	name_release(store, &sandbox);
 }
 

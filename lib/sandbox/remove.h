@@ -9,4 +9,7 @@ int sandbox_remove(const struct store *store, int dir, const char *id, struct er
 /* The last step of that, for whoever holds the directory's lock once no VM runs. */
 int sandbox_erase(const struct store *store, int dir, const char *id, struct error *err);
 
+/* Waits for the processes in them to have ended. */
+int sandbox_remove_cgroups(const struct store *store, const char *id, struct error *err);
+
 void sandbox_sweep(const struct store *store);

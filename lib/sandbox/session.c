@@ -2,33 +2,40 @@
 
 #include <errno.h>
 
-#include "sandbox/state.h"
 #include "sandbox/supervisor.h"
 
 #define ANSWER_TIME SECONDS(120)
-
-static int not_running(int dir, struct error *err)
-{
-	const struct status_report report = state_read(dir);
-
-	if (report.state == STATE_RUNNING)
-		return fail(err, STATUS_CONFLICT, "the sandbox is stopping");
-	return fail(err, STATUS_CONFLICT, "the sandbox is %s: %s", state_names[report.state],
-		    report.reason);
-}
+#define WAKINGS 8
 
 int session_begin(struct session *session, int dir, uint64_t *flags, struct error *err)
 {
-	const deadline_t deadline = deadline_in(ANSWER_TIME);
 	autojson struct json *request = supervisor_request("connect");
 	struct call *call = &session->call;
 
+	close_fd(&call->cancel);
 	call->cancel = supervisor_connect(dir);
-	if (call->cancel < 0)
-		return not_running(dir, err);
-	if (supervisor_call(call->cancel, request, -1, &call->socket, deadline, err) < 0)
-		return err->cause == EPIPE ? not_running(dir, err) : -1;
-	return call_begin(call, deadline, flags, err) < 0 ? session_explain(session, err) : 0;
+	if (call->cancel < 0 ||
+	    supervisor_call(call->cancel, request, -1, &call->socket, NEVER, err) < 0)
+		return call->cancel < 0 || err->cause == EPIPE
+			       ? fail_because(err, ENOTCONN, STATUS_CONFLICT,
+					      "the sandbox is not running")
+			       : -1;
+	if (call_begin(call, deadline_in(ANSWER_TIME), flags, err) == 0)
+		return 0;
+	/* The request may have been heard, so it must not be sent again. */
+	session_explain(session, err);
+	err->cause = 0;
+	return -1;
+}
+
+int session_use(struct session *session, const struct target *target, uint64_t *flags,
+		struct error *err)
+{
+	for (int wakings = 0; session_begin(session, target->dir, flags, err) < 0; wakings++)
+		if (err->cause != ENOTCONN || wakings == WAKINGS ||
+		    sandbox_wake(target, false, err) < 0)
+			return -1;
+	return 0;
 }
 
 int session_explain(const struct session *session, struct error *err)

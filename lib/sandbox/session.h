@@ -2,6 +2,7 @@
 #pragma once
 
 #include "guest/call.h"
+#include "sandbox/lifecycle.h"
 
 struct session {
 	struct call call; /* its `cancel` is the connection to the supervisor */
@@ -15,6 +16,9 @@ struct session {
 
 /* Sends the request in session->call.out, as call_begin() does. */
 int session_begin(struct session *session, int dir, uint64_t *flags, struct error *err);
+/* The same, waking the sandbox if need be. */
+int session_use(struct session *session, const struct target *target, uint64_t *flags,
+		struct error *err);
 /* If the error is that the VM was lost, says why it was. Returns -1. */
 int session_explain(const struct session *session, struct error *err);
 void session_close(struct session *session);

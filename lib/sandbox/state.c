@@ -7,6 +7,26 @@
 #define STATUS "status.json"
 
 const char *const state_names[STATES] = { "running", "paused", "suspended", "stopped" };
+const char *const event_names[EVENTS] = { "pause", "suspend", "stop", "wake" };
+
+#define REFUSED STATES
+
+static const enum state transitions[STATES][EVENTS] = {
+	/*                    pause, suspend, stop, wake */
+	[STATE_RUNNING] = { STATE_PAUSED, STATE_SUSPENDED, STATE_STOPPED, STATE_RUNNING },
+	[STATE_PAUSED] = { STATE_PAUSED, STATE_SUSPENDED, STATE_STOPPED, STATE_RUNNING },
+	[STATE_SUSPENDED] = { REFUSED, STATE_SUSPENDED, STATE_STOPPED, STATE_RUNNING },
+	[STATE_STOPPED] = { REFUSED, REFUSED, STATE_STOPPED, STATE_RUNNING },
+};
+
+int state_after(enum state state, enum event event, enum state *after, struct error *err)
+{
+	*after = transitions[state][event];
+	if (*after == REFUSED)
+		return fail(err, STATUS_CONFLICT, "it is %s, so there is nothing to %s",
+			    state_names[state], event_names[event]);
+	return 0;
+}
 
 /*
  * This is a record lock, apart from the flock(2) that says who may change the directory, because it
@@ -34,34 +54,65 @@ int state_publish(int dir, const struct status_report *report, struct error *err
 
 	json_add_string(status, "state", state_names[report->state]);
 	json_add_optional(status, "reason", report->reason);
+	json_add_bool(status, "lost", report->lost);
 	json_add_number(status, "supervisor_pid", (uint64_t)report->supervisor);
 	json_add_number(status, "vmm_pid", (uint64_t)report->vmm);
 	json_add_number(status, "gateway_pid", (uint64_t)report->gateway);
 	return json_save(dir, STATUS, status, UNSYNCED, err);
 }
 
+static struct status_report as_published(int dir)
+{
+	autojson struct json *status = json_load(dir, STATUS, NULL);
+	struct status_report report = {
+		.lost = json_true(status, "lost"),
+		.supervisor = (pid_t)json_number(status, "supervisor_pid", 0),
+		.vmm = (pid_t)json_number(status, "vmm_pid", 0),
+		.gateway = (pid_t)json_number(status, "gateway_pid", 0),
+	};
+
+	while (report.state < STATES &&
+	       !same(json_string(status, "state", ""), state_names[report.state]))
+		report.state++;
+	COPY_INTO(report.reason, json_string(status, "reason", ""));
+	return report;
+}
+
+/* With no VM, the files say what it is, and the status at most why. */
+static struct status_report as_it_lies(int dir, const struct status_report *published)
+{
+	const enum state state = file_exists(dir, "vmstate") ? STATE_SUSPENDED : STATE_STOPPED;
+
+	if (published->state == state)
+		return *published;
+	if (state == STATE_SUSPENDED)
+		return (struct status_report){ .state = state, .reason = "on request" };
+	return (struct status_report){ .state = state,
+				       .lost = true,
+				       .reason =
+					       "its supervisor was killed, or the host went down" };
+}
+
 struct status_report state_read(int dir)
 {
-	/* In this order: a supervisor writes its last status before it lets go. */
+	/* Before and after: a supervisor writes its first status once it has its lock, and its last
+	 * before it lets go. */
 	const bool supervised = alive(dir);
-	autojson struct json *status = json_load(dir, STATUS, NULL);
-	struct status_report report = { .state = STATE_RUNNING };
+	const struct status_report report = as_published(dir);
 
-	for (enum state state = 0; state < STATES; state++)
-		if (same(json_string(status, "state", ""), state_names[state]))
-			report.state = state;
-	COPY_INTO(report.reason, json_string(status, "reason", ""));
-	if (report.state == STATE_STOPPED)
+	if ((report.state == STATE_RUNNING || report.state == STATE_PAUSED) &&
+	    (supervised || alive(dir)))
 		return report;
-	if (!supervised)
-		return (struct status_report){
-			.state = STATE_STOPPED,
-			.reason = "its supervisor was killed, or the host went down"
-		};
-	report.supervisor = (pid_t)json_number(status, "supervisor_pid", 0);
-	report.vmm = (pid_t)json_number(status, "vmm_pid", 0);
-	report.gateway = (pid_t)json_number(status, "gateway_pid", 0);
-	return report;
+	return as_it_lies(dir, &report);
+}
+
+void state_settle(int dir)
+{
+	const struct status_report published = as_published(dir),
+				   actual = as_it_lies(dir, &published);
+
+	if (actual.state != published.state)
+		state_publish(dir, &actual, NULL);
 }
 
 static void add_pid(struct json *object, const char *key, pid_t pid)

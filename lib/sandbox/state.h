@@ -14,11 +14,23 @@ enum state {
 	STATES,
 };
 
-extern const char *const state_names[STATES];
+enum event {
+	EVENT_PAUSE,
+	EVENT_SUSPEND,
+	EVENT_STOP,
+	EVENT_WAKE,
+	EVENTS,
+};
+
+extern const char *const state_names[STATES], *const event_names[EVENTS];
+
+/* Sets what EVENT makes of a sandbox in STATE, or fails with STATUS_CONFLICT. */
+int state_after(enum state state, enum event event, enum state *after, struct error *err);
 
 struct status_report {
 	enum state state;
 	char reason[512];		/* why it is not running */
+	bool lost;			/* it is stopped, and nobody asked for that */
 	pid_t supervisor, vmm, gateway; /* or 0 */
 };
 
@@ -28,6 +40,8 @@ int state_claim(int dir, struct error *err);
 int state_publish(int dir, const struct status_report *report, struct error *err);
 
 struct status_report state_read(int dir);
+/* For an owner that is no supervisor: puts right what the last of those left unsaid. */
+void state_settle(int dir);
 
 /* Returns the sandbox as the tools print it. One whose record is damaged is still described. */
 struct json *sandbox_describe(int dir, const char *id);

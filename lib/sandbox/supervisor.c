@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <poll.h>
+#include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -11,17 +12,19 @@
 #include "base/process.h"
 #include "jail/cgroup.h"
 #include "store/audit.h"
-#include "store/settings.h"
 
 /* In a child that exits at once, so that the supervisor is nobody's but init's. */
-static void detach(const char *const *argv, int refuge, int leash, int dir)
+static void detach(const char *const *argv, int refuge, int leash, const struct charge *charge)
 {
 	const int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+	const int fds[SUPERVISOR_FDS] = { nothing,	  nothing,
+					  nothing,	  leash,
+					  charge->dir,	  charge->slot < 0 ? nothing : charge->slot,
+					  charge->verdict };
 	const pid_t pid = setsid() < 0 ? -1 : process_clone(0, refuge, NULL);
 	struct error err;
 
-	if (pid == 0 && process_arrange_fds((const int[]){ nothing, nothing, nothing, leash, dir },
-					    DIRECTORY_FD + 1) == 0) {
+	if (pid == 0 && process_arrange_fds(fds, SUPERVISOR_FDS) == 0) {
 		leash = LEASH_FD;
 		execve(argv[0], (char *const *)argv, (char *const[]){ NULL });
 	}
@@ -32,32 +35,57 @@ static void detach(const char *const *argv, int refuge, int leash, int dir)
 	_exit(0);
 }
 
-int supervisor_start(const struct stage *stage, const struct supervisor_limits *limits,
-		     struct error *err)
+struct supervisor_limits limits_of(const struct settings *settings)
+{
+	return (struct supervisor_limits){ START_TIME,
+					   settings->min_free,
+					   { settings->max_sandboxes, settings->max_memory } };
+}
+
+int limits_load(struct supervisor_limits *limits, struct error *err)
+{
+	autosettings struct settings settings = { 0 };
+	const int loaded = settings_load(&settings, err);
+
+	*limits = limits_of(&settings);
+	return loaded;
+}
+
+int verdict_open(bool given, struct error *err)
+{
+	const int verdict = eventfd(given, EFD_CLOEXEC);
+
+	return verdict < 0 ? fail_errno(err, "start a supervisor") : verdict;
+}
+
+int supervisor_start(const struct store *store, const struct charge *charge,
+		     const struct supervisor_limits *limits, struct error *err)
 {
 	autofree char *program = installed_path("libexec/space/space-supervise");
 	autofree char *start = format_string("%" PRIu64, limits->start_ms);
 	autofree char *min_free = format_string("%" PRIu64, limits->min_free);
 	autofree char *settings = settings_dir();
 	autoclose int refuge = -1;
-	int ends[2];
+	autoclose int leash = -1;
+	autoclose int collar = -1;
 
-	if (cgroup_open_refuge(stage->store->cgroup, &refuge, err) < 0)
+	if (cgroup_open_refuge(store->cgroup, &refuge, err) < 0)
 		return -1;
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-		return fail_errno(err, "start a supervisor");
 
-	autoclose int leash = ends[0];
-	const pid_t child = fork();
+	const pid_t child = message_pair(&leash, &collar) < 0 ? -1 : fork();
 
 	if (child == 0)
-		detach(ARGV(program, stage->store->path, stage->name, start, min_free, settings),
-		       refuge, ends[1], stage->dir);
-	close_fd(&ends[1]);
+		detach(ARGV(program, store->path, charge->id, start, min_free, settings), refuge,
+		       collar, charge);
 	if (child < 0)
 		return fail_errno(err, "start a supervisor");
 	waitpid(child, NULL, 0);
-	return supervisor_read_reply(leash, NULL, NEVER, err) < 0 ? -1 : take_fd(&leash);
+	return take_fd(&leash);
+}
+
+int supervisor_await(int leash, struct error *err)
+{
+	return supervisor_read_reply(leash, NULL, NEVER, err);
 }
 
 int supervisor_connect(int dir)
@@ -77,9 +105,7 @@ struct json *supervisor_request(const char *verb)
 
 static int gone(struct error *err)
 {
-	error_set(err, STATUS_FAILED, "its supervisor has gone");
-	err->cause = EPIPE;
-	return -1;
+	return fail_because(err, EPIPE, STATUS_FAILED, "its supervisor has gone");
 }
 
 int supervisor_call(int connection, const struct json *request, int fd, int *reply_fd,
@@ -104,7 +130,7 @@ int supervisor_reply(int connection, const struct error *failure, int fd)
 
 	json_add_number(reply, "status", failure ? failure->status : STATUS_OK);
 	json_add_optional(reply, "message", failure ? failure->text : NULL);
-	json_add_bool(reply, "stale", failure && failure->cause == ESTALE);
+	json_add_number(reply, "cause", failure ? (uint64_t)failure->cause : 0);
 	return json_send(connection, reply, fd);
 }
 
@@ -122,6 +148,10 @@ int supervisor_read_reply(int connection, int *fd, deadline_t deadline, struct e
 		return 0;
 	error_set(err, status > STATUS_NO_CAPACITY ? STATUS_FAILED : (enum status)status, "%s",
 		  json_string(reply, "message", "its supervisor failed"));
-	err->cause = json_true(reply, "stale") ? ESTALE : 0;
+
+	const uint64_t cause = json_number(reply, "cause", 0);
+
+	if (cause == EPIPE || cause == ENOTCONN || cause == EAGAIN || cause == ESTALE)
+		err->cause = (int)cause;
 	return -1;
 }

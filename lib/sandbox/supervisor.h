@@ -2,43 +2,66 @@
  * Starting a supervisor, and talking to one. A request is one JSON message on the socket `control`
  * in the sandbox's directory, and so is its reply. Either may carry a descriptor.
  *
- *   connect  The reply has a socket in the sandbox's network namespace. A second message on the
- *            connection, or its end, means that the VM has ended.
- *   pause, resume
- *   save     Into the empty directory that comes with the request; with "all", every page.
- *   policy   Store the policy that comes with the request, and put it in force.
- *   flush    Write out what the gateway has logged.
- *   remove
+ *   connect     The reply has a socket in the sandbox's network namespace. A second message on the
+ *               connection, or its end, means that the VM has ended.
+ *   pause, wake, stop, remove
+ *   suspend     With "until_boot", a running one is marked to be woken when the host is back.
+ *   save        A snapshot, into the directory that comes with the request; with "all", every page.
+ *   checkpoint  With its "name".
+ *   rollback    End the VM, and take on the snapshot that comes with the request.
+ *   policy      Store the policy that comes with the request, and put it in force.
+ *   set         The same for changes to the record.
+ *   flush       Write out what the gateway has logged.
  */
 #pragma once
 
 #include "base/clock.h"
+#include "sandbox/capacity.h"
+#include "store/settings.h"
 #include "store/stage.h"
 #include "json/json.h"
 
 #define SUPERVISOR_VERSION 1
 #define SUPERVISOR_SOCKET "control"
+#define WAS_SUSPENDED "it was suspended: " /* starts the last message of one that was */
 #define MAX_SUPERVISOR_MESSAGE 8192
 
 /* What a supervisor is started with, beside /dev/null three times. */
 enum {
 	LEASH_FD = 3,
 	DIRECTORY_FD, /* locked */
+	SLOT_FD,      /* its share of the store's capacity */
+	VERDICT_FD,   /* an eventfd, readable once the sandbox is there to stay */
+	SUPERVISOR_FDS,
 };
+
+#define START_TIME SECONDS(180)
 
 struct supervisor_limits {
 	uint64_t start_ms; /* for the guest to answer */
 	uint64_t min_free;
+	struct capacity capacity;
+};
+
+struct supervisor_limits limits_of(const struct settings *settings);
+int limits_load(struct supervisor_limits *limits, struct error *err);
+
+/* The descriptors are borrowed. */
+struct charge {
+	const char *id;
+	int dir, slot, verdict;
 };
 
 /*
- * Starts the VM of a staged sandbox: restored if it has a `vmstate`, booted if not. Returns, once
- * it can run a command, the leash. When that closes, the supervisor removes the sandbox if it is
- * still staged or is ephemeral. If the VMM started but the guest never answered, err->cause is
- * ESTALE.
+ * Starts the VM of a sandbox: restored if it has a `vmstate`, booted if not. Returns the leash.
+ * When that closes, the supervisor removes the sandbox if it has no verdict or is ephemeral.
  */
-int supervisor_start(const struct stage *stage, const struct supervisor_limits *limits,
-		     struct error *err);
+int supervisor_start(const struct store *store, const struct charge *charge,
+		     const struct supervisor_limits *limits, struct error *err);
+/* Waits until it can run a command. If the VMM started but the guest never answered, err->cause is
+ * ESTALE. */
+int supervisor_await(int leash, struct error *err);
+int verdict_open(bool given, struct error *err);
 
 /* Returns a connection, or -1 with errno set. */
 int supervisor_connect(int dir);
@@ -49,6 +72,9 @@ int supervisor_call(int connection, const struct json *request, int fd, int *rep
 /* The same on a connection of its own, for a reply with nothing in it. */
 int supervisor_ask(int dir, const struct json *request, int fd, struct error *err);
 
-/* The two ends of a reply. A null FAILURE is success. If the peer has gone, err->cause is EPIPE. */
+/*
+ * The two ends of a reply. A null FAILURE is success. These causes pass: EPIPE for a supervisor
+ * that has gone or is going, ENOTCONN for a guest that must be woken first, EAGAIN and ESTALE.
+ */
 int supervisor_reply(int connection, const struct error *failure, int fd);
 int supervisor_read_reply(int connection, int *fd, deadline_t deadline, struct error *err);

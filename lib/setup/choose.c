@@ -35,9 +35,10 @@ static unsigned long seccomp_filters(pid_t pid)
 static int try_machine(const struct setup *setup, struct machine *machine, struct error *err)
 {
 	const struct settings *settings = setup->settings;
-	const struct supervisor_limits limits = { machine->kvm ? settings->kvm_timeout_ms
-							       : START_TIME,
-						  settings->min_free };
+	const struct supervisor_limits limits = { .start_ms = machine->kvm
+								      ? settings->kvm_timeout_ms
+								      : START_TIME,
+						  .min_free = settings->min_free };
 	autosandbox struct sandbox sandbox = { 0 };
 	char id[ID_SIZE];
 

@@ -18,7 +18,8 @@
 #define PAYLOAD_OFFSET 0x248
 #define PAYLOAD_LENGTH 0x24c
 
-static const char *const boot_drivers[] = { "virtio_mmio", "virtio_blk", "virtio_net", "ext4" };
+static const char *const boot_drivers[] = { "virtio_mmio", "virtio_blk", "virtio_net", "ext4",
+					    "tcp_diag" };
 
 static uint32_t little_u32(const char *bytes)
 {

@@ -11,7 +11,8 @@ static int build(const struct setup *setup, struct error *err)
 {
 	const char *configured = setup->settings->seed;
 	autostage struct stage work = { 0 };
-	autolist struct list environment = { 0 };
+	autojson struct json *config = json_new(JSON_OBJECT);
+	char digest[DIGEST_SIZE];
 
 	if (setup_stage(setup, ROOM, &work, err) < 0)
 		return -1;
@@ -35,8 +36,9 @@ static int build(const struct setup *setup, struct error *err)
 	    tree_remove(work.dir, "root.tar", err) < 0 || make_ext4(tree, disk, true, err) < 0 ||
 	    tree_remove(work.dir, "root", err) < 0)
 		return -1;
-	list_add(&environment, "LANG=C.UTF-8");
-	return template_publish(setup->store, DEFAULT_TEMPLATE, "latest", disk, &environment, err);
+	json_add_string(json_add(config, "env", json_new(JSON_OBJECT)), "LANG", "C.UTF-8");
+	return template_publish(setup->store, DEFAULT_TEMPLATE, work.dir, config, true, digest,
+				err);
 }
 
 int setup_seed(const struct setup *setup, struct error *err)

@@ -95,7 +95,11 @@ int store_create(const char *path, uint64_t image_size, uint64_t reserve, struct
 /* Only what is ours, and `format` last, so that this can be repeated if it is cut short. */
 static int remove_contents(const struct store *store, struct error *err)
 {
-	if (releases_remove_all(store, err) < 0 || tree_remove(store->dir, "machine.json", err) < 0)
+	autolist struct list removed = { 0 };
+
+	if (releases_prune(store, &(struct list){ 0 }, &removed, err) < 0 ||
+	    tree_remove(store->dir, "machine.json", err) < 0 ||
+	    tree_remove(store->dir, "capacity", err) < 0)
 		return -1;
 	for (size_t i = 0; i < COUNT(folders); i++)
 		if (tree_remove(store->dir, folders[i], err) < 0)

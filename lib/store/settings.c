@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -97,6 +98,11 @@ static int read_size(void *field, const char *value, struct error *err)
 	return parse_size(value, field, err);
 }
 
+static int read_count(void *field, const char *value, struct error *err)
+{
+	return parse_number(value, 1, 65536, field, err);
+}
+
 static int read_duration(void *field, const char *value, struct error *err)
 {
 	return parse_duration(value, field, err);
@@ -113,6 +119,8 @@ static const struct key {
 	{ "firecracker_url", read_text, offsetof(struct settings, firecracker_url) },
 	{ "kernel", read_path, offsetof(struct settings, kernel) },
 	{ "kvm_timeout", read_duration, offsetof(struct settings, kvm_timeout_ms) },
+	{ "max_memory", read_size, offsetof(struct settings, max_memory) },
+	{ "max_sandboxes", read_count, offsetof(struct settings, max_sandboxes) },
 	{ "min_free", read_size, offsetof(struct settings, min_free) },
 	{ "mirror", read_text, offsetof(struct settings, mirror) },
 	{ "open_addresses", read_ranges, offsetof(struct settings, open_addresses) },
@@ -161,6 +169,14 @@ static int read_line(struct settings *settings, char *line, bool *seen, struct e
 	return fail(err, STATUS_INVALID, "unknown key '%s'; see space.conf(5)", name);
 }
 
+uint64_t host_memory(void)
+{
+	struct sysinfo host = { 0 };
+
+	sysinfo(&host);
+	return (uint64_t)host.totalram * host.mem_unit;
+}
+
 char *settings_dir(void)
 {
 	const char *dir = getenv("SPACE_ETC");
@@ -183,7 +199,13 @@ int settings_load(struct settings *settings, struct error *err)
 	autolist struct list lines = { 0 };
 	bool seen[COUNT(keys)] = { false };
 
-	*settings = (struct settings){ .min_free = GIB, .kvm_timeout_ms = SECONDS(15) };
+	*settings = (struct settings){
+		.min_free = GIB,
+		.kvm_timeout_ms = SECONDS(15),
+		/* Guests share what they have not written, and few touch all that they have. */
+		.max_memory = 2 * host_memory(),
+		.max_sandboxes = 64 * (uint64_t)get_nprocs_conf()
+	};
 	if (file_read_lines(path, &lines, err) < 0)
 		return err->cause == ENOENT ? 0 : -1;
 	for (size_t i = 0; i < lines.count; i++)
@@ -195,6 +217,7 @@ int settings_load(struct settings *settings, struct error *err)
 void settings_free(struct settings *settings)
 {
 	for (size_t i = 0; i < COUNT(keys); i++)
-		if (keys[i].read != read_size && keys[i].read != read_duration)
+		if (keys[i].read != read_size && keys[i].read != read_count &&
+		    keys[i].read != read_duration)
 			free_pointer((char *)settings + keys[i].offset);
 }

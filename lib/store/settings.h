@@ -12,7 +12,7 @@ struct settings {
 	char *firecracker, *firecracker_url, *firecracker_sha256;
 	char *resolver, *upstream_ca, *upstream_proxy, *open_addresses;
 	char *kernel, *seed, *mirror;
-	uint64_t min_free;
+	uint64_t min_free, max_memory, max_sandboxes;
 	uint64_t kvm_timeout_ms;
 };
 
@@ -23,3 +23,4 @@ int settings_load(struct settings *settings, struct error *err);
 void settings_free(struct settings *settings);
 char *settings_dir(void); /* absolute */
 char *settings_path(void);
+uint64_t host_memory(void);

@@ -29,9 +29,8 @@ int require_root(struct error *err)
 
 static int no_store(const char *path, struct error *err)
 {
-	error_set(err, STATUS_FAILED, "%s: no store is there; run space-init", path);
-	err->cause = ENOENT;
-	return -1;
+	return fail_because(err, ENOENT, STATUS_FAILED, "%s: no store is there; run space-init",
+			    path);
 }
 
 static int check_format(const char *path, const char *text, struct error *err)
@@ -95,12 +94,16 @@ int store_make_room(const struct store *store, uint64_t needed, uint64_t reserve
 	if (image_exists(store->path))
 		image_grow(store->path, wanted, reserve, NULL);
 
+	/* What was just deleted is free only once btrfs has committed that. */
+	if (free_bytes(store->path) < needed)
+		syncfs(store->dir);
+
 	const uint64_t left = free_bytes(store->path);
 
 	if (left >= needed)
 		return 0;
-	return fail(
-		err, STATUS_NO_CAPACITY,
+	return fail_for_now(
+		err,
 		"%s: the store is full (%s free, %s needed); remove a sandbox or make room on its disk",
 		store->path, format_size(left).text, format_size(needed).text);
 }

@@ -34,24 +34,32 @@ static int load_release(const struct store *store, struct release *release, stru
 	return release->config ? 0 : -1;
 }
 
-int template_find(const struct store *store, const char *reference, struct release *release,
-		  struct error *err)
+char *template_link(const char *reference, struct error *err)
 {
 	const char *colon = strchr(reference, ':');
 	const char *tag = colon ? colon + 1 : "latest";
 	autofree char *name = copy_bytes(reference, strcspn(reference, ":"));
 
-	*release = (struct release){ .reference = format_string("%s:%s", name, tag) };
-	if (!made_of(name, NAME_LETTERS, 255) || same(name, ".") || same(name, "..") ||
-	    !made_of(tag, NAME_LETTERS, 128) || strchr(".-", *tag))
-		return fail(
-			err, STATUS_INVALID,
-			"'%s' is not a template's NAME or NAME:TAG (letters, digits, '.', '_' and '-')",
-			reference);
+	if (made_of(name, NAME_LETTERS, 255) && !same(name, ".") && !same(name, "..") &&
+	    made_of(tag, NAME_LETTERS, 128) && !strchr(".-", *tag))
+		return format_string("templates/%s/%s", name, tag);
+	error_set(err, STATUS_INVALID,
+		  "'%s' is not a template's NAME or NAME:TAG (letters, digits, '.', '_' and '-')",
+		  reference);
+	return NULL;
+}
 
-	autofree char *link = format_string("templates/%s/%s", name, tag);
-	autofree char *target = link_target(store->dir, link);
+int template_find(const struct store *store, const char *reference, struct release *release,
+		  struct error *err)
+{
+	autofree char *link = template_link(reference, err);
+	autofree char *target = link ? link_target(store->dir, link) : NULL;
 
+	*release = (struct release){ .reference = format_string(
+					     "%s%s", reference,
+					     strchr(reference, ':') ? "" : ":latest") };
+	if (!link)
+		return -1;
 	if (!target)
 		return fail(err, STATUS_NOT_FOUND,
 			    "%s: no such template; space-template ls lists them", reference);

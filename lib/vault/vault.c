@@ -77,11 +77,7 @@ int vault_list(const struct store *store, struct list *names, struct error *err)
 
 int vault_lock(const struct store *store, struct error *err)
 {
-	autoclose int dir = dir_open(store->dir, VAULT_DIR, err);
-
-	if (dir >= 0 && flock(dir, LOCK_EX) < 0)
-		return fail_errno(err, "lock the vault");
-	return take_fd(&dir);
+	return dir_lock(store->dir, VAULT_DIR, LOCK_EX, err);
 }
 
 int vault_remove(const struct store *store, const char *name, const struct scope *scope,

@@ -9,12 +9,14 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 #include "base/file.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "base/units.h"
 
-#define PAGE 4096
 #define BATCH 512 /* pages */
 
 #define PRESENT (UINT64_C(1) << 63)
@@ -54,8 +56,17 @@ static bool changed(uint64_t entry)
 	return (entry & (PRESENT | SWAPPED)) && !(entry & FILE_BACKED);
 }
 
+/* The kernel cannot tell us what has changed since the last save, only since the restore. */
+static bool is_news(const char *page, uint64_t *sum)
+{
+	const uint64_t before = *sum;
+
+	*sum = XXH3_64bits(page, PAGE);
+	return !before || *sum != before;
+}
+
 static int copy_run(pid_t pid, uint64_t start, uint64_t offset, size_t size, char *bytes,
-		    int target)
+		    uint64_t *sums, int target)
 {
 	const struct iovec here = { bytes, size };
 	/* NOLINTNEXTLINE(performance-no-int-to-ptr): an address in another process */
@@ -64,10 +75,17 @@ static int copy_run(pid_t pid, uint64_t start, uint64_t offset, size_t size, cha
 	errno = EIO;
 	if (process_vm_readv(pid, &here, 1, &there, 1, 0) != (ssize_t)size)
 		return -1;
-	return pwrite_all(target, bytes, size, offset);
+	for (size_t at = 0, end = 0; at < size; at = end += PAGE) {
+		while (end < size && is_news(bytes + end, &sums[(offset + end) / PAGE]))
+			end += PAGE;
+		if (end > at && pwrite_all(target, bytes + at, end - at, offset + at) < 0)
+			return -1;
+	}
+	return 0;
 }
 
-int pagemap_copy_changes(pid_t pid, int mapped, uint64_t size, int target, struct error *err)
+int pagemap_copy_changes(pid_t pid, int mapped, uint64_t size, uint64_t *sums, int target,
+			 struct error *err)
 {
 	autofree char *path = format_string("/proc/%d", pid);
 	autofree char *bytes = allocate((size_t)BATCH * PAGE);
@@ -88,7 +106,7 @@ int pagemap_copy_changes(pid_t pid, int mapped, uint64_t size, int target, struc
 			while (end < count && changed(entries[end]))
 				end++;
 			if (end > at && copy_run(pid, start, (first + at) * PAGE, (end - at) * PAGE,
-						 bytes, target) < 0)
+						 bytes, sums, target) < 0)
 				return fail_errno(err, "save the guest's memory");
 		}
 	}

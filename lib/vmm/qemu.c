@@ -187,8 +187,12 @@ static int save(struct vmm *vmm, enum save_kind kind, int dir, struct error *err
 		return -1;
 	if (kind == SAVE_ALL && ioctl(memory, FICLONE, vmm->mapped) < 0)
 		return fail_errno(err, "copy the guest's memory");
-	return pagemap_copy_changes(vmm->process.pid, vmm->mapped, vmm->config.memory_bytes, memory,
-				    err);
+	if (kind == SAVE_ALL || !vmm->page_sums) {
+		free_pointer(&vmm->page_sums);
+		vmm->page_sums = allocate(vmm->config.memory_bytes / PAGE * sizeof *vmm->page_sums);
+	}
+	return pagemap_copy_changes(vmm->process.pid, vmm->mapped, vmm->config.memory_bytes,
+				    vmm->page_sums, memory, err);
 }
 
 const struct vmm_driver qemu_driver = {

@@ -6,6 +6,8 @@
 #include "vmm/driver.h"
 
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -15,26 +17,61 @@
 #include "base/units.h"
 
 #define MAX_STATE (64 * MIB)
+/* A file in more pieces than this takes too long to clone, and is copied into few. */
+#define MAX_EXTENTS 16384
 
-static void clear_scratch(int *save)
+uint64_t vmm_save_estimate(const struct vmm *vmm)
 {
-	if (*save >= 0) {
-		unlinkat(*save, "memory", 0);
-		unlinkat(*save, "vmstate", 0);
-	}
-	close_fd(save);
+	autofree char *path = format_string("/proc/%d/status", vmm->process.pid);
+	autofree char *status = file_value(AT_FDCWD, path);
+	const char *own = status ? strstr(status, "\nRssAnon:") : NULL;
+
+	if (!own || vmm->must_save_all)
+		return 2 * vmm->config.memory_bytes;
+	return strtoull(strchr(own, ':') + 1, NULL, 10) * KIB;
 }
 
-static int prepare_scratch(const struct vmm *vmm, enum save_kind kind, int save, struct error *err)
+void vmm_save_end(struct save *save)
 {
-	unlinkat(save, "memory", 0);
-	if (kind == SAVE_CHANGES && vmm->last_save >= 0 &&
-	    extent_clone(AT_FDCWD, fd_path(vmm->last_save).text, save, "memory", err) < 0)
+	if (save->scratch >= 0) {
+		unlinkat(save->scratch, "memory", 0);
+		unlinkat(save->scratch, "vmstate", 0);
+	}
+	close_fd(&save->scratch);
+}
+
+int vmm_save_prepare(struct vmm *vmm, struct save *save, struct error *err)
+{
+	autoclose int disk = file_open(vmm->config.dir, "disk", O_RDONLY, err);
+	const int scratch = save->scratch = dir_open(vmm->config.dir, "save", err);
+
+	if (disk < 0 || scratch < 0)
 		return -1;
-	if (extent_resize(save, "memory", vmm->config.memory_bytes, err) < 0 ||
-	    extent_resize(save, "vmstate", 0, err) < 0 || vmm_give(vmm, save, "memory", err) < 0)
+	if (vmm->must_save_all)
+		save->kind = SAVE_ALL;
+	/* Or else the clone of the disk would do it, with the guest paused. */
+	if (sync_file_range(disk, 0, 0,
+			    SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE |
+				    SYNC_FILE_RANGE_WAIT_AFTER) < 0)
+		return fail_errno(err, "write the disk");
+	unlinkat(scratch, "memory", 0);
+	if (save->kind == SAVE_CHANGES && vmm->last_save >= 0 &&
+	    extent_clone(AT_FDCWD, fd_path(vmm->last_save).text, scratch, "memory", err) < 0)
 		return -1;
-	return vmm_give(vmm, save, "vmstate", err);
+	if (extent_resize(scratch, "memory", vmm->config.memory_bytes, err) < 0 ||
+	    extent_resize(scratch, "vmstate", 0, err) < 0 ||
+	    vmm_give(vmm, scratch, "memory", err) < 0)
+		return -1;
+	return vmm_give(vmm, scratch, "vmstate", err);
+}
+
+int vmm_save_capture(struct vmm *vmm, const struct save *save, struct error *err)
+{
+	/* Saving clears the record of dirty pages, whether or not we get to keep the result. */
+	vmm->must_save_all = true;
+	if (vmm->config.driver->save(vmm, save->kind, save->scratch, err) < 0)
+		return -1;
+	return save->with_disk ? extent_clone(vmm->config.dir, "disk", save->to, "disk", err) : 0;
 }
 
 static int check_size(int save, const char *name, uint64_t least, uint64_t most, struct error *err)
@@ -49,48 +86,34 @@ static int check_size(int save, const char *name, uint64_t least, uint64_t most,
 }
 
 /* Readable by all, as each VMM has another uid. The store's directories keep others out. */
-static int seal(int dir, const char *name, struct error *err)
+static int seal(const struct save *save, const char *name, struct error *err)
 {
-	if (fchmodat(dir, name, 0444, 0) < 0)
+	if (fchmodat(save->to, name, 0444, 0) < 0)
 		return fail_errno(err, "%s", name);
-	return file_sync(dir, name, err);
+	return save->durability == DURABLE ? file_sync(save->to, name, err) : 0;
 }
 
-static int publish(const struct vmm *vmm, bool fresh, int save, int to, struct error *err)
+int vmm_save_publish(struct vmm *vmm, const struct save *save, struct error *err)
 {
 	const uint64_t size = vmm->config.memory_bytes;
+	const int scratch = save->scratch, to = save->to;
+	const bool compact = save->kind == SAVE_ALL || vmm->last_save < 0 ||
+			     extent_count(vmm->last_save) > MAX_EXTENTS;
 
-	if (check_size(save, "memory", size, size, err) < 0 ||
-	    check_size(save, "vmstate", 1, MAX_STATE, err) < 0)
+	if (check_size(scratch, "memory", size, size, err) < 0 ||
+	    check_size(scratch, "vmstate", 1, MAX_STATE, err) < 0)
 		return -1;
-	if (file_sync(vmm->config.dir, "disk", err) < 0 ||
-	    extent_clone(vmm->config.dir, "disk", to, "disk", err) < 0 ||
-	    file_sync(to, "disk", err) < 0)
+	if ((compact ? extent_compact : extent_clone)(scratch, "memory", to, "memory", err) < 0 ||
+	    seal(save, "memory", err) < 0)
 		return -1;
-	if ((fresh ? extent_compact : extent_clone)(save, "memory", to, "memory", err) < 0 ||
-	    seal(to, "memory", err) < 0)
+	if (save->durability == DURABLE &&
+	    file_sync(save->with_disk ? to : vmm->config.dir, "disk", err) < 0)
 		return -1;
-	if (extent_clone(save, "vmstate", to, "vmstate.new", err) < 0 ||
-	    seal(to, "vmstate.new", err) < 0)
+	if (extent_clone(scratch, "vmstate", to, "vmstate.new", err) < 0 ||
+	    seal(save, "vmstate.new", err) < 0)
 		return -1;
 	if (renameat(to, "vmstate.new", to, "vmstate") < 0)
 		return fail_errno(err, "vmstate");
-	return file_sync(to, ".", err);
-}
-
-int vmm_save(struct vmm *vmm, enum save_kind kind, int to, struct error *err)
-{
-	CLEANUP(clear_scratch) int save = dir_open(vmm->config.dir, "save", err);
-
-	if (vmm->must_save_all)
-		kind = SAVE_ALL;
-	if (save < 0 || prepare_scratch(vmm, kind, save, err) < 0)
-		return -1;
-	/* Saving clears the record of dirty pages, whether or not we get to keep the result. */
-	vmm->must_save_all = true;
-	if (vmm->config.driver->save(vmm, kind, save, err) < 0 ||
-	    publish(vmm, kind == SAVE_ALL || vmm->last_save < 0, save, to, err) < 0)
-		return -1;
 	close_fd(&vmm->last_save);
 	vmm->last_save = file_open(to, "memory", O_RDONLY, NULL);
 	vmm->must_save_all = vmm->last_save < 0;

@@ -61,6 +61,18 @@ char *vmm_kernel_arguments(const char *own)
 		own);
 }
 
+static uint64_t full_cpu_percent(const struct vmm_config *config)
+{
+	return 100 * config->cpus + 50;
+}
+
+int vmm_limit_cpu(struct vmm *vmm, uint64_t percent, struct error *err)
+{
+	const uint64_t full = full_cpu_percent(&vmm->config);
+
+	return cgroup_limit_cpu(&vmm->cgroup, percent && percent < full ? percent : full, err);
+}
+
 static int start(struct vmm *vmm, bool booting, struct error *err)
 {
 	const struct vmm_config *config = &vmm->config;
@@ -68,7 +80,7 @@ static int start(struct vmm *vmm, bool booting, struct error *err)
 		/* Page tables and dirty-page bitmaps grow with the guest. */
 		.memory_bytes = config->memory_bytes + config->memory_bytes / 64 +
 				config->driver->overhead_bytes,
-		.cpu_percent = 100 * config->cpus + 50,
+		.cpu_percent = full_cpu_percent(config),
 		.tasks = 128 + config->cpus,
 	};
 	int ends[2];
@@ -232,6 +244,7 @@ char *vmm_stop(struct vmm *vmm)
 	close_fd(&vmm->api);
 	close_fd(&vmm->mapped);
 	close_fd(&vmm->last_save);
+	free_pointer(&vmm->page_sums);
 	buf_free(&vmm->replies);
 	buf_free(&vmm->last_output);
 	logfile_close(&vmm->console);

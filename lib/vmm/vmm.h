@@ -8,6 +8,7 @@
 #pragma once
 
 #include "base/buf.h"
+#include "base/file.h"
 #include "base/logfile.h"
 #include "jail/jail.h"
 
@@ -39,6 +40,7 @@ struct vmm {
 	int mapped;    /* the file behind the guest's memory, if there is one */
 	int last_save; /* the memory that the dirty pages are relative to; -1 after a boot */
 	bool must_save_all;
+	uint64_t *page_sums; /* for a driver that must find the changed pages itself */
 };
 
 enum save_kind {
@@ -59,8 +61,28 @@ int vmm_restore(struct vmm *vmm, struct error *err);
 int vmm_pause(struct vmm *vmm, struct error *err);
 int vmm_resume(struct vmm *vmm, struct error *err);
 
-/* Writes a paused VM's `disk`, `memory` and, last, `vmstate` into the empty directory TO. */
-int vmm_save(struct vmm *vmm, enum save_kind kind, int to, struct error *err);
+/*
+ * A save has three steps, so that the VM need be paused only for the second. Together they write
+ * `memory` and, last, `vmstate` into the directory TO, and `disk` unless the VM is to end.
+ */
+struct save {
+	int to;
+	enum save_kind kind;
+	bool with_disk;
+	enum durability durability;
+	int scratch; /* starts as -1 */
+};
+
+int vmm_save_prepare(struct vmm *vmm, struct save *save, struct error *err);
+int vmm_save_capture(struct vmm *vmm, const struct save *save, struct error *err);
+int vmm_save_publish(struct vmm *vmm, const struct save *save, struct error *err);
+/* Call whatever has failed. */
+void vmm_save_end(struct save *save);
+/* About the most that the next save will write. */
+uint64_t vmm_save_estimate(const struct vmm *vmm);
+
+/* PERCENT is of one processor; 0 is as much as the guest has. */
+int vmm_limit_cpu(struct vmm *vmm, uint64_t percent, struct error *err);
 
 void vmm_read_output(struct vmm *vmm);
 /* Whether the guest's kernel has said that it has stopped for good, which no VMM notices. */

@@ -3,7 +3,7 @@
 
 usage: bench.py RESULTS.json [ROUNDS]
 
-BENCH_PARTS, if set, names the parts to run: lifecycle, gateway.
+BENCH_PARTS, if set, names the parts to run: lifecycle, branching, gateway.
 """
 
 import json
@@ -13,13 +13,18 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
+import branching
 import gateway
 import lifecycle
 from process import tool
 from table import print_table
 
 # Each with its usual number of rounds.
-PARTS = {"lifecycle": (lifecycle.measure, 30), "gateway": (gateway.measure, 5)}
+PARTS = {
+    "lifecycle": (lifecycle.measure, 30),
+    "branching": (branching.measure, 20),
+    "gateway": (gateway.measure, 5),
+}
 
 
 def describe_host() -> str:
@@ -38,7 +43,7 @@ def describe_vmm() -> dict[str, str]:
 def main(results: Path, given_rounds: int | None) -> None:
     names = os.environ.get("BENCH_PARTS", "").split() or list(PARTS)
     if not set(names) <= set(PARTS):
-        sys.exit(f"bench.py: BENCH_PARTS may name only {' and '.join(PARTS)}")
+        sys.exit(f"bench.py: BENCH_PARTS may name only {', '.join(PARTS)}")
     rounds = {name: given_rounds or PARTS[name][1] for name in names}
     setting = {**describe_vmm(), "host": describe_host()}
     rows = [item for name in names for item in PARTS[name][0](rounds[name])]

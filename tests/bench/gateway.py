@@ -14,6 +14,7 @@ from table import Row, percentile, row
 from upstream import Upstream
 
 OPEN_CONNECTIONS = 1000
+TIMED_REQUESTS = 1000
 # More would use up the gateway's burst of new connections, and measure its limit.
 MOST_ROUNDS = 20
 
@@ -59,6 +60,23 @@ def weigh(route: Route) -> Row:
     return item
 
 
+def time_injection(route: Route, sandbox: str, rounds: int) -> Row:
+    subprocess.run(["space-secret", "set", "KEY", "--host", route.name, "--rate", "100000/1s"],
+                   input=b"0123456789abcdef" * 4, check=True)
+    samples: dict[str, list[float]] = {"--secret": [], "--remove-secret": []}
+    for _ in range(rounds):
+        for option, figures in samples.items():
+            tool("space-set", sandbox, option, "KEY")
+            figures += load.latencies(route, TIMED_REQUESTS)
+    if tool("space-audit", "--secret", "KEY", "-o", "outcome").count("sent") != rounds * TIMED_REQUESTS:
+        raise RuntimeError("the audit log does not have a use for each request")
+    tool("space-secret", "rm", "KEY")
+    item = row("request with a secret", "us", samples["--secret"])
+    item.peer, item.peer_p50 = "without", percentile(samples["--remove-secret"], 0.5)
+    item.target, item.met = "peer + 1000", item.p50 <= item.peer_p50 + 1000
+    return item
+
+
 def measure(rounds: int) -> list[Row]:
     if rounds > MOST_ROUNDS:
         raise SystemExit(f"bench.py: the gateway's part has at most {MOST_ROUNDS} rounds")
@@ -88,6 +106,7 @@ def measure(rounds: int) -> list[Row]:
             *compare("inspected new connections", "1/s", load.connections, rounds, inspected, peers),
             *compare("unopened download", "MiB/s", load.throughput, rounds, relayed, {"direct": (direct, 0.6)}),
             weigh(inspected),
+            time_injection(inspected, sandbox, rounds),
             silent,
         ]
     return rows

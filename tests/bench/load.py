@@ -4,6 +4,7 @@ import http.client
 import re
 import socket
 import ssl
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from statistics import harmonic_mean
@@ -50,6 +51,20 @@ def fetch(route: Route, connection: ssl.SSLSocket) -> None:
         body = response.read()
     if response.status != 200 or body != bytes(SIZES["small"]):
         raise RuntimeError(f"{route.client.path.name} got {response.status}: {body[:200]!r}")
+
+
+def latencies(route: Route, count: int) -> list[float]:
+    """Microseconds for each of so many requests in turn, on one connection."""
+    context = ssl.create_default_context(cafile=route.authority)
+    samples = []
+    with route.client.entered():
+        plain = socket.create_connection((route.address, 443), PATIENCE_SECONDS)
+    with context.wrap_socket(plain, server_hostname=route.name) as connection:
+        for _ in range(count):
+            started = time.perf_counter()
+            fetch(route, connection)
+            samples.append((time.perf_counter() - started) * 1e6)
+    return samples
 
 
 @contextmanager

@@ -126,7 +126,7 @@ def create_sandbox(stack: ExitStack, site: Upstream) -> str:
 
 def through_gateway(stack: ExitStack, work: Path, site: Upstream, sandbox: str) -> tuple[Route, Route]:
     """Puts a veth in the place of the VM's tap. Returns the inspected route and the unopened one."""
-    tool("vm", "pause", sandbox)
+    tool("space-pause", sandbox)
     middle = Netns.of(json.loads(tool("space-inspect", sandbox))["vmm_pid"])
     middle.ip("link set egress down", "address flush dev egress", "link set egress name unused")
     client = add_client(stack, work / "gateway-client.net", middle)

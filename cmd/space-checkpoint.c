@@ -1,0 +1,134 @@
+/* space-checkpoint: saves a sandbox while it goes on running. */
+#include <stdio.h>
+#include <string.h>
+
+#include "cli/each.h"
+#include "cli/listing.h"
+#include "sandbox/checkpoint.h"
+
+struct job {
+	bool list, delete;
+	const char *reference, *name;
+	struct listing listing;
+};
+
+static const struct option_spec specs[] = {
+	{ 0, "list", NULL, set_flag, offsetof(struct job, list),
+	  "list the checkpoints of SANDBOX, oldest first" },
+	{ 0, "delete", NULL, set_flag, offsetof(struct job, delete), "delete each SANDBOX@NAME" },
+	{ 0 },
+};
+
+/* Returns NULL if it has gone. */
+static struct json *describe(const struct target *target, const char *reference, const char *name)
+{
+	autofree char *found = NULL;
+	struct snapshot snapshot = { 0 };
+	struct error err;
+	autoclose int dir = checkpoint_open(target->dir, name, &found, &err);
+
+	if (dir < 0)
+		return NULL;
+
+	autofree char *full = format_string("%s@%s", reference, name);
+	struct json *row = json_new(JSON_OBJECT);
+
+	snapshot_load(dir, &snapshot, &err);
+	json_add_string(row, "reference", full);
+	json_add_string(row, "sandbox", target->id);
+	json_add_string(row, "name", name);
+	json_add_optional(row, "created_at", snapshot.created_at);
+	json_add_bool(row, "memory", snapshot.has_memory);
+	return row;
+}
+
+static int take_one(const struct target *target, void *context, struct error *err)
+{
+	const struct job *job = context;
+	autofree char *name = job->name ? copy_string(job->name) : checkpoint_new_name("");
+
+	if (checkpoint_check_name(name, err) < 0 || sandbox_checkpoint(target, name, err) < 0)
+		return -1;
+
+	autojson struct json *row =
+		tool_wants_json() ? describe(target, job->reference, name) : NULL;
+
+	if (row)
+		print_json_line(row);
+	else
+		printf("%s@%s\n", job->reference, name);
+	return 0;
+}
+
+static int list_all(const struct target *target, void *context, struct error *err)
+{
+	struct job *job = context;
+	autolist struct list names = { 0 };
+
+	listing_begin(&job->listing);
+	if (checkpoint_list(target->dir, &names, err) < 0)
+		return -1;
+	for (size_t i = 0; i < names.count; i++) {
+		autojson struct json *row = describe(target, job->reference, names.items[i]);
+
+		if (row)
+			listing_add(&job->listing, row);
+	}
+	listing_end(&job->listing);
+	return 0;
+}
+
+static int delete_one(const struct target *target, void *context, struct error *err)
+{
+	const struct job *job = context;
+
+	if (checkpoint_delete(target->store, target->dir, target->id, job->name, err) < 0)
+		return -1;
+	sandbox_audit_in(target->store, target->dir, "checkpoint.remove", job->name, err);
+	return 0;
+}
+
+static int delete_each(struct job *job, char **operands)
+{
+	int status = 0;
+
+	for (char **operand = operands; *operand; operand++)
+		if (!strchr(*operand, '@'))
+			tool_usage_error("'%s' is not SANDBOX@NAME", *operand);
+	for (; *operands; operands++) {
+		job->name = split_checkpoint(*operands);
+
+		const int failure = one_sandbox(*operands, delete_one, job);
+
+		status = status ? status : failure;
+	}
+	return status;
+}
+
+int main(int argc, char **argv)
+{
+	static struct job job = { .listing = { .known = "reference,sandbox,name,created_at,memory",
+					       .usual = "reference,created_at,memory" } };
+	const struct tool tool = {
+		.name = "space-checkpoint",
+		.operands = "SANDBOX [NAME]",
+		.summary =
+			"Save the memory and the disk of a sandbox, which goes on running, and print\n"
+			"SANDBOX@NAME; or list or delete its checkpoints.",
+		.example = "space-checkpoint build before-upgrade",
+		.groups = { { specs, &job }, { listing_options, &job.listing } },
+		.least = 1,
+		.most = ANY_NUMBER,
+	};
+	char **operands = tool_start(&tool, argc, argv);
+
+	if ((job.list && job.delete) || (!job.list && (job.listing.quiet || job.listing.chosen)))
+		tool_usage_error("-q and -o go only with --list, and --delete with nothing");
+	if (job.delete)
+		return tool_finish(delete_each(&job, operands));
+	if (operands[1] && (job.list || operands[2]))
+		tool_usage_error("unexpected argument '%s'", operands[job.list ? 1 : 2]);
+	job.reference = operands[0];
+	job.name = operands[1];
+	return tool_finish(one_sandbox(job.reference, job.list ? list_all : take_one, &job));
+}

@@ -1,0 +1,83 @@
+/* space-fork: branches a sandbox, running programs included. */
+#include "cli/create.h"
+#include "cli/each.h"
+#include "sandbox/fork.h"
+
+struct job {
+	struct fork_wishes wishes;
+	struct wait_options wait;
+	int status;
+};
+
+static int set_count(void *field, const char *text, struct error *err)
+{
+	uint64_t count;
+
+	if (parse_number(text, 1, MAX_BROOD, &count, err) < 0)
+		return -1;
+	*(size_t *)field = count;
+	return 0;
+}
+
+static const struct option_spec specs[] = {
+	{ 'c', "count", "COUNT", set_count, offsetof(struct fork_wishes, count),
+	  "how many children (1)" },
+	{ 0, "name", "NAME", set_text, offsetof(struct fork_wishes, name),
+	  "name the child, or several NAME-0, NAME-1, ..." },
+	{ 0 },
+};
+
+static int try_once(const struct target *parent, const struct job *job, struct list *ids,
+		    struct error *err)
+{
+	autobrood struct brood brood = { 0 };
+	const int booted = sandbox_fork(parent, &job->wishes, &brood, err);
+
+	if (booted > 0)
+		tool_warn("%s had no running programs, so its children were booted from its disk",
+			  parent->id);
+	for (size_t i = 0; i < brood.count && booted >= 0; i++)
+		list_add(ids, brood.members[i].sandbox.id);
+	return booted;
+}
+
+static int fork_one(const struct target *parent, void *context, struct error *err)
+{
+	struct job *job = context;
+	autolist struct list ids = { 0 };
+
+	while (try_once(parent, job, &ids, err) < 0)
+		if (!wait_for_capacity(&job->wait, err))
+			return -1;
+	job->status = print_new_sandboxes(parent->store, &ids);
+	return 0;
+}
+
+int main(int argc, char **argv)
+{
+	struct job job = { .wishes.count = 1 };
+	struct change_options options = { 0 };
+	const struct tool tool = {
+		.name = "space-fork",
+		.operands = "SANDBOX[@NAME]",
+		.summary =
+			"Branch a sandbox or a checkpoint, running programs included, and print the\n"
+			"IDs of the children. All of them are made, or none.",
+		.example = "space-fork -c 4 -l job=try build",
+		.groups = { { specs, &job.wishes },
+			    { env_option_specs, &options },
+			    { change_option_specs, &options },
+			    { wait_option_specs, &job.wait } },
+		.least = 1,
+		.most = 1,
+	};
+	char *operand = *tool_start(&tool, argc, argv);
+	autojson struct json *changes = changes_from_options(&options);
+
+	job.wishes.checkpoint = split_checkpoint(operand);
+	job.wishes.changes = changes;
+
+	const int status = one_sandbox(operand, fork_one, &job);
+
+	return status ? status : job.status;
+}

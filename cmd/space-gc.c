@@ -1,0 +1,65 @@
+/* space-gc: recovers, expires and prunes. */
+#include <stdio.h>
+
+#include "cli/each.h"
+#include "cli/tool.h"
+#include "sandbox/prune.h"
+#include "sandbox/remove.h"
+
+static bool verbose;
+
+static const struct option_spec specs[] = {
+	{ 'v', "verbose", NULL, set_flag, 0, "print what was expired or pruned" },
+	{ 0 },
+};
+
+static void tell(const char *action, const char *what)
+{
+	autojson struct json *line = json_new(JSON_OBJECT);
+
+	json_add_string(line, "action", action);
+	json_add_string(line, "name", what);
+	if (tool_wants_json())
+		print_json_line(line);
+	else if (verbose)
+		printf("%s\t%s\n", action, what);
+}
+
+static int tend(const struct target *target, void *context, struct error *err)
+{
+	const int expired = sandbox_expire(target, err);
+
+	if (expired > 0)
+		tell("expired", target->id);
+	return expired < 0 ? -1 : 0;
+}
+
+int main(int argc, char **argv)
+{
+	const struct tool tool = {
+		.name = "space-gc",
+		.operands = "",
+		.summary =
+			"Clear what killed processes have left, end the lifetimes that are over, and\n"
+			"remove what nothing needs. For cron and boot.",
+		.example = "space-gc --verbose",
+		.groups = { { specs, &verbose } },
+		.most = 0,
+	};
+	autostore struct store store = { 0 };
+	autolist struct list removed = { 0 };
+	struct error err;
+
+	tool_start(&tool, argc, argv);
+	if (store_open(&store, NULL, &err) < 0)
+		return tool_report(&err);
+	sandbox_sweep(&store);
+
+	int status = every_sandbox(tend, NULL);
+
+	if (store_prune(&store, &removed, &err) < 0)
+		status = tool_report(&err);
+	for (size_t i = 0; i < removed.count; i++)
+		tell("pruned", removed.items[i]);
+	return tool_finish(status);
+}

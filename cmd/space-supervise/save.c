@@ -1,0 +1,159 @@
+/* Saving the VM, and the orderly ways of ending it. */
+#include "supervisor.h"
+
+#include <errno.h>
+#include <poll.h>
+
+#include "sandbox/checkpoint.h"
+#include "sandbox/gateway.h"
+
+#define SYNC_TIME SECONDS(30)
+#define SHUT_DOWN_TIME SECONDS(60)
+
+static int make_room(const struct supervisor *self, struct error *err)
+{
+	return store_make_room(&self->store, self->limits.min_free + vmm_save_estimate(&self->vmm),
+			       self->limits.min_free, err);
+}
+
+static int touch(int dir, const char *name, struct error *err)
+{
+	autoclose int file = file_open(dir, name, O_WRONLY | O_CREAT, err);
+
+	return file < 0 ? -1 : 0;
+}
+
+/* The table of names is also the sign that a saved guest may have connections. */
+static int capture(struct supervisor *self, const struct save *save, struct error *err)
+{
+	if (poll(&(struct pollfd){ self->gateway.trap.tcp, POLLIN, 0 }, 1, 0) > 0 &&
+	    touch(self->dir, NAMES_FILE, err) < 0)
+		return -1;
+	return vmm_save_capture(&self->vmm, save, err);
+}
+
+/* A VMM that fails at this is in a state that nobody knows. */
+static int hold_still(struct supervisor *self, bool still, struct error *err)
+{
+	if (vm_paused(self) || (still ? vmm_pause : vmm_resume)(&self->vmm, err) == 0)
+		return 0;
+	vm_request_end(self, err->text, FATE_LOST);
+	return -1;
+}
+
+int save_snapshot(struct supervisor *self, int to, enum save_kind kind, enum durability durability,
+		  struct error *err)
+{
+	CLEANUP(vmm_save_end) struct save save = { to, kind, true, durability, -1 };
+	struct error later;
+
+	if (make_room(self, err) < 0 || vmm_save_prepare(&self->vmm, &save, err) < 0)
+		return -1;
+
+	const uint64_t paused_us = monotonic_us();
+
+	if (hold_still(self, true, err) < 0)
+		return -1;
+
+	const int captured = capture(self, &save, err);
+
+	if (hold_still(self, false, captured < 0 ? &later : err) < 0)
+		return -1;
+	self->clock_behind = true;
+	if (captured < 0)
+		return -1;
+	note(self, "paused for %.1f ms to save", (double)(monotonic_us() - paused_us) / 1000);
+	if (vmm_save_publish(&self->vmm, &save, err) < 0)
+		return -1;
+	return snapshot_complete(self->dir, &self->sandbox.machine, to, durability, err);
+}
+
+int save_checkpoint(struct supervisor *self, const char *name, struct error *err)
+{
+	autostage struct stage stage = { 0 };
+
+	if (checkpoint_check_free(self->dir, name, err) < 0 ||
+	    stage_open(&stage, &self->store, NULL, err) < 0 ||
+	    save_snapshot(self, stage.dir, SAVE_CHANGES, DURABLE, err) < 0)
+		return -1;
+	return checkpoint_publish(&stage, self->dir, self->sandbox.id, name, err);
+}
+
+static int refuse_if_ephemeral(const struct supervisor *self, struct error *err)
+{
+	if (self->sandbox.ephemeral)
+		return fail(
+			err, STATUS_CONFLICT,
+			"it belongs to a space-run, and would end with its VM; fork it to keep it");
+	return 0;
+}
+
+/* Leaves the VM paused if it succeeds. */
+static int save_as_next(struct supervisor *self, struct error *err)
+{
+	autoclose int next = snapshot_stage_next(self->dir, -1, err);
+	CLEANUP(vmm_save_end) struct save save = { next, SAVE_CHANGES, false, DURABLE, -1 };
+	struct error later;
+
+	if (next < 0 || vmm_save_prepare(&self->vmm, &save, err) < 0 ||
+	    hold_still(self, true, err) < 0)
+		return -1;
+	if (capture(self, &save, err) == 0 && vmm_save_publish(&self->vmm, &save, err) == 0)
+		return 0;
+	hold_still(self, false, &later);
+	self->clock_behind = true;
+	return -1;
+}
+
+int save_and_end(struct supervisor *self, const char *reason, bool until_boot, struct error *err)
+{
+	struct error ignored;
+
+	if (refuse_if_ephemeral(self, err) < 0 || make_room(self, err) < 0)
+		return -1;
+	/* Then its files are safe even if the memory is given up, or lost just after a wake. */
+	if (!vm_paused(self) && vm_call(self, FRAME_SYNC, SYNC_TIME, NULL, &ignored) < 0)
+		note(self, "the guest did not sync its disk: %s", ignored.text);
+	if (save_as_next(self, err) < 0) {
+		tree_remove(self->dir, NEXT_DIR, NULL);
+		return -1;
+	}
+	if (until_boot && !self->paused_for)
+		touch(self->dir, WAKE_AT_BOOT, NULL);
+	file_sync(self->dir, NAMES_FILE, NULL);
+
+	/* From here on `vmstate` may be there, so the guest must never run again. */
+	const int adopted = snapshot_adopt_next(self->dir, err);
+
+	vm_request_end(self, adopted < 0 ? err->text : reason, adopted < 0 ? FATE_LOST : FATE_KEPT);
+	return adopted;
+}
+
+int shut_down_and_end(struct supervisor *self, const char *reason, struct error *err)
+{
+	if (refuse_if_ephemeral(self, err) < 0)
+		return -1;
+	if (self->paused_for_room)
+		room_check(self);
+	if (self->paused_for_room)
+		return fail_for_now(
+			err,
+			"the store is too full for it to write its files out; remove a sandbox");
+	if (vm_set_paused(self, NULL, err) < 0)
+		return -1;
+	if (vm_call(self, FRAME_SHUT_DOWN, SHUT_DOWN_TIME, NULL, err) < 0)
+		note(self, "the guest did not shut down in order: %s", err->text);
+	vm_request_end(self, reason, FATE_KEPT);
+	return 0;
+}
+
+int roll_back_and_end(struct supervisor *self, int snapshot, struct error *err)
+{
+	autoclose int next = refuse_if_ephemeral(self, err) < 0
+				     ? -1
+				     : snapshot_stage_next(self->dir, snapshot, err);
+
+	if (next >= 0)
+		vm_request_end(self, "it was rolled back", FATE_ROLLED_BACK);
+	return next < 0 ? -1 : 0;
+}

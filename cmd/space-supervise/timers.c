@@ -1,0 +1,150 @@
+#include "supervisor.h"
+
+#include "base/text.h"
+#include "sandbox/checkpoint.h"
+
+#define ANSWER_TIME SECONDS(10)
+#define RETRY_TIME SECONDS(30)
+/* How often a guest that has a command running is asked again, at the most. */
+#define RECHECK_MS 200
+
+static void schedule_checkpoint(struct supervisor *self)
+{
+	const uint64_t interval = self->sandbox.terms.checkpoint_ms;
+
+	self->timers.checkpoint = interval ? deadline_in(interval) : NEVER;
+}
+
+void timers_restart(struct supervisor *self)
+{
+	self->timers.used = deadline_in(0);
+	self->timers.idle_retry = self->timers.ttl_retry = 0;
+	schedule_checkpoint(self);
+}
+
+static deadline_t later_of(deadline_t a, deadline_t b)
+{
+	return a > b ? a : b;
+}
+
+static deadline_t idle_due(const struct supervisor *self)
+{
+	const struct terms *terms = &self->sandbox.terms;
+
+	if (!terms->idle_ms || self->timers.users || self->paused_for_room ||
+	    (self->paused_for && terms->idle_action == ACTION_PAUSE))
+		return NEVER;
+	return later_of(self->timers.used + (deadline_t)terms->idle_ms, self->timers.idle_retry);
+}
+
+static deadline_t ttl_due(const struct supervisor *self)
+{
+	const uint64_t expires_at = self->sandbox.terms.expires_at, now = realtime_ms();
+
+	return expires_at ? later_of(deadline_in(expires_at > now ? expires_at - now : 0),
+				     self->timers.ttl_retry)
+			  : NEVER;
+}
+
+deadline_t timers_due(const struct supervisor *self)
+{
+	/* It is not ours to act on until its maker has let go, which that of a space-run never
+	 * does. */
+	if (self->leash >= 0 && !self->sandbox.ephemeral)
+		return NEVER;
+	return deadline_first(deadline_first(idle_due(self), ttl_due(self)),
+			      self->timers.checkpoint);
+}
+
+static int act(struct supervisor *self, enum action action, const char *reason)
+{
+	autofree char *name = format_string("sandbox.%s", action_names[action]);
+	struct error err;
+	int result = 0;
+
+	if (action == ACTION_DELETE || (self->sandbox.ephemeral && action != ACTION_PAUSE)) {
+		vm_request_end(self, reason, FATE_REMOVED);
+		return 0;
+	}
+	if (action == ACTION_PAUSE)
+		result = vm_set_paused(self, reason, &err);
+	else if (action == ACTION_SUSPEND)
+		result = save_and_end(self, reason, false, &err);
+	else
+		result = shut_down_and_end(self, reason, &err);
+	if (result < 0)
+		note(self, "%s, but could not %s: %s", reason, action_names[action], err.text);
+	else
+		sandbox_audit(&self->store, &self->sandbox, name, reason, NULL);
+	return result;
+}
+
+/* Only the guest knows of detached commands. One that does not answer is left alone. */
+static void check_idle(struct supervisor *self)
+{
+	const struct terms *terms = &self->sandbox.terms;
+	uint64_t idle_ms = terms->idle_ms;
+	struct error err;
+
+	if (!vm_paused(self) && vm_call(self, FRAME_IDLE, ANSWER_TIME, &idle_ms, &err) < 0) {
+		self->timers.idle_retry = deadline_in(RETRY_TIME);
+	} else if (idle_ms < terms->idle_ms) {
+		self->timers.used = deadline_in(0) - (deadline_t)idle_ms;
+		self->timers.idle_retry = deadline_in(RECHECK_MS);
+	} else if (act(self, terms->idle_action, "it was idle") < 0) {
+		self->timers.idle_retry = deadline_in(RETRY_TIME);
+	}
+}
+
+static void expire(struct supervisor *self)
+{
+	struct terms *terms = &self->sandbox.terms;
+
+	if (act(self, terms->ttl_action, "its lifetime was over") < 0) {
+		self->timers.ttl_retry = deadline_in(RETRY_TIME);
+	} else if (self->fate != FATE_REMOVED) {
+		terms->expires_at = 0;
+		sandbox_save(self->dir, &self->sandbox, DURABLE, NULL);
+	}
+}
+
+static void drop_old_checkpoints(struct supervisor *self)
+{
+	autolist struct list names = { 0 };
+	uint64_t seen = 0;
+	struct error err;
+
+	checkpoint_list(self->dir, &names, &err);
+	for (size_t i = names.count; i-- > 0;)
+		if (starts_with(names.items[i], ROLLING) &&
+		    ++seen > self->sandbox.terms.checkpoints_kept)
+			checkpoint_delete(&self->store, self->dir, self->sandbox.id, names.items[i],
+					  &err);
+}
+
+static void roll_checkpoints(struct supervisor *self)
+{
+	autofree char *name = checkpoint_new_name(ROLLING);
+	struct error err;
+
+	if (vm_paused(self))
+		return;
+	if (save_checkpoint(self, name, &err) < 0)
+		note(self, "no rolling checkpoint: %s", err.text);
+	else
+		drop_old_checkpoints(self);
+}
+
+void timers_run(struct supervisor *self)
+{
+	if (deadline_left(timers_due(self)))
+		return;
+	if (terms_expired(&self->sandbox.terms) && deadline_left(ttl_due(self)) == 0) {
+		expire(self);
+	} else if (deadline_left(idle_due(self)) == 0) {
+		check_idle(self);
+	} else if (deadline_left(self->timers.checkpoint) == 0) {
+		roll_checkpoints(self);
+		schedule_checkpoint(self);
+	}
+}

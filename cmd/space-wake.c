@@ -1,0 +1,50 @@
+/* space-wake: gets sandboxes running again. */
+#include "cli/each.h"
+#include "cli/wait.h"
+#include "sandbox/snapshot.h"
+
+struct options {
+	bool cold, boot;
+	struct wait_options wait;
+};
+
+static const struct option_spec specs[] = {
+	{ 0, "cold", NULL, set_flag, offsetof(struct options, cold),
+	  "give up saved memory, and boot from the disk" },
+	{ 0, "boot", NULL, set_flag, offsetof(struct options, boot),
+	  "all that space-suspend --shutdown found running" },
+	{ 0 },
+};
+
+static int wake_one(const struct target *target, void *context, struct error *err)
+{
+	struct options *options = context;
+
+	if (options->boot &&
+	    !(file_exists(target->dir, WAKE_AT_BOOT) && file_exists(target->dir, "vmstate")))
+		return 0;
+	while (sandbox_wake(target, options->cold, err) < 0)
+		if (!wait_for_capacity(&options->wait, err))
+			return -1;
+	return 0;
+}
+
+int main(int argc, char **argv)
+{
+	struct options options = { 0 };
+	const struct tool tool = {
+		.name = "space-wake",
+		.operands = "SANDBOX...",
+		.summary =
+			"Get sandboxes running again, from any state. For -, read them from stdin.",
+		.example = "space-wake --wait 5m build",
+		.groups = { { specs, &options }, { wait_option_specs, &options.wait } },
+		.most = ANY_NUMBER,
+	};
+	char **operands = tool_start(&tool, argc, argv);
+
+	if (options.boot == (*operands != NULL))
+		tool_usage_error("expected SANDBOX... or --boot");
+	return tool_finish(options.boot ? every_sandbox(wake_one, &options)
+					: each_sandbox(operands, false, wake_one, &options));
+}

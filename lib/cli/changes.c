@@ -1,0 +1,150 @@
+#include "cli/changes.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/pairs.h"
+#include "sandbox/terms.h"
+
+#define FIELD(member) offsetof(struct change_options, member)
+#define USUALLY_KEPT 3
+
+/* Returns the object, less any member of that name. */
+static struct json *terms_without(void *field, const char *key)
+{
+	struct json **terms = field;
+
+	if (!*terms)
+		*terms = json_new(JSON_OBJECT);
+	json_remove(*terms, key);
+	return *terms;
+}
+
+/* Reads "never" or DURATION[:REST], and sets REST or leaves it. */
+static int set_period(void *field, const char *key, const char *text, const char **rest,
+		      struct error *err)
+{
+	autofree char *duration = copy_bytes(text, strcspn(text, ":"));
+	uint64_t milliseconds = 0;
+
+	if (!same(text, "never") && parse_duration(duration, &milliseconds, err) < 0)
+		return -1;
+	if (strchr(text, ':'))
+		*rest = strchr(text, ':') + 1;
+	json_add_number(terms_without(field, key), key, milliseconds);
+	return 0;
+}
+
+static int set_action(void *field, const char *key, const char *name, struct error *err)
+{
+	if (name && action_named(name) == ACTIONS)
+		return fail(err, STATUS_INVALID, "'%.40s' is not pause, suspend, stop or delete",
+			    name);
+	if (name)
+		json_add_string(terms_without(field, key), key, name);
+	return 0;
+}
+
+/* With no action, a sandbox keeps the one that it has. */
+static int set_idle(void *field, const char *text, struct error *err)
+{
+	const char *action = NULL;
+
+	return set_period(field, "idle_ms", text, &action, err) < 0
+		       ? -1
+		       : set_action(field, "idle_action", action, err);
+}
+
+static int set_ttl(void *field, const char *text, struct error *err)
+{
+	const char *action = NULL;
+
+	return set_period(field, "ttl_ms", text, &action, err) < 0
+		       ? -1
+		       : set_action(field, "ttl_action", action, err);
+}
+
+static int set_checkpoints(void *field, const char *text, struct error *err)
+{
+	const char *count = NULL;
+	uint64_t kept = USUALLY_KEPT;
+
+	if (set_period(field, "checkpoint_ms", text, &count, err) < 0 ||
+	    (count && parse_number(count, 1, MAX_KEPT_CHECKPOINTS, &kept, err) < 0))
+		return -1;
+
+	const uint64_t interval = json_number(*(struct json **)field, "checkpoint_ms", 0);
+
+	if (interval && interval < SECONDS(1))
+		return fail(err, STATUS_INVALID, "the shortest interval is 1s");
+	json_add_number(terms_without(field, "checkpoints_kept"), "checkpoints_kept",
+			interval ? kept : 0);
+	return 0;
+}
+
+static int set_quota(void *field, const char *text, struct error *err)
+{
+	char *end = NULL;
+	const double processors = made_of(text, DIGITS ".", 10) ? strtod(text, &end) : 0;
+
+	if (!same(text, "none") && (!end || *end || processors < 0.05 || processors > 32))
+		return fail(err, STATUS_INVALID,
+			    "'%.40s' is not none, or processors from 0.05 to 32", text);
+	json_add_number(terms_without(field, "cpu_percent"), "cpu_percent",
+			(uint64_t)(processors * 1000 + 5) / 10);
+	return 0;
+}
+
+const struct option_spec change_option_specs[] = {
+	{ 'l', "label", "KEY=VALUE", add_label, FIELD(labels), "label the sandbox" },
+	{ 0, "secret", "NAME", add_text, FIELD(secrets),
+	  "let it use a secret; see space-secret(1)" },
+	{ 0, "idle", "TIME[:ACTION]", set_idle, FIELD(terms),
+	  "pause, suspend, stop or delete it when idle, or never (6h:suspend)" },
+	{ 0, "ttl", "TIME[:ACTION]", set_ttl, FIELD(terms),
+	  "the same after that time, idle or not (never; delete)" },
+	{ 0, "checkpoints", "TIME[:COUNT]", set_checkpoints, FIELD(terms),
+	  "take one so often and keep so many (3), or never" },
+	{ 0, "cpu-quota", "PROCESSORS", set_quota, FIELD(terms),
+	  "let it use at most so many, such as 0.5, or none" },
+	{ 0 },
+};
+
+const struct option_spec env_option_specs[] = {
+	{ 'e', "env", "KEY[=VALUE]", add_variable, FIELD(overrides),
+	  "set a variable for every command" },
+	{ 0, "env-file", "FILE", add_variables_from_file, FIELD(env),
+	  "set the variables in a file" },
+	{ 0 },
+};
+
+const struct option_spec removal_option_specs[] = {
+	{ 0, "remove-label", "KEY", add_text, FIELD(unlabel), "take a label off" },
+	{ 0, "remove-secret", "NAME", add_text, FIELD(unsecrets), "take a secret away" },
+	{ 0 },
+};
+
+static void move_list(struct json *changes, const char *key, struct list *list,
+		      void (*add)(struct json *, const char *, const struct list *))
+{
+	if (list->count)
+		add(changes, key, list);
+	list_free(list);
+}
+
+struct json *changes_from_options(struct change_options *options)
+{
+	struct json *changes = options->terms ? take(options->terms) : json_new(JSON_OBJECT);
+
+	pairs_merge(&options->env, &options->overrides);
+	list_free(&options->overrides);
+	move_list(changes, "env", &options->env, json_add_pairs);
+	move_list(changes, "labels", &options->labels, json_add_pairs);
+	move_list(changes, "unlabel", &options->unlabel, json_add_list);
+	move_list(changes, "secrets", &options->secrets, json_add_list);
+	move_list(changes, "unsecrets", &options->unsecrets, json_add_list);
+	return changes;
+}

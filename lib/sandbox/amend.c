@@ -1,0 +1,104 @@
+#include "sandbox/amend.h"
+
+#include <string.h>
+
+#include "base/text.h"
+#include "sandbox/reach.h"
+#include "vault/vault.h"
+
+static int check_pairs(const struct list *pairs, const char *what, size_t most, struct error *err)
+{
+	size_t bytes = 0;
+
+	if (pairs->count > most)
+		return fail(err, STATUS_INVALID, "more than %zu %s", most, what);
+	for (size_t i = 0; i < pairs->count; i++) {
+		if (!utf8_valid(pairs->items[i]))
+			return fail(err, STATUS_INVALID, "the value of %.*s is not UTF-8",
+				    (int)strcspn(pairs->items[i], "="), pairs->items[i]);
+		bytes += strlen(pairs->items[i]);
+	}
+	if (bytes > MAX_ENV_BYTES)
+		return fail(err, STATUS_INVALID, "more than %s of %s",
+			    format_size(MAX_ENV_BYTES).text, what);
+	return 0;
+}
+
+static int give_secret(const struct store *store, struct sandbox *sandbox, const char *name,
+		       struct error *err)
+{
+	autoentry struct entry entry = { 0 };
+
+	if (secret_check_name(name, err) < 0 ||
+	    vault_find(store, name, &sandbox->scope, &entry, err) < 0)
+		return -1;
+	if (list_has(&sandbox->secrets, name))
+		return 0;
+	if (sandbox->secrets.count == MAX_SECRETS)
+		return fail(err, STATUS_INVALID, "more than %d secrets", MAX_SECRETS);
+	list_add(&sandbox->secrets, name);
+	return 0;
+}
+
+static int amend_secrets(const struct store *store, struct sandbox *sandbox,
+			 const struct json *changes, struct error *err)
+{
+	json_each(name, json_get(changes, "unsecrets"))
+		list_remove(&sandbox->secrets, name->text);
+	json_each(name, json_get(changes, "secrets"))
+		if (give_secret(store, sandbox, name->text, err) < 0)
+			return -1;
+	json_each(variable, json_get(changes, "env"))
+		if (list_has(&sandbox->secrets, variable->key))
+			return fail(
+				err, STATUS_INVALID,
+				"%s is given both as a secret and as a variable, which the guest could read",
+				variable->key);
+	return 0;
+}
+
+int sandbox_amend(const struct store *store, struct sandbox *sandbox, const struct json *changes,
+		  struct error *err)
+{
+	autolist struct list labels = { 0 };
+	autolist struct list env = { 0 };
+
+	terms_update(&sandbox->terms, changes);
+	json_each(key, json_get(changes, "unlabel"))
+		pairs_unset(&sandbox->labels, key->text);
+	json_pairs(changes, "labels", &labels);
+	json_pairs(changes, "env", &env);
+	pairs_merge(&sandbox->labels, &labels);
+	pairs_merge(&sandbox->env, &env);
+	if (check_pairs(&sandbox->labels, "labels", MAX_LABELS, err) < 0 ||
+	    (env.count && check_pairs(&sandbox->env, "environment variables", MAX_ENV, err) < 0))
+		return -1;
+	return amend_secrets(store, sandbox, changes, err);
+}
+
+int sandbox_amend_stored(const struct store *store, int dir, const struct json *changes,
+			 struct sandbox *sandbox, struct error *err)
+{
+	if (sandbox_load(dir, sandbox, err) < 0 || sandbox_amend(store, sandbox, changes, err) < 0)
+		return -1;
+	terms_begin(&sandbox->terms);
+	return sandbox_save(dir, sandbox, DURABLE, err);
+}
+
+int sandbox_set(const struct store *store, int dir, const char *id, const struct json *changes,
+		struct error *err)
+{
+	autojson struct json *request = supervisor_request("set");
+	autosandbox struct sandbox sandbox = { 0 };
+	autobuf struct buf text = { 0 };
+	autoclose int lock = -1;
+
+	json_write(&text, changes);
+
+	autoclose int file = file_in_memory(&text, err);
+
+	if (file < 0 || sandbox_audit_in(store, dir, "sandbox.set", buf_string(&text), err) < 0 ||
+	    sandbox_reach(store, dir, id, request, file, &lock, err) < 0)
+		return -1;
+	return lock < 0 ? 0 : sandbox_amend_stored(store, dir, changes, &sandbox, err);
+}

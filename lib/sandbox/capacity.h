@@ -1,0 +1,18 @@
+/*
+ * How many VMs a store runs, and with how much memory. Each has a slot: a lock on the file
+ * `capacity`, as long in bytes as its memory is in mebibytes. It goes with the last descriptor, so
+ * nothing can leak one.
+ */
+#pragma once
+
+#include "store/store.h"
+
+/* 0 is no limit. */
+struct capacity {
+	uint64_t sandboxes, memory_bytes;
+};
+
+/* Fills in COUNT descriptors, or none. */
+int capacity_claim(const struct store *store, const struct capacity *most, uint64_t memory_bytes,
+		   int *slots, size_t count, struct error *err);
+struct capacity capacity_in_use(const struct store *store);

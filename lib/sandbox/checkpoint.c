@@ -1,0 +1,123 @@
+#include "sandbox/checkpoint.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+
+static int check_form(const char *name, struct error *err)
+{
+	if (made_of(name, ALPHANUMERICS "._-", MAX_NAME) && strchr(ALPHANUMERICS, *name))
+		return 0;
+	return fail(
+		err, STATUS_INVALID,
+		"'%.100s' is not a checkpoint's name: use up to %d letters, digits, '.', '_' and '-', "
+		"starting with a letter or a digit",
+		name, MAX_NAME);
+}
+
+int checkpoint_check_name(const char *name, struct error *err)
+{
+	if (same(name, LATEST) || starts_with(name, ROLLING))
+		return fail(err, STATUS_INVALID,
+			    "'%s': " LATEST " and " ROLLING "* are reserved names", name);
+	return check_form(name, err);
+}
+
+static char *checkpoint_path(const char *name)
+{
+	return format_string(CHECKPOINTS "/%s", name);
+}
+
+int checkpoint_check_free(int dir, const char *name, struct error *err)
+{
+	autofree char *path = checkpoint_path(name);
+
+	return file_exists(dir, path)
+		       ? fail(err, STATUS_CONFLICT, "it has a checkpoint %s already", name)
+		       : 0;
+}
+
+char *checkpoint_new_name(const char *prefix)
+{
+	const struct timestamp now = timestamp_now();
+	const char *text = now.text;
+	char tail[5];
+	uint8_t chance[2];
+
+	/* Two commands may come in one instant. */
+	random_bytes(chance, sizeof chance);
+	hex_encode(tail, chance, sizeof chance);
+	return format_string("%s%.4s%.2s%.2s-%.2s%.2s%.2s-%s", prefix, text, text + 5, text + 8,
+			     text + 11, text + 14, text + 17, tail);
+}
+
+static char *path_in_store(const char *id, const char *name)
+{
+	autofree char *home = sandbox_path(id);
+
+	return format_string("%s/" CHECKPOINTS "/%s", home, name);
+}
+
+int checkpoint_publish(struct stage *stage, int dir, const char *id, const char *name,
+		       struct error *err)
+{
+	autofree char *path = path_in_store(id, name);
+
+	if (dir_make(dir, CHECKPOINTS, 0700, err) < 0 || stage_publish(stage, path, err) < 0 ||
+	    file_sync(stage->dir, ".", err) < 0)
+		return -1;
+	return file_sync(dir, CHECKPOINTS, err);
+}
+
+int checkpoint_list(int dir, struct list *names, struct error *err)
+{
+	autolist struct list entries = { 0 };
+	autolist struct list dated = { 0 };
+
+	if (dir_list(dir, CHECKPOINTS, &entries, err) < 0)
+		return err->cause == ENOENT ? 0 : -1;
+	for (size_t i = 0; i < entries.count; i++) {
+		autofree char *path =
+			format_string(CHECKPOINTS "/%s/" SNAPSHOT_FILE, entries.items[i]);
+		autojson struct json *about = json_load(dir, path, NULL);
+
+		list_adopt(&dated, format_string("%s %s", json_string(about, "created_at", ""),
+						 entries.items[i]));
+	}
+	list_sort(&dated);
+	for (size_t i = 0; i < dated.count; i++)
+		list_add(names, strrchr(dated.items[i], ' ') + 1);
+	return 0;
+}
+
+int checkpoint_open(int dir, const char *name, char **found, struct error *err)
+{
+	autolist struct list names = { 0 };
+
+	if (check_form(name, err) < 0 ||
+	    (same(name, LATEST) && checkpoint_list(dir, &names, err) < 0))
+		return -1;
+	*found = copy_string(names.count ? names.items[names.count - 1] : name);
+
+	autofree char *path = checkpoint_path(*found);
+	const int checkpoint = dir_open(dir, path, err);
+
+	if (checkpoint < 0 && err->cause == ENOENT)
+		return fail(err, STATUS_NOT_FOUND,
+			    "it has no checkpoint %s; space-checkpoint --list names them", name);
+	return checkpoint;
+}
+
+int checkpoint_delete(const struct store *store, int dir, const char *id, const char *name,
+		      struct error *err)
+{
+	autofree char *found = NULL;
+	autoclose int checkpoint = checkpoint_open(dir, name, &found, err);
+	autofree char *path = checkpoint < 0 ? NULL : path_in_store(id, found);
+	char retired[ID_SIZE];
+
+	id_generate(retired, "work_");
+	return path ? stage_retire(store, path, retired, err) : -1;
+}

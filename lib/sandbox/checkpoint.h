@@ -1,0 +1,26 @@
+/* Checkpoints: the snapshots under a sandbox's checkpoints/, which go when it does. */
+#pragma once
+
+#include "sandbox/snapshot.h"
+#include "store/stage.h"
+
+#define CHECKPOINTS "checkpoints"
+#define LATEST "latest"
+#define ROLLING "auto-" /* starts the names of those that a supervisor takes by itself */
+
+/* For one that is to be made. */
+int checkpoint_check_name(const char *name, struct error *err);
+int checkpoint_check_free(int dir, const char *name, struct error *err);
+/* A name from the time. */
+char *checkpoint_new_name(const char *prefix);
+
+/* For a sandbox's owner: makes a staged snapshot, which is on the disk, a checkpoint. */
+int checkpoint_publish(struct stage *stage, int dir, const char *id, const char *name,
+		       struct error *err);
+
+/* Adds their names, oldest first. */
+int checkpoint_list(int dir, struct list *names, struct error *err);
+/* NAME may be LATEST. Returns its directory, and sets *FOUND, for the caller to free. */
+int checkpoint_open(int dir, const char *name, char **found, struct error *err);
+int checkpoint_delete(const struct store *store, int dir, const char *id, const char *name,
+		      struct error *err);

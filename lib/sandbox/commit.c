@@ -1,0 +1,65 @@
+#include "sandbox/fork.h"
+
+#include "base/extent.h"
+#include "sandbox/session.h"
+#include "sandbox/snapshot.h"
+#include "store/template.h"
+
+/* The clone is of one instant, which the guest's journal makes sense of. */
+static int take_disk(const struct target *target, int to, struct error *err)
+{
+	autosession struct session session = SESSION_INIT;
+	uint64_t flags;
+
+	frame_end(&session.call.out, protocol_begin_request(&session.call.out, FRAME_SYNC));
+	if (state_read(target->dir).state != STATE_STOPPED &&
+	    session_use(&session, target, &flags, err) < 0)
+		return -1;
+	return extent_clone(target->dir, "disk", to, "disk", err);
+}
+
+static int take_vm(const struct target *target, const struct sandbox *sandbox, int to,
+		   struct json *config, struct error *err)
+{
+	struct snapshot snapshot;
+
+	if (sandbox_snapshot(target, to, err) < 0 || snapshot_load(to, &snapshot, err) < 0)
+		return -1;
+	if (!snapshot.has_memory)
+		return fail(err, STATUS_CONFLICT,
+			    "it is stopped, so it has no programs for --live to keep");
+
+	struct json *live = json_add(config, "live", json_new(JSON_OBJECT));
+
+	json_add_number(live, "cpus", sandbox->resources.cpus);
+	json_add_number(live, "memory_bytes", sandbox->resources.memory_bytes);
+	machine_to_json(&snapshot.machine, json_add(live, "machine", json_new(JSON_OBJECT)));
+	return 0;
+}
+
+int sandbox_commit(const struct target *target, const char *reference, bool live,
+		   char digest[DIGEST_SIZE], struct error *err)
+{
+	const struct store *store = target->store;
+	autofree char *link = template_link(reference, err);
+	autojson struct json *config = json_new(JSON_OBJECT);
+	autosandbox struct sandbox sandbox = { 0 };
+	autostage struct stage stage = { 0 };
+	struct supervisor_limits limits;
+
+	if (!link || limits_load(&limits, err) < 0 ||
+	    sandbox_load(target->dir, &sandbox, err) < 0 ||
+	    store_make_room(store, limits.min_free, limits.min_free, err) < 0 ||
+	    sandbox_audit(store, &sandbox, "sandbox.commit", reference, err) < 0 ||
+	    stage_open(&stage, store, NULL, err) < 0)
+		return -1;
+	pairs_unset(&sandbox.env, FORK_INDEX);
+	json_add_pairs(config, "env", &sandbox.env);
+	json_add_optional(config, "user", sandbox.user);
+	json_add_optional(config, "workdir", sandbox.workdir);
+	json_add_bool(config, "grown", true);
+	if ((live ? take_vm(target, &sandbox, stage.dir, config, err)
+		  : take_disk(target, stage.dir, err)) < 0)
+		return -1;
+	return template_publish(store, reference, stage.dir, config, false, digest, err);
+}

@@ -1,0 +1,91 @@
+#include "sandbox/fork.h"
+
+#include <errno.h>
+
+#include "base/text.h"
+#include "policy/policy.h"
+#include "sandbox/amend.h"
+#include "sandbox/checkpoint.h"
+#include "sandbox/names.h"
+
+static int load_model(const struct target *parent, const struct fork_wishes *wishes,
+		      struct sandbox *model, struct error *err)
+{
+	if (sandbox_load(parent->dir, model, err) < 0 ||
+	    (file_read(parent->dir, POLICY_FILE, JSON_MAX_SIZE, &model->policy, err) < 0 &&
+	     err->cause != ENOENT))
+		return -1;
+	COPY_INTO(model->parent, parent->id);
+	model->ephemeral = false;
+	/* A lifetime that is over would end them at their start. */
+	if (terms_expired(&model->terms))
+		model->terms.expires_at = 0;
+	return sandbox_amend(parent->store, model, wishes->changes, err);
+}
+
+static int christen(struct sandbox *child, size_t index, const char *id, const struct store *store,
+		    const struct fork_wishes *wishes, struct error *err)
+{
+	autofree char *variable = format_string(FORK_INDEX "=%zu", index);
+	autofree char *name = wishes->name && wishes->count > 1
+				      ? format_string("%s-%zu", wishes->name, index)
+				      : copy_optional(wishes->name);
+
+	if (name && name_check(name, err) < 0)
+		return -1;
+	COPY_INTO(child->id, id);
+	COPY_INTO(child->name, name ? name : "");
+	pairs_set(&child->env, variable);
+	return name_check_free(store, child, err);
+}
+
+/* Into a stage of ours, so that neither the parent nor its checkpoint can be deleted under us. */
+static int take_snapshot(const struct target *parent, const char *name, int to,
+			 struct snapshot *snapshot, struct error *err)
+{
+	if (!name)
+		return sandbox_snapshot(parent, to, err) < 0 ? -1
+							     : snapshot_load(to, snapshot, err);
+
+	autofree char *found = NULL;
+	autoclose int checkpoint = checkpoint_open(parent->dir, name, &found, err);
+
+	if (checkpoint >= 0 && snapshot_load(checkpoint, snapshot, err) == 0 &&
+	    snapshot_share(checkpoint, to, snapshot->has_memory, err) == 0)
+		return 0;
+	return err->cause == ENOENT
+		       ? fail(err, STATUS_NOT_FOUND, "the checkpoint has just been deleted")
+		       : -1;
+}
+
+int sandbox_fork(const struct target *parent, const struct fork_wishes *wishes, struct brood *brood,
+		 struct error *err)
+{
+	const struct store *store = parent->store;
+	autosandbox struct sandbox model = { 0 };
+	autostage struct stage stage = { 0 };
+	autolist struct list ids = { 0 };
+	struct supervisor_limits limits;
+	struct snapshot snapshot;
+
+	if (limits_load(&limits, err) < 0 || load_model(parent, wishes, &model, err) < 0 ||
+	    brood_open(brood, store, &model, wishes->count, &limits, err) < 0)
+		return -1;
+	/* Those of one millisecond are in no order, and lists should have the children in theirs.
+	 */
+	for (char id[ID_SIZE]; ids.count < brood->count; list_add(&ids, id))
+		id_generate(id, SANDBOX_ID_PREFIX);
+	list_sort(&ids);
+	for (size_t i = 0; i < brood->count; i++)
+		if (christen(&brood->members[i].sandbox, i, ids.items[i], store, wishes, err) < 0)
+			return -1;
+	if (stage_open(&stage, store, NULL, err) < 0 ||
+	    take_snapshot(parent, wishes->checkpoint, stage.dir, &snapshot, err) < 0 ||
+	    (!snapshot.has_memory && machine_load(store, &snapshot.machine, NULL, err) < 0))
+		return -1;
+	for (size_t i = 0; i < brood->count; i++)
+		brood->members[i].sandbox.machine = snapshot.machine;
+	if (brood_launch(brood, store, stage.dir, snapshot.has_memory, &limits, err) < 0)
+		return -1;
+	return !snapshot.has_memory;
+}

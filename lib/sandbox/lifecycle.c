@@ -1,0 +1,222 @@
+#include "sandbox/lifecycle.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "sandbox/checkpoint.h"
+#include "sandbox/reach.h"
+#include "sandbox/remove.h"
+
+/* Suspend and wake may be in a race, and we in it with them. */
+#define ATTEMPTS 8
+
+static int reach(const struct target *target, const struct json *request, int fd, int *lock,
+		 struct error *err)
+{
+	return sandbox_reach(target->store, target->dir, target->id, request, fd, lock, err);
+}
+
+static int audit(const struct target *target, const char *action, const char *detail,
+		 struct error *err)
+{
+	return sandbox_audit_in(target->store, target->dir, action, detail, err);
+}
+
+/* If *LOCK is then held, it has no VM, and the event is allowed in its state. */
+static int send_event(const struct target *target, enum event event, bool until_boot, int *lock,
+		      struct error *err)
+{
+	autojson struct json *request = supervisor_request(event_names[event]);
+	enum state after;
+
+	json_add_bool(request, "until_boot", until_boot);
+	if (reach(target, request, -1, lock, err) < 0)
+		return -1;
+	return *lock < 0 ? 0 : state_after(state_read(target->dir).state, event, &after, err);
+}
+
+int sandbox_pause(const struct target *target, struct error *err)
+{
+	autoclose int lock = -1;
+
+	/* As with a removal, a log that cannot be written is no reason to leave it running. */
+	audit(target, "sandbox.pause", NULL, err);
+	return send_event(target, EVENT_PAUSE, false, &lock, err);
+}
+
+int sandbox_suspend(const struct target *target, bool until_boot, struct error *err)
+{
+	autoclose int lock = -1;
+
+	audit(target, "sandbox.suspend", NULL, err);
+	return send_event(target, EVENT_SUSPEND, until_boot, &lock, err);
+}
+
+static bool is_to_be_removed(const struct sandbox *sandbox)
+{
+	return sandbox->ephemeral ||
+	       (terms_expired(&sandbox->terms) && sandbox->terms.ttl_action == ACTION_DELETE);
+}
+
+/* For its owner. A boot takes the store's current machine, with whatever updates that has had. */
+static int prepare_start(const struct target *target, bool cold, struct sandbox *sandbox,
+			 struct error *err)
+{
+	const bool boots = cold || !file_exists(target->dir, "vmstate");
+	const bool expired = terms_expired(&sandbox->terms);
+
+	if (expired)
+		sandbox->terms.expires_at = 0;
+	if (boots && (machine_load(target->store, &sandbox->machine, NULL, err) < 0 ||
+		      snapshot_drop_memory(target->dir, err) < 0))
+		return -1;
+	if (boots)
+		unlinkat(target->dir, "memory", 0);
+	return boots || expired ? sandbox_save(target->dir, sandbox, DURABLE, err) : 0;
+}
+
+/* Hands LOCK over to a new supervisor. */
+static int start(const struct target *target, bool cold, bool claim, int *lock, struct error *err)
+{
+	const struct store *store = target->store;
+	struct supervisor_limits limits;
+	autosandbox struct sandbox sandbox = { 0 };
+	autoclose int slot = -1;
+
+	if (limits_load(&limits, err) < 0 || sandbox_load(target->dir, &sandbox, err) < 0)
+		return -1;
+	if (is_to_be_removed(&sandbox))
+		return sandbox_erase(store, target->dir, target->id, err) < 0
+			       ? -1
+			       : fail(err, STATUS_NOT_FOUND, "its lifetime is over");
+	if (store_make_room(store, limits.min_free * 3 / 4, limits.min_free, err) < 0 ||
+	    (claim && capacity_claim(store, &limits.capacity, sandbox.resources.memory_bytes, &slot,
+				     1, err) < 0) ||
+	    prepare_start(target, cold, &sandbox, err) < 0)
+		return -1;
+
+	autoclose int verdict = verdict_open(true, err);
+	autoclose int leash =
+		verdict < 0 ? -1
+			    : supervisor_start(store,
+					       &(struct charge){ target->id, *lock, slot, verdict },
+					       &limits, err);
+
+	close_fd(lock);
+	close_fd(&slot);
+	if (leash >= 0 && supervisor_await(leash, err) == 0)
+		return 0;
+	if (err->cause == ESTALE && file_exists(target->dir, "vmstate"))
+		return fail(
+			err, STATUS_FAILED,
+			"its saved memory does not restore, and space-wake --cold would give that up: %s",
+			err->text);
+	return -1;
+}
+
+int sandbox_wake(const struct target *target, bool cold, struct error *err)
+{
+	autoclose int lock = -1;
+
+	if (audit(target, "sandbox.wake", cold ? "cold" : NULL, err) < 0 ||
+	    send_event(target, EVENT_WAKE, false, &lock, err) < 0)
+		return -1;
+	return lock < 0 ? 0 : start(target, cold, true, &lock, err);
+}
+
+int sandbox_stop(const struct target *target, struct error *err)
+{
+	audit(target, "sandbox.stop", NULL, err);
+	for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+		autoclose int lock = -1;
+
+		if (send_event(target, EVENT_STOP, false, &lock, err) < 0)
+			return -1;
+		if (lock < 0 || !file_exists(target->dir, "vmstate"))
+			return 0;
+		/* Its programs are due their chance to finish, for which no capacity is asked. */
+		if (start(target, false, false, &lock, err) < 0)
+			return -1;
+	}
+	return fail(err, STATUS_CONFLICT, "another process keeps suspending it");
+}
+
+static int make_room(const struct store *store, struct error *err)
+{
+	struct supervisor_limits limits;
+
+	return limits_load(&limits, err) < 0
+		       ? -1
+		       : store_make_room(store, limits.min_free, limits.min_free, err);
+}
+
+int sandbox_snapshot(const struct target *target, int to, struct error *err)
+{
+	autojson struct json *request = supervisor_request("save");
+	autoclose int lock = -1;
+
+	if (reach(target, request, to, &lock, err) < 0)
+		return -1;
+	return lock < 0 ? 0 : snapshot_of_files(target->dir, to, UNSYNCED, err);
+}
+
+int sandbox_checkpoint(const struct target *target, const char *name, struct error *err)
+{
+	autojson struct json *request = supervisor_request("checkpoint");
+	autostage struct stage stage = { 0 };
+	autoclose int lock = -1;
+
+	json_add_string(request, "name", name);
+	if (audit(target, "sandbox.checkpoint", name, err) < 0 ||
+	    reach(target, request, -1, &lock, err) < 0)
+		return -1;
+	if (lock < 0)
+		return 0;
+	if (checkpoint_check_free(target->dir, name, err) < 0 ||
+	    make_room(target->store, err) < 0 || stage_open(&stage, target->store, NULL, err) < 0 ||
+	    snapshot_of_files(target->dir, stage.dir, DURABLE, err) < 0)
+		return -1;
+	return checkpoint_publish(&stage, target->dir, target->id, name, err);
+}
+
+int sandbox_roll_back(const struct target *target, const char *name, struct error *err)
+{
+	autojson struct json *request = supervisor_request("rollback");
+	autofree char *found = NULL;
+	autoclose int checkpoint = checkpoint_open(target->dir, name, &found, err);
+	autoclose int lock = -1;
+
+	if (checkpoint < 0 || audit(target, "sandbox.rollback", found, err) < 0 ||
+	    reach(target, request, checkpoint, &lock, err) < 0)
+		return -1;
+	if (lock < 0)
+		return 0;
+
+	autoclose int next = snapshot_stage_next(target->dir, checkpoint, err);
+
+	if (next < 0 || snapshot_adopt_next(target->dir, err) < 0)
+		return -1;
+	return state_publish(target->dir,
+			     &(struct status_report){ .state = file_exists(target->dir, "vmstate")
+								       ? STATE_SUSPENDED
+								       : STATE_STOPPED,
+						      .reason = "it was rolled back" },
+			     err);
+}
+
+int sandbox_expire(const struct target *target, struct error *err)
+{
+	autosandbox struct sandbox sandbox = { 0 };
+	autoclose int lock = -1;
+
+	if (reach(target, NULL, -1, &lock, err) < 0 ||
+	    (lock >= 0 && sandbox_load(target->dir, &sandbox, err) < 0))
+		return -1;
+	if (lock >= 0 && is_to_be_removed(&sandbox))
+		return sandbox_erase(target->store, target->dir, target->id, err) < 0 ? -1 : 1;
+	if (lock < 0 || !terms_expired(&sandbox.terms) || sandbox.terms.ttl_action != ACTION_STOP ||
+	    !file_exists(target->dir, "vmstate"))
+		return 0;
+	close_fd(&lock);
+	return sandbox_stop(target, err) < 0 ? -1 : 1;
+}

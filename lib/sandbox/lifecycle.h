@@ -1,0 +1,29 @@
+/* Moving a sandbox between its states, and to and from checkpoints. Each is put on record. */
+#pragma once
+
+#include "sandbox/state.h"
+
+/* One sandbox, as sandbox_find() gives it. */
+struct target {
+	const struct store *store;
+	int dir;
+	const char *id;
+};
+
+int sandbox_pause(const struct target *target, struct error *err);
+int sandbox_suspend(const struct target *target, bool until_boot, struct error *err);
+int sandbox_stop(const struct target *target, struct error *err);
+/* COLD gives up saved memory. */
+int sandbox_wake(const struct target *target, bool cold, struct error *err);
+
+/* Takes a snapshot into the directory TO. It is not synced. */
+int sandbox_snapshot(const struct target *target, int to, struct error *err);
+int sandbox_checkpoint(const struct target *target, const char *name, struct error *err);
+/* Leaves it to be woken. */
+int sandbox_roll_back(const struct target *target, const char *name, struct error *err);
+
+/*
+ * Ends the lifetime of a sandbox with no VM, if that is over. Returns 1 if it has done something.
+ * Nobody is left to remove an ephemeral one.
+ */
+int sandbox_expire(const struct target *target, struct error *err);

@@ -1,0 +1,168 @@
+#include "sandbox/prune.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "sandbox/checkpoint.h"
+#include "store/template.h"
+
+struct needs {
+	struct list assets, releases;
+	struct list bases; /* their names, less the sizes */
+};
+
+static void needs_free(struct needs *needs)
+{
+	list_free(&needs->assets);
+	list_free(&needs->releases);
+	list_free(&needs->bases);
+}
+
+static void need_machine(struct needs *needs, const struct machine *machine)
+{
+	const char *const names[] = { machine->runtime, machine->kernel, machine->initrd,
+				      machine->authority };
+
+	for (size_t i = 0; i < COUNT(names); i++)
+		if (!list_has(&needs->assets, names[i]))
+			list_add(&needs->assets, names[i]);
+}
+
+/* A file that is there and cannot be read might need anything. */
+static int need_machine_in(struct needs *needs, int dir, const char *path, struct error *err)
+{
+	autojson struct json *about = json_load(dir, path, err);
+	struct machine machine;
+
+	if (!about && err->cause == ENOENT)
+		return 0;
+	if (!about || machine_from_json(&machine, json_get(about, "machine"), err) < 0)
+		return fail_in(err, "%s", path);
+	need_machine(needs, &machine);
+	return 0;
+}
+
+/* Of each directory in FOLDER, and of the checkpoints in those. */
+static int need_machines_under(struct needs *needs, int dir, const char *folder, struct error *err)
+{
+	autolist struct list names = { 0 };
+
+	if (dir_list(dir, folder, &names, err) < 0)
+		return err->cause == ENOENT ? 0 : -1;
+	for (size_t i = 0; i < names.count; i++) {
+		autofree char *record = format_string("%s/%s/" RECORD_FILE, folder, names.items[i]);
+		autofree char *snapshot =
+			format_string("%s/%s/" SNAPSHOT_FILE, folder, names.items[i]);
+		autofree char *checkpoints =
+			format_string("%s/%s/" CHECKPOINTS, folder, names.items[i]);
+
+		if (need_machine_in(needs, dir, record, err) < 0 ||
+		    need_machine_in(needs, dir, snapshot, err) < 0 ||
+		    need_machines_under(needs, dir, checkpoints, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static int need_templates(struct needs *needs, const struct store *store,
+			  const struct machine *current, struct error *err)
+{
+	autolist struct list references = { 0 };
+
+	if (template_list(store, &references, err) < 0)
+		return -1;
+	for (size_t i = 0; i < references.count; i++) {
+		autorelease struct release release = { 0 };
+		struct machine machine = *current;
+
+		if (template_find(store, references.items[i], &release, err) < 0)
+			return -1;
+
+		const struct json *live = json_get(release.config, "live");
+
+		if (live && machine_from_json(&machine, json_get(live, "machine"), err) < 0)
+			return -1;
+		need_machine(needs, &machine);
+		list_add(&needs->releases, release.digest);
+		list_adopt(&needs->bases, format_string("%.16s-%016" PRIx64, release.digest,
+							machine_fingerprint(&machine)));
+	}
+	return 0;
+}
+
+static bool needs_base(const struct needs *needs, const char *name)
+{
+	autofree char *key =
+		format_string("%.16s%s", name, strchr(name, '-') ? strrchr(name, '-') : "");
+
+	return list_has(&needs->bases, key);
+}
+
+/* A download is kept so that it need not be made again. */
+static bool needs_asset(const struct needs *needs, const char *name)
+{
+	return list_has(&needs->assets, name) || starts_with(name, "download-");
+}
+
+static int prune_folder(const struct store *store, const char *folder, const struct needs *needs,
+			bool (*needed)(const struct needs *, const char *), struct list *removed,
+			struct error *err)
+{
+	autolist struct list names = { 0 };
+	char retired[ID_SIZE];
+
+	if (dir_list(store->dir, folder, &names, err) < 0)
+		return -1;
+	for (size_t i = 0; i < names.count; i++) {
+		if (needed(needs, names.items[i]))
+			continue;
+		id_generate(retired, "work_");
+		list_adopt(removed, format_string("%s/%s", folder, names.items[i]));
+		if (stage_retire(store, removed->items[removed->count - 1], retired, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static void prune_names(const struct store *store, struct list *removed)
+{
+	autoclose int names = dir_lock(store->dir, "names", LOCK_EX, NULL);
+	autolist struct list links = { 0 };
+
+	dir_list(names, ".", &links, NULL);
+	for (size_t i = 0; i < links.count; i++)
+		if (!file_exists(names, links.items[i]) && unlinkat(names, links.items[i], 0) == 0)
+			list_adopt(removed, format_string("names/%s", links.items[i]));
+}
+
+int store_prune(const struct store *store, struct list *removed, struct error *err)
+{
+	autoclose int assets = dir_lock(store->dir, "assets", LOCK_EX | LOCK_NB, NULL);
+	autoclose int releases = dir_lock(store->dir, RELEASES, LOCK_EX | LOCK_NB, NULL);
+	CLEANUP(needs_free) struct needs needs = { 0 };
+	autolist struct list digests = { 0 };
+	struct machine current;
+
+	prune_names(store, removed);
+	/* Something is being added, which nothing names yet. */
+	if (assets < 0 || releases < 0)
+		return 0;
+	if (machine_load(store, &current, NULL, err) < 0 ||
+	    need_templates(&needs, store, &current, err) < 0 ||
+	    prune_folder(store, "bases", &needs, needs_base, removed, err) < 0 ||
+	    releases_prune(store, &needs.releases, &digests, err) < 0)
+		return -1;
+	for (size_t i = 0; i < digests.count; i++)
+		list_adopt(removed, release_path(digests.items[i]));
+	need_machine(&needs, &current);
+	/* Snapshots pass from sandboxes through tmp into sandboxes, and must be seen somewhere. */
+	if (need_machines_under(&needs, store->dir, "sandboxes", err) < 0 ||
+	    need_machines_under(&needs, store->dir, "tmp", err) < 0 ||
+	    need_machines_under(&needs, store->dir, "sandboxes", err) < 0)
+		return fail_in(err, "no asset was pruned");
+	return prune_folder(store, "assets", &needs, needs_asset, removed, err);
+}

@@ -1,0 +1,11 @@
+/* Removing what nothing needs any more. */
+#pragma once
+
+#include "base/list.h"
+#include "store/store.h"
+
+/*
+ * Releases with no tag, bases that no new sandbox would start from, assets that no VM or snapshot
+ * runs on, and names that dangle. Adds the path of each to REMOVED.
+ */
+int store_prune(const struct store *store, struct list *removed, struct error *err);

@@ -1,0 +1,67 @@
+#include "sandbox/reach.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "sandbox/remove.h"
+#include "sandbox/snapshot.h"
+#include "sandbox/state.h"
+
+#define LOCK_TIME SECONDS(300)
+
+/* Clears what an owner that was killed has left. */
+static int tidy(const struct store *store, int dir, const char *id, struct error *err)
+{
+	autolist struct list names = { 0 };
+
+	/* This also waits for a VMM that is still dying, and could write to the disk. */
+	if (sandbox_remove_cgroups(store, id, err) < 0 || dir_list(dir, ".", &names, err) < 0)
+		return -1;
+	for (size_t i = 0; i < names.count; i++) {
+		const char *name = names.items[i];
+
+		if (starts_with(name, ".new-") || same(name, "save") || same(name, NEXT_DIR) ||
+		    same(name, SUPERVISOR_SOCKET) ||
+		    (same(name, "memory") && !list_has(&names, "vmstate")))
+			tree_remove(dir, name, NULL);
+	}
+	state_settle(dir);
+	return 0;
+}
+
+/* Leaves *LOCK at -1 if another has it. */
+static int seize(const struct store *store, int dir, const char *id, int *lock, struct error *err)
+{
+	autofree char *path = sandbox_path(id);
+	autoclose int held = dir_lock(dir, ".", LOCK_EX | LOCK_NB, NULL);
+
+	if (!file_is(store->dir, path, dir))
+		return fail(err, STATUS_NOT_FOUND, "it has just been removed");
+	if (held >= 0 && tidy(store, dir, id, err) < 0)
+		return -1;
+	*lock = take_fd(&held);
+	return 0;
+}
+
+int sandbox_reach(const struct store *store, int dir, const char *id, const struct json *request,
+		  int fd, int *lock, struct error *err)
+{
+	const deadline_t deadline = deadline_in(LOCK_TIME);
+
+	*lock = -1;
+	/* Whoever holds the lock without listening is about to listen or about to let go. */
+	do {
+		lseek(fd, 0, SEEK_SET);
+		if (request && supervisor_ask(dir, request, fd, err) == 0)
+			return 0;
+		if ((request && err->cause != EPIPE) || seize(store, dir, id, lock, err) < 0)
+			return -1;
+		if (*lock >= 0 || !request)
+			return 0;
+		poll(NULL, 0, 2);
+	} while (deadline_left(deadline));
+	return fail(err, STATUS_CONFLICT, "another process holds it locked");
+}

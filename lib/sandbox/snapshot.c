@@ -1,0 +1,124 @@
+#include "sandbox/snapshot.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/extent.h"
+#include "base/text.h"
+#include "sandbox/gateway.h"
+
+int snapshot_load(int dir, struct snapshot *snapshot, struct error *err)
+{
+	autojson struct json *about = json_load(dir, SNAPSHOT_FILE, err);
+
+	snapshot->has_memory = json_true(about, "memory");
+	COPY_INTO(snapshot->created_at, json_string(about, "created_at", ""));
+	return about ? machine_from_json(&snapshot->machine, json_get(about, "machine"), err) : -1;
+}
+
+static int share_names(int from, int to, struct error *err)
+{
+	unlinkat(to, NAMES_FILE, 0);
+	return file_exists(from, NAMES_FILE) ? extent_clone(from, NAMES_FILE, to, NAMES_FILE, err)
+					     : 0;
+}
+
+static int describe(const struct machine *machine, int to, enum durability durability,
+		    struct error *err)
+{
+	autojson struct json *about = json_new(JSON_OBJECT);
+
+	json_add_string(about, "created_at", timestamp_now().text);
+	json_add_bool(about, "memory", file_exists(to, "vmstate"));
+	machine_to_json(machine, json_add(about, "machine", json_new(JSON_OBJECT)));
+	if (durability == DURABLE && file_exists(to, NAMES_FILE) &&
+	    file_sync(to, NAMES_FILE, err) < 0)
+		return -1;
+	return json_save(to, SNAPSHOT_FILE, about, durability, err);
+}
+
+int snapshot_complete(int from, const struct machine *machine, int to, enum durability durability,
+		      struct error *err)
+{
+	return share_names(from, to, err) < 0 ? -1 : describe(machine, to, durability, err);
+}
+
+int snapshot_share(int from, int to, bool with_memory, struct error *err)
+{
+	unlinkat(to, "vmstate", 0);
+	unlinkat(to, "memory", 0);
+	unlinkat(to, "disk", 0);
+	if (extent_clone(from, "disk", to, "disk", err) < 0 || share_names(from, to, err) < 0)
+		return -1;
+	if (with_memory &&
+	    (file_link(from, to, "memory", err) < 0 || file_link(from, to, "vmstate", err) < 0))
+		return -1;
+	return 0;
+}
+
+int snapshot_of_files(int dir, int to, enum durability durability, struct error *err)
+{
+	autosandbox struct sandbox sandbox;
+
+	if (sandbox_load(dir, &sandbox, err) < 0 ||
+	    snapshot_share(dir, to, file_exists(dir, "vmstate"), err) < 0 ||
+	    (durability == DURABLE && file_sync(to, "disk", err) < 0))
+		return -1;
+	return describe(&sandbox.machine, to, durability, err);
+}
+
+int snapshot_stage_next(int dir, int from, struct error *err)
+{
+	struct snapshot snapshot;
+
+	if (tree_remove(dir, NEXT_DIR, err) < 0 || dir_make(dir, NEXT_DIR, 0700, err) < 0)
+		return -1;
+
+	autoclose int next = dir_open(dir, NEXT_DIR, err);
+
+	if (next >= 0 && from >= 0 &&
+	    (snapshot_load(from, &snapshot, err) < 0 ||
+	     snapshot_share(from, next, snapshot.has_memory, err) < 0 ||
+	     file_link(from, next, SNAPSHOT_FILE, err) < 0 || file_sync(next, "disk", err) < 0)) {
+		tree_remove(dir, NEXT_DIR, NULL);
+		return -1;
+	}
+	return take_fd(&next);
+}
+
+int snapshot_drop_memory(int dir, struct error *err)
+{
+	unlinkat(dir, WAKE_AT_BOOT, 0);
+	if (unlinkat(dir, "vmstate", 0) < 0 && errno != ENOENT)
+		return fail_errno(err, "remove vmstate");
+	return file_sync(dir, ".", err);
+}
+
+/* Saved memory runs only on the machine that saved it. */
+static int adopt_disk(int dir, int next, struct error *err)
+{
+	autosandbox struct sandbox sandbox;
+	struct snapshot snapshot;
+
+	if (sandbox_load(dir, &sandbox, err) < 0 || snapshot_load(next, &snapshot, err) < 0 ||
+	    snapshot_drop_memory(dir, err) < 0 || file_move(next, dir, "disk", err) < 0 ||
+	    (file_exists(next, NAMES_FILE) && file_move(next, dir, NAMES_FILE, err) < 0))
+		return -1;
+	unlinkat(dir, "memory", 0);
+	sandbox.machine = snapshot.machine;
+	return sandbox_save(dir, &sandbox, DURABLE, err);
+}
+
+int snapshot_adopt_next(int dir, struct error *err)
+{
+	autoclose int next = dir_open(dir, NEXT_DIR, err);
+
+	if (next < 0 || (file_exists(next, "disk") && adopt_disk(dir, next, err) < 0))
+		return -1;
+	if (file_exists(next, "vmstate") &&
+	    (file_move(next, dir, "memory", err) < 0 || file_sync(dir, ".", err) < 0 ||
+	     file_move(next, dir, "vmstate", err) < 0 || file_sync(dir, ".", err) < 0))
+		return -1;
+	return tree_remove(dir, NEXT_DIR, err);
+}

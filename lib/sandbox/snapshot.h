@@ -1,0 +1,41 @@
+/*
+ * A snapshot is a directory with a `disk`; `memory` and `vmstate`, if it was taken of a VM;
+ * perhaps the gateway's names; and snapshot.json. Checkpoints are snapshots, and forks start from
+ * one.
+ */
+#pragma once
+
+#include "sandbox/record.h"
+
+#define SNAPSHOT_FILE "snapshot.json"
+/* In a sandbox's directory: a snapshot that is about to become its own. */
+#define NEXT_DIR "next"
+/* There too: it was running when the host shut down. */
+#define WAKE_AT_BOOT "wake-at-boot"
+
+struct snapshot {
+	char created_at[32];
+	bool has_memory;
+	struct machine machine;
+};
+
+int snapshot_load(int dir, struct snapshot *snapshot, struct error *err);
+/* Adds snapshot.json, and the names of the sandbox in FROM, to the images in TO. */
+int snapshot_complete(int from, const struct machine *machine, int to, enum durability durability,
+		      struct error *err);
+
+/* Puts the images and the names that FROM has into TO, in place of any there. Copies no data. */
+int snapshot_share(int from, int to, bool with_memory, struct error *err);
+/* For the owner of a sandbox with no VM: takes a snapshot of it. */
+int snapshot_of_files(int dir, int to, enum durability durability, struct error *err);
+
+/* For an owner: prepares NEXT_DIR, as a copy of the snapshot FROM or empty for -1, and returns it.
+ */
+int snapshot_stage_next(int dir, int from, struct error *err);
+/*
+ * For an owner whose VM will not run again: makes NEXT_DIR the sandbox's state, on the disk. If it
+ * is cut short, the sandbox has the old state, the new one, or one of their disks and no memory.
+ */
+int snapshot_adopt_next(int dir, struct error *err);
+/* Gives up saved memory, on the disk. */
+int snapshot_drop_memory(int dir, struct error *err);

@@ -1,0 +1,65 @@
+#include "sandbox/terms.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+
+const char *const action_names[ACTIONS] = { "pause", "suspend", "stop", "delete" };
+
+const struct terms usual_terms = {
+	.idle_ms = SECONDS(6) * 3600,
+	.idle_action = ACTION_SUSPEND,
+	.ttl_action = ACTION_DELETE,
+};
+
+enum action action_named(const char *name)
+{
+	enum action action = 0;
+
+	while (action < ACTIONS && !same(name, action_names[action]))
+		action++;
+	return action;
+}
+
+void terms_to_json(const struct terms *terms, struct json *object)
+{
+	json_add_number(object, "idle_ms", terms->idle_ms);
+	json_add_string(object, "idle_action", action_names[terms->idle_action]);
+	json_add_time(object, "expires_at", terms->expires_at);
+	json_add_string(object, "ttl_action", action_names[terms->ttl_action]);
+	json_add_number(object, "checkpoint_ms", terms->checkpoint_ms);
+	json_add_number(object, "checkpoints_kept", terms->checkpoints_kept);
+	json_add_number(object, "cpu_percent", terms->cpu_percent);
+}
+
+static void update_action(enum action *action, const struct json *object, const char *key)
+{
+	const enum action named = action_named(json_string(object, key, ""));
+
+	*action = named < ACTIONS ? named : *action;
+}
+
+void terms_update(struct terms *terms, const struct json *object)
+{
+	terms->idle_ms = json_number(object, "idle_ms", terms->idle_ms);
+	terms->checkpoint_ms = json_number(object, "checkpoint_ms", terms->checkpoint_ms);
+	terms->checkpoints_kept = json_number(object, "checkpoints_kept", terms->checkpoints_kept);
+	terms->cpu_percent = json_number(object, "cpu_percent", terms->cpu_percent);
+	update_action(&terms->idle_action, object, "idle_action");
+	update_action(&terms->ttl_action, object, "ttl_action");
+	if (json_get(object, "expires_at") || json_get(object, "ttl_ms")) {
+		terms->expires_at = json_time(object, "expires_at");
+		terms->ttl_ms = json_number(object, "ttl_ms", 0);
+	}
+}
+
+void terms_begin(struct terms *terms)
+{
+	if (terms->ttl_ms)
+		terms->expires_at = realtime_ms() + terms->ttl_ms;
+	terms->ttl_ms = 0;
+}
+
+bool terms_expired(const struct terms *terms)
+{
+	return terms->expires_at && terms->expires_at <= realtime_ms();
+}

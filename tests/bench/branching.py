@@ -1,0 +1,118 @@
+"""What a fork and a checkpoint cost, each time with 32 MiB dirtied since the last save."""
+
+import os
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from lifecycle import PAUSE_SECONDS, timed
+from process import tool
+from table import Row, percentile, row
+
+CHAIN = 50
+CHAINS = 3
+CHILDREN = 10
+
+
+@contextmanager
+def sandbox(*options: str) -> Iterator[str]:
+    made = tool("space-create", *options)
+    try:
+        yield made
+    finally:
+        tool("space-rm", made)
+
+
+def dirty(parent: str) -> None:
+    tool("space-exec", parent, "sh", "-c", "head -c 32M /dev/urandom >/dev/shm/dirty")
+
+
+def pauses(parent: str) -> list[float]:
+    return [float(ms) for ms in re.findall(r"paused for ([\d.]+) ms", tool("space-logs", parent))]
+
+
+def beside(item: Row, peer: str, samples: list[float], most: float) -> Row:
+    item.peer, item.peer_p50 = peer, percentile(samples, 0.5)
+    item.target, item.met = f"{most} x peer", item.p50 <= most * item.peer_p50
+    return item
+
+
+def time_forks(rounds: int) -> list[Row]:
+    create: list[float] = []
+    with sandbox() as usual, sandbox("--memory", "4G", "--disk", "64G") as large:
+        forks: dict[str, list[float]] = {usual: [], large: []}
+        # In turns, so that whatever else the machine is doing falls on all alike.
+        for _ in range(rounds):
+            time.sleep(PAUSE_SECONDS)
+            tool("space-rm", timed(create, "space-create"))
+            for parent, samples in forks.items():
+                dirty(parent)
+                time.sleep(PAUSE_SECONDS)
+                tool("space-rm", timed(samples, "space-fork", parent))
+        return [
+            beside(row("space-fork", "ms", forks[usual]), "space-create", create, 2.5),
+            row("space-fork, parent paused", "ms", pauses(usual)),
+            beside(row("space-fork, 4G and 64G", "ms", forks[large]), "usual size", forks[usual], 1.5),
+            row("space-fork, 4G and 64G, parent paused", "ms", pauses(large)),
+        ]
+
+
+def time_checkpoints() -> list[Row]:
+    first: list[float] = []
+    last: list[float] = []
+    for _ in range(CHAINS):
+        samples: list[float] = []
+        with sandbox() as parent:
+            for _ in range(CHAIN):
+                dirty(parent)
+                timed(samples, "space-checkpoint", parent)
+        first.append(samples[0])
+        last.append(samples[-1])
+    return [beside(row(f"space-checkpoint, {CHAIN}th", "ms", last), "first", first, 2)]
+
+
+def time_sleeps(rounds: int) -> list[Row]:
+    suspend: list[float] = []
+    wake: list[float] = []
+    with sandbox() as sleeper:
+        for _ in range(rounds):
+            dirty(sleeper)
+            timed(suspend, "space-suspend", sleeper)
+            time.sleep(PAUSE_SECONDS)
+            timed(wake, "space-wake", sleeper)
+    return [row("space-suspend", "ms", suspend), row("space-wake", "ms", wake)]
+
+
+def data_mib() -> float:
+    """Of file contents in the store, each shared block counted once."""
+    store = os.environ["SPACE_ROOT"]
+    tool("btrfs", "filesystem", "sync", store)
+    used = re.search(r"^Data.*used=(\d+)", tool("btrfs", "filesystem", "df", "--raw", store), re.M)
+    assert used
+    return int(used[1]) / (1 << 20)
+
+
+def cost_of_children(count: int) -> tuple[float, float]:
+    """What they add to the store, and how much of that is in their own disks."""
+    with sandbox() as parent:
+        dirty(parent)
+        before = data_mib()
+        children = tool("space-fork", "-c", str(count), parent).split()
+        for child in children:
+            tool("space-exec", child, "sh", "-c", "head -c 1M /dev/urandom >/root/own; sync")
+        cost = data_mib() - before
+        rows = (line.split() for line in tool("space-df", "-o", "name,own_bytes").splitlines())
+        written = sum(int(own) for name, own in rows if name in children) / (1 << 20)
+        tool("space-rm", *children)
+    return cost, written
+
+
+def weigh_children() -> list[Row]:
+    one, ten = (cost - written for cost, written in map(cost_of_children, (1, CHILDREN)))
+    # Two parents never dirty quite the same pages.
+    return [beside(row(f"{CHILDREN} children, less what they wrote", "MiB", [ten]), "one child", [one], 1.05)]
+
+
+def measure(rounds: int) -> list[Row]:
+    return time_forks(rounds) + time_checkpoints() + time_sleeps(rounds) + weigh_children()
