@@ -46,7 +46,7 @@ setup() {
 	run -0 guest s "curl -sS https://echo.test/mirror/{plain,split} --compressed https://echo.test/mirror/gzip | tee /root/seen
 		echo $marker | tee /dev/shm/marker >>/root/seen; sync"
 	same "$(world_log echo | grep -cF "$VALUE")" 3
-	vm save s "$saved"
+	save changes s "$saved"
 	# The same search does find what the guest has had.
 	same "$(grep -lF "$marker" "$saved"/* | xargs -n 1 basename | xargs)" 'disk memory'
 	run -1 grep -rlF -D skip -e "$VALUE" "$SPACE_ROOT" "$SPACE_ETC"/{space.conf,vault.key}
@@ -183,6 +183,20 @@ setup() {
 	END
 }
 
+@test "17: a server that has not proved its name learns nothing from what is held back" {
+	local start='send POST /duplex HTTP/1.1~Host: echo.test~Transfer-Encoding: chunked~~'
+	allow_only 198.51.100.66
+	# One guess is how the value starts, and the other is not.
+	PROBE_SECONDS=1 probe <<-END
+		tcp 198.51.100.66:80 | ${start}3~sk-~ | until ~~ | until sk => timeout
+		tcp 198.51.100.66:80 | ${start}3~sk+~ | until ~~ | until sk => timeout
+	END
+}
+
+@test "17: a value is masked even if a server spells its punctuation in its own way" {
+	probe <<<'tls echo.test | GET echo.test /mirror/plain?sk-live%2f9f8e7d6c5b4a%252Bzyxwvuts => 200 </mirror/plain\?sk-live%2f\*{12}%252Bzyxwvuts .*'
+}
+
 @test "17: a masked response still streams, arrives whole, and takes constant memory" {
 	local size before
 	size=$(scaled $((24 << 20)))
@@ -191,7 +205,7 @@ setup() {
 	kill_gateway
 	probe <<-'END'
 		tls echo.test | send POST /duplex HTTP/1.1~Host: echo.test~Transfer-Encoding: chunked~~3~one~ | until one | send 3~two~ | until two | send 0~~ | until 0~~
-		tls echo.test | send HEAD /mirror/gzip HTTP/1.1~Host: echo.test~~ | until ~~ => .*Content-Length.*
+		tls echo.test | send HEAD /mirror/gzip HTTP/1.1~Host: echo.test~~ | until ~~ => (?!.*Content-Length).*gzip.*
 		tls echo.test | GET echo.test /cut => closed|502 .*cut off
 	END
 	before=$(gateway_kib VmHWM)

@@ -202,9 +202,12 @@ static bool is_worth_opening(const struct connection *connection, const struct a
 
 	if (admission->look_up)
 		question.provenance = SOMEWHERE_PUBLIC;
-	return policy_inspects(policy, &question) ||
-	       (policy_may_inspect(policy, &question) &&
-		secrets_concern(question.name, question.port));
+	if (policy_inspects(policy, &question) ||
+	    (policy_may_inspect(policy, &question) &&
+	     secrets_concern(connection->flow, question.name, question.port)))
+		return true;
+	/* The policy may have changed while we asked. */
+	return policy_inspects(flow_policy(connection->flow), &question);
 }
 
 /* Returns true if we have opened it, and what is inside remains to be served. */

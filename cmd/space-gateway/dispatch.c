@@ -8,6 +8,7 @@
 #include "screen.h"
 #include "secrets.h"
 #include "tls.h"
+#include "veil.h"
 
 /* Idle origins of one connection past this are closed, oldest first. */
 #define MAX_ORIGINS 160
@@ -255,6 +256,8 @@ void dispatch(struct proxy *proxy, struct exchange *exchange)
 	prepare_fields(exchange, &admission.verdict, proxy->h2);
 	if (!secrets_apply(connection, exchange))
 		return;
+	if (exchange->veil && connection->server_name)
+		veil_heed_pauses(exchange->veil, origin->channel.fd);
 	exchange->origin = origin;
 	origin->exchange = origin->h2 ? NULL : exchange;
 	origin->users++;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <time.h>
 
 #include "base/io.h"
 #include "base/text.h"
@@ -16,6 +17,7 @@
 #include "veil.h"
 
 #define ANSWER_TIME SECONDS(60)
+#define SHORTEST_RUN 12
 
 static _Atomic bool has_keeper;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -25,13 +27,24 @@ void secrets_enable(bool enabled)
 	has_keeper = enabled;
 }
 
+/* The queue can be long, and a new policy must not have to wait in it. */
+static void take_turn(struct flow *flow)
+{
+	struct timespec until;
+
+	do {
+		flow_poll(flow, NULL, 0, 0);
+		until = (struct timespec){ time(NULL) + 1, 0 };
+	} while (pthread_mutex_timedlock(&lock, &until) != 0);
+}
+
 /* Returns an array of the keeper's messages, or NULL. */
-static struct json *ask(const struct json *question)
+static struct json *ask(struct flow *flow, const struct json *question)
 {
 	autojson struct json *answer = json_new(JSON_ARRAY);
 	struct json *message = NULL;
 
-	pthread_mutex_lock(&lock);
+	take_turn(flow);
 	if (json_send(GATEWAY_KEEPER_FD, question, -1) == 0) {
 		do
 			message =
@@ -57,21 +70,20 @@ static struct json *question_about(const char *name, uint16_t port, bool tls)
 	return question;
 }
 
-bool secrets_concern(const char *name, uint16_t port)
+bool secrets_concern(struct flow *flow, const char *name, uint16_t port)
 {
 	if (!has_keeper)
 		return false;
 
 	autojson struct json *question = question_about(name, port, true);
-	autojson struct json *answer = ask(question);
+	autojson struct json *answer = ask(flow, question);
 
 	return !answer || json_true(answer->last, "bound");
 }
 
 static void find_mentions(const char *text, struct list *names)
 {
-	while (text && (text = strstr(text, PLACEHOLDER)) &&
-	       names->count < 2 * (size_t)MAX_SECRETS) {
+	while (text && (text = strstr(text, PLACEHOLDER))) {
 		text += strlen(PLACEHOLDER);
 
 		const size_t size = strspn(text, ALPHANUMERICS "_");
@@ -84,7 +96,8 @@ static void find_mentions(const char *text, struct list *names)
 static void describe_request(struct json *question, const struct http_head *head)
 {
 	const size_t size = strcspn(head->target, "?");
-	autofree char *path = copy_bytes(head->target, size > MAX_KEEPER_PATH ? 0 : size);
+	autofree char *path =
+		copy_bytes(head->target, size > MAX_KEEPER_PATH ? MAX_KEEPER_PATH : size);
 	autolist struct list mentions = { 0 };
 
 	find_mentions(head->target + size, &mentions);
@@ -95,6 +108,7 @@ static void describe_request(struct json *question, const struct http_head *head
 	}
 	json_add_string(question, "method", head->method);
 	json_add_string(question, "path", path);
+	json_add_bool(question, "cut", size > MAX_KEEPER_PATH);
 	json_add_list(question, "mentions", &mentions);
 }
 
@@ -146,6 +160,18 @@ static void add_escaped(struct mask *mask, const char *value, const char *specia
 	mask_add(mask, buf_string(&escaped));
 }
 
+/* Encoders differ on what to do with punctuation, but all leave these alone. */
+static void add_runs(struct mask *mask, const char *text)
+{
+	for (; *text; text += strcspn(text, ALPHANUMERICS)) {
+		const size_t size = strspn(text, ALPHANUMERICS);
+		autofree char *run = copy_bytes(text, size < SHORTEST_RUN ? 0 : size);
+
+		mask_add(mask, run);
+		text += size;
+	}
+}
+
 /* The value as it is sent, and as an echo in a URL or in JSON would have it. */
 static void add_spellings(struct mask *mask, const struct place *place, const char *value)
 {
@@ -154,12 +180,13 @@ static void add_spellings(struct mask *mask, const struct place *place, const ch
 
 	mask_add(mask, value);
 	mask_add(mask, encoded);
+	add_runs(mask, value);
 	add_escaped(mask, value, "\"\\");
 	add_escaped(mask, value, "\"\\/");
 	if (basic) {
 		*strchrnul(basic, '=') = '\0';
 		mask_add(mask, strchr(basic, ' ') + 1);
-		add_escaped(mask, strchr(basic, ' ') + 1, "/");
+		add_runs(mask, strchr(basic, ' ') + 1);
 	}
 }
 
@@ -202,15 +229,16 @@ bool secrets_apply(const struct connection *connection, struct exchange *exchang
 {
 	const char *name = exchange->grant.question.name;
 
-	if (!has_keeper || !name)
+	if (!has_keeper)
 		return true;
 
-	autojson struct json *question =
-		question_about(name, connection->port, connection->server_name != NULL);
+	const struct address_text dialled = address_format(&connection->address);
+	autojson struct json *question = question_about(
+		name ? name : dialled.text, connection->port, connection->server_name != NULL);
 
 	describe_request(question, &exchange->request.head);
 
-	autojson struct json *answer = ask(question);
+	autojson struct json *answer = ask(connection->flow, question);
 
 	if (!answer || json_get(answer->last, "status")) {
 		refuse(exchange, answer ? answer->last : NULL);

@@ -7,7 +7,7 @@
 void secrets_enable(bool enabled);
 
 /* Whether the sandbox has a secret for that host, so that its TLS is worth opening. */
-bool secrets_concern(const char *name, uint16_t port);
+bool secrets_concern(struct flow *flow, const char *name, uint16_t port);
 
 /*
  * For a request that is allowed and has an origin: adds the secrets that it may carry, and gives it

@@ -1,8 +1,10 @@
 #include "veil.h"
 
+#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/socket.h>
 
 #include "base/text.h"
 #include "channel.h"
@@ -17,6 +19,15 @@ struct veil *veil_provide(struct exchange *exchange)
 		exchange->veil->pause = NEVER;
 	}
 	return exchange->veil;
+}
+
+void veil_heed_pauses(struct veil *veil, int socket)
+{
+	struct tcp_info link = { 0 };
+
+	/* A wait for a window to open, which the guest could bring about, must not count as one. */
+	getsockopt(socket, IPPROTO_TCP, TCP_INFO, &link, &(socklen_t){ sizeof link });
+	veil->pause_ms = PAUSE_MS + 3 * (uint64_t)link.tcpi_rtt / 1000;
 }
 
 void veil_remove(struct exchange *exchange)
@@ -39,6 +50,7 @@ void veil_screen_request(struct fields *fields)
 	if (said)
 		fields_add(fields, "Accept-Encoding", gzip ? "gzip" : "identity");
 	fields_remove(fields, "grpc-accept-encoding");
+	fields_remove(fields, "connect-accept-encoding");
 	fields_remove(fields, "sec-websocket-extensions");
 }
 
@@ -47,6 +59,16 @@ void veil_cover_head(const struct veil *veil, struct http_head *head)
 	mask_in_place(&veil->mask, head->fields.text.data, head->fields.text.size);
 	if (head->reason)
 		mask_in_place(&veil->mask, head->reason, strlen(head->reason));
+}
+
+static bool is_framed(const char *content_type)
+{
+	autofree char *type = copy_string(content_type ? content_type : "");
+
+	lower_case(type);
+	return starts_with(type, "application/connect+") ||
+	       (starts_with(type, "application/grpc") &&
+		!starts_with(type, "application/grpc-web-text"));
 }
 
 static int pass_head(struct exchange *exchange, struct error *err)
@@ -58,15 +80,21 @@ static int pass_head(struct exchange *exchange, struct error *err)
 	const size_t codings = fields_count(&head->fields, "content-encoding");
 	const bool bare = message_is_bare(&veil->raw) || head->status == 204 ||
 			  head->status == 304 || same(exchange->request.head.method, "HEAD");
+	const bool coded =
+		coding && (codings > 1 || (*coding && strcasecmp(coding, "identity") != 0));
 
-	veil->stream = !fields_get(&head->fields, "content-length");
-	veil->grpc = type && starts_with(type, "application/grpc") && !strstr(type, "-text");
-	if (coding && !bare && (codings > 1 || (*coding && strcasecmp(coding, "identity") != 0))) {
+	veil->grpc = is_framed(type);
+	/* Nobody waits for each piece of a body whose length is known. */
+	if (veil->grpc || fields_get(&head->fields, "content-length"))
+		veil->pause_ms = 0;
+	/* Even with no body: how well a guess compresses beside the value tells how good it is. */
+	if (coded)
+		fields_remove(&head->fields, "content-length");
+	if (coded && !bare) {
 		veil->coding = codings == 1 && head->status != 206 ? coding_open(coding) : NULL;
 		if (!veil->coding)
 			return fail(err, STATUS_FAILED,
 				    "its response is encoded so that a secret could not be masked");
-		fields_remove(&head->fields, "content-length");
 	}
 	veil_cover_head(veil, head);
 	exchange->response.head = *head;
@@ -84,7 +112,7 @@ static int follow_grpc(struct veil *veil, const struct buf *bytes, struct error 
 
 			if (!veil->prefix_seen && (byte & 1))
 				return fail(err, STATUS_FAILED,
-					    "a compressed gRPC message could not be masked");
+					    "a compressed message could not be masked");
 			veil->message_left =
 				veil->prefix_seen++ ? veil->message_left << 8 | byte : 0;
 		} else {
@@ -115,7 +143,7 @@ static int take_body(struct veil *veil, enum release *release, struct error *err
 	veil->more = more;
 	mask_take(&veil->mask, plain, plain->size);
 	*release = between ? RELEASE_ALL : RELEASE_SAFE;
-	veil->pause = veil->stream && !veil->grpc ? deadline_in(PAUSE_MS) : NEVER;
+	veil->pause = veil->pause_ms ? deadline_in(veil->pause_ms) : NEVER;
 	return between < 0 ? -1 : 0;
 }
 

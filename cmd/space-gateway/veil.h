@@ -12,11 +12,11 @@ struct veil {
 	struct mask mask;
 	struct message raw;
 	struct coding *coding;
-	bool more;	  /* the coding has more to give */
-	bool stream;	  /* it has no known length, so its reader may be waiting for each piece */
-	deadline_t pause; /* when what is held counts as having waited; NEVER if nothing does */
+	bool more;	   /* the coding has more to give */
+	uint64_t pause_ms; /* the silence after which a likely tail is let go; 0 for none */
+	deadline_t pause;  /* when what is held counts as having waited; NEVER if nothing does */
 
-	/* gRPC, whose messages say how long they are. */
+	/* gRPC and Connect, whose messages say how long they are. */
 	bool grpc;
 	unsigned prefix_seen;
 	uint64_t message_left;
@@ -24,6 +24,8 @@ struct veil {
 
 /* Returns the exchange's veil, which is made if need be. */
 struct veil *veil_provide(struct exchange *exchange);
+/* Lets a stream from a server that has proved its name, on SOCKET, pass on all when it pauses. */
+void veil_heed_pauses(struct veil *veil, int socket);
 void veil_remove(struct exchange *exchange);
 
 /* Keeps a request from asking for a response that could not be searched. */

@@ -47,7 +47,8 @@ struct hearing {
 	const struct keeper *keeper;
 	const char *host, *method, *path;
 	uint16_t port;
-	bool tls;
+	bool tls, cut;
+	size_t audited; /* bytes */
 	struct claim claims[MAX_SECRETS];
 	size_t count;
 	unsigned status; /* of a refusal, or 0 */
@@ -82,7 +83,7 @@ static enum outcome judge(struct hearing *hearing, struct claim *claim)
 	}
 	if (!hearing->tls || !secret_is_for_host(secret, hearing->host, hearing->port))
 		return !claim->mentioned ? UNCONCERNED : hearing->tls ? WRONG_HOST : NOT_TLS;
-	if (!secret_is_for_request(secret, hearing->method, hearing->path))
+	if (!secret_is_for_request(secret, hearing->method, hearing->cut ? "" : hearing->path))
 		return OUT_OF_BOUNDS;
 	if (!secret_has_expired(secret))
 		return SENT;
@@ -145,8 +146,7 @@ static void apply_rates(struct hearing *hearing)
 	}
 }
 
-static int put_on_record(const struct hearing *hearing, const struct claim *claim,
-			 struct error *err)
+static int put_on_record(struct hearing *hearing, const struct claim *claim, struct error *err)
 {
 	const struct keeper *keeper = hearing->keeper;
 	const enum outcome outcome =
@@ -154,6 +154,7 @@ static int put_on_record(const struct hearing *hearing, const struct claim *clai
 	autojson struct json *record =
 		sandbox_audit_record(&keeper->sandbox, "secret.use", claim->name);
 	autofree char *path = copy_bytes(hearing->path, strnlen(hearing->path, MAX_AUDITED_PATH));
+	autobuf struct buf line = { 0 };
 
 	/* A guest must not be able to take the room that its neighbours run on. */
 	if (free_bytes(keeper->store.path) < keeper->min_free * 3 / 4)
@@ -167,23 +168,19 @@ static int put_on_record(const struct hearing *hearing, const struct claim *clai
 	json_add_string(record, "path", path);
 	json_add_string(record, "outcome", outcome_names[outcome]);
 	json_add_optional(record, "detail", outcome == UNUSABLE ? hearing->why.text : NULL);
+	json_write(&line, record);
+	hearing->audited += line.size;
 	return audit_write(&keeper->store, record, err);
 }
 
-static size_t audit(struct hearing *hearing)
+static void audit(struct hearing *hearing)
 {
 	struct error err;
-	size_t records = 0;
 
 	for (const struct claim *claim = hearing->claims; claim < hearing->claims + hearing->count;
-	     claim++) {
-		if (claim->outcome == UNCONCERNED)
-			continue;
-		records++;
-		if (put_on_record(hearing, claim, &err) < 0)
+	     claim++)
+		if (claim->outcome != UNCONCERNED && put_on_record(hearing, claim, &err) < 0)
 			refuse(hearing, 502, &err);
-	}
-	return records;
 }
 
 /* Also one that is not to be sent, which the gateway must know in order to mask it. */
@@ -200,15 +197,13 @@ static void hand_over(struct claim *claim)
 	explicit_bzero(message->last->text, claim->value.size);
 }
 
-static size_t hear_request(struct hearing *hearing, struct json *last)
+static void hear_request(struct hearing *hearing, struct json *last)
 {
 	for (size_t i = 0; i < hearing->count; i++)
 		hearing->claims[i].outcome = judge(hearing, &hearing->claims[i]);
 	settle_places(hearing);
 	apply_rates(hearing);
-
-	const size_t records = audit(hearing);
-
+	audit(hearing);
 	for (struct claim *claim = hearing->claims; claim < hearing->claims + hearing->count;
 	     claim++)
 		if (!hearing->status && claim->value.size &&
@@ -219,7 +214,6 @@ static size_t hear_request(struct hearing *hearing, struct json *last)
 		json_add_string(last, "message", hearing->why.text);
 		json_add_number(last, "retry_after", (hearing->wait_ms + 999) / 1000);
 	}
-	return records;
 }
 
 static bool is_bound(struct hearing *hearing)
@@ -244,7 +238,6 @@ size_t keeper_answer(const struct keeper *keeper, const struct json *question)
 	autofree struct hearing *hearing = allocate(sizeof *hearing);
 	autojson struct json *last = json_new(JSON_OBJECT);
 	autolist struct list mentions = { 0 };
-	size_t records = 0;
 
 	hearing->keeper = keeper;
 	hearing->host = json_string(question, "host", "");
@@ -252,6 +245,7 @@ size_t keeper_answer(const struct keeper *keeper, const struct json *question)
 	hearing->tls = json_true(question, "tls") && hearing->port;
 	hearing->method = json_string(question, "method", NULL);
 	hearing->path = json_string(question, "path", "");
+	hearing->cut = json_true(question, "cut");
 	json_list(question, "mentions", &mentions);
 	for (size_t i = 0; i < names->count && i < MAX_SECRETS; i++)
 		hearing->claims[hearing->count++] =
@@ -259,7 +253,7 @@ size_t keeper_answer(const struct keeper *keeper, const struct json *question)
 					.mentioned = list_has(&mentions, names->items[i]),
 					.meter = -1 };
 	if (hearing->method)
-		records = hear_request(hearing, last);
+		hear_request(hearing, last);
 	else
 		json_add_bool(last, "bound", is_bound(hearing));
 	json_send(KEEPER_SOCKET_FD, last, -1);
@@ -267,5 +261,5 @@ size_t keeper_answer(const struct keeper *keeper, const struct json *question)
 		entry_free(&hearing->claims[i].entry);
 		buf_wipe(&hearing->claims[i].value);
 	}
-	return records;
+	return hearing->audited;
 }

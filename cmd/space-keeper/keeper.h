@@ -10,5 +10,5 @@ struct keeper {
 	uint64_t min_free;
 };
 
-/* Sends all of the answer. Returns how many records it has added to the audit log. */
+/* Sends all of the answer. Returns about how many bytes it has added to the audit log. */
 size_t keeper_answer(const struct keeper *keeper, const struct json *question);

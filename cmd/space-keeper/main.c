@@ -12,16 +12,17 @@
 #include "sandbox/keeper.h"
 #include "store/audit.h"
 
-/* What a guest can add to the audit log: a burst, and then one record in so long. */
-#define RECORD_BURST 100000
-#define RECORD_US 1000
+/* What a guest can add to the audit log: so much at once, and then so much a second. */
+#define BURST (32 * MIB)
+#define SUSTAINED (32 * KIB)
 
-static void keep_pace(size_t records)
+static void keep_pace(size_t bytes)
 {
 	static uint64_t booked_until_us;
-	const uint64_t now = monotonic_us(), free_until = now + (uint64_t)RECORD_BURST * RECORD_US;
+	const uint64_t now = monotonic_us(), free_until = now + BURST * 1000000 / SUSTAINED;
 
-	booked_until_us = (booked_until_us > now ? booked_until_us : now) + records * RECORD_US;
+	booked_until_us =
+		(booked_until_us > now ? booked_until_us : now) + bytes * 1000000 / SUSTAINED;
 	if (booked_until_us > free_until)
 		usleep((useconds_t)(booked_until_us - free_until));
 }

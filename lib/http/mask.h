@@ -12,8 +12,9 @@
 
 /* All zeros masks nothing. */
 struct mask {
-	struct list texts; /* longest first */
-	struct buf held;
+	struct list texts;
+	size_t longest;
+	struct buf held, masked; /* the same bytes, as they came and as they will go */
 };
 
 enum release {

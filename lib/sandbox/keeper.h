@@ -16,6 +16,6 @@ enum {
 	KEEPER_FDS,
 };
 
-#define MAX_KEEPER_MESSAGE (64 << 10)
-/* A longer one is asked about as "", which is under no prefix. */
+#define MAX_KEEPER_MESSAGE (192 << 10)
+/* A longer one is sent cut, with `cut`, and is under no prefix. */
 #define MAX_KEEPER_PATH 8192

@@ -29,6 +29,7 @@ TEST(a_value_is_masked_wherever_the_stream_is_cut_or_pauses)
 			automask struct mask mask = { 0 };
 			autobuf struct buf out = { 0 };
 
+			mask_add(&mask, "sk-01234");
 			mask_add(&mask, VALUE);
 			feed(&mask, text, cut, release, &out);
 			feed(&mask, text + cut, strlen(text) - cut, RELEASE_ALL, &out);
