@@ -162,7 +162,7 @@ setup() { cd "$BATS_TEST_TMPDIR" || return; }
 	id=$(space-create)
 	space-exec -n "$id" sh -c 'echo ready; sleep 600' >out 2>err &
 	eventually test -s out
-	vm pause "$id"
+	space-pause "$id"
 	kill $!
 	wait $! || status=$?
 	like "$status $(<err)" '^125 .*the signal did not reach'

@@ -161,8 +161,9 @@ teardown() { remove_all; }
 	same "$status" 125
 	like "$(<err)" 'stopped before the command ended: .* killed by SIGKILL'
 	eventually in_state s stopped
-	refuses 125 'is stopped: .*SIGKILL' space-exec s true
-	test -s "$SPACE_ROOT/names/s/disk"
+	like "$(field s reason)" SIGKILL
+	run -0 space-exec -n s echo booted
+	like "$output" '^space-exec: s: its programs were lost.*SIGKILL.booted$'
 	space-rm s
 	nothing_left
 }

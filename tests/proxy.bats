@@ -112,6 +112,27 @@ setup() { world_forget; }
 	END
 }
 
+@test "a checkpoint keeps a guest's connections; in a child they fail at once, and those within it stay" {
+	local command child script='import socket
+outer = socket.create_connection(("echo.test", 9000))
+listener = socket.create_server(("198.18.0.6", 0))
+near, far = socket.create_connection(listener.getsockname()), listener.accept()[0]
+outer.sendall(b"\0")
+outer.recv(1)
+open("/run/connected", "w")
+try:
+    outer.recv(1)
+except ConnectionError:
+    near.sendall(b"still here")
+    print(far.recv(20).decode(), socket.create_connection(("203.0.113.13", 9001)).recv(7).decode())'
+	command=$(space-exec -d s python3 -c "$script")
+	eventually guest s 'test -e /run/connected'
+	child=$(space-fork s)
+	same "$(space-attach "$child" "$command")" 'still here welcome'
+	space-rm "$child"
+	like "$(guest s 'ss -Htn state established dport 9000; pkill -x python3')" 203.0.113.13
+}
+
 @test "responses end where the server ends them, and one that is cut short does not look whole" {
 	probe <<-'END'
 		tcp a.test:80 | send HEAD / HTTP/1.1~Host: a.test~~ | until ~~ => .*Content-Length: 7~.* | GET a.test / => 200 a.test

@@ -275,6 +275,26 @@ setup() {
 	same "$(outcomes)" 'sent sent expired sent sent expired missing expired'
 }
 
+@test "20: the network and secrets work at once after a wake or a fork, as they are by then" {
+	local child
+	start_sandbox parent --allow echo.test --allow echo.test:9001
+	guest parent 'curl -fsS https://echo.test/'
+	space-set parent --secret KEY
+	guest parent 'curl -fsS -H "Authorization: $KEY" https://echo.test/'
+	space-checkpoint parent one
+	space-suspend parent
+	space-secret set KEY <<<rotated-value
+	guest parent 'curl -fsS https://echo.test/'
+	child=$(space-fork parent@one)
+	guest "$child" 'curl -fsS https://echo.test/'
+	space-set parent --remove-secret KEY
+	space-rollback parent@one
+	guest parent 'curl -fsS https://echo.test/'
+	space-rm parent "$child"
+	same "$(world_log echo | grep -iE '^(GET|authorization)' | cut -d ' ' -f 3 | xargs)" \
+		"HTTP/1.1 HTTP/1.1 $VALUE HTTP/1.1 rotated-value HTTP/1.1 rotated-value HTTP/1.1"
+}
+
 @test "21: if its use cannot be recorded, a secret is not sent" {
 	hold_probe <<<'pause | tls echo.test | GET echo.test / => 502 .*audit log cannot be written.*'
 	chattr +i "$SPACE_ROOT/audit/current.jsonl"

@@ -117,6 +117,52 @@ loops() { losetup -j "$SPACE_ROOT.img" | wc -l; }
 	(($(stat -c %s "$SPACE_ROOT.img") > size))
 }
 
+@test "a full store on a full filesystem refuses to save, loses nothing, and lives again after a removal" {
+	mount -t tmpfs -o size=2200M none "$DISK"
+	own_store "$DISK" 'min_free = 256M'
+	space-init --size 512M
+	space-create --name s
+	space-exec -n s sh -c 'echo kept >/dev/shm/memory'
+	space-checkpoint s one
+	space-create --name asleep
+	space-suspend asleep
+	btrfs filesystem sync "$SPACE_ROOT" && btrfs subvolume sync "$SPACE_ROOT"
+	run ! cp /dev/zero "$DISK/ballast"
+	# As if that sandbox had written it.
+	fallocate -l $(($(df -B1 --output=avail "$SPACE_ROOT" | tail -n 1) - (160 << 20))) "$SPACE_ROOT/names/asleep/ballast"
+	for command in 'suspend s' 'checkpoint s' 'fork s' 'fork s@one' 'wake asleep' 'checkpoint asleep' 'template commit s new'; do
+		# shellcheck disable=SC2086 # a list of words
+		refuses 75 'the store is full' space $command
+	done
+	same "$(space-ls -o state | xargs)" 'running suspended'
+	space-fork --wait 5m --name child s &
+	space-rm asleep
+	wait $!
+	space-suspend s
+	same "$(space-exec -n s cat /dev/shm/memory) $(space-exec -n child cat /dev/shm/memory)" 'kept kept'
+}
+
+@test "gc keeps the kernel that a checkpoint needs, and a boot takes the current one" {
+	own_store "$DISK"
+	space-init --size 1G
+	space-create --name s
+	space-exec -n s sh -c 'echo kept >/dev/shm/memory'
+	space-checkpoint s one
+	space-stop s
+	cp -a "$BUILD/test/small/kernel" kernel
+	echo >>kernel/boot/vmlinuz
+	sed -i "/^kernel /c kernel = $PWD/kernel/boot/vmlinuz" "$SPACE_ETC/space.conf"
+	space-init
+	space-wake s
+	same "$(jq .machine.kernel "$SPACE_ROOT/names/s/sandbox.json")" "$(jq .kernel "$SPACE_ROOT/machine.json")"
+	same "$(space-gc -v | cut -f 2 | cut -d / -f 1)" bases
+	space-rollback s@one
+	same "$(space-exec -n s cat /dev/shm/memory)" kept
+	space-rm s
+	like "$(space-gc -v)" 'pruned.assets/kernel-'
+	space-run -n -- true
+}
+
 @test "the doctor reports SMT, same-page merging, swap and processor flaws" {
 	# The host's own settings are not ours to change, so the doctor is shown other files.
 	with_host() {

@@ -6,7 +6,7 @@ TEST_TOOLS = $(patsubst tests/tools/%.c,$(BUILD)/test-bin/%,$(wildcard tests/too
 CLIENT_FIXTURES = $(FIXTURES)/clients.tar $(FIXTURES)/go/client $(FIXTURES)/go/server
 PARALLEL = $(MAKE) -s -j$$(nproc)
 
-.PHONY: test test-firecracker test-clients test-demo bench lint format
+.PHONY: test test-firecracker test-clients test-crash test-reboot test-demo bench lint format
 .PHONY: test-packages test-programs test-fixtures test-host
 
 test-packages:
@@ -27,6 +27,10 @@ test-firecracker: test-packages
 	@test -x '$(FIRECRACKER)' || { echo 'usage: make $@ FIRECRACKER=PATH' >&2; exit 2; }
 	@$(PARALLEL) test-host test-fixtures test-programs
 	@BUILD=$(BUILD) FIRECRACKER=$(FIRECRACKER) tests/run firecracker $(FILES)
+
+test-crash test-reboot: test-%: test-packages
+	@$(PARALLEL) test-host test-fixtures test-programs
+	@BUILD=$(BUILD) FIRECRACKER=$(FIRECRACKER) tests/run $*
 
 test-clients: test-packages
 	@share/install-packages tests/clients/packages

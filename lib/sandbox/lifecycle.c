@@ -150,12 +150,29 @@ static int make_room(const struct store *store, struct error *err)
 		       : store_make_room(store, limits.min_free, limits.min_free, err);
 }
 
+/* Whoever asked to save a running VM must not be given its bare disk. */
+static int reach_to_save(const struct target *target, const struct json *request, int fd, int *lock,
+			 struct error *err)
+{
+	const bool was_lost = state_read(target->dir).lost;
+
+	if (reach(target, request, fd, lock, err) < 0)
+		return -1;
+
+	const struct status_report report = state_read(target->dir);
+
+	if (*lock >= 0 && report.lost && !was_lost)
+		return fail(err, STATUS_FAILED, "it stopped while it was being saved: %s",
+			    report.reason);
+	return 0;
+}
+
 int sandbox_snapshot(const struct target *target, int to, struct error *err)
 {
 	autojson struct json *request = supervisor_request("save");
 	autoclose int lock = -1;
 
-	if (reach(target, request, to, &lock, err) < 0)
+	if (reach_to_save(target, request, to, &lock, err) < 0)
 		return -1;
 	return lock < 0 ? 0 : snapshot_of_files(target->dir, to, UNSYNCED, err);
 }
@@ -168,7 +185,7 @@ int sandbox_checkpoint(const struct target *target, const char *name, struct err
 
 	json_add_string(request, "name", name);
 	if (audit(target, "sandbox.checkpoint", name, err) < 0 ||
-	    reach(target, request, -1, &lock, err) < 0)
+	    reach_to_save(target, request, -1, &lock, err) < 0)
 		return -1;
 	if (lock < 0)
 		return 0;

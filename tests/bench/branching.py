@@ -87,7 +87,10 @@ def time_sleeps(rounds: int) -> list[Row]:
 def data_mib() -> float:
     """Of file contents in the store, each shared block counted once."""
     store = os.environ["SPACE_ROOT"]
-    tool("btrfs", "filesystem", "sync", store)
+    # What was deleted just before is released in the background.
+    for _ in range(3):
+        time.sleep(PAUSE_SECONDS)
+        tool("btrfs", "filesystem", "sync", store)
     used = re.search(r"^Data.*used=(\d+)", tool("btrfs", "filesystem", "df", "--raw", store), re.M)
     assert used
     return int(used[1]) / (1 << 20)

@@ -1,0 +1,87 @@
+#!/usr/bin/env bats
+# kill -9 at each step of each command, in turn. TEST_STRIDE says how many steps to take at a time.
+# shellcheck disable=SC2016
+
+load common
+
+STRIDE=${TEST_STRIDE:-$((17 * ${TEST_SHRINK:-1}))}
+# shellcheck disable=SC2034 # bats reads it
+BATS_TEST_TIMEOUT=$(seconds $((200 + 2000 / STRIDE)))
+
+setup_file() {
+	own_store "$BATS_FILE_TMPDIR"
+	space-init --json --size 2G >"$SPACE_ETC/machine"
+	space-create --name model --memory 192M >/dev/null
+	space-exec -n model sh -c 'echo old >/file; sync; echo kept >/dev/shm/memory'
+	space-exec -d model sleep 6000
+	space-template commit --live model busy
+	space-rm model
+	space-run -n busy -- true
+}
+teardown_file() { space-destroy "$SPACE_ROOT"; }
+setup() { take_inventory; }
+teardown() { remove_all; }
+
+# It has its programs and its memory unless it is stopped, and its disk in any case.
+is_sound() {
+	local name=$1 state
+	# Once this is answered, whatever its supervisor was doing is done.
+	space-set "$name" -l seen=yes || return
+	state=$(field "$name" state)
+	if [[ $state != stopped ]]; then
+		same "$state $(space-exec -n "$name" sh -c 'pidof sleep >/dev/null && cat /dev/shm/memory')" "$state kept" || return
+	elif [[ $VICTIM == tool || $VICTIM == space-gateway ]] && [[ $COMMAND != space-stop && $COMMAND != space-rollback ]]; then
+		same "$state" 'anything else: nothing that it needs was killed' || return
+	fi
+	like "$(space-exec -n "$name" sh -c 'echo 3 >/proc/sys/vm/drop_caches; cat /file')" "^($FILE)$"
+}
+
+all_or_none() { [[ $(space-ls -q | wc -l) =~ ^[13]$ ]]; }
+
+survives() {
+	local id checkpoint
+	eventually all_or_none
+	for checkpoint in $(space-checkpoint --list -q s | grep new); do space-fork "$checkpoint" >/dev/null; done
+	for id in $(space-ls -q); do is_sound "$id"; done
+	space-gc
+	same "$(find "$SPACE_ROOT"/{tmp,sandboxes} -name '.new-*' -o -name next -o -name 'work_*')" ''
+	remove_all
+	nothing_left
+}
+
+# at_each_step PREPARATION COMMAND...
+at_each_step() {
+	local preparation=$1 step hit pid follow kills=0
+	shift
+	COMMAND=$1
+	for VICTIM in ${VICTIMS:-tool space-supervise vmm}; do
+		for ((step = STRIDE < 5 ? 1 : 5; ; step += STRIDE)); do
+			space-create --name s busy >/dev/null
+			[[ $VICTIM != space-gateway ]] || space-exec -n s nslookup a.test >/dev/null || true
+			eval "$preparation"
+			pid=$(field s supervisor_pid)
+			[[ $pid == null ]] && follow=() || follow=(-p "$pid")
+			hit=$(killat "${follow[@]}" "$step" "$VICTIM" "$@")
+			echo "$VICTIM, step $step, system call ${hit:-none}"
+			survives
+			[[ -n $hit ]] || break
+			kills=$((kills + 1))
+		done
+	done
+	echo "# $1: $kills kills" >&3
+	((kills > 0))
+}
+
+FILE=old
+CHANGE='space-checkpoint s one >/dev/null; space-exec -n s sh -c "echo new >/file; sync"'
+
+@test "suspend" { VICTIMS='tool space-supervise vmm space-gateway' at_each_step : space-suspend s; }
+@test "wake" { at_each_step 'space-suspend s' space-wake s; }
+@test "pause" { at_each_step : space-pause s; }
+@test "stop" { at_each_step : space-stop s; }
+@test "set" { at_each_step : space-set s --idle 1h -l a=b; }
+@test "checkpoint" { at_each_step : space-checkpoint s new; }
+@test "checkpoint of a suspended sandbox" { VICTIMS=tool at_each_step 'space-suspend s' space-checkpoint s new; }
+@test "fork" { at_each_step : space-fork -c 2 s; }
+@test "rollback" { FILE='old|new' at_each_step "$CHANGE" space-rollback s@one; }
+@test "rollback of a suspended sandbox" { FILE='old|new' VICTIMS=tool at_each_step "$CHANGE; space-suspend s" space-rollback s@one; }

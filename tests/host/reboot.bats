@@ -1,0 +1,108 @@
+#!/usr/bin/env bats
+# Reboots and power cuts, of the emulated host. The tools are installed there with their systemd
+# units, over a store in an image, as on any machine.
+# shellcheck disable=SC2016
+
+load ../common
+
+TOP=$BATS_TEST_DIRNAME/../..
+# shellcheck disable=SC2034 # bats reads it
+BATS_TEST_TIMEOUT=1500
+
+testhost() { "$TOP/tests/host/testhost" "$1" "$BATS_FILE_TMPDIR/host" "${@:2}"; }
+power_on() { "$TOP/tests/host/testhost" start "$BUILD/test/host" "$BATS_FILE_TMPDIR/host"; }
+# on_host SCRIPT
+on_host() { testhost run bash -e -o pipefail -c "$1" </dev/null; }
+recovered() { on_host 'systemctl start space.service'; }
+power_cut() { testhost cut && power_on && recovered; }
+
+# start_work NAME...: each gets a program, a word in its memory, and a file that it has synced.
+start_work() {
+	on_host "for name in $*; do"'
+		space-create --name $name --memory 192M >/dev/null
+		space-exec -d $name sleep 60000 >/dev/null
+		space-exec -n $name sh -c "echo $name >/dev/shm/memory; echo $name | dd of=/synced conv=fsync 2>/dev/null"
+	done'
+}
+
+has_memory() { same "$(on_host "space-exec -n $1 sh -c 'pidof sleep >/dev/null && cat /dev/shm/memory'")" "$1"; }
+has_disk() { same "$(on_host "space-exec -n $1 sh -c 'echo 3 >/proc/sys/vm/drop_caches; cat /synced'")" "$1"; }
+state_of() { on_host "space-inspect $1 | jq -r .state"; }
+
+setup_file() {
+	local tree=$BATS_FILE_TMPDIR/tree
+	make -s -C "$TOP" BUILD="$BUILD" DESTDIR="$tree" install
+	mkdir -p "$tree"/{etc/space,opt}
+	cp -a "$BUILD/test/small" "$tree/opt"
+	cp "$BUILD/test-bin/killat" "$tree/usr/local/bin"
+	printf '%s\n' 'kernel = /opt/small/kernel/boot/vmlinuz' 'seed = /opt/small/seed.tar' 'kvm_timeout = 5m' \
+		'emulation = no' "vmm = $([[ -n ${FIRECRACKER-} ]] && echo firecracker || echo qemu)" >"$tree/etc/space/space.conf"
+	[[ -z ${FIRECRACKER-} ]] || cp "$FIRECRACKER" "$tree/usr/local/bin/firecracker"
+	power_on
+	tar -c -C "$tree" etc opt usr | testhost run tar -x --no-overwrite-dir -C /
+	on_host 'space-init; systemctl enable --now space.service space-gc.timer; sync'
+}
+teardown_file() { testhost cut; }
+teardown() { on_host 'space-ls -q | space-rm -f -'; }
+
+@test "after an orderly reboot, running programs go on" {
+	start_work running paused suspended
+	on_host 'space-pause paused; space-suspend suspended'
+	testhost reboot
+	recovered
+	same "$(on_host 'space-ls -o name,state' | xargs)" 'running running paused suspended suspended suspended'
+	for name in running paused suspended; do has_memory $name; done
+	same "$(on_host 'systemctl start space-gc.service; systemctl is-active space-gc.timer')" active
+}
+
+@test "after a power cut during work, all that was synced, suspended or checkpointed is there" {
+	local acknowledged written
+	start_work writer asleep saved woken
+	on_host 'space-checkpoint saved one; space-fork --name child saved; space-suspend asleep
+		space-exec -n child sh -c "echo child | dd of=/synced conv=fsync"
+		space-exec -n woken sh -c "echo unsynced >/late"; space-suspend woken; space-wake woken'
+	on_host 'space-exec -n writer sh -c "n=0; while :; do n=\$((n + 1)); echo \$n | dd of=/log bs=16 seek=\$n conv=sync,fsync,notrunc 2>/dev/null; echo \$n; done"' \
+		>"$BATS_TEST_TMPDIR/acknowledged" 2>/dev/null 3>&- &
+	TEST_PATIENCE=10 eventually grep -qx 20 "$BATS_TEST_TMPDIR/acknowledged"
+	power_cut
+	wait $! || true
+	same "$(on_host 'space-ls -o name,state' | xargs)" 'writer stopped asleep suspended saved stopped woken stopped child stopped'
+	acknowledged=$(wc -l <"$BATS_TEST_TMPDIR/acknowledged")
+	written=$(on_host 'space-exec -n writer cat /log' | tr -d '\0')
+	same "$(head -n "$acknowledged" <<<"$written")" "$(seq "$acknowledged")"
+	has_memory asleep
+	has_disk child
+	same "$(on_host 'space-exec -n woken cat /late')" unsynced
+	on_host 'space-rollback saved@one'
+	has_memory saved
+}
+
+# cut_at EVENT STEP...: a sandbox for each step, whose supervisor is frozen there when the power goes.
+cut_at() {
+	local event=$1 step names=()
+	shift
+	for step; do names+=("s$step"); done
+	start_work "${names[@]}"
+	[[ $event != wake ]] || on_host "space-suspend ${names[*]}"
+	for step; do
+		on_host "pid=\$(space-inspect s$step | jq '.supervisor_pid // empty')
+			killat -s \${pid:+-p \$pid} $step space-supervise space-$event s$step >/dev/null 2>&1"
+	done
+	power_cut
+	for step; do
+		STATES+=" $(state_of "s$step")"
+		[[ $STATES == *stopped ]] || has_memory "s$step"
+		has_disk "s$step"
+	done
+	echo "# steps $*:$STATES" >&3
+}
+
+@test "after a power cut at any point of a suspend, a sandbox has its memory or is stopped, and has its disk" {
+	cut_at suspend 6 14 20 24 28 30 32 34 36 40 90
+	like "$STATES" '^ stopped.* suspended$'
+}
+
+@test "after a power cut at any point of a wake or just after, memory never goes with a later disk" {
+	cut_at wake 10 30 40 45 50 55 60 200
+	like "$STATES" '^ suspended.* stopped$'
+}

@@ -1,0 +1,276 @@
+#!/usr/bin/env bats
+# Pausing, suspending, stopping and waking; idleness, lifetimes and capacity.
+# shellcheck disable=SC2016,SC2030,SC2031
+
+load common
+
+setup() { take_inventory && cd "$BATS_TEST_TMPDIR" || return; }
+teardown() { remove_all; }
+
+cpu_ticks() { awk '{ print $14 + $15 }' "/proc/$1/stat"; }
+is_removed() { ! space-inspect "$1" &>/dev/null; }
+
+# clock_is_right SANDBOX: the guest's time lies within the command's, give or take a second.
+clock_is_right() {
+	local before=${EPOCHREALTIME/./} inside
+	inside=$(space-exec -n "$1" date +%s%6N)
+	((inside > before - 1000000 && inside < ${EPOCHREALTIME/./} + 1000000))
+}
+
+# with_settings LINE...: for this test only.
+with_settings() {
+	{ grep -v '^max_' "$SPACE_ETC/space.conf" && printf '%s\n' "$@"; } >space.conf
+	export SPACE_ETC=$PWD
+}
+
+@test "each event does to each state what the table in space(7) says" {
+	local state expected events=(pause suspend stop wake) outcomes at rows=0
+	declare -A into=([running]=wake [paused]=pause [suspended]=suspend [stopped]=stop)
+	space-create --name s
+	space-checkpoint s start
+	while read -r -a outcomes; do
+		state=${outcomes[0]} rows=$((rows + 1))
+		for at in 0 1 2 3; do
+			space-rollback s@start
+			"space-${into[$state]}" s
+			run "space-${events[at]}" s
+			[[ ${outcomes[at + 1]} == refused ]] && expected="4 $state" || expected="0 ${outcomes[at + 1]}"
+			same "$state, ${events[at]}: $status $(field s state)" "$state, ${events[at]}: $expected"
+		done
+	done < <(sed -n 's/^\.It Cm \([a-z]*\) Ta /\1 /p' "$BATS_TEST_DIRNAME/../man/space.7" | sed 's/ Ta / /g')
+	same "$rows" 4
+	space-rm s
+	nothing_left
+}
+
+@test "a paused guest does nothing, and goes on with the right time when it is used" {
+	local vmm ticks
+	space-create --name s
+	space-exec -n s bash -c 'echo ready; until test -e /stop; do :; done; echo finished' >out &
+	eventually test -s out
+	space-pause s
+	vmm=$(field s vmm_pid)
+	ticks=$(cpu_ticks "$vmm")
+	sleep 2
+	(($(cpu_ticks "$vmm") - ticks < 5))
+	clock_is_right s
+	guest s 'touch /stop'
+	wait $!
+	same "$(tail -n 1 out)" finished
+}
+
+@test "after a hundred pauses, idle and under load, commands work and the VMM does not spin" {
+	local vmm ticks
+	space-create --name s
+	vmm=$(field s vmm_pid)
+	for _ in $(seq "$(scaled 50)"); do space-pause s && space-wake s; done
+	space-exec -n s yes >/dev/null &
+	eventually guest s 'pgrep -x yes'
+	for _ in $(seq "$(scaled 50)"); do space-pause s && space-wake s; done
+	kill $!
+	wait $! || same "$?" 143
+	rests() { ticks=$(cpu_ticks "$vmm") && sleep 1 && (($(cpu_ticks "$vmm") - ticks < 30)); }
+	eventually rests
+	same "$(space-exec -n s echo working)" working
+}
+
+# bats test_tags=kvm
+@test "a suspended sandbox has no process, and wakes when used with its programs, time and name" {
+	local command stalled
+	space-create --name s
+	guest s 'hostname chosen'
+	# Its reader is stalled, which must hold up nothing.
+	mkfifo stalled && exec {stalled}<>stalled
+	space-exec -n s yes >stalled 2>/dev/null &
+	space-exec -n s bash -c 'word=remembered; echo ready; until test -e /go; do sleep 0.1; done; pkill -x yes; echo $word; exit 7' >out 2>err &
+	eventually test -s out
+	space-suspend s
+	wait $! || same "$?" 125
+	command=$(grep -o 'proc_[-0-9a-f]*' err)
+	exec {stalled}<&-
+	eventually bash -c '! pgrep "^(space-supervise|vmm)"'
+	sleep 1.5
+	clock_is_right s
+	same "$(guest s 'touch /go; hostname')" chosen
+	run -7 space-attach s "$command"
+	same "$output" $'ready\nremembered'
+}
+
+@test "a stop lets programs finish and keeps all files, also from a suspension; --cold keeps what was written" {
+	local trapper='trap "echo finished >>/root/log; exit" TERM; echo begun >>/root/log; sleep 6000 & wait'
+	space-create --name s
+	space-exec -d s bash -c "$trapper"
+	eventually guest s 'pgrep -x sleep'
+	space-suspend s
+	space-stop s
+	same "$(field s state) $(field s reason)" 'stopped on request'
+	run -0 guest s 'cat /root/log; pgrep -c sleep; echo unsynced >/root/late'
+	same "$(xargs <<<"$output")" 'begun finished 0'
+	space-exec -d s sleep 6000
+	space-suspend s
+	space-wake --cold s
+	same "$(guest s 'pgrep -c sleep; cat /root/late' | xargs)" '0 unsynced'
+}
+
+@test "saved memory that does not restore is kept until --cold gives it up" {
+	space-create --name s
+	guest s 'echo kept >/root/file'
+	space-suspend s
+	rm "$SPACE_ROOT/names/s/vmstate" && echo rubbish >"$SPACE_ROOT/names/s/vmstate"
+	refuses 1 'does not restore, and space-wake --cold' space-wake s
+	in_state s suspended
+	space-wake --cold s
+	same "$(guest s 'cat /root/file')" kept
+}
+
+@test "a suspended sandbox outlasts two hundred others, and then nothing is left" {
+	space-create --name s
+	space-exec -d s sleep 6000
+	space-suspend s
+	seq "$(scaled 200)" | xargs -P 2 -I {} sh -c 'space-rm "$(space-create)"'
+	guest s 'pgrep -x sleep'
+	space-rm s
+	nothing_left
+}
+
+@test "a sandbox is idle only with no command and no connection" {
+	local action command
+	space-create --name s --idle 1s:pause
+	command=$(space-exec -d s bash -c 'until test -e /go; do sleep 0.1; done')
+	sleep 2.5
+	in_state s running
+	guest s 'touch /go'
+	space-attach s "$command"
+	for action in pause:paused suspend:suspended stop:stopped; do
+		space-set s --idle never
+		space-wake s
+		space-set s --idle "1s:${action%:*}"
+		eventually in_state s "${action#*:}"
+		same "$(field s reason)" 'it was idle'
+	done
+	space-set s --idle 1s:delete
+	space-wake s
+	eventually is_removed s
+	same "$(space-audit --sandbox s -o action,actor | grep supervise | tail -n 4 | cut -f 1 | xargs)" 'sandbox.pause sandbox.suspend sandbox.stop sandbox.remove'
+	nothing_left
+}
+
+@test "a lifetime ends busy or not, once; and gc removes only what has expired" {
+	space-create --name busy --ttl 1h
+	space-create --name once --ttl 1s:suspend
+	local name
+	for name in asleep used lasting; do space-create --name $name && space-suspend $name; done
+	space-exec -d busy sleep 6000
+	space-set busy asleep used --ttl 500ms
+	space-set lasting --ttl 1h
+	eventually is_removed busy
+	eventually in_state once suspended
+	space-wake once
+	same "$(field once expires_at) $(field once state)" 'null running'
+	refuses 125 'lifetime is over' space-exec used true
+	like "$(space-gc -v)" "^expired.sbx_[-0-9a-f]*$"
+	same "$(space-ls -o name | xargs)" 'once lasting'
+}
+
+@test "set changes labels and the quota, live or not, and refuses nonsense whole" {
+	local vmm ticks start
+	space-create --name s -l old=1 -l kept=1
+	space-set s --remove-label old -l new=2 --cpu-quota 0.2 --idle 90m:stop
+	space-suspend s
+	space-set s -l later=3 --idle 2h
+	refuses 3 'no such secret' space-set s -l never=4 --secret ABSENT
+	refuses 2 'not pause, suspend, stop or delete' space-set s --idle 1h:explode
+	refuses 2 'not a duration' space-set s --ttl 0
+	refuses 2 'processors from' space-set s --cpu-quota 1.2.3
+	refuses 2 'shortest interval' space-set s --checkpoints 10ms
+	refuses 2 'what to change' space-set s
+	same "$(space-inspect s | jq -c '[.state, .labels, .idle_ms, .idle_action, .cpu_percent]')" \
+		'["suspended",{"kept":"1","new":"2","later":"3"},7200000,"stop",20]'
+	space-exec -d s sh -c 'while :; do :; done'
+	vmm=$(field s vmm_pid) start=${EPOCHREALTIME/./} ticks=$(cpu_ticks "$vmm")
+	sleep 2
+	((($(cpu_ticks "$vmm") - ticks) * 10000 < (${EPOCHREALTIME/./} - start) * 3 / 10))
+}
+
+@test "capacity is exact, counts only VMs, and can be waited for" {
+	local one two
+	with_settings 'max_sandboxes = 3' 'max_memory = 1280M'
+	run bash -c 'seq 5 | xargs -P 5 -I {} space-create --name s{}'
+	same "$(space-ls -q | wc -l) $(grep -c 'would pass max_memory' <<<"$output")" '2 3'
+	read -r one two < <(space-ls -q | xargs)
+	refuses 75 max_memory space-fork "$one"
+	refuses 75 max_memory space-create --wait 300ms
+	refuses 75 max_sandboxes space-fork --wait 1h -c 4 "$one"
+	space-fork --wait 5m --name late "$one" &
+	space-suspend "$two"
+	wait $!
+	refuses 75 max_memory space-wake "$two"
+	space-wake --wait 5m "$two" &
+	kill -KILL "$(field late supervisor_pid)"
+	wait $!
+	in_state "$two" running
+}
+
+@test "conflicting commands at once end in a state that some order of them explains" {
+	local round command pids
+	space-create --name s
+	guest s 'echo kept | tee /dev/shm/memory >/root/file'
+	space-checkpoint s one
+	for round in $(seq "$(scaled 8)"); do
+		pids=()
+		for command in 'suspend s' 'wake s' 'pause s' 'suspend s' "checkpoint s c$round" 'rollback s@one' 'fork -l job=child s' "set s -l a$round=1" "set s -l b$round=1" 'gc'; do
+			# Only a pause can be refused, by a sandbox that is suspended.
+			# shellcheck disable=SC2086 # a list of words
+			(space $command || [[ $? == 4 && $command == pause* ]]) &
+			pids+=($!)
+		done
+		for command in "${pids[@]}"; do wait "$command"; done
+		space-fork -l job=child "s@c$round"
+		for command in $(space-ls -q); do same "$(guest "$command" 'cat /dev/shm/memory /root/file' | xargs)" 'kept kept'; done
+		space-ls -q -l job=child | space-rm -
+	done
+	same "$(field s 'labels | length')" $((2 * round))
+	printf '%s\n' suspend wake stop checkpoint fork rm | xargs -P 6 -I {} space {} s || true
+	is_removed s
+	remove_all
+	space-gc
+	nothing_left
+}
+
+@test "the sandbox of a space-run cannot be suspended, and gc removes it if all else is killed" {
+	space-run -n --name s -- sh -c 'echo ready; sleep 6000' >out 2>&1 &
+	eventually test -s out
+	refuses 4 'belongs to a space-run' space-suspend s
+	space-suspend --shutdown
+	kill -STOP $!
+	kill -KILL "$(field s supervisor_pid)" $!
+	eventually in_state s stopped
+	space-gc
+	nothing_left
+}
+
+@test "a shutdown suspends all, and the boot wakes those that were running" {
+	local name
+	for name in running paused suspended; do space-create --name $name; done
+	space-pause paused
+	space-suspend suspended
+	space-suspend --shutdown
+	same "$(space-ls -o state | xargs)" 'suspended suspended suspended'
+	space-wake --boot
+	same "$(space-ls -o state | xargs)" 'running suspended suspended'
+	space-suspend running
+	space-wake --boot
+	in_state running suspended
+}
+
+@test "stats and df follow what a guest does" {
+	local before
+	space-create --name s
+	before=$(space-stats --json s)
+	guest s 'head -c 8M /dev/urandom >/root/file; sync; getent hosts a.test; true'
+	space-stats --json | jq -e --argjson was "$before" '.cpu_seconds > $was.cpu_seconds and .stored_bytes >= $was.stored_bytes + 8e6 and
+		.resident_bytes > 8e6 and .sent_bytes > $was.sent_bytes and .received_bytes > 0'
+	space-df --json | jq -se 'map({(.kind): .}) | add | .sandbox.own_bytes > 8e6 and .sandbox.own_bytes < 20e6 and .free.size_bytes > 0'
+	space-checkpoint s one
+	space-df --json | jq -se 'map({(.kind): .}) | add | .checkpoint.name == "s@one" and .sandbox.own_bytes < 4e6'
+}
