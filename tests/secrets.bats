@@ -11,7 +11,7 @@ STARS='\*{29}'
 
 put() { space-secret set "$@" <<<"$VALUE"; }
 bearer() { printf 'ask GET %s HTTP/1.1~Host: %s~Authorization: Bearer space-placeholder-%s~~' "$2" "$1" "${3:-KEY}"; }
-outcomes() { space-audit --secret "${1:-KEY}" --json | jq -r 'select(.action == "secret.use").outcome' | xargs; }
+outcomes() { space-audit --secret KEY --json | jq -r 'select(.action == "secret.use").outcome' | xargs; }
 
 setup_file() {
 	world_start

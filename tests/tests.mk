@@ -85,12 +85,12 @@ SCRIPTS = $(wildcard tests/*.bats tests/*.bash tests/*/*.bats tests/*/*.bash) \
 TIDIED = $(patsubst %.c,$(BUILD)/lint/%.tidy,$(filter %.c,$(C_FILES)))
 
 lint: test-packages
-	clang-format --dry-run --Werror $(C_FILES)
-	shellcheck -x $(sort $(SCRIPTS))
-	mandoc -Tlint -Wwarning $(MANUAL)
+	@clang-format --dry-run --Werror $(C_FILES)
+	@shellcheck -x $(sort $(SCRIPTS))
+	@mandoc -Tlint -Wwarning $(MANUAL)
 	/usr/bin/mypy --strict --cache-dir=$(BUILD)/lint/mypy $(wildcard tests/*/*.py)
-	$(PARALLEL) BUILD=$(BUILD)/lint CFLAGS='-O2 -Werror' test-programs
-	$(PARALLEL) --keep-going $(TIDIED)
+	@$(PARALLEL) BUILD=$(BUILD)/lint CFLAGS='-O2 -Werror' test-programs
+	@$(PARALLEL) --keep-going $(TIDIED)
 
 $(BUILD)/lint/%.tidy: %.c $(filter %.h,$(C_FILES)) .clang-tidy
 	clang-tidy --quiet $< -- $(LANGUAGE) >$@.log 2>&1 || { cat $@.log; exit 1; }

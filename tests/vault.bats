@@ -152,7 +152,7 @@ teardown() {
 }
 
 @test "concurrent writers lose no record across rotations, nor does a follower" {
-	local log=$SPACE_ROOT/audit/current.jsonl seen=$BATS_TEST_TMPDIR/seen count follower round writer writers
+	local log=$SPACE_ROOT/audit/current.jsonl seen=$BATS_TEST_TMPDIR/seen count size follower round writer writers
 	count=$(scaled 16)
 	put FIRST --host a.test --scope /many
 	space-audit -f --scope /many -o secret >"$seen" 3>&- &
@@ -160,7 +160,8 @@ teardown() {
 	eventually grep -q FIRST "$seen"
 	for round in 1 2 3; do
 		# A few records short of a rotation.
-		yes "$(printf '%1023s' '')" | head -n $(((16 << 10) - $(stat -c %s "$log") / 1024 - 2)) >>"$log"
+		size=$(stat -c %s "$log")
+		yes "$(printf '%1023s' '')" | head -n $(((16 << 10) - size / 1024 - 2)) >>"$log"
 		writers=()
 		for writer in {1..8}; do
 			for ((n = 0; n < count; n++)); do put "K${round}_${writer}_$n" --host a.test --scope /many; done &

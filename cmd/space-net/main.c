@@ -36,7 +36,7 @@ static const struct verb *choose(char *const *operands, const struct job *job)
 
 int main(int argc, char **argv)
 {
-	static struct job
+	struct job
 		job = { .listing = {
 				.known = "host,time,verdict,protocol,address,port,method,path,rule",
 				.usual = "time,verdict,protocol,host,address,port,method,path,rule",

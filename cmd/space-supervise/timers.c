@@ -85,13 +85,13 @@ static void check_idle(struct supervisor *self)
 	const struct terms *terms = &self->sandbox.terms;
 	uint64_t idle_ms = terms->idle_ms;
 	struct error err;
+	const bool known =
+		vm_paused(self) || vm_call(self, FRAME_IDLE, ANSWER_TIME, &idle_ms, &err) == 0;
 
-	if (!vm_paused(self) && vm_call(self, FRAME_IDLE, ANSWER_TIME, &idle_ms, &err) < 0) {
-		self->timers.idle_retry = deadline_in(RETRY_TIME);
-	} else if (idle_ms < terms->idle_ms) {
+	if (known && idle_ms < terms->idle_ms) {
 		self->timers.used = deadline_in(0) - (deadline_t)idle_ms;
 		self->timers.idle_retry = deadline_in(RECHECK_MS);
-	} else if (act(self, terms->idle_action, "it was idle") < 0) {
+	} else if (!known || act(self, terms->idle_action, "it was idle") < 0) {
 		self->timers.idle_retry = deadline_in(RETRY_TIME);
 	}
 }

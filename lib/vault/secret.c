@@ -96,15 +96,19 @@ static int check_header(const char *name, const char *format, struct error *err)
 	return 0;
 }
 
+static int check_text(const char *text, struct error *err)
+{
+	if (strlen(text) > MAX_PLACE_TEXT || has_controls(text, strlen(text)) || !utf8_valid(text))
+		return fail(err, STATUS_INVALID,
+			    "'%.100s' has a control character or more than %d bytes", text,
+			    MAX_PLACE_TEXT);
+	return 0;
+}
+
 int place_check(const struct place *place, struct error *err)
 {
-	for (const char *const *text = (const char *const[]){ place->key, place->detail, NULL };
-	     *text; text++)
-		if (strlen(*text) > MAX_PLACE_TEXT || has_controls(*text, strlen(*text)) ||
-		    !utf8_valid(*text))
-			return fail(err, STATUS_INVALID,
-				    "'%.100s' has a control character or more than %d bytes", *text,
-				    MAX_PLACE_TEXT);
+	if (check_text(place->key, err) < 0 || check_text(place->detail, err) < 0)
+		return -1;
 	if (place->kind == PLACE_HEADER)
 		return check_header(place->key, place->detail, err);
 	if (place->kind == PLACE_BASIC && strchr(place->detail, ':'))
