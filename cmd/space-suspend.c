@@ -1,6 +1,12 @@
 /* space-suspend: saves sandboxes, and frees their memory. */
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include "cli/each.h"
 #include "cli/tool.h"
+#include "sandbox/capacity.h"
+
+#define AT_ONCE 16
 
 static const struct option_spec specs[] = {
 	{ 0, "shutdown", NULL, set_flag, 0, "all that have a VM, for space-wake --boot to wake" },
@@ -12,14 +18,59 @@ static int suspend_one(const struct target *target, void *context, struct error 
 	return sandbox_suspend(target, false, err);
 }
 
+struct crew {
+	size_t busy;
+	int status;
+};
+
+static void await_one(struct crew *crew)
+{
+	int status = -1;
+
+	wait(&status);
+	crew->busy--;
+	if (status && !crew->status)
+		crew->status = WIFEXITED(status) ? WEXITSTATUS(status) : STATUS_FAILED;
+}
+
+/* In a child, so that no slow guest uses up the time of the others. */
 static int suspend_until_boot(const struct target *target, void *context, struct error *err)
 {
-	const enum state state = state_read(target->dir).state;
+	struct crew *crew = context;
 
-	if (state != STATE_RUNNING && state != STATE_PAUSED)
-		return 0;
-	/* A conflict is one that has stopped meanwhile, or belongs to a space-run. */
-	return sandbox_suspend(target, true, err) < 0 && err->status != STATUS_CONFLICT ? -1 : 0;
+	if (crew->busy == AT_ONCE)
+		await_one(crew);
+
+	const pid_t child = fork();
+
+	crew->busy += child > 0;
+	if (child)
+		return child < 0 ? fail_errno(err, "fork") : 0;
+	/* A conflict is one that is stopped, or belongs to a space-run. */
+	if (sandbox_suspend(target, true, err) == 0 || err->status == STATUS_CONFLICT ||
+	    err->status == STATUS_NOT_FOUND)
+		_exit(0);
+	error_prefix(err, "%s", target->id);
+	_exit(tool_report(err));
+}
+
+static int suspend_all(void)
+{
+	autostore struct store store = { 0 };
+	struct crew crew = { 0 };
+	struct error err;
+
+	if (store_open(&store, NULL, &err) < 0)
+		return tool_report(&err);
+	/* Or else whatever uses a sandbox would wake it again. */
+	if (capacity_close(&store, true, &err) < 0)
+		crew.status = tool_report(&err);
+
+	const int status = every_sandbox(suspend_until_boot, &crew);
+
+	while (crew.busy)
+		await_one(&crew);
+	return status ? status : crew.status;
 }
 
 int main(int argc, char **argv)
@@ -37,6 +88,6 @@ int main(int argc, char **argv)
 
 	if (shutdown == (*operands != NULL))
 		tool_usage_error("expected SANDBOX... or --shutdown");
-	return tool_finish(shutdown ? every_sandbox(suspend_until_boot, NULL)
+	return tool_finish(shutdown ? suspend_all()
 				    : each_sandbox(operands, false, suspend_one, NULL));
 }

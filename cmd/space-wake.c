@@ -1,6 +1,7 @@
 /* space-wake: gets sandboxes running again. */
 #include "cli/each.h"
 #include "cli/wait.h"
+#include "sandbox/capacity.h"
 #include "sandbox/snapshot.h"
 
 struct options {
@@ -29,6 +30,16 @@ static int wake_one(const struct target *target, void *context, struct error *er
 	return 0;
 }
 
+static int wake_at_boot(struct options *options)
+{
+	autostore struct store store = { 0 };
+	struct error err;
+
+	if (store_open(&store, NULL, &err) < 0 || capacity_close(&store, false, &err) < 0)
+		return tool_report(&err);
+	return every_sandbox(wake_one, options);
+}
+
 int main(int argc, char **argv)
 {
 	struct options options = { 0 };
@@ -45,6 +56,6 @@ int main(int argc, char **argv)
 
 	if (options.boot == (*operands != NULL))
 		tool_usage_error("expected SANDBOX... or --boot");
-	return tool_finish(options.boot ? every_sandbox(wake_one, &options)
+	return tool_finish(options.boot ? wake_at_boot(&options)
 					: each_sandbox(operands, false, wake_one, &options));
 }

@@ -143,6 +143,14 @@ rolling() { space-checkpoint --list s -o name | grep ^auto-; }
 	eventually in_state s stopped
 	space-rollback s@latest
 	same "$(add s 0)" 42
+	# One that is used before it is rolled back must not rotate the way back away.
+	kill -KILL "$(field s vmm_pid)"
+	eventually in_state s stopped
+	space-wake s
+	has_rotated() { [[ $(rolling | xargs) == auto-before-crash\ auto-2*\ auto-2* ]]; }
+	eventually has_rotated
+	space-rollback s@auto-before-crash
+	same "$(add s 0)" 42
 }
 
 @test "a save takes room only for what has changed since the last, and a child for what it writes" {
@@ -176,12 +184,13 @@ for at in range(0, len(pages), 8192): pages[at] = int(sys.argv[1])' round
 	[[ -z ${TEST_SHRINK-} ]] || skip 'scattering so many pages takes too long on a slow host'
 	extents() { filefrag "$SPACE_ROOT/names/s/checkpoints/$1/memory" | awk '{ print $2 }'; }
 	guest s 'fallocate -l 160M /dev/shm/big'
-	for round in 1 2 3; do
+	for round in 1 2; do
 		space-exec -n s python3 -c "$scatter" $round
 		space-checkpoint s "c$round"
 	done
-	(($(extents c2) > 16384 && $(extents c3) < 4096))
-	same "$(guest "$(space-fork s@c3)" 'md5sum </dev/shm/big')" "$(guest s 'md5sum </dev/shm/big')"
+	# The second round has changed every other page of 40960.
+	(($(extents c2) < 4096))
+	same "$(guest "$(space-fork s@c2)" 'md5sum </dev/shm/big')" "$(guest s 'md5sum </dev/shm/big')"
 }
 
 @test "a commit makes a template of the disk, or with --live of the programs too, until gc prunes it" {

@@ -139,6 +139,10 @@ with_settings() {
 	command=$(space-exec -d s bash -c 'until test -e /go; do sleep 0.1; done')
 	sleep 2.5
 	in_state s running
+	space-pause s
+	space-set s --idle 100ms:delete
+	sleep 0.5
+	space-set s --idle never
 	guest s 'touch /go'
 	space-attach s "$command"
 	for action in pause:paused suspend:suspended stop:stopped; do
@@ -170,6 +174,10 @@ with_settings() {
 	refuses 125 'lifetime is over' space-exec used true
 	like "$(space-gc -v)" "^expired.sbx_[-0-9a-f]*$"
 	same "$(space-ls -o name | xargs)" 'once lasting'
+	space-set lasting --ttl 1ms:stop
+	space-gc
+	eventually in_state lasting stopped
+	same "$(field lasting reason) $(field lasting expires_at)" 'its lifetime was over null'
 }
 
 @test "set changes labels and the quota, live or not, and refuses nonsense whole" {
@@ -242,6 +250,7 @@ with_settings() {
 	eventually test -s out
 	refuses 4 'belongs to a space-run' space-suspend s
 	space-suspend --shutdown
+	space-wake --boot
 	kill -STOP $!
 	kill -KILL "$(field s supervisor_pid)" $!
 	eventually in_state s stopped
@@ -256,6 +265,7 @@ with_settings() {
 	space-suspend suspended
 	space-suspend --shutdown
 	same "$(space-ls -o state | xargs)" 'suspended suspended suspended'
+	refuses 125 'the host is shutting down' space-exec running true
 	space-wake --boot
 	same "$(space-ls -o state | xargs)" 'running suspended suspended'
 	space-suspend running

@@ -198,7 +198,8 @@ static void finish(struct supervisor *self, const struct loop *loop)
 	ending.cause = self->vmm.process.pid ? ESTALE : 0;
 	supervisor_reply(self->leash, &ending, -1);
 	error_set(&ending, STATUS_CONFLICT, "%s%s",
-		  file_exists(self->dir, "vmstate") ? WAS_SUSPENDED : "", self->ending);
+		  self->fate == FATE_KEPT && file_exists(self->dir, "vmstate") ? WAS_SUSPENDED : "",
+		  self->ending);
 	ending.cause = EPIPE;
 	for (size_t i = FIRST_CONNECTION; i < loop->count; i++) {
 		const int connection = loop->fds[i].fd;
@@ -238,7 +239,8 @@ int main(int argc, char **argv)
 		vm_request_end(&self, err.text, has_verdict() ? FATE_LOST : FATE_REMOVED);
 	} else {
 		supervisor_reply(self.leash, NULL, -1);
-		room_watch(&self);
+		if (!self.paused_for_room)
+			room_watch(&self);
 		timers_restart(&self);
 	}
 	while (!self.ending)

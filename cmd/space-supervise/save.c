@@ -32,6 +32,17 @@ static int capture(struct supervisor *self, const struct save *save, struct erro
 	return vmm_save_capture(&self->vmm, save, err);
 }
 
+/* Compacting makes later saves quicker, and is left out where there is no room for it. */
+static int publish(struct supervisor *self, const struct save *save, struct error *err)
+{
+	const uint64_t copy = vmm_save_compaction(&self->vmm, save),
+		       reserve = self->limits.min_free;
+
+	return vmm_save_publish(
+		&self->vmm, save,
+		copy && store_make_room(&self->store, reserve + copy, reserve, NULL) == 0, err);
+}
+
 /* A VMM that fails at this is in a state that nobody knows. */
 static int hold_still(struct supervisor *self, bool still, struct error *err)
 {
@@ -63,7 +74,7 @@ int save_snapshot(struct supervisor *self, int to, enum save_kind kind, enum dur
 	if (captured < 0)
 		return -1;
 	note(self, "paused for %.1f ms to save", (double)(monotonic_us() - paused_us) / 1000);
-	if (vmm_save_publish(&self->vmm, &save, err) < 0)
+	if (publish(self, &save, err) < 0)
 		return -1;
 	return snapshot_complete(self->dir, &self->sandbox.machine, to, durability, err);
 }
@@ -98,7 +109,7 @@ static int save_as_next(struct supervisor *self, struct error *err)
 	if (next < 0 || vmm_save_prepare(&self->vmm, &save, err) < 0 ||
 	    hold_still(self, true, err) < 0)
 		return -1;
-	if (capture(self, &save, err) == 0 && vmm_save_publish(&self->vmm, &save, err) == 0)
+	if (capture(self, &save, err) == 0 && publish(self, &save, err) == 0)
 		return 0;
 	hold_still(self, false, &later);
 	self->clock_behind = true;
@@ -114,7 +125,7 @@ int save_and_end(struct supervisor *self, const char *reason, bool until_boot, s
 	/* Then its files are safe even if the memory is given up, or lost just after a wake. */
 	if (!vm_paused(self) && vm_call(self, FRAME_SYNC, SYNC_TIME, NULL, &ignored) < 0)
 		note(self, "the guest did not sync its disk: %s", ignored.text);
-	if (save_as_next(self, err) < 0) {
+	if (make_room(self, err) < 0 || save_as_next(self, err) < 0) {
 		tree_remove(self->dir, NEXT_DIR, NULL);
 		return -1;
 	}
@@ -133,16 +144,15 @@ int shut_down_and_end(struct supervisor *self, const char *reason, struct error 
 {
 	if (refuse_if_ephemeral(self, err) < 0)
 		return -1;
-	if (self->paused_for_room)
-		room_check(self);
+	room_check(self);
+	if (!self->paused_for_room && vm_set_paused(self, NULL, err) < 0)
+		return -1;
+	if (!self->paused_for_room && vm_call(self, FRAME_SHUT_DOWN, SHUT_DOWN_TIME, NULL, err) < 0)
+		note(self, "the guest did not shut down in order: %s", err->text);
 	if (self->paused_for_room)
 		return fail_for_now(
 			err,
-			"the store is too full for it to write its files out; remove a sandbox");
-	if (vm_set_paused(self, NULL, err) < 0)
-		return -1;
-	if (vm_call(self, FRAME_SHUT_DOWN, SHUT_DOWN_TIME, NULL, err) < 0)
-		note(self, "the guest did not shut down in order: %s", err->text);
+			"the store is too full for it to write its files out; remove a sandbox, and stop it again");
 	vm_request_end(self, reason, FATE_KEPT);
 	return 0;
 }

@@ -66,8 +66,8 @@ bool vm_paused(const struct supervisor *self);
 /* A null REASON resumes it. */
 int vm_set_paused(struct supervisor *self, const char *reason, struct error *err);
 /* Makes a request of the guest agent, which has so long to answer. ANSWER may be null. */
-int vm_call(const struct supervisor *self, enum frame_type type, uint64_t patience,
-	    uint64_t *answer, struct error *err);
+int vm_call(struct supervisor *self, enum frame_type type, uint64_t patience, uint64_t *answer,
+	    struct error *err);
 void vm_correct_clock(struct supervisor *self);
 /* The first reason counts, and the later fate in their order. */
 void vm_request_end(struct supervisor *self, const char *reason, enum fate fate);

@@ -27,12 +27,13 @@ static deadline_t later_of(deadline_t a, deadline_t b)
 	return a > b ? a : b;
 }
 
+/* A paused guest cannot say whether it has a command, so only what loses nothing is done to it. */
 static deadline_t idle_due(const struct supervisor *self)
 {
 	const struct terms *terms = &self->sandbox.terms;
 
 	if (!terms->idle_ms || self->timers.users || self->paused_for_room ||
-	    (self->paused_for && terms->idle_action == ACTION_PAUSE))
+	    (self->paused_for && terms->idle_action != ACTION_SUSPEND))
 		return NEVER;
 	return later_of(self->timers.used + (deadline_t)terms->idle_ms, self->timers.idle_retry);
 }
@@ -116,7 +117,7 @@ static void drop_old_checkpoints(struct supervisor *self)
 
 	checkpoint_list(self->dir, &names, &err);
 	for (size_t i = names.count; i-- > 0;)
-		if (starts_with(names.items[i], ROLLING) &&
+		if (starts_with(names.items[i], ROLLING) && !same(names.items[i], BEFORE_CRASH) &&
 		    ++seen > self->sandbox.terms.checkpoints_kept)
 			checkpoint_delete(&self->store, self->dir, self->sandbox.id, names.items[i],
 					  &err);

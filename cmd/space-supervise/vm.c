@@ -19,6 +19,7 @@
 #include "sandbox/snapshot.h"
 
 #define CLOCK_TIME SECONDS(5)
+#define BOOT_CHECK_MS 100
 
 bool has_verdict(void)
 {
@@ -80,6 +81,12 @@ static int configure(struct supervisor *self, struct error *err)
 	return trap_set(&self->gateway.trap, self->netns, err);
 }
 
+/* A guest that keeps us waiting may be writing all the while. */
+static void mind_the_room(void *self)
+{
+	room_check(self);
+}
+
 static int boot(struct supervisor *self, deadline_t deadline, struct error *err)
 {
 	const struct sockaddr_in address = ipv4_address(control_link.host_address, BOOTED_PORT);
@@ -99,7 +106,8 @@ static int boot(struct supervisor *self, deadline_t deadline, struct error *err)
 			{ .fd = self->vmm.output, .events = POLLIN },
 		};
 
-		poll(fds, COUNT(fds), deadline_left(deadline));
+		poll(fds, COUNT(fds), BOOT_CHECK_MS);
+		mind_the_room(self);
 		if (fds[0].revents)
 			return 0;
 		if (fds[1].revents || fds[2].revents)
@@ -125,7 +133,7 @@ static int restore(struct supervisor *self, struct error *err)
 	return vmm_resume(&self->vmm, err);
 }
 
-static int greet(const struct supervisor *self, bool booted, uint64_t flags, deadline_t deadline,
+static int greet(struct supervisor *self, bool booted, uint64_t flags, deadline_t deadline,
 		 struct error *err)
 {
 	autofree char *hostname = sandbox_hostname(&self->sandbox);
@@ -135,6 +143,8 @@ static int greet(const struct supervisor *self, bool booted, uint64_t flags, dea
 	autocall struct call call = {
 		.socket = netns_socket(self->netns, AF_INET, SOCK_STREAM, 0, err),
 		.cancel = self->vmm.process.pidfd,
+		.meanwhile = mind_the_room,
+		.context = self,
 	};
 
 	if (call.socket < 0 ||
@@ -170,12 +180,14 @@ int vm_start(struct supervisor *self, struct error *err)
 	return quota ? vmm_limit_cpu(&self->vmm, quota, err) : 0;
 }
 
-int vm_call(const struct supervisor *self, enum frame_type type, uint64_t patience,
-	    uint64_t *answer, struct error *err)
+int vm_call(struct supervisor *self, enum frame_type type, uint64_t patience, uint64_t *answer,
+	    struct error *err)
 {
 	autocall struct call call = {
 		.socket = netns_socket(self->netns, AF_INET, SOCK_STREAM, 0, err),
 		.cancel = self->vmm.process.pidfd,
+		.meanwhile = mind_the_room,
+		.context = self,
 	};
 	uint64_t unwanted;
 

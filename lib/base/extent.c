@@ -90,7 +90,7 @@ int extent_resize(int dir, const char *name, uint64_t size, struct error *err)
 
 uint64_t extent_count(int fd)
 {
-	struct fiemap map = { .fm_length = FIEMAP_MAX_OFFSET };
+	struct fiemap map = { .fm_length = FIEMAP_MAX_OFFSET, .fm_flags = FIEMAP_FLAG_SYNC };
 
 	return ioctl(fd, FS_IOC_FIEMAP, &map) < 0 ? 0 : map.fm_mapped_extents;
 }

@@ -1,12 +1,16 @@
 #include "guest/call.h"
 
 #include <errno.h>
+#include <limits.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <string.h>
 
 #include "base/id.h"
 #include "base/io.h"
 #include "net/link.h"
+
+#define MEANWHILE_MS 100
 
 void call_close(struct call *call)
 {
@@ -20,6 +24,15 @@ static int unanswered(struct error *err)
 	return fail_errno(err, "the guest agent does not answer");
 }
 
+static int await(const struct call *call, short events, deadline_t deadline)
+{
+	while (call->meanwhile && deadline_left(deadline) > MEANWHILE_MS &&
+	       wait_fd(call->socket, events, call->cancel, deadline_in(MEANWHILE_MS)) < 0 &&
+	       errno == ETIMEDOUT)
+		call->meanwhile(call->context);
+	return wait_fd(call->socket, events, call->cancel, deadline);
+}
+
 static int dial(const struct call *call, deadline_t deadline, struct error *err)
 {
 	const struct sockaddr_in agent = ipv4_address(control_link.guest_address, AGENT_PORT);
@@ -28,9 +41,11 @@ static int dial(const struct call *call, deadline_t deadline, struct error *err)
 	/* A socket that lingered would keep the namespace of a removed sandbox alive. */
 	reset_on_close(call->socket);
 	send_without_delay(call->socket);
+	/* A paused guest acknowledges nothing, for however long. */
+	setsockopt(call->socket, IPPROTO_TCP, TCP_USER_TIMEOUT, &(int){ INT_MAX }, sizeof(int));
 	if ((connect(call->socket, (const struct sockaddr *)&agent, sizeof agent) < 0 &&
 	     errno != EINPROGRESS) ||
-	    wait_fd(call->socket, POLLOUT, call->cancel, deadline) < 0)
+	    await(call, POLLOUT, deadline) < 0)
 		return unanswered(err);
 	getsockopt(call->socket, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){ sizeof cause });
 	errno = cause;
@@ -45,7 +60,8 @@ static int ask(struct call *call, deadline_t deadline, uint64_t *flags, struct e
 	if (send_all(call->socket, &call->out, call->cancel, deadline) < 0)
 		return unanswered(err);
 	while ((whole = frame_peek(call->in.data, call->in.size, MAX_DATA, &reply)) == 0)
-		if (receive_more(call->socket, &call->in, call->cancel, deadline) < 0)
+		if (await(call, POLLIN, deadline) < 0 ||
+		    receive_more(call->socket, &call->in, call->cancel, deadline) < 0)
 			return unanswered(err);
 	if (whole > 0 && reply.type == FRAME_REFUSED)
 		return protocol_read_refusal(&reply, err);

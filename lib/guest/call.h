@@ -8,6 +8,9 @@ struct call {
 	int socket; /* made in the sandbox's network namespace; the call owns it */
 	int cancel; /* becomes readable when the VM is lost; borrowed */
 	struct buf in, out;
+	/* If set, it is called ten times a second while call_begin() waits. */
+	void (*meanwhile)(void *context);
+	void *context;
 };
 
 #define autocall CLEANUP(call_close)

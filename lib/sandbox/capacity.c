@@ -2,12 +2,17 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <string.h>
 #include <sys/file.h>
+#include <unistd.h>
 
 #include "base/file.h"
+#include "base/io.h"
+#include "base/text.h"
 #include "base/units.h"
 
 #define FILE_NAME "capacity"
+#define BOOT_ID "/proc/sys/kernel/random/boot_id"
 #define SLOT_SIZE (1 << 20)
 
 /* Returns the length of a lock in that range, or 0. A LENGTH of 0 is all the rest. */
@@ -82,17 +87,45 @@ static int take_slot(const struct store *store, uint64_t memory_bytes, off_t *ne
 	return take_fd(&file);
 }
 
+/* Held for microseconds, so that of two who want the last slot exactly one gets it. */
+static int take_turn(const struct store *store, struct error *err)
+{
+	autoclose int file = file_open(store->dir, FILE_NAME, O_RDWR | O_CREAT, err);
+
+	return file >= 0 && flock(file, LOCK_EX) < 0 ? fail_errno(err, "lock " FILE_NAME)
+						     : take_fd(&file);
+}
+
+int capacity_close(const struct store *store, bool closed, struct error *err)
+{
+	autoclose int file = take_turn(store, err);
+	autofree char *boot = closed ? file_value(AT_FDCWD, BOOT_ID) : NULL;
+
+	if (file >= 0 &&
+	    (ftruncate(file, 0) < 0 || (boot && write_all(file, boot, strlen(boot)) < 0)))
+		return fail_errno(err, "write " FILE_NAME);
+	return file < 0 ? -1 : 0;
+}
+
+static bool is_closed(const struct store *store)
+{
+	autofree char *closed_in = file_value(store->dir, FILE_NAME);
+	autofree char *boot = closed_in && *closed_in ? file_value(AT_FDCWD, BOOT_ID) : NULL;
+
+	return boot && same(boot, closed_in);
+}
+
 int capacity_claim(const struct store *store, const struct capacity *most, uint64_t memory_bytes,
 		   int *slots, size_t count, struct error *err)
 {
-	autoclose int file = file_open(store->dir, FILE_NAME, O_RDWR | O_CREAT, err);
+	autoclose int file = take_turn(store, err);
 	off_t next = 0;
 
 	if (file < 0)
 		return -1;
-	/* Held for microseconds, so that of two who want the last slot exactly one gets it. */
-	if (flock(file, LOCK_EX) < 0)
-		return fail_errno(err, "lock " FILE_NAME);
+	if (is_closed(store))
+		return fail_for_now(
+			err, "the host is shutting down; if it is not, run space-wake --boot");
 
 	const struct capacity used = add_up(file);
 

@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include <stdbool.h>
+
 #include "store/store.h"
 
 /* 0 is no limit. */
@@ -15,4 +17,6 @@ struct capacity {
 /* Fills in COUNT descriptors, or none. */
 int capacity_claim(const struct store *store, const struct capacity *most, uint64_t memory_bytes,
 		   int *slots, size_t count, struct error *err);
+/* While it is closed, which lasts until the host next boots at most, no claim succeeds. */
+int capacity_close(const struct store *store, bool closed, struct error *err);
 struct capacity capacity_in_use(const struct store *store);

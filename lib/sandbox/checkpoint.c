@@ -1,6 +1,7 @@
 #include "sandbox/checkpoint.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -120,4 +121,37 @@ int checkpoint_delete(const struct store *store, int dir, const char *id, const 
 
 	id_generate(retired, "work_");
 	return path ? stage_retire(store, path, retired, err) : -1;
+}
+
+int checkpoint_set_aside(const struct store *store, int dir, const char *id, struct error *err)
+{
+	autolist struct list names = { 0 };
+	const char *newest = NULL;
+
+	if (checkpoint_list(dir, &names, err) < 0)
+		return -1;
+	for (size_t i = 0; i < names.count; i++)
+		newest = starts_with(names.items[i], ROLLING) ? names.items[i] : newest;
+	if (!newest || same(newest, BEFORE_CRASH))
+		return 0;
+
+	autofree char *path = checkpoint_path(newest);
+
+	if (list_has(&names, BEFORE_CRASH) &&
+	    checkpoint_delete(store, dir, id, BEFORE_CRASH, err) < 0)
+		return -1;
+	if (renameat(dir, path, dir, CHECKPOINTS "/" BEFORE_CRASH) < 0)
+		return fail_errno(err, "rename %s", path);
+	return file_sync(dir, CHECKPOINTS, err);
+}
+
+uint64_t checkpoint_next_time(int dir)
+{
+	struct error err;
+	autofree char *name = NULL;
+	autoclose int newest = checkpoint_open(dir, LATEST, &name, &err);
+	autojson struct json *about = newest < 0 ? NULL : json_load(newest, SNAPSHOT_FILE, NULL);
+	const uint64_t now = realtime_ms(), last = json_time(about, "created_at");
+
+	return now > last ? now : last + 1;
 }

@@ -8,6 +8,8 @@
 #define LATEST "latest"
 #define ROLLING "auto-" /* starts the names of those that a supervisor takes by itself */
 
+#define BEFORE_CRASH ROLLING "before-crash"
+
 /* For one that is to be made. */
 int checkpoint_check_name(const char *name, struct error *err);
 int checkpoint_check_free(int dir, const char *name, struct error *err);
@@ -17,6 +19,11 @@ char *checkpoint_new_name(const char *prefix);
 /* For a sandbox's owner: makes a staged snapshot, which is on the disk, a checkpoint. */
 int checkpoint_publish(struct stage *stage, int dir, const char *id, const char *name,
 		       struct error *err);
+
+/* For an owner: takes the newest rolling checkpoint out of the rotation, as BEFORE_CRASH. */
+int checkpoint_set_aside(const struct store *store, int dir, const char *id, struct error *err);
+/* The time to give a new one: now, unless the clock has been set back behind the newest. */
+uint64_t checkpoint_next_time(int dir);
 
 /* Adds their names, oldest first. */
 int checkpoint_list(int dir, struct list *names, struct error *err);

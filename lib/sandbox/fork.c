@@ -8,6 +8,8 @@
 #include "sandbox/checkpoint.h"
 #include "sandbox/names.h"
 
+#define ATTEMPTS 8
+
 static int load_model(const struct target *parent, const struct fork_wishes *wishes,
 		      struct sandbox *model, struct error *err)
 {
@@ -58,8 +60,19 @@ static int take_snapshot(const struct target *parent, const char *name, int to,
 		       : -1;
 }
 
-int sandbox_fork(const struct target *parent, const struct fork_wishes *wishes, struct brood *brood,
-		 struct error *err)
+static int open_if_there(int dir, const char *name)
+{
+	return file_open(dir, name, O_RDONLY, NULL);
+}
+
+static bool is_unchanged(int dir, const char *name, int held)
+{
+	return held < 0 ? !file_exists(dir, name) : file_is(dir, name, held);
+}
+
+/* Fails with the cause EINTR if the parent was changed between our look at it and the snapshot. */
+static int try_fork(const struct target *parent, const struct fork_wishes *wishes,
+		    struct brood *brood, struct error *err)
 {
 	const struct store *store = parent->store;
 	autosandbox struct sandbox model = { 0 };
@@ -67,6 +80,8 @@ int sandbox_fork(const struct target *parent, const struct fork_wishes *wishes, 
 	autolist struct list ids = { 0 };
 	struct supervisor_limits limits;
 	struct snapshot snapshot;
+	autoclose int record = open_if_there(parent->dir, RECORD_FILE);
+	autoclose int policy = open_if_there(parent->dir, POLICY_FILE);
 
 	if (limits_load(&limits, err) < 0 || load_model(parent, wishes, &model, err) < 0 ||
 	    brood_open(brood, store, &model, wishes->count, &limits, err) < 0)
@@ -83,9 +98,24 @@ int sandbox_fork(const struct target *parent, const struct fork_wishes *wishes, 
 	    take_snapshot(parent, wishes->checkpoint, stage.dir, &snapshot, err) < 0 ||
 	    (!snapshot.has_memory && machine_load(store, &snapshot.machine, NULL, err) < 0))
 		return -1;
+	if (!wishes->checkpoint && !(is_unchanged(parent->dir, RECORD_FILE, record) &&
+				     is_unchanged(parent->dir, POLICY_FILE, policy)))
+		return fail_because(err, EINTR, STATUS_CONFLICT, "it keeps being changed");
 	for (size_t i = 0; i < brood->count; i++)
 		brood->members[i].sandbox.machine = snapshot.machine;
 	if (brood_launch(brood, store, stage.dir, snapshot.has_memory, &limits, err) < 0)
 		return -1;
 	return !snapshot.has_memory;
+}
+
+int sandbox_fork(const struct target *parent, const struct fork_wishes *wishes, struct brood *brood,
+		 struct error *err)
+{
+	for (int attempt = 1;; attempt++) {
+		const int result = try_fork(parent, wishes, brood, err);
+
+		if (result >= 0 || err->cause != EINTR || attempt == ATTEMPTS)
+			return result;
+		brood_free(brood);
+	}
 }

@@ -48,8 +48,11 @@ int sandbox_suspend(const struct target *target, bool until_boot, struct error *
 {
 	autoclose int lock = -1;
 
-	audit(target, "sandbox.suspend", NULL, err);
-	return send_event(target, EVENT_SUSPEND, until_boot, &lock, err);
+	if (send_event(target, EVENT_SUSPEND, until_boot, &lock, err) < 0)
+		return -1;
+	if (lock < 0)
+		audit(target, "sandbox.suspend", NULL, err);
+	return 0;
 }
 
 static bool is_to_be_removed(const struct sandbox *sandbox)
@@ -58,13 +61,25 @@ static bool is_to_be_removed(const struct sandbox *sandbox)
 	       (terms_expired(&sandbox->terms) && sandbox->terms.ttl_action == ACTION_DELETE);
 }
 
+enum purpose {
+	TO_RUN,
+	TO_RUN_COLD,
+	TO_STOP, /* which needs no capacity, and leaves its lifetime as it is */
+};
+
 /* For its owner. A boot takes the store's current machine, with whatever updates that has had. */
-static int prepare_start(const struct target *target, bool cold, struct sandbox *sandbox,
+static int prepare_start(const struct target *target, enum purpose purpose, struct sandbox *sandbox,
 			 struct error *err)
 {
-	const bool boots = cold || !file_exists(target->dir, "vmstate");
-	const bool expired = terms_expired(&sandbox->terms);
+	const bool boots = purpose == TO_RUN_COLD || !file_exists(target->dir, "vmstate");
+	const bool expired = purpose != TO_STOP && terms_expired(&sandbox->terms);
 
+	if (purpose != TO_STOP &&
+	    sandbox_audit(target->store, sandbox, "sandbox.wake", boots ? "boot" : NULL, err) < 0)
+		return -1;
+	if (state_read(target->dir).lost &&
+	    checkpoint_set_aside(target->store, target->dir, target->id, err) < 0)
+		return -1;
 	if (expired)
 		sandbox->terms.expires_at = 0;
 	if (boots && (machine_load(target->store, &sandbox->machine, NULL, err) < 0 ||
@@ -76,7 +91,7 @@ static int prepare_start(const struct target *target, bool cold, struct sandbox 
 }
 
 /* Hands LOCK over to a new supervisor. */
-static int start(const struct target *target, bool cold, bool claim, int *lock, struct error *err)
+static int start(const struct target *target, enum purpose purpose, int *lock, struct error *err)
 {
 	const struct store *store = target->store;
 	struct supervisor_limits limits;
@@ -90,9 +105,10 @@ static int start(const struct target *target, bool cold, bool claim, int *lock, 
 			       ? -1
 			       : fail(err, STATUS_NOT_FOUND, "its lifetime is over");
 	if (store_make_room(store, limits.min_free * 3 / 4, limits.min_free, err) < 0 ||
-	    (claim && capacity_claim(store, &limits.capacity, sandbox.resources.memory_bytes, &slot,
-				     1, err) < 0) ||
-	    prepare_start(target, cold, &sandbox, err) < 0)
+	    (purpose != TO_STOP &&
+	     capacity_claim(store, &limits.capacity, sandbox.resources.memory_bytes, &slot, 1,
+			    err) < 0) ||
+	    prepare_start(target, purpose, &sandbox, err) < 0)
 		return -1;
 
 	autoclose int verdict = verdict_open(true, err);
@@ -116,12 +132,14 @@ static int start(const struct target *target, bool cold, bool claim, int *lock, 
 
 int sandbox_wake(const struct target *target, bool cold, struct error *err)
 {
+	const bool was_paused = state_read(target->dir).state == STATE_PAUSED;
 	autoclose int lock = -1;
 
-	if (audit(target, "sandbox.wake", cold ? "cold" : NULL, err) < 0 ||
-	    send_event(target, EVENT_WAKE, false, &lock, err) < 0)
+	if (send_event(target, EVENT_WAKE, false, &lock, err) < 0)
 		return -1;
-	return lock < 0 ? 0 : start(target, cold, true, &lock, err);
+	if (lock >= 0)
+		return start(target, cold ? TO_RUN_COLD : TO_RUN, &lock, err);
+	return was_paused ? audit(target, "sandbox.wake", NULL, err) : 0;
 }
 
 int sandbox_stop(const struct target *target, struct error *err)
@@ -134,8 +152,8 @@ int sandbox_stop(const struct target *target, struct error *err)
 			return -1;
 		if (lock < 0 || !file_exists(target->dir, "vmstate"))
 			return 0;
-		/* Its programs are due their chance to finish, for which no capacity is asked. */
-		if (start(target, false, false, &lock, err) < 0)
+		/* Its programs are due their chance to finish. */
+		if (start(target, TO_STOP, &lock, err) < 0)
 			return -1;
 	}
 	return fail(err, STATUS_CONFLICT, "another process keeps suspending it");
@@ -234,6 +252,6 @@ int sandbox_expire(const struct target *target, struct error *err)
 	if (lock < 0 || !terms_expired(&sandbox.terms) || sandbox.terms.ttl_action != ACTION_STOP ||
 	    !file_exists(target->dir, "vmstate"))
 		return 0;
-	close_fd(&lock);
-	return sandbox_stop(target, err) < 0 ? -1 : 1;
+	/* Its supervisor will find the lifetime over. */
+	return start(target, TO_STOP, &lock, err) < 0 ? -1 : 1;
 }

@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/extent.h"
 #include "base/text.h"
+#include "sandbox/checkpoint.h"
 #include "sandbox/gateway.h"
 
 int snapshot_load(int dir, struct snapshot *snapshot, struct error *err)
@@ -24,12 +24,12 @@ static int share_names(int from, int to, struct error *err)
 					     : 0;
 }
 
-static int describe(const struct machine *machine, int to, enum durability durability,
+static int describe(int from, const struct machine *machine, int to, enum durability durability,
 		    struct error *err)
 {
 	autojson struct json *about = json_new(JSON_OBJECT);
 
-	json_add_string(about, "created_at", timestamp_now().text);
+	json_add_time(about, "created_at", checkpoint_next_time(from));
 	json_add_bool(about, "memory", file_exists(to, "vmstate"));
 	machine_to_json(machine, json_add(about, "machine", json_new(JSON_OBJECT)));
 	if (durability == DURABLE && file_exists(to, NAMES_FILE) &&
@@ -41,7 +41,7 @@ static int describe(const struct machine *machine, int to, enum durability durab
 int snapshot_complete(int from, const struct machine *machine, int to, enum durability durability,
 		      struct error *err)
 {
-	return share_names(from, to, err) < 0 ? -1 : describe(machine, to, durability, err);
+	return share_names(from, to, err) < 0 ? -1 : describe(from, machine, to, durability, err);
 }
 
 int snapshot_share(int from, int to, bool with_memory, struct error *err)
@@ -65,7 +65,7 @@ int snapshot_of_files(int dir, int to, enum durability durability, struct error 
 	    snapshot_share(dir, to, file_exists(dir, "vmstate"), err) < 0 ||
 	    (durability == DURABLE && file_sync(to, "disk", err) < 0))
 		return -1;
-	return describe(&sandbox.machine, to, durability, err);
+	return describe(dir, &sandbox.machine, to, durability, err);
 }
 
 int snapshot_stage_next(int dir, int from, struct error *err)

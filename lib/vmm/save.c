@@ -27,7 +27,7 @@ uint64_t vmm_save_estimate(const struct vmm *vmm)
 	const char *own = status ? strstr(status, "\nRssAnon:") : NULL;
 
 	if (!own || vmm->must_save_all)
-		return 2 * vmm->config.memory_bytes;
+		return vmm->config.memory_bytes;
 	return strtoull(strchr(own, ':') + 1, NULL, 10) * KIB;
 }
 
@@ -93,12 +93,25 @@ static int seal(const struct save *save, const char *name, struct error *err)
 	return save->durability == DURABLE ? file_sync(save->to, name, err) : 0;
 }
 
-int vmm_save_publish(struct vmm *vmm, const struct save *save, struct error *err)
+uint64_t vmm_save_compaction(const struct vmm *vmm, const struct save *save)
+{
+	autoclose int memory = file_open(save->scratch, "memory", O_RDONLY, NULL);
+	struct stat about;
+
+	if (fstat(memory, &about) < 0 || (save->kind == SAVE_CHANGES && vmm->last_save >= 0 &&
+					  extent_count(memory) <= MAX_EXTENTS))
+		return 0;
+
+	/* Small holes are filled in. */
+	const uint64_t generous = 2 * (uint64_t)about.st_blocks * 512;
+
+	return generous < vmm->config.memory_bytes ? generous : vmm->config.memory_bytes;
+}
+
+int vmm_save_publish(struct vmm *vmm, const struct save *save, bool compact, struct error *err)
 {
 	const uint64_t size = vmm->config.memory_bytes;
 	const int scratch = save->scratch, to = save->to;
-	const bool compact = save->kind == SAVE_ALL || vmm->last_save < 0 ||
-			     extent_count(vmm->last_save) > MAX_EXTENTS;
 
 	if (check_size(scratch, "memory", size, size, err) < 0 ||
 	    check_size(scratch, "vmstate", 1, MAX_STATE, err) < 0)

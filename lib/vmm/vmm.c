@@ -157,6 +157,8 @@ int vmm_receive(struct vmm *vmm, deadline_t deadline, struct error *err)
 	if (receive_more(vmm->api, &vmm->replies, vmm->process.pidfd, deadline) == 0)
 		return 0;
 	error_set_errno(err, "%s does not answer", vmm->config.driver->name);
+	/* A late reply must not be taken for that of the next request. */
+	close_fd(&vmm->api);
 	/* Its socket closes a moment before it is dead, and vmm_stop() should find it so. */
 	wait_fd(vmm->process.pidfd, POLLIN, -1, deadline_in(SECONDS(1)));
 	return -1;

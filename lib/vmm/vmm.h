@@ -75,7 +75,10 @@ struct save {
 
 int vmm_save_prepare(struct vmm *vmm, struct save *save, struct error *err);
 int vmm_save_capture(struct vmm *vmm, const struct save *save, struct error *err);
-int vmm_save_publish(struct vmm *vmm, const struct save *save, struct error *err);
+/* What it would take to copy the captured memory into few pieces; 0 if there is no call for that.
+ */
+uint64_t vmm_save_compaction(const struct vmm *vmm, const struct save *save);
+int vmm_save_publish(struct vmm *vmm, const struct save *save, bool compact, struct error *err);
 /* Call whatever has failed. */
 void vmm_save_end(struct save *save);
 /* About the most that the next save will write. */
