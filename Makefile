@@ -66,6 +66,7 @@ MANUAL = $(wildcard man/*.[1-8])
 installed_page = $(DESTDIR)$(PREFIX)/share/man/man$(subst .,,$(suffix $(1)))/$(notdir $(1))
 
 UNITS_DIR = $(DESTDIR)$(PREFIX)/lib/systemd/system
+COMPLETIONS = $(DESTDIR)$(PREFIX)/share/bash-completion/completions
 SYSTEMD = $(notdir $(wildcard share/systemd/*))
 # install_text SOURCE TARGET, for a file that names the programs.
 install_text = sed 's,/usr/local/,$(PREFIX)/,g' $(1) | install -D -m 644 /dev/stdin $(2)
@@ -74,12 +75,15 @@ install: all
 	install -D -t $(DESTDIR)$(PREFIX)/bin $(PUBLIC:%=$(BUILD)/bin/%)
 	install -D -t $(DESTDIR)$(PREFIX)/libexec/space $(INTERNAL:%=$(BUILD)/libexec/space/%)
 	install -D -t $(DESTDIR)$(PREFIX)/share/space/recipes share/recipes/*
+	install -D -m 644 share/completion/space.bash $(COMPLETIONS)/space
+	$(foreach tool,$(filter-out space,$(PUBLIC)),ln -sf space $(COMPLETIONS)/$(tool) &&) true
 	$(call install_text,share/cron/space,$(DESTDIR)$(PREFIX)/share/space/cron/space)
 	$(foreach unit,$(SYSTEMD),$(call install_text,share/systemd/$(unit),$(UNITS_DIR)/$(unit)) &&) true
 	$(foreach page,$(MANUAL),install -D -m 644 $(page) $(call installed_page,$(page)) &&) true
 
 uninstall:
 	rm -f $(PUBLIC:%=$(DESTDIR)$(PREFIX)/bin/%) $(SYSTEMD:%=$(UNITS_DIR)/%)
+	rm -f $(PUBLIC:%=$(COMPLETIONS)/%)
 	rm -f $(foreach page,$(MANUAL),$(call installed_page,$(page)))
 	rm -rf $(DESTDIR)$(PREFIX)/libexec/space $(DESTDIR)$(PREFIX)/share/space
 

@@ -1,6 +1,5 @@
 /* space-attach: joins a command that was detached, or that its caller left. */
 #include "cli/exec.h"
-#include "guest/protocol.h"
 #include "sandbox/names.h"
 
 int main(int argc, char **argv)
@@ -22,9 +21,7 @@ int main(int argc, char **argv)
 	autosandbox struct sandbox sandbox = { 0 };
 	struct error err;
 
-	if (!id_valid(operands[1], COMMAND_ID_PREFIX))
-		tool_usage_error("'%s' is not a command's ID, as space-exec -d prints it",
-				 operands[1]);
+	require_command_id(operands[1]);
 
 	autoclose int status_file = status_file_open(&options);
 	autoclose int dir = store_open(&store, NULL, &err) < 0

@@ -1,9 +1,96 @@
 /* space-run: create, exec, remove. If this is killed, the supervisor does the removing. */
+#include <string.h>
+
 #include "base/text.h"
 #include "cli/create.h"
 #include "cli/exec.h"
+#include "sandbox/amend.h"
+#include "sandbox/errand.h"
 #include "sandbox/names.h"
 #include "sandbox/remove.h"
+
+struct run_options {
+	struct list put, get; /* each FROM:TO */
+	bool keep_failed;
+};
+
+static int add_transfer(void *field, const char *text, struct error *err)
+{
+	if (!strchr(text, ':') || *text == ':' || ends_with(text, ":") || starts_with(text, "-:") ||
+	    ends_with(text, ":-"))
+		return fail(err, STATUS_INVALID, "'%s' is not two paths with a ':' between them",
+			    text);
+	return add_text(field, text, err);
+}
+
+static const struct option_spec specs[] = {
+	{ 0, "put", "HOSTPATH:PATH", add_transfer, offsetof(struct run_options, put),
+	  "copy this in first" },
+	{ 0, "get", "PATH:HOSTPATH", add_transfer, offsetof(struct run_options, get),
+	  "copy this out afterwards" },
+	{ 0, "keep-failed", NULL, set_flag, offsetof(struct run_options, keep_failed),
+	  "keep the sandbox if anything fails" },
+	{ 0 },
+};
+
+/* The guest's path is the one with no ':'. */
+static int transfer(const struct target *target, char *pair, bool inward, const char *user,
+		    struct error *err)
+{
+	char *colon = inward ? strrchr(pair, ':') : strchr(pair, ':');
+	struct copy copy = { .user = user };
+
+	*colon = '\0';
+	if ((inward ? sandbox_copy_in : sandbox_copy_out)(target, pair, colon + 1, &copy, err) < 0)
+		return fail_in(err, inward ? "--put" : "--get");
+	if (copy.left_out)
+		tool_warn("%s: devices, sockets or pipes were left out", pair);
+	return 0;
+}
+
+/* What a failed command has left is often the most wanted. */
+static int get_all(const struct target *target, const struct run_options *options, const char *user,
+		   int status)
+{
+	struct error err;
+
+	for (size_t i = 0; i < options->get.count; i++) {
+		const int failure = transfer(target, options->get.items[i], false, user, &err) < 0
+					    ? tool_report(&err)
+					    : 0;
+
+		status = status ? status : failure;
+	}
+	return status;
+}
+
+static int work(const struct target *target, const struct sandbox *sandbox,
+		const struct run_options *options, const struct exec_options *exec,
+		char *const *command, int status_file)
+{
+	struct error err;
+
+	for (size_t i = 0; i < options->put.count; i++)
+		if (transfer(target, options->put.items[i], true, exec->user, &err) < 0)
+			return exec_fail(status_file, &err);
+	return get_all(
+		target, options, exec->user,
+		exec_command(target->store, target->dir, sandbox, exec, command, status_file));
+}
+
+static bool keep(const struct target *target)
+{
+	autojson struct json *changes = json_new(JSON_OBJECT);
+	struct error err;
+
+	json_add_bool(changes, "keep", true);
+	if (sandbox_set(target->store, target->dir, target->id, changes, &err) < 0) {
+		tool_warn("%s could not be kept: %s", target->id, err.text);
+		return false;
+	}
+	tool_warn("kept %s", target->id);
+	return true;
+}
 
 /* Ends ARGV at the first "--", and returns what follows that. */
 static char **split_command(int *argc, char **argv)
@@ -22,12 +109,13 @@ int main(int argc, char **argv)
 {
 	struct create_options create = { .wishes.ephemeral = true };
 	struct exec_options exec = { 0 };
+	static struct run_options own;
 	const struct tool tool = {
 		.name = "space-run",
 		.operands = "[TEMPLATE] -- ARGV...",
 		.summary = "Run ARGV in a new sandbox, and remove the sandbox afterwards.",
 		.example = "space-run --timeout 1m -- python3 - <untrusted.py",
-		.groups = { CREATE_GROUPS(&create), { exec_option_specs, &exec } },
+		.groups = { CREATE_GROUPS(&create), { exec_option_specs, &exec }, { specs, &own } },
 		.most = ANY_NUMBER,
 		.runs_command = true,
 	};
@@ -56,8 +144,11 @@ int main(int argc, char **argv)
 	if (dir < 0)
 		return exec_fail(status_file, &err);
 
-	const int status = exec_command(&store, dir, &sandbox, &exec, command, status_file);
+	const struct target target = { &store, dir, id };
+	const int status = work(&target, &sandbox, &own, &exec, command, status_file);
 
+	if (status && own.keep_failed && keep(&target))
+		return status;
 	if (sandbox_remove(&store, dir, id, &err) < 0)
 		tool_warn("%s was not removed: %s", id, err.text);
 	return status;

@@ -56,6 +56,14 @@ teardown() { term kill-server; }
 	shows '^status 4$'
 }
 
+@test "bash completes verbs, options, sandboxes and templates" {
+	enter ". $BATS_TEST_DIRNAME/../share/completion/space.bash; clear"
+	term send-keys 'space check' Tab '--li' Tab 'sbx' Tab
+	shows "^host> space checkpoint --list $(field s id)"
+	term send-keys C-u 'space-run se' Tab
+	shows '^host> space-run seed'
+}
+
 @test "lists have a header and readable sizes" {
 	enter 'space-ls -o name,memory_bytes,state'
 	shows '^NAME  MEMORY  STATE$'

@@ -45,7 +45,7 @@ test-demo:
 	cat $$dir/output; grep -q '^Hello from sbx-.*-cloud-amd64$$' $$dir/output || status=1; \
 	$(BUILD)/bin/space-destroy $$dir/store && rm -r $$dir && exit $$status
 
-# PARTS=lifecycle, branching or gateway runs just that.
+# PARTS=lifecycle, branching, copying or gateway runs just that.
 bench: test-packages
 	@share/install-packages tests/bench/packages
 	@$(PARALLEL) $(FIXTURES)/squid test-fixtures test-programs
@@ -80,7 +80,7 @@ $(FIXTURES)/go/%: tests/clients/%.go
 	CGO_ENABLED=0 GOCACHE=$(abspath $(@D))/cache /usr/bin/go build -o $@ $<
 
 C_FILES = $(wildcard lib/*/*.[ch] cmd/*.c cmd/*/*.[ch] tests/*/*.[ch])
-SCRIPTS = $(wildcard tests/*.bats tests/*.bash tests/*/*.bats tests/*/*.bash) \
+SCRIPTS = $(wildcard tests/*.bats tests/*.bash tests/*/*.bats tests/*/*.bash share/*/*.bash) \
 	$(shell grep -rlE '^\#!/bin/(ba)?sh' .ci share tests)
 TIDIED = $(patsubst %.c,$(BUILD)/lint/%.tidy,$(filter %.c,$(C_FILES)))
 

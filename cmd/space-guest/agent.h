@@ -9,8 +9,9 @@ struct caller;
 struct agent {
 	struct anchors anchors;
 	int listener;
-	char id[ID_SIZE]; /* of the sandbox, as of the latest greeting */
-	uint64_t busy_us; /* when a command last ran, or the greeting came */
+	char id[ID_SIZE];     /* of the sandbox, as of the latest greeting */
+	uint64_t busy_us;     /* when a command last ran, or the greeting came */
+	struct cell services; /* made at the first need */
 	struct caller *callers;
 	struct command *commands; /* newest first */
 };

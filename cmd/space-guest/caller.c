@@ -7,7 +7,9 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "guest/stream.h"
 #include "identity.h"
+#include "service.h"
 #include "shutdown.h"
 #include "sockets.h"
 
@@ -53,11 +55,7 @@ void callers_prune(struct agent *agent)
 
 static void accept_request(struct caller *caller, uint64_t flags)
 {
-	const size_t begun = frame_begin(&caller->out, FRAME_ACCEPTED);
-
-	field_add_number(&caller->out, FIELD_VERSION, PROTOCOL_VERSION);
-	field_add_number(&caller->out, FIELD_FLAGS, flags);
-	frame_end(&caller->out, begun);
+	protocol_add_acceptance(&caller->out, flags);
 	caller->answered = true;
 }
 
@@ -73,6 +71,8 @@ static int greet(struct agent *agent, struct caller *caller, const struct frame 
 	for (struct caller *other = agent->callers; other; other = other->next)
 		if (other != caller)
 			close_fd(&other->socket);
+	/* So have those of the services, which undo what they had half done. */
+	cell_signal(&agent->services, SIGTERM);
 	if (identity_assume(request, new, err) < 0)
 		return -1;
 	if (field_number(request, FIELD_FLAGS) & GREETING_RESET_TCP)
@@ -126,8 +126,8 @@ static void stop_feeding(struct caller *caller)
 	protocol_add_close(&caller->out, STREAM_IN);
 }
 
-static int attach(struct agent *agent, struct caller *caller, const struct frame *request,
-		  struct error *err)
+static struct command *find_command(const struct agent *agent, const struct frame *request,
+				    struct error *err)
 {
 	autofree char *id = field_string(request, FIELD_ID);
 	struct command *command = agent->commands;
@@ -135,7 +135,46 @@ static int attach(struct agent *agent, struct caller *caller, const struct frame
 	while (command && !(id && same(command->id, id)))
 		command = command->next;
 	if (!command)
-		return fail(err, STATUS_NOT_FOUND, "no command %s in the sandbox", id ? id : "");
+		error_set(err, STATUS_NOT_FOUND, "no command %s in the sandbox", id ? id : "");
+	return command;
+}
+
+static int signal_command(const struct agent *agent, const struct frame *request, struct error *err)
+{
+	const struct command *command = find_command(agent, request, err);
+
+	if (command)
+		command_signal_all(command, (int)field_number(request, FIELD_SIGNAL));
+	return command ? 0 : -1;
+}
+
+static int list_commands(const struct agent *agent, struct caller *caller)
+{
+	accept_request(caller, 0);
+	for (const struct command *command = agent->commands; command; command = command->next)
+		if (command->phase != PHASE_REFUSED)
+			command_describe(command, &caller->out);
+	stream_add_done(&caller->out, 0);
+	return 0;
+}
+
+static int hand_over(struct agent *agent, struct caller *caller, const struct frame *request,
+		     struct error *err)
+{
+	if (service_start(agent, caller->socket, request, err) < 0)
+		return -1;
+	close_fd(&caller->socket);
+	return 0;
+}
+
+static int attach(struct agent *agent, struct caller *caller, const struct frame *request,
+		  struct error *err)
+{
+	struct command *command = find_command(agent, request, err);
+
+	if (!command)
+		return -1;
+	caller->deaf = field_number(request, FIELD_FLAGS) & COMMAND_NO_OUTPUT;
 	watch(caller, command);
 	if (!(command->flags & field_number(request, FIELD_FLAGS) & COMMAND_TERMINAL))
 		return 0;
@@ -159,6 +198,14 @@ static int take_request(struct agent *agent, struct caller *caller, const struct
 		return execute(agent, caller, request, err);
 	case FRAME_ATTACH:
 		return attach(agent, caller, request, err);
+	case FRAME_LIST:
+		return list_commands(agent, caller);
+	case FRAME_SERVICE:
+		return hand_over(agent, caller, request, err);
+	case FRAME_KILL:
+		if (signal_command(agent, request, err) < 0)
+			return -1;
+		break;
 	case FRAME_SYNC:
 		sync();
 		break;
@@ -240,7 +287,8 @@ static void queue_log(struct caller *caller)
 	if (!caller->answered && command->phase != PHASE_REFUSED)
 		accept_request(caller, command->flags);
 	if (caller->position < command->log_start) {
-		frame_add(&caller->out, FRAME_GAP, NULL, 0);
+		if (!caller->deaf)
+			frame_add(&caller->out, FRAME_GAP, NULL, 0);
 		caller->position = command->log_start;
 	}
 	while (caller->position < command_log_end(command)) {
@@ -248,6 +296,10 @@ static void queue_log(struct caller *caller)
 
 		frame_peek(command->log.data + offset, command->log.size - offset, MAX_DATA,
 			   &frame);
+		if (frame.type < STREAMS && caller->deaf) {
+			caller->position += frame_span(&frame);
+			continue;
+		}
 		if (frame.type < STREAMS) {
 			if (caller->credit[frame.type] <= 0)
 				break;
@@ -276,13 +328,17 @@ bool callers_want_output(const struct agent *agent, const struct command *comman
 {
 	if (command->phase == PHASE_STARTING || command->child.streams[stream] < 0)
 		return false;
-	if (!command->watchers || command->phase == PHASE_ENDED)
-		return true;
-	for (const struct caller *caller = agent->callers; caller; caller = caller->next)
-		if (caller->command == command && caller->credit[stream] > 0 &&
-		    caller->position == command_log_end(command))
+
+	bool has_reader = false;
+
+	for (const struct caller *caller = agent->callers; caller; caller = caller->next) {
+		if (caller->command != command || caller->deaf)
+			continue;
+		if (caller->credit[stream] > 0 && caller->position == command_log_end(command))
 			return true;
-	return false;
+		has_reader = true;
+	}
+	return !has_reader || command->phase == PHASE_ENDED;
 }
 
 void callers_feed(const struct agent *agent, struct command *command)

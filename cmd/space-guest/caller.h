@@ -12,6 +12,7 @@ struct caller {
 	struct command *command;
 	bool started;	   /* it asked for the command, and did not just attach */
 	bool feeds;	   /* it supplies the command's input */
+	bool deaf;	   /* it wants none of the output */
 	uint64_t position; /* in the command's log */
 	int64_t credit[STREAMS];
 	size_t owed;

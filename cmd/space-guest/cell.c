@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -98,9 +99,28 @@ int cell_make(struct cell *cell, struct error *err)
 	return 0;
 }
 
-void cell_kill(const struct cell *cell)
+static void signal_tree(int parent, const char *name, int number)
 {
-	file_set(cell->dir, "cgroup.kill", "1", NULL);
+	autoclose int dir = dir_open(parent, name, NULL);
+	autofree char *text = file_value(dir, "cgroup.procs");
+	autolist struct list pids = { 0 };
+	autolist struct list names = { 0 };
+
+	if (!text || (number == SIGKILL && file_set(dir, "cgroup.kill", "1", NULL) == 0))
+		return;
+	list_split(&pids, text, "\n");
+	for (size_t i = 0; i < pids.count; i++)
+		if (strtol(pids.items[i], NULL, 10) > 1)
+			kill((pid_t)strtol(pids.items[i], NULL, 10), number);
+	dir_list(dir, ".", &names, NULL);
+	for (size_t i = 0; i < names.count; i++)
+		signal_tree(dir, names.items[i], number);
+}
+
+void cell_signal(const struct cell *cell, int number)
+{
+	if (*cell->name)
+		signal_tree(cells.parent, cell->name, number);
 }
 
 static uint64_t read_counter(const struct cell *cell, const char *file, const char *key)

@@ -25,7 +25,8 @@ int cells_restore(struct error *err);
 int cell_make(struct cell *cell, struct error *err);
 /* Raises its memory limit, if files that were in memory have gone since it was set. */
 void cell_relax(struct cell *cell);
-void cell_kill(const struct cell *cell);
+/* To all that is in it, even once it has been released. */
+void cell_signal(const struct cell *cell, int number);
 struct cell_usage cell_measure(const struct cell *cell);
 /* Gives a cell up. It is removed once its last process has gone. */
 void cell_release(struct cell *cell);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/wait.h>
 #include <termios.h>
@@ -13,6 +14,7 @@
 
 /* For a child that passes the last output on, as in `exec > >(tee log)`. */
 #define LINGER_MS 250
+#define SUMMARY_SIZE 1024
 #define KEPT_OUTPUT (256 << 10)
 /* More than a terminal can hold. It has no exact count, as a pipe has. */
 #define TERMINAL_BACKLOG (128 << 10)
@@ -25,8 +27,26 @@ void command_free(struct command *command)
 	cell_release(&command->cell);
 	buf_free(&command->input);
 	buf_free(&command->log);
+	buf_free(&command->summary);
 	buf_free(&command->ending);
 	free(command);
+}
+
+static void summarize(struct command *command, const struct frame *request)
+{
+	autofree char *user = field_string(request, FIELD_USER);
+	autolist struct list argv = { 0 };
+	struct buf *out = &command->summary;
+
+	field_add_string(out, FIELD_ID, command->id);
+	field_add_number(out, FIELD_PID, (uint64_t)command->child.pid);
+	field_add_number(out, FIELD_TIME, realtime_ns());
+	field_add_number(out, FIELD_FLAGS, command->flags);
+	field_add_string(out, FIELD_USER, user && strlen(user) < SUMMARY_SIZE ? user : "root");
+	field_list(request, FIELD_ARG, &argv);
+	for (size_t i = 0; i < argv.count && out->size < SUMMARY_SIZE; i++)
+		frame_add(out, FIELD_ARG, argv.items[i],
+			  strnlen(argv.items[i], SUMMARY_SIZE - out->size));
 }
 
 struct command *command_start(const struct frame *request, int pts, struct error *err)
@@ -45,6 +65,7 @@ struct command *command_start(const struct frame *request, int pts, struct error
 		command_free(command);
 		return NULL;
 	}
+	summarize(command, request);
 	if (command->flags & COMMAND_NO_INPUT)
 		command_end_input(command);
 	return command;
@@ -108,6 +129,7 @@ static void record_ending(struct command *command, int status)
 	field_add_number(out, FIELD_CPU_TIME, usage.cpu_us);
 	field_add_number(out, FIELD_PEAK_MEMORY, usage.peak_bytes);
 	frame_end(out, begun);
+	buf_add(&command->summary, out->data + FRAME_HEADER, out->size - FRAME_HEADER);
 }
 
 void command_exited(struct command *command, int status)
@@ -151,9 +173,7 @@ void command_deadline_passed(struct command *command)
 		return;
 	}
 	command->timed_out = true;
-	cell_kill(&command->cell);
-	/* In case it has moved itself to another cgroup. */
-	command_signal(command, SIGKILL);
+	command_signal_all(command, SIGKILL);
 }
 
 void command_add_input(struct command *command, const char *bytes, size_t size)
@@ -239,4 +259,17 @@ void command_signal(const struct command *command, int number)
 	/* Until it has called setsid() there is no such group. */
 	if (command->child.pid > 0 && kill(-command->child.pid, number) < 0)
 		kill(command->child.pid, number);
+}
+
+void command_signal_all(const struct command *command, int number)
+{
+	cell_signal(&command->cell, number);
+	/* In case it has moved itself to another cgroup. Any other signal must not come twice. */
+	if (number == SIGKILL)
+		command_signal(command, number);
+}
+
+void command_describe(const struct command *command, struct buf *out)
+{
+	frame_add(out, FRAME_COMMAND, command->summary.data, command->summary.size);
 }

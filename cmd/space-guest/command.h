@@ -31,6 +31,7 @@ struct command {
 	struct buf log;
 	uint64_t log_start;
 
+	struct buf summary; /* fields of FRAME_COMMAND */
 	uint64_t started_us;
 	deadline_t deadline; /* its timeout, and then the end of its lingering */
 	bool timed_out;
@@ -60,4 +61,7 @@ uint64_t command_log_end(const struct command *command);
 /* Drops old frames until at most SIZE bytes are left, but never the last. */
 void command_trim_log(struct command *command, size_t size);
 
+/* To its process group, as a terminal would; and to all that it has started. */
 void command_signal(const struct command *command, int number);
+void command_signal_all(const struct command *command, int number);
+void command_describe(const struct command *command, struct buf *out);

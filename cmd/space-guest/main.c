@@ -150,7 +150,7 @@ static void serve(struct agent *agent, int children, const struct pollfd *fds)
 
 int main(void)
 {
-	static struct agent agent;
+	static struct agent agent = { .services.dir = -1 };
 	struct watches watches = { 0 };
 	struct error err;
 

@@ -17,8 +17,8 @@
 
 static int become(const struct account *account, struct error *err)
 {
-	/* So that the user can open /dev/stdout and /dev/tty. */
-	for (int fd = 0; fd < STREAMS && account->uid; fd++)
+	/* So that the user can open /dev/stdout and /dev/tty. A service has the console there. */
+	for (int fd = 0; fd < STREAMS && account->uid && getsid(0) == getpid(); fd++)
 		(void)!fchown(fd, account->uid, (gid_t)-1);
 	if (setgroups(account->group_count, account->groups) < 0 || setgid(account->gid) < 0 ||
 	    setuid(account->uid) < 0)
@@ -37,6 +37,15 @@ static int enter_directory(const struct frame *request, const char *home, struct
 			return fail(err, STATUS_CANNOT_RUN, "directory %s: %s", steps.items[i],
 				    strerror(errno));
 	return 0;
+}
+
+int spawn_become_user(const struct frame *request, struct account *account, struct error *err)
+{
+	autofree char *user = field_string(request, FIELD_USER);
+
+	if (account_find(user ? user : "root", account, err) < 0 || become(account, err) < 0)
+		return -1;
+	return enter_directory(request, account->home, err);
 }
 
 static void build_environment(const struct frame *request, const struct account *account,
@@ -59,7 +68,6 @@ static void build_environment(const struct frame *request, const struct account 
 /* Returns only on failure. */
 static int execute(const struct frame *request, const int *streams, struct error *err)
 {
-	autofree char *user = field_string(request, FIELD_USER);
 	autolist struct list argv = { 0 };
 	autolist struct list environment = { 0 };
 	struct account account;
@@ -68,8 +76,7 @@ static int execute(const struct frame *request, const int *streams, struct error
 	if (setsid() < 0 || process_arrange_fds(streams, STREAMS) < 0 ||
 	    ((field_number(request, FIELD_FLAGS) & COMMAND_TERMINAL) && ioctl(0, TIOCSCTTY, 0) < 0))
 		return fail_errno(err, "set up the command's streams");
-	if (account_find(user ? user : "root", &account, err) < 0 || become(&account, err) < 0 ||
-	    enter_directory(request, account.home, err) < 0)
+	if (spawn_become_user(request, &account, err) < 0)
 		return -1;
 	build_environment(request, &account, &environment);
 	field_list(request, FIELD_ARG, &argv);

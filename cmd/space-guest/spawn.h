@@ -1,6 +1,7 @@
 /* Starts the process of a command. The agent itself never waits on the workload's disk. */
 #pragma once
 
+#include "account.h"
 #include "guest/protocol.h"
 
 struct child {
@@ -12,6 +13,9 @@ struct child {
 
 /* Fills in CHILD, whose descriptors the caller closes even on failure. */
 int spawn(const struct frame *request, int pts, int cgroup, struct child *child, struct error *err);
+
+/* For a child: becomes the user of a request, in its directory. */
+int spawn_become_user(const struct frame *request, struct account *account, struct error *err);
 
 /* Gives a terminal the size that a frame has. */
 void spawn_resize(int terminal, const struct frame *frame);

@@ -37,6 +37,13 @@ const struct option_spec exec_option_specs[] = {
 
 const struct option_spec attach_option_specs[] = { STATUS_FILE_OPTION, { 0 } };
 
+const char *require_command_id(const char *operand)
+{
+	if (!id_valid(operand, COMMAND_ID_PREFIX))
+		tool_usage_error("'%s' is not a command's ID, as space-exec -d prints it", operand);
+	return operand;
+}
+
 /* Such as /dev/stderr. Opened anew, a file behind it would be emptied and overwritten. */
 static int own_stream_at(const char *path)
 {
@@ -102,13 +109,11 @@ static int fail_for(const struct sandbox *sandbox, int status_file, struct error
 
 static int report_outcome(int status_file, const char *id, const struct outcome *outcome)
 {
-	static const char *const reasons[ENDINGS] = { "exit", "signal", "timeout",
-						      "out_of_memory" };
 	autojson struct json *report = json_new(JSON_OBJECT);
 
 	if (outcome->output_dropped)
 		tool_warn("%s: some output is missing, as the sandbox keeps only the latest", id);
-	json_add_string(report, "reason", reasons[outcome->ending]);
+	json_add_string(report, "reason", ending_names[outcome->ending]);
 	json_add_number(report, "status", (uint64_t)outcome->status);
 	if (outcome->signal)
 		json_add_number(report, "signal", (uint64_t)outcome->signal);

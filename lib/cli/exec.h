@@ -14,6 +14,9 @@ struct exec_options {
 /* All but -d, and --status-file alone. Both are for a struct exec_options. */
 extern const struct option_spec exec_option_specs[], attach_option_specs[];
 
+/* Returns the operand, or exits if it is not a command's ID. */
+const char *require_command_id(const char *operand);
+
 /* Returns the status file, emptied, or -1 if none was asked for. Exits if it cannot be opened. */
 int status_file_open(const struct exec_options *options);
 /* Reports an error, in the status file too, and returns the exit status. */

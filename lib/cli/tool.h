@@ -40,7 +40,7 @@ struct tool {
 	const char *operands;
 	const char *summary;
 	const char *example;
-	struct option_group groups[5]; /* of two options with one name, the first counts */
+	struct option_group groups[6]; /* of two options with one name, the first counts */
 	size_t least, most;	       /* operands */
 	bool options_first;	       /* options end at the first operand */
 	bool runs_command; /* its status is a command's, so its own failures are all 125 */

@@ -30,6 +30,15 @@ void protocol_return_credit(struct buf *out, enum stream stream, size_t *owed, s
 	*owed = 0;
 }
 
+void protocol_add_acceptance(struct buf *out, uint64_t flags)
+{
+	const size_t begun = frame_begin(out, FRAME_ACCEPTED);
+
+	field_add_number(out, FIELD_VERSION, PROTOCOL_VERSION);
+	field_add_number(out, FIELD_FLAGS, flags);
+	frame_end(out, begun);
+}
+
 void protocol_add_refusal(struct buf *out, const struct error *err)
 {
 	const size_t begun = frame_begin(out, FRAME_REFUSED);
@@ -41,8 +50,10 @@ void protocol_add_refusal(struct buf *out, const struct error *err)
 
 int protocol_read_refusal(const struct frame *frame, struct error *err)
 {
-	static const enum status believed[] = { STATUS_NOT_FOUND, STATUS_CANNOT_RUN,
-						STATUS_NO_COMMAND };
+	static const enum status believed[] = {
+		STATUS_INVALID, STATUS_NOT_FOUND,  STATUS_CONFLICT,
+		STATUS_DENIED,	STATUS_CANNOT_RUN, STATUS_NO_COMMAND
+	};
 	autofree char *message = field_string(frame, FIELD_MESSAGE);
 	enum status status = STATUS_FAILED;
 

@@ -50,11 +50,23 @@ enum frame_type {
 	FRAME_IDLE =
 		21, /* accepted with, as its FLAGS, the milliseconds since a command last ran */
 	FRAME_SHUT_DOWN = 22, /* accepted once every process has ended and the disk is clean */
+	FRAME_LIST = 23,      /* accepted, then a FRAME_COMMAND for each, and FRAME_DONE */
+	FRAME_KILL = 24,      /* ID, SIGNAL */
+	FRAME_SERVICE = 25,   /* SERVICE, FLAGS, USER, DIRECTORY, ARG...: see lib/guest/service.h */
 
 	FRAME_ACCEPTED = 32, /* VERSION, FLAGS */
 	FRAME_REFUSED = 33,  /* STATUS, MESSAGE */
 	FRAME_GAP = 34,	     /* output was dropped here */
 	FRAME_ENDED = 35,    /* ENDING, STATUS, SIGNAL, WALL_TIME, CPU_TIME, PEAK_MEMORY */
+	FRAME_COMMAND =
+		36, /* ID, PID, TIME, USER, FLAGS, ARG...; once it has ended, as FRAME_ENDED too */
+
+	FRAME_ENTRY =
+		48, /* NAME, MODE, TIME, SIZE, UID, GID; TARGET for a link; LINK for a hard one */
+	FRAME_DATA = 49,  /* plain data, of the latest entry */
+	FRAME_LEAVE = 50, /* that file or directory is whole */
+	FRAME_DONE = 51,  /* COUNT, of entries that were left out */
+	FRAME_EVENT = 52, /* NAME, FLAGS */
 };
 
 enum field_tag {
@@ -81,12 +93,22 @@ enum field_tag {
 	FIELD_CPU_TIME = 21,	/* microseconds */
 	FIELD_PEAK_MEMORY = 22, /* bytes */
 	FIELD_AUTHORITY = 23,	/* a certificate, as PEM */
+	FIELD_SERVICE = 24,
+	FIELD_PID = 25,
+	FIELD_NAME = 26,
+	FIELD_MODE = 27,
+	FIELD_SIZE = 28,
+	FIELD_UID = 29,
+	FIELD_GID = 30,
+	FIELD_TARGET = 31,
+	FIELD_LINK = 32,
 };
 
 enum command_flag {
 	COMMAND_TERMINAL = 1, /* for an attach: the caller has a terminal to type on */
 	COMMAND_NO_INPUT = 2,
 	COMMAND_ONE_OUTPUT = 4, /* stderr is the same pipe as stdout */
+	COMMAND_NO_OUTPUT = 8,	/* for an attach: only the ending is wanted */
 };
 
 enum greeting_flag {
@@ -107,6 +129,7 @@ void protocol_add_close(struct buf *out, enum stream stream);
 /* Counts SIZE bytes of STREAM as passed on, and returns credit once *OWED is worth a frame. */
 void protocol_return_credit(struct buf *out, enum stream stream, size_t *owed, size_t size);
 
+void protocol_add_acceptance(struct buf *out, uint64_t flags);
 void protocol_add_refusal(struct buf *out, const struct error *err);
 /* Sets ERR from a refusal and returns -1. */
 int protocol_read_refusal(const struct frame *frame, struct error *err);

@@ -16,6 +16,8 @@
 #define SIGNAL_TIME SECONDS(5)
 #define BACKGROUND_RETRY_MS 250
 
+const char *const ending_names[ENDINGS] = { "exit", "signal", "timeout", "out_of_memory" };
+
 struct output {
 	struct outlet outlet;
 	struct buf pending;
@@ -128,7 +130,7 @@ static void write_output(struct relay *relay, enum stream stream)
 	}
 }
 
-static bool read_ending(const struct frame *frame, struct outcome *outcome)
+bool outcome_read(const struct frame *frame, struct outcome *outcome)
 {
 	const uint64_t ending = field_number(frame, FIELD_ENDING);
 	const uint64_t status = field_number(frame, FIELD_STATUS);
@@ -174,7 +176,7 @@ static bool take_frame(struct relay *relay, const struct frame *frame)
 		return true;
 	case FRAME_ENDED:
 		relay->ended = true;
-		return read_ending(frame, relay->outcome);
+		return outcome_read(frame, relay->outcome);
 	default:
 		return false;
 	}

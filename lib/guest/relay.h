@@ -10,6 +10,8 @@ struct relay_options {
 	uint64_t timeout_ms; /* the agent enforces it; 0 for none */
 };
 
+extern const char *const ending_names[ENDINGS];
+
 struct outcome {
 	enum ending ending;
 	int status; /* as a shell would report it */
@@ -17,6 +19,9 @@ struct outcome {
 	uint64_t wall_us, cpu_us, peak_bytes;
 	bool output_dropped; /* the agent had kept only the later part of the output */
 };
+
+/* From the fields of an ending. Returns false if they make no sense. */
+bool outcome_read(const struct frame *frame, struct outcome *outcome);
 
 /* CALL has been accepted. If the VM was lost, err->cause is ECANCELED. */
 int relay_run(struct call *call, const struct relay_options *options, struct outcome *outcome,

@@ -64,6 +64,7 @@ int sandbox_amend(const struct store *store, struct sandbox *sandbox, const stru
 	autolist struct list env = { 0 };
 
 	terms_update(&sandbox->terms, changes);
+	sandbox->ephemeral &= !json_true(changes, "keep");
 	json_each(key, json_get(changes, "unlabel"))
 		pairs_unset(&sandbox->labels, key->text);
 	json_pairs(changes, "labels", &labels);

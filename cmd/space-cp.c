@@ -1,0 +1,75 @@
+/* space-cp: copies files and trees into and out of a sandbox. */
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "cli/each.h"
+#include "cli/tool.h"
+#include "sandbox/errand.h"
+
+struct job {
+	struct copy copy;
+	const char *host_path, *path;
+	bool inward;
+};
+
+static const struct option_spec specs[] = {
+	{ 'u', "user", "USER[:GROUP]", set_text, offsetof(struct copy, user),
+	  "read or write as this user (root)" },
+	{ 'L', "follow-link", NULL, set_flag, offsetof(struct copy, follow),
+	  "if SRC is a symbolic link, copy its target" },
+	{ 0 },
+};
+
+/* Cuts ":PATH" from SANDBOX:PATH. Returns NULL for a path on the host. */
+static const char *split_path(char *operand)
+{
+	char *colon = strchr(operand, ':');
+
+	if (!colon || colon == operand || *operand == '.' ||
+	    memchr(operand, '/', (size_t)(colon - operand)))
+		return NULL;
+	*colon = '\0';
+	return colon[1] ? colon + 1 : ".";
+}
+
+static int copy(const struct target *target, void *context, struct error *err)
+{
+	struct job *job = context;
+
+	return job->inward ? sandbox_copy_in(target, job->host_path, job->path, &job->copy, err)
+			   : sandbox_copy_out(target, job->path, job->host_path, &job->copy, err);
+}
+
+int main(int argc, char **argv)
+{
+	struct job job = { 0 };
+	const struct tool tool = {
+		.name = "space-cp",
+		.operands = "SRC DST",
+		.summary =
+			"Copy a file or a tree into or out of a sandbox. One side is SANDBOX:PATH;\n"
+			"on the other, - is a tar archive.",
+		.example = "space-cp src build:/work && space-cp build:/work/src/out.txt .",
+		.groups = { { specs, &job.copy } },
+		.least = 2,
+		.most = 2,
+	};
+	char **operands = tool_start(&tool, argc, argv);
+	const char *from = split_path(operands[0]), *to = split_path(operands[1]);
+
+	if (!from == !to)
+		tool_usage_error("exactly one of SRC and DST must be SANDBOX:PATH");
+	job.inward = to != NULL;
+	job.path = to ? to : from;
+	job.host_path = operands[!job.inward];
+	if (same(job.host_path, "-") && isatty(job.inward ? STDIN_FILENO : STDOUT_FILENO))
+		tool_usage_error("an archive does not go with a terminal");
+
+	const int status = one_sandbox(operands[job.inward], copy, &job);
+
+	if (job.copy.left_out)
+		tool_warn("%" PRIu64 " devices, sockets or pipes were left out", job.copy.left_out);
+	return status;
+}

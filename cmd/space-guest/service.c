@@ -1,0 +1,77 @@
+#include "service.h"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "account.h"
+#include "base/io.h"
+#include "base/process.h"
+#include "guest/stream.h"
+
+static const struct {
+	service_function *serve;
+	size_t operands;
+} services[SERVICES] = {
+	[SERVICE_SEND] = { send_tree, 1 },	 [SERVICE_RECEIVE] = { receive_tree, 2 },
+	[SERVICE_STAT] = { stat_path, 1 },	 [SERVICE_LIST] = { list_path, 1 },
+	[SERVICE_MAKE_DIR] = { make_path, 1 },	 [SERVICE_MOVE] = { move_path, 2 },
+	[SERVICE_REMOVE] = { remove_path, 1 },	 [SERVICE_WATCH] = { watch_path, 1 },
+	[SERVICE_CONNECT] = { connect_port, 1 }, [SERVICE_AWAIT_PORT] = { await_port, 1 },
+};
+
+int errand_accept(struct errand *errand, struct error *err)
+{
+	protocol_add_acceptance(&errand->call.out, 0);
+	return stream_send(&errand->call, true, err);
+}
+
+int errand_finish(struct errand *errand, uint64_t left_out, struct error *err)
+{
+	stream_add_done(&errand->call.out, left_out);
+	return stream_send(&errand->call, true, err);
+}
+
+static int run(struct errand *errand, const struct frame *request, struct error *err)
+{
+	const uint64_t service = field_number(request, FIELD_SERVICE);
+	struct account account;
+
+	field_list(request, FIELD_ARG, &errand->operands);
+	if (service >= SERVICES || !services[service].serve ||
+	    errand->operands.count != services[service].operands)
+		return fail(err, STATUS_FAILED,
+			    "this sandbox's guest agent is too old for that request");
+	return spawn_become_user(request, &account, err) < 0 ? -1
+							     : services[service].serve(errand, err);
+}
+
+static void cut_off(int number)
+{
+	shutdown(STREAMS, SHUT_RDWR);
+	alarm(1);
+}
+
+int service_start(struct agent *agent, int socket, const struct frame *request, struct error *err)
+{
+	if (agent->services.dir < 0 && cell_make(&agent->services, err) < 0)
+		return -1;
+
+	const pid_t pid = process_clone(0, agent->services.dir, NULL);
+
+	if (pid)
+		return pid < 0 ? fail_errno(err, "start a process in the sandbox") : 0;
+
+	struct errand errand = { .call = { .socket = dup2(socket, STREAMS), .cancel = -1 },
+				 .flags = field_number(request, FIELD_FLAGS) };
+
+	close_range(STREAMS + 1, ~0U, 0);
+	sigaction(SIGTERM, &(struct sigaction){ .sa_handler = cut_off }, NULL);
+	if (run(&errand, request, err) < 0) {
+		protocol_add_refusal(&errand.call.out, err);
+		stream_send(&errand.call, true, err);
+	}
+	/* Closing is a reset, which would overtake what we have sent. */
+	while (receive_more(errand.call.socket, &errand.call.in, -1, NEVER) == 0)
+		buf_consume(&errand.call.in, errand.call.in.size);
+	_exit(0);
+}

@@ -1,0 +1,68 @@
+/* space-kill: signals a command, and all that it has started. */
+#include <signal.h>
+#include <string.h>
+#include <strings.h>
+
+#include "cli/each.h"
+#include "cli/exec.h"
+#include "sandbox/session.h"
+
+struct job {
+	uint64_t signal;
+	const char *command;
+};
+
+static int set_signal(void *field, const char *text, struct error *err)
+{
+	const char *name = text + (strncasecmp(text, "SIG", 3) == 0 ? 3 : 0);
+
+	for (int number = 1; number < NSIG; number++) {
+		if (sigabbrev_np(number) && strcasecmp(sigabbrev_np(number), name) == 0) {
+			*(uint64_t *)field = (uint64_t)number;
+			return 0;
+		}
+	}
+	return parse_number(text, 1, NSIG - 1, field, NULL) < 0
+		       ? fail(err, STATUS_INVALID, "'%.40s' is not a signal", text)
+		       : 0;
+}
+
+static const struct option_spec specs[] = {
+	{ 's', "signal", "SIGNAL", set_signal, offsetof(struct job, signal),
+	  "by name or number (TERM)" },
+	{ 0 },
+};
+
+static int send_signal(const struct target *target, void *context, struct error *err)
+{
+	const struct job *job = context;
+	autosession struct session session = SESSION_INIT;
+	struct buf *out = &session.call.out;
+	const size_t begun = protocol_begin_request(out, FRAME_KILL);
+	uint64_t flags;
+
+	field_add_string(out, FIELD_ID, job->command);
+	field_add_number(out, FIELD_SIGNAL, job->signal);
+	frame_end(out, begun);
+	if (sandbox_audit_in(target->store, target->dir, "sandbox.kill", job->command, err) < 0)
+		return -1;
+	return session_use(&session, target, &flags, err);
+}
+
+int main(int argc, char **argv)
+{
+	struct job job = { .signal = SIGTERM };
+	const struct tool tool = {
+		.name = "space-kill",
+		.operands = "SANDBOX COMMAND",
+		.summary = "Send a signal to a command, and to all that it has started.",
+		.example = "space-kill -s KILL build \"$command\"",
+		.groups = { { specs, &job } },
+		.least = 2,
+		.most = 2,
+	};
+	char **operands = tool_start(&tool, argc, argv);
+
+	job.command = require_command_id(operands[1]);
+	return one_sandbox(operands[0], send_signal, &job);
+}

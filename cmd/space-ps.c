@@ -1,0 +1,97 @@
+/* space-ps: lists the commands of a sandbox. */
+#include "cli/each.h"
+#include "cli/exec.h"
+#include "cli/listing.h"
+#include "guest/relay.h"
+#include "guest/stream.h"
+#include "sandbox/session.h"
+
+#define ANSWER_TIME SECONDS(60)
+/* More than any honest agent keeps. */
+#define MAX_ROWS 8192
+
+static struct json *describe(const struct frame *frame)
+{
+	autofree char *id = field_string(frame, FIELD_ID);
+	autofree char *user = field_string(frame, FIELD_USER);
+	autolist struct list argv = { 0 };
+	autobuf struct buf line = { 0 };
+	struct json *row = json_new(JSON_OBJECT);
+	struct outcome outcome;
+	struct frame status;
+	const bool ended =
+		field_find(frame, FIELD_STATUS, &status) && outcome_read(frame, &outcome);
+
+	field_list(frame, FIELD_ARG, &argv);
+	for (size_t i = 0; i < argv.count; i++)
+		buf_printf(&line, "%s%s", i ? " " : "", argv.items[i]);
+	json_add_optional(row, "id", id && id_valid(id, COMMAND_ID_PREFIX) ? id : NULL);
+	json_add_string(row, "state", ended ? "ended" : "running");
+	if (ended)
+		json_add_number(row, "status", (uint64_t)outcome.status);
+	else
+		json_add_optional(row, "status", NULL);
+	json_add_optional(row, "reason", ended ? ending_names[outcome.ending] : NULL);
+	json_add_number(row, "pid", field_number(frame, FIELD_PID));
+	json_add_optional(row, "user", user);
+	json_add_bool(row, "terminal", field_number(frame, FIELD_FLAGS) & COMMAND_TERMINAL);
+	json_add_time(row, "started_at", field_number(frame, FIELD_TIME) / 1000000);
+	json_add_optional(row, "command", buf_string(&line));
+	return row;
+}
+
+/* The agent sends the newest first. */
+static int list_rest(struct session *session, struct frame *frame, size_t count,
+		     struct listing *listing, struct error *err)
+{
+	if (stream_next(&session->call, frame, deadline_in(ANSWER_TIME), err) < 0)
+		return session_explain(session, err);
+	if (frame->type != FRAME_COMMAND || count == MAX_ROWS)
+		return 0;
+
+	autojson struct json *row = describe(frame);
+
+	if (list_rest(session, frame, count + 1, listing, err) < 0)
+		return -1;
+	listing_add(listing, row);
+	return 0;
+}
+
+static int list_commands(const struct target *target, void *listing, struct error *err)
+{
+	autosession struct session session = SESSION_INIT;
+	struct frame frame = { 0 };
+	uint64_t flags;
+
+	if (state_read(target->dir).state == STATE_STOPPED)
+		return 0;
+	frame_end(&session.call.out, protocol_begin_request(&session.call.out, FRAME_LIST));
+	return session_use(&session, target, &flags, err) < 0
+		       ? -1
+		       : list_rest(&session, &frame, 0, listing, err);
+}
+
+int main(int argc, char **argv)
+{
+	static struct listing listing = {
+		.known = "id,state,status,reason,pid,user,terminal,started_at,command",
+		.usual = "id,state,status,user,started_at,command",
+	};
+	const struct tool tool = {
+		.name = "space-ps",
+		.operands = "SANDBOX",
+		.summary = "List the commands of a sandbox, running or ended, oldest first.",
+		.example = "space-ps -o id,state,command build",
+		.groups = { { listing_options, &listing } },
+		.least = 1,
+		.most = 1,
+	};
+	const char *reference = *tool_start(&tool, argc, argv);
+
+	listing_begin(&listing);
+
+	const int status = one_sandbox(reference, list_commands, &listing);
+
+	listing_end(&listing);
+	return tool_finish(status);
+}

@@ -1,0 +1,52 @@
+#include "guest/stream.h"
+
+#include <errno.h>
+#include <poll.h>
+
+#include "base/io.h"
+
+#define BATCH (256 << 10)
+
+static int broken(struct error *err)
+{
+	return errno == ETIMEDOUT ? fail(err, STATUS_TIMED_OUT, "timed out")
+				  : fail_errno(err, "the connection is lost");
+}
+
+int stream_send(struct call *call, bool all, struct error *err)
+{
+	if (!all && call->out.size < BATCH)
+		return 0;
+	return send_all(call->socket, &call->out, call->cancel, NEVER) < 0 ? broken(err) : 0;
+}
+
+int stream_next(struct call *call, struct frame *frame, deadline_t deadline, struct error *err)
+{
+	int whole;
+
+	if (frame->data)
+		buf_consume(&call->in, frame_span(frame));
+	while ((whole = frame_peek(call->in.data, call->in.size, MAX_DATA, frame)) == 0) {
+		const ssize_t got = wait_fd(call->socket, POLLIN, call->cancel, deadline) < 0
+					    ? -1
+					    : buf_read(&call->in, call->socket, BATCH);
+
+		errno = got ? errno : ECONNRESET;
+		if (got == 0 || (got < 0 && !try_again()))
+			break;
+	}
+	if (whole <= 0) {
+		*frame = (struct frame){ 0 };
+		return whole ? fail(err, STATUS_FAILED, "the guest agent broke the protocol")
+			     : broken(err);
+	}
+	return frame->type == FRAME_REFUSED ? protocol_read_refusal(frame, err) : 0;
+}
+
+void stream_add_done(struct buf *out, uint64_t left_out)
+{
+	const size_t begun = frame_begin(out, FRAME_DONE);
+
+	field_add_number(out, FIELD_COUNT, left_out);
+	frame_end(out, begun);
+}

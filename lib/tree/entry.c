@@ -1,0 +1,107 @@
+#include "tree/tree.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/text.h"
+
+void tree_entry_free(struct tree_entry *entry)
+{
+	free_pointer(&entry->name);
+	free_pointer(&entry->target);
+	free_pointer(&entry->link);
+}
+
+int tree_entry_read(const struct frame *frame, bool top, struct tree_entry *entry,
+		    struct error *err)
+{
+	*entry = (struct tree_entry){
+		.name = field_string(frame, FIELD_NAME),
+		.target = field_string(frame, FIELD_TARGET),
+		.link = field_string(frame, FIELD_LINK),
+		.mode = (mode_t)field_number(frame, FIELD_MODE),
+		.time_ns = field_number(frame, FIELD_TIME),
+		.size = field_number(frame, FIELD_SIZE),
+		.uid = (uid_t)field_number(frame, FIELD_UID),
+		.gid = (gid_t)field_number(frame, FIELD_GID),
+	};
+
+	const char *name = entry->name;
+	const bool named = name && *name && strlen(name) <= NAME_MAX && !strchr(name, '/') &&
+			   !same(name, ".") && !same(name, "..");
+
+	if (frame->type != FRAME_ENTRY || (!top && !named) ||
+	    (S_ISLNK(entry->mode) && !entry->target))
+		return fail(err, STATUS_FAILED, "an entry is malformed");
+	return 0;
+}
+
+void tree_entry_add(struct buf *out, const struct tree_entry *entry)
+{
+	const size_t begun = frame_begin(out, FRAME_ENTRY);
+
+	field_add_string(out, FIELD_NAME, entry->name);
+	field_add_number(out, FIELD_MODE, entry->mode);
+	field_add_number(out, FIELD_TIME, entry->time_ns);
+	field_add_number(out, FIELD_SIZE, entry->size);
+	field_add_number(out, FIELD_UID, entry->uid);
+	field_add_number(out, FIELD_GID, entry->gid);
+	field_add_string(out, FIELD_TARGET, entry->target);
+	field_add_string(out, FIELD_LINK, entry->link);
+	frame_end(out, begun);
+}
+
+void tree_add_file_entry(struct buf *out, int dir, const char *path, const char *name,
+			 const struct stat *about)
+{
+	autofree char *target = S_ISLNK(about->st_mode) ? link_target(dir, path) : NULL;
+	const struct timespec *time = &about->st_mtim;
+
+	tree_entry_add(out,
+		       &(struct tree_entry){
+			       .name = (char *)name,
+			       .target = target,
+			       .mode = about->st_mode,
+			       /* 0 would say that there is none. */
+			       .time_ns = time->tv_sec > 0 ? (uint64_t)time->tv_sec * 1000000000 +
+								     (uint64_t)time->tv_nsec
+							   : 1,
+			       .size = (uint64_t)about->st_size,
+			       .uid = about->st_uid,
+			       .gid = about->st_gid,
+		       });
+}
+
+int tree_failure(const char *path, struct error *err)
+{
+	static const struct {
+		int cause;
+		enum status status;
+	} statuses[] = {
+		{ ENOENT, STATUS_NOT_FOUND },	{ EACCES, STATUS_DENIED },
+		{ EPERM, STATUS_DENIED },	{ EEXIST, STATUS_CONFLICT },
+		{ ENOTEMPTY, STATUS_CONFLICT }, { EISDIR, STATUS_CONFLICT },
+		{ ENOTDIR, STATUS_CONFLICT },
+	};
+
+	error_set_errno(err, "%s", path);
+	for (size_t i = 0; i < COUNT(statuses); i++)
+		if (errno == statuses[i].cause)
+			err->status = statuses[i].status;
+	return -1;
+}
+
+char *tree_source_name(const char *path)
+{
+	size_t size = strlen(path);
+
+	while (size && path[size - 1] == '/')
+		size--;
+
+	autofree char *trimmed = copy_bytes(path, size);
+	const char *name = basename(trimmed);
+
+	return copy_string(same(name, ".") || same(name, "..") ? "" : name);
+}

@@ -1,0 +1,207 @@
+#include "tree/tree.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <string.h>
+
+#include "base/list.h"
+#include "base/text.h"
+
+#define BLOCK_SIZE (64 << 10)
+
+static void close_archive(struct archive **archive)
+{
+	archive_free(*archive);
+}
+
+static void free_header(struct archive_entry **header)
+{
+	archive_entry_free(*header);
+}
+
+static int damaged(struct archive *archive, struct error *err)
+{
+	const char *cause = archive_error_string(archive);
+
+	return fail(err, STATUS_FAILED, "the archive: %s", cause ? cause : "it is damaged");
+}
+
+static int split_path(const char *path, struct list *names, struct error *err)
+{
+	list_split(names, path ? path : "..", "/");
+	list_remove(names, ".");
+	if (list_has(names, "..") || names->count >= MAX_TREE_DEPTH)
+		return fail(err, STATUS_INVALID,
+			    "the archive: '%.200s' leads outside it, or too deep",
+			    path ? path : "");
+	return 0;
+}
+
+/* Leaves and enters directories, from those in HERE to the first COUNT of NAMES. */
+static void move_to(struct buf *out, struct list *here, const struct list *names, size_t count)
+{
+	size_t shared = 0;
+
+	while (shared < here->count && shared < count &&
+	       same(here->items[shared], names->items[shared]))
+		shared++;
+	while (here->count > shared) {
+		frame_add(out, FRAME_LEAVE, NULL, 0);
+		free_pointer(&here->items[--here->count]);
+	}
+	for (; shared < count; shared++) {
+		tree_entry_add(
+			out, &(struct tree_entry){ .name = names->items[shared], .mode = S_IFDIR });
+		list_add(here, names->items[shared]);
+	}
+}
+
+static int send_member(struct call *call, struct archive *archive, struct archive_entry *header,
+		       struct list *here, struct error *err)
+{
+	const char *link = archive_entry_hardlink(header);
+	const int64_t seconds = archive_entry_mtime(header);
+	autolist struct list names = { 0 };
+	autolist struct list linked = { 0 };
+
+	if (split_path(archive_entry_pathname(header), &names, err) < 0 ||
+	    (link && split_path(link, &linked, err) < 0))
+		return -1;
+	if (!names.count)
+		return 0;
+	move_to(&call->out, here, &names, names.count - 1);
+	tree_entry_add(
+		&call->out,
+		&(struct tree_entry){
+			.name = names.items[names.count - 1],
+			.target = (char *)archive_entry_symlink(header),
+			.link = link ? (char *)link + strspn(link, "/") : NULL,
+			.mode = archive_entry_mode(header),
+			.time_ns = seconds > 0 ? (uint64_t)seconds * 1000000000 +
+							 (uint64_t)archive_entry_mtime_nsec(header)
+					       : 1,
+		});
+	if (S_ISDIR(archive_entry_mode(header))) {
+		list_add(here, names.items[names.count - 1]);
+		return stream_send(call, false, err);
+	}
+	for (la_ssize_t got = !link && S_ISREG(archive_entry_mode(header)); got;) {
+		const size_t begun = frame_begin(&call->out, FRAME_DATA);
+
+		got = archive_read_data(archive, buf_reserve(&call->out, MAX_DATA), MAX_DATA);
+		if (got < 0)
+			return damaged(archive, err);
+		call->out.size += (size_t)got;
+		frame_end(&call->out, begun);
+		if (stream_send(call, false, err) < 0)
+			return -1;
+	}
+	frame_add(&call->out, FRAME_LEAVE, NULL, 0);
+	return stream_send(call, false, err);
+}
+
+int tree_send_tar(struct call *call, int fd, struct error *err)
+{
+	CLEANUP(close_archive) struct archive *archive = or_abort(archive_read_new());
+	autolist struct list here = { 0 };
+	struct archive_entry *header;
+	int result;
+
+	archive_read_support_format_tar(archive);
+	archive_read_support_filter_all(archive);
+	if (archive_read_open_fd(archive, fd, BLOCK_SIZE) != ARCHIVE_OK)
+		return damaged(archive, err);
+	tree_entry_add(&call->out, &(struct tree_entry){ .mode = S_IFDIR });
+	while ((result = archive_read_next_header(archive, &header)) == ARCHIVE_OK ||
+	       result == ARCHIVE_WARN)
+		if (send_member(call, archive, header, &here, err) < 0)
+			return -1;
+	if (result != ARCHIVE_EOF)
+		return damaged(archive, err);
+	move_to(&call->out, &here, &here, 0);
+	frame_add(&call->out, FRAME_LEAVE, NULL, 0);
+	stream_add_done(&call->out, 0);
+	return stream_send(call, true, err);
+}
+
+struct packer {
+	struct call *call;
+	struct frame frame;
+	struct archive *archive;
+	uint64_t left_out;
+};
+
+static int write_header(struct packer *packer, const char *path, const struct tree_entry *entry,
+			struct error *err)
+{
+	CLEANUP(free_header) struct archive_entry *header = or_abort(archive_entry_new());
+
+	archive_entry_copy_pathname(header, path);
+	archive_entry_set_mode(header, entry->mode & (S_IFMT | 0777));
+	archive_entry_set_mtime(header, (time_t)(entry->time_ns / 1000000000), 0);
+	archive_entry_set_size(header,
+			       S_ISREG(entry->mode) ? (la_int64_t)(entry->size & INT64_MAX) : 0);
+	archive_entry_set_uid(header, entry->uid);
+	archive_entry_set_gid(header, entry->gid);
+	archive_entry_copy_symlink(header, S_ISLNK(entry->mode) ? entry->target : NULL);
+	return archive_write_header(packer->archive, header) < ARCHIVE_WARN
+		       ? damaged(packer->archive, err)
+		       : 0;
+}
+
+/* The entry that is the current frame, and all that is in it. FOLDER is null at the top. */
+static int pack(struct packer *packer, const char *folder, const char *top_name, size_t depth,
+		struct error *err)
+{
+	const struct frame *frame = &packer->frame;
+	autotreeentry struct tree_entry entry = { 0 };
+	uint64_t size = 0;
+
+	if (tree_entry_read(frame, !folder, &entry, err) < 0)
+		return -1;
+
+	autofree char *path =
+		folder ? format_string("%s/%s", folder, entry.name) : copy_string(top_name);
+	const bool kept = S_ISREG(entry.mode) || S_ISDIR(entry.mode) || S_ISLNK(entry.mode);
+
+	packer->left_out += !kept;
+	if (kept && write_header(packer, path, &entry, err) < 0)
+		return -1;
+	while (stream_next(packer->call, &packer->frame, NEVER, err) == 0) {
+		if (frame->type == FRAME_LEAVE)
+			return !S_ISREG(entry.mode) || size == entry.size
+				       ? 0
+				       : fail(err, STATUS_FAILED,
+					      "%s changed its size while it was read", path);
+		if (S_ISDIR(entry.mode) && depth < MAX_TREE_DEPTH) {
+			if (pack(packer, path, NULL, depth + 1, err) < 0)
+				return -1;
+			continue;
+		}
+		if (frame->type != FRAME_DATA || !S_ISREG(entry.mode))
+			return fail(err, STATUS_FAILED, "the stream is malformed");
+		size += frame->size;
+		if (archive_write_data(packer->archive, frame->data, frame->size) < 0)
+			return damaged(packer->archive, err);
+	}
+	return -1;
+}
+
+int tree_receive_tar(struct call *call, int fd, const char *source_name, uint64_t *left_out,
+		     struct error *err)
+{
+	CLEANUP(close_archive) struct archive *archive = or_abort(archive_write_new());
+	struct packer packer = { .call = call, .archive = archive };
+
+	archive_write_set_format_gnutar(archive);
+	if (archive_write_open_fd(archive, fd) != ARCHIVE_OK)
+		return damaged(archive, err);
+	if (stream_next(call, &packer.frame, NEVER, err) < 0 ||
+	    pack(&packer, NULL, *source_name ? source_name : ".", 0, err) < 0) {
+		/* Or else it would be padded and ended as if it were whole. */
+		archive_write_fail(archive);
+		return -1;
+	}
+	*left_out = packer.left_out;
+	return archive_write_close(archive) == ARCHIVE_OK ? 0 : damaged(archive, err);
+}

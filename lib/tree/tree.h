@@ -1,0 +1,64 @@
+/*
+ * A file or a tree as a stream, the same in both directions. An entry has a name and no path: it is
+ * in the directory that was last entered and not yet left. So a receiver resolves no path that it
+ * is sent, and follows no link. Whatever is entered is left, and the top entry has no name.
+ */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "guest/stream.h"
+
+#define MAX_TREE_DEPTH 256
+
+struct tree_entry {
+	char *name, *target, *link;
+	mode_t mode; /* with no permissions, and a time of 0, if it has none to give */
+	uint64_t time_ns, size;
+	uid_t uid;
+	gid_t gid;
+};
+
+#define autotreeentry CLEANUP(tree_entry_free)
+
+/* entry.c */
+
+void tree_entry_free(struct tree_entry *entry);
+/* Fails for a name that is not one component. */
+int tree_entry_read(const struct frame *frame, bool top, struct tree_entry *entry,
+		    struct error *err);
+void tree_entry_add(struct buf *out, const struct tree_entry *entry);
+/* Adds that of PATH in DIR, as ABOUT describes it, under NAME. */
+void tree_add_file_entry(struct buf *out, int dir, const char *path, const char *name,
+			 const struct stat *about);
+/* With errno set: fails with the status that fits it. */
+int tree_failure(const char *path, struct error *err);
+/* The name that PATH has in a directory that it is copied into; "" for its contents alone. */
+char *tree_source_name(const char *path);
+
+/* send.c: a file that grows is sent as long as it was. */
+
+/* Both end with FRAME_DONE. The second sends all that can be read from FD as one file. */
+int tree_send(struct call *call, const char *path, bool follow, struct error *err);
+int tree_send_stream(struct call *call, int fd, const char *path, struct error *err);
+
+/* receive.c */
+
+struct destination {
+	const char *path;
+	const char
+		*source_name; /* null if PATH is the file itself, and no directory to put it in */
+	/* From a trusted sender come hard links and set-ID bits, and PATH may be a symbolic link.
+	 */
+	bool trusted;
+	uint64_t left_out; /* set: how many were devices, sockets or the like */
+};
+
+/* By the rules of space-cp(1). A file that is cut short leaves what was there before. */
+int tree_receive(struct call *call, struct destination *destination, struct error *err);
+
+/* tar.c: the same, from and to an archive on a descriptor. */
+
+int tree_send_tar(struct call *call, int fd, struct error *err);
+int tree_receive_tar(struct call *call, int fd, const char *source_name, uint64_t *left_out,
+		     struct error *err);

@@ -1,0 +1,94 @@
+#!/usr/bin/env bats
+# space-ps, space-kill, space-wait and space-port.
+# shellcheck disable=SC2016
+
+load common
+
+setup() { space-create --name s >/dev/null && cd "$BATS_TEST_TMPDIR" || return; }
+teardown() { remove_all; }
+
+# serve ADDRESS PORT: in the guest, counts the bytes of each connection and answers at their end.
+serve() {
+	space-exec -d s python3 -c 'import contextlib, socket, sys
+listener = socket.create_server((sys.argv[1], int(sys.argv[2])), family=socket.AF_INET6 if ":" in sys.argv[1] else socket.AF_INET)
+while True:
+    with listener.accept()[0] as peer, contextlib.suppress(ConnectionError):
+        peer.sendall(b"%d\n" % sum(map(len, iter(lambda: peer.recv(1 << 16), b""))))' "$@" >/dev/null
+	space-wait --timeout "$(seconds 60)" s --port "$2"
+}
+
+@test "ps lists commands, running or ended, oldest first" {
+	local command
+	run -3 guest s 'exit 3'
+	command=$(space-exec -d -u user s sleep 600)
+	space-exec -n s true $'two\nlines'
+	space-ps s -o state,status,reason,user,command >list
+	same "$(head -n 2 list | xargs)" 'ended 3 exit root bash -c exit 3 running - - user sleep 600'
+	same "$(space-ps -q s | sed -n 2p) $(wc -l <list)" "$command 3"
+}
+
+@test "a kill reaches all that the command started, even once it has ended itself" {
+	local command
+	command=$(space-exec -d s bash -c 'setsid sleep 600 & (trap "" TERM; exec -a stubborn sleep 600) & touch /ready; wait')
+	eventually guest s 'test -e /ready && pgrep -f ^stubborn && (($(pgrep -cx sleep) == 2))'
+	space-kill s "$command"
+	run -143 space-wait s "$command"
+	eventually guest s '(($(pgrep -cx sleep) == 1))'
+	space-kill -s sigkill s "$command"
+	eventually guest s '! pgrep -x sleep'
+	refuses 2 'not a signal' space-kill -s LOUD s "$command"
+	refuses 3 'no command' space-kill s "${command%????????????}000000000000"
+}
+
+@test "wait gives a command's status, prints nothing, and leaves it be when it times out" {
+	local command
+	command=$(space-exec -d s bash -c 'until test -e /go; do sleep 0.1; done; head -c 3M /dev/zero; exit 9')
+	refuses 124 'timed out' space-wait --timeout 200ms s "$command"
+	refuses 124 'timed out' space-wait --timeout 200ms s --port 81
+	guest s 'touch /go'
+	run -9 space-wait s "$command"
+	same "$output" ''
+	refuses 125 'either a COMMAND or --port' space-wait s
+}
+
+@test "stdio reaches a port on either loopback, with its half-close, and wakes the sandbox" {
+	serve 127.0.0.1 7000
+	serve ::1 7001
+	same "$(head -c 3M /dev/zero | space-port s 7000)" $((3 << 20))
+	space-suspend s
+	same "$(printf four | space-port s 7001)" 4
+	refuses 3 'nothing listens on its port 7002' space-port s 7002
+	refuses 2 'the port' space-port s 70000
+}
+
+@test "a listener on the host serves many connections, until the sandbox is removed" {
+	local address
+	guest s 'head -c 2M /dev/urandom >/root/file'
+	space-exec -d s python3 -m http.server --bind 127.0.0.1 8000
+	space-wait --timeout "$(seconds 60)" s --port 8000
+	space-port --listen 127.0.0.1:0 s 8000 >address &
+	eventually test -s address
+	address=$(<address)
+	curl -fsS --no-progress-meter --noproxy '*' -Z -o 'got#1' "http://$address/file?[1-6]"
+	same "$(md5sum got* | cut -c -32 | sort -u)" "$(guest s 'md5sum <file' | cut -c -32)"
+	refuses 1 'already in use' space-port --listen "$address" s 8000
+	refuses 2 'not ADDRESS:PORT' space-port --listen 8000 s 8000
+	space-rm s
+	run ! curl -sS --noproxy '*' "http://$address/"
+	wait $! || same "$?" 3
+}
+
+@test "a child of a fork is rid of its parent's connections" {
+	local child writer
+	serve 127.0.0.1 7000
+	mkfifo input
+	space-port s 7000 <input >answer &
+	exec {writer}>input
+	eventually guest s 'ss -Htn state established | grep -q 7000'
+	child=$(space-fork s {writer}>&-)
+	same "$(printf ab | space-port "$child" 7000)" 2
+	printf abc >&"$writer"
+	exec {writer}>&-
+	wait $!
+	same "$(<answer)" 3
+}

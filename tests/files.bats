@@ -1,0 +1,166 @@
+#!/usr/bin/env bats
+# space-cp, space-fs, and the files of space-run.
+# shellcheck disable=SC2016
+
+load common
+
+setup_file() { space-create --name s --memory 192M >/dev/null; }
+teardown_file() { remove_all; }
+setup() { cd "$BATS_TEST_TMPDIR" && guest s 'rm -rf /w; mkdir -m 777 /w' || return; }
+
+LIST='find . -mindepth 1 -printf "%p %y %m %l\n" | sort; find . -type f -printf "%p %Ts " -exec cat {} \; -printf "\n" | sort'
+
+make_tree() {
+	mkdir -p tree/{deep/er,empty,shut}
+	echo one >tree/deep/er/file
+	echo two >"tree/odd "$'\xff\n'"name"
+	echo three >tree/shut/file
+	: >tree/nothing
+	ln -s /etc/passwd tree/link
+	chmod 775 tree/nothing
+	chmod 555 tree/shut
+	touch -d 2001-02-03 tree/deep/er/file
+}
+
+# bats test_tags=kvm
+@test "a tree makes the round trip with its names, modes, times and links" {
+	make_tree
+	space-cp tree s:/w
+	same "$(guest s "cd /w/tree; export LC_ALL=C; $LIST")" "$(cd tree && LC_ALL=C bash -c "$LIST")"
+	space-cp s:/w/tree back
+	same "$(cd back && bash -c "$LIST")" "$(cd tree && bash -c "$LIST")"
+}
+
+@test "where a copy goes follows the rules of docker cp, in both directions" {
+	mkdir -p dir/sub out
+	echo x >dir/sub/file
+	space-cp dir/sub/file s:/w/renamed
+	space-cp dir/sub/file s:/w/
+	space-cp dir s:/w/new
+	space-cp dir/ s:/w/new
+	space-cp dir/. s:/w
+	space-cp dir/sub/file s:relative
+	same "$(guest s 'cd /w; find . ~/relative -type f | sort' | xargs)" './file ./new/dir/sub/file ./new/sub/file ./renamed ./sub/file /root/relative'
+	space-cp s:/w/file out
+	space-cp s:/w/sub out
+	space-cp s:/w/sub/. out/dot
+	same "$(find out -type f | sort | xargs)" 'out/dot/file out/file out/sub/file'
+	refuses 4 'Not a directory' space-cp dir s:/w/file
+	refuses 4 'Not a directory' space-cp s:/w/sub out/file
+	refuses 3 'No such file' space-cp dir/sub/file s:/w/absent/
+	refuses 3 'No such file' space-cp dir s:/w/absent/deeper
+	refuses 3 'No such file' space-cp absent s:/w
+	refuses 3 'No such file' space-cp s:/w/absent out
+	refuses 3 'no such sandbox' space-cp dir other:/w
+	refuses 2 'exactly one' space-cp dir ./a:b
+}
+
+@test "files of no bytes and of twice the guest's memory make the round trip, in constant memory" {
+	: >empty
+	head -c "$(scaled $((384 << 20)))" /dev/urandom >large
+	(
+		ulimit -v $((256 << 10))
+		for file in empty large; do space-cp $file s:/w && space-cp s:/w/$file $file.back; done
+	)
+	cmp empty empty.back
+	cmp large large.back
+}
+
+@test "an upload that is cut off leaves the old file, or none" {
+	local name writer
+	echo old | space-fs s write /w/file
+	mkfifo input
+	for name in file new; do
+		space-fs s write /w/$name <input &
+		exec {writer}>input
+		head -c 1M /dev/zero >&"$writer"
+		eventually guest s 'find /w -size +100k | grep -q .'
+		kill $!
+		exec {writer}>&-
+		eventually guest s '[[ $(ls -A /w) == file ]]'
+	done
+	same "$(space-fs s read /w/file)" old
+}
+
+@test "copying out makes no device and no set-ID file, and follows no link that a guest has sent" {
+	mkdir outside into
+	guest s "cd /w; mkdir t; cp /bin/true t/suid; chmod 6755 t/suid; mknod t/disk b 7 0; mkfifo t/pipe; ln -s $PWD/outside t/sub; ln -s $PWD/outside top"
+	run -0 space-cp s:/w/t/. into
+	like "$output" '2 devices, sockets or pipes were left out'
+	same "$(find into -mindepth 1 -printf '%f %y %m\n' | sort | xargs)" 'sub l 777 suid f 755'
+	space-cp s:/w/top result
+	guest s 'cd /w; rm t/sub top; mkdir t/sub top; echo escaped | tee t/sub/file >top/file'
+	refuses 4 'sub: (Not a directory|Too many levels)' space-cp s:/w/t/. into
+	refuses 4 'is a symbolic link' space-cp s:/w/top result
+	same "$(ls -A outside)" ''
+	same "$(space-cp s:/w/t - 2>/dev/null | tar -tv | awk '{ print $1, $NF }' | xargs)" 'drwxr-xr-x t/ drwxr-xr-x t/sub/ -rw-r--r-- t/sub/file -rwxr-xr-x t/suid'
+}
+
+@test "- is a tar archive, and one that is cut off or leads outside is refused" {
+	make_tree
+	ln tree/deep/er/file tree/hard
+	tar -cz tree | space-cp - s:/w
+	same "$(guest s 'stat -c %h /w/tree/hard')" 2
+	mkdir back
+	space-cp s:/w/tree - | tar -xp -C back
+	same "$(cd back/tree && bash -c "$LIST")" "$(cd tree && bash -c "$LIST")"
+	head -c 1M /dev/zero >large
+	refuses 1 'the archive: Truncated' bash -c 'tar -c large | head -c 500K | space-cp - s:/w'
+	refuses 2 'leads outside' bash -c 'tar -cP --transform s,^,../, large | space-cp - s:/w'
+	eventually guest s '! ls /w/large /large'
+}
+
+@test "a user's copies are that user's, within that user's rights" {
+	head -c 8M /dev/zero >file
+	space-cp -u user file s:
+	same "$(guest s 'stat -c %U /home/user/file')" user
+	refuses 5 'Permission denied' space-cp -u user file s:/etc
+	refuses 5 'Permission denied' space-fs -u user s read /etc/shadow
+	refuses 2 "no user 'nobody-here'" space-fs -u nobody-here s ls /
+}
+
+@test "fs reads, writes, lists, makes, moves and removes" {
+	space-fs s mkdir -p /w/a/b /w/a
+	printf first | space-fs s write /w/a/file
+	guest s 'chmod 751 /w/a/file; chown user /w/a/file; ln -s file /w/a/link'
+	printf second | space-fs s write /w/a/link
+	same "$(space-fs s ls /w/a -o name,type,target | xargs)" 'b directory - file file - link symlink file'
+	same "$(space-fs s stat -L /w/a/link -o mode,uid,size_bytes | xargs)" '0751 1000 6'
+	echo 42 | space-fs s write /proc/sys/vm/swappiness
+	space-fs s mv /w/a/file /w/moved
+	same "$(space-fs s read /w/moved /proc/sys/vm/swappiness)" second42
+	refuses 4 'File exists' space-fs s mkdir /w/a
+	refuses 4 'File exists|Not a directory' space-fs s mkdir -p /w/moved
+	refuses 4 'not empty' space-fs s rm /w/a
+	refuses 4 'Is a directory' space-fs s read /w
+	refuses 4 'Is a directory' space-fs s write /w </dev/null
+	refuses 3 'No such file' space-fs s rm -r /w/absent /w/a
+	refuses 2 'name the directory itself' space-fs s rm -r /w/..
+	same "$(space-fs s ls -q /w)" moved
+}
+
+@test "fs watches a tree, new directories included, until it goes" {
+	space-fs s watch -r /w >events &
+	eventually grep -q ^ready events
+	guest s 'mkdir -p /w/a/b; echo x >/w/a/b/file'
+	eventually grep -qx $'create\t/w/a/b/file' events
+	guest s 'echo y >>/w/a/b/file; rm -r /w'
+	wait $!
+	like "$(xargs <events)" '^ready /w create /w/a .*write /w/a/b/file .*remove /w/a/b/file .*remove /w$'
+}
+
+@test "run puts and gets, also after a failure, and can keep the sandbox" {
+	mkdir job && echo 20 >job/input
+	space-run -n --put job:/ --get /job/output:result -- sh -c 'echo $(($(cat /job/input) + 1)) >/job/output'
+	run -3 space-run -n --get /log:log -- sh -c 'echo why >/log; exit 3'
+	same "$(cat result log | xargs)" '21 why'
+	refuses 125 'get: /absent: No such' space-run -n --get /absent:. -- true
+	refuses 125 'put: absent: No such' space-run -n --put absent:/ -- echo never
+	space-run -n --keep-failed -- true
+	same "$(space-ls -o name)" s
+	run -4 space-run -n --name kept --keep-failed -- sh -c 'echo evidence >/dev/shm/file; exit 4'
+	like "$output" "kept $(field kept id)"
+	space-suspend kept
+	same "$(space-fs kept read /dev/shm/file)" evidence
+	space-rm kept
+}

@@ -1,0 +1,100 @@
+/* What a hostile sender can make a receiver do. */
+#include "unit.h"
+
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "tree/tree.h"
+
+#define ENTRY(...) \
+	{ \
+		FRAME_ENTRY, \
+		{ \
+			__VA_ARGS__ \
+		} \
+	}
+#define LEAVE \
+	{ \
+		FRAME_LEAVE, \
+		{ \
+			0 \
+		} \
+	}
+#define TOP ENTRY(.mode = S_IFDIR)
+#define MAX_STEPS 8
+
+struct step {
+	enum frame_type type;
+	struct tree_entry entry;
+};
+
+/* Receives into a directory beside `outside`, which must stay as it is. */
+static int receive(const struct step *steps, size_t count)
+{
+	char top[] = "/tmp/space-tree.XXXXXX";
+	autofree char *inside = format_string("%s/inside", mkdtemp(top));
+	autofree char *outside = format_string("%s/outside", top);
+	autocall struct call call = { .socket = -1, .cancel = -1 };
+	autolist struct list names = { 0 };
+	struct stat about;
+	struct error err;
+
+	for (const struct step *step = steps; step < steps + count && step->type; step++) {
+		if (step->type == FRAME_ENTRY)
+			tree_entry_add(&call.in, &step->entry);
+		else
+			frame_add(&call.in, (uint8_t)step->type, NULL, 0);
+	}
+	stream_add_done(&call.in, 0);
+	mkdir(outside, 0700);
+
+	const int result = tree_receive(
+		&call, &(struct destination){ .path = inside, .source_name = "x" }, &err);
+
+	dir_list(AT_FDCWD, outside, &names, NULL);
+	assert_int_equal(names.count, 0);
+	assert_true(stat(outside, &about) == 0 && (about.st_mode & 0777) == 0700);
+	dir_list(AT_FDCWD, top, &names, NULL);
+	assert_int_equal(names.count, 2);
+	tree_remove(AT_FDCWD, top, NULL);
+	return result;
+}
+
+TEST(no_stream_leads_outside)
+{
+	char up[] = "..", escape[] = "../outside/file", outside[] = "../outside", name[] = "name",
+	     empty[] = "";
+	const struct step harmless[] = { TOP, ENTRY(.name = name, .mode = S_IFREG), LEAVE, LEAVE };
+	const struct step hostile[][MAX_STEPS] = {
+		{ TOP, ENTRY(.name = up, .mode = S_IFDIR), ENTRY(.name = name, .mode = S_IFREG),
+		  LEAVE, LEAVE, LEAVE },
+		{ TOP, ENTRY(.name = escape, .mode = S_IFREG), LEAVE, LEAVE },
+		{ TOP, ENTRY(.name = empty, .mode = S_IFREG), LEAVE, LEAVE },
+		{ TOP, LEAVE, ENTRY(.name = name, .mode = S_IFREG), LEAVE },
+		{ TOP, ENTRY(.name = name, .mode = S_IFREG, .link = outside), LEAVE, LEAVE },
+		{ TOP, ENTRY(.name = name, .mode = S_IFLNK, .target = outside), LEAVE,
+		  ENTRY(.name = name, .mode = S_IFDIR | 0777, .time_ns = 1),
+		  ENTRY(.name = name, .mode = S_IFREG), LEAVE, LEAVE, LEAVE },
+	};
+	const struct step over_a_link[] = {
+		TOP,   ENTRY(.name = name, .mode = S_IFLNK, .target = escape),
+		LEAVE, ENTRY(.name = name, .mode = S_IFREG),
+		LEAVE, LEAVE
+	};
+	struct step deep[MAX_TREE_DEPTH + 2];
+
+	assert_int_equal(receive(harmless, COUNT(harmless)), 0);
+	assert_int_equal(receive(over_a_link, COUNT(over_a_link)), 0);
+	for (size_t i = 0; i < COUNT(hostile); i++)
+		assert_int_equal(receive(hostile[i], MAX_STEPS), -1);
+	for (size_t i = 0; i < COUNT(deep); i++)
+		deep[i] = (struct step)ENTRY(.name = name, .mode = S_IFDIR);
+	assert_int_equal(receive(deep, COUNT(deep)), -1);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = { cmocka_unit_test(no_stream_leads_outside) };
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
