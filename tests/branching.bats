@@ -195,6 +195,7 @@ for at in range(0, len(pages), 8192): pages[at] = int(sys.argv[1])' round
 
 @test "a commit makes a template of the disk, or with --live of the programs too, until gc prunes it" {
 	local before
+	space-gc
 	before=$(ls "$SPACE_ROOT"/{releases,assets})
 	start_adder s
 	add s 9
