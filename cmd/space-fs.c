@@ -97,6 +97,7 @@ static int run_once(const struct target *target, struct job *job, const char *pa
 		{ path, writes				? ""
 			: verb->service == SERVICE_MOVE ? job->paths[1]
 							: NULL },
+		NULL,
 	};
 	autosession struct session session = SESSION_INIT;
 	struct frame frame = { 0 };

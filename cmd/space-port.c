@@ -35,7 +35,8 @@ static int join(const struct target *target, const char *port, int input, int ou
 	struct call *call = &session.call;
 
 	if (errand_begin(&session, target,
-			 &(struct errand_request){ SERVICE_CONNECT, 0, NULL, { port } }, err) < 0)
+			 &(struct errand_request){ SERVICE_CONNECT, 0, NULL, { port }, NULL },
+			 err) < 0)
 		return -1;
 	/* Only a socket can be told that the server has ended while it goes on sending. */
 	if (shuttle(call->socket, &call->in, input, output, input != output, call->cancel) < 0) {

@@ -1,4 +1,7 @@
 /* space-ps: lists the commands of a sandbox. */
+#include <stdlib.h>
+#include <string.h>
+
 #include "cli/each.h"
 #include "cli/exec.h"
 #include "cli/listing.h"
@@ -40,35 +43,43 @@ static struct json *describe(const struct frame *frame)
 	return row;
 }
 
-/* The agent sends the newest first. */
-static int list_rest(struct session *session, struct frame *frame, size_t count,
-		     struct listing *listing, struct error *err)
+static int by_id(const void *a, const void *b)
 {
-	if (stream_next(&session->call, frame, deadline_in(ANSWER_TIME), err) < 0)
-		return session_explain(session, err);
-	if (frame->type != FRAME_COMMAND || count == MAX_ROWS)
-		return 0;
+	return strcmp(json_string(*(struct json *const *)a, "id", ""),
+		      json_string(*(struct json *const *)b, "id", ""));
+}
 
-	autojson struct json *row = describe(frame);
+static int list_rows(struct session *session, struct listing *listing, struct error *err)
+{
+	static struct json *rows[MAX_ROWS];
+	struct frame frame = { 0 };
+	size_t count = 0;
 
-	if (list_rest(session, frame, count + 1, listing, err) < 0)
-		return -1;
-	listing_add(listing, row);
+	do {
+		if (stream_next(&session->call, &frame, deadline_in(ANSWER_TIME), err) < 0)
+			return session_explain(session, err);
+		if (frame.type == FRAME_COMMAND)
+			rows[count++] = describe(&frame);
+	} while (frame.type == FRAME_COMMAND && count < MAX_ROWS);
+	/* IDs sort by age. */
+	qsort(rows, count, sizeof(struct json *), by_id);
+	for (size_t i = 0; i < count; i++) {
+		listing_add(listing, rows[i]);
+		json_release(&rows[i]);
+	}
 	return 0;
 }
 
 static int list_commands(const struct target *target, void *listing, struct error *err)
 {
 	autosession struct session session = SESSION_INIT;
-	struct frame frame = { 0 };
 	uint64_t flags;
 
 	if (state_read(target->dir).state == STATE_STOPPED)
 		return 0;
 	frame_end(&session.call.out, protocol_begin_request(&session.call.out, FRAME_LIST));
-	return session_use(&session, target, &flags, err) < 0
-		       ? -1
-		       : list_rest(&session, &frame, 0, listing, err);
+	return session_use(&session, target, &flags, err) < 0 ? -1
+							      : list_rows(&session, listing, err);
 }
 
 int main(int argc, char **argv)

@@ -34,11 +34,11 @@ static const struct option_spec specs[] = {
 };
 
 /* The guest's path is the one with no ':'. */
-static int transfer(const struct target *target, char *pair, bool inward, const char *user,
-		    struct error *err)
+static int transfer(const struct target *target, char *pair, bool inward,
+		    const struct exec_options *exec, struct error *err)
 {
 	char *colon = inward ? strrchr(pair, ':') : strchr(pair, ':');
-	struct copy copy = { .user = user };
+	struct copy copy = { .user = exec->user, .workdir = exec->workdir };
 
 	*colon = '\0';
 	if ((inward ? sandbox_copy_in : sandbox_copy_out)(target, pair, colon + 1, &copy, err) < 0)
@@ -48,14 +48,30 @@ static int transfer(const struct target *target, char *pair, bool inward, const 
 	return 0;
 }
 
-/* What a failed command has left is often the most wanted. */
-static int get_all(const struct target *target, const struct run_options *options, const char *user,
-		   int status)
+/* MEANT is where its host path led before the guest had sent anything, such as a link. */
+static int get_one(const struct target *target, char *pair, const char *meant,
+		   const struct exec_options *exec, struct error *err)
 {
+	autofree char *leads_to = path_resolve(strchr(pair, ':') + 1);
+
+	if (!same(leads_to, meant))
+		return fail(err, STATUS_DENIED,
+			    "--get %s: the path leads through a link that the guest has sent",
+			    pair);
+	return transfer(target, pair, false, exec, err);
+}
+
+/* What a failed command has left is often the most wanted. */
+static int get_all(const struct target *target, const struct list *pairs,
+		   const struct exec_options *exec, int status)
+{
+	autolist struct list meant = { 0 };
 	struct error err;
 
-	for (size_t i = 0; i < options->get.count; i++) {
-		const int failure = transfer(target, options->get.items[i], false, user, &err) < 0
+	for (size_t i = 0; i < pairs->count; i++)
+		list_adopt(&meant, path_resolve(strchr(pairs->items[i], ':') + 1));
+	for (size_t i = 0; i < pairs->count; i++) {
+		const int failure = get_one(target, pairs->items[i], meant.items[i], exec, &err) < 0
 					    ? tool_report(&err)
 					    : 0;
 
@@ -71,10 +87,10 @@ static int work(const struct target *target, const struct sandbox *sandbox,
 	struct error err;
 
 	for (size_t i = 0; i < options->put.count; i++)
-		if (transfer(target, options->put.items[i], true, exec->user, &err) < 0)
+		if (transfer(target, options->put.items[i], true, exec, &err) < 0)
 			return exec_fail(status_file, &err);
 	return get_all(
-		target, options, exec->user,
+		target, &options->get, exec,
 		exec_command(target->store, target->dir, sandbox, exec, command, status_file));
 }
 

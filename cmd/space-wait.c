@@ -38,7 +38,7 @@ static int await(const struct target *target, void *context, struct error *err)
 	if (job->port)
 		return errand_begin(&session, target,
 				    &(struct errand_request){
-					    SERVICE_AWAIT_PORT, 0, NULL, { job->port } },
+					    SERVICE_AWAIT_PORT, 0, NULL, { job->port }, NULL },
 				    err) < 0
 			       ? -1
 			       : errand_await(&session, deadline, NULL, err);

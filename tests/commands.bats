@@ -27,6 +27,16 @@ while True:
 	same "$(space-ps -q s | sed -n 2p) $(wc -l <list)" "$command 3"
 }
 
+@test "a command that outlasts many others is remembered when it ends" {
+	local command
+	[[ -z ${TEST_SHRINK-} ]] || skip 'so many commands take too long on a slow host'
+	guest s 'mkfifo /go'
+	command=$(space-exec -d s sh -c 'read -r _ </go; exit 6')
+	for _ in {1..260}; do space-exec -n s true; done
+	guest s 'echo >/go; while pgrep -x sh; do :; done'
+	run -6 space-wait s "$command"
+}
+
 @test "a kill reaches all that the command started, even once it has ended itself" {
 	local command
 	command=$(space-exec -d s bash -c 'setsid sleep 600 & (trap "" TERM; exec -a stubborn sleep 600) & touch /ready; wait')

@@ -88,7 +88,8 @@ make_tree() {
 	run -0 space-cp s:/w/t/. into
 	like "$output" '2 devices, sockets or pipes were left out'
 	same "$(find into -mindepth 1 -printf '%f %y %m\n' | sort | xargs)" 'sub l 777 suid f 755'
-	space-cp s:/w/top result
+	refuses 4 'it is a symbolic link' space-cp s:/w/top result
+	ln -s outside result
 	guest s 'cd /w; rm t/sub top; mkdir t/sub top; echo escaped | tee t/sub/file >top/file'
 	refuses 4 'sub: (Not a directory|Too many levels)' space-cp s:/w/t/. into
 	refuses 4 'is a symbolic link' space-cp s:/w/top result
@@ -104,6 +105,9 @@ make_tree() {
 	mkdir back
 	space-cp s:/w/tree - | tar -xp -C back
 	same "$(cd back/tree && bash -c "$LIST")" "$(cd tree && bash -c "$LIST")"
+	truncate -s 3M sparse
+	tar -cS sparse | space-cp - s:/w
+	same "$(space-fs s stat /w/sparse -o size_bytes)" $((3 << 20))
 	head -c 1M /dev/zero >large
 	refuses 1 'the archive: Truncated' bash -c 'tar -c large | head -c 500K | space-cp - s:/w'
 	refuses 2 'leads outside' bash -c 'tar -cP --transform s,^,../, large | space-cp - s:/w'
@@ -144,7 +148,7 @@ make_tree() {
 	eventually grep -q ^ready events
 	guest s 'mkdir -p /w/a/b; echo x >/w/a/b/file'
 	eventually grep -qx $'create\t/w/a/b/file' events
-	guest s 'echo y >>/w/a/b/file; rm -r /w'
+	guest s 'echo y >>/w/a/b/file; rm -r /w/a; mv /w /moved; rmdir /moved'
 	wait $!
 	like "$(xargs <events)" '^ready /w create /w/a .*write /w/a/b/file .*remove /w/a/b/file .*remove /w$'
 }
@@ -152,7 +156,9 @@ make_tree() {
 @test "run puts and gets, also after a failure, and can keep the sandbox" {
 	mkdir job && echo 20 >job/input
 	space-run -n --put job:/ --get /job/output:result -- sh -c 'echo $(($(cat /job/input) + 1)) >/job/output'
-	run -3 space-run -n --get /log:log -- sh -c 'echo why >/log; exit 3'
+	run -3 space-run -n -w /tmp --get log:log -- sh -c 'echo why >log; exit 3'
+	refuses 125 'link that the guest has sent' space-run -n --get /out:out --get /log:out/sub/log -- sh -c "mkdir /out; ln -s $PWD/job /out/sub; echo x >/log"
+	same "$(ls job)" input
 	same "$(cat result log | xargs)" '21 why'
 	refuses 125 'get: /absent: No such' space-run -n --get /absent:. -- true
 	refuses 125 'put: absent: No such' space-run -n --put absent:/ -- echo never

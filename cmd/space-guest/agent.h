@@ -13,5 +13,5 @@ struct agent {
 	uint64_t busy_us;     /* when a command last ran, or the greeting came */
 	struct cell services; /* made at the first need */
 	struct caller *callers;
-	struct command *commands; /* newest first */
+	struct command *commands; /* the one that started or ended last is first */
 };

@@ -17,7 +17,7 @@ int send_tree(struct errand *errand, struct error *err)
 	if (!(errand->flags & SERVICE_FILE_ONLY))
 		return tree_send(&errand->call, path, errand->flags & SERVICE_FOLLOW, err);
 
-	autoclose int fd = file_open(AT_FDCWD, path, O_RDONLY, NULL);
+	autoclose int fd = file_open(AT_FDCWD, path, O_RDONLY | O_NONBLOCK, NULL);
 
 	return fd < 0 ? tree_failure(path, err) : tree_send_stream(&errand->call, fd, path, err);
 }

@@ -80,6 +80,25 @@ static const struct pollfd *serve_command(const struct agent *agent, struct comm
 	return ready;
 }
 
+/* Its command goes to the front, so that the one to be forgotten first has ended first. */
+static void child_exited(struct agent *agent, pid_t pid, int status)
+{
+	struct command **link = &agent->commands;
+
+	while (*link && (*link)->child.pid != pid)
+		link = &(*link)->next;
+
+	struct command *command = *link;
+
+	if (!command)
+		return;
+	command_exited(command, status);
+	agent->busy_us = monotonic_us();
+	*link = command->next;
+	command->next = agent->commands;
+	agent->commands = command;
+}
+
 static void reap(struct agent *agent, int children)
 {
 	int status;
@@ -87,12 +106,7 @@ static void reap(struct agent *agent, int children)
 	while (signals_next(children))
 		;
 	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
-		for (struct command *command = agent->commands; command; command = command->next) {
-			if (command->child.pid == pid) {
-				command_exited(command, status);
-				agent->busy_us = monotonic_us();
-			}
-		}
+		child_exited(agent, pid, status);
 	for (struct command *command = agent->commands; command; command = command->next)
 		if (command->child.pid)
 			cell_relax(&command->cell);

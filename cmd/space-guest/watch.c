@@ -21,7 +21,8 @@ static const struct {
 };
 
 #define WANTED \
-	(IN_CREATE | IN_MOVE | IN_MODIFY | IN_DELETE | IN_ATTRIB | IN_DELETE_SELF | IN_EXCL_UNLINK)
+	(IN_CREATE | IN_MOVE | IN_MODIFY | IN_DELETE | IN_ATTRIB | IN_DELETE_SELF | IN_MOVE_SELF | \
+	 IN_EXCL_UNLINK)
 
 struct watcher {
 	struct errand *errand;
@@ -83,10 +84,13 @@ static int take_event(struct watcher *watcher, const struct inotify_event *event
 				  : top;
 	autofree char *path = path_in(dir, event->len ? event->name : "");
 
+	/* If it has only moved within the tree, it has been added again under its new path. */
+	if ((event->mask & IN_MOVE_SELF) && !same(dir, top) && !file_exists(AT_FDCWD, dir))
+		inotify_rm_watch(watcher->kernel, event->wd);
 	for (size_t i = 0; i < COUNT(kinds); i++)
 		if (event->mask & kinds[i].mask)
 			report(watcher, kinds[i].change, path);
-	if ((event->mask & IN_DELETE_SELF) && same(dir, top)) {
+	if ((event->mask & (IN_DELETE_SELF | IN_MOVE_SELF)) && same(dir, top)) {
 		report(watcher, CHANGE_REMOVE, top);
 		return 1;
 	}
@@ -102,6 +106,9 @@ int watch_path(struct errand *errand, struct error *err)
 	_Alignas(struct inotify_event) char bytes[16 << 10];
 	int over = 0;
 
+	/* A directory is not gone while we stand in it. */
+	if (*errand->operands.items[0] == '/')
+		(void)!chdir("/");
 	watcher = (struct watcher){ .errand = errand, .kernel = inotify_init1(IN_CLOEXEC) };
 	if (add(&watcher, errand->operands.items[0], 0, false, err) < 0 ||
 	    errand_accept(errand, err) < 0)

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
@@ -159,6 +160,25 @@ int link_replace(int dir, const char *name, const char *target, struct error *er
 	if (symlinkat(target, dir, draft) < 0 || renameat(dir, draft, dir, name) < 0)
 		return abandon(dir, draft, name, err);
 	return 0;
+}
+
+char *path_resolve(const char *path)
+{
+	char *real = realpath(path, NULL);
+	autofree char *head = copy_string(path);
+	char *slash = strrchr(head, '/');
+
+	if (real || same(path, ".") || same(path, "/"))
+		return real ? real : take(head);
+	if (slash)
+		*slash = '\0';
+
+	autofree char *parent = path_resolve(!slash ? "." : *head ? head : "/");
+	const char *name = slash ? slash + 1 : path;
+
+	if (!*name || same(name, "."))
+		return take(parent);
+	return format_string("%s/%s", same(parent, "/") ? "" : parent, name);
 }
 
 char *link_target(int dir, const char *name)

@@ -44,6 +44,8 @@ int link_replace(int dir, const char *name, const char *target, struct error *er
 /* Both take a name that is the same in the two directories. */
 int file_link(int from, int to, const char *name, struct error *err);
 int file_move(int from, int to, const char *name, struct error *err);
+/* The absolute path with no links, as far as it exists; the rest is kept as it is written. */
+char *path_resolve(const char *path);
 /* Returns where a symbolic link points, or NULL. */
 char *link_target(int dir, const char *name);
 

@@ -46,11 +46,17 @@ int shuttle(int socket, struct buf *first, int input, int output, bool until_soc
 	struct way ways[] = { { socket, output, first, false }, { input, socket, &inward, false } };
 
 	while (!ways[0].ended || (!ways[1].ended && !until_socket_ends)) {
-		struct pollfd fds[] = { watch(&ways[0]), watch(&ways[1]), { cancel, POLLIN, 0 } };
+		struct pollfd fds[] = { watch(&ways[0]),
+					watch(&ways[1]),
+					{ cancel, POLLIN, 0 },
+					{ ways[0].ended && !ways[1].ended ? socket : -1, 0, 0 } };
 
 		poll(fds, COUNT(fds), -1);
 		errno = ECANCELED;
 		if (fds[2].revents)
+			return -1;
+		errno = ECONNRESET;
+		if (fds[3].revents & (POLLERR | POLLHUP))
 			return -1;
 		for (size_t i = 0; i < COUNT(ways); i++)
 			if (fds[i].revents && move(&ways[i]) < 0)

@@ -304,6 +304,10 @@ static void step(struct relay *relay)
 int relay_run(struct call *call, const struct relay_options *options, struct outcome *outcome,
 	      struct error *err)
 {
+	sigset_t before;
+
+	sigprocmask(SIG_BLOCK, NULL, &before);
+
 	struct relay relay = {
 		.call = call,
 		.options = options,
@@ -333,7 +337,11 @@ int relay_run(struct call *call, const struct relay_options *options, struct out
 		outlet_close(&relay.outputs[i].outlet);
 		buf_free(&relay.outputs[i].pending);
 	}
+	/* One that came too late for the command is not for us either. */
+	while (signals_next(relay.signals))
+		;
 	close_fd(&relay.signals);
+	sigprocmask(SIG_SETMASK, &before, NULL);
 	if (relay.failure.status)
 		*err = relay.failure;
 	return relay.failure.status ? -1 : 0;

@@ -13,7 +13,8 @@ int sandbox_copy_in(const struct target *target, const char *host_path, const ch
 	autosession struct session session = SESSION_INIT;
 
 	if (errand_begin(&session, target,
-			 &(struct errand_request){ SERVICE_RECEIVE, 0, copy->user, { path, name } },
+			 &(struct errand_request){
+				 SERVICE_RECEIVE, 0, copy->user, { path, name }, copy->workdir },
 			 err) < 0)
 		return -1;
 	if ((archive ? tree_send_tar(&session.call, STDIN_FILENO, err)
@@ -30,11 +31,13 @@ int sandbox_copy_out(const struct target *target, const char *path, const char *
 	struct destination destination = { .path = host_path, .source_name = name };
 	autosession struct session session = SESSION_INIT;
 
-	if (errand_begin(
-		    &session, target,
-		    &(struct errand_request){
-			    SERVICE_SEND, copy->follow ? SERVICE_FOLLOW : 0, copy->user, { path } },
-		    err) < 0)
+	if (errand_begin(&session, target,
+			 &(struct errand_request){ SERVICE_SEND,
+						   copy->follow ? SERVICE_FOLLOW : 0,
+						   copy->user,
+						   { path },
+						   copy->workdir },
+			 err) < 0)
 		return -1;
 	if ((same(host_path, "-") ? tree_receive_tar(&session.call, STDOUT_FILENO, name,
 						     &destination.left_out, err)

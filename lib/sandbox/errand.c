@@ -13,6 +13,9 @@ int errand_begin(struct session *session, const struct target *target,
 		 const struct errand_request *request, struct error *err)
 {
 	const bool is_port = request->service >= SERVICE_CONNECT;
+	const bool is_relative =
+		!is_port && (*request->operands[0] != '/' ||
+			     (request->service == SERVICE_MOVE && *request->operands[1] != '/'));
 	autofree char *detail =
 		format_string("%s %s", service_names[request->service], request->operands[0]);
 	autosandbox struct sandbox sandbox = { 0 };
@@ -27,7 +30,9 @@ int errand_begin(struct session *session, const struct target *target,
 	field_add_number(out, FIELD_SERVICE, request->service);
 	field_add_number(out, FIELD_FLAGS, request->flags);
 	field_add_string(out, FIELD_USER, request->user ? request->user : sandbox.user);
-	field_add_string(out, FIELD_DIRECTORY, is_port ? NULL : sandbox.workdir);
+	if (is_relative && (!request->workdir || *request->workdir != '/'))
+		field_add_string(out, FIELD_DIRECTORY, sandbox.workdir);
+	field_add_string(out, FIELD_DIRECTORY, is_relative ? request->workdir : NULL);
 	for (const char *const *operand = request->operands; *operand; operand++)
 		field_add_string(out, FIELD_ARG, *operand);
 	frame_end(out, begun);

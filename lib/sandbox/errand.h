@@ -9,6 +9,7 @@ struct errand_request {
 	uint64_t flags;
 	const char *user; /* null for the template's */
 	const char *operands[3];
+	const char *workdir; /* as for a command; may be null */
 };
 
 /* Puts it on record, and returns once the service has accepted. */
@@ -19,7 +20,7 @@ int errand_await(struct session *session, deadline_t deadline, uint64_t *left_ou
 		 struct error *err);
 
 struct copy {
-	const char *user;
+	const char *user, *workdir;
 	bool follow;
 	uint64_t left_out; /* added to */
 };

@@ -87,7 +87,7 @@ static int receive_file(struct receiver *receiver, int dir, const char *name,
 	}
 	if (fd < 0)
 		return tree_failure(name, err);
-	if (*draft && !entry->time_ns)
+	if (*draft && !entry->time_ns && receiver->destination->trusted)
 		inherit(dir, name, fd);
 	if (fill(receiver, fd, name, err) == 0) {
 		if (set_attributes(receiver, fd, entry, mode == wanted) == 0 &&
@@ -174,7 +174,7 @@ static int receive_one(struct receiver *receiver, int dir, const char *name,
 /* Such as /dev/null, or a file under /proc, which must not be replaced. */
 static int receive_in_place(struct receiver *receiver, const char *path, struct error *err)
 {
-	autoclose int fd = file_open(AT_FDCWD, path, O_WRONLY, NULL);
+	autoclose int fd = file_open(AT_FDCWD, path, O_WRONLY | O_NONBLOCK, NULL);
 
 	return fd < 0 ? tree_failure(path, err) : fill(receiver, fd, path, err);
 }
@@ -223,6 +223,11 @@ static int receive_top(struct receiver *receiver, const struct tree_entry *entry
 		return S_ISREG(entry->mode)
 			       ? receive_in_place(receiver, path, err)
 			       : fail(err, STATUS_CONFLICT, "%s is not a plain file", to->path);
+	/* Whoever goes on to use that path would be led anywhere. */
+	if (S_ISLNK(entry->mode) && !to->trusted)
+		return fail(
+			err, STATUS_CONFLICT,
+			"it is a symbolic link; copy it into a directory, or its target with -L");
 	return receive_as(receiver, path, entry, err);
 }
 

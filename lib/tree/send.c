@@ -36,7 +36,7 @@ static int send_contents(struct call *call, int fd, uint64_t size, const char *p
 		frame_end(&call->out, begun);
 		if (got == 0)
 			break;
-		if (got < 0 && !(try_again() && wait_fd(fd, POLLIN, -1, NEVER) == 0))
+		if (got < 0 && !(try_again() && wait_fd(fd, POLLIN, call->socket, NEVER) == 0))
 			return tree_failure(path, err);
 		sent += got > 0 ? (uint64_t)got : 0;
 		if (flush(call, err) < 0)

@@ -85,12 +85,21 @@ static int send_member(struct call *call, struct archive *archive, struct archiv
 		list_add(here, names.items[names.count - 1]);
 		return stream_send(call, false, err);
 	}
-	for (la_ssize_t got = !link && S_ISREG(archive_entry_mode(header)); got;) {
+	for (la_int64_t left =
+		     !link && S_ISREG(archive_entry_mode(header)) ? archive_entry_size(header) : 0;
+	     left > 0;) {
 		const size_t begun = frame_begin(&call->out, FRAME_DATA);
+		const size_t wanted = left < MAX_DATA ? (size_t)left : MAX_DATA;
+		char *bytes = buf_reserve(&call->out, wanted);
+		la_ssize_t got = archive_read_data(archive, bytes, wanted);
 
-		got = archive_read_data(archive, buf_reserve(&call->out, MAX_DATA), MAX_DATA);
 		if (got < 0)
 			return damaged(archive, err);
+		/* libarchive leaves out a hole at the end of a sparse file. */
+		if (got == 0)
+			memset(bytes, 0, wanted);
+		got = got ? got : (la_ssize_t)wanted;
+		left -= got;
 		call->out.size += (size_t)got;
 		frame_end(&call->out, begun);
 		if (stream_send(call, false, err) < 0)

@@ -92,9 +92,30 @@ TEST(no_stream_leads_outside)
 	assert_int_equal(receive(deep, COUNT(deep)), -1);
 }
 
+TEST(a_file_that_is_replaced_passes_on_no_set_id_bit)
+{
+	char path[] = "/tmp/space-tree.XXXXXX";
+	autoclose int old = mkstemp(path);
+	autocall struct call call = { .socket = -1, .cancel = -1 };
+	struct stat about;
+	struct error err;
+
+	assert_int_equal(fchmod(old, 06755), 0);
+	tree_entry_add(&call.in, &(struct tree_entry){ .mode = S_IFREG | 06755 });
+	frame_add(&call.in, FRAME_LEAVE, NULL, 0);
+	stream_add_done(&call.in, 0);
+	assert_int_equal(tree_receive(&call, &(struct destination){ .path = path }, &err), 0);
+	assert_int_equal(stat(path, &about), 0);
+	tree_remove(AT_FDCWD, path, NULL);
+	assert_int_equal(about.st_mode & 07000, 0);
+}
+
 int main(void)
 {
-	const struct CMUnitTest tests[] = { cmocka_unit_test(no_stream_leads_outside) };
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(no_stream_leads_outside),
+		cmocka_unit_test(a_file_that_is_replaced_passes_on_no_set_id_bit),
+	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
