@@ -41,7 +41,8 @@ setup() { world_forget; }
 	run -0 guest s 'curl -sS -o /var/tmp/large https://a.test/files/large --next -sS --http1.1 -T /var/tmp/large http://echo.test/ &&
 		curl -sS http://h1.test/files/large | curl -sS -T - https://echo.test/; rm /var/tmp/large'
 	same "$output" "$size $sum"$'\n'"$size $sum"
-	(($(gateway_kib VmHWM) - before < 8 << 10))
+	# A slow guest lets a 2M window fill, in a buffer that grows by doubling.
+	(($(gateway_kib VmHWM) - before < 12 << 10))
 }
 
 @test "each piece of a stream is passed on as it comes, in both directions" {

@@ -199,7 +199,7 @@ setup() {
 
 @test "17: a masked response still streams, arrives whole, and takes constant memory" {
 	local size before
-	size=$(scaled $((24 << 20)))
+	size=$(scaled $((40 << 20)))
 	put KEY --host echo.test --host a.test --host h2.test
 	head -c "$size" /dev/urandom >"$WORLD/files/large"
 	kill_gateway
@@ -211,7 +211,8 @@ setup() {
 	before=$(gateway_kib VmHWM)
 	same "$(guest s 'curl -sS https://h2.test/large | sha256sum')" "$(sha256sum <"$WORLD/files/large")"
 	same "$(guest s "curl -sS --http1.1 https://echo.test/bytes/$size | wc -c")" "$size"
-	(($(gateway_kib VmHWM) - before < 12 << 10))
+	# A slow guest lets a 2M window fill, in buffers that grow by doubling: about 9M in all.
+	(($(gateway_kib VmHWM) - before < 20 << 10))
 }
 
 @test "16, 17: a WebSocket gets the header, and its frames are masked" {

@@ -103,10 +103,10 @@ static int pass_head(struct exchange *exchange, struct error *err)
 	return 0;
 }
 
-/* Returns whether the bytes end where a message does. */
-static int follow_grpc(struct veil *veil, const struct buf *bytes, struct error *err)
+/* Returns whether the first COUNT of the bytes end where a message does. */
+static int follow_grpc(struct veil *veil, const struct buf *bytes, size_t count, struct error *err)
 {
-	for (size_t at = 0; at < bytes->size;) {
+	for (size_t at = 0; at < count;) {
 		if (veil->prefix_seen < GRPC_PREFIX) {
 			const uint8_t byte = (uint8_t)bytes->data[at++];
 
@@ -116,7 +116,7 @@ static int follow_grpc(struct veil *veil, const struct buf *bytes, struct error 
 			veil->message_left =
 				veil->prefix_seen++ ? veil->message_left << 8 | byte : 0;
 		} else {
-			const size_t left = bytes->size - at;
+			const size_t left = count - at;
 			const size_t size =
 				left < veil->message_left ? left : (size_t)veil->message_left;
 
@@ -136,12 +136,14 @@ static int take_body(struct veil *veil, enum release *release, struct error *err
 	struct buf *plain = veil->coding ? &unpacked : &veil->raw.body;
 	const int more =
 		veil->coding ? coding_unpack(veil->coding, &veil->raw.body, plain, QUEUE_LIMIT) : 0;
-	const int between = veil->grpc ? follow_grpc(veil, plain, err) : 0;
+	/* A whole HTTP/2 window at once would fill each buffer on the way to the guest. */
+	const size_t count = veil->coding || plain->size < QUEUE_LIMIT ? plain->size : QUEUE_LIMIT;
+	const int between = veil->grpc ? follow_grpc(veil, plain, count, err) : 0;
 
 	if (more < 0)
 		return fail(err, STATUS_FAILED, "its compressed response is damaged");
 	veil->more = more;
-	mask_take(&veil->mask, plain, plain->size);
+	mask_take(&veil->mask, plain, count);
 	*release = between ? RELEASE_ALL : RELEASE_SAFE;
 	veil->pause = veil->pause_ms ? deadline_in(veil->pause_ms) : NEVER;
 	return between < 0 ? -1 : 0;
