@@ -81,14 +81,14 @@ with_settings() {
 	guest s 'hostname chosen'
 	# Its reader is stalled, which must hold up nothing.
 	mkfifo stalled && exec {stalled}<>stalled
-	space-exec -n s yes >stalled 2>/dev/null &
+	space-exec -n s yes >stalled 2>/dev/null {stalled}<&- &
 	space-exec -n s bash -c 'word=remembered; echo ready; until test -e /go; do sleep 0.1; done; pkill -x yes; echo $word; exit 7' >out 2>err &
 	eventually test -s out
 	space-suspend s
 	wait $! || same "$?" 125
 	command=$(grep -o 'proc_[-0-9a-f]*' err)
 	exec {stalled}<&-
-	eventually bash -c '! pgrep "^(space-supervise|vmm)"'
+	eventually bash -c '! pgrep "^(space|vmm)"'
 	sleep 1.5
 	clock_is_right s
 	same "$(guest s 'touch /go; hostname')" chosen
