@@ -97,7 +97,7 @@ def data_mib() -> float:
 
 
 def cost_of_children(count: int) -> tuple[float, float]:
-    """What they add to the store, and how much of that is in their own disks."""
+    """What they add to the store, and how much of that belongs to one child alone."""
     with sandbox() as parent:
         dirty(parent)
         before = data_mib()
@@ -112,7 +112,9 @@ def cost_of_children(count: int) -> tuple[float, float]:
 
 
 def weigh_children() -> list[Row]:
-    one, ten = (cost - written for cost, written in map(cost_of_children, (1, CHILDREN)))
+    (one, _), (ten, written) = map(cost_of_children, (1, CHILDREN))
+    # An only child's own bytes include the saved memory, so they do not tell what it wrote.
+    one, ten = one - written / CHILDREN, ten - written
     # Two parents never dirty quite the same pages.
     return [beside(row(f"{CHILDREN} children, less what they wrote", "MiB", [ten]), "one child", [one], 1.05)]
 
