@@ -7,7 +7,7 @@ CLIENT_FIXTURES = $(FIXTURES)/clients.tar $(FIXTURES)/go/client $(FIXTURES)/go/s
 PARALLEL = $(MAKE) -s -j$$(nproc)
 
 .PHONY: test test-firecracker test-clients test-crash test-reboot test-demo bench lint format
-.PHONY: test-packages test-programs test-fixtures test-host
+.PHONY: test-examples test-slow test-packages test-programs test-fixtures test-host
 
 test-packages:
 	@share/install-packages share/packages tests/packages
@@ -38,6 +38,16 @@ test-clients: test-packages
 	@$(PARALLEL) $(CLIENT_FIXTURES) test-fixtures test-programs
 	@BUILD=$(BUILD) FIRECRACKER=$(FIRECRACKER) tests/run clients $(FILES)
 
+test-examples: test-packages
+	@echo 'Building the programs, and a root filesystem with Chromium'
+	@$(PARALLEL) $(FIXTURES)/browser.tar test-fixtures test-programs
+	@BUILD=$(BUILD) FIRECRACKER=$(FIRECRACKER) tests/run examples $(FILES)
+
+test-slow: test-packages
+	@echo 'Building the programs, and a root filesystem with Docker'
+	@$(PARALLEL) $(FIXTURES)/docker.tar test-fixtures test-programs
+	@BUILD=$(BUILD) FIRECRACKER=$(FIRECRACKER) tests/run slow $(FILES)
+
 # The demo as a user runs it, downloads included, but in a store that is thrown away.
 test-demo:
 	@dir=$$(mktemp -d /var/tmp/space-demo.XXXXXX); \
@@ -64,9 +74,12 @@ $(BUILD)/test-bin/%: $(BUILD)/obj/tests/tools/%.o $(ARCHIVE)
 $(FIXTURES)/kernel.deb: share/recipes/kernel
 $(FIXTURES)/seed.tar: share/recipes/seed
 $(FIXTURES)/clients.tar: tests/clients/make-seed share/recipes/seed
-$(FIXTURES)/kernel.deb $(FIXTURES)/seed.tar $(FIXTURES)/clients.tar:
+$(FIXTURES)/browser.tar $(FIXTURES)/docker.tar: share/recipes/seed
+$(FIXTURES)/browser.tar: RECIPE_OPTIONS = --include=chromium,fonts-dejavu-core
+$(FIXTURES)/docker.tar: RECIPE_OPTIONS = --include=docker.io,busybox-static
+$(addprefix $(FIXTURES)/,kernel.deb seed.tar clients.tar browser.tar docker.tar):
 	@mkdir -p $(@D)
-	$< $@.new >/dev/null && touch $@.new && mv $@.new $@
+	$< $@.new $(RECIPE_OPTIONS) >/dev/null && touch $@.new && mv $@.new $@
 
 $(FIXTURES)/small: tests/make-small $(FIXTURES)/kernel.deb
 	$^ $@
