@@ -6,7 +6,7 @@
 #include "sandbox/checkpoint.h"
 #include "store/audit.h"
 #include "store/btrfs.h"
-#include "store/template.h"
+#include "store/cache.h"
 
 static void add_row(struct listing *listing, const char *kind, const char *name,
 		    const struct extent_usage *usage)
@@ -82,6 +82,7 @@ static void add_rest(struct listing *listing, const struct store *store)
 	const uint64_t left = free_bytes(store->path);
 
 	add_folder(listing, store, "release", RELEASES);
+	add_folder(listing, store, "step", STEPS);
 	add_folder(listing, store, "base", "bases");
 	add_folder(listing, store, "asset", "assets");
 	add_tree(listing, "audit", AUDIT_DIR, store->dir, AUDIT_DIR);

@@ -74,14 +74,23 @@ static int print_event(struct job *job, const struct frame *frame, struct error 
 }
 
 static const struct verb verbs[] = {
-	{ { "read", "PATH...", 1, ANY_NUMBER }, SERVICE_SEND, SERVICE_FILE_ONLY, print_data },
-	{ { "write", "PATH", 1, 1 }, SERVICE_RECEIVE, SERVICE_FILE_ONLY, NULL },
-	{ { "stat", "PATH...", 1, ANY_NUMBER }, SERVICE_STAT, 0, print_entry },
-	{ { "ls", "PATH...", 1, ANY_NUMBER }, SERVICE_LIST, 0, print_entry },
-	{ { "mkdir", "PATH...", 1, ANY_NUMBER }, SERVICE_MAKE_DIR, 0, NULL },
-	{ { "mv", "PATH PATH", 2, 2 }, SERVICE_MOVE, 0, NULL },
-	{ { "rm", "PATH...", 1, ANY_NUMBER }, SERVICE_REMOVE, 0, NULL },
-	{ { "watch", "PATH", 1, 1 }, SERVICE_WATCH, 0, print_event },
+	{ { "read", "PATH...", 1, ANY_NUMBER, "user" },
+	  SERVICE_SEND,
+	  SERVICE_FILE_ONLY,
+	  print_data },
+	{ { "write", "PATH", 1, 1, "user" }, SERVICE_RECEIVE, SERVICE_FILE_ONLY, NULL },
+	{ { "stat", "PATH...", 1, ANY_NUMBER, "user follow-link quiet output" },
+	  SERVICE_STAT,
+	  0,
+	  print_entry },
+	{ { "ls", "PATH...", 1, ANY_NUMBER, "user quiet output" }, SERVICE_LIST, 0, print_entry },
+	{ { "mkdir", "PATH...", 1, ANY_NUMBER, "user recursive parents" },
+	  SERVICE_MAKE_DIR,
+	  0,
+	  NULL },
+	{ { "mv", "PATH PATH", 2, 2, "user" }, SERVICE_MOVE, 0, NULL },
+	{ { "rm", "PATH...", 1, ANY_NUMBER, "user recursive" }, SERVICE_REMOVE, 0, NULL },
+	{ { "watch", "PATH", 1, 1, "user recursive quiet output" }, SERVICE_WATCH, 0, print_event },
 };
 
 static int run_once(const struct target *target, struct job *job, const char *path,
@@ -159,16 +168,7 @@ int main(int argc, char **argv)
 
 	job.verb = CHOOSE_VERB(verbs, operands + 1);
 	job.paths = operands + 2;
-
-	const enum service service = job.verb->service;
-	const bool lists = job.verb->print == print_entry || service == SERVICE_WATCH;
-
-	if ((job.recursive && service != SERVICE_MAKE_DIR && service != SERVICE_REMOVE &&
-	     service != SERVICE_WATCH) ||
-	    (job.follow && service != SERVICE_STAT) ||
-	    (!lists && (job.listing.quiet || job.listing.chosen)))
-		tool_usage_error("an option does not go with %s", job.verb->spec.name);
-	if (service == SERVICE_WATCH) {
+	if (job.verb->service == SERVICE_WATCH) {
 		job.listing.known = "path,event";
 		job.listing.usual = "event,path";
 	}

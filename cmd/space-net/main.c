@@ -6,14 +6,14 @@ static const struct verb {
 	struct verb_spec spec;
 	verb_function *run;
 } verbs[] = {
-	{ { "allow", "SANDBOX HOST...", 2, ANY_NUMBER }, net_allow },
-	{ { "deny", "SANDBOX HOST...", 2, ANY_NUMBER }, net_deny },
-	{ { "revoke", "SANDBOX HOST...", 2, ANY_NUMBER }, net_revoke },
-	{ { "set", "SANDBOX FILE", 2, 2 }, net_set },
-	{ { "show", "SANDBOX", 1, 1 }, net_show },
-	{ { "check", "SANDBOX URL", 2, 2 }, net_check },
-	{ { "log", "SANDBOX", 1, 1 }, net_log },
-	{ { "suggest", "SANDBOX", 1, 1 }, net_suggest },
+	{ { "allow", "SANDBOX HOST...", 2, ANY_NUMBER, "" }, net_allow },
+	{ { "deny", "SANDBOX HOST...", 2, ANY_NUMBER, "" }, net_deny },
+	{ { "revoke", "SANDBOX HOST...", 2, ANY_NUMBER, "" }, net_revoke },
+	{ { "set", "SANDBOX FILE", 2, 2, "" }, net_set },
+	{ { "show", "SANDBOX", 1, 1, "" }, net_show },
+	{ { "check", "SANDBOX URL", 2, 2, "method" }, net_check },
+	{ { "log", "SANDBOX", 1, 1, "follow quiet output" }, net_log },
+	{ { "suggest", "SANDBOX", 1, 1, "" }, net_suggest },
 };
 
 static const struct option_spec specs[] = {
@@ -23,16 +23,6 @@ static const struct option_spec specs[] = {
 	  "check: the request's method (GET)" },
 	{ 0 },
 };
-
-static const struct verb *choose(char *const *operands, const struct job *job)
-{
-	const struct verb *verb = CHOOSE_VERB(verbs, operands);
-
-	if (((job->follow || job->listing.chosen || job->listing.quiet) && verb->run != net_log) ||
-	    (job->method && verb->run != net_check))
-		tool_usage_error("an option does not go with %s", verb->spec.name);
-	return verb;
-}
 
 int main(int argc, char **argv)
 {
@@ -58,7 +48,7 @@ int main(int argc, char **argv)
 		.most = ANY_NUMBER,
 	};
 	char **operands = tool_start(&tool, argc, argv);
-	const struct verb *verb = choose(operands, &job);
+	const struct verb *verb = CHOOSE_VERB(verbs, operands);
 	autostore struct store store = { 0 };
 	struct error err;
 	autosandbox struct sandbox sandbox = { 0 };

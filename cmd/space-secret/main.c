@@ -86,21 +86,12 @@ static const struct verb {
 	struct verb_spec spec;
 	int (*run)(struct job *job);
 } verbs[] = {
-	{ { "set", "NAME, with the value on stdin", 1, 1 }, secret_set },
-	{ { "ls", "", 0, 0 }, secret_ls },
-	{ { "rm", "NAME...", 1, ANY_NUMBER }, secret_rm },
+	{ { "set", "NAME, with the value on stdin", 1, 1,
+	    "scope host header format basic query method path inherit rate expires" },
+	  secret_set },
+	{ { "ls", "", 0, 0, "scope quiet output" }, secret_ls },
+	{ { "rm", "NAME...", 1, ANY_NUMBER, "scope force" }, secret_rm },
 };
-
-static const struct verb *choose(char *const *operands, const struct job *job)
-{
-	const struct verb *verb = CHOOSE_VERB(verbs, operands);
-
-	if (((job_binds(job) || job->lifetime_ms) && verb->run != secret_set) ||
-	    ((job->listing.chosen || job->listing.quiet) && verb->run != secret_ls) ||
-	    (job->force && verb->run != secret_rm))
-		tool_usage_error("an option does not go with %s", verb->spec.name);
-	return verb;
-}
 
 int main(int argc, char **argv)
 {
@@ -122,7 +113,7 @@ int main(int argc, char **argv)
 		.most = ANY_NUMBER,
 	};
 	char **operands = tool_start(&tool, argc, argv);
-	const struct verb *verb = choose(operands, &job);
+	const struct verb *verb = CHOOSE_VERB(verbs, operands);
 	struct error err;
 
 	job.names = operands + 1;

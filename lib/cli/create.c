@@ -14,8 +14,7 @@ static int set_cpus(void *field, const char *text, struct error *err)
 	return parse_number(text, 1, MAX_CPUS, field, err);
 }
 
-const struct option_spec create_option_specs[] = {
-	{ 0, "name", "NAME", set_text, FIELD(wishes.name), "name the sandbox" },
+const struct option_spec machine_option_specs[] = {
 	{ 0, "cpus", "COUNT", set_cpus, FIELD(wishes.resources.cpus), "virtual processors (1)" },
 	{ 0, "memory", "SIZE", set_size, FIELD(wishes.resources.memory_bytes), "memory (512M)" },
 	{ 0, "disk", "SIZE", set_size, FIELD(wishes.resources.disk_bytes),
@@ -23,18 +22,34 @@ const struct option_spec create_option_specs[] = {
 	{ 0, "allow", "HOST", add_text, FIELD(allowed), "let it reach a host; see space-net(1)" },
 	{ 0, "deny", "HOST", add_text, FIELD(denied), "keep it from a host that would be allowed" },
 	{ 0, "policy", "FILE", set_text, FIELD(policy_path), "start from this network policy" },
+	{ 0 },
+};
+
+const struct option_spec create_option_specs[] = {
+	{ 0, "name", "NAME", set_text, FIELD(wishes.name), "name the sandbox" },
 	{ 0, "scope", "PATH", set_scope, FIELD(wishes.scope),
 	  "where its name and its secrets are (/)" },
 	{ 0 },
 };
 
-/* Leaves TEXT empty if nothing was said about the network. */
-static int gather_policy(const struct create_options *options, struct buf *text, struct error *err)
+static bool has_policy_options(const struct create_options *options)
+{
+	return options->policy_path || options->allowed.count || options->denied.count;
+}
+
+int policy_from_options(const struct create_options *options, const struct json *usual,
+			struct buf *text, struct error *err)
 {
 	autopolicy struct policy policy = { 0 };
+	autobuf struct buf start = { 0 };
 
-	if (!options->policy_path && !options->allowed.count && !options->denied.count)
+	if (!has_policy_options(options))
 		return 0;
+	if (usual && !options->policy_path) {
+		json_write(&start, usual);
+		if (policy_parse(&start, &policy, err) < 0)
+			return fail_in(err, "the template's policy");
+	}
 	if (options->policy_path && policy_load(AT_FDCWD, options->policy_path, &policy, err) < 0)
 		return -1;
 	for (size_t i = 0; i < options->allowed.count; i++)
@@ -51,12 +66,17 @@ int create_from_options(const struct store *store, struct create_options *option
 {
 	autojson struct json *changes = changes_from_options(&options->changes);
 	struct wishes *wishes = &options->wishes;
+	autorelease struct release release = { 0 };
 	int leash = -1;
 
+	/* If there is no such template, the create says so. */
+	if (has_policy_options(options))
+		template_find(store, template ? template : DEFAULT_TEMPLATE, &release, NULL);
 	wishes->template = template;
 	wishes->progress = tool_progress;
 	wishes->changes = changes;
-	if (gather_policy(options, &wishes->policy, err) == 0)
+	if (policy_from_options(options, json_get(release.defaults, "policy"), &wishes->policy,
+				err) == 0)
 		while ((leash = sandbox_create(store, wishes, sandbox, err)) < 0 &&
 		       wait_for_capacity(&options->wait, err))
 			sandbox_free(sandbox);

@@ -13,14 +13,20 @@ struct create_options {
 	struct list allowed, denied; /* added to that policy */
 };
 
-extern const struct option_spec create_option_specs[];
+/* The name and the scope; and the sizes and the network. */
+extern const struct option_spec create_option_specs[], machine_option_specs[];
 
 #define CREATE_GROUPS(options) \
-	{ create_option_specs, (options) }, { env_option_specs, &(options)->changes }, \
+	{ create_option_specs, (options) }, { machine_option_specs, (options) }, \
+		{ env_option_specs, &(options)->changes }, \
 		{ change_option_specs, &(options)->changes }, \
 	{ \
 		wait_option_specs, &(options)->wait \
 	}
+
+/* Rules are added to USUAL, which may be null. Leaves TEXT empty if no option was about them. */
+int policy_from_options(const struct create_options *options, const struct json *usual,
+			struct buf *text, struct error *err);
 
 /* Prints them, and returns the exit status. If nobody gets their IDs, it removes them. */
 int print_new_sandboxes(const struct store *store, const struct list *ids);

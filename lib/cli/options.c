@@ -24,8 +24,11 @@ struct parser {
 	void *fields[MAX_OPTIONS];
 	struct option longs[MAX_OPTIONS + 1];
 	struct buf letters;
-	int count;
+	int count, own_count;
 };
+
+/* The options that were given, less those below. */
+static const char *given_options[MAX_OPTIONS];
 
 static const struct option_spec common_options[] = {
 	{ 0, "json", NULL, set_flag, offsetof(struct common, json),
@@ -127,6 +130,8 @@ static int apply(const struct parser *parser, int code, char **argv, struct erro
 			if (strcspn(word + 2, "=") != strlen(spec->name))
 				break;
 		}
+		if (i < parser->own_count)
+			given_options[i] = spec->name;
 		if (spec->set(parser->fields[i], optarg, err) < 0)
 			return fail_in(err, "--%s", spec->name);
 		return 0;
@@ -155,6 +160,7 @@ char **tool_start(const struct tool *tool, int argc, char **argv)
 	buf_add_string(&parser.letters, tool->options_first ? "+:" : ":");
 	for (size_t i = 0; i < COUNT(tool->groups); i++)
 		add_group(&parser, &tool->groups[i]);
+	parser.own_count = parser.count;
 	add_group(&parser, &(struct option_group){ common_options, &common });
 	/* Go on past the first error, which a later --json changes the form of. */
 	while ((code = getopt_long(argc, argv, buf_string(&parser.letters), parser.longs, NULL)) >=
@@ -178,6 +184,16 @@ char **tool_start(const struct tool *tool, int argc, char **argv)
 	return argv + optind;
 }
 
+static void check_options(const struct verb_spec *verb)
+{
+	autolist struct list fitting = { 0 };
+
+	list_split(&fitting, verb->options, " ");
+	for (size_t i = 0; i < COUNT(given_options); i++)
+		if (given_options[i] && !list_has(&fitting, given_options[i]))
+			tool_usage_error("--%s does not go with %s", given_options[i], verb->name);
+}
+
 const void *choose_verb(const void *table, size_t count, size_t size, char *const *operands)
 {
 	size_t given = 0;
@@ -192,6 +208,7 @@ const void *choose_verb(const void *table, size_t count, size_t size, char *cons
 		if (given < verb->least || given > verb->most)
 			tool_usage_error("expected %s %s", verb->name,
 					 *verb->operands ? verb->operands : "alone");
+		check_options(verb);
 		return verb;
 	}
 	tool_usage_error("unknown verb '%s'", operands[0]);

@@ -40,7 +40,7 @@ struct tool {
 	const char *operands;
 	const char *summary;
 	const char *example;
-	struct option_group groups[6]; /* of two options with one name, the first counts */
+	struct option_group groups[8]; /* of two options with one name, the first counts */
 	size_t least, most;	       /* operands */
 	bool options_first;	       /* options end at the first operand */
 	bool runs_command; /* its status is a command's, so its own failures are all 125 */
@@ -54,7 +54,8 @@ char **tool_start(const struct tool *tool, int argc, char **argv);
 /* The first member of each entry in a tool's table of verbs. */
 struct verb_spec {
 	const char *name, *operands;
-	size_t least, most; /* operands after the verb */
+	size_t least, most;  /* operands after the verb */
+	const char *options; /* the long names of those that go with it, with spaces between */
 };
 
 /* Returns the entry that the first operand names. Exits for wrong usage. */

@@ -88,17 +88,11 @@ int base_make(const struct store *store, const struct sandbox *model,
 	autofree char *path = base_path(model);
 	autofree char *source = release_path(model->digest);
 	autoclose int release = dir_open(store->dir, source, err);
-	/* Each base has a byte of this file as its lock, so that none waits for another. */
-	autoclose int lock = file_open(store->dir, "format", O_RDWR, err);
-	const struct flock own_byte = { .l_type = F_WRLCK,
-					.l_start = (off_t)(text_hash(path) >> 2),
-					.l_len = 1 };
+	autoclose int lock = store_lock(store, path, err);
 	autostage struct stage base = { 0 };
 
 	if (release < 0 || lock < 0)
 		return -1;
-	if (fcntl(lock, F_OFD_SETLKW, &own_byte) < 0)
-		return fail_errno(err, "lock %s", path);
 	if (file_exists(store->dir, path))
 		return 0;
 	if (store_make_room(store, limits->min_free + ROOM_TO_SAVE, limits->min_free, err) < 0 ||

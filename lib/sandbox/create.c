@@ -6,31 +6,50 @@
 #include "sandbox/amend.h"
 #include "sandbox/launch.h"
 #include "sandbox/names.h"
-#include "store/template.h"
 
 #define DEFAULT_MEMORY (512 * MIB)
 #define DEFAULT_SPARE_DISK (8 * GIB)
 
-static int plan_resources(const struct resources *wished, const struct release *release,
-			  struct resources *size, struct error *err)
+int resources_check(const struct resources *size, struct error *err)
 {
-	/* One that was committed has its spare room in it. */
-	const uint64_t spare = json_true(release->config, "grown") ? 0 : DEFAULT_SPARE_DISK;
-
-	*size = (struct resources){
-		.cpus = wished->cpus ? wished->cpus : 1,
-		.memory_bytes = round_up(
-			wished->memory_bytes ? wished->memory_bytes : DEFAULT_MEMORY, 2 * MIB),
-		.disk_bytes = round_up(
-			wished->disk_bytes ? wished->disk_bytes : release->disk_bytes + spare, MIB),
-	};
-	if (size->memory_bytes < LEAST_MEMORY || size->memory_bytes > MOST_MEMORY)
+	if (size->memory_bytes &&
+	    (size->memory_bytes < LEAST_MEMORY || size->memory_bytes > MOST_MEMORY))
 		return fail(err, STATUS_INVALID, "memory must be from %s to %s",
 			    format_size(LEAST_MEMORY).text, format_size(MOST_MEMORY).text);
+	if (size->disk_bytes > MOST_DISK)
+		return fail(err, STATUS_INVALID, "the disk must be at most %s",
+			    format_size(MOST_DISK).text);
+	return 0;
+}
+
+static uint64_t default_disk(const struct release *release)
+{
+	/* One that was committed or built has its spare room in it. */
+	const uint64_t spare = json_true(release->config, "grown") ? 0 : DEFAULT_SPARE_DISK;
+	const uint64_t size =
+		json_number(release->defaults, "disk_bytes", release->disk_bytes + spare);
+
+	return size > release->disk_bytes ? size : release->disk_bytes;
+}
+
+int resources_plan(const struct resources *wished, const struct release *release,
+		   struct resources *size, struct error *err)
+{
+	const uint64_t memory = json_number(release->defaults, "memory_bytes", DEFAULT_MEMORY);
+
+	*size = (struct resources){
+		.cpus = wished->cpus ? wished->cpus : json_number(release->defaults, "cpus", 1),
+		.memory_bytes =
+			round_up(wished->memory_bytes ? wished->memory_bytes : memory, 2 * MIB),
+		.disk_bytes = round_up(
+			wished->disk_bytes ? wished->disk_bytes : default_disk(release), MIB),
+	};
 	if (size->disk_bytes < release->disk_bytes || size->disk_bytes > MOST_DISK)
 		return fail(err, STATUS_INVALID, "the disk must be from %s, the size of %s, to %s",
 			    format_size(release->disk_bytes).text, release->reference,
 			    format_size(MOST_DISK).text);
+	if (resources_check(size, err) < 0)
+		return -1;
 	if (size->memory_bytes > host_memory())
 		return fail(err, STATUS_NO_CAPACITY, "%s of memory is more than this host has",
 			    format_size(size->memory_bytes).text);
@@ -70,14 +89,17 @@ int sandbox_plan(const struct store *store, const struct wishes *wishes,
 			  err) < 0 ||
 	    (json_get(release.config, "live")
 		     ? plan_live(wishes, &release, sandbox, err)
-		     : plan_resources(&wishes->resources, &release, &sandbox->resources, err)) < 0)
+		     : resources_plan(&wishes->resources, &release, &sandbox->resources, err)) < 0)
 		return -1;
 	id_generate(sandbox->id, SANDBOX_ID_PREFIX);
 	COPY_INTO(sandbox->name, wishes->name ? wishes->name : "");
 	COPY_INTO(sandbox->template, release.reference);
 	COPY_INTO(sandbox->digest, release.digest);
 	json_pairs(release.config, "env", &sandbox->env);
-	buf_add(&sandbox->policy, wishes->policy.data, wishes->policy.size);
+	if (wishes->policy.size)
+		buf_add(&sandbox->policy, wishes->policy.data, wishes->policy.size);
+	else if (json_get(release.defaults, "policy"))
+		json_write_indented(&sandbox->policy, json_get(release.defaults, "policy"));
 	sandbox->user = json_copy_string(release.config, "user");
 	sandbox->workdir = json_copy_string(release.config, "workdir");
 	if (sandbox_amend(store, sandbox, wishes->changes, err) < 0)

@@ -3,6 +3,7 @@
 
 #include "sandbox/base.h"
 #include "store/settings.h"
+#include "store/template.h"
 
 #define MAX_CPUS 32
 #define LEAST_MEMORY (192 * MIB)
@@ -19,6 +20,12 @@ struct wishes {
 	bool ephemeral;
 	progress_function *progress;
 };
+
+/* Checks those that are not zero against the limits above. */
+int resources_check(const struct resources *size, struct error *err);
+/* Fills in what was not wished for from the template's defaults, and then from ours. */
+int resources_plan(const struct resources *wished, const struct release *release,
+		   struct resources *size, struct error *err);
 
 /* Checks the wishes and turns them into a record for MACHINE. Changes nothing. */
 int sandbox_plan(const struct store *store, const struct wishes *wishes,

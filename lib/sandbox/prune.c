@@ -6,9 +6,12 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "sandbox/checkpoint.h"
-#include "store/template.h"
+#include "store/cache.h"
+
+#define CACHE_LIFE (SECONDS(3600) * 24 * 7)
 
 struct needs {
 	struct list assets, releases;
@@ -43,6 +46,11 @@ static int need_machine_in(struct needs *needs, int dir, const char *path, struc
 	if (!about || machine_from_json(&machine, json_get(about, "machine"), err) < 0)
 		return fail_in(err, "%s", path);
 	need_machine(needs, &machine);
+
+	const char *digest = strchr(json_string(about, "template_digest", ""), ':');
+
+	if (digest && !list_has(&needs->releases, digest + 1))
+		list_add(&needs->releases, digest + 1);
 	return 0;
 }
 
@@ -144,7 +152,6 @@ int store_prune(const struct store *store, struct list *removed, struct error *e
 	autoclose int assets = dir_lock(store->dir, "assets", LOCK_EX | LOCK_NB, NULL);
 	autoclose int releases = dir_lock(store->dir, RELEASES, LOCK_EX | LOCK_NB, NULL);
 	CLEANUP(needs_free) struct needs needs = { 0 };
-	autolist struct list digests = { 0 };
 	struct machine current;
 
 	prune_names(store, removed);
@@ -153,16 +160,17 @@ int store_prune(const struct store *store, struct list *removed, struct error *e
 		return 0;
 	if (machine_load(store, &current, NULL, err) < 0 ||
 	    need_templates(&needs, store, &current, err) < 0 ||
-	    prune_folder(store, "bases", &needs, needs_base, removed, err) < 0 ||
-	    releases_prune(store, &needs.releases, &digests, err) < 0)
+	    prune_folder(store, "bases", &needs, needs_base, removed, err) < 0)
 		return -1;
-	for (size_t i = 0; i < digests.count; i++)
-		list_adopt(removed, release_path(digests.items[i]));
 	need_machine(&needs, &current);
 	/* Snapshots pass from sandboxes through tmp into sandboxes, and must be seen somewhere. */
 	if (need_machines_under(&needs, store->dir, "sandboxes", err) < 0 ||
 	    need_machines_under(&needs, store->dir, "tmp", err) < 0 ||
 	    need_machines_under(&needs, store->dir, "sandboxes", err) < 0)
-		return fail_in(err, "no asset was pruned");
+		return fail_in(err, "no release or asset was pruned");
+	if (subvolumes_prune(store, RELEASES, &needs.releases, removed, err) < 0 ||
+	    cache_prune(store, CACHE_LIFE, removed, err) < 0)
+		return -1;
+	templates_forget_pruned(store);
 	return prune_folder(store, "assets", &needs, needs_asset, removed, err);
 }

@@ -5,7 +5,8 @@
 #include "store/store.h"
 
 /*
- * Releases with no tag, bases that no new sandbox would start from, assets that no VM or snapshot
- * runs on, and names that dangle. Adds the path of each to REMOVED.
+ * Releases with no tag and no sandbox, steps that no build has used for a week, bases that no new
+ * sandbox would start from, assets that no VM or snapshot runs on, and names that dangle. Adds the
+ * path of each to REMOVED.
  */
 int store_prune(const struct store *store, struct list *removed, struct error *err);

@@ -6,9 +6,9 @@
 #include "base/text.h"
 #include "policy/policy.h"
 #include "store/audit.h"
+#include "store/template.h"
 
 #define MAX_DETAIL 4096
-#define DIGEST_PREFIX "sha256:"
 
 void sandbox_free(struct sandbox *sandbox)
 {

@@ -11,11 +11,12 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "store/btrfs.h"
+#include "store/cache.h"
 #include "store/image.h"
-#include "store/template.h"
 
 static const char *const folders[] = {
-	"tmp", "names", "bases", "templates", "releases", "assets", "secrets", "audit", "sandboxes",
+	"tmp",	   "names", "bases", "templates", "releases",  "assets",
+	"secrets", "audit", CACHE,   STEPS,	  "sandboxes",
 };
 
 static int require_empty(const char *root, struct error *err)
@@ -97,7 +98,8 @@ static int remove_contents(const struct store *store, struct error *err)
 {
 	autolist struct list removed = { 0 };
 
-	if (releases_prune(store, &(struct list){ 0 }, &removed, err) < 0 ||
+	if (subvolumes_prune(store, RELEASES, &(struct list){ 0 }, &removed, err) < 0 ||
+	    cache_prune(store, 0, &removed, err) < 0 ||
 	    tree_remove(store->dir, "machine.json", err) < 0 ||
 	    tree_remove(store->dir, "capacity", err) < 0)
 		return -1;

@@ -1,11 +1,9 @@
-/* Making and removing releases and their tags. */
+/* Making and removing releases. */
 #include "store/template.h"
 
 #include <btrfsutil.h>
 #include <errno.h>
-#include <string.h>
 #include <sys/file.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/extent.h"
@@ -13,9 +11,58 @@
 
 static const char *const images[] = { "disk", "memory", "vmstate", "resolved", NULL };
 
+struct contents {
+	int from;
+	const struct json *config;
+	bool compact;
+};
+
+int releases_hold(const struct store *store, struct error *err)
+{
+	return dir_lock(store->dir, RELEASES, LOCK_SH, err);
+}
+
+int subvolume_make(const struct store *store, const char *folder, const char *name,
+		   int (*fill)(int draft, void *context, struct error *err), void *context,
+		   struct error *err)
+{
+	autoclose int parent = dir_open(store->dir, folder, err);
+	autostage struct stage stage = { 0 };
+
+	if (parent < 0 || stage_open(&stage, store, NULL, err) < 0)
+		return -1;
+	if (file_exists(parent, name))
+		return 0;
+	if (btrfs_util_create_subvolume_fd(stage.dir, "draft", 0, NULL, NULL))
+		return fail_errno(err, "make a subvolume in %s", stage.path);
+
+	autoclose int draft = dir_open(stage.dir, "draft", err);
+
+	if (draft < 0 || fill(draft, context, err) < 0)
+		return -1;
+	/* A snapshot appears whole, and is on the disk when the call returns. */
+	if (btrfs_util_create_snapshot_fd2(draft, parent, name,
+					   BTRFS_UTIL_CREATE_SNAPSHOT_READ_ONLY, NULL, NULL) &&
+	    errno != EEXIST)
+		return fail_errno(err, "make %s/%s", folder, name);
+	return 0;
+}
+
+static int fill_release(int draft, void *context, struct error *err)
+{
+	const struct contents *contents = context;
+
+	for (const char *const *image = images; *image; image++)
+		if (file_exists(contents->from, *image) &&
+		    (contents->compact ? extent_compact : extent_clone)(contents->from, *image,
+									draft, *image, err) < 0)
+			return -1;
+	return json_save(draft, "release.json", contents->config, UNSYNCED, err);
+}
+
 /* The digest covers the configuration, less the time, and then the images. */
-static int fill(int draft, int from, struct json *config, bool compact, char digest[DIGEST_SIZE],
-		struct error *err)
+int release_make(const struct store *store, int from, struct json *config, bool compact,
+		 char digest[DIGEST_SIZE], struct error *err)
 {
 	autobuf struct buf text = { 0 };
 
@@ -23,93 +70,23 @@ static int fill(int draft, int from, struct json *config, bool compact, char dig
 	json_add_string(config, "created_at", timestamp_now().text);
 	if (digest_of_images(buf_string(&text), from, images, digest, err) < 0)
 		return -1;
-	for (const char *const *image = images; *image; image++)
-		if (file_exists(from, *image) &&
-		    (compact ? extent_compact : extent_clone)(from, *image, draft, *image, err) < 0)
-			return -1;
-	return json_save(draft, "release.json", config, UNSYNCED, err);
+	return subvolume_make(store, RELEASES, digest, fill_release,
+			      &(struct contents){ from, config, compact }, err);
 }
 
-static int point_tag(const struct store *store, const char *link, const char *digest,
-		     struct error *err)
+int subvolumes_prune(const struct store *store, const char *folder, const struct list *kept,
+		     struct list *removed, struct error *err)
 {
-	autofree char *folder = copy_bytes(link, (size_t)(basename(link) - link));
-	autofree char *target = format_string("../../" RELEASES "/%s", digest);
-	autoclose int tags = dir_make(store->dir, folder, 0700, err) < 0
-				     ? -1
-				     : dir_open(store->dir, folder, err);
+	autoclose int parent = dir_open(store->dir, folder, NULL);
+	autolist struct list names = { 0 };
 
-	if (tags < 0 || link_replace(tags, basename(link), target, err) < 0)
-		return -1;
-	return file_sync(tags, ".", err);
-}
-
-int template_publish(const struct store *store, const char *reference, int from,
-		     struct json *config, bool compact, char digest[DIGEST_SIZE], struct error *err)
-{
-	autofree char *link = template_link(reference, err);
-	autoclose int releases = link ? dir_lock(store->dir, RELEASES, LOCK_SH, err) : -1;
-	autostage struct stage stage = { 0 };
-
-	if (releases < 0 || stage_open(&stage, store, NULL, err) < 0)
-		return -1;
-	if (btrfs_util_create_subvolume_fd(stage.dir, "release", 0, NULL, NULL))
-		return fail_errno(err, "make a subvolume in %s", stage.path);
-
-	autoclose int draft = dir_open(stage.dir, "release", err);
-
-	if (draft < 0 || fill(draft, from, config, compact, digest, err) < 0)
-		return -1;
-	/* A snapshot appears whole, and is on the disk when the call returns. */
-	if (btrfs_util_create_snapshot_fd2(draft, releases, digest,
-					   BTRFS_UTIL_CREATE_SNAPSHOT_READ_ONLY, NULL, NULL) &&
-	    errno != EEXIST)
-		return fail_errno(err, "make the release %s", digest);
-	return point_tag(store, link, digest, err);
-}
-
-int template_tag(const struct store *store, const char *source, const char *reference,
-		 struct error *err)
-{
-	autofree char *link = template_link(reference, err);
-	autoclose int releases = link ? dir_lock(store->dir, RELEASES, LOCK_SH, err) : -1;
-	autorelease struct release release = { 0 };
-
-	if (releases < 0 || template_find(store, source, &release, err) < 0)
-		return -1;
-	return point_tag(store, link, release.digest, err);
-}
-
-int template_untag(const struct store *store, const char *reference, struct error *err)
-{
-	autofree char *link = template_link(reference, err);
-	/* Not shared, as the folder may go. */
-	autoclose int releases = link ? dir_lock(store->dir, RELEASES, LOCK_EX, err) : -1;
-
-	if (releases < 0)
-		return -1;
-	if (unlinkat(store->dir, link, 0) < 0)
-		return errno == ENOENT
-			       ? fail(err, STATUS_NOT_FOUND, "%s: no such template", reference)
-			       : fail_errno(err, "remove %s", link);
-	*strrchr(link, '/') = '\0';
-	return file_sync(store->dir,
-			 unlinkat(store->dir, link, AT_REMOVEDIR) == 0 ? "templates" : link, err);
-}
-
-int releases_prune(const struct store *store, const struct list *kept, struct list *removed,
-		   struct error *err)
-{
-	autoclose int releases = dir_open(store->dir, RELEASES, NULL);
-	autolist struct list digests = { 0 };
-
-	dir_list(releases, ".", &digests, NULL);
-	for (size_t i = 0; i < digests.count; i++) {
-		if (list_has(kept, digests.items[i]))
+	dir_list(parent, ".", &names, NULL);
+	for (size_t i = 0; i < names.count; i++) {
+		if (list_has(kept, names.items[i]))
 			continue;
-		if (btrfs_util_delete_subvolume_fd(releases, digests.items[i], 0))
-			return fail_errno(err, "remove the release %s", digests.items[i]);
-		list_add(removed, digests.items[i]);
+		if (btrfs_util_delete_subvolume_fd(parent, names.items[i], 0))
+			return fail_errno(err, "remove %s/%s", folder, names.items[i]);
+		list_adopt(removed, format_string("%s/%s", folder, names.items[i]));
 	}
 	return 0;
 }

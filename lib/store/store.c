@@ -107,3 +107,16 @@ int store_make_room(const struct store *store, uint64_t needed, uint64_t reserve
 		"%s: the store is full (%s free, %s needed); remove a sandbox or make room on its disk",
 		store->path, format_size(left).text, format_size(needed).text);
 }
+
+/* Each name has a byte of this file. */
+int store_lock(const struct store *store, const char *name, struct error *err)
+{
+	autoclose int lock = file_open(store->dir, "format", O_RDWR, err);
+	const struct flock own_byte = { .l_type = F_WRLCK,
+					.l_start = (off_t)(text_hash(name) >> 2),
+					.l_len = 1 };
+
+	if (lock >= 0 && fcntl(lock, F_OFD_SETLKW, &own_byte) < 0)
+		return fail_errno(err, "lock %s", name);
+	return take_fd(&lock);
+}

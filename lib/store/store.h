@@ -23,6 +23,9 @@ int require_root(struct error *err);
 int store_open(struct store *store, const char *path, struct error *err);
 void store_close(struct store *store);
 
+/* Returns the lock called NAME, once it is free. No name waits for another. */
+int store_lock(const struct store *store, const char *name, struct error *err);
+
 /* Makes whatever of the store is missing, with an image of IMAGE_SIZE if it is not on btrfs. */
 int store_create(const char *path, uint64_t image_size, uint64_t reserve, struct error *err);
 /* Removes a store in which nothing runs any more, and closes it. */

@@ -1,12 +1,14 @@
 /* Finding templates. */
 #include "store/template.h"
 
+#include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/text.h"
 
 #define NAME_LETTERS ALPHANUMERICS "._-"
+#define SHORTEST_DIGEST 12
 
 char *release_path(const char *digest)
 {
@@ -17,6 +19,7 @@ void release_free(struct release *release)
 {
 	free_pointer(&release->reference);
 	json_release(&release->config);
+	json_release(&release->defaults);
 }
 
 static int load_release(const struct store *store, struct release *release, struct error *err)
@@ -34,37 +37,115 @@ static int load_release(const struct store *store, struct release *release, stru
 	return release->config ? 0 : -1;
 }
 
+static bool is_name(const char *name)
+{
+	return made_of(name, NAME_LETTERS, 255) && !same(name, ".") && !same(name, "..");
+}
+
 char *template_link(const char *reference, struct error *err)
 {
 	const char *colon = strchr(reference, ':');
 	const char *tag = colon ? colon + 1 : "latest";
 	autofree char *name = copy_bytes(reference, strcspn(reference, ":"));
 
-	if (made_of(name, NAME_LETTERS, 255) && !same(name, ".") && !same(name, "..") &&
-	    made_of(tag, NAME_LETTERS, 128) && !strchr(".-", *tag))
+	if (is_name(name) && made_of(tag, NAME_LETTERS, 128) && !strchr(".-", *tag))
 		return format_string("templates/%s/%s", name, tag);
-	error_set(err, STATUS_INVALID,
-		  "'%s' is not a template's NAME or NAME:TAG (letters, digits, '.', '_' and '-')",
-		  reference);
+	error_set(
+		err, STATUS_INVALID,
+		"'%.400s' is not a template's NAME or NAME:TAG (letters, digits, '.', '_' and '-')",
+		reference);
 	return NULL;
+}
+
+static int not_found(const char *reference, struct error *err)
+{
+	return fail(err, STATUS_NOT_FOUND, "%s: no such template; space-template ls lists them",
+		    reference);
+}
+
+int template_open(const struct store *store, const char *name, struct error *err)
+{
+	autofree char *path = format_string("templates/%s", name);
+
+	if (!is_name(name))
+		return fail(err, STATUS_INVALID,
+			    "'%.300s' is not a template's NAME (letters, digits, '.', '_' and '-')",
+			    name);
+
+	const int folder = dir_open(store->dir, path, err);
+
+	return folder < 0 && errno == ENOENT ? not_found(name, err) : folder;
+}
+
+struct json *template_defaults(int folder, struct error *err)
+{
+	return file_exists(folder, TEMPLATE_DEFAULTS) ? json_load(folder, TEMPLATE_DEFAULTS, err)
+						      : json_new(JSON_OBJECT);
+}
+
+static int find_by_tag(const struct store *store, const char *reference, struct release *release,
+		       struct error *err)
+{
+	autofree char *link = template_link(reference, err);
+	autofree char *target = link ? link_target(store->dir, link) : NULL;
+
+	if (!target)
+		return link ? not_found(reference, err) : -1;
+	COPY_INTO(release->digest, basename(target));
+	release->reference =
+		format_string("%s%s", reference, strchr(reference, ':') ? "" : ":latest");
+	return 0;
+}
+
+static int find_by_digest(const struct store *store, const char *reference, const char *name,
+			  struct release *release, struct error *err)
+{
+	const char *given = reference + strlen(name) + 1;
+	const char *digits = starts_with(given, DIGEST_PREFIX) ? given + strlen(DIGEST_PREFIX) : "";
+	autofree char *start = format_string(FORMER_RELEASE "%s", digits);
+	autolist struct list links = { 0 };
+
+	if (!made_of(digits, HEX_DIGITS, DIGEST_SIZE - 1) || strlen(digits) < SHORTEST_DIGEST)
+		return fail(err, STATUS_INVALID,
+			    "'%.400s': a digest is " DIGEST_PREFIX
+			    " and %d to %d hexadecimal digits",
+			    reference, SHORTEST_DIGEST, DIGEST_SIZE - 1);
+
+	autoclose int folder = template_open(store, name, err);
+
+	if (folder < 0 || dir_list(folder, ".", &links, err) < 0)
+		return -1;
+	for (size_t i = 0; i < links.count; i++) {
+		if (!starts_with(links.items[i], start) || !file_exists(folder, links.items[i]))
+			continue;
+		if (*release->digest)
+			return fail(err, STATUS_INVALID,
+				    "%s: more than one digest starts so; give more of it",
+				    reference);
+		COPY_INTO(release->digest, links.items[i] + strlen(FORMER_RELEASE));
+	}
+	release->reference = format_string("%s@" DIGEST_PREFIX "%s", name, release->digest);
+	return *release->digest ? 0 : not_found(reference, err);
 }
 
 int template_find(const struct store *store, const char *reference, struct release *release,
 		  struct error *err)
 {
-	autofree char *link = template_link(reference, err);
-	autofree char *target = link ? link_target(store->dir, link) : NULL;
+	autofree char *name = copy_bytes(reference, strcspn(reference, ":@"));
 
-	*release = (struct release){ .reference = format_string(
-					     "%s%s", reference,
-					     strchr(reference, ':') ? "" : ":latest") };
-	if (!link)
+	*release = (struct release){ 0 };
+	if ((reference[strlen(name)] == '@' ? find_by_digest(store, reference, name, release, err)
+					    : find_by_tag(store, reference, release, err)) < 0)
 		return -1;
-	if (!target)
-		return fail(err, STATUS_NOT_FOUND,
-			    "%s: no such template; space-template ls lists them", reference);
-	COPY_INTO(release->digest, basename(target));
-	return load_release(store, release, err) < 0 ? fail_in(err, "template %s", reference) : 0;
+
+	autoclose int folder = template_open(store, name, err);
+
+	if (folder < 0)
+		return -1;
+	release->defaults = template_defaults(folder, err);
+	return !release->defaults || load_release(store, release, err) < 0
+		       ? fail_in(err, "template %s", reference)
+		       : 0;
 }
 
 int template_list(const struct store *store, struct list *references, struct error *err)

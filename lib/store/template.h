@@ -1,50 +1,77 @@
 /*
  * Templates. A release is a read-only subvolume, releases/DIGEST, with an ext4 `disk` and
- * `release.json`; a live one also has a saved VM. A tag is the link templates/NAME/TAG to one.
+ * `release.json`; a live one also has a saved VM. A template is the folder templates/NAME, with a
+ * link for each tag, a hidden one for each release that it has had, and perhaps its defaults.
  */
 #pragma once
 
+#include "base/list.h"
 #include "store/digest.h"
 #include "store/store.h"
 #include "json/json.h"
 
-/* A shared flock(2) on this folder keeps releases from being pruned. */
 #define RELEASES "releases"
 #define DEFAULT_TEMPLATE "seed"
+#define DIGEST_PREFIX "sha256:"
+#define FORMER_RELEASE ".sha256-" /* starts the name of a hidden link */
+#define TEMPLATE_DEFAULTS ".defaults.json"
 
 struct release {
-	char *reference; /* NAME:TAG */
+	char *reference; /* NAME:TAG, or NAME@sha256:DIGEST in full */
 	char digest[DIGEST_SIZE];
 	uint64_t disk_bytes;
-	struct json *config; /* `created_at`, `env`, and perhaps `user`, `workdir` and `live` */
+	struct json *config;   /* `created_at`, `env`, and perhaps `user`, `workdir` and `live` */
+	struct json *defaults; /* the template's: `cpus`, `memory_bytes`, `disk_bytes`, `policy` */
 };
 
 #define autorelease CLEANUP(release_free)
 
-/* REFERENCE is NAME or NAME:TAG. */
+/* template.c */
+
+/* REFERENCE is NAME, NAME:TAG, or NAME@sha256: and at least 12 digits. */
 int template_find(const struct store *store, const char *reference, struct release *release,
 		  struct error *err);
 void release_free(struct release *release);
 char *release_path(const char *digest); /* relative to the store */
-
 /* Adds every NAME:TAG, sorted. */
 int template_list(const struct store *store, struct list *references, struct error *err);
-
-/* Returns the link of a valid REFERENCE, relative to the store; or NULL. */
+/* Returns the link of a valid NAME or NAME:TAG, relative to the store; or NULL. */
 char *template_link(const char *reference, struct error *err);
+/* Returns the folder of the template NAME. */
+int template_open(const struct store *store, const char *name, struct error *err);
+/* Returns those in such a folder, which are an empty object if it has none. */
+struct json *template_defaults(int folder, struct error *err);
 
+/* release.c */
+
+/* Nothing is pruned until the descriptor that this returns is closed. */
+int releases_hold(const struct store *store, struct error *err);
 /*
- * Makes a release of CONFIG and the files in FROM, and points the tag at it. With COMPACT they are
- * copied, and otherwise cloned.
+ * For a holder: makes a release of CONFIG and the files in FROM. With COMPACT they are copied, and
+ * otherwise cloned.
  */
+int release_make(const struct store *store, int from, struct json *config, bool compact,
+		 char digest[DIGEST_SIZE], struct error *err);
+/* For a holder: makes FOLDER/NAME, a read-only subvolume that FILL has filled, unless it exists. */
+int subvolume_make(const struct store *store, const char *folder, const char *name,
+		   int (*fill)(int draft, void *context, struct error *err), void *context,
+		   struct error *err);
+/* Removes every subvolume in FOLDER that is not among the KEPT, and adds its path to REMOVED. */
+int subvolumes_prune(const struct store *store, const char *folder, const struct list *kept,
+		     struct list *removed, struct error *err);
+
+/* tag.c */
+
+/* For a holder: points a tag at a release. */
+int template_point(const struct store *store, const char *reference, const char *digest,
+		   struct error *err);
+/* Holds, makes and points. */
 int template_publish(const struct store *store, const char *reference, int from,
 		     struct json *config, bool compact, char digest[DIGEST_SIZE],
 		     struct error *err);
-/* Points a tag at the release of another; and removes one. */
+/* Points a tag at the release of another; and removes one. A template goes with its last tag. */
 int template_tag(const struct store *store, const char *source, const char *reference,
 		 struct error *err);
 int template_untag(const struct store *store, const char *reference, struct error *err);
-
-/* Removes every release that is not among the KEPT digests, and adds it to REMOVED. */
-int releases_prune(const struct store *store, const struct list *kept, struct list *removed,
-		   struct error *err);
+/* Removes the hidden links to releases that have gone. */
+void templates_forget_pruned(const struct store *store);

@@ -1,0 +1,53 @@
+/* What a template's sandboxes get unless they ask otherwise. */
+#include "verbs.h"
+
+#include <stdio.h>
+#include <sys/file.h>
+
+int template_show(struct job *job, struct error *err)
+{
+	autoclose int folder = template_open(&job->store, job->operands[0], err);
+	autojson struct json *defaults = folder < 0 ? NULL : template_defaults(folder, err);
+	autobuf struct buf text = { 0 };
+
+	if (!defaults)
+		return -1;
+	(tool_wants_json() ? json_write : json_write_indented)(&text, defaults);
+	puts(buf_string(&text));
+	return 0;
+}
+
+static void set_size_member(struct json *defaults, const char *key, uint64_t value)
+{
+	if (!value)
+		return;
+	json_remove(defaults, key);
+	json_add_number(defaults, key, value);
+}
+
+int template_set(struct job *job, struct error *err)
+{
+	const struct resources *size = &job->machine.wishes.resources;
+	autoclose int folder = template_open(&job->store, job->operands[0], err);
+	autoclose int lock = folder < 0 ? -1 : dir_lock(folder, ".", LOCK_EX, err);
+	autojson struct json *defaults = lock < 0     ? NULL
+					 : job->reset ? json_new(JSON_OBJECT)
+						      : template_defaults(folder, err);
+	autobuf struct buf policy = { 0 };
+
+	if (!defaults || resources_check(size, err) < 0 ||
+	    policy_from_options(&job->machine, json_get(defaults, "policy"), &policy, err) < 0)
+		return -1;
+	set_size_member(defaults, "cpus", size->cpus);
+	set_size_member(defaults, "memory_bytes", size->memory_bytes);
+	set_size_member(defaults, "disk_bytes", size->disk_bytes);
+	if (policy.size) {
+		struct json *parsed = json_parse(policy.data, policy.size, err);
+
+		if (!parsed)
+			return -1;
+		json_remove(defaults, "policy");
+		json_add(defaults, "policy", parsed);
+	}
+	return json_save(folder, TEMPLATE_DEFAULTS, defaults, DURABLE, err);
+}

@@ -1,0 +1,48 @@
+#include "verbs.h"
+
+#include <sys/file.h>
+
+#include "cli/each.h"
+#include "sandbox/fork.h"
+#include "store/cache.h"
+
+static int commit_one(const struct target *target, void *context, struct error *err)
+{
+	struct job *job = context;
+	char digest[DIGEST_SIZE];
+
+	if (sandbox_commit(target, job->operands[1], job->live, digest, err) < 0)
+		return -1;
+	return print_made(job, job->operands[1], digest, err);
+}
+
+int template_commit(struct job *job, struct error *err)
+{
+	return one_sandbox(job->operands[0], commit_one, job);
+}
+
+int template_add_tag(struct job *job, struct error *err)
+{
+	return template_tag(&job->store, job->operands[0], job->operands[1], err);
+}
+
+int template_rm(struct job *job, struct error *err)
+{
+	int status = 0;
+
+	for (char **reference = job->operands; *reference; reference++) {
+		const int failure =
+			template_untag(&job->store, *reference, err) < 0 ? tool_report(err) : 0;
+
+		status = status ? status : failure;
+	}
+	return status;
+}
+
+int template_prune(struct job *job, struct error *err)
+{
+	autoclose int alone = dir_lock(job->store.dir, RELEASES, LOCK_EX, err);
+	autolist struct list removed = { 0 };
+
+	return alone < 0 ? -1 : cache_prune(&job->store, 0, &removed, err);
+}

@@ -1,0 +1,64 @@
+/* space-template: lists, makes, tags and removes templates. */
+#include "verbs.h"
+
+#include "base/text.h"
+#include "cli/pairs.h"
+
+#define MACHINE_OPTIONS "cpus memory disk allow deny policy "
+
+static const struct verb {
+	struct verb_spec spec;
+	verb_function *run;
+} verbs[] = {
+	{ { "ls", "", 0, 0, "quiet output" }, template_ls },
+	{ { "commit", "SANDBOX NAME[:TAG]", 2, 2, "live" }, template_commit },
+	{ { "tag", "TEMPLATE NAME[:TAG]", 2, 2, "" }, template_add_tag },
+	{ { "rm", "NAME[:TAG]...", 1, ANY_NUMBER, "" }, template_rm },
+	{ { "set", "NAME", 1, 1, MACHINE_OPTIONS "reset" }, template_set },
+	{ { "show", "NAME", 1, 1, "" }, template_show },
+	{ { "prune", "", 0, 0, "" }, template_prune },
+};
+
+#define FIELD(member) offsetof(struct job, member)
+
+static const struct option_spec specs[] = {
+	{ 0, "live", NULL, set_flag, FIELD(live), "commit: keep the running programs too" },
+	{ 0, "reset", NULL, set_flag, FIELD(reset), "set: first drop the defaults that it has" },
+	{ 0 },
+};
+
+int main(int argc, char **argv)
+{
+	static struct job
+		job = { .listing = {
+				.known = "reference,name,tag,disk_bytes,live,created_at,digest",
+				.usual = "name,tag,disk_bytes,created_at,digest",
+			} };
+	const struct tool tool = {
+		.name = "space-template",
+		.operands = "VERB [ARGUMENT]...",
+		.summary =
+			"  ls                         list the templates that sandboxes can be made from\n"
+			"  commit SANDBOX NAME[:TAG]  make one of a sandbox\n"
+			"  tag TEMPLATE NAME[:TAG]    give a release one more name\n"
+			"  rm NAME[:TAG]...           remove tags\n"
+			"  set NAME                   change the sizes and the policy that its sandboxes get\n"
+			"  show NAME                  print those\n"
+			"  prune                      empty the cache of imports and builds",
+		.example = "space-template commit build toolchain:v2",
+		.groups = { { specs, &job },
+			    { machine_option_specs, &job.machine },
+			    { listing_options, &job.listing } },
+		.least = 1,
+		.most = ANY_NUMBER,
+	};
+	char **operands = tool_start(&tool, argc, argv);
+	const struct verb *verb = CHOOSE_VERB(verbs, operands);
+	struct error err;
+
+	job.operands = operands + 1;
+
+	const int status = store_open(&job.store, NULL, &err) < 0 ? -1 : verb->run(&job, &err);
+
+	return tool_finish(status < 0 ? tool_report(&err) : status);
+}

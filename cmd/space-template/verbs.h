@@ -1,0 +1,28 @@
+/* The verbs of space-template. Each returns 0, or -1 with the error set, or an exit status. */
+#pragma once
+
+#include "cli/create.h"
+#include "cli/listing.h"
+#include "store/template.h"
+
+struct job {
+	struct store store;
+	char **operands;
+	struct listing listing;
+	struct create_options machine; /* for build, its steps'; for set, the defaults */
+	bool live, reset;
+
+	const char *file, *target;
+	struct list arguments;
+	bool no_cache, pull;
+};
+
+typedef int verb_function(struct job *job, struct error *err);
+
+verb_function template_ls;				      /* list.c */
+verb_function template_commit, template_add_tag, template_rm; /* edit.c */
+verb_function template_prune;
+verb_function template_show, template_set; /* defaults.c */
+
+/* list.c: prints the digest of what a verb has made, or with --json its row. */
+int print_made(struct job *job, const char *reference, const char *digest, struct error *err);
