@@ -67,6 +67,7 @@ installed_page = $(DESTDIR)$(PREFIX)/share/man/man$(subst .,,$(suffix $(1)))/$(n
 
 UNITS_DIR = $(DESTDIR)$(PREFIX)/lib/systemd/system
 COMPLETIONS = $(DESTDIR)$(PREFIX)/share/bash-completion/completions
+ZSH_COMPLETIONS ?= $(PREFIX)/share/zsh/$(if $(filter /usr,$(PREFIX)),vendor-completions,site-functions)
 SYSTEMD = $(notdir $(wildcard share/systemd/*))
 # install_text SOURCE TARGET, for a file that names the programs.
 install_text = sed 's,/usr/local/,$(PREFIX)/,g' $(1) | install -D -m 644 /dev/stdin $(2)
@@ -75,6 +76,8 @@ install: all
 	install -D -t $(DESTDIR)$(PREFIX)/bin $(PUBLIC:%=$(BUILD)/bin/%)
 	install -D -t $(DESTDIR)$(PREFIX)/libexec/space $(INTERNAL:%=$(BUILD)/libexec/space/%)
 	install -D -t $(DESTDIR)$(PREFIX)/share/space/recipes share/recipes/*
+	install -D -t $(DESTDIR)$(PREFIX)/share/space/completion share/completion/candidates
+	install -D -m 644 -t $(DESTDIR)$(ZSH_COMPLETIONS) share/completion/_space
 	install -D -m 644 share/completion/space.bash $(COMPLETIONS)/space
 	$(foreach tool,$(filter-out space,$(PUBLIC)),ln -sf space $(COMPLETIONS)/$(tool) &&) true
 	$(call install_text,share/cron/space,$(DESTDIR)$(PREFIX)/share/space/cron/space)
@@ -83,7 +86,7 @@ install: all
 
 uninstall:
 	rm -f $(PUBLIC:%=$(DESTDIR)$(PREFIX)/bin/%) $(SYSTEMD:%=$(UNITS_DIR)/%)
-	rm -f $(PUBLIC:%=$(COMPLETIONS)/%)
+	rm -f $(PUBLIC:%=$(COMPLETIONS)/%) $(DESTDIR)$(ZSH_COMPLETIONS)/_space
 	rm -f $(foreach page,$(MANUAL),$(call installed_page,$(page)))
 	rm -rf $(DESTDIR)$(PREFIX)/libexec/space $(DESTDIR)$(PREFIX)/share/space
 

@@ -3,11 +3,7 @@
 # shellcheck disable=SC2016
 
 load common
-
-term() { tmux -S "$BATS_FILE_TMPDIR/tmux" -f /dev/null "$@"; }
-enter() { term send-keys "$1" Enter; }
-on_screen() { term capture-pane -p | grep -qE "$1"; }
-shows() { eventually on_screen "$1" || { term capture-pane -p && false; }; }
+load terminal
 
 setup_file() { space-create --name s >/dev/null; }
 teardown_file() { remove_all; }
@@ -54,14 +50,6 @@ teardown() { term kill-server; }
 	enter word
 	shows '^got word$'
 	shows '^status 4$'
-}
-
-@test "bash completes verbs, options, sandboxes and templates" {
-	enter ". $BATS_TEST_DIRNAME/../share/completion/space.bash; clear"
-	term send-keys 'space check' Tab '--li' Tab 'sbx' Tab
-	shows "^host> space checkpoint --list $(field s id)"
-	term send-keys C-u 'space-run se' Tab
-	shows '^host> space-run seed'
 }
 
 @test "lists have a header and readable sizes" {

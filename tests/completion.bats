@@ -1,0 +1,96 @@
+#!/usr/bin/env bats
+# Completion as `make install` leaves it, with Tab pressed in real shells.
+
+load common
+load terminal
+
+TOP=$BATS_TEST_DIRNAME/..
+
+# make_here TARGET PREFIX, with nothing built anew.
+make_here() { MAKEFLAGS='' make -s -C "$TOP" -o all BUILD="$BUILD" PREFIX="$2" "$1"; }
+
+setup_file() {
+	export PREFIX=$BATS_FILE_TMPDIR/prefix
+	make_here install "$PREFIX"
+	export PATH=$PREFIX/bin:$PATH
+	space-create --name worker >/dev/null
+	space-checkpoint worker tidy >/dev/null
+	space-template tag seed tools:v1
+	space-secret set API_KEY --host a.test <<<value-of-the-key
+	touch "$BATS_FILE_TMPDIR/rules.policy"
+}
+
+teardown_file() {
+	remove_all
+	space-template rm tools:v1
+	space-secret rm API_KEY
+}
+
+teardown() { term kill-server 2>/dev/null || true; }
+
+start() { term new-session -d -x 120 -y 50 -c "$BATS_FILE_TMPDIR" "PS1='host> ' $1" 3>&- && shows '^host>'; }
+
+# completes KEYS LINE: ^ in KEYS is Tab. The last key shows where the cursor was left.
+completes() {
+	term send-keys C-e C-u C-l "${1//^/$'\t'}%"
+	shows "^host> $2%"
+}
+
+completes_everything() {
+	completes 'space check^--li^wo^' 'space checkpoint --list worker '
+	completes 'space-template com^wo^to^' 'space-template commit worker tools:v1 '
+	completes 'space run -e "A=b c" --secret=A^seed:^' 'space run -e "A=b c" --secret=API_KEY seed:latest '
+	completes 'space-rollback wo^^' 'space-rollback worker@tidy '
+	completes 'space-cp rul^wo^' 'space-cp rules.policy worker:'
+	completes 'space-create --policy=rul^--name rul^' 'space-create --policy=rules.policy --name rul'
+}
+
+# offers 'TOOL WORD... PARTIAL' CANDIDATES
+offers() {
+	local words
+	read -ra words <<<"$1%"
+	words[-1]=${words[-1]%\%}
+	same "$("$PREFIX/share/space/completion/candidates" "${words[@]}" | cut -f 1 | paste -sd ' ')" "$2"
+}
+
+@test "bash completes verbs, options, names, tags and files" {
+	start 'bash --norc'
+	enter ". $PREFIX/share/bash-completion/completions/space"
+	completes_everything
+}
+
+@test "zsh completes them too, and says what each is" {
+	start 'zsh -f'
+	enter "bindkey -e; fpath=($PREFIX/share/zsh/site-functions \$fpath); autoload compinit; compinit -uD"
+	completes_everything
+	completes 'space-net s^' 'space-net s'
+	shows '^show +-- print the policy'
+}
+
+@test "the candidates follow each tool's help" {
+	offers 'space net ' 'allow deny revoke set show check log suggest'
+	offers 'space-net deny ' worker
+	offers 'space-net deny worker ' ''
+	offers 'space-fs -ru root worker w' 'write watch'
+	offers 'space-secret ' 'set ls rm'
+	offers 'space-secret rm OTHER ' API_KEY
+	offers 'space-create --cpus 2 ' 'seed tools:v1'
+	offers 'space-stats worker sbx' "$(field worker id)"
+	offers 'space-checkpoint --delete worker@' worker@tidy
+	offers 'space-ls --state s' 'suspended stopped'
+	offers 'space fly ' ''
+}
+
+@test "nothing is offered in the guest's command" {
+	offers 'space-exec --ti' --timeout
+	offers 'space-exec worker --ti' ''
+	offers 'space-run seed --ti' --timeout
+	offers 'space-run -- ' ''
+}
+
+@test "make uninstall removes every file that make install made" {
+	make_here install "$BATS_TEST_TMPDIR"
+	test -f "$BATS_TEST_TMPDIR/share/zsh/site-functions/_space"
+	make_here uninstall "$BATS_TEST_TMPDIR"
+	same "$(find "$BATS_TEST_TMPDIR" ! -type d)" ''
+}
