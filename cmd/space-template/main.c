@@ -11,6 +11,7 @@ static const struct verb {
 	verb_function *run;
 } verbs[] = {
 	{ { "ls", "", 0, 0, "quiet output" }, template_ls },
+	{ { "import", "NAME[:TAG] SOURCE", 2, 2, "" }, template_import },
 	{ { "commit", "SANDBOX NAME[:TAG]", 2, 2, "live" }, template_commit },
 	{ { "tag", "TEMPLATE NAME[:TAG]", 2, 2, "" }, template_add_tag },
 	{ { "rm", "NAME[:TAG]...", 1, ANY_NUMBER, "" }, template_rm },
@@ -39,6 +40,7 @@ int main(int argc, char **argv)
 		.operands = "VERB [ARGUMENT]...",
 		.summary =
 			"  ls                         list the templates that sandboxes can be made from\n"
+			"  import NAME[:TAG] SOURCE   make one of a root filesystem or a container image\n"
 			"  commit SANDBOX NAME[:TAG]  make one of a sandbox\n"
 			"  tag TEMPLATE NAME[:TAG]    give a release one more name\n"
 			"  rm NAME[:TAG]...           remove tags\n"

@@ -10,6 +10,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "import/ext4.h"
 #include "setup/parts.h"
 
 /* From the x86 boot protocol. */
@@ -154,8 +155,12 @@ static int build_from_image(const char *path, const char *work, const struct sta
 	if (write_readable(stage->dir, "kernel", &elf, 0444, err) < 0 ||
 	    write_readable(stage->dir, "release", &line, 0444, err) < 0 ||
 	    gather_modules(path, release, work, err) < 0 ||
-	    copy_drivers(work, release, stage->dir, err) < 0 ||
-	    make_ext4(tree, disk, false, err) < 0)
+	    copy_drivers(work, release, stage->dir, err) < 0)
+		return -1;
+
+	autoclose int modules = dir_open(AT_FDCWD, tree, err);
+
+	if (modules < 0 || make_ext4(stage->store, modules, stage->dir, "modules", false, err) < 0)
 		return -1;
 	return chmod(disk, 0444) < 0 ? fail_errno(err, "%s", disk) : 0;
 }

@@ -1,19 +1,14 @@
 #include "setup/parts.h"
 
 #include <archive.h>
-#include <fts.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "base/extent.h"
 #include "base/io.h"
 #include "base/process.h"
 #include "base/units.h"
 #include "store/digest.h"
 
-#define BLOCK 4096
-#define JOURNAL_MIB 64
 #define MAX_DECOMPRESSED GIB
 
 int asset_name(const char *kind, const char *text, const char *const *files,
@@ -47,48 +42,6 @@ int run_recipe(const struct setup *setup, const char *name, const char *output, 
 	autofree char *recipe = format_string("%s/%s", recipes, name);
 
 	return process_run(ARGV(recipe, output, setup->settings->mirror), NULL, err);
-}
-
-static int measure_tree(const char *tree, uint64_t *bytes, uint64_t *files, struct error *err)
-{
-	FTS *walk = fts_open((char *const *)ARGV(tree), FTS_PHYSICAL | FTS_NOCHDIR, NULL);
-
-	if (!walk)
-		return fail_errno(err, "%s", tree);
-	for (const FTSENT *entry; (entry = fts_read(walk));) {
-		if (entry->fts_info == FTS_DP || entry->fts_info == FTS_NS)
-			continue;
-		*bytes += round_up((uint64_t)entry->fts_statp->st_size + 1, BLOCK);
-		++*files;
-	}
-	fts_close(walk);
-	return 0;
-}
-
-int make_ext4(const char *tree, const char *image, bool writable, struct error *err)
-{
-	uint64_t bytes = 0, files = 0;
-
-	if (measure_tree(tree, &bytes, &files, err) < 0)
-		return -1;
-
-	const uint64_t needed =
-		round_up(bytes + bytes / 10 + (writable ? JOURNAL_MIB + 32 : 8) * MIB, MIB);
-	/* The journal is sized for the grown disk, and may take at most half of this one. */
-	const uint64_t least = writable ? JOURNAL_MIB * MIB * 5 / 2 : 0;
-	const uint64_t size = needed > least ? needed : least;
-	/* Growing keeps the ratio of inodes to bytes, and source trees have many small files. */
-	const uint64_t inodes = size / (16 * KIB) > 2 * files ? size / (16 * KIB) : 2 * files;
-	autofree char *count = format_string("%" PRIu64, inodes + 64);
-	autofree char *journal = format_string("size=%d", JOURNAL_MIB);
-
-	if (extent_resize(AT_FDCWD, image, size, err) < 0)
-		return -1;
-	return process_run(ARGV("mke2fs", "-q", "-F", "-t", "ext4", "-b", "4096", "-I", "256", "-m",
-				"0", "-N", count, writable ? "-J" : "-O",
-				writable ? journal : "^has_journal", "-E",
-				"lazy_itable_init=1,lazy_journal_init=1", "-d", tree, image),
-			   NULL, err);
 }
 
 int write_readable(int dir, const char *name, const struct buf *contents, mode_t mode,

@@ -14,8 +14,6 @@ int setup_stage(const struct setup *setup, uint64_t room, struct stage *stage, s
 /* Runs share/space/recipes/NAME, which writes the file OUTPUT. */
 int run_recipe(const struct setup *setup, const char *name, const char *output, struct error *err);
 
-/* Makes an ext4 image just large enough for a tree. One that is to be written gets a journal. */
-int make_ext4(const char *tree, const char *image, bool writable, struct error *err);
 /* Writes a new file that a jailed VMM can read. */
 int write_readable(int dir, const char *name, const struct buf *contents, mode_t mode,
 		   struct error *err);

@@ -1,6 +1,6 @@
 /* The default template. */
-#include "base/process.h"
 #include "base/units.h"
+#include "import/import.h"
 #include "setup/parts.h"
 #include "store/template.h"
 
@@ -12,6 +12,8 @@ static int build(const struct setup *setup, struct error *err)
 	const char *configured = setup->settings->seed;
 	autostage struct stage work = { 0 };
 	autojson struct json *config = json_new(JSON_OBJECT);
+	autosource struct source source = { 0 };
+	autolist struct list env = { 0 }, given = { 0 };
 	char digest[DIGEST_SIZE];
 
 	if (setup_stage(setup, ROOM, &work, err) < 0)
@@ -19,8 +21,6 @@ static int build(const struct setup *setup, struct error *err)
 
 	autofree char *archive =
 		configured ? copy_string(configured) : format_string("%s/root.tar", work.path);
-	autofree char *tree = format_string("%s/root", work.path);
-	autofree char *disk = format_string("%s/disk", work.path);
 
 	if (!configured) {
 		setup->progress("building the template " DEFAULT_TEMPLATE
@@ -28,15 +28,15 @@ static int build(const struct setup *setup, struct error *err)
 		if (run_recipe(setup, "seed", archive, err) < 0)
 			return -1;
 	}
-	setup->progress("making the template's disk");
-	if (dir_make(AT_FDCWD, tree, 0755, err) < 0 ||
-	    process_run(ARGV("tar", "-xp", "--numeric-owner", "--xattrs", "--xattrs-include=*",
-			     "-f", archive, "-C", tree),
-			NULL, err) < 0 ||
-	    tree_remove(work.dir, "root.tar", err) < 0 || make_ext4(tree, disk, true, err) < 0 ||
-	    tree_remove(work.dir, "root", err) < 0)
+	if (source_open(&source, setup->store, archive, err) < 0 ||
+	    source_unpack(&source, work.dir, config, setup->progress, err) < 0 ||
+	    tree_remove(work.dir, "root.tar", err) < 0)
 		return -1;
-	json_add_string(json_add(config, "env", json_new(JSON_OBJECT)), "LANG", "C.UTF-8");
+	json_pairs(config, "env", &given);
+	list_add(&env, "LANG=C.UTF-8");
+	pairs_merge(&env, &given);
+	json_remove(config, "env");
+	json_add_pairs(config, "env", &env);
 	return template_publish(setup->store, DEFAULT_TEMPLATE, work.dir, config, true, digest,
 				err);
 }

@@ -1,0 +1,39 @@
+/* From a root filesystem or a container image to a disk. space-import-sources(7) has the rules. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "store/digest.h"
+#include "store/stage.h"
+#include "json/json.h"
+
+struct source {
+	char key[DIGEST_SIZE]; /* changes whenever its contents do */
+
+	const struct store *store; /* null until it is opened */
+	const struct source_kind *kind;
+	char contents[DIGEST_SIZE]; /* the digest of its bytes, its stamp or its manifest */
+	char *text;		    /* as it was given, for messages */
+	char *place, *tag;	    /* a path or a repository, and perhaps the image in it */
+	int fd;			    /* the file or the directory */
+	struct stat about;	    /* of that, when the key was made */
+	struct json *manifest;	    /* of an image that is not in an archive */
+	struct stage work;	    /* opened once it is needed */
+};
+
+#define autosource CLEANUP(source_close)
+
+/* Identifies what TEXT names and pins it. It may read all of it, but unpacks nothing. */
+int source_open(struct source *source, const struct store *store, const char *text,
+		struct error *err);
+/*
+ * Makes the ext4 image `disk` in TO, a directory in the store, and adds `env` and perhaps `user`
+ * and `workdir` to CONFIG. It can be called once.
+ */
+int source_unpack(struct source *source, int to, struct json *config, progress_function *progress,
+		  struct error *err);
+/* All zeros can be closed. */
+void source_close(struct source *source);
+
+/* Makes a `disk` with nothing on it. */
+int empty_disk(const struct store *store, int to, struct error *err);
