@@ -59,6 +59,9 @@ readme_block() {
 	awk -v heading="$1" '$0 == heading { found = 1 } found && /^```/ { if (on++) exit; next } on' "$BATS_TEST_DIRNAME/../README.md"
 }
 
+# make_here TARGET PREFIX: install or uninstall, with nothing built anew.
+make_here() { MAKEFLAGS='' make -s -C "${BASH_SOURCE[0]%/*}/.." -o all BUILD="$BUILD" PREFIX="$2" "$1"; }
+
 # Every kind of thing that a sandbox could leave behind. These are our namespaces, so all of it is ours.
 inventory() {
 	local group

@@ -4,11 +4,6 @@
 load common
 load terminal
 
-TOP=$BATS_TEST_DIRNAME/..
-
-# make_here TARGET PREFIX, with nothing built anew.
-make_here() { MAKEFLAGS='' make -s -C "$TOP" -o all BUILD="$BUILD" PREFIX="$2" "$1"; }
-
 setup_file() {
 	export PREFIX=$BATS_FILE_TMPDIR/prefix
 	make_here install "$PREFIX"
@@ -75,10 +70,28 @@ offers() {
 	offers 'space-secret ' 'set ls rm'
 	offers 'space-secret rm OTHER ' API_KEY
 	offers 'space-create --cpus 2 ' 'seed tools:v1'
+	offers 'space-template s' 'set show'
+	offers 'space-template show t' tools
+	offers 'space-template rm tools:v1 seed:' seed:latest
 	offers 'space-stats worker sbx' "$(field worker id)"
 	offers 'space-checkpoint --delete worker@' worker@tidy
 	offers 'space-ls --state s' 'suspended stopped'
 	offers 'space fly ' ''
+}
+
+@test "a tool that is added later needs no change here" {
+	local tool=$BATS_TEST_TMPDIR/space-later
+	install /dev/stdin "$tool" <<-'END'
+		#!/bin/sh
+		echo 'usage: space-later [OPTION]... VERB [ARGUMENT]...
+
+		  bake [-f FILE] [--allow HOST]... NAME[:TAG] SANDBOX  with options
+		  rest                                                 with no operand'
+	END
+	offers "$tool " 'bake rest'
+	offers "$tool bake t" tools:v1
+	offers "$tool bake tools " worker
+	offers "$tool rest " ''
 }
 
 @test "nothing is offered in the guest's command" {

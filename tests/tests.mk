@@ -101,7 +101,7 @@ lint: test-packages
 	@clang-format --dry-run --Werror $(C_FILES)
 	@shellcheck -x $(sort $(SCRIPTS))
 	@mandoc -Tlint -Wwarning $(MANUAL)
-	/usr/bin/mypy --strict --cache-dir=$(BUILD)/lint/mypy $(wildcard tests/*/*.py)
+	/usr/bin/mypy --strict --cache-dir=$(BUILD)/lint/mypy $(wildcard share/examples/*/*.py tests/*/*.py)
 	@$(PARALLEL) BUILD=$(BUILD)/lint CFLAGS='-O2 -Werror' test-programs
 	@$(PARALLEL) --keep-going $(TIDIED)
 

@@ -1,0 +1,104 @@
+#!/usr/bin/env bats
+# The nightly job, run by its installed crontab line.
+# shellcheck disable=SC2016,SC2154
+
+load ../common
+load ../world/world
+
+setup_file() {
+	export EXAMPLES=$BATS_FILE_TMPDIR/share/space/examples
+	make_here install "$BATS_FILE_TMPDIR"
+	world_start
+}
+
+teardown_file() { world_stop; }
+
+for_the_world() { sed "s/git.example.com/git.test/; s,/team/,/private/,g; s,/srv/patches,$PWD/patches,"; }
+
+setup() {
+	cd "$BATS_TEST_TMPDIR" || return
+	mkdir patches
+	echo git-test-password >token.txt
+	sed -n '/^#   space-secret/,/token.txt$/ s/^#//p' "$EXAMPLES/nightly-patch" | for_the_world | bash -e
+	world_forget
+}
+
+teardown() {
+	space-secret rm GIT_TOKEN
+	rm -r "$WORLD/git/private"
+	no_sandboxes
+}
+
+# publish <SCRIPT: a private repository whose scripts/tidy that is, with a clone in app/.
+publish() {
+	git clone -q "$WORLD/git/repo" app
+	install -D <(echo '#!/bin/sh -e' && cat) app/scripts/tidy
+	echo obsolete >app/old
+	git -C app add .
+	git -C app -c user.name=Test -c user.email=test@git.test commit -qm Second
+	git clone -q --bare app "$WORLD/git/private/app.git"
+}
+
+# As cron runs it: by sh, with no input, and no variables but cron's, the table's and the store's.
+night() {
+	local table variables
+	table=$(for_the_world <"$EXAMPLES/nightly-patch.cron")
+	mapfile -t variables < <(grep -E '^[A-Z]+=' <<<"$table")
+	env -i -C / HOME=/root LOGNAME=root SHELL=/bin/sh PATH=/usr/bin:/bin "${variables[@]}" \
+		SPACE_ROOT="$SPACE_ROOT" SPACE_ETC="$SPACE_ETC" \
+		setsid -w /bin/sh -c "$(sed -nE 's/^([0-9*]+ ){5}root //p' <<<"$table")" </dev/null
+}
+
+@test "it quietly returns a patch that applies, with commits, new, binary and removed files" {
+	publish <<-'END'
+		echo chatter; echo more chatter >&2
+		sed -i s/hello/goodbye/ README
+		git -c user.name=Job -c user.email=job@git.test commit -am Tidy
+		rm old
+		printf '\0\377\r\n' >'new file'
+	END
+	run -0 night
+	same "$output" ''
+	same "$(ls patches)" app.patch
+	git -C app apply ../patches/app.patch
+	same "$(<app/README)" 'goodbye from git'
+	cmp 'app/new file' <(printf '\0\377\r\n')
+	test ! -e app/old
+	world_saw web 'POST /private/app.git/git-upload-pack 200'
+}
+
+@test "the job does not have the token, and cannot push" {
+	publish <<-'END'
+		{ env; cat .git/config; GIT_TRACE_CURL=1 GIT_TRACE_REDACT=0 git ls-remote; } >seen 2>&1
+		git push origin HEAD:refs/heads/pushed || true
+	END
+	night
+	grep -q '^+GIT_TOKEN=space-placeholder-GIT_TOKEN$' patches/app.patch
+	grep -q 'Send header: GET /private/app.git/info/refs' patches/app.patch
+	run -1 grep -e git-test-password -e "$(printf token:git-test-password | base64)" patches/app.patch
+	world_saw web 'POST /private/app.git/git-receive-pack 401'
+	same "$(git -C "$WORLD/git/private/app.git" branch)" '* main'
+}
+
+@test "a night with no change leaves no patch" {
+	publish <<<true
+	echo stale >patches/app.patch
+	run -0 night
+	same "$output$(ls patches)" ''
+}
+
+@test "a failure is told, with the end of the log, and the last patch stays" {
+	publish <<<'echo half >README; echo out of luck; exit 7'
+	echo last >patches/app.patch
+	run -7 night
+	like "$output" $'^nightly-patch: https://git.test/private/app.git: status 7.*\nout of luck$'
+	same "$(cat patches/*)" last
+}
+
+@test "a token that is refused fails the job" {
+	publish <<<true
+	space-secret set GIT_TOKEN <<<a-revoked-token
+	run -128 night
+	like "$output" 'fatal: .*git.test'
+	same "$(ls patches)" ''
+}
