@@ -4,7 +4,10 @@
 load common
 load terminal
 
+has_source() { [[ -e $BATS_TEST_DIRNAME/../Makefile ]]; }
+
 setup_file() {
+	has_source || return 0
 	export PREFIX=$BATS_FILE_TMPDIR/prefix
 	make_here install "$PREFIX"
 	export PATH=$PREFIX/bin:$PATH
@@ -16,11 +19,13 @@ setup_file() {
 }
 
 teardown_file() {
+	has_source || return 0
 	remove_all
 	space-template rm tools:v1
 	space-secret rm API_KEY
 }
 
+setup() { has_source || skip 'the emulated host has no source to install from'; }
 teardown() { term kill-server 2>/dev/null || true; }
 
 start() { term new-session -d -x 120 -y 50 -c "$BATS_FILE_TMPDIR" "PS1='host> ' $1" 3>&- && shows '^host>'; }
