@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/text.h"
@@ -38,6 +39,19 @@ static void remember(struct unpacking *unpacking, const char *path)
 			abort();
 }
 
+/* A directory has the time that an entry gave it, whatever is later done inside. */
+struct times {
+	struct timespec both[2];
+};
+
+static struct times times_of(int dir)
+{
+	struct stat about = { 0 };
+
+	fstat(dir, &about);
+	return (struct times){ { about.st_atim, about.st_mtim } };
+}
+
 static int hide_within(struct unpacking *unpacking, int dir, const char *path, struct error *err);
 
 /* A whiteout hides only what lower layers have, wherever it comes in its own. DIR is at PATH. */
@@ -59,12 +73,14 @@ static int hide(struct unpacking *unpacking, int dir, const char *path, const ch
 static int hide_within(struct unpacking *unpacking, int dir, const char *path, struct error *err)
 {
 	autolist struct list names = { 0 };
+	const struct times times = times_of(dir);
 
 	if (dir_list(dir, ".", &names, err) < 0)
 		return -1;
 	for (size_t i = 0; i < names.count; i++)
 		if (hide(unpacking, dir, path, names.items[i], err) < 0)
 			return -1;
+	futimens(dir, times.both);
 	return 0;
 }
 
@@ -80,24 +96,29 @@ static int white_out(struct unpacking *unpacking, const struct spot *spot, struc
 					: hide(unpacking, spot->dir, path, name, err);
 }
 
+static bool is_whiteout(const struct unpacking *unpacking, const char *name)
+{
+	return unpacking->is_layer && starts_with(name, WHITEOUT);
+}
+
 static int apply(struct unpacking *unpacking, struct archive_entry *entry, const char *path,
 		 struct error *err)
 {
-	const bool hides = unpacking->is_layer && starts_with(basename(path), WHITEOUT);
 	autospot struct spot spot = { 0 };
-	struct stat parent;
 
-	/* Overlay filesystems list what was in a directory that has become a file. */
+	/* Some builders white out what was in a directory that has become a file. */
 	if (spot_find(&spot, unpacking->root, path, MISSING_MADE, err) < 0)
-		return hides && err->cause == ENOTDIR ? 0 : -1;
-	if (fstat(spot.dir, &parent) < 0)
-		return fail_errno(err, "its directory");
+		return is_whiteout(unpacking, basename(path)) && err->cause == ENOTDIR ? 0 : -1;
+
+	const bool hides = is_whiteout(unpacking, spot.name);
+	const struct times times = times_of(spot.dir);
+
 	if ((hides ? white_out(unpacking, &spot, err)
 		   : entry_create(&unpacking->tarball, entry, unpacking->root, &spot, err)) < 0)
 		return -1;
 	if (unpacking->is_layer && !hides)
 		remember(unpacking, spot.path);
-	futimens(spot.dir, (struct timespec[]){ parent.st_atim, parent.st_mtim });
+	futimens(spot.dir, times.both);
 	return 0;
 }
 

@@ -39,6 +39,24 @@ static const struct {
 	{ "no space left", STATUS_NO_CAPACITY },
 };
 
+/* Its last words are a line of a log: time="..." level=fatal msg="...". */
+static int explain(struct error *err)
+{
+	static const char mark[] = "level=fatal msg=";
+	autofree char *text = copy_string(err->text);
+	char *message = strstr(text, mark);
+	autobuf struct buf plain = { 0 };
+	enum status status = STATUS_FAILED;
+
+	for (size_t i = 0; i < COUNT(refusals); i++)
+		if (strstr(text, refusals[i].words))
+			status = refusals[i].status;
+	for (const char *next = message ? unquote(message + strlen(mark)) : text; *next; next++)
+		if (*next != '\\' || next[1] != '"')
+			buf_add(&plain, next, 1);
+	return fail(err, status, "%s%s", message ? "skopeo: " : "", buf_string(&plain));
+}
+
 static int run(const void *context, struct error *err)
 {
 	const struct errand *errand = context;
@@ -54,10 +72,7 @@ static int run(const void *context, struct error *err)
 		return fail_errno(err, "prepare for skopeo");
 	if (process_run(errand->argv, &output, err) == 0)
 		return file_replace(work, OUTPUT, &output, UNSYNCED, err);
-	for (size_t i = 0; i < COUNT(refusals); i++)
-		if (strstr(err->text, refusals[i].words))
-			err->status = refusals[i].status;
-	return -1;
+	return explain(err);
 }
 
 static int skopeo(const struct stage *work, uint64_t largest_blob, const char *const *arguments,
@@ -98,7 +113,8 @@ static struct json *inspect(const struct remote *remote, const char *expected,
 				       : format_string("docker://%s", remote->reference);
 	autobuf struct buf bytes = { 0 };
 
-	if (skopeo(remote->work, 0, ARGV("inspect", "--raw", name), err) < 0 ||
+	if (skopeo(remote->work, 0, ARGV("--command-timeout", "2m", "inspect", "--raw", name),
+		   err) < 0 ||
 	    file_read(remote->work->dir, OUTPUT, JSON_MAX_SIZE, &bytes, err) < 0)
 		return NULL;
 	return document_parse(&bytes, expected, digest, err);

@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <poll.h>
+#include <search.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mount.h>
 #include <unistd.h>
@@ -69,7 +71,28 @@ static int open_visited(const struct visit *visit)
 
 struct size {
 	uint64_t bytes, files;
+	void *linked; /* for tsearch(3): the files with several names that have been counted */
 };
+
+static int compare(const void *a, const void *b)
+{
+	return strcmp(a, b);
+}
+
+static bool counted_before(struct size *size, const struct stat *about)
+{
+	if (!S_ISREG(about->st_mode) || about->st_nlink == 1)
+		return false;
+
+	autofree char *inode =
+		format_string("%ju %ju", (uintmax_t)about->st_dev, (uintmax_t)about->st_ino);
+
+	if (tfind(inode, &size->linked, compare))
+		return true;
+	if (!tsearch(take(inode), &size->linked, compare))
+		abort();
+	return false;
+}
 
 /* Not st_blocks, which is less than the data on a filesystem that compresses. */
 static uint64_t data_bytes(const struct visit *visit)
@@ -96,7 +119,7 @@ static bool add_size(const struct visit *visit, void *context)
 	struct size *size = context;
 
 	/* And a block for its attributes or its extents. */
-	size->bytes += data_bytes(visit) + BLOCK;
+	size->bytes += (counted_before(size, &visit->about) ? 0 : data_bytes(visit)) + BLOCK;
 	size->files++;
 	return true;
 }
@@ -106,6 +129,7 @@ int survey_size(int tree, uint64_t *bytes, uint64_t *files, struct error *err)
 	struct size size = { 0 };
 	const int result = walk(tree, add_size, &size, err);
 
+	tdestroy(size.linked, free);
 	*bytes += size.bytes;
 	*files += size.files;
 	return result;

@@ -1,0 +1,50 @@
+# Making container images, and looking into templates.
+# shellcheck shell=bash
+
+MKTAR=$(dirname "$(realpath "${BASH_SOURCE[0]}")")/tools/mktar.py
+# shellcheck disable=SC2034 # for the bats files
+BUSYBOX=$BUILD/test/small/seed.tar
+# cap_net_raw=ep
+# shellcheck disable=SC2034
+NET_RAW=security.capability=0100000200200000000000000000000000000000
+
+# mktar ENTRY...
+mktar() { printf '%s\n' "$@" | /usr/bin/python3 -IS "$MKTAR"; }
+
+# image DIR:TAG LAYER.tar...
+image() {
+	local name=$1 layer
+	shift
+	[[ -d ${name%%:*} ]] || umoci init --layout "${name%%:*}"
+	umoci new --image "$name"
+	for layer; do umoci raw add-layer --image "$name" "$layer"; done
+}
+
+# covered PATH MOUNT_ARGUMENTS COMMAND...: runs it with something mounted on PATH.
+# shellcheck disable=SC2016
+covered() { unshare --mount sh -ec 'mount $1 "$0"; shift; exec "$@"' "$@"; }
+
+# The tests' own skopeo, which would leave a cache on the host.
+copy_image() { covered /var/lib '-t tmpfs none' skopeo copy -q "$@"; }
+
+# look_into NAME: checks a template's disk, which no guest has written, and mounts it on ./NAME.
+look_into() {
+	local disk=$SPACE_ROOT/templates/$1/latest/disk
+	e2fsck -fn "$disk" >/dev/null
+	mkdir "$1"
+	mount -o ro,noload,nodev,nosuid "$disk" "$1"
+}
+
+stop_looking() {
+	local dir
+	for dir in "$BATS_TEST_TMPDIR"/*/; do
+		! mountpoint -q "$dir" || umount "$dir"
+	done
+}
+
+remove_templates() {
+	remove_all
+	space-template ls -q | grep -vx seed:latest | xargs -r space-template rm
+	space-template prune
+	space-gc >/dev/null
+}
