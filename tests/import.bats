@@ -117,6 +117,9 @@ two_architectures() {
 	same "$(import piped - < <(cat root))" "$(import plain root)"
 	import plain <(mktar $'file caf\xc3\xa9\xff text=bytes')
 	same "$(contents plain $'caf\xc3\xa9\xff')" bytes
+	import late <(mktar 'file future mtime=4000000000')
+	look_into late
+	same "$(stat -c %Y late/future)" $((2 ** 31 - 1))
 	same "$(import --json plain:v2 tree | jq -r .reference)" plain:v2
 	rejects 3 'missing: No such file' missing
 	refuses 2 "not a template's NAME" import 'a b' tree

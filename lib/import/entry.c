@@ -120,7 +120,9 @@ static void clear_attributes(const char *name)
 /* In this order, because a change of owner clears set-ID bits and capabilities. */
 static int describe(struct archive_entry *entry, const char *name, struct error *err)
 {
-	const struct timespec time = { archive_entry_mtime(entry), 0 };
+	const time_t given = archive_entry_mtime(entry);
+	/* Mke2fs 1.47.0 would wrap a later one round to the last century. */
+	const struct timespec time = { given < INT32_MAX ? given : INT32_MAX, 0 };
 	const uint64_t uid = (uint64_t)archive_entry_uid(entry);
 	const uint64_t gid = (uint64_t)archive_entry_gid(entry);
 	const bool is_link = archive_entry_filetype(entry) == S_IFLNK;

@@ -1,6 +1,7 @@
 #include "import/ext4.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -13,6 +14,8 @@
 
 static int run(const void *argv, struct error *err)
 {
+	/* Or it would begin each message with its lack of a table of mounts. */
+	setenv("EXT2FS_NO_MTAB_OK", "1", 1);
 	return process_run(argv, NULL, err);
 }
 
@@ -46,8 +49,8 @@ int make_ext4(const struct store *store, int tree, int to, const char *name, boo
 	if (ftruncate(image, (off_t)size) < 0)
 		return fail_errno(err, "resize %s", name);
 	return confined_run(&confinement, run,
-			    ARGV("mke2fs", "-q", "-F", "-F", "-t", "ext4", "-b", "4096", "-I",
-				 "256", "-m", "0", "-N", count, writable ? "-J" : "-O",
+			    ARGV("mke2fs", "-q", "-F", "-t", "ext4", "-b", "4096", "-I", "256",
+				 "-m", "0", "-N", count, writable ? "-J" : "-O",
 				 writable ? journal : "^has_journal", "-E",
 				 "lazy_itable_init=1,lazy_journal_init=1", "-d", "/tree", "/disk"),
 			    err);
