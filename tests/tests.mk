@@ -55,7 +55,7 @@ test-demo:
 	cat $$dir/output; grep -q '^Hello from sbx-.*-cloud-amd64$$' $$dir/output || status=1; \
 	$(BUILD)/bin/space-destroy $$dir/store && rm -r $$dir && exit $$status
 
-# PARTS=lifecycle, branching, copying or gateway runs just that.
+# PARTS=lifecycle, branching, building, copying or gateway runs just that.
 bench: test-packages
 	@share/install-packages tests/bench/packages
 	@$(PARALLEL) $(FIXTURES)/squid test-fixtures test-programs

@@ -15,7 +15,7 @@ int send_tree(struct errand *errand, struct error *err)
 	if (errand_accept(errand, err) < 0)
 		return -1;
 	if (!(errand->flags & SERVICE_FILE_ONLY))
-		return tree_send(&errand->call, path, errand->flags & SERVICE_FOLLOW, err);
+		return tree_send(&errand->call, path, errand->flags & SERVICE_FOLLOW, NULL, err);
 
 	autoclose int fd = file_open(AT_FDCWD, path, O_RDONLY | O_NONBLOCK, NULL);
 

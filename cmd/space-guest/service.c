@@ -1,6 +1,9 @@
 #include "service.h"
 
+#include <sched.h>
+#include <sys/mount.h>
 #include <sys/socket.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "account.h"
@@ -17,6 +20,7 @@ static const struct {
 	[SERVICE_MAKE_DIR] = { make_path, 1 },	 [SERVICE_MOVE] = { move_path, 2 },
 	[SERVICE_REMOVE] = { remove_path, 1 },	 [SERVICE_WATCH] = { watch_path, 1 },
 	[SERVICE_CONNECT] = { connect_port, 1 }, [SERVICE_AWAIT_PORT] = { await_port, 1 },
+	[SERVICE_INSTALL] = { install_tree, 4 },
 };
 
 int errand_accept(struct errand *errand, struct error *err)
@@ -31,6 +35,23 @@ int errand_finish(struct errand *errand, uint64_t left_out, struct error *err)
 	return stream_send(&errand->call, true, err);
 }
 
+static int hide_mounts(struct error *err)
+{
+	struct utsname kernel;
+
+	uname(&kernel);
+
+	autofree char *modules = format_string("/lib/modules/%s", kernel.release);
+
+	if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
+		return fail_errno(err, "make a mount namespace");
+	/* Or else /lib could not be replaced by a link. */
+	umount2(modules, MNT_DETACH);
+	if (mount("/", "/proc", NULL, MS_BIND, NULL) < 0 || chroot("/proc") < 0 || chdir("/") < 0)
+		return fail_errno(err, "see the disk alone");
+	return 0;
+}
+
 static int run(struct errand *errand, const struct frame *request, struct error *err)
 {
 	const uint64_t service = field_number(request, FIELD_SERVICE);
@@ -41,6 +62,8 @@ static int run(struct errand *errand, const struct frame *request, struct error 
 	    errand->operands.count != services[service].operands)
 		return fail(err, STATUS_FAILED,
 			    "this sandbox's guest agent is too old for that request");
+	if ((errand->flags & SERVICE_DISK_ONLY) && hide_mounts(err) < 0)
+		return -1;
 	return spawn_become_user(request, &account, err) < 0 ? -1
 							     : services[service].serve(errand, err);
 }

@@ -16,6 +16,7 @@ typedef int service_function(struct errand *errand, struct error *err);
 
 service_function send_tree, receive_tree, stat_path, list_path, make_path, move_path,
 	remove_path;			   /* files.c */
+service_function install_tree;		   /* install.c */
 service_function watch_path;		   /* watch.c */
 service_function connect_port, await_port; /* ports.c */
 

@@ -13,8 +13,6 @@
 #include "base/process.h"
 #include "trust.h"
 
-#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-
 static int become(const struct account *account, struct error *err)
 {
 	/* So that the user can open /dev/stdout and /dev/tty. A service has the console there. */

@@ -12,6 +12,9 @@ static const struct verb {
 } verbs[] = {
 	{ { "ls", "", 0, 0, "quiet output" }, template_ls },
 	{ { "import", "NAME[:TAG] SOURCE", 2, 2, "" }, template_import },
+	{ { "build", "NAME[:TAG] CONTEXT", 2, 2,
+	    MACHINE_OPTIONS "file target build-arg secret no-cache pull quiet" },
+	  template_build },
 	{ { "commit", "SANDBOX NAME[:TAG]", 2, 2, "live" }, template_commit },
 	{ { "tag", "TEMPLATE NAME[:TAG]", 2, 2, "" }, template_add_tag },
 	{ { "rm", "NAME[:TAG]...", 1, ANY_NUMBER, "" }, template_rm },
@@ -23,6 +26,14 @@ static const struct verb {
 #define FIELD(member) offsetof(struct job, member)
 
 static const struct option_spec specs[] = {
+	{ 'f', "file", "FILE", set_text, FIELD(file),
+	  "build: the Dockerfile (CONTEXT/Dockerfile)" },
+	{ 0, "target", "STAGE", set_text, FIELD(target), "build: this stage (the last)" },
+	{ 0, "build-arg", "KEY[=VALUE]", add_variable, FIELD(arguments), "build: set an ARG" },
+	{ 0, "secret", "NAME", add_text, FIELD(machine.changes.secrets),
+	  "build: let RUN use a secret" },
+	{ 0, "no-cache", NULL, set_flag, FIELD(no_cache), "build: take every step anew" },
+	{ 0, "pull", NULL, set_flag, FIELD(pull), "build: see whether the images have changed" },
 	{ 0, "live", NULL, set_flag, FIELD(live), "commit: keep the running programs too" },
 	{ 0, "reset", NULL, set_flag, FIELD(reset), "set: first drop the defaults that it has" },
 	{ 0 },
@@ -41,13 +52,14 @@ int main(int argc, char **argv)
 		.summary =
 			"  ls                         list the templates that sandboxes can be made from\n"
 			"  import NAME[:TAG] SOURCE   make one of a root filesystem or a container image\n"
+			"  build NAME[:TAG] CONTEXT   make one from a Dockerfile\n"
 			"  commit SANDBOX NAME[:TAG]  make one of a sandbox\n"
 			"  tag TEMPLATE NAME[:TAG]    give a release one more name\n"
 			"  rm NAME[:TAG]...           remove tags\n"
 			"  set NAME                   change the sizes and the policy that its sandboxes get\n"
 			"  show NAME                  print those\n"
 			"  prune                      empty the cache of imports and builds",
-		.example = "space-template commit build toolchain:v2",
+		.example = "space-template build --allow example.com toolchain:v2 .",
 		.groups = { { specs, &job },
 			    { machine_option_specs, &job.machine },
 			    { listing_options, &job.listing } },

@@ -31,6 +31,12 @@ void list_extend(struct list *list, const char *const *strings)
 		list_add(list, *strings++);
 }
 
+void list_append(struct list *list, const struct list *other)
+{
+	for (size_t i = 0; i < other->count; i++)
+		list_add(list, other->items[i]);
+}
+
 void list_split(struct list *list, const char *text, const char *separators)
 {
 	while (*(text += strspn(text, separators))) {

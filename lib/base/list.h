@@ -18,6 +18,8 @@ void list_adopt(struct list *list, char *string);
 /* Adds each string of an array that ends in NULL. */
 void list_extend(struct list *list, const char *const *strings);
 #define list_add_all(list, ...) list_extend(list, (const char *const[]){ __VA_ARGS__, NULL })
+/* Adds each string of another list. */
+void list_append(struct list *list, const struct list *other);
 /* Adds the non-empty pieces of TEXT between any of the SEPARATORS. */
 void list_split(struct list *list, const char *text, const char *separators);
 bool list_has(const struct list *list, const char *string);

@@ -25,6 +25,7 @@
 #define WINDOW (256 << 10)
 
 #define COMMAND_ID_PREFIX "proc_"
+#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 enum stream {
 	STREAM_IN,

@@ -17,6 +17,9 @@ enum service {
 	SERVICE_WATCH = 8,	 /* PATH; sends events */
 	SERVICE_CONNECT = 9,	 /* PORT; once accepted, the connection is that port's */
 	SERVICE_AWAIT_PORT = 10, /* PORT; sends FRAME_DONE once it listens */
+	/* As SERVICE_RECEIVE, with its parents made; then an owner and a mode, which may be empty.
+	 */
+	SERVICE_INSTALL = 11,
 	SERVICES,
 };
 
@@ -24,6 +27,7 @@ enum service_flag {
 	SERVICE_RECURSIVE = 1, /* for SERVICE_MAKE_DIR, with its parents */
 	SERVICE_FOLLOW = 2,    /* a path that is a symbolic link stands for its target */
 	SERVICE_FILE_ONLY = 4, /* the contents of one file, of any kind, and no tree */
+	SERVICE_DISK_ONLY = 8, /* with nothing mounted on the root filesystem */
 };
 
 enum change {

@@ -18,7 +18,7 @@ int sandbox_copy_in(const struct target *target, const char *host_path, const ch
 			 err) < 0)
 		return -1;
 	if ((archive ? tree_send_tar(&session.call, STDIN_FILENO, err)
-		     : tree_send(&session.call, host_path, copy->follow, err)) < 0)
+		     : tree_send(&session.call, host_path, copy->follow, NULL, err)) < 0)
 		return session_explain(&session, err);
 	return errand_await(&session, NEVER, &copy->left_out, err);
 }

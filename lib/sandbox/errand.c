@@ -6,13 +6,14 @@ static const char *const service_names[SERVICES] = {
 	[SERVICE_SEND] = "read",       [SERVICE_RECEIVE] = "write",  [SERVICE_STAT] = "stat",
 	[SERVICE_LIST] = "ls",	       [SERVICE_MAKE_DIR] = "mkdir", [SERVICE_MOVE] = "mv",
 	[SERVICE_REMOVE] = "rm",       [SERVICE_WATCH] = "watch",    [SERVICE_CONNECT] = "connect",
-	[SERVICE_AWAIT_PORT] = "wait",
+	[SERVICE_AWAIT_PORT] = "wait", [SERVICE_INSTALL] = "write",
 };
 
 int errand_begin(struct session *session, const struct target *target,
 		 const struct errand_request *request, struct error *err)
 {
-	const bool is_port = request->service >= SERVICE_CONNECT;
+	const bool is_port =
+		request->service == SERVICE_CONNECT || request->service == SERVICE_AWAIT_PORT;
 	const bool is_relative =
 		!is_port && (*request->operands[0] != '/' ||
 			     (request->service == SERVICE_MOVE && *request->operands[1] != '/'));

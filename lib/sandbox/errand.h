@@ -8,7 +8,7 @@ struct errand_request {
 	enum service service;
 	uint64_t flags;
 	const char *user; /* null for the template's */
-	const char *operands[3];
+	const char *operands[5];
 	const char *workdir; /* as for a command; may be null */
 };
 

@@ -24,8 +24,7 @@ static struct list copy_list(const struct list *list)
 {
 	struct list copy = { 0 };
 
-	for (size_t i = 0; i < list->count; i++)
-		list_add(&copy, list->items[i]);
+	list_append(&copy, list);
 	return copy;
 }
 

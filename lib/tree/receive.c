@@ -32,7 +32,24 @@ static int expect(struct receiver *receiver, enum frame_type type, struct error 
 
 static mode_t permissions(const struct receiver *receiver, const struct tree_entry *entry)
 {
+	const struct stamp *stamp = receiver->destination->stamp;
+
+	if (stamp && stamp->has_mode)
+		return stamp->mode;
 	return entry->mode & (receiver->destination->trusted ? 07777 : 0777);
+}
+
+/* With an empty NAME, of DIR itself. */
+static int set_owner(const struct receiver *receiver, int dir, const char *name,
+		     const struct tree_entry *entry)
+{
+	const struct stamp *stamp = receiver->destination->stamp;
+
+	if (!stamp)
+		return 0;
+	return fchownat(dir, name, stamp->has_owner ? stamp->uid : entry->uid,
+			stamp->has_owner ? stamp->gid : entry->gid,
+			AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW);
 }
 
 static int set_attributes(const struct receiver *receiver, int fd, const struct tree_entry *entry,
@@ -41,6 +58,8 @@ static int set_attributes(const struct receiver *receiver, int fd, const struct 
 	const struct timespec time = { (time_t)(entry->time_ns / 1000000000),
 				       (long)(entry->time_ns % 1000000000) };
 
+	if (set_owner(receiver, fd, "", entry) < 0)
+		return -1;
 	if (!entry->time_ns)
 		return 0;
 	if (!has_mode && fchmod(fd, permissions(receiver, entry)) < 0)
@@ -120,7 +139,7 @@ static int receive_children(struct receiver *receiver, int dir, size_t depth, st
 	return -1;
 }
 
-/* One that is there already keeps its attributes. */
+/* One that is there already keeps its attributes, unless a build copies over it. */
 static int receive_directory(struct receiver *receiver, int parent, const char *name,
 			     const struct tree_entry *entry, size_t depth, struct error *err)
 {
@@ -134,8 +153,22 @@ static int receive_directory(struct receiver *receiver, int parent, const char *
 		return tree_failure(name, err);
 	if (receive_children(receiver, dir, depth, err) < 0)
 		return same(name, ".") || err->cause == ECANCELED ? -1 : fail_in(err, "%s", name);
-	return made && set_attributes(receiver, dir, entry, false) < 0 ? tree_failure(name, err)
-								       : 0;
+	if (!made && !(receiver->destination->stamp && depth && entry->time_ns))
+		return 0;
+	return set_attributes(receiver, dir, entry, false) < 0 ? tree_failure(name, err) : 0;
+}
+
+/* Such as the mount points that the agent has made where an image wants a link. */
+static void remove_if_hollow(int parent, const char *name, size_t depth)
+{
+	autoclose int dir = file_open(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW, NULL);
+	autolist struct list names = { 0 };
+
+	if (depth < MAX_TREE_DEPTH)
+		dir_list(dir, ".", &names, NULL);
+	for (size_t i = 0; i < names.count; i++)
+		remove_if_hollow(dir, names.items[i], depth + 1);
+	unlinkat(parent, name, AT_REMOVEDIR);
 }
 
 static int receive_link(const struct receiver *receiver, int dir, const char *name,
@@ -147,6 +180,10 @@ static int receive_link(const struct receiver *receiver, int dir, const char *na
 	if ((entry->link ? linkat(receiver->top, entry->link, dir, draft, 0)
 			 : symlinkat(entry->target, dir, draft)) < 0)
 		return -1;
+	if (receiver->destination->stamp && !entry->link) {
+		set_owner(receiver, dir, draft, entry);
+		remove_if_hollow(dir, name, 0);
+	}
 
 	const int result = renameat(dir, draft, dir, name), cause = errno;
 

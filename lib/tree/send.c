@@ -45,26 +45,40 @@ static int send_contents(struct call *call, int fd, uint64_t size, const char *p
 	return 0;
 }
 
-static int send_one(struct call *call, int dir, const char *path, size_t depth, bool follow,
+struct sender {
+	struct call *call;
+	const struct tree_filter *filter; /* or null */
+	struct buf path;		  /* from the top, for the filter */
+};
+
+static int send_one(struct sender *sender, int dir, const char *path, size_t depth, bool follow,
 		    struct error *err);
 
-static int send_children(struct call *call, int dir, size_t depth, struct error *err)
+static int send_children(struct sender *sender, int dir, size_t depth, struct error *err)
 {
+	const struct tree_filter *filter = sender->filter;
+	const size_t here = sender->path.size;
 	autolist struct list names = { 0 };
 
 	if (depth == MAX_TREE_DEPTH)
 		return fail(err, STATUS_FAILED, "the tree is more than %d deep", MAX_TREE_DEPTH);
 	if (dir_list(dir, ".", &names, err) < 0)
 		return -1;
-	for (size_t i = 0; i < names.count; i++)
-		if (send_one(call, dir, names.items[i], depth + 1, false, err) < 0)
+	for (size_t i = 0; i < names.count; i++) {
+		sender->path.size = here;
+		if (filter)
+			buf_printf(&sender->path, "/%s", names.items[i]);
+		if ((!filter || filter->wants(filter->context, buf_string(&sender->path))) &&
+		    send_one(sender, dir, names.items[i], depth + 1, false, err) < 0)
 			return -1;
+	}
 	return 0;
 }
 
-static int send_one(struct call *call, int dir, const char *path, size_t depth, bool follow,
+static int send_one(struct sender *sender, int dir, const char *path, size_t depth, bool follow,
 		    struct error *err)
 {
+	struct call *call = sender->call;
 	struct stat about;
 
 	/* What has gone since the listing is no failure. */
@@ -80,7 +94,7 @@ static int send_one(struct call *call, int dir, const char *path, size_t depth, 
 	if (opens && fd < 0)
 		return tree_failure(path, err);
 	tree_add_file_entry(&call->out, dir, path, depth ? path : NULL, &about);
-	if (S_ISDIR(about.st_mode) && send_children(call, fd, depth, err) < 0)
+	if (S_ISDIR(about.st_mode) && send_children(sender, fd, depth, err) < 0)
 		return fail_in(err, "%s", path);
 	if (S_ISREG(about.st_mode) &&
 	    send_contents(call, fd, (uint64_t)about.st_size, path, err) < 0)
@@ -95,9 +109,42 @@ static int finish(struct call *call, struct error *err)
 	return stream_send(call, true, err);
 }
 
-int tree_send(struct call *call, const char *path, bool follow, struct error *err)
+int tree_send(struct call *call, const char *path, bool follow, const struct tree_filter *filter,
+	      struct error *err)
 {
-	return send_one(call, AT_FDCWD, path, 0, follow, err) < 0 ? -1 : finish(call, err);
+	struct sender sender = { call, filter, { 0 } };
+	const int result = send_one(&sender, AT_FDCWD, path, 0, follow, err);
+
+	buf_free(&sender.path);
+	return result < 0 ? -1 : finish(call, err);
+}
+
+int tree_send_bytes(struct call *call, const struct tree_entry *entry, const char *bytes,
+		    struct error *err)
+{
+	tree_entry_add(&call->out, entry);
+	for (size_t at = 0; at < entry->size; at += MAX_DATA) {
+		frame_add(&call->out, FRAME_DATA, bytes + at,
+			  entry->size - at < MAX_DATA ? entry->size - at : MAX_DATA);
+		if (flush(call, err) < 0)
+			return -1;
+	}
+	frame_add(&call->out, FRAME_LEAVE, NULL, 0);
+	return finish(call, err);
+}
+
+int tree_pass_on(struct call *from, struct call *to, struct error *err)
+{
+	struct frame frame = { 0 };
+
+	while (stream_next(from, &frame, NEVER, err) == 0) {
+		if (frame.type == FRAME_DONE)
+			return finish(to, err);
+		frame_add(&to->out, frame.type, frame.data, frame.size);
+		if (flush(to, err) < 0)
+			break;
+	}
+	return -1;
 }
 
 int tree_send_stream(struct call *call, int fd, const char *path, struct error *err)

@@ -77,6 +77,8 @@ static int send_member(struct call *call, struct archive *archive, struct archiv
 			.target = (char *)archive_entry_symlink(header),
 			.link = link ? (char *)link + strspn(link, "/") : NULL,
 			.mode = archive_entry_mode(header),
+			.uid = (uid_t)archive_entry_uid(header),
+			.gid = (gid_t)archive_entry_gid(header),
 			.time_ns = seconds > 0 ? (uint64_t)seconds * 1000000000 +
 							 (uint64_t)archive_entry_mtime_nsec(header)
 					       : 1,
@@ -109,15 +111,35 @@ static int send_member(struct call *call, struct archive *archive, struct archiv
 	return stream_send(call, false, err);
 }
 
+static struct archive *new_reader(void)
+{
+	struct archive *archive = or_abort(archive_read_new());
+
+	archive_read_support_format_tar(archive);
+	archive_read_support_filter_all(archive);
+	return archive;
+}
+
+bool tree_is_tar(const char *path)
+{
+	CLEANUP(close_archive) struct archive *archive = new_reader();
+	struct archive_entry *header;
+
+	if (archive_read_open_filename(archive, path, BLOCK_SIZE) != ARCHIVE_OK)
+		return false;
+
+	const int result = archive_read_next_header(archive, &header);
+
+	return result == ARCHIVE_OK || result == ARCHIVE_WARN;
+}
+
 int tree_send_tar(struct call *call, int fd, struct error *err)
 {
-	CLEANUP(close_archive) struct archive *archive = or_abort(archive_read_new());
+	CLEANUP(close_archive) struct archive *archive = new_reader();
 	autolist struct list here = { 0 };
 	struct archive_entry *header;
 	int result;
 
-	archive_read_support_format_tar(archive);
-	archive_read_support_filter_all(archive);
 	if (archive_read_open_fd(archive, fd, BLOCK_SIZE) != ARCHIVE_OK)
 		return damaged(archive, err);
 	tree_entry_add(&call->out, &(struct tree_entry){ .mode = S_IFDIR });

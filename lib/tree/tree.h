@@ -38,11 +38,32 @@ char *tree_source_name(const char *path);
 
 /* send.c: a file that grows is sent as long as it was. */
 
-/* Both end with FRAME_DONE. The second sends all that can be read from FD as one file. */
-int tree_send(struct call *call, const char *path, bool follow, struct error *err);
+struct tree_filter {
+	/* PATH is from the top, and starts with '/'. */
+	bool (*wants)(const void *context, const char *path);
+	const void *context;
+};
+
+/* All of these end with FRAME_DONE. FILTER may be null. */
+int tree_send(struct call *call, const char *path, bool follow, const struct tree_filter *filter,
+	      struct error *err);
+/* One entry, with as many BYTES as its size says. */
+int tree_send_bytes(struct call *call, const struct tree_entry *entry, const char *bytes,
+		    struct error *err);
+/* What another guest sends. */
+int tree_pass_on(struct call *from, struct call *to, struct error *err);
+/* All that can be read from FD, as one file. */
 int tree_send_stream(struct call *call, int fd, const char *path, struct error *err);
 
 /* receive.c */
+
+/* The owner and the permissions that a build gives to what it copies. */
+struct stamp {
+	bool has_owner, has_mode; /* if not, each entry keeps its own */
+	uid_t uid;
+	gid_t gid;
+	mode_t mode;
+};
 
 struct destination {
 	const char *path;
@@ -51,7 +72,8 @@ struct destination {
 	/* From a trusted sender come hard links and set-ID bits, and PATH may be a symbolic link.
 	 */
 	bool trusted;
-	uint64_t left_out; /* set: how many were devices, sockets or the like */
+	const struct stamp *stamp; /* or null, for all to be the receiver's */
+	uint64_t left_out;	   /* set: how many were devices, sockets or the like */
 };
 
 /* By the rules of space-cp(1). A file that is cut short leaves what was there before. */
@@ -59,6 +81,7 @@ int tree_receive(struct call *call, struct destination *destination, struct erro
 
 /* tar.c: the same, from and to an archive on a descriptor. */
 
+bool tree_is_tar(const char *path);
 int tree_send_tar(struct call *call, int fd, struct error *err);
 int tree_receive_tar(struct call *call, int fd, const char *source_name, uint64_t *left_out,
 		     struct error *err);

@@ -3,7 +3,7 @@
 
 usage: bench.py RESULTS.json [ROUNDS]
 
-BENCH_PARTS, if set, names the parts to run: lifecycle, branching, copying, gateway.
+BENCH_PARTS, if set, names the parts to run: lifecycle, branching, building, copying, gateway.
 """
 
 import json
@@ -14,6 +14,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 import branching
+import building
 import copying
 import gateway
 import lifecycle
@@ -24,6 +25,7 @@ from table import print_table
 PARTS = {
     "lifecycle": (lifecycle.measure, 30),
     "branching": (branching.measure, 20),
+    "building": (building.measure, 3),
     "copying": (copying.measure, 3),
     "gateway": (gateway.measure, 5),
 }

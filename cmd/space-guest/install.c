@@ -1,0 +1,44 @@
+/* The service behind a build's COPY. */
+#include "service.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "account.h"
+#include "tree/tree.h"
+
+/* Those before each '/'. */
+static int make_parents(char *path, const struct stamp *stamp, struct error *err)
+{
+	for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
+		*slash = '\0';
+		if (mkdir(path, 0755) == 0 ? chown(path, stamp->uid, stamp->gid) < 0
+					   : errno != EEXIST)
+			return tree_failure(path, err);
+		*slash = '/';
+	}
+	return 0;
+}
+
+int install_tree(struct errand *errand, struct error *err)
+{
+	char *const *operands = errand->operands.items;
+	const char *owner = operands[2], *mode = operands[3];
+	struct account account = { 0 };
+
+	if (*owner && account_find(owner, &account, err) < 0)
+		return -1;
+
+	const struct stamp stamp = { *owner != '\0', *mode != '\0', account.uid, account.gid,
+				     (mode_t)strtoul(mode, NULL, 8) };
+	struct destination destination = {
+		.path = operands[0], .source_name = operands[1], .trusted = true, .stamp = &stamp
+	};
+
+	if (make_parents(operands[0], &stamp, err) < 0 || errand_accept(errand, err) < 0 ||
+	    tree_receive(&errand->call, &destination, err) < 0)
+		return -1;
+	return errand_finish(errand, destination.left_out, err);
+}

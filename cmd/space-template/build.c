@@ -1,0 +1,168 @@
+/* Reads a Dockerfile, builds the stage that is wanted, and makes a release of it. */
+#include "build.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/extent.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "sandbox/amend.h"
+#include "store/cache.h"
+
+/* A disk with more is slow to clone, which every create would pay for. */
+#define MOST_EXTENTS 2000
+
+static void build_free(struct build *build)
+{
+	workshop_close(&build->workshop);
+	for (size_t i = 0; i < build->layer_count; i++)
+		layer_free(&build->layers[i]);
+	free(build->layers);
+	free(build->context);
+	dockerfile_free(&build->file);
+	ignore_free(&build->ignore);
+	list_free(&build->globals);
+	sandbox_free(&build->model);
+}
+
+static int read_dockerfile(struct build *build, struct error *err)
+{
+	autobuf struct buf text = { 0 };
+
+	if ((same(build->name, "-")
+		     ? fd_read(STDIN_FILENO, MAX_DOCKERFILE, &text, err)
+		     : file_read(AT_FDCWD, build->name, MAX_DOCKERFILE, &text, err)) < 0) {
+		err->status = err->cause == ENOENT ? STATUS_NOT_FOUND : STATUS_INVALID;
+		return -1;
+	}
+	return dockerfile_parse(build->name, &text, &build->file, err);
+}
+
+static int make_model(struct build *build, struct error *err)
+{
+	struct job *job = build->job;
+	struct sandbox *model = &build->model;
+	autojson struct json *changes = changes_from_options(&job->machine.changes);
+
+	model->ephemeral = true;
+	COPY_INTO(model->template, job->operands[0]);
+	list_adopt(&model->labels, format_string("build=%s", job->operands[0]));
+	if (limits_load(&build->limits, err) < 0 ||
+	    machine_load(build->store, &model->machine, NULL, err) < 0 ||
+	    policy_from_options(&job->machine, NULL, &model->policy, err) < 0)
+		return -1;
+	return sandbox_amend(build->store, model, changes, err);
+}
+
+static bool compaction_pays(const struct build *build, int dir)
+{
+	autoclose int disk = file_open(dir, "disk", O_RDONLY, NULL);
+	const uint64_t reserve = build->limits.min_free;
+	struct extent_usage usage = { 0 };
+
+	if (extent_count(disk) <= MOST_EXTENTS)
+		return false;
+	extent_measure(dir, "disk", &usage);
+	return store_make_room(build->store, reserve + 2 * usage.bytes, reserve, NULL) == 0;
+}
+
+/* Only the disk: a live release's programs are not built on. */
+static int make_release(const struct build *build, const struct layer *layer, struct json *config,
+			char digest[DIGEST_SIZE], struct error *err)
+{
+	autoclose int step = dir_open(build->store->dir, layer->path, err);
+	autostage struct stage stage = { 0 };
+
+	if (step < 0 || stage_open(&stage, build->store, NULL, err) < 0 ||
+	    extent_clone(step, "disk", stage.dir, "disk", err) < 0 ||
+	    extent_resize(stage.dir, "disk", layer->size.disk_bytes, err) < 0)
+		return -1;
+	return release_make(build->store, stage.dir, config, compaction_pays(build, step), digest,
+			    err);
+}
+
+static int publish(const struct build *build, const struct layer *layer, char digest[DIGEST_SIZE],
+		   struct error *err)
+{
+	autojson struct json *config = json_new(JSON_OBJECT);
+	autobuf struct buf recipe = { 0 };
+	char key[DIGEST_SIZE];
+
+	json_add_pairs(config, "env", &layer->env);
+	json_add_optional(config, "user", layer->user);
+	json_add_optional(config, "workdir", layer->workdir);
+	json_add_bool(config, "grown", true);
+	buf_printf(&recipe, "release of %s in %ju with ", layer->id,
+		   (uintmax_t)layer->size.disk_bytes);
+	json_write(&recipe, config);
+	if (digest_of(buf_string(&recipe), ARGV(NULL), key, err) < 0)
+		return -1;
+	if (!cache_find(build->store, key, digest) &&
+	    (make_release(build, layer, config, digest, err) < 0 ||
+	     cache_record(build->store, key, RELEASES, digest, err) < 0))
+		return -1;
+	return template_point(build->store, build->job->operands[0], digest, err);
+}
+
+static int build_target(struct build *build, char digest[DIGEST_SIZE], struct error *err)
+{
+	struct layer *end = build->layers + build->layer_count;
+	const char *target = build->job->target;
+	struct layer *layer = target ? layer_named(build, target, end) : end - 1;
+
+	if (!layer)
+		return fail(err, STATUS_NOT_FOUND, "%s: has no stage called %s", build->name,
+			    target);
+	if (layer_build(build, layer, err) < 0)
+		return -1;
+	workshop_close(&build->workshop);
+	return publish(build, layer, digest, err);
+}
+
+/* All that the steps print goes to stderr. With QUIET it is held back, and shown if one fails. */
+static int build_aloud(struct build *build, bool quiet, char digest[DIGEST_SIZE], struct error *err)
+{
+	autoclose int output = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STREAMS);
+	autoclose int errors = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, STREAMS);
+	autoclose int log =
+		quiet ? file_open(build->store->dir, "tmp", O_TMPFILE | O_RDWR | O_APPEND, NULL)
+		      : fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, STREAMS);
+	autobuf struct buf held = { 0 };
+
+	if (output < 0 || errors < 0 || log < 0 || dup2(log, STDOUT_FILENO) < 0 ||
+	    dup2(log, STDERR_FILENO) < 0)
+		return fail_errno(err, "redirect the output");
+
+	const int result = build_target(build, digest, err);
+
+	dup2(output, STDOUT_FILENO);
+	dup2(errors, STDERR_FILENO);
+	if (quiet && result < 0 && lseek(log, 0, SEEK_SET) == 0)
+		while (buf_read(&held, log, MAX_DATA) > 0 && buf_write(&held, STDERR_FILENO) >= 0)
+			;
+	return result;
+}
+
+int template_build(struct job *job, struct error *err)
+{
+	const char *reference = job->operands[0], *context = job->operands[1];
+	autofree char *link = template_link(reference, err);
+	autofree char *usual =
+		format_string("%s%sDockerfile", same(context, ".") ? "" : context,
+			      same(context, ".") || ends_with(context, "/") ? "" : "/");
+	CLEANUP(build_free)
+	struct build build = { .job = job,
+			       .store = &job->store,
+			       .name = job->file ? job->file : usual };
+	autoclose int hold = link ? releases_hold(&job->store, err) : -1;
+	char digest[DIGEST_SIZE];
+
+	if (hold < 0 || context_open(&build, context, err) < 0 ||
+	    read_dockerfile(&build, err) < 0 || layers_find(&build, err) < 0 ||
+	    make_model(&build, err) < 0 || build_aloud(&build, job->listing.quiet, digest, err) < 0)
+		return -1;
+	job->listing.quiet = false;
+	return print_made(job, reference, digest, err);
+}

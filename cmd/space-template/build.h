@@ -1,0 +1,129 @@
+/* space-template build. */
+#pragma once
+
+#include "dockerfile/dockerfile.h"
+#include "dockerfile/ignore.h"
+#include "sandbox/errand.h"
+#include "sandbox/launch.h"
+#include "verbs.h"
+
+/* One stage of a Dockerfile, as far as it has been built. */
+struct layer {
+	const struct instruction *from, *end;
+	char *name; /* after AS, or null */
+	bool built;
+
+	char *path;	      /* of the release or the step that has its disk, in the store */
+	char id[DIGEST_SIZE]; /* of that */
+	struct resources size;
+	struct list env, arguments, shell;
+	char *user, *workdir;
+	struct list unmade; /* directories that the next step begins with, each after its owner */
+};
+
+/* A VM that has booted from a layer's disk. */
+struct workshop {
+	struct brood brood;
+	struct target target;
+	char id[DIGEST_SIZE]; /* of the step that its disk is like; empty if there is no VM */
+};
+
+struct build {
+	struct job *job;
+	const struct store *store;
+	const char *name; /* of the Dockerfile */
+	struct dockerfile file;
+	char *context; /* absolute, with no links, and empty for the root */
+	struct ignore ignore;
+
+	struct list globals; /* the arguments before the first FROM */
+	struct layer *layers;
+	size_t layer_count;
+
+	struct sandbox model; /* for each VM, less its size */
+	struct supervisor_limits limits;
+	struct workshop workshop;
+	bool placed; /* the error names its line already */
+};
+
+/* stages.c */
+
+/* Finds the stages, and the arguments before them. */
+int layers_find(struct build *build, struct error *err);
+/* The stage before LIMIT that has this name or number, or NULL. */
+struct layer *layer_named(const struct build *build, const char *name, const struct layer *limit);
+/* Does nothing if it is built. */
+int layer_build(struct build *build, struct layer *layer, struct error *err);
+/* Starts LAYER as a stage before LIMIT, `scratch`, a template or an image. */
+int layer_start(struct build *build, const char *origin, const struct layer *limit,
+		struct layer *layer, struct error *err);
+void layer_free(struct layer *layer);
+
+/* instructions.c */
+
+struct task {
+	struct build *build;
+	struct layer *layer;
+	const struct instruction *instruction;
+	struct list variables;
+};
+
+typedef int instruction_function(struct task *task, struct error *err);
+
+instruction_function do_env, do_arg, do_workdir, do_user, do_shell, do_run;
+instruction_function do_copy; /* copy.c */
+
+char *task_expand(const struct task *task, const char *word, struct error *err);
+/* The value of a flag, which is empty if it was not given; or NULL. */
+char *task_flag(const struct task *task, const char *name, struct error *err);
+/* PATH in the guest, made absolute and clean. */
+char *task_path(const struct task *task, const char *path);
+
+/* steps.c */
+
+/* What changes a disk. Two with the same recipe, on the same disk, are taken to do the same. */
+struct step {
+	struct buf recipe;
+	bool runs_programs, offline;
+	int (*work)(const struct target *target, void *context, struct error *err); /* or null */
+	void *context;
+};
+
+void recipe_add(struct buf *recipe, const char *text);
+void recipe_add_list(struct buf *recipe, const struct list *texts);
+/* Moves the layer on by that step, from the cache or in a VM. Frees its recipe. */
+int step_take(struct build *build, struct layer *layer, struct step *step, struct error *err);
+/* Keeps the `disk` in FROM as the step ID, with CONFIG unless that is null, under KEY. */
+int step_keep(const struct store *store, const char *key, const char *id, int from,
+	      const struct json *config, struct error *err);
+
+/* workshop.c */
+
+int workshop_open(struct workshop *workshop, const struct build *build, const struct layer *layer,
+		  bool offline, struct error *err);
+/* Has all that was written reach its disk. With FOR_GOOD, every program is ended first. */
+int workshop_settle(const struct workshop *workshop, bool for_good, struct error *err);
+void workshop_close(struct workshop *workshop);
+
+struct placement {
+	const char *path, *name; /* as for SERVICE_RECEIVE */
+	const char *owner, *mode;
+};
+
+/* The session is then ready for a tree. */
+int workshop_install(struct session *session, const struct target *target,
+		     const struct placement *placement, struct error *err);
+/* Takes the result of sending that tree, and waits for the guest's. */
+int workshop_await(struct session *session, int result, struct error *err);
+
+/* context.c */
+
+/* Opens the context, and reads its .dockerignore. */
+int context_open(struct build *build, const char *path, struct error *err);
+/* Returns the host's path for a clean one in the context, whose links cannot lead out of it. */
+char *context_locate(const struct build *build, const char *path, struct error *err);
+/* Adds to a recipe all that context_send() would send, less its times and owners. */
+int context_describe(const struct build *build, const char *host_path, struct buf *recipe,
+		     struct error *err);
+int context_send(const struct build *build, const char *host_path, struct call *call,
+		 struct error *err);

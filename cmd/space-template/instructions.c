@@ -1,0 +1,221 @@
+/* The instructions within a stage, except for COPY and ADD. */
+#include "build.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "cli/exec.h"
+#include "tree/tree.h"
+
+/* In memory, so it is in no step. */
+#define SCRIPT "/run/space-step"
+
+char *task_expand(const struct task *task, const char *word, struct error *err)
+{
+	return word_expand(word, task->build->file.escape, &task->variables, err);
+}
+
+char *task_flag(const struct task *task, const char *name, struct error *err)
+{
+	const char *value = pairs_get(&task->instruction->flags, name);
+
+	return task_expand(task, value ? value : "", err);
+}
+
+char *task_path(const struct task *task, const char *path)
+{
+	const char *workdir = task->layer->workdir;
+	autofree char *joined =
+		format_string("%s/%s", *path == '/' || !workdir ? "" : workdir, path);
+	autofree char *clean = path_clean(joined);
+
+	return format_string("/%s", clean);
+}
+
+static int assign(struct list *pairs, const char *name, const char *value, struct error *err)
+{
+	autofree char *pair = format_string("%s=%s", name, value);
+
+	if (!*name || strchr(name, '='))
+		return fail(err, STATUS_INVALID, "'%.60s' is not the name of a variable", name);
+	pairs_set(pairs, pair);
+	return 0;
+}
+
+static int assign_expanded(const struct task *task, struct list *pairs, const char *name,
+			   const char *value, struct error *err)
+{
+	autofree char *key = task_expand(task, name, err);
+	autofree char *expanded = key ? task_expand(task, value, err) : NULL;
+
+	return expanded ? assign(pairs, key, expanded, err) : -1;
+}
+
+int do_env(struct task *task, struct error *err)
+{
+	const char *text = task->instruction->text;
+	autolist struct list words = { 0 };
+
+	words_split(text, task->build->file.escape, &words);
+	if (!strchr(words.items[0], '=') && words.count > 1) {
+		text += strlen(words.items[0]);
+		return assign_expanded(task, &task->layer->env, words.items[0],
+				       text + strspn(text, " \t"), err);
+	}
+	for (size_t i = 0; i < words.count; i++) {
+		char *equals = strchr(words.items[i], '=');
+
+		if (!equals)
+			return fail(err, STATUS_INVALID, "'%.60s' is not NAME=VALUE",
+				    words.items[i]);
+		*equals = '\0';
+		if (assign_expanded(task, &task->layer->env, words.items[i], equals + 1, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+/* With no layer, it is before the first FROM. */
+int do_arg(struct task *task, struct error *err)
+{
+	struct build *build = task->build;
+	struct list *arguments = task->layer ? &task->layer->arguments : &build->globals;
+	autolist struct list words = { 0 };
+
+	words_split(task->instruction->text, build->file.escape, &words);
+	for (size_t i = 0; i < words.count; i++) {
+		char *usual = words.items[i];
+		const char *name = strsep(&usual, "=");
+		const char *given = pairs_get(&build->job->arguments, name);
+
+		given = given || usual ? given : pairs_get(&build->globals, name);
+		if (given ? assign(arguments, name, given, err) < 0
+			  : usual && assign_expanded(task, arguments, name, usual, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+int do_workdir(struct task *task, struct error *err)
+{
+	struct layer *layer = task->layer;
+	autofree char *given = task_expand(task, task->instruction->text, err);
+
+	if (!given)
+		return -1;
+
+	char *path = task_path(task, given);
+
+	free(layer->workdir);
+	layer->workdir = path;
+	list_add_all(&layer->unmade, layer->user ? layer->user : "0:0", path);
+	return 0;
+}
+
+int do_user(struct task *task, struct error *err)
+{
+	autofree char *user = task_expand(task, task->instruction->text, err);
+
+	if (!user)
+		return -1;
+	if (!*user || strpbrk(user, " \t"))
+		return fail(err, STATUS_INVALID, "'%.60s' is not USER or USER:GROUP", user);
+	free(task->layer->user);
+	task->layer->user = take(user);
+	return 0;
+}
+
+int do_shell(struct task *task, struct error *err)
+{
+	list_free(&task->layer->shell);
+	list_append(&task->layer->shell, &task->instruction->array);
+	return 0;
+}
+
+struct command {
+	const struct task *task;
+	struct list argv, env;
+	const char *script; /* to be run as a file, or null */
+};
+
+static int put_script(const struct target *target, const char *script, struct error *err)
+{
+	const struct tree_entry entry = { .mode = S_IFREG | 0755,
+					  .time_ns = 1,
+					  .size = strlen(script) };
+	autosession struct session session = SESSION_INIT;
+
+	if (errand_begin(&session, target,
+			 &(struct errand_request){ .service = SERVICE_RECEIVE,
+						   .operands = { SCRIPT, "" } },
+			 err) < 0)
+		return -1;
+	return workshop_await(&session, tree_send_bytes(&session.call, &entry, script, err), err);
+}
+
+static int run_command(const struct target *target, void *context, struct error *err)
+{
+	const struct command *command = context;
+	const struct layer *layer = command->task->layer;
+	const struct exec_options options = { .no_input = true,
+					      .user = layer->user,
+					      .workdir = layer->workdir ? layer->workdir : "/",
+					      .env = command->env };
+
+	if (command->script && put_script(target, command->script, err) < 0)
+		return -1;
+
+	const int status = exec_command(target->store, target->dir,
+					&command->task->build->workshop.brood.members->sandbox,
+					&options, command->argv.items, -1);
+
+	return status ? fail(err, STATUS_FAILED, "the command ended with status %d", status) : 0;
+}
+
+static void make_argv(const struct task *task, struct command *command)
+{
+	const struct instruction *run = task->instruction;
+	const bool alone = run->heredoc_count == 1 && same(run->text, run->heredocs->marker);
+	autobuf struct buf text = { 0 };
+
+	if (run->array.count) {
+		list_append(&command->argv, &run->array);
+		return;
+	}
+	if (alone && starts_with(run->heredocs->body, "#!")) {
+		command->script = run->heredocs->body;
+		list_add(&command->argv, SCRIPT);
+		return;
+	}
+	buf_add_string(&text, alone ? run->heredocs->body : run->text);
+	for (size_t i = 0; i < run->heredoc_count && !alone; i++)
+		buf_printf(&text, "\n%s%s", run->heredocs[i].body, run->heredocs[i].name);
+	list_append(&command->argv, &task->layer->shell);
+	list_add(&command->argv, buf_string(&text));
+}
+
+int do_run(struct task *task, struct error *err)
+{
+	autofree char *network = task_flag(task, "network", err);
+	struct command command = { .task = task, .env = task->variables };
+	struct step step = { .runs_programs = true, .work = run_command, .context = &command };
+
+	if (!network)
+		return -1;
+	step.offline = same(network, "none");
+	if (*network && !step.offline && !same(network, "default"))
+		return fail(err, STATUS_INVALID, "--network=%.40s is not supported", network);
+	make_argv(task, &command);
+	recipe_add(&step.recipe, step.offline ? "RUN offline" : "RUN");
+	recipe_add_list(&step.recipe, &command.argv);
+	recipe_add_list(&step.recipe, &command.env);
+	recipe_add(&step.recipe, command.script);
+	recipe_add(&step.recipe, task->layer->user);
+	recipe_add(&step.recipe, task->layer->workdir);
+
+	const int result = step_take(task->build, task->layer, &step, err);
+
+	list_free(&command.argv);
+	return result;
+}

@@ -1,0 +1,118 @@
+/* The steps of a build, each of which is kept as a snapshot. */
+#include "build.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/extent.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "store/cache.h"
+#include "tree/tree.h"
+
+void recipe_add(struct buf *recipe, const char *text)
+{
+	buf_printf(recipe, "%zu:%s", text ? strlen(text) : 0, text ? text : "");
+}
+
+void recipe_add_list(struct buf *recipe, const struct list *texts)
+{
+	buf_printf(recipe, "%zu*", texts->count);
+	for (size_t i = 0; i < texts->count; i++)
+		recipe_add(recipe, texts->items[i]);
+}
+
+struct contents {
+	int from;
+	const struct json *config;
+};
+
+static int fill_step(int draft, void *context, struct error *err)
+{
+	const struct contents *contents = context;
+
+	if (contents->config && json_save(draft, "step.json", contents->config, UNSYNCED, err) < 0)
+		return -1;
+	return extent_clone(contents->from, "disk", draft, "disk", err);
+}
+
+int step_keep(const struct store *store, const char *key, const char *id, int from,
+	      const struct json *config, struct error *err)
+{
+	if (subvolume_make(store, STEPS, id, fill_step, &(struct contents){ from, config }, err) <
+	    0)
+		return -1;
+	return cache_record(store, key, STEPS, id, err);
+}
+
+static int make_directories(const struct target *target, const struct list *unmade,
+			    struct error *err)
+{
+	for (size_t i = 0; i < unmade->count; i += 2) {
+		const struct placement placement = { unmade->items[i + 1], "", unmade->items[i],
+						     "" };
+		autosession struct session session = SESSION_INIT;
+
+		if (workshop_install(&session, target, &placement, err) < 0 ||
+		    workshop_await(&session,
+				   tree_send_bytes(&session.call,
+						   &(struct tree_entry){ .mode = S_IFDIR }, NULL,
+						   err),
+				   err) < 0)
+			return fail_in(err, "WORKDIR");
+	}
+	return 0;
+}
+
+/*
+ * Programs get a VM that has just booted and that ends with them, so that a step finds the same
+ * whether or not the one before it came from the cache.
+ */
+static int perform(struct build *build, const struct layer *layer, const struct step *step,
+		   const char *key, char id[DIGEST_SIZE], struct error *err)
+{
+	struct workshop *workshop = &build->workshop;
+	uint8_t chance[DIGEST_SIZE / 2];
+
+	random_bytes(chance, sizeof chance);
+	hex_encode(id, chance, sizeof chance);
+	if ((step->runs_programs || !same(workshop->id, layer->id)) &&
+	    workshop_open(workshop, build, layer, step->offline, err) < 0)
+		return -1;
+	if (make_directories(&workshop->target, &layer->unmade, err) < 0 ||
+	    (step->work && step->work(&workshop->target, step->context, err) < 0) ||
+	    workshop_settle(workshop, step->runs_programs, err) < 0 ||
+	    step_keep(build->store, key, id, workshop->target.dir, NULL, err) < 0)
+		return -1;
+	copy_into(workshop->id, DIGEST_SIZE, id);
+	if (step->runs_programs)
+		workshop_close(workshop);
+	return 0;
+}
+
+int step_take(struct build *build, struct layer *layer, struct step *step, struct error *err)
+{
+	autobuf struct buf recipe = step->recipe;
+	char key[DIGEST_SIZE], id[DIGEST_SIZE];
+
+	step->recipe = (struct buf){ 0 };
+	buf_printf(&recipe, " on %s of %" PRIu64 " after ", layer->id, layer->size.disk_bytes);
+	recipe_add_list(&recipe, &layer->unmade);
+
+	autoclose int lock = digest_of(buf_string(&recipe), ARGV(NULL), key, err) < 0
+				     ? -1
+				     : store_lock(build->store, key, err);
+
+	if (lock < 0)
+		return -1;
+	if (!build->job->no_cache && cache_find(build->store, key, id))
+		fputs(step->work ? "  cached\n" : "", stderr);
+	else if (perform(build, layer, step, key, id, err) < 0)
+		return -1;
+	COPY_INTO(layer->id, id);
+	free_pointer(&layer->path);
+	layer->path = format_string(STEPS "/%s", id);
+	list_free(&layer->unmade);
+	return 0;
+}

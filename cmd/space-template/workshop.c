@@ -1,0 +1,75 @@
+/* The VMs in which a build's steps are taken. Each is an ephemeral sandbox, and goes if we do. */
+#include "build.h"
+
+#include "base/extent.h"
+#include "base/text.h"
+#include "sandbox/remove.h"
+
+int workshop_open(struct workshop *workshop, const struct build *build, const struct layer *layer,
+		  bool offline, struct error *err)
+{
+	const struct store *store = build->store;
+	autosandbox struct sandbox model = sandbox_copy(&build->model);
+	autoclose int source = dir_open(store->dir, layer->path, err);
+	autostage struct stage start = { 0 };
+
+	workshop_close(workshop);
+	id_generate(model.id, SANDBOX_ID_PREFIX);
+	COPY_INTO(model.digest, layer->id);
+	model.resources = layer->size;
+	if (offline)
+		buf_free(&model.policy);
+	if (source < 0 || stage_open(&start, store, NULL, err) < 0 ||
+	    extent_clone(source, "disk", start.dir, "disk", err) < 0 ||
+	    extent_resize(start.dir, "disk", layer->size.disk_bytes, err) < 0 ||
+	    brood_open(&workshop->brood, store, &model, 1, &build->limits, err) < 0 ||
+	    brood_launch(&workshop->brood, store, start.dir, false, &build->limits, err) < 0)
+		return -1;
+
+	const char *id = workshop->brood.members->sandbox.id;
+	autofree char *path = sandbox_path(id);
+
+	workshop->target = (struct target){ store, dir_open(store->dir, path, err), id };
+	COPY_INTO(workshop->id, layer->id);
+	return workshop->target.dir < 0 ? -1 : 0;
+}
+
+int workshop_settle(const struct workshop *workshop, bool for_good, struct error *err)
+{
+	autosession struct session session = SESSION_INIT;
+	struct buf *out = &session.call.out;
+	uint64_t flags;
+
+	frame_end(out, protocol_begin_request(out, for_good ? FRAME_SHUT_DOWN : FRAME_SYNC));
+	return session_begin(&session, workshop->target.dir, &flags, err);
+}
+
+void workshop_close(struct workshop *workshop)
+{
+	struct target *target = &workshop->target;
+
+	if (target->store && target->dir >= 0) {
+		sandbox_remove(target->store, target->dir, target->id, NULL);
+		close_fd(&target->dir);
+	}
+	brood_free(&workshop->brood);
+	*workshop = (struct workshop){ 0 };
+}
+
+int workshop_install(struct session *session, const struct target *target,
+		     const struct placement *placement, struct error *err)
+{
+	return errand_begin(session, target,
+			    &(struct errand_request){
+				    .service = SERVICE_INSTALL,
+				    .flags = SERVICE_DISK_ONLY,
+				    .operands = { placement->path, placement->name,
+						  placement->owner, placement->mode },
+			    },
+			    err);
+}
+
+int workshop_await(struct session *session, int result, struct error *err)
+{
+	return result < 0 ? session_explain(session, err) : errand_await(session, NEVER, NULL, err);
+}

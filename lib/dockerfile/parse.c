@@ -1,0 +1,280 @@
+#include "dockerfile/dockerfile.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/text.h"
+#include "json/json.h"
+
+#define BLANKS " \t"
+
+static const struct form {
+	const char *name;
+	enum keyword keyword;
+	const char *flags; /* null if what looks like one is just text */
+	bool has_heredocs;
+} forms[] = {
+	{ "FROM", KEYWORD_FROM, "platform", false },
+	{ "RUN", KEYWORD_RUN, "network", true },
+	{ "COPY", KEYWORD_COPY, "from chown chmod link", true },
+	{ "ADD", KEYWORD_ADD, "chown chmod link", true },
+	{ "ENV", KEYWORD_ENV, "", false },
+	{ "ARG", KEYWORD_ARG, "", false },
+	{ "WORKDIR", KEYWORD_WORKDIR, "", false },
+	{ "USER", KEYWORD_USER, "", false },
+	{ "SHELL", KEYWORD_SHELL, "", false },
+	{ "CMD", KEYWORD_METADATA, NULL, false },
+	{ "ENTRYPOINT", KEYWORD_METADATA, NULL, false },
+	{ "EXPOSE", KEYWORD_METADATA, NULL, false },
+	{ "HEALTHCHECK", KEYWORD_METADATA, NULL, false },
+	{ "LABEL", KEYWORD_METADATA, NULL, false },
+	{ "MAINTAINER", KEYWORD_METADATA, NULL, false },
+	{ "STOPSIGNAL", KEYWORD_METADATA, NULL, false },
+	{ "VOLUME", KEYWORD_METADATA, NULL, false },
+};
+
+struct reader {
+	char *rest;
+	size_t line; /* of the one that was last taken */
+};
+
+static char *next_line(struct reader *reader)
+{
+	char *line = reader->rest, *end = line + strcspn(line, "\r\n");
+
+	if (!*line)
+		return NULL;
+	reader->rest = end + (starts_with(end, "\r\n") ? 2 : *end != '\0');
+	reader->line++;
+	*end = '\0';
+	return line;
+}
+
+static bool says_nothing(const char *line)
+{
+	line += strspn(line, BLANKS);
+	return !*line || *line == '#';
+}
+
+/* Returns 1 for a directive, which only the lines at the very top can be. */
+static int read_directive(const char *line, char *escape, struct error *err)
+{
+	autofree char *copy = copy_string(line + strspn(line, BLANKS));
+	char *equals = *copy == '#' ? strchr(copy, '=') : NULL;
+
+	if (!equals)
+		return 0;
+	*equals = '\0';
+
+	const char *key = trim(copy + 1), *value = trim(equals + 1);
+
+	if (strcasecmp(key, "escape") != 0)
+		return strcasecmp(key, "syntax") == 0 || strcasecmp(key, "check") == 0;
+	if (!same(value, "\\") && !same(value, "`"))
+		return fail(err, STATUS_INVALID, "the escape character must be \\ or `");
+	*escape = *value;
+	return 1;
+}
+
+static void join_lines(struct reader *reader, const char *line, char escape, struct buf *joined)
+{
+	while (line) {
+		size_t size = strlen(line);
+
+		while (size && strchr(BLANKS, line[size - 1]))
+			size--;
+
+		const bool continued = size && line[size - 1] == escape;
+
+		buf_add(joined, line, size - continued);
+		if (!continued)
+			return;
+		while ((line = next_line(reader)) && says_nothing(line))
+			;
+	}
+}
+
+static int read_flags(const char **text, const struct form *form, struct instruction *instruction,
+		      struct error *err)
+{
+	autolist struct list known = { 0 };
+
+	list_split(&known, form->flags, " ");
+	while (starts_with(*text, "--")) {
+		const size_t size = strcspn(*text, BLANKS);
+		autofree char *name = copy_bytes(*text + 2, strcspn(*text + 2, "=" BLANKS));
+		autofree char *flag = copy_bytes(*text + 2, size - 2);
+
+		if (!list_has(&known, name))
+			return fail(err, STATUS_INVALID, "%s --%.40s is not supported", form->name,
+				    name);
+		if (!strchr(flag, '=') && !same(name, "link"))
+			return fail(err, STATUS_INVALID, "--%s needs '=' and a value", name);
+		if (pairs_get(&instruction->flags, name))
+			return fail(err, STATUS_INVALID, "--%s is given twice", name);
+		list_adopt(&instruction->flags,
+			   strchr(flag, '=') ? take(flag) : format_string("%s=true", name));
+		*text += size + strspn(*text + size, BLANKS);
+	}
+	return 0;
+}
+
+static void read_array(struct instruction *instruction)
+{
+	const char *text = instruction->text;
+	autojson struct json *array = *text == '[' ? json_parse(text, strlen(text), NULL) : NULL;
+
+	json_each(item, array)
+		if (item->type != JSON_STRING)
+			return;
+	json_each(item, array)
+		list_add(&instruction->array, item->text);
+}
+
+static int read_heredoc(struct reader *reader, const char *marker, const char *word,
+			bool without_tabs, struct instruction *instruction, struct error *err)
+{
+	autobuf struct buf name = { 0 };
+	autobuf struct buf body = { 0 };
+
+	for (const char *letter = word; *letter && !strchr(";&|<>)", *letter); letter++)
+		if (!strchr("'\"\\", *letter))
+			buf_add(&name, letter, 1);
+	for (const char *line; (line = next_line(reader));) {
+		line += without_tabs ? strspn(line, "\t") : 0;
+		if (!same(line, buf_string(&name))) {
+			buf_printf(&body, "%s\n", line);
+			continue;
+		}
+		instruction->heredocs =
+			reallocate(instruction->heredocs, instruction->heredoc_count + 1,
+				   sizeof *instruction->heredocs);
+		instruction->heredocs[instruction->heredoc_count++] = (struct heredoc){
+			.marker = copy_string(marker),
+			.name = copy_string(line),
+			.body = copy_string(buf_string(&body)),
+			.literal = strpbrk(word, "'\"\\") != NULL,
+		};
+		return 0;
+	}
+	return fail(err, STATUS_INVALID, "no line ends the here-document %.60s", buf_string(&name));
+}
+
+static int read_heredocs(struct reader *reader, struct instruction *instruction, struct error *err)
+{
+	autolist struct list words = { 0 };
+	bool arithmetic = false;
+
+	words_split(instruction->text, '\\', &words);
+	for (size_t i = 0; i < words.count && *words.items[i] != '#'; i++) {
+		const char *marker = words.items[i], *word = marker + strspn(marker, DIGITS);
+
+		/* In which << is a shift. */
+		arithmetic = (arithmetic || strstr(marker, "((")) && !strstr(marker, "))");
+		if (arithmetic || !starts_with(word, "<<") || word[2] == '<')
+			continue;
+
+		const bool without_tabs = word[2] == '-';
+
+		word += 2 + without_tabs;
+		word = *word ? word : words.items[i + 1];
+		if (word && !strstr(marker, "))") &&
+		    read_heredoc(reader, marker, word, without_tabs, instruction, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static int read_instruction(struct reader *reader, const char *text,
+			    struct instruction *instruction, struct error *err)
+{
+	autofree char *name = copy_bytes(text, strcspn(text, BLANKS));
+	const struct form *form = forms;
+
+	upper_case(name);
+	while (form < forms + COUNT(forms) && !same(form->name, name))
+		form++;
+	if (!utf8_valid(text))
+		return fail(err, STATUS_INVALID, "the line is not UTF-8");
+	if (form == forms + COUNT(forms))
+		return fail(err, STATUS_INVALID, "the instruction %.40s is not supported", name);
+	text += strlen(name);
+	text += strspn(text, BLANKS);
+	instruction->keyword = form->keyword;
+	instruction->name = form->name;
+	if (form->flags && read_flags(&text, form, instruction, err) < 0)
+		return -1;
+	instruction->text = copy_string(text);
+	read_array(instruction);
+	if (!*text)
+		return fail(err, STATUS_INVALID, "%s needs an argument", name);
+	if (form->keyword == KEYWORD_SHELL && !instruction->array.count)
+		return fail(err, STATUS_INVALID, "SHELL takes a JSON array of strings");
+	return form->has_heredocs && !instruction->array.count
+		       ? read_heredocs(reader, instruction, err)
+		       : 0;
+}
+
+static int add_instruction(struct reader *reader, const char *line, struct dockerfile *file,
+			   bool *in_stage, struct error *err)
+{
+	autobuf struct buf joined = { 0 };
+
+	if (file->count == MAX_INSTRUCTIONS)
+		return fail(err, STATUS_INVALID, "more than %d instructions", MAX_INSTRUCTIONS);
+	file->instructions =
+		reallocate(file->instructions, file->count + 1, sizeof *file->instructions);
+
+	struct instruction *instruction = &file->instructions[file->count++];
+
+	*instruction = (struct instruction){ .line = reader->line };
+	join_lines(reader, line, file->escape, &joined);
+	if (read_instruction(reader, trim(buf_string(&joined)), instruction, err) < 0)
+		return -1;
+	*in_stage |= instruction->keyword == KEYWORD_FROM;
+	if (!*in_stage && instruction->keyword != KEYWORD_ARG)
+		return fail(err, STATUS_INVALID, "%s comes before any FROM", instruction->name);
+	return 0;
+}
+
+int dockerfile_parse(const char *name, const struct buf *text, struct dockerfile *file,
+		     struct error *err)
+{
+	autofree char *copy = copy_bytes(text->data, text->size);
+	struct reader reader = { copy + (starts_with(copy, "\xef\xbb\xbf") ? 3 : 0), 0 };
+	bool in_stage = false;
+	int directive = 1;
+
+	*file = (struct dockerfile){ .escape = '\\' };
+	if (strlen(copy) != text->size)
+		return fail(err, STATUS_INVALID, "%s: has NUL bytes; save it as UTF-8 text", name);
+	for (const char *line; (line = next_line(&reader));) {
+		const size_t first = reader.line;
+
+		directive = directive ? read_directive(line, &file->escape, err) : 0;
+		if (directive < 0 || (!says_nothing(line) &&
+				      add_instruction(&reader, line, file, &in_stage, err) < 0))
+			return fail_in(err, "%s:%zu", name, first);
+	}
+	return in_stage ? 0 : fail(err, STATUS_INVALID, "%s: has no FROM", name);
+}
+
+void dockerfile_free(struct dockerfile *file)
+{
+	for (size_t i = 0; i < file->count; i++) {
+		struct instruction *instruction = &file->instructions[i];
+
+		for (size_t at = 0; at < instruction->heredoc_count; at++) {
+			free(instruction->heredocs[at].marker);
+			free(instruction->heredocs[at].name);
+			free(instruction->heredocs[at].body);
+		}
+		free(instruction->heredocs);
+		free(instruction->text);
+		list_free(&instruction->flags);
+		list_free(&instruction->array);
+	}
+	free(file->instructions);
+	*file = (struct dockerfile){ 0 };
+}

@@ -1,0 +1,171 @@
+#!/usr/bin/env bats
+# space-template build, and what else can be said of a template. Every step is a boot, so each
+# Dockerfile here shows as much as it can.
+# shellcheck disable=SC2016,SC2154
+
+load common
+load world/world
+
+setup() { cd "$BATS_TEST_TMPDIR" || return; }
+
+teardown() {
+	remove_all
+	[[ -z ${WORLD-} ]] || world_stop
+	space-template ls -q | grep -vx seed:latest | xargs -r space-template rm
+	space-template prune
+}
+
+# from_disk TEMPLATE PATH: prints a file's contents with no VM. The disk is that of our own build.
+from_disk() { debugfs -R "cat $2" "$SPACE_ROOT/templates/$1/latest/disk" 2>/dev/null; }
+
+@test "a Dockerfile of several stages gives the files, owners and settings that it describes" {
+	mkdir -p src/{sub,skip/deep} root/{usr/lib,bin}
+	touch src/{a.c,b.c,.hidden,note.md,skip/x,skip/deep/keep} 'two words'
+	echo host >secret && ln -s "$PWD/secret" src/link && chown 7:7 src/a.c
+	printf '%s\r\n' secret '**/*.md' src/skip '!src/skip/deep' >.dockerignore
+	cp /bin/busybox root/bin && ln -s busybox root/bin/sh && ln -s usr/lib root/lib
+	touch root/owned && chown 5:6 root/owned && tar -czf root.tgz -C root . && rm -r root
+	cat >Dockerfile <<-'END'
+		ARG BASE=seed
+		FROM example.com/never/fetched AS unused
+		FROM $BASE AS make
+		ARG WORD=usual BASE
+		ENV A="one two" B=${WORD}
+		SHELL ["/bin/bash", "-ec"]
+		USER user
+		WORKDIR /out/put
+		RUN <<EOF cat >made.txt && echo "shown $(uname -n)" && touch x.o y.o
+		$A $B $BASE $(id -un) $PWD ${BASH_VERSION:+bash}
+		EOF
+		FROM scratch
+		ADD root.tgz /
+		LABEL a=b
+		EXPOSE 80
+		ENV OLD style of value
+		ENV PATH=/extra:$PATH
+		WORKDIR /app
+		COPY src ./src
+		COPY --chown=9:8 --chmod=4750 src/*.c nothing* c/
+		COPY ["two words", "root.tgz", "."]
+		COPY --from=make /out/put/*.o /out/put/made.txt ./
+		COPY <<-A <<'B' docs/
+		$OLD
+		A
+		$OLD
+		B
+		USER 9
+		RUN <<EOF
+		#!/bin/sh
+		echo "$0 $(id -u)" >c/ran
+		EOF
+		ENTRYPOINT ["false"]
+	END
+	run --separate-stderr space-template build --build-arg WORD=given made .
+	like "$stderr" $'Dockerfile:9: RUN <<EOF cat[^\n]*\nshown sbx-'
+	same "$status $output" "0 $(space-template ls -o name,digest | sed -n 's/^made\t//p')"
+	no_sandboxes
+	run space-run -n made -- sh -c 'id -u; echo "$PWD $OLD $PATH ${A-unset}"; cat made.txt docs/A docs/B c/ran
+		readlink /lib; stat -c "%n %u:%g" /owned x.o src/a.c c; stat -c "%a %u:%g" c/a.c; find . ! -type d | sort | tr "\n" ,'
+	same "$output" "9
+/app style of value /extra:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin unset
+one two given seed user /out/put bash
+style of value
+\$OLD
+/run/space-step 9
+usr/lib
+/owned 5:6
+x.o 1000:1000
+src/a.c 0:0
+c 9:8
+4750 9:8
+./c/a.c,./c/b.c,./c/ran,./docs/A,./docs/B,./made.txt,./root.tgz,./src/.hidden,./src/a.c,./src/b.c,./src/link,./src/skip/deep/keep,./two words,./x.o,./y.o,"
+}
+
+# bats test_tags=kvm
+@test "a change reruns only its step and those after it, and a failed step leaves nothing" {
+	local first again
+	echo 1 >data
+	printf '%s\n' 'FROM seed' 'COPY data /' 'RUN cat /proc/sys/kernel/random/uuid /data >/token' >Dockerfile
+	space-template build -q twin . >twin &
+	first=$(space-template build -q t . 2>&1)
+	wait $!
+	same "$(from_disk twin /token)" "$(from_disk t /token)"
+	first=$(space-template build -q t .)
+	touch data unused
+	again=$(space-template build t . 2>log)
+	same "$again $(grep -c '^  cached$' log)" "$first 2"
+
+	take_inventory
+	echo 'RUN cp /token /copy; echo last words; exit 3' >>Dockerfile
+	run --separate-stderr space-template build -q t .
+	like "$status $output$stderr" $'^1 Dockerfile:1: .*last words\nspace-template: Dockerfile:4: RUN: the command ended with status 3$'
+	nothing_left
+
+	sed -i 's/exit 3/true/' Dockerfile
+	space-template build t . 2>log
+	same "$(grep -c '^  cached$' log) $(from_disk t /copy)" "2 $(from_disk twin /token)"
+	echo 2 >data
+	sed -i '/^RUN/d' Dockerfile
+	space-template build -q t .
+	same "$(from_disk t /data)" 2
+}
+
+@test "RUN reaches only what the build allows, and a killed build leaves no VM" {
+	world_start
+	printf '%s\n' 'FROM seed' 'RUN curl -sS https://a.test/; curl -fsS http://b.test/; echo waiting; sleep 600' >Dockerfile
+	space-template build --allow a.test t . 2>log 3>&- &
+	eventually grep -qx waiting log
+	kill -KILL $!
+	like "$(<log)" $'\na.test\ncurl: [^\n]*\nwaiting$'
+	eventually no_sandboxes
+	world_never web b.test
+}
+
+@test "a Dockerfile that cannot be built is refused with its line" {
+	try() { printf '%s\n' "${@:3}" >Dockerfile && run space-template build -q t . && like "$status ${lines[-1]}" "^$1 space-template: Dockerfile:$2"; }
+	touch a b ../outside && echo b >.dockerignore && ln -s "$PWD/../outside" link
+	try 2 '3: the instruction ONBUILD is not supported' 'FROM seed' 'RUN false' 'ONBUILD RUN true'
+	try 2 '2: ADD: a URL is not supported' 'FROM seed' 'ADD https://example.com/x /'
+	try 2 '1: FROM: --platform=linux/arm64 is not' 'FROM --platform=linux/arm64 seed'
+	try 2 "2: COPY: 'later' is not an earlier stage" 'FROM seed AS s' 'COPY --from=later a b' 'FROM s AS later'
+	try 2 '2: COPY: with several sources' 'FROM seed' 'COPY a Dockerfile /x'
+	try 3 '2: COPY: outside is not in the context' 'FROM seed' 'COPY ../outside /'
+	try 3 '2: COPY: link is not in the context' 'FROM seed' 'COPY link /'
+	try 3 '2: COPY: b is left out by .dockerignore' 'FROM seed' 'COPY b /'
+	refuses 3 'no stage called x' space-template build --target x t .
+	refuses 3 'nowhere' space-template build t nowhere
+	refuses 2 '--live does not go with build' space-template build --live t .
+	same "$(space-template ls -q)" seed:latest
+}
+
+@test "a digest names a release after its tag has moved, for as long as a sandbox is made from it" {
+	local old
+	old=$(space-template build -q -f - t . <<<$'FROM seed\nENV V=old')
+	space-create --name s "t@${old:0:19}"
+	space-template build -q -f - t . <<<$'FROM seed\nENV V=new'
+	space-gc
+	same "$(field s template) $(space-exec s printenv V)" "t@$old old"
+	space-template tag "t@$old" kept && space-template rm kept
+	refuses 3 'no such template' space-create "seed@$old"
+	refuses 2 '12 to 64' space-create "t@${old:0:18}"
+	space-rm s
+	like "$(space-gc -v)" "releases/${old#sha256:}"
+	refuses 3 'no such template' space-create "t@$old"
+}
+
+@test "a template's defaults give way to options, and go with its last tag" {
+	space-template tag seed t
+	space-template set t --memory 256M --allow a.test
+	space-template set t --allow b.test
+	refuses 2 'memory must be' space-template set t --memory 1M
+	refuses 3 'no such template' space-template set none --cpus 2
+	space-create --name usual t
+	space-create --name own --memory 512M --allow c.test t
+	same "$(field usual memory_bytes) $(field own memory_bytes)" '268435456 536870912'
+	same "$(space-net show usual | jq -c '[.egress.allow[].domain]')" '["a.test","b.test"]'
+	same "$(space-net show own | jq -c '[.egress.allow[].domain]')" '["a.test","b.test","c.test"]'
+	space-template set t --reset --cpus 2
+	same "$(space-template show --json t)" '{"cpus":2}'
+	space-template rm t && space-template tag seed t
+	same "$(space-template show --json t)" '{}'
+}
