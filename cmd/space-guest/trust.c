@@ -3,6 +3,7 @@
 #include <endian.h>
 #include <string.h>
 
+#include "base/base64.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -13,6 +14,7 @@
 #define OURS "/usr/local/share/ca-certificates/space-gateway.crt"
 #define JAVA_STORE "/etc/ssl/space/cacerts.jks"
 #define BEGIN "-----BEGIN CERTIFICATE-----"
+#define SPACE " \t\r\n"
 
 static const char *const bundles[] = {
 	BUNDLE,
@@ -58,29 +60,11 @@ static char *encoded_part(const char *text)
 {
 	autobuf struct buf digits = { 0 };
 
-	for (text += strlen(BEGIN); *text && *text != '-'; text += strspn(text, "\r\n")) {
-		buf_add(&digits, text, strcspn(text, "\r\n"));
-		text += strcspn(text, "\r\n");
+	for (text += strlen(BEGIN); *text && *text != '-'; text += strspn(text, SPACE)) {
+		buf_add(&digits, text, strcspn(text, SPACE));
+		text += strcspn(text, SPACE);
 	}
 	return copy_string(buf_string(&digits));
-}
-
-static void decode(const char *digits, struct buf *out)
-{
-	static const char alphabet[] =
-		"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-	char *next = buf_reserve(out, strlen(digits));
-	unsigned bits = 0, count = 0;
-
-	for (const char *digit; *digits && (digit = strchr(alphabet, *digits)); digits++) {
-		bits = bits << 6 | (unsigned)(digit - alphabet);
-		count += 6;
-		if (count >= 8) {
-			count -= 8;
-			*next++ = (char)(bits >> count);
-			out->size++;
-		}
-	}
 }
 
 static void add_number(struct buf *out, uint64_t number, size_t width)
@@ -108,10 +92,12 @@ static void write_java_store(const char *bundle)
 
 	for (const char *next = bundle; (next = strstr(next, BEGIN)); next++) {
 		autofree char *digits = encoded_part(next);
-		autofree char *alias = format_string("root%zu", ++count);
+		autofree char *alias = format_string("root%zu", count + 1);
 		autobuf struct buf der = { 0 };
 
-		decode(digits, &der);
+		if (!base64_decode(&der, digits))
+			continue;
+		count++;
 		add_number(&entries, 2, 4); /* a trusted certificate */
 		add_counted(&entries, alias, strlen(alias), 2);
 		add_number(&entries, 0, 8); /* its date */

@@ -1,32 +1,29 @@
 #include "http/basic.h"
 
-#include <openssl/evp.h>
 #include <string.h>
 #include <strings.h>
 
-#include "base/own.h"
+#include "base/base64.h"
 
 #define SCHEME "Basic "
 
 char *basic_encode(const char *credentials)
 {
-	char *value = allocate(sizeof SCHEME + strlen(credentials) * 2 + 4);
+	CLEANUP(buf_wipe) struct buf value = { 0 };
 
-	EVP_EncodeBlock((unsigned char *)stpcpy(value, SCHEME), (const unsigned char *)credentials,
-			(int)strlen(credentials));
-	return value;
+	buf_add_string(&value, SCHEME);
+	base64_encode(&value, credentials, strlen(credentials));
+	return copy_string(buf_string(&value));
 }
 
 char *basic_decode(const char *value)
 {
+	autobuf struct buf credentials = { 0 };
+
 	if (strncasecmp(value, SCHEME, strlen(SCHEME)) != 0)
 		return NULL;
 	value += strlen(SCHEME);
-
-	autofree char *credentials = allocate(strlen(value) + 1);
-
-	if (EVP_DecodeBlock((unsigned char *)credentials, (const unsigned char *)value,
-			    (int)strlen(value)) < 0)
+	if (!base64_decode(&credentials, value + strspn(value, " \t")))
 		return NULL;
-	return take(credentials);
+	return copy_string(buf_string(&credentials));
 }
