@@ -78,6 +78,7 @@ install: all
 	install -D -t $(DESTDIR)$(PREFIX)/bin $(PUBLIC:%=$(BUILD)/bin/%)
 	install -D -t $(DESTDIR)$(PREFIX)/libexec/space $(INTERNAL:%=$(BUILD)/libexec/space/%)
 	install -D -t $(DESTDIR)$(PREFIX)/share/space/recipes share/recipes/*
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/space/openapi share/openapi/*
 	install -D -t $(DESTDIR)$(PREFIX)/share/space/completion share/completion/candidates
 	install -D -m 644 -t $(DESTDIR)$(ZSH_COMPLETIONS) share/completion/_space
 	install -D -m 644 share/completion/space.bash $(COMPLETIONS)/space
