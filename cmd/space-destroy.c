@@ -4,6 +4,7 @@
 #include "cli/tool.h"
 #include "jail/cgroup.h"
 #include "sandbox/remove.h"
+#include "store/caller.h"
 
 static int remove_all_in(const struct store *store, const char *folder, struct error *err)
 {
@@ -34,6 +35,8 @@ int main(int argc, char **argv)
 	autostore struct store store = { 0 };
 	struct error err;
 
+	if (caller_require_top(&err) < 0)
+		return tool_report(&err);
 	if (store_open(&store, root, &err) < 0)
 		return err.cause == ENOENT && store_destroy_unfinished(root, &err) == 0
 			       ? 0

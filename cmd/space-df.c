@@ -7,6 +7,7 @@
 #include "store/audit.h"
 #include "store/btrfs.h"
 #include "store/cache.h"
+#include "store/caller.h"
 
 static void add_row(struct listing *listing, const char *kind, const char *name,
 		    const struct extent_usage *usage)
@@ -114,7 +115,8 @@ int main(int argc, char **argv)
 
 	const int status = every_sandbox(add_sandbox, &listing);
 
-	add_rest(&listing, &store);
+	if (!caller_is_confined())
+		add_rest(&listing, &store);
 	listing_end(&listing);
 	return tool_finish(status);
 }

@@ -5,6 +5,7 @@
 #include "cli/tool.h"
 #include "sandbox/prune.h"
 #include "sandbox/remove.h"
+#include "store/caller.h"
 
 static bool verbose;
 
@@ -51,7 +52,7 @@ int main(int argc, char **argv)
 	struct error err;
 
 	tool_start(&tool, argc, argv);
-	if (store_open(&store, NULL, &err) < 0)
+	if (caller_require_top(&err) < 0 || store_open(&store, NULL, &err) < 0)
 		return tool_report(&err);
 	sandbox_sweep(&store);
 

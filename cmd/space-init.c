@@ -8,6 +8,7 @@
 #include "jail/cgroup.h"
 #include "sandbox/remove.h"
 #include "setup/setup.h"
+#include "store/caller.h"
 
 #define SMALLEST_IMAGE (512 * MIB)
 
@@ -95,8 +96,8 @@ int main(int argc, char **argv)
 	if (options.verbose)
 		tool_force_progress();
 	umask(022);
-	if (require_root(&err) < 0 || settings_load(&settings, &err) < 0 ||
-	    cgroup_version(&err) < 0)
+	if (require_root(&err) < 0 || caller_require_top(&err) < 0 ||
+	    settings_load(&settings, &err) < 0 || cgroup_version(&err) < 0)
 		return tool_report(&err);
 	tool_progress("preparing the store %s", store_default_path());
 	if (store_create(store_default_path(), round_up(options.size, MIB), settings.min_free,

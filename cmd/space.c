@@ -35,6 +35,7 @@ static const struct verb {
 	{ "fork", "branch a sandbox, running programs included" },
 	{ "net", "change a sandbox's network policy, and see what it decided" },
 	{ "secret", "keep secrets that sandboxes can use but not read" },
+	{ "token", "make, list and remove the tokens of the API" },
 	{ "audit", "print who did what, and every use of a secret" },
 	{ "ls", "list sandboxes" },
 	{ "inspect", "describe a sandbox as JSON" },

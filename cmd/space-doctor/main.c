@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "doctor.h"
+#include "store/caller.h"
 #include "store/store.h"
 
 void report(struct doctor *doctor, enum level level, const char *check, const char *cure,
@@ -69,7 +70,7 @@ int main(int argc, char **argv)
 
 	tool_start(&tool, argc, argv);
 	listing_begin(&doctor.listing);
-	if (require_root(&err) < 0)
+	if (require_root(&err) < 0 || caller_require_top(&err) < 0)
 		return tool_report(&err);
 	check_settings(&doctor);
 	check_host(&doctor);

@@ -1,4 +1,6 @@
 /* Listing. Each secret is unsealed, so that the list tells which of them would work. */
+#include "base/text.h"
+#include "store/caller.h"
 #include "verbs.h"
 
 /* Returns NULL if it has gone. */
@@ -29,6 +31,17 @@ static struct json *describe(const struct store *store, const char *name, const 
 	return row;
 }
 
+/* A confined caller has no other way to learn what comes down to it. */
+static bool is_inherited(const struct job *job, const char *name, const struct scope *scope)
+{
+	autoentry struct entry entry = { 0 };
+	struct error err;
+
+	return caller_is_confined() && scope_contains(scope, job->secret.scope.path) &&
+	       vault_find(&job->store, name, &job->secret.scope, &entry, &err) == 0 &&
+	       same(entry.secret.scope.path, scope->path);
+}
+
 int secret_ls(struct job *job)
 {
 	autolist struct list names = { 0 };
@@ -41,7 +54,8 @@ int secret_ls(struct job *job)
 		return tool_report(&err);
 	for (size_t i = 0; i < names.count; i++) {
 		if (!scoped_name_split(names.items[i], &scope) ||
-		    !scope_contains(&job->secret.scope, scope_text(&scope)))
+		    !(scope_contains(&job->secret.scope, scope_text(&scope)) ||
+		      is_inherited(job, names.items[i], &scope)))
 			continue;
 
 		autojson struct json *row = describe(&job->store, names.items[i], &scope);

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "sandbox/amend.h"
 #include "store/cache.h"
+#include "store/caller.h"
 
 /* A disk with more is slow to clone, which every create would pay for. */
 #define MOST_EXTENTS 2000
@@ -47,6 +48,7 @@ static int make_model(struct build *build, struct error *err)
 	autojson struct json *changes = changes_from_options(&job->machine.changes);
 
 	model->ephemeral = true;
+	model->scope = caller_scope();
 	COPY_INTO(model->template, job->operands[0]);
 	list_adopt(&model->labels, format_string("build=%s", job->operands[0]));
 	if (limits_load(&build->limits, err) < 0 ||

@@ -25,17 +25,33 @@ static void set_size_member(struct json *defaults, const char *key, uint64_t val
 	json_add_number(defaults, key, value);
 }
 
+/* A reset keeps the scope, or it would show the template to everyone. */
+static struct json *start_defaults(const struct job *job, int folder, struct error *err)
+{
+	autojson struct json *old = template_defaults(folder, err);
+	const char *kept = json_string(old, "scope", "/");
+	struct scope scope;
+
+	if ((!old && !job->reset) || set_scope(&scope, job->scope ? job->scope : kept, err) < 0)
+		return NULL;
+
+	struct json *defaults = job->reset ? json_new(JSON_OBJECT) : take(old);
+
+	json_remove(defaults, "scope");
+	if (*scope.path)
+		json_add_string(defaults, "scope", scope.path);
+	return defaults;
+}
+
 int template_set(struct job *job, struct error *err)
 {
 	const struct resources *size = &job->machine.wishes.resources;
 	autoclose int folder = template_open(&job->store, job->operands[0], err);
 	autoclose int lock = folder < 0 ? -1 : dir_lock(folder, ".", LOCK_EX, err);
-	autojson struct json *defaults = lock < 0     ? NULL
-					 : job->reset ? json_new(JSON_OBJECT)
-						      : template_defaults(folder, err);
+	autojson struct json *defaults = lock < 0 ? NULL : start_defaults(job, folder, err);
 	autobuf struct buf policy = { 0 };
 
-	if (!defaults || resources_check(size, err) < 0 ||
+	if (!defaults || template_require_own(folder, err) < 0 || resources_check(size, err) < 0 ||
 	    policy_from_options(&job->machine, json_get(defaults, "policy"), &policy, err) < 0)
 		return -1;
 	set_size_member(defaults, "cpus", size->cpus);

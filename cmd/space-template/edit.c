@@ -5,6 +5,7 @@
 #include "cli/each.h"
 #include "sandbox/fork.h"
 #include "store/cache.h"
+#include "store/caller.h"
 
 static int commit_one(const struct target *target, void *context, struct error *err)
 {
@@ -41,7 +42,8 @@ int template_rm(struct job *job, struct error *err)
 
 int template_prune(struct job *job, struct error *err)
 {
-	autoclose int alone = dir_lock(job->store.dir, RELEASES, LOCK_EX, err);
+	autoclose int alone =
+		caller_require_top(err) < 0 ? -1 : dir_lock(job->store.dir, RELEASES, LOCK_EX, err);
 	autolist struct list removed = { 0 };
 
 	return alone < 0 ? -1 : cache_prune(&job->store, 0, &removed, err);

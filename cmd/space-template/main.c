@@ -18,7 +18,7 @@ static const struct verb {
 	{ { "commit", "SANDBOX NAME[:TAG]", 2, 2, "live" }, template_commit },
 	{ { "tag", "TEMPLATE NAME[:TAG]", 2, 2, "" }, template_add_tag },
 	{ { "rm", "NAME[:TAG]...", 1, ANY_NUMBER, "" }, template_rm },
-	{ { "set", "NAME", 1, 1, MACHINE_OPTIONS "reset" }, template_set },
+	{ { "set", "NAME", 1, 1, MACHINE_OPTIONS "scope reset" }, template_set },
 	{ { "show", "NAME", 1, 1, "" }, template_show },
 	{ { "prune", "", 0, 0, "" }, template_prune },
 };
@@ -35,6 +35,8 @@ static const struct option_spec specs[] = {
 	{ 0, "no-cache", NULL, set_flag, FIELD(no_cache), "build: take every step anew" },
 	{ 0, "pull", NULL, set_flag, FIELD(pull), "build: see whether the images have changed" },
 	{ 0, "live", NULL, set_flag, FIELD(live), "commit: keep the running programs too" },
+	{ 0, "scope", "PATH", set_text, FIELD(scope),
+	  "set: show it only in, above and below this scope" },
 	{ 0, "reset", NULL, set_flag, FIELD(reset), "set: first drop the defaults that it has" },
 	{ 0 },
 };

@@ -10,6 +10,7 @@ struct job {
 	char **operands;
 	struct listing listing;
 	struct create_options machine; /* for build, its steps'; for set, the defaults */
+	const char *scope;
 	bool live, reset;
 
 	const char *file, *target;

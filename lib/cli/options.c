@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/report.h"
-#include "store/scope.h"
+#include "store/caller.h"
 
 #define MAX_OPTIONS 48
 #define FIRST_LONG 256 /* getopt_long() returns this plus the index for a long option */
@@ -68,7 +68,7 @@ int set_duration(void *field, const char *text, struct error *err)
 
 int set_scope(void *field, const char *text, struct error *err)
 {
-	return scope_parse(text, field, err);
+	return scope_parse(text, field, err) < 0 ? -1 : caller_require(field, err);
 }
 
 static void add_group(struct parser *parser, const struct option_group *group)
@@ -84,6 +84,8 @@ static void add_group(struct parser *parser, const struct option_group *group)
 			abort();
 		parser->specs[at] = spec;
 		parser->fields[at] = (char *)group->target + spec->offset;
+		if (spec->set == set_scope)
+			*(struct scope *)parser->fields[at] = caller_scope();
 		parser->longs[at] =
 			(struct option){ spec->name, spec->value != NULL, NULL, FIRST_LONG + at };
 		if (spec->letter)
@@ -175,6 +177,8 @@ char **tool_start(const struct tool *tool, int argc, char **argv)
 		printf("%s %s\n", tool->name, SPACE_VERSION);
 	if (common.help || common.version)
 		exit(tool_finish(0));
+	if (err.status == STATUS_DENIED)
+		tool_die(&err);
 	if (err.status)
 		tool_usage_error("%s", err.text);
 	if ((size_t)(argc - optind) < tool->least)

@@ -18,7 +18,7 @@ option_setter set_flag;	    /* bool */
 option_setter set_text;	    /* const char * */
 option_setter add_text;	    /* struct list */
 option_setter set_size;	    /* uint64_t, in bytes */
-option_setter set_scope;    /* struct scope */
+option_setter set_scope;    /* struct scope, which starts as the caller's and stays inside it */
 option_setter set_duration; /* uint64_t, in milliseconds */
 
 struct option_spec {

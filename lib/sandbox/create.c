@@ -6,6 +6,7 @@
 #include "sandbox/amend.h"
 #include "sandbox/launch.h"
 #include "sandbox/names.h"
+#include "store/caller.h"
 
 #define DEFAULT_MEMORY (512 * MIB)
 #define DEFAULT_SPARE_DISK (8 * GIB)
@@ -84,7 +85,8 @@ int sandbox_plan(const struct store *store, const struct wishes *wishes,
 				     .machine = *machine,
 				     .terms = usual_terms,
 				     .ephemeral = wishes->ephemeral };
-	if ((wishes->name && name_check(wishes->name, err) < 0) ||
+	if (caller_require(&wishes->scope, err) < 0 ||
+	    (wishes->name && name_check(wishes->name, err) < 0) ||
 	    template_find(store, wishes->template ? wishes->template : DEFAULT_TEMPLATE, &release,
 			  err) < 0 ||
 	    (json_get(release.config, "live")

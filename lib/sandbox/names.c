@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "store/caller.h"
 
 #define NAME_LETTERS ALPHANUMERICS "._-"
 #define SHORTEST_ENDING 8
@@ -72,6 +73,18 @@ void name_release(const struct store *store, const struct sandbox *sandbox)
 		unlinkat(names, link, 0);
 }
 
+/* One whose record is damaged is in no scope but the top. */
+static bool is_seen(const struct store *store, const char *id)
+{
+	if (!caller_is_confined())
+		return true;
+
+	autofree char *path = format_string("sandboxes/%s/" RECORD_FILE, id);
+	autojson struct json *record = json_load(store->dir, path, NULL);
+
+	return caller_sees(json_string(record, "scope", "/"));
+}
+
 int sandbox_list(const struct store *store, struct list *ids, struct error *err)
 {
 	autolist struct list entries = { 0 };
@@ -79,7 +92,8 @@ int sandbox_list(const struct store *store, struct list *ids, struct error *err)
 	if (dir_list(store->dir, "sandboxes", &entries, err) < 0)
 		return fail_in(err, "%s", store->path);
 	for (size_t i = 0; i < entries.count; i++)
-		if (id_valid(entries.items[i], SANDBOX_ID_PREFIX))
+		if (id_valid(entries.items[i], SANDBOX_ID_PREFIX) &&
+		    is_seen(store, entries.items[i]))
 			list_add(ids, entries.items[i]);
 	return 0;
 }
@@ -110,7 +124,8 @@ static bool follow_name(const struct store *store, const char *name, const struc
 	autofree char *link = name_path(name, scope);
 	autofree char *target = link_target(store->dir, link);
 
-	return target && file_exists(store->dir, link) && copy_into(id, ID_SIZE, basename(target));
+	return caller_sees(scope_text(scope)) && target && file_exists(store->dir, link) &&
+	       copy_into(id, ID_SIZE, basename(target));
 }
 
 static int match_in_any_scope(const struct store *store, const char *name, char id[ID_SIZE],
@@ -137,7 +152,7 @@ static int resolve(const struct store *store, const char *reference, char id[ID_
 {
 	const char *name = basename(reference);
 	autofree char *path = copy_bytes(reference, (size_t)(name - reference));
-	struct scope scope = { "" };
+	struct scope scope = caller_scope();
 
 	*id = '\0';
 	if (!made_of(name, NAME_LETTERS, MAX_NAME) || *name == '.' ||
@@ -156,6 +171,8 @@ int sandbox_find(const struct store *store, const char *reference, char id[ID_SI
 {
 	if (resolve(store, reference, id, err) < 0)
 		return -1;
+	if (*id && !is_seen(store, id))
+		*id = '\0';
 
 	autofree char *path = sandbox_path(id);
 	const int dir = *id ? dir_open(store->dir, path, err) : -1;

@@ -1,6 +1,7 @@
 /*
  * Finding sandboxes. names/NAME+SCOPE links to the sandbox's directory, so a link that dangles is a
- * free name, and a sandbox and its name come and go with one rename.
+ * free name, and a sandbox and its name come and go with one rename. Those outside the caller's
+ * scope are neither found nor listed.
  */
 #pragma once
 

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "sandbox/checkpoint.h"
 #include "store/cache.h"
+#include "store/caller.h"
 
 #define CACHE_LIFE (SECONDS(3600) * 24 * 7)
 
@@ -154,6 +155,9 @@ int store_prune(const struct store *store, struct list *removed, struct error *e
 	CLEANUP(needs_free) struct needs needs = { 0 };
 	struct machine current;
 
+	/* What the caller cannot see would seem to need nothing. */
+	if (caller_require_top(err) < 0)
+		return -1;
 	prune_names(store, removed);
 	/* Something is being added, which nothing names yet. */
 	if (assets < 0 || releases < 0)

@@ -12,11 +12,12 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "store/caller.h"
 
 #define CURRENT AUDIT_DIR "/" AUDIT_CURRENT
 #define ROTATION_SIZE (16 * MIB)
 
-static char actor[128];
+static char actor[MAX_ACTOR + 1];
 
 void audit_act_as(const char *name)
 {
@@ -33,7 +34,9 @@ const char *audit_actor(void)
 
 	autofree char *login = file_value(AT_FDCWD, "/proc/self/loginuid");
 
-	if (sudoer && *sudoer) {
+	if (caller_actor()) {
+		audit_act_as(caller_actor());
+	} else if (sudoer && *sudoer) {
 		audit_act_as(sudoer);
 	} else if (login && parse_number(login, 1, UINT32_MAX - 1, &uid, NULL) == 0) {
 		const struct passwd *account = getpwuid((uid_t)uid);

@@ -11,7 +11,7 @@
 #define AUDIT_CURRENT "current.jsonl"
 #define AUDIT_SUFFIX ".jsonl"
 
-/* Who is behind this process: the user of sudo or of the login, unless the second has said. */
+/* Who is behind this process: $SPACE_ACTOR, or the user of sudo or of the login; or as was said. */
 const char *audit_actor(void);
 void audit_act_as(const char *actor);
 

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "store/btrfs.h"
+#include "store/caller.h"
 #include "store/image.h"
 
 /* Enough for what a guest on a fast disk writes between two looks at the free space. */
@@ -51,7 +52,7 @@ int store_open(struct store *store, const char *path, struct error *err)
 {
 	*store = (struct store){ .dir = -1 };
 	path = path ? path : store_default_path();
-	if (require_root(err) < 0)
+	if (require_root(err) < 0 || caller_check(err) < 0)
 		return -1;
 
 	autofree char *root = realpath(path, NULL);

@@ -7,12 +7,28 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "store/caller.h"
 #include "store/stage.h"
 
 /* A template's tags are added under a shared lock, and removed under an exclusive one. */
 static int lock_templates(const struct store *store, int operation, struct error *err)
 {
 	return dir_lock(store->dir, "templates", operation, err);
+}
+
+/* What a confined caller makes is its scope's from the first instant. */
+static int make_folder(const struct store *store, const char *folder, struct error *err)
+{
+	autojson struct json *defaults = json_new(JSON_OBJECT);
+	autostage struct stage stage = { 0 };
+
+	if (!caller_is_confined() || file_exists(store->dir, folder))
+		return dir_make(store->dir, folder, 0700, err);
+	json_add_string(defaults, "scope", caller_scope().path);
+	if (stage_open(&stage, store, NULL, err) < 0 ||
+	    json_save(stage.dir, TEMPLATE_DEFAULTS, defaults, DURABLE, err) < 0)
+		return -1;
+	return stage_publish(&stage, folder, err) < 0 && err->cause != EEXIST ? -1 : 0;
 }
 
 int template_point(const struct store *store, const char *reference, const char *digest,
@@ -27,11 +43,11 @@ int template_point(const struct store *store, const char *reference, const char 
 	autofree char *folder = copy_bytes(link, (size_t)(basename(link) - link));
 	autofree char *target = format_string("../../" RELEASES "/%s", digest);
 	autofree char *hidden = format_string(FORMER_RELEASE "%s", digest);
-	autoclose int tags = dir_make(store->dir, folder, 0700, err) < 0
-				     ? -1
-				     : dir_open(store->dir, folder, err);
+	autoclose int tags =
+		make_folder(store, folder, err) < 0 ? -1 : dir_open(store->dir, folder, err);
 
-	if (tags < 0 || link_replace(tags, hidden, target, err) < 0 ||
+	if (tags < 0 || template_require_own(tags, err) < 0 ||
+	    link_replace(tags, hidden, target, err) < 0 ||
 	    link_replace(tags, basename(link), target, err) < 0)
 		return -1;
 	return file_sync(tags, ".", err);
@@ -78,11 +94,14 @@ int template_untag(const struct store *store, const char *reference, struct erro
 
 	if (templates < 0)
 		return -1;
-	if (!target)
-		return fail(err, STATUS_NOT_FOUND, "%s: no such template", reference);
 
 	autofree char *folder = copy_bytes(link, (size_t)(basename(link) - link - 1));
+	autoclose int tags = template_open(store, basename(folder), err);
 
+	if (!target || (tags < 0 && err->status == STATUS_NOT_FOUND))
+		return fail(err, STATUS_NOT_FOUND, "%s: no such template", reference);
+	if (tags < 0 || template_require_own(tags, err) < 0)
+		return fail_in(err, "%s", reference);
 	if (count_tags(store->dir, folder) > 1)
 		return unlinkat(store->dir, link, 0) < 0 ? fail_errno(err, "remove %s", link)
 							 : file_sync(store->dir, folder, err);

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
+#include "store/caller.h"
 
 #define NAME_LETTERS ALPHANUMERICS "._-"
 #define SHORTEST_DIGEST 12
@@ -63,6 +64,21 @@ static int not_found(const char *reference, struct error *err)
 		    reference);
 }
 
+/* One whose defaults are damaged might be anybody's. */
+static bool is_seen(const struct store *store, const char *name)
+{
+	if (!caller_is_confined())
+		return true;
+
+	autofree char *path = format_string("templates/%s", name);
+	autoclose int folder = dir_open(store->dir, path, NULL);
+	autojson struct json *defaults = folder < 0 ? NULL : template_defaults(folder, NULL);
+	struct scope scope;
+
+	return defaults && scope_parse(json_string(defaults, "scope", "/"), &scope, NULL) == 0 &&
+	       (caller_sees(scope_text(&scope)) || scope_contains(&scope, caller_scope().path));
+}
+
 int template_open(const struct store *store, const char *name, struct error *err)
 {
 	autofree char *path = format_string("templates/%s", name);
@@ -71,6 +87,8 @@ int template_open(const struct store *store, const char *name, struct error *err
 		return fail(err, STATUS_INVALID,
 			    "'%.300s' is not a template's NAME (letters, digits, '.', '_' and '-')",
 			    name);
+	if (!is_seen(store, name))
+		return not_found(name, err);
 
 	const int folder = dir_open(store->dir, path, err);
 
@@ -83,13 +101,26 @@ struct json *template_defaults(int folder, struct error *err)
 						      : json_new(JSON_OBJECT);
 }
 
-static int find_by_tag(const struct store *store, const char *reference, struct release *release,
-		       struct error *err)
+int template_require_own(int folder, struct error *err)
+{
+	if (!caller_is_confined())
+		return 0;
+
+	autojson struct json *defaults = template_defaults(folder, NULL);
+
+	return caller_sees(json_string(defaults, "scope", "/"))
+		       ? 0
+		       : fail(err, STATUS_DENIED, "the template is not in the caller's scope, %s",
+			      caller_scope().path);
+}
+
+static int find_by_tag(const struct store *store, const char *reference, const char *name,
+		       struct release *release, struct error *err)
 {
 	autofree char *link = template_link(reference, err);
 	autofree char *target = link ? link_target(store->dir, link) : NULL;
 
-	if (!target)
+	if (!target || !is_seen(store, name))
 		return link ? not_found(reference, err) : -1;
 	COPY_INTO(release->digest, basename(target));
 	release->reference =
@@ -134,8 +165,9 @@ int template_find(const struct store *store, const char *reference, struct relea
 	autofree char *name = copy_bytes(reference, strcspn(reference, ":@"));
 
 	*release = (struct release){ 0 };
-	if ((reference[strlen(name)] == '@' ? find_by_digest(store, reference, name, release, err)
-					    : find_by_tag(store, reference, release, err)) < 0)
+	if ((reference[strlen(name)] == '@'
+		     ? find_by_digest(store, reference, name, release, err)
+		     : find_by_tag(store, reference, name, release, err)) < 0)
 		return -1;
 
 	autoclose int folder = template_open(store, name, err);
@@ -158,6 +190,8 @@ int template_list(const struct store *store, struct list *references, struct err
 		autofree char *path = format_string("templates/%s", names.items[i]);
 		autolist struct list tags = { 0 };
 
+		if (!is_seen(store, names.items[i]))
+			continue;
 		if (dir_list(store->dir, path, &tags, err) < 0)
 			return -1;
 		for (size_t at = 0; at < tags.count; at++)

@@ -2,6 +2,7 @@
  * Templates. A release is a read-only subvolume, releases/DIGEST, with an ext4 `disk` and
  * `release.json`; a live one also has a saved VM. A template is the folder templates/NAME, with a
  * link for each tag, a hidden one for each release that it has had, and perhaps its defaults.
+ * If those have a `scope`, it exists only for callers in, above or below that.
  */
 #pragma once
 
@@ -41,6 +42,8 @@ char *template_link(const char *reference, struct error *err);
 int template_open(const struct store *store, const char *name, struct error *err);
 /* Returns those in such a folder, which are an empty object if it has none. */
 struct json *template_defaults(int folder, struct error *err);
+/* Fails with STATUS_DENIED unless the caller may change the template in such a folder. */
+int template_require_own(int folder, struct error *err);
 
 /* release.c */
 

@@ -1,0 +1,119 @@
+/* space-token: makes, lists and removes the tokens of the API. */
+#include <signal.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "cli/listing.h"
+#include "store/token.h"
+
+struct job {
+	struct store store;
+	char *const *names;
+	struct scope scope;
+	uint64_t lifetime_ms;
+	bool force;
+	struct listing listing;
+};
+
+#define FIELD(member) offsetof(struct job, member)
+
+static const struct option_spec specs[] = {
+	{ 0, "scope", "PATH", set_scope, FIELD(scope),
+	  "create: all that it reaches (/); ls: only those in it or below" },
+	{ 0, "expires", "DURATION", set_duration, FIELD(lifetime_ms), "create: only for so long" },
+	{ 'f', "force", NULL, set_flag, FIELD(force), "rm: ignore a token that does not exist" },
+	{ 0 },
+};
+
+static int create(struct job *job)
+{
+	struct token token = { .scope = job->scope,
+			       .expires_at =
+				       job->lifetime_ms ? realtime_ms() + job->lifetime_ms : 0 };
+	char text[TOKEN_SIZE];
+	struct error err;
+
+	if (token_create(&job->store, *job->names, &token, text, &err) < 0)
+		return tool_report(&err);
+
+	autojson struct json *row = token_to_json(&token);
+
+	json_add_string(row, "token", text);
+	signal(SIGPIPE, SIG_IGN);
+	if (tool_wants_json())
+		print_json_line(row);
+	else
+		puts(text);
+
+	const int status = tool_finish(0);
+
+	/* One that nobody has got would only hold on to its name. */
+	if (status)
+		token_remove(&job->store, token.name, &err);
+	return status;
+}
+
+static int list(struct job *job)
+{
+	struct error err;
+
+	listing_begin(&job->listing);
+
+	autojson struct json *rows = token_list(&job->store, &err);
+
+	if (!rows)
+		return tool_report(&err);
+	json_each(row, rows)
+		if (scope_contains(&job->scope, json_string(row, "scope", "/")))
+			listing_add(&job->listing, row);
+	listing_end(&job->listing);
+	return tool_finish(0);
+}
+
+static int remove_each(struct job *job)
+{
+	struct error err;
+	int status = 0;
+
+	for (char *const *name = job->names; *name; name++) {
+		if (token_remove(&job->store, *name, &err) == 0 ||
+		    (job->force && err.status == STATUS_NOT_FOUND))
+			continue;
+
+		const int failure = tool_report(&err);
+
+		status = status ? status : failure;
+	}
+	return status;
+}
+
+static const struct verb {
+	struct verb_spec spec;
+	int (*run)(struct job *job);
+} verbs[] = {
+	{ { "create", "NAME", 1, 1, "scope expires" }, create },
+	{ { "ls", "", 0, 0, "scope quiet output" }, list },
+	{ { "rm", "NAME...", 1, ANY_NUMBER, "force" }, remove_each },
+};
+
+int main(int argc, char **argv)
+{
+	static struct job job = { .listing = { .known = "name,scope,created_at,expires_at,expired",
+					       .usual = "name,scope,created_at,expires_at" } };
+	const struct tool tool = {
+		.name = "space-token",
+		.operands = "create NAME | ls | rm NAME...",
+		.summary =
+			"Keep the tokens of the API. A token is printed once, and stored hashed.",
+		.example = "space-token create --scope /acme --expires 30d acme-ci",
+		.groups = { { specs, &job }, { listing_options, &job.listing } },
+		.least = 1,
+		.most = ANY_NUMBER,
+	};
+	char **operands = tool_start(&tool, argc, argv);
+	const struct verb *verb = CHOOSE_VERB(verbs, operands);
+	struct error err;
+
+	job.names = operands + 1;
+	return store_open(&job.store, NULL, &err) < 0 ? tool_report(&err) : verb->run(&job);
+}

@@ -1,0 +1,209 @@
+#include "store/token.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/id.h"
+#include "base/text.h"
+#include "store/audit.h"
+#include "store/caller.h"
+
+/* E2B's clients send no key that starts otherwise. */
+#define E2B_PREFIX "e2b_"
+#define SUFFIX ".json"
+
+static bool is_hex(const char *text, size_t digits)
+{
+	return made_of(text, HEX_DIGITS, digits) && strlen(text) == digits;
+}
+
+static int hash(const char *digits, char id[DIGEST_SIZE], struct error *err)
+{
+	return digest_of(digits, (const char *const[]){ NULL }, id, err);
+}
+
+static int unknown(struct error *err)
+{
+	return fail(err, STATUS_DENIED, "the token is not valid");
+}
+
+static char *token_path(const char *id)
+{
+	return format_string(TOKENS "/%s" SUFFIX, id);
+}
+
+static int read_token(const struct store *store, const char *id, struct token *token,
+		      struct error *err)
+{
+	if (!is_hex(id, DIGEST_SIZE - 1))
+		return unknown(err);
+
+	struct error cause = { 0 };
+	autofree char *path = token_path(id);
+	autojson struct json *file = json_load(store->dir, path, &cause);
+	const struct json *expiry = json_get(file, "expires_at");
+	struct token read = { .created_at = json_time(file, "created_at"),
+			      .expires_at = json_time(file, "expires_at") };
+
+	if (!file && cause.cause)
+		return cause.cause == ENOENT ? unknown(err)
+					     : fail(err, STATUS_FAILED, "%s", cause.text);
+	/* Damage must not make one last for ever. */
+	if (!expiry || (expiry->type != JSON_NULL && !read.expires_at) ||
+	    !COPY_INTO(read.name, json_string(file, "name", "")) || !*read.name ||
+	    scope_parse(json_string(file, "scope", ""), &read.scope, NULL) < 0)
+		return unknown(err);
+	COPY_INTO(read.id, id);
+	*token = read;
+	return 0;
+}
+
+bool token_has_expired(const struct token *token)
+{
+	return token->expires_at && token->expires_at <= realtime_ms();
+}
+
+int token_load(const struct store *store, const char *id, struct token *token, struct error *err)
+{
+	if (read_token(store, id, token, err) < 0)
+		return -1;
+	return token_has_expired(token) ? fail(err, STATUS_DENIED, "the token has expired") : 0;
+}
+
+int token_check(const struct store *store, const char *text, struct token *token, struct error *err)
+{
+	char id[DIGEST_SIZE];
+
+	if ((!starts_with(text, TOKEN_PREFIX) && !starts_with(text, E2B_PREFIX)) ||
+	    !is_hex(strchr(text, '_') + 1, TOKEN_DIGITS))
+		return unknown(err);
+	return hash(strchr(text, '_') + 1, id, err) < 0 ? -1 : token_load(store, id, token, err);
+}
+
+struct json *token_to_json(const struct token *token)
+{
+	struct json *object = json_new(JSON_OBJECT);
+
+	json_add_string(object, "name", token->name);
+	json_add_string(object, "scope", scope_text(&token->scope));
+	json_add_time(object, "created_at", token->created_at);
+	json_add_time(object, "expires_at", token->expires_at);
+	return object;
+}
+
+/* Adds NAME=ID for each, whoever asks. */
+static int index_tokens(const struct store *store, struct list *index, struct error *err)
+{
+	autolist struct list files = { 0 };
+	struct token token;
+
+	if (dir_list(store->dir, TOKENS, &files, err) < 0)
+		return -1;
+	for (size_t i = 0; i < files.count; i++) {
+		*strchrnul(files.items[i], '.') = '\0';
+		if (read_token(store, files.items[i], &token, err) == 0)
+			list_adopt(index, format_string("%s=%s", token.name, token.id));
+		else if (err->status != STATUS_DENIED)
+			return -1;
+	}
+	list_sort(index);
+	return 0;
+}
+
+static bool read_if_seen(const struct store *store, const char *id, struct token *token)
+{
+	return id && read_token(store, id, token, NULL) == 0 &&
+	       caller_sees(scope_text(&token->scope));
+}
+
+struct json *token_list(const struct store *store, struct error *err)
+{
+	autolist struct list index = { 0 };
+	struct token token;
+
+	if (index_tokens(store, &index, err) < 0)
+		return NULL;
+
+	struct json *rows = json_new(JSON_ARRAY);
+
+	for (size_t i = 0; i < index.count; i++)
+		if (read_if_seen(store, strrchr(index.items[i], '=') + 1, &token))
+			json_add_bool(json_add(rows, NULL, token_to_json(&token)), "expired",
+				      token_has_expired(&token));
+	return rows;
+}
+
+static int audit(const struct store *store, const char *action, const struct token *token,
+		 struct error *err)
+{
+	autojson struct json *record = audit_record(action, scope_text(&token->scope), NULL, NULL);
+
+	json_add_string(record, "detail", token->name);
+	return audit_write(store, record, err);
+}
+
+/* Returns the folder, locked. */
+static int begin_edit(const struct store *store, const char *name, struct list *index,
+		      struct error *err)
+{
+	const size_t longest = sizeof((struct token *)NULL)->name - 1;
+
+	if (!made_of(name, ALPHANUMERICS "._-", longest) || !strchr(ALPHANUMERICS, *name))
+		return fail(
+			err, STATUS_INVALID,
+			"'%.100s' is not a name: use up to %zu letters, digits, '.', '_' and '-', "
+			"starting with a letter or a digit",
+			name, longest);
+
+	autoclose int tokens = dir_lock(store->dir, TOKENS, LOCK_EX, err);
+
+	return tokens < 0 || index_tokens(store, index, err) < 0 ? -1 : take_fd(&tokens);
+}
+
+int token_create(const struct store *store, const char *name, struct token *token,
+		 char text[TOKEN_SIZE], struct error *err)
+{
+	autolist struct list index = { 0 };
+	autoclose int tokens = begin_edit(store, name, &index, err);
+	char *digits = stpcpy(text, TOKEN_PREFIX);
+	uint8_t bytes[TOKEN_DIGITS / 2];
+
+	if (tokens < 0 || caller_require(&token->scope, err) < 0)
+		return -1;
+	if (pairs_get(&index, name))
+		return fail(err, STATUS_CONFLICT, "%s: the name is taken by another token", name);
+	random_bytes(bytes, sizeof bytes);
+	hex_encode(digits, bytes, sizeof bytes);
+	COPY_INTO(token->name, name);
+	token->created_at = realtime_ms();
+	if (hash(digits, token->id, err) < 0 || audit(store, "token.create", token, err) < 0)
+		return -1;
+
+	autojson struct json *file = token_to_json(token);
+	autofree char *path = token_path(token->id);
+
+	return json_save(tokens, basename(path), file, DURABLE, err);
+}
+
+int token_remove(const struct store *store, const char *name, struct error *err)
+{
+	autolist struct list index = { 0 };
+	autoclose int tokens = begin_edit(store, name, &index, err);
+	struct token token;
+
+	if (tokens < 0)
+		return -1;
+	if (!read_if_seen(store, pairs_get(&index, name), &token))
+		return fail(err, STATUS_NOT_FOUND, "%s: no such token", name);
+
+	autofree char *path = token_path(token.id);
+
+	if (unlinkat(store->dir, path, 0) < 0)
+		return fail_errno(err, "remove %s", path);
+	/* Last, and whatever comes of it: nothing may keep a token from being withdrawn. */
+	audit(store, "token.remove", &token, NULL);
+	return file_sync(tokens, ".", err);
+}
