@@ -67,6 +67,8 @@ void json_pairs(const struct json *object, const char *key, struct list *pairs);
 
 /* Accepts exactly RFC 8259, within the limits above, less repeated keys and \u0000. */
 struct json *json_parse(const char *text, size_t size, struct error *err);
+/* The same with another LIMIT on its size, below 2G. It still has at most a million values. */
+struct json *json_parse_within(const char *text, size_t size, size_t limit, struct error *err);
 struct json *json_load(int dir, const char *name, struct error *err);
 
 /* Consumes IN's whole lines, up to the first that is an object, and returns that; or NULL. */

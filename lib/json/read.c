@@ -13,6 +13,8 @@
 
 #include "base/text.h"
 
+#define MAX_TOKENS (1 << 20)
+
 struct reader {
 	const char *text; /* ends in its only NUL */
 	size_t at;
@@ -119,7 +121,9 @@ static int read_string(struct reader *reader, size_t end, struct json *value)
 
 	for (reader->at++; reader->at < end;) {
 		const char *next = reader->text + reader->at;
-		const size_t length = utf8_length(next, end - reader->at);
+		/* The closing quote stops this. */
+		const size_t plain = strspn(next, ALPHANUMERICS " +-./:=_");
+		const size_t length = plain ? plain : utf8_length(next, end - reader->at);
 
 		if (!length || (uint8_t)*next < ' ')
 			return refuse(reader, "a string has a control character or is not UTF-8");
@@ -241,7 +245,8 @@ static int survey(struct reader *reader, size_t size, unsigned *tokens)
 		if (depth < 0 || stray_colons > JSON_MAX_DEPTH)
 			return refuse(reader, "misplaced punctuation");
 		after_colon = byte == ':';
-		++*tokens;
+		if (++*tokens > MAX_TOKENS)
+			return refuse(reader, "too many values");
 	}
 	reader->at = 0;
 	return 0;
@@ -270,8 +275,13 @@ static int read_document(struct reader *reader, size_t size, struct json *value)
 
 struct json *json_parse(const char *text, size_t size, struct error *err)
 {
-	if (size > JSON_MAX_SIZE) {
-		error_set(err, STATUS_INVALID, "more than %d bytes of JSON", JSON_MAX_SIZE);
+	return json_parse_within(text, size, JSON_MAX_SIZE, err);
+}
+
+struct json *json_parse_within(const char *text, size_t size, size_t limit, struct error *err)
+{
+	if (size > limit) {
+		error_set(err, STATUS_INVALID, "more than %zu bytes of JSON", limit);
 		return NULL;
 	}
 

@@ -10,7 +10,7 @@ static void write_string(struct buf *out, const char *text)
 {
 	buf_add_string(out, "\"");
 	for (size_t left = strlen(text); left;) {
-		const size_t plain = strspn(text, ALPHANUMERICS " /.:-_");
+		const size_t plain = strspn(text, ALPHANUMERICS " +-./:=_");
 		const size_t length = plain ? plain : utf8_length(text, left);
 		const uint8_t byte = (uint8_t)*text;
 

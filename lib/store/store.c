@@ -110,14 +110,24 @@ int store_make_room(const struct store *store, uint64_t needed, uint64_t reserve
 }
 
 /* Each name has a byte of this file. */
-int store_lock(const struct store *store, const char *name, struct error *err)
+static int lock_byte(const struct store *store, const char *name, int command, struct error *err)
 {
 	autoclose int lock = file_open(store->dir, "format", O_RDWR, err);
 	const struct flock own_byte = { .l_type = F_WRLCK,
 					.l_start = (off_t)(text_hash(name) >> 2),
 					.l_len = 1 };
 
-	if (lock >= 0 && fcntl(lock, F_OFD_SETLKW, &own_byte) < 0)
+	if (lock >= 0 && fcntl(lock, command, &own_byte) < 0)
 		return fail_errno(err, "lock %s", name);
 	return take_fd(&lock);
+}
+
+int store_lock(const struct store *store, const char *name, struct error *err)
+{
+	return lock_byte(store, name, F_OFD_SETLKW, err);
+}
+
+int store_try_lock(const struct store *store, const char *name)
+{
+	return lock_byte(store, name, F_OFD_SETLK, NULL);
 }

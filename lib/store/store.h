@@ -25,6 +25,8 @@ void store_close(struct store *store);
 
 /* Returns the lock called NAME, once it is free. No name waits for another. */
 int store_lock(const struct store *store, const char *name, struct error *err);
+/* The same, or -1 if it is held. */
+int store_try_lock(const struct store *store, const char *name);
 
 /* Makes whatever of the store is missing, with an image of IMAGE_SIZE if it is not on btrfs. */
 int store_create(const char *path, uint64_t image_size, uint64_t reserve, struct error *err);

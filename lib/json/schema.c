@@ -1,0 +1,189 @@
+#include "json/schema.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+
+static int check_value(struct schema_check *check, const struct json *schema, struct json *value,
+		       struct error *err);
+
+#define misshapen(check, err, ...) \
+	((check)->of_shape = true, fail(err, STATUS_INVALID, __VA_ARGS__))
+
+static bool is_integer(const struct json *value)
+{
+	return value->type == JSON_NUMBER && !strpbrk(value->text, ".eE");
+}
+
+static bool has_type(const struct json *value, const struct json *type)
+{
+	static const char *const names[] = { "null",   "boolean", "number",
+					     "string", "array",	  "object" };
+
+	json_each(choice, type)
+		if (has_type(value, choice))
+			return true;
+	return type->text && (same(type->text, names[value->type]) ||
+			      (same(type->text, "integer") && is_integer(value)));
+}
+
+static bool is_among(const struct json *value, const struct json *choices)
+{
+	json_each(choice, choices)
+		if (choice->type == value->type && same_or_null(choice->text, value->text))
+			return true;
+	return false;
+}
+
+static int check_count(const struct json *schema, const char *least, const char *most,
+		       uint64_t count, const char *unit, struct error *err)
+{
+	if (least && count < json_number(schema, least, 0))
+		return fail(err, STATUS_INVALID, "has fewer than %s %s",
+			    json_get(schema, least)->text, unit);
+	if (count > json_number(schema, most, UINT64_MAX))
+		return fail(err, STATUS_INVALID, "has more than %s %s",
+			    json_get(schema, most)->text, unit);
+	return 0;
+}
+
+static int check_number(const struct json *schema, const struct json *value, struct error *err)
+{
+	const struct json *least = json_get(schema, "minimum"), *most = json_get(schema, "maximum");
+	const long double number = strtold(value->text, NULL);
+
+	if (least && number < strtold(least->text, NULL))
+		return fail(err, STATUS_INVALID, "is less than %s", least->text);
+	if (most && number > strtold(most->text, NULL))
+		return fail(err, STATUS_INVALID, "is more than %s", most->text);
+	if (number < (long double)INT64_MIN || number > (long double)INT64_MAX)
+		return fail(err, STATUS_INVALID, "does not fit in 64 bits");
+	return 0;
+}
+
+static int check_string(const struct schema_check *check, const struct json *schema,
+			const char *text, struct error *err)
+{
+	const char *format = json_string(schema, "format", NULL);
+
+	if (check_count(schema, "minLength", "maxLength", strlen(text), "bytes", err) < 0)
+		return -1;
+	if (format && !check->fits(format, text))
+		return fail(err, STATUS_INVALID, "is not a valid %s", format);
+	return 0;
+}
+
+static int check_totals(const struct json *schema, const struct json *value, struct error *err)
+{
+	const bool is_array = value->type == JSON_ARRAY;
+	uint64_t count = 0, bytes = 0;
+
+	json_each(child, value) {
+		count++;
+		bytes += (is_array ? 1 : strlen(child->key)) +
+			 (child->type == JSON_STRING ? strlen(child->text) : 0);
+	}
+	if (check_count(schema, is_array ? "minItems" : "minProperties",
+			is_array ? "maxItems" : "maxProperties", count, "entries", err) < 0)
+		return -1;
+	return check_count(schema, NULL, "x-max-bytes", bytes, "bytes in all", err);
+}
+
+/* Puts KEY before the field of a failure. */
+static int fail_under(struct schema_check *check, const char *key)
+{
+	autofree char *field = format_string("%s%s%s", key, *check->field ? "." : "", check->field);
+
+	COPY_INTO(check->field, field);
+	return -1;
+}
+
+/* Returns 1 if the member is to be dropped. */
+static int check_member(struct schema_check *check, const struct json *schema, struct json *member,
+			struct error *err)
+{
+	const struct json *own = json_get(json_get(schema, "properties"), member->key);
+	const struct json *others = json_get(schema, "additionalProperties");
+	struct json key = { .type = JSON_STRING, .text = member->key };
+
+	if (own)
+		return check_value(check, own, member, err) < 0 ? fail_under(check, member->key)
+								: member->type == JSON_NULL;
+	if (!others)
+		return json_get(schema, "properties") != NULL;
+	if (others->type == JSON_BOOL && same(others->text, "false"))
+		return misshapen(check, err, "has the unknown member '%.60s'", member->key);
+	if (check_value(check, json_get(schema, "propertyNames"), &key, err) < 0)
+		return fail(err, STATUS_INVALID, "has a key that %s", err->text);
+	if (check_value(check, others, member, err) < 0)
+		return fail(err, STATUS_INVALID, "has a value that %s", err->text);
+	return 0;
+}
+
+static int check_object(struct schema_check *check, const struct json *schema, struct json *object,
+			struct error *err)
+{
+	json_each(name, json_get(schema, "required"))
+		if (!json_get(object, name->text))
+			return misshapen(check, err, "lacks the member '%s'", name->text);
+	object->last = NULL;
+	for (struct json **link = &object->first, *member; (member = *link);) {
+		const int dropped = check_member(check, schema, member, err);
+
+		if (dropped < 0)
+			return -1;
+		if (dropped) {
+			*link = member->next;
+			json_release(&member);
+		} else {
+			object->last = member;
+			link = &member->next;
+		}
+	}
+	return check_totals(schema, object, err);
+}
+
+static int check_value(struct schema_check *check, const struct json *schema, struct json *value,
+		       struct error *err)
+{
+	const char *reference = json_string(schema, "$ref", NULL);
+	const struct json *type = json_get(schema, "type"), *choices = json_get(schema, "enum");
+	const struct json *nullable = json_first(json_get(schema, "anyOf"));
+
+	if (nullable)
+		return value->type == JSON_NULL ? 0 : check_value(check, nullable, value, err);
+	if (reference &&
+	    check_value(check, json_get(check->schemas, basename(reference)), value, err) < 0)
+		return -1;
+	if (type && !has_type(value, type))
+		return misshapen(check, err, "is not of the type %s",
+				 type->first ? type->first->text : type->text);
+	if (choices && !is_among(value, choices))
+		return misshapen(check, err, "is none of the values that it can have");
+	if (value->type == JSON_NUMBER)
+		return check_number(schema, value, err);
+	if (value->type == JSON_STRING)
+		return check_string(check, schema, value->text, err);
+	if (value->type == JSON_OBJECT)
+		return check_object(check, schema, value, err);
+	if (value->type == JSON_ARRAY && check_totals(schema, value, err) < 0)
+		return -1;
+	for (struct json *item = value->first; item; item = item->next)
+		if (check_value(check, json_get(schema, "items"), item, err) < 0)
+			return -1;
+	return 0;
+}
+
+int schema_check(struct schema_check *check, const char *name, struct json *value,
+		 struct error *err)
+{
+	const struct json *schema = json_get(check->schemas, name);
+
+	if (!schema)
+		return fail(err, STATUS_FAILED, "there is no schema called %s", name);
+	if (check_value(check, schema, value, err) == 0)
+		return 0;
+	return fail(err, STATUS_INVALID, "%s %s", *check->field ? check->field : "the body",
+		    err->text);
+}
