@@ -26,22 +26,27 @@ bool is_mount_point(const char *path)
 	       (about.stx_attributes & STATX_ATTR_MOUNT_ROOT);
 }
 
-/* Data that is still in the page cache, which btrfs has promised room and yet reports as free. */
+/* Data that btrfs has promised room and yet reports as free: in the page cache, or being written.
+ */
 static uint64_t promised_bytes(int fd)
 {
+	static const char *const counters[] = { "bytes_may_use", "bytes_reserved" };
 	struct btrfs_ioctl_fs_info_args about = { 0 };
 	char id[2 * BTRFS_FSID_SIZE + 1];
+	uint64_t bytes = 0;
 
 	if (ioctl(fd, BTRFS_IOC_FS_INFO, &about) < 0)
 		return 0;
 	hex_encode(id, about.fsid, BTRFS_FSID_SIZE);
+	for (size_t i = 0; i < COUNT(counters); i++) {
+		autofree char *path =
+			format_string("/sys/fs/btrfs/%.8s-%.4s-%.4s-%.4s-%.12s/allocation/data/%s",
+				      id, id + 8, id + 12, id + 16, id + 20, counters[i]);
+		autofree char *value = file_value(AT_FDCWD, path);
 
-	autofree char *path = format_string(
-		"/sys/fs/btrfs/%.8s-%.4s-%.4s-%.4s-%.12s/allocation/data/bytes_may_use", id, id + 8,
-		id + 12, id + 16, id + 20);
-	autofree char *value = file_value(AT_FDCWD, path);
-
-	return value ? strtoull(value, NULL, 10) : 0;
+		bytes += value ? strtoull(value, NULL, 10) : 0;
+	}
+	return bytes;
 }
 
 uint64_t free_bytes(const char *path)

@@ -5,6 +5,9 @@
 load ../common
 load ../images
 
+# shellcheck disable=SC2034 # bats reads it
+BATS_TEST_TIMEOUT=$(seconds 900)
+
 setup() { cd "$BATS_TEST_TMPDIR" || return; }
 
 teardown() {
