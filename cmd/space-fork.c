@@ -73,7 +73,12 @@ int main(int argc, char **argv)
 	};
 	char *operand = *tool_start(&tool, argc, argv);
 	autojson struct json *changes = changes_from_options(&options);
+	struct error err;
+	autojson struct json *spec = spec_from_options(&options, SPEC_FORK, &err);
 
+	if (!spec)
+		return tool_report(&err);
+	spec_add_changes(spec, changes);
 	job.wishes.checkpoint = split_checkpoint(operand);
 	job.wishes.changes = changes;
 

@@ -145,6 +145,8 @@ int main(int argc, char **argv)
 	if (operands[0] && operands[1])
 		tool_usage_error("unexpected argument '%s'; put -- before the command",
 				 operands[1]);
+	if (same_or_null(create.changes.spec_path, "-"))
+		tool_usage_error("--spec cannot be -, as standard input is the command's");
 
 	autoclose int status_file = status_file_open(&exec);
 

@@ -1,11 +1,49 @@
 /* space-set: changes a sandbox's labels, secrets and terms. */
+#include "base/text.h"
 #include "cli/changes.h"
 #include "cli/each.h"
 #include "sandbox/amend.h"
+#include "sandbox/network.h"
+
+struct job {
+	const struct json *changes;
+	const struct json *policy; /* if it is to change */
+};
+
+static int apply_policy(const struct target *target, const struct json *value, struct error *err)
+{
+	autopolicy struct policy policy = { 0 };
+
+	if (!value)
+		return network_remove(target->store, target->dir, target->id, err);
+	return policy_from_json(value, &policy, err) < 0
+		       ? -1
+		       : network_replace(target->store, target->dir, target->id, &policy, err);
+}
+
+/* The other changes are tried on a copy first, so that a refusal of either leaves all as it was. */
+static int set_policy(const struct target *target, const struct job *job, struct error *err)
+{
+	const bool resets = job->policy->type == JSON_NULL;
+	autosandbox struct sandbox trial = { 0 };
+	autojson struct json *defaults = NULL;
+	autoclose int lock = network_lock(target->dir, err);
+
+	if (lock < 0 || sandbox_load(target->dir, &trial, err) < 0 ||
+	    sandbox_amend(target->store, &trial, job->changes, err) < 0 ||
+	    (resets && !(defaults = sandbox_template_defaults(target->store, &trial, err))) ||
+	    sandbox_audit(target->store, &trial, "sandbox.net", resets ? "reset" : "set", err) < 0)
+		return -1;
+	return apply_policy(target, resets ? json_get(defaults, "policy") : job->policy, err);
+}
 
 static int set_one(const struct target *target, void *context, struct error *err)
 {
-	return sandbox_set(target->store, target->dir, target->id, context, err);
+	const struct job *job = context;
+
+	if (job->policy && set_policy(target, job, err) < 0)
+		return -1;
+	return sandbox_set(target->store, target->dir, target->id, job->changes, err);
 }
 
 int main(int argc, char **argv)
@@ -24,8 +62,20 @@ int main(int argc, char **argv)
 	};
 	char **operands = tool_start(&tool, argc, argv);
 	autojson struct json *changes = changes_from_options(&options);
+	struct error err;
 
-	if (!changes->first)
+	if (!changes->first && !options.spec_path)
 		tool_usage_error("expected an option that says what to change");
-	return tool_finish(each_sandbox(operands, false, set_one, changes));
+	for (char **operand = operands; *operand; operand++)
+		if (same(*operand, "-") && same_or_null(options.spec_path, "-"))
+			tool_usage_error(
+				"standard input cannot hold both the spec and the sandboxes");
+
+	autojson struct json *spec = spec_from_options(&options, SPEC_SET, &err);
+	struct job job = { changes, json_get(spec, "policy") };
+
+	if (!spec)
+		return tool_report(&err);
+	spec_add_changes(spec, changes);
+	return tool_finish(each_sandbox(operands, false, set_one, &job));
 }

@@ -5,13 +5,15 @@
 #include "sandbox/snapshot.h"
 
 struct options {
-	bool cold, boot;
+	bool cold, warm, boot;
 	struct wait_options wait;
 };
 
 static const struct option_spec specs[] = {
 	{ 0, "cold", NULL, set_flag, offsetof(struct options, cold),
 	  "give up saved memory, and boot from the disk" },
+	{ 0, "warm", NULL, set_flag, offsetof(struct options, warm),
+	  "refuse to boot one that is stopped" },
 	{ 0, "boot", NULL, set_flag, offsetof(struct options, boot),
 	  "all that space-suspend --shutdown found running" },
 	{ 0 },
@@ -20,11 +22,14 @@ static const struct option_spec specs[] = {
 static int wake_one(const struct target *target, void *context, struct error *err)
 {
 	struct options *options = context;
+	const enum waking waking = options->cold   ? WAKE_COLD
+				   : options->warm ? WAKE_WARM
+						   : WAKE_ANYHOW;
 
 	if (options->boot &&
 	    !(file_exists(target->dir, WAKE_AT_BOOT) && file_exists(target->dir, "vmstate")))
 		return 0;
-	while (sandbox_wake(target, options->cold, err) < 0)
+	while (sandbox_wake(target, waking, err) < 0)
 		if (!wait_for_capacity(&options->wait, err))
 			return -1;
 	return 0;
@@ -56,6 +61,8 @@ int main(int argc, char **argv)
 
 	if (options.boot == (*operands != NULL))
 		tool_usage_error("expected SANDBOX... or --boot");
+	if (options.cold && options.warm)
+		tool_usage_error("--cold and --warm exclude each other");
 	return tool_finish(options.boot ? wake_at_boot(&options)
 					: each_sandbox(operands, false, wake_one, &options));
 }

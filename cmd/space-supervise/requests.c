@@ -7,8 +7,8 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "net/netns.h"
-#include "policy/policy.h"
 #include "sandbox/amend.h"
+#include "sandbox/network.h"
 #include "store/audit.h"
 
 struct exchange {
@@ -57,6 +57,8 @@ static int suspend_vm(struct supervisor *self, struct exchange *exchange, struct
 
 static int stop_vm(struct supervisor *self, struct exchange *exchange, struct error *err)
 {
+	if (json_true(exchange->request, "now"))
+		return end_at_once(self, ON_REQUEST, err);
 	return shut_down_and_end(self, ON_REQUEST, err);
 }
 
@@ -115,7 +117,7 @@ static int set_policy(struct supervisor *self, struct exchange *exchange, struct
 	if (fd_read(exchange->given, JSON_MAX_SIZE, &text, err) < 0)
 		return -1;
 
-	const int result = file_replace(self->dir, POLICY_FILE, &text, DURABLE, err);
+	const int result = network_store(self->dir, &text, err);
 
 	/* Also after a failure, which may have come after the rename. */
 	gateway_reload(self);

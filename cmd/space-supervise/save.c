@@ -157,6 +157,14 @@ int shut_down_and_end(struct supervisor *self, const char *reason, struct error 
 	return 0;
 }
 
+int end_at_once(struct supervisor *self, const char *reason, struct error *err)
+{
+	if (refuse_if_ephemeral(self, err) < 0)
+		return -1;
+	vm_request_end(self, reason, FATE_KEPT);
+	return 0;
+}
+
 int roll_back_and_end(struct supervisor *self, int snapshot, struct error *err)
 {
 	autoclose int next = refuse_if_ephemeral(self, err) < 0

@@ -81,6 +81,7 @@ int save_checkpoint(struct supervisor *self, const char *name, struct error *err
 /* Each of these ends the VM if it succeeds. */
 int save_and_end(struct supervisor *self, const char *reason, bool until_boot, struct error *err);
 int shut_down_and_end(struct supervisor *self, const char *reason, struct error *err);
+int end_at_once(struct supervisor *self, const char *reason, struct error *err);
 int roll_back_and_end(struct supervisor *self, int snapshot, struct error *err);
 
 /* timers.c: the idle policy, the lifetime and rolling checkpoints. */

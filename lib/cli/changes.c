@@ -10,7 +10,7 @@
 #include "sandbox/terms.h"
 
 #define FIELD(member) offsetof(struct change_options, member)
-#define USUALLY_KEPT 3
+#define DESPITE_COMMANDS "despite-commands"
 
 /* Returns the object, less any member of that name. */
 static struct json *terms_without(void *field, const char *key)
@@ -40,9 +40,8 @@ static int set_period(void *field, const char *key, const char *text, const char
 
 static int set_action(void *field, const char *key, const char *name, struct error *err)
 {
-	if (name && action_named(name) == ACTIONS)
-		return fail(err, STATUS_INVALID, "'%.40s' is not pause, suspend, stop or delete",
-			    name);
+	if (name && action_check(name, err) < 0)
+		return -1;
 	if (name)
 		json_add_string(terms_without(field, key), key, name);
 	return 0;
@@ -58,6 +57,42 @@ static int set_idle(void *field, const char *text, struct error *err)
 		       : set_action(field, "idle_action", action, err);
 }
 
+static int add_stage(struct json *stages, const char *text, struct error *err)
+{
+	autolist struct list parts = { 0 };
+	struct idle_stage stage = { 0 };
+
+	list_split(&parts, text, ":");
+	stage.despite_commands = parts.count == 3 && same(parts.items[2], DESPITE_COMMANDS);
+	if (parts.count != 2 && !stage.despite_commands)
+		return fail(err, STATUS_INVALID,
+			    "'%.60s' is not TIME:ACTION or TIME:ACTION:" DESPITE_COMMANDS, text);
+	if (parse_duration(parts.items[0], &stage.after_ms, err) < 0 ||
+	    action_check(parts.items[1], err) < 0)
+		return -1;
+	stage.action = action_named(parts.items[1]);
+	idle_stage_to_json(&stage, stages);
+	return 0;
+}
+
+static int set_stages(void *field, const char *text, struct error *err)
+{
+	struct json *stages =
+		json_add(terms_without(field, "stages"), "stages", json_new(JSON_ARRAY));
+	autolist struct list items = { 0 };
+
+	if (same(text, "none"))
+		return 0;
+	list_split(&items, text, ", ");
+	if (!items.count || items.count > MAX_IDLE_STAGES)
+		return fail(err, STATUS_INVALID, "expected none, or from 1 to %d stages",
+			    MAX_IDLE_STAGES);
+	for (size_t i = 0; i < items.count; i++)
+		if (add_stage(stages, items.items[i], err) < 0)
+			return -1;
+	return 0;
+}
+
 static int set_ttl(void *field, const char *text, struct error *err)
 {
 	const char *action = NULL;
@@ -70,7 +105,7 @@ static int set_ttl(void *field, const char *text, struct error *err)
 static int set_checkpoints(void *field, const char *text, struct error *err)
 {
 	const char *count = NULL;
-	uint64_t kept = USUALLY_KEPT;
+	uint64_t kept = USUALLY_KEPT_CHECKPOINTS;
 
 	if (set_period(field, "checkpoint_ms", text, &count, err) < 0 ||
 	    (count && parse_number(count, 1, MAX_KEPT_CHECKPOINTS, &kept, err) < 0))
@@ -104,12 +139,16 @@ const struct option_spec change_option_specs[] = {
 	  "let it use a secret; see space-secret(1)" },
 	{ 0, "idle", "TIME[:ACTION]", set_idle, FIELD(terms),
 	  "pause, suspend, stop or delete it when idle, or never (6h:suspend)" },
+	{ 0, "stages", "TIME:ACTION,...", set_stages, FIELD(terms),
+	  "do each of these as it stays idle, or none" },
 	{ 0, "ttl", "TIME[:ACTION]", set_ttl, FIELD(terms),
-	  "the same after that time, idle or not (never; delete)" },
+	  "act after that time, idle or not (never; delete)" },
 	{ 0, "checkpoints", "TIME[:COUNT]", set_checkpoints, FIELD(terms),
 	  "take one so often and keep so many (3), or never" },
 	{ 0, "cpu-quota", "PROCESSORS", set_quota, FIELD(terms),
 	  "let it use at most so many, such as 0.5, or none" },
+	{ 0, "spec", "FILE", set_text, FIELD(spec_path),
+	  "take the same from a JSON object; see space-spec(5)" },
 	{ 0 },
 };
 
@@ -126,6 +165,12 @@ const struct option_spec removal_option_specs[] = {
 	{ 0, "remove-secret", "NAME", add_text, FIELD(unsecrets), "take a secret away" },
 	{ 0 },
 };
+
+struct json *spec_from_options(const struct change_options *options, enum spec_use use,
+			       struct error *err)
+{
+	return options->spec_path ? spec_load(options->spec_path, use, err) : json_new(JSON_OBJECT);
+}
 
 static void move_list(struct json *changes, const char *key, struct list *list,
 		      void (*add)(struct json *, const char *, const struct list *))

@@ -1,6 +1,7 @@
 /* The options that say what a sandbox's record is to be: for create, run, fork and set. */
 #pragma once
 
+#include "cli/spec.h"
 #include "cli/tool.h"
 
 /* All zeros changes nothing. */
@@ -8,10 +9,14 @@ struct change_options {
 	struct list labels, secrets, unlabel, unsecrets;
 	struct list env, overrides; /* -e beats --env-file in any order */
 	struct json *terms;
+	const char *spec_path;
 };
 
 /* For all of them; for those that make a sandbox; and for those that change one. */
 extern const struct option_spec change_option_specs[], env_option_specs[], removal_option_specs[];
 
+/* Returns what --spec names, or else an empty object. */
+struct json *spec_from_options(const struct change_options *options, enum spec_use use,
+			       struct error *err);
 /* Returns them as sandbox_amend() takes them, and empties the options. */
 struct json *changes_from_options(struct change_options *options);

@@ -37,19 +37,13 @@ static bool has_policy_options(const struct create_options *options)
 	return options->policy_path || options->allowed.count || options->denied.count;
 }
 
-int policy_from_options(const struct create_options *options, const struct json *usual,
-			struct buf *text, struct error *err)
+static int render_policy(const struct create_options *options, const struct json *usual,
+			 struct buf *text, struct error *err)
 {
 	autopolicy struct policy policy = { 0 };
-	autobuf struct buf start = { 0 };
 
-	if (!has_policy_options(options))
-		return 0;
-	if (usual && !options->policy_path) {
-		json_write(&start, usual);
-		if (policy_parse(&start, &policy, err) < 0)
-			return fail_in(err, "the template's policy");
-	}
+	if (usual && !options->policy_path && policy_from_json(usual, &policy, err) < 0)
+		return fail_in(err, "the template's policy");
 	if (options->policy_path && policy_load(AT_FDCWD, options->policy_path, &policy, err) < 0)
 		return -1;
 	for (size_t i = 0; i < options->allowed.count; i++)
@@ -61,26 +55,52 @@ int policy_from_options(const struct create_options *options, const struct json 
 	return network_render(&policy, text, err);
 }
 
+int policy_from_options(const struct create_options *options, const struct json *usual,
+			struct buf *text, struct error *err)
+{
+	return has_policy_options(options) ? render_policy(options, usual, text, err) : 0;
+}
+
+static void take_number(uint64_t *wish, const struct json *spec, const char *key)
+{
+	*wish = *wish ? *wish : json_number(spec, key, 0);
+}
+
+/* Fills in what the options have left open. The wishes then point into SPEC. */
+static void take_wishes(struct wishes *wishes, const struct json *spec)
+{
+	wishes->id = json_string(spec, "id", NULL);
+	wishes->name = wishes->name ? wishes->name : json_string(spec, "name", NULL);
+	take_number(&wishes->resources.cpus, spec, "cpus");
+	take_number(&wishes->resources.memory_bytes, spec, "memory_bytes");
+	take_number(&wishes->resources.disk_bytes, spec, "disk_bytes");
+}
+
 int create_from_options(const struct store *store, struct create_options *options,
 			const char *template, struct sandbox *sandbox, struct error *err)
 {
 	autojson struct json *changes = changes_from_options(&options->changes);
-	struct wishes *wishes = &options->wishes;
+	autojson struct json *spec = spec_from_options(&options->changes, SPEC_CREATE, err);
+	const struct json *policy = json_get(spec, "policy");
+	struct wishes wished = options->wishes, *wishes = &wished;
 	autorelease struct release release = { 0 };
 	int leash = -1;
 
+	spec_add_changes(spec, changes);
+	take_wishes(wishes, spec);
+	template = template ? template : json_string(spec, "template", NULL);
 	/* If there is no such template, the create says so. */
 	if (has_policy_options(options))
 		template_find(store, template ? template : DEFAULT_TEMPLATE, &release, NULL);
 	wishes->template = template;
 	wishes->progress = tool_progress;
 	wishes->changes = changes;
-	if (policy_from_options(options, json_get(release.defaults, "policy"), &wishes->policy,
-				err) == 0)
+	if (spec && (policy ? render_policy(options, policy, &wishes->policy, err)
+			    : policy_from_options(options, json_get(release.defaults, "policy"),
+						  &wishes->policy, err)) == 0)
 		while ((leash = sandbox_create(store, wishes, sandbox, err)) < 0 &&
 		       wait_for_capacity(&options->wait, err))
 			sandbox_free(sandbox);
-	wishes->changes = NULL;
 	buf_free(&wishes->policy);
 	list_free(&options->allowed);
 	list_free(&options->denied);

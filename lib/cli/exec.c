@@ -215,7 +215,7 @@ static int enter(struct session *session, const struct store *store, int dir,
 {
 	const struct status_report report = state_read(dir);
 
-	if (report.lost && !sandbox->ephemeral)
+	if (report.lost && !sandbox->ephemeral && session_may_wake())
 		tool_warn("%s: its programs were lost, so it boots from its disk: %s",
 			  *sandbox->name ? sandbox->name : sandbox->id, report.reason);
 	return session_use(session, &(struct target){ store, dir, sandbox->id }, flags, err);

@@ -20,6 +20,15 @@ static int add_pair(struct list *pairs, const char *key, const char *value, stru
 	return pairs->count > MAX_PAIRS ? fail(err, STATUS_INVALID, "more than %d", MAX_PAIRS) : 0;
 }
 
+int variable_check(const char *key, const char *value, struct error *err)
+{
+	if (!*key || strchr(key, '='))
+		return fail(err, STATUS_INVALID, "'%.40s' is not the name of a variable", key);
+	if (strlen(key) + 1 + strlen(value) > MAX_VARIABLE)
+		return fail(err, STATUS_INVALID, "%.128s is longer than the limit of 128K", key);
+	return 0;
+}
+
 static int set_variable(struct list *pairs, const char *key, const char *value, struct error *err)
 {
 	if (!made_of(key, ALPHANUMERICS "_.-", MAX_KEY))
@@ -27,9 +36,7 @@ static int set_variable(struct list *pairs, const char *key, const char *value, 
 	value = value ? value : getenv(key);
 	if (!value)
 		return fail(err, STATUS_INVALID, "%s has no value, and is not set here", key);
-	if (strlen(key) + 1 + strlen(value) > MAX_VARIABLE)
-		return fail(err, STATUS_INVALID, "%s is longer than the limit of 128K", key);
-	return add_pair(pairs, key, value, err);
+	return variable_check(key, value, err) < 0 ? -1 : add_pair(pairs, key, value, err);
 }
 
 int add_variable(void *field, const char *text, struct error *err)
@@ -73,20 +80,25 @@ int add_variables_from_file(void *field, const char *text, struct error *err)
 	return 0;
 }
 
-int add_label(void *field, const char *text, struct error *err)
+int label_check(const char *key, const char *value, struct error *err)
 {
-	const char *equals = strchr(text, '=');
-	autofree char *key = copy_bytes(text, strcspn(text, "="));
-
-	if (!equals || !made_of(key, ALPHANUMERICS "_.-/", MAX_KEY))
+	if (!value || !made_of(key, ALPHANUMERICS "_.-/", MAX_KEY))
 		return fail(
 			err, STATUS_INVALID,
-			"'%.100s' is not KEY=VALUE with a key of up to %d letters, digits and _.-/",
-			text, MAX_KEY);
-	if (!utf8_valid(equals + 1))
+			"'%.100s%s%.40s' is not KEY=VALUE with a key of up to %d letters, digits and _.-/",
+			key, value ? "=" : "", value ? value : "", MAX_KEY);
+	if (!utf8_valid(value))
 		return fail(err, STATUS_INVALID, "the value of %s is not UTF-8", key);
-	if (strlen(equals + 1) > MAX_LABEL_VALUE)
+	if (strlen(value) > MAX_LABEL_VALUE)
 		return fail(err, STATUS_INVALID, "the value of %s is longer than %d bytes", key,
 			    MAX_LABEL_VALUE);
-	return add_pair(field, key, equals + 1, err);
+	return 0;
+}
+
+int add_label(void *field, const char *text, struct error *err)
+{
+	const char *equals = strchr(text, '='), *value = equals ? equals + 1 : NULL;
+	autofree char *key = copy_bytes(text, strcspn(text, "="));
+
+	return label_check(key, value, err) < 0 ? -1 : add_pair(field, key, value, err);
 }

@@ -35,7 +35,7 @@ void print_json_line(const struct json *value)
 	print_line(stdout, value);
 }
 
-static void say(const char *kind, const char *text)
+static void say(const char *kind, const char *text, int cause)
 {
 	if (as_json) {
 		autojson struct json *line = json_new(JSON_OBJECT);
@@ -43,6 +43,8 @@ static void say(const char *kind, const char *text)
 		json_add_string(line, "tool", speaker->name);
 		json_add_string(line, "code", kind);
 		json_add_string(line, "message", text);
+		if (cause && strerrorname_np(cause))
+			json_add_string(line, "cause", strerrorname_np(cause));
 		print_line(stderr, line);
 	} else {
 		autobuf struct buf line = { 0 };
@@ -54,7 +56,7 @@ static void say(const char *kind, const char *text)
 
 int tool_report(const struct error *err)
 {
-	say(status_name(err->status), err->text);
+	say(status_name(err->status), err->text, err->cause);
 	if (speaker->runs_command && err->status < STATUS_TIMED_OUT)
 		return STATUS_EXEC_FAILED;
 	return (int)err->status;
@@ -88,7 +90,7 @@ void tool_warn(const char *format, ...)
 	char text[2048];
 
 	FORMAT_ARGUMENTS(text, format);
-	say("warning", text);
+	say("warning", text, 0);
 }
 
 void tool_force_progress(void)
@@ -102,7 +104,7 @@ void tool_progress(const char *format, ...)
 
 	FORMAT_ARGUMENTS(text, format);
 	if (progress_forced || isatty(STDERR_FILENO))
-		say("progress", text);
+		say("progress", text, 0);
 }
 
 int tool_finish(int status)

@@ -37,6 +37,16 @@ struct json *json_add(struct json *parent, const char *key, struct json *child)
 	return child;
 }
 
+struct json *json_copy(const struct json *value)
+{
+	struct json *copy = json_new(value->type);
+
+	copy->text = copy_optional(value->text);
+	json_each(child, value)
+		json_add(copy, child->key, json_copy(child));
+	return copy;
+}
+
 void json_add_string(struct json *parent, const char *key, const char *string)
 {
 	json_add(parent, key, json_new(JSON_STRING))->text = copy_string(string);

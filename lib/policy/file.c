@@ -212,10 +212,17 @@ int policy_parse(const struct buf *text, struct policy *policy, struct error *er
 	const size_t mark = text->size >= 3 && memcmp(text->data, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
 	autojson struct json *top =
 		json_parse(mark ? text->data + mark : text->data, text->size - mark, err);
+
+	*policy = (struct policy){ 0 };
+	return top ? policy_from_json(top, policy, err) : -1;
+}
+
+int policy_from_json(const struct json *top, struct policy *policy, struct error *err)
+{
 	autopolicy struct policy read = { 0 };
 
 	*policy = read;
-	if (!top || expect(top, JSON_OBJECT, err) < 0)
+	if (expect(top, JSON_OBJECT, err) < 0)
 		return -1;
 	for (enum interception i = INTERCEPT_ON; i <= INTERCEPT_OFF; i++)
 		if (same(json_string(top, "tls_interception", ""), interception_names[i]))

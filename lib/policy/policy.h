@@ -76,6 +76,7 @@ void policy_free(struct policy *policy);
 /* file.c */
 
 int policy_parse(const struct buf *text, struct policy *policy, struct error *err);
+int policy_from_json(const struct json *top, struct policy *policy, struct error *err);
 /* A PATH of "-" is stdin. */
 int policy_load(int dir, const char *path, struct policy *policy, struct error *err);
 struct json *policy_to_json(const struct policy *policy);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "sandbox/notes.h"
 #include "sandbox/reach.h"
 #include "vault/vault.h"
 
@@ -71,7 +72,8 @@ int sandbox_amend(const struct store *store, struct sandbox *sandbox, const stru
 	json_pairs(changes, "env", &env);
 	pairs_merge(&sandbox->labels, &labels);
 	pairs_merge(&sandbox->env, &env);
-	if (check_pairs(&sandbox->labels, "labels", MAX_LABELS, err) < 0 ||
+	if (notes_change(&sandbox->notes, json_get(changes, "notes"), err) < 0 ||
+	    check_pairs(&sandbox->labels, "labels", MAX_LABELS, err) < 0 ||
 	    (env.count && check_pairs(&sandbox->env, "environment variables", MAX_ENV, err) < 0))
 		return -1;
 	return amend_secrets(store, sandbox, changes, err);
@@ -86,6 +88,22 @@ int sandbox_amend_stored(const struct store *store, int dir, const struct json *
 	return sandbox_save(dir, sandbox, DURABLE, err);
 }
 
+/* What notes say is their writer's business, so the log has only their names. */
+static int audit(const struct store *store, int dir, const struct json *changes, struct error *err)
+{
+	autojson struct json *shown = json_copy(changes);
+	autolist struct list names = { 0 };
+	autobuf struct buf text = { 0 };
+
+	json_each(note, json_get(changes, "notes"))
+		list_add(&names, note->key);
+	json_remove(shown, "notes");
+	if (names.count)
+		json_add_list(shown, "notes", &names);
+	json_write(&text, shown);
+	return sandbox_audit_in(store, dir, "sandbox.set", buf_string(&text), err);
+}
+
 int sandbox_set(const struct store *store, int dir, const char *id, const struct json *changes,
 		struct error *err)
 {
@@ -98,7 +116,7 @@ int sandbox_set(const struct store *store, int dir, const char *id, const struct
 
 	autoclose int file = file_in_memory(&text, err);
 
-	if (file < 0 || sandbox_audit_in(store, dir, "sandbox.set", buf_string(&text), err) < 0 ||
+	if (file < 0 || audit(store, dir, changes, err) < 0 ||
 	    sandbox_reach(store, dir, id, request, file, &lock, err) < 0)
 		return -1;
 	return lock < 0 ? 0 : sandbox_amend_stored(store, dir, changes, &sandbox, err);

@@ -1,7 +1,7 @@
 /*
  * Changes to a record, as one JSON object: any members of terms_update(); the objects `labels` and
- * `env`, which add; and the arrays `unlabel`, `secrets` and `unsecrets`; and `keep`, for one that
- * is to be ephemeral no longer. It may be null.
+ * `env`, which add; and the arrays `unlabel`, `secrets` and `unsecrets`; `notes`, as for
+ * notes_change(); and `keep`, for one that is to be ephemeral no longer. It may be null.
  */
 #pragma once
 

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <poll.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 
 #include "base/extent.h"
@@ -9,6 +10,7 @@
 #include "sandbox/gateway.h"
 #include "sandbox/remove.h"
 #include "sandbox/session.h"
+#include "sandbox/snapshot.h"
 #include "store/template.h"
 
 /* What a freshly booted guest has touched, written twice on its way into the store. */
@@ -21,6 +23,39 @@ char *base_path(const struct sandbox *model)
 	return format_string("bases/%.16s-%" PRIu64 "cpu-%" PRIu64 "M-%" PRIu64 "M-%016" PRIx64,
 			     model->digest, size->cpus, size->memory_bytes / MIB,
 			     size->disk_bytes / MIB, machine_fingerprint(&model->machine));
+}
+
+/* Reads what base_path() has written. */
+static void describe(const struct store *store, const char *name, struct json *bases)
+{
+	autofree char *path = format_string("bases/%s", name);
+	autoclose int dir = dir_open(store->dir, path, NULL);
+	autolist struct list parts = { 0 };
+
+	list_split(&parts, name, "-");
+	if (dir < 0 || parts.count != 5)
+		return;
+
+	struct json *base = json_add(bases, NULL, json_new(JSON_OBJECT));
+
+	json_add_string(base, "name", name);
+	json_add_number(base, "cpus", strtoull(parts.items[1], NULL, 10));
+	json_add_number(base, "memory_bytes", strtoull(parts.items[2], NULL, 10) * MIB);
+	json_add_number(base, "disk_bytes", strtoull(parts.items[3], NULL, 10) * MIB);
+	json_add_number(base, "size_bytes", snapshot_size(dir));
+}
+
+struct json *bases_describe(const struct store *store, const char *digest)
+{
+	autofree char *prefix = format_string("%.16s-", digest);
+	autolist struct list names = { 0 };
+	struct json *bases = json_new(JSON_ARRAY);
+
+	dir_list(store->dir, "bases", &names, NULL);
+	for (size_t i = 0; i < names.count; i++)
+		if (starts_with(names.items[i], prefix))
+			describe(store, names.items[i], bases);
+	return bases;
 }
 
 /* Whatever the boot has left undone, every sandbox would have to do before it answers. */

@@ -14,3 +14,6 @@ char *base_path(const struct sandbox *model);
 int base_make(const struct store *store, const struct sandbox *model,
 	      const struct supervisor_limits *limits, struct error *err);
 void base_drop(const struct store *store, const struct sandbox *model);
+
+/* Returns an array with the `name`, the sizes and the `size_bytes` of each base of a release. */
+struct json *bases_describe(const struct store *store, const char *digest);

@@ -6,6 +6,7 @@
 #include "sandbox/amend.h"
 #include "sandbox/launch.h"
 #include "sandbox/names.h"
+#include "sandbox/remove.h"
 #include "store/caller.h"
 
 #define DEFAULT_MEMORY (512 * MIB)
@@ -93,7 +94,8 @@ int sandbox_plan(const struct store *store, const struct wishes *wishes,
 		     ? plan_live(wishes, &release, sandbox, err)
 		     : resources_plan(&wishes->resources, &release, &sandbox->resources, err)) < 0)
 		return -1;
-	id_generate(sandbox->id, SANDBOX_ID_PREFIX);
+	if (!wishes->id || !COPY_INTO(sandbox->id, wishes->id))
+		id_generate(sandbox->id, SANDBOX_ID_PREFIX);
 	COPY_INTO(sandbox->name, wishes->name ? wishes->name : "");
 	COPY_INTO(sandbox->template, release.reference);
 	COPY_INTO(sandbox->digest, release.digest);
@@ -145,6 +147,23 @@ int sandbox_start(const struct store *store, const struct sandbox *sandbox,
 	return launch_from_base(&brood, store, limits, err);
 }
 
+/* Returns a lock. An ID names cgroups too, so a second user must be stopped before it starts. */
+static int reserve_id(const struct store *store, const char *id, struct error *err)
+{
+	autofree char *path = sandbox_path(id);
+	autofree char *staged = format_string("tmp/%s", id);
+	autoclose int lock = store_lock(store, path, err);
+
+	if (lock < 0)
+		return -1;
+	if (file_exists(store->dir, staged))
+		sandbox_sweep(store);
+	/* In this order, which is that of a removal. */
+	if (file_exists(store->dir, path) || file_exists(store->dir, staged))
+		return fail(err, STATUS_CONFLICT, "%s: the ID is taken by another sandbox", id);
+	return take_fd(&lock);
+}
+
 int sandbox_create(const struct store *store, const struct wishes *wishes, struct sandbox *sandbox,
 		   struct error *err)
 {
@@ -158,7 +177,10 @@ int sandbox_create(const struct store *store, const struct wishes *wishes, struc
 			err, STATUS_CONFLICT,
 			"space.conf asks for %s, but the store is set up for %s; run space-init",
 			settings.vmm, machine.vmm);
-	if (sandbox_plan(store, wishes, &machine, sandbox, err) < 0)
+
+	autoclose int reserved = wishes->id ? reserve_id(store, wishes->id, err) : -1;
+
+	if ((wishes->id && reserved < 0) || sandbox_plan(store, wishes, &machine, sandbox, err) < 0)
 		return -1;
 
 	const struct supervisor_limits limits = limits_of(&settings);

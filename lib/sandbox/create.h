@@ -12,7 +12,7 @@
 
 /* Whatever is zero takes its default. */
 struct wishes {
-	const char *template, *name;
+	const char *id, *template, *name;
 	struct resources resources;
 	struct scope scope;
 	const struct json *changes; /* as for sandbox_amend() */

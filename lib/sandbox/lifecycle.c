@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "sandbox/checkpoint.h"
 #include "sandbox/reach.h"
 #include "sandbox/remove.h"
@@ -130,15 +131,17 @@ static int start(const struct target *target, enum purpose purpose, int *lock, s
 	return -1;
 }
 
-int sandbox_wake(const struct target *target, bool cold, struct error *err)
+int sandbox_wake(const struct target *target, enum waking waking, struct error *err)
 {
 	const bool was_paused = state_read(target->dir).state == STATE_PAUSED;
 	autoclose int lock = -1;
 
 	if (send_event(target, EVENT_WAKE, false, &lock, err) < 0)
 		return -1;
+	if (lock >= 0 && waking == WAKE_WARM && !file_exists(target->dir, "vmstate"))
+		return fail(err, STATUS_CONFLICT, "it is stopped, so it would have to boot");
 	if (lock >= 0)
-		return start(target, cold ? TO_RUN_COLD : TO_RUN, &lock, err);
+		return start(target, waking == WAKE_COLD ? TO_RUN_COLD : TO_RUN, &lock, err);
 	return was_paused ? audit(target, "sandbox.wake", NULL, err) : 0;
 }
 
@@ -157,6 +160,28 @@ int sandbox_stop(const struct target *target, struct error *err)
 			return -1;
 	}
 	return fail(err, STATUS_CONFLICT, "another process keeps suspending it");
+}
+
+int sandbox_stop_now(const struct target *target, struct error *err)
+{
+	autojson struct json *request = supervisor_request(event_names[EVENT_STOP]);
+	autoclose int lock = -1;
+
+	json_add_bool(request, "now", true);
+	audit(target, "sandbox.stop", "now", err);
+	if (reach(target, request, -1, &lock, err) < 0)
+		return -1;
+	if (lock < 0 || !file_exists(target->dir, "vmstate"))
+		return 0;
+
+	struct status_report report = state_read(target->dir);
+
+	if (snapshot_drop_memory(target->dir, err) < 0)
+		return -1;
+	unlinkat(target->dir, "memory", 0);
+	report.state = STATE_STOPPED;
+	COPY_INTO(report.reason, "on request");
+	return state_publish(target->dir, &report, err);
 }
 
 static int make_room(const struct store *store, struct error *err)

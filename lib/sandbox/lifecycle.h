@@ -10,11 +10,18 @@ struct target {
 	const char *id;
 };
 
+enum waking {
+	WAKE_ANYHOW,
+	WAKE_COLD, /* gives up saved memory */
+	WAKE_WARM, /* refuses to boot */
+};
+
 int sandbox_pause(const struct target *target, struct error *err);
 int sandbox_suspend(const struct target *target, bool until_boot, struct error *err);
 int sandbox_stop(const struct target *target, struct error *err);
-/* COLD gives up saved memory. */
-int sandbox_wake(const struct target *target, bool cold, struct error *err);
+/* As a power cut would. */
+int sandbox_stop_now(const struct target *target, struct error *err);
+int sandbox_wake(const struct target *target, enum waking waking, struct error *err);
 
 /* Takes a snapshot into the directory TO. It is not synced. */
 int sandbox_snapshot(const struct target *target, int to, struct error *err);

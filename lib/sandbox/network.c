@@ -34,17 +34,35 @@ int network_render(const struct policy *policy, struct buf *text, struct error *
 		       : 0;
 }
 
-int network_replace(const struct store *store, int dir, const char *id, const struct policy *policy,
-		    struct error *err)
+int network_store(int dir, const struct buf *text, struct error *err)
+{
+	if (text->size)
+		return file_replace(dir, POLICY_FILE, text, DURABLE, err);
+	return tree_remove(dir, POLICY_FILE, err) < 0 ? -1 : file_sync(dir, ".", err);
+}
+
+static int deliver(const struct store *store, int dir, const char *id, const struct buf *text,
+		   struct error *err)
 {
 	autojson struct json *request = supervisor_request("policy");
-	autobuf struct buf text = { 0 };
-	autoclose int file =
-		network_render(policy, &text, err) < 0 ? -1 : file_in_memory(&text, err);
+	autoclose int file = file_in_memory(text, err);
 	autoclose int lock = -1;
 
 	/* The supervisor both writes it and applies it, so that killing us cannot part the two. */
 	if (file < 0 || sandbox_reach(store, dir, id, request, file, &lock, err) < 0)
 		return -1;
-	return lock < 0 ? 0 : file_replace(dir, POLICY_FILE, &text, DURABLE, err);
+	return lock < 0 ? 0 : network_store(dir, text, err);
+}
+
+int network_replace(const struct store *store, int dir, const char *id, const struct policy *policy,
+		    struct error *err)
+{
+	autobuf struct buf text = { 0 };
+
+	return network_render(policy, &text, err) < 0 ? -1 : deliver(store, dir, id, &text, err);
+}
+
+int network_remove(const struct store *store, int dir, const char *id, struct error *err)
+{
+	return deliver(store, dir, id, &(struct buf){ 0 }, err);
 }

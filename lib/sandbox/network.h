@@ -12,6 +12,10 @@ int network_lock(int dir, struct error *err);
 /* Replaces the policy, which is in force when this returns. */
 int network_replace(const struct store *store, int dir, const char *id, const struct policy *policy,
 		    struct error *err);
+/* The same, leaving it with no file. */
+int network_remove(const struct store *store, int dir, const char *id, struct error *err);
+/* For whoever holds its lock: writes the file, or removes it for an empty TEXT. */
+int network_store(int dir, const struct buf *text, struct error *err);
 
 /* The file's contents. Fails if they would be too long to read back. */
 int network_render(const struct policy *policy, struct buf *text, struct error *err);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "policy/policy.h"
 #include "store/audit.h"
@@ -18,6 +19,7 @@ void sandbox_free(struct sandbox *sandbox)
 	list_free(&sandbox->secrets);
 	free_pointer(&sandbox->user);
 	free_pointer(&sandbox->workdir);
+	free_pointer(&sandbox->notes);
 }
 
 static struct list copy_list(const struct list *list)
@@ -37,6 +39,7 @@ struct sandbox sandbox_copy(const struct sandbox *sandbox)
 	copy.secrets = copy_list(&sandbox->secrets);
 	copy.user = copy_optional(sandbox->user);
 	copy.workdir = copy_optional(sandbox->workdir);
+	copy.notes = copy_optional(sandbox->notes);
 	copy.policy = (struct buf){ 0 };
 	buf_add(&copy.policy, sandbox->policy.data, sandbox->policy.size);
 	return copy;
@@ -53,6 +56,8 @@ int sandbox_load(int dir, struct sandbox *sandbox, struct error *err)
 			       json_number(record, "disk_bytes", 0) },
 		.user = json_copy_string(record, "user"),
 		.workdir = json_copy_string(record, "workdir"),
+		.notes = json_copy_string(record, "notes"),
+		.updated_at = json_time(record, "updated_at"),
 		.ephemeral = json_true(record, "ephemeral"),
 	};
 	if (!record)
@@ -104,11 +109,24 @@ int sandbox_save(int dir, const struct sandbox *sandbox, enum durability durabil
 	json_add_pairs(record, "env", &sandbox->env);
 	json_add_optional(record, "user", sandbox->user);
 	json_add_optional(record, "workdir", sandbox->workdir);
+	json_add_optional(record, "notes", sandbox->notes);
+	json_add_time(record, "updated_at", realtime_ms());
 	machine_to_json(&sandbox->machine, json_add(record, "machine", json_new(JSON_OBJECT)));
 	if (sandbox->policy.size &&
 	    file_replace(dir, POLICY_FILE, &sandbox->policy, durability, err) < 0)
 		return -1;
 	return json_save(dir, RECORD_FILE, record, durability, err);
+}
+
+struct json *sandbox_template_defaults(const struct store *store, const struct sandbox *sandbox,
+				       struct error *err)
+{
+	autofree char *name = copy_bytes(sandbox->template, strcspn(sandbox->template, ":@"));
+	autoclose int folder = template_open(store, name, err);
+
+	if (folder < 0)
+		return err->status == STATUS_NOT_FOUND ? json_new(JSON_OBJECT) : NULL;
+	return template_defaults(folder, err);
 }
 
 struct json *sandbox_audit_record(const struct sandbox *sandbox, const char *action,

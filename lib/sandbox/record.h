@@ -25,6 +25,7 @@ struct sandbox {
 	char name[MAX_NAME + 1]; /* or empty */
 	struct scope scope;
 	char created_at[32];
+	uint64_t updated_at; /* when the record that was loaded had been saved */
 	char template[400];
 	char digest[DIGEST_SIZE];
 	struct resources resources;
@@ -34,6 +35,7 @@ struct sandbox {
 	struct list env, labels;
 	struct list secrets;  /* the names of those that it may use */
 	char *user, *workdir; /* the template's, or null */
+	char *notes;	      /* see notes.h */
 	struct buf policy;    /* the file that a new one starts with, if any; never loaded */
 	bool ephemeral;	      /* it lasts only as long as the process that made it */
 };
@@ -48,6 +50,10 @@ int sandbox_save(int dir, const struct sandbox *sandbox, enum durability durabil
 
 /* The members that are the same in the record and in what the tools print. */
 void sandbox_add_basics(const struct sandbox *sandbox, struct json *object);
+
+/* Returns those that its template has now, which are an empty object if that has gone. */
+struct json *sandbox_template_defaults(const struct store *store, const struct sandbox *sandbox,
+				       struct error *err);
 
 /* Returns a record for the audit log to add to; and writes one with at most a DETAIL. */
 struct json *sandbox_audit_record(const struct sandbox *sandbox, const char *action,

@@ -1,7 +1,9 @@
 #include "sandbox/session.h"
 
 #include <errno.h>
+#include <stdlib.h>
 
+#include "base/text.h"
 #include "sandbox/supervisor.h"
 
 #define ANSWER_TIME SECONDS(120)
@@ -28,12 +30,17 @@ int session_begin(struct session *session, int dir, uint64_t *flags, struct erro
 	return -1;
 }
 
+bool session_may_wake(void)
+{
+	return !same_or_null(getenv("SPACE_WAKE"), "no");
+}
+
 int session_use(struct session *session, const struct target *target, uint64_t *flags,
 		struct error *err)
 {
 	for (int wakings = 0; session_begin(session, target->dir, flags, err) < 0; wakings++)
-		if (err->cause != ENOTCONN || wakings == WAKINGS ||
-		    sandbox_wake(target, false, err) < 0)
+		if (err->cause != ENOTCONN || wakings == WAKINGS || !session_may_wake() ||
+		    sandbox_wake(target, WAKE_ANYHOW, err) < 0)
 			return -1;
 	return 0;
 }

@@ -16,9 +16,11 @@ struct session {
 
 /* Sends the request in session->call.out, as call_begin() does. */
 int session_begin(struct session *session, int dir, uint64_t *flags, struct error *err);
-/* The same, waking the sandbox if need be. */
+/* The same, waking the sandbox if need be. If it may not, the cause is ENOTCONN. */
 int session_use(struct session *session, const struct target *target, uint64_t *flags,
 		struct error *err);
+/* False if $SPACE_WAKE is "no". */
+bool session_may_wake(void);
 /* If the error is that the VM was lost, says why it was. Returns -1. */
 int session_explain(const struct session *session, struct error *err);
 void session_close(struct session *session);

@@ -17,6 +17,17 @@ int snapshot_load(int dir, struct snapshot *snapshot, struct error *err)
 	return about ? machine_from_json(&snapshot->machine, json_get(about, "machine"), err) : -1;
 }
 
+uint64_t snapshot_size(int dir)
+{
+	autolist struct list names = { 0 };
+	struct extent_usage usage = { 0 };
+
+	dir_list(dir, ".", &names, NULL);
+	for (size_t i = 0; i < names.count; i++)
+		extent_measure(dir, names.items[i], &usage);
+	return usage.bytes;
+}
+
 static int share_names(int from, int to, struct error *err)
 {
 	unlinkat(to, NAMES_FILE, 0);

@@ -20,6 +20,8 @@ struct snapshot {
 };
 
 int snapshot_load(int dir, struct snapshot *snapshot, struct error *err);
+/* What its files hold, shared or not. */
+uint64_t snapshot_size(int dir);
 /* Adds snapshot.json, and the names of the sandbox in FROM, to the images in TO. */
 int snapshot_complete(int from, const struct machine *machine, int to, enum durability durability,
 		      struct error *err);

@@ -2,7 +2,10 @@
 
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/text.h"
+#include "policy/policy.h"
+#include "sandbox/notes.h"
 
 #define STATUS "status.json"
 
@@ -48,24 +51,12 @@ static bool alive(int dir)
 	return fcntl(dir, F_OFD_GETLK, &probe) == 0 && probe.l_type != F_UNLCK;
 }
 
-int state_publish(int dir, const struct status_report *report, struct error *err)
-{
-	autojson struct json *status = json_new(JSON_OBJECT);
-
-	json_add_string(status, "state", state_names[report->state]);
-	json_add_optional(status, "reason", report->reason);
-	json_add_bool(status, "lost", report->lost);
-	json_add_number(status, "supervisor_pid", (uint64_t)report->supervisor);
-	json_add_number(status, "vmm_pid", (uint64_t)report->vmm);
-	json_add_number(status, "gateway_pid", (uint64_t)report->gateway);
-	return json_save(dir, STATUS, status, UNSYNCED, err);
-}
-
 static struct status_report as_published(int dir)
 {
 	autojson struct json *status = json_load(dir, STATUS, NULL);
 	struct status_report report = {
 		.lost = json_true(status, "lost"),
+		.since = json_time(status, "since"),
 		.supervisor = (pid_t)json_number(status, "supervisor_pid", 0),
 		.vmm = (pid_t)json_number(status, "vmm_pid", 0),
 		.gateway = (pid_t)json_number(status, "gateway_pid", 0),
@@ -76,6 +67,22 @@ static struct status_report as_published(int dir)
 		report.state++;
 	COPY_INTO(report.reason, json_string(status, "reason", ""));
 	return report;
+}
+
+int state_publish(int dir, const struct status_report *report, struct error *err)
+{
+	const struct status_report before = as_published(dir);
+	autojson struct json *status = json_new(JSON_OBJECT);
+
+	json_add_string(status, "state", state_names[report->state]);
+	json_add_time(status, "since",
+		      before.state == report->state ? before.since : realtime_ms());
+	json_add_optional(status, "reason", report->reason);
+	json_add_bool(status, "lost", report->lost);
+	json_add_number(status, "supervisor_pid", (uint64_t)report->supervisor);
+	json_add_number(status, "vmm_pid", (uint64_t)report->vmm);
+	json_add_number(status, "gateway_pid", (uint64_t)report->gateway);
+	return json_save(dir, STATUS, status, UNSYNCED, err);
 }
 
 /* With no VM, the files say what it is, and the status at most why. */
@@ -137,6 +144,10 @@ struct json *sandbox_describe(int dir, const char *id)
 	json_add_string(object, "state", state_names[report.state]);
 	json_add_optional(object, "reason", whole ? report.reason : damage.text);
 	sandbox_add_basics(&sandbox, object);
+	json_add_time(object, "updated_at",
+		      report.since > sandbox.updated_at ? report.since : sandbox.updated_at);
+	json_add_bool(object, "has_policy", file_exists(dir, POLICY_FILE));
+	json_add(object, "notes", notes_parse(sandbox.notes));
 
 	/* Values are often credentials. */
 	struct json *names = json_add(object, "env", json_new(JSON_ARRAY));

@@ -32,6 +32,7 @@ struct status_report {
 	char reason[512];		/* why it is not running */
 	bool lost;			/* it is stopped, and nobody asked for that */
 	pid_t supervisor, vmm, gateway; /* or 0 */
+	uint64_t since; /* when it came into that state; state_publish() sees to this */
 };
 
 /* For a supervisor. The sandbox counts as alive until the descriptor that this returns is closed.

@@ -4,12 +4,13 @@
  *
  *   connect     The reply has a socket in the sandbox's network namespace. A second message on the
  *               connection, or its end, means that the VM has ended.
- *   pause, wake, stop, remove
+ *   pause, wake, remove
+ *   stop        With "now", the guest is not told.
  *   suspend     With "until_boot", a running one is marked to be woken when the host is back.
  *   save        A snapshot, into the directory that comes with the request; with "all", every page.
  *   checkpoint  With its "name".
  *   rollback    End the VM, and take on the snapshot that comes with the request.
- *   policy      Store the policy that comes with the request, and put it in force.
+ *   policy      Store the policy that comes with the request, and put it in force. Empty is none.
  *   set         The same for changes to the record.
  *   flush       Write out what the gateway has logged.
  */

@@ -20,10 +20,32 @@ enum action action_named(const char *name)
 	return action;
 }
 
+int action_check(const char *name, struct error *err)
+{
+	if (action_named(name) == ACTIONS)
+		return fail(err, STATUS_INVALID, "'%.40s' is not pause, suspend, stop or delete",
+			    name);
+	return 0;
+}
+
+void idle_stage_to_json(const struct idle_stage *stage, struct json *stages)
+{
+	struct json *object = json_add(stages, NULL, json_new(JSON_OBJECT));
+
+	json_add_number(object, "after_ms", stage->after_ms);
+	json_add_string(object, "action", action_names[stage->action]);
+	json_add_bool(object, "despite_commands", stage->despite_commands);
+}
+
 void terms_to_json(const struct terms *terms, struct json *object)
 {
 	json_add_number(object, "idle_ms", terms->idle_ms);
 	json_add_string(object, "idle_action", action_names[terms->idle_action]);
+
+	struct json *stages = json_add(object, "stages", json_new(JSON_ARRAY));
+
+	for (size_t i = 0; i < terms->stage_count; i++)
+		idle_stage_to_json(&terms->stages[i], stages);
 	json_add_time(object, "expires_at", terms->expires_at);
 	json_add_string(object, "ttl_action", action_names[terms->ttl_action]);
 	json_add_number(object, "checkpoint_ms", terms->checkpoint_ms);
@@ -38,8 +60,24 @@ static void update_action(enum action *action, const struct json *object, const 
 	*action = named < ACTIONS ? named : *action;
 }
 
+static void replace_stages(struct terms *terms, const struct json *stages)
+{
+	terms->stage_count = 0;
+	json_each(object, stages) {
+		const struct idle_stage stage = { json_number(object, "after_ms", 0),
+						  action_named(json_string(object, "action", "")),
+						  json_true(object, "despite_commands") };
+
+		if (stage.after_ms && stage.action < ACTIONS &&
+		    terms->stage_count < MAX_IDLE_STAGES)
+			terms->stages[terms->stage_count++] = stage;
+	}
+}
+
 void terms_update(struct terms *terms, const struct json *object)
 {
+	if (json_get(object, "stages"))
+		replace_stages(terms, json_get(object, "stages"));
 	terms->idle_ms = json_number(object, "idle_ms", terms->idle_ms);
 	terms->checkpoint_ms = json_number(object, "checkpoint_ms", terms->checkpoint_ms);
 	terms->checkpoints_kept = json_number(object, "checkpoints_kept", terms->checkpoints_kept);

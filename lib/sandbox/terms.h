@@ -4,6 +4,8 @@
 #include "json/json.h"
 
 #define MAX_KEPT_CHECKPOINTS 1000
+#define USUALLY_KEPT_CHECKPOINTS 3
+#define MAX_IDLE_STAGES 12
 
 enum action {
 	ACTION_PAUSE,
@@ -15,10 +17,18 @@ enum action {
 
 extern const char *const action_names[ACTIONS];
 
+struct idle_stage {
+	uint64_t after_ms;
+	enum action action;
+	bool despite_commands; /* only a connection counts as use */
+};
+
 /* A time of 0 is never. */
 struct terms {
 	uint64_t idle_ms;
 	enum action idle_action;
+	struct idle_stage stages[MAX_IDLE_STAGES];
+	size_t stage_count;
 	uint64_t expires_at; /* in Unix milliseconds */
 	uint64_t ttl_ms;     /* from its start, for one that has not started; never stored */
 	enum action ttl_action;
@@ -30,6 +40,10 @@ extern const struct terms usual_terms;
 
 /* Returns ACTIONS for an unknown name. */
 enum action action_named(const char *name);
+int action_check(const char *name, struct error *err);
+
+/* Appends it to an array. */
+void idle_stage_to_json(const struct idle_stage *stage, struct json *stages);
 
 void terms_to_json(const struct terms *terms, struct json *object);
 /* Changes those that OBJECT has members for, which may include `ttl_ms`. */

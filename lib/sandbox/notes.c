@@ -1,0 +1,35 @@
+#include "sandbox/notes.h"
+
+#include <string.h>
+
+struct json *notes_parse(const char *notes)
+{
+	autojson struct json *object = notes ? json_parse(notes, strlen(notes), NULL) : NULL;
+
+	return object && object->type == JSON_OBJECT ? take(object) : json_new(JSON_OBJECT);
+}
+
+int notes_change(char **notes, const struct json *changes, struct error *err)
+{
+	if (!changes)
+		return 0;
+
+	autojson struct json *object = notes_parse(*notes);
+	autobuf struct buf text = { 0 };
+	size_t count = 0;
+
+	json_each(member, changes) {
+		json_remove(object, member->key);
+		if (member->type != JSON_NULL)
+			json_add(object, member->key, json_copy(member));
+	}
+	json_each(member, object)
+		count++;
+	json_write(&text, object);
+	if (count > MAX_NOTES || text.size > MAX_NOTES_BYTES)
+		return fail(err, STATUS_INVALID, "more than %d notes, or more than %s of them",
+			    MAX_NOTES, format_size(MAX_NOTES_BYTES).text);
+	free_pointer(notes);
+	*notes = count ? copy_string(buf_string(&text)) : NULL;
+	return 0;
+}

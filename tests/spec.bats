@@ -1,0 +1,168 @@
+#!/usr/bin/env bats
+# What a front end needs of the tools: --spec, notes, causes, and states that change only on request.
+# shellcheck disable=SC2154 # `run` sets stderr
+
+load common
+
+ID=sbx_01900000-0000-7000-8000-00000000abcd
+POLICY='{"egress": {"default_action": "deny", "allow": [{"domain": "example.com"}]}}'
+
+setup_file() {
+	space-create --spec - --name box -l job=option -e B=option --allow extra.test --ttl 2h >"$BATS_FILE_TMPDIR/id" <<-END
+		{"id": "$ID", "template": "seed", "name": "other", "cpus": 1, "memory_bytes": 536870912,
+		 "labels": {"job": "spec", "team": "a"}, "env": {"A b": "x=\\ny", "B": "spec"}, "policy": $POLICY,
+		 "notes": {"kept": {"list": [1, -2.5e3, null]}, "gone": 1, "never": null},
+		 "idle_ms": 0, "idle_action": "stop", "ttl_ms": 1, "ttl_action": "stop", "cpu_percent": 250,
+		 "checkpoint_ms": 86400000, "stages": [{"after_ms": 86400000, "action": "pause"}]}
+	END
+}
+
+teardown_file() {
+	remove_all
+	space-template set --reset seed
+}
+
+shown() { space-inspect "$1" | jq -c "$2"; }
+change() { space-set --spec - "${@:2}" box <<<"$1"; }
+allowed() { space-net show box | jq -c '[.egress.allow[].domain]'; }
+
+@test "a spec makes the sandbox, and options win over it" {
+	same "$(<"$BATS_FILE_TMPDIR/id")" $ID
+	same "$(shown $ID '[.name, .labels, .idle_ms, .idle_action, .ttl_action, .cpu_percent, .checkpoints_kept]')" \
+		'["box",{"team":"a","job":"option"},0,"stop","stop",250,3]'
+	same "$(shown box .stages)" '[{"after_ms":86400000,"action":"pause","despite_commands":false}]'
+	same "$(space-exec -n box printenv 'A b' B)" $'x=\ny\noption'
+	same "$(allowed)" '["example.com","extra.test"]'
+	same "$(space-ls --json | jq -c '[.notes, .has_policy]')" '[{"kept":{"list":[1,-2500,null]},"gone":1},true]'
+}
+
+@test "an ID that is taken is a conflict, also between two at once" {
+	local spec=$BATS_TEST_TMPDIR/spec first=0 second=0
+	refuses 4 'the ID is taken' space-create --spec - <<<"{\"id\": \"$ID\"}"
+	echo "{\"id\": \"${ID%d}e\"}" >"$spec"
+	space-create --spec "$spec" &
+	space-create --spec "$spec" || first=$?
+	wait $! || second=$?
+	same $((first + second)) 4
+	space-exec -n "${ID%d}e" true
+	space-rm "${ID%d}e"
+	same "$(space-run --spec "$spec" -- hostname)" sbx-00000000abce
+}
+
+@test "a bad spec is refused, and changes nothing" {
+	local before cause spec
+	before=$(space-ls --json)
+	while IFS='|' read -r cause spec; do
+		refuses 2 "$cause" space-create --spec - <<<"$spec"
+	done <<-'END'
+		--spec: |
+		expected an object|[]
+		unknown key 'memory'$|{"memory": 1}
+		unknown key 'unlabel' for this tool|{"unlabel": []}
+		id: '../x' is not|{"id": "../x"}
+		name: the value is empty|{"name": ""}
+		is not a name|{"name": "a b"}
+		cpus: expected a number|{"cpus": "1"}
+		cpus: '1.5' is not|{"cpus": 1.5}
+		memory_bytes: '512' is not|{"memory_bytes": 512}
+		the disk must be from|{"disk_bytes": 1}
+		idle_ms: '-1' is not|{"idle_ms": -1}
+		ttl_action: 'nap' is not|{"ttl_action": "nap"}
+		cpu_percent: '4' is not|{"cpu_percent": 4}
+		checkpoint_ms: '999' is not|{"checkpoint_ms": 999}
+		checkpoints_kept: 0 goes only|{"checkpoint_ms": 1000, "checkpoints_kept": 0}
+		labels: 'a=b=c' is not|{"labels": {"a=b": "c"}}
+		labels: expected only strings|{"labels": {"a": 1}}
+		env: 'A=B' is not|{"env": {"A=B": ""}}
+		secrets: expected only strings|{"secrets": [null]}
+		notes: expected an object|{"notes": []}
+		policy: expected an object|{"policy": null}
+		policy: egress: missing|{"policy": {}}
+		stages: action: missing|{"stages": [{"after_ms": 1}]}
+		stages: after_ms: '0' is not|{"stages": [{"after_ms": 0, "action": "stop"}]}
+		stages: more than 12|{"stages": [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13]}
+	END
+	refuses 2 'No such file' space-create --spec /nonexistent
+	refuses 2 "unknown key 'cpus' for this tool" space-fork --spec - box <<<'{"cpus": 1}'
+	refuses 2 "unknown key 'env' for this tool" change '{"env": {}}'
+	refuses 2 'cannot hold both' change '{}' -
+	refuses 125 'cannot be -' space-run --spec - -- true
+	refuses 3 MISSING change '{"policy": null, "secrets": ["MISSING"]}'
+	refuses 2 'more than 256K' change "$(jq -n '{policy: null, notes: {big: ("x" * 262144)}}')"
+	same "$(space-ls --json)" "$before"
+}
+
+@test "set changes notes one by one, and a fork inherits them" {
+	local before child
+	before=$(field box updated_at)
+	change '{"notes": {"gone": null, "new": "private"}, "unlabel": ["team"], "labels": {"a": "1", "b": "2"}}' --remove-label b
+	same "$(shown box '[(.notes | keys), .labels]')" '[["kept","new"],{"job":"option","a":"1"}]'
+	[[ $(field box updated_at) > $before ]]
+	same "$(space-audit --json | grep -c private)" 0
+	child=$(space-fork --spec - box <<<'{"notes": {"kept": 2}, "env": {"B": "child"}, "stages": []}')
+	same "$(shown "$child" '[.notes, .stages]')" '[{"new":"private","kept":2},[]]'
+	same "$(space-exec -n "$child" printenv B)" child
+	space-rm "$child"
+	# Indented, these would make a record too long to load.
+	change "$(jq -cn '{notes: {deep: (reduce range(25) as $_ ([range(120000) | 0]; [.]))}}')"
+	same "$(space-inspect --json box | jq '.notes.deep | flatten | length')" 120000
+	change '{"notes": {"deep": null}}'
+}
+
+@test "set replaces the policy, and null goes back to the template's or to none" {
+	change "{\"policy\": $POLICY}"
+	same "$(allowed)" '["example.com"]'
+	space-template set --allow usual.test seed
+	change '{"policy": null}'
+	same "$(allowed) $(field box has_policy)" '["usual.test"] true'
+	space-template set --reset seed
+	change '{"policy": null}'
+	same "$(allowed) $(field box has_policy)" '[] false'
+}
+
+@test "with SPACE_WAKE=no nothing is woken, and the error has a cause" {
+	local step before
+	for step in pause:paused suspend:suspended 'stop --now:stopped'; do
+		before=$(field box updated_at)
+		# shellcheck disable=SC2086 # a verb and its option
+		space ${step%:*} box
+		[[ $(field box updated_at) > $before ]]
+		SPACE_WAKE=no run -125 --separate-stderr space-exec --json -n box true
+		same "$(jq -r '.code + " " + .cause' <<<"$stderr")" 'conflict ENOTCONN'
+		SPACE_WAKE=no run -4 space-fs box ls /
+		in_state box "${step#*:}"
+		[[ $step != suspend:* ]] || space-checkpoint box warm
+	done
+	run -3 --separate-stderr space-inspect --json nobody
+	same "$(jq -c keys <<<"$stderr")" '["code","message","tool"]'
+}
+
+@test "rollback --no-wake leaves it asleep, and wake --warm never boots" {
+	space-checkpoint box bare
+	space-rollback --no-wake box@bare
+	refuses 4 'would have to boot' space-wake --warm box
+	refuses 2 'exclude each other' space-wake --warm --cold box
+	in_state box stopped
+	space-rollback --no-wake box@warm
+	in_state box suspended
+	space-wake --warm box
+	in_state box running
+}
+
+@test "checkpoints and bases have the sizes that space-df finds" {
+	local sizes
+	sizes=$(space-df --json | jq -s 'map({(.name): .size_bytes}) | add')
+	same "$(space-checkpoint --list --json box | jq -sc --argjson df "$sizes" 'map(.size_bytes > 0 and .size_bytes == $df[.reference])')" '[true,true]'
+	same "$(space-template ls --json | jq -c --argjson df "$sizes" --argjson box "$(space-inspect box)" 'select(.name == "seed").bases[] |
+		select([.cpus, .memory_bytes, .disk_bytes] == [1, 536870912, $box.disk_bytes]) | .size_bytes > 0 and .size_bytes == $df[.name]')" true
+}
+
+@test "stop --now tells the guest nothing, keeps its disk, and is no loss" {
+	guest box 'echo kept >/file; sync'
+	space-exec -d box bash -c 'trap "echo told >/file; sync" TERM; touch /ready; sleep 1000 & wait'
+	eventually guest box 'test -e /ready'
+	space-stop --now box
+	same "$(shown box '[.state, .reason]')" '["stopped","on request"]'
+	run --separate-stderr guest box 'cat /file'
+	same "$output|$stderr" 'kept|'
+}
