@@ -17,6 +17,7 @@ static struct json *describe(const struct frame *frame)
 {
 	autofree char *id = field_string(frame, FIELD_ID);
 	autofree char *user = field_string(frame, FIELD_USER);
+	autofree char *workdir = field_string(frame, FIELD_DIRECTORY);
 	autolist struct list argv = { 0 };
 	autobuf struct buf line = { 0 };
 	struct json *row = json_new(JSON_OBJECT);
@@ -35,23 +36,32 @@ static struct json *describe(const struct frame *frame)
 	else
 		json_add_optional(row, "status", NULL);
 	json_add_optional(row, "reason", ended ? ending_names[outcome.ending] : NULL);
+	if (ended && outcome.signal)
+		json_add_number(row, "signal", (uint64_t)outcome.signal);
+	else
+		json_add_optional(row, "signal", NULL);
 	json_add_number(row, "pid", field_number(frame, FIELD_PID));
 	json_add_optional(row, "user", user);
 	json_add_bool(row, "terminal", field_number(frame, FIELD_FLAGS) & COMMAND_TERMINAL);
 	json_add_time(row, "started_at", field_number(frame, FIELD_TIME) / 1000000);
+	json_add_time(row, "ended_at", field_number(frame, FIELD_END_TIME) / 1000000);
+	json_add_optional(row, "workdir", workdir);
 	json_add_optional(row, "command", buf_string(&line));
+	json_add_list(row, "argv", &argv);
 	return row;
 }
 
 static int by_id(const void *a, const void *b)
 {
-	return strcmp(json_string(*(struct json *const *)a, "id", ""),
-		      json_string(*(struct json *const *)b, "id", ""));
+	autofree char *one = field_string(a, FIELD_ID);
+	autofree char *other = field_string(b, FIELD_ID);
+
+	return strcmp(one ? one : "", other ? other : "");
 }
 
 static int list_rows(struct session *session, struct listing *listing, struct error *err)
 {
-	static struct json *rows[MAX_ROWS];
+	static struct frame rows[MAX_ROWS];
 	struct frame frame = { 0 };
 	size_t count = 0;
 
@@ -59,13 +69,17 @@ static int list_rows(struct session *session, struct listing *listing, struct er
 		if (stream_next(&session->call, &frame, deadline_in(ANSWER_TIME), err) < 0)
 			return session_explain(session, err);
 		if (frame.type == FRAME_COMMAND)
-			rows[count++] = describe(&frame);
+			rows[count++] =
+				(struct frame){ frame.type, copy_bytes(frame.data, frame.size),
+						frame.size };
 	} while (frame.type == FRAME_COMMAND && count < MAX_ROWS);
 	/* IDs sort by age. */
-	qsort(rows, count, sizeof(struct json *), by_id);
+	qsort(rows, count, sizeof *rows, by_id);
 	for (size_t i = 0; i < count; i++) {
-		listing_add(listing, rows[i]);
-		json_release(&rows[i]);
+		autojson struct json *row = describe(&rows[i]);
+
+		listing_add(listing, row);
+		free_pointer(&rows[i].data);
 	}
 	return 0;
 }
@@ -85,7 +99,8 @@ static int list_commands(const struct target *target, void *listing, struct erro
 int main(int argc, char **argv)
 {
 	static struct listing listing = {
-		.known = "id,state,status,reason,pid,user,terminal,started_at,command",
+		.known =
+			"id,state,status,reason,signal,pid,user,terminal,started_at,ended_at,workdir,command,argv",
 		.usual = "id,state,status,user,started_at,command",
 	};
 	const struct tool tool = {

@@ -19,6 +19,7 @@ static const struct verb {
 	{ "create", "start a sandbox" },
 	{ "exec", "run a command in a sandbox" },
 	{ "attach", "get the output and the status of a detached command" },
+	{ "stream", "run or rejoin a command, with lines of JSON both ways" },
 	{ "ps", "list the commands of a sandbox" },
 	{ "kill", "signal a command and all that it has started" },
 	{ "wait", "wait for a command to end, or a port to listen" },

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "guest/stream.h"
 #include "identity.h"
+#include "orders.h"
 #include "service.h"
 #include "shutdown.h"
 #include "sockets.h"
@@ -39,7 +40,8 @@ void callers_prune(struct agent *agent)
 			continue;
 		}
 		/* A pipe's writer has gone. A terminal waits for the next person. */
-		if (caller->feeds && !(caller->command->flags & COMMAND_TERMINAL))
+		if (caller->feeds && !caller->joined &&
+		    !(caller->command->flags & COMMAND_TERMINAL))
 			command_end_input(caller->command);
 		/* Interrupted before it learnt of the command, so nobody else ever will. */
 		if (caller->started && !caller->answered)
@@ -100,20 +102,31 @@ static unsigned count_running(const struct agent *agent)
 	return running;
 }
 
-static int execute(struct agent *agent, struct caller *caller, const struct frame *request,
-		   struct error *err)
+static struct command *start(struct agent *agent, const struct frame *request, struct error *err)
 {
-	if (count_running(agent) >= MAX_RUNNING)
-		return fail(err, STATUS_FAILED, "%d commands are running already", MAX_RUNNING);
+	if (count_running(agent) >= MAX_RUNNING) {
+		error_set(err, STATUS_FAILED, "%d commands are running already", MAX_RUNNING);
+		return NULL;
+	}
 
 	struct command *command = command_start(request, agent->anchors.pts, err);
 
 	if (!command && cells_restore(NULL) == 0)
 		command = command_start(request, agent->anchors.pts, err);
+	if (command) {
+		command->next = agent->commands;
+		agent->commands = command;
+	}
+	return command;
+}
+
+static int execute(struct agent *agent, struct caller *caller, const struct frame *request,
+		   struct error *err)
+{
+	struct command *command = start(agent, request, err);
+
 	if (!command)
 		return -1;
-	command->next = agent->commands;
-	agent->commands = command;
 	watch(caller, command);
 	caller->started = true;
 	caller->feeds = !(command->flags & COMMAND_NO_INPUT);
@@ -123,7 +136,16 @@ static int execute(struct agent *agent, struct caller *caller, const struct fram
 static void stop_feeding(struct caller *caller)
 {
 	caller->feeds = false;
-	protocol_add_close(&caller->out, STREAM_IN);
+	if (!caller->joined)
+		protocol_add_close(&caller->out, STREAM_IN);
+}
+
+static void take_over_feeding(const struct agent *agent, struct caller *caller)
+{
+	for (struct caller *other = agent->callers; other; other = other->next)
+		if (other->command == caller->command && other->feeds)
+			stop_feeding(other);
+	caller->feeds = true;
 }
 
 static struct command *find_command(const struct agent *agent, const struct frame *request,
@@ -178,11 +200,31 @@ static int attach(struct agent *agent, struct caller *caller, const struct frame
 	watch(caller, command);
 	if (!(command->flags & field_number(request, FIELD_FLAGS) & COMMAND_TERMINAL))
 		return 0;
-	for (struct caller *other = agent->callers; other; other = other->next)
-		if (other->command == command && other->feeds)
-			stop_feeding(other);
-	caller->feeds = true;
+	take_over_feeding(agent, caller);
 	spawn_resize(command->child.streams[STREAM_IN], request);
+	return 0;
+}
+
+static int join(struct agent *agent, struct caller *caller, const struct frame *request,
+		struct error *err)
+{
+	const uint64_t after = field_number(request, FIELD_COUNT);
+	struct command *command = find_command(agent, request, err);
+	struct frame program;
+
+	if (!command && field_find(request, FIELD_ARG, &program))
+		command = start(agent, request, err);
+	if (!command)
+		return -1;
+
+	const struct backlog *log = &command->log;
+
+	watch(caller, command);
+	caller->joined = true;
+	caller->skipped = after < log->dropped || after > log->count ? log->dropped : after;
+	caller->position = backlog_after(log, caller->skipped);
+	if (field_number(request, FIELD_FLAGS) & COMMAND_FEED)
+		take_over_feeding(agent, caller);
 	return 0;
 }
 
@@ -198,6 +240,8 @@ static int take_request(struct agent *agent, struct caller *caller, const struct
 		return execute(agent, caller, request, err);
 	case FRAME_ATTACH:
 		return attach(agent, caller, request, err);
+	case FRAME_JOIN:
+		return join(agent, caller, request, err);
 	case FRAME_LIST:
 		return list_commands(agent, caller);
 	case FRAME_SERVICE:
@@ -236,7 +280,12 @@ static void take_frame(struct caller *caller, const struct frame *frame)
 {
 	struct command *command = caller->command;
 
+	if (caller->joined && frame->type != FRAME_CREDIT) {
+		order_take(caller, frame);
+		return;
+	}
 	if (frame->type == FRAME_STDIN) {
+		caller->fed += frame->size;
 		if (caller->feeds)
 			command_add_input(command, frame->data, frame->size);
 		return;
@@ -277,39 +326,55 @@ void caller_receive(struct agent *agent, struct caller *caller)
 		close_fd(&caller->socket);
 }
 
-static void queue_log(struct caller *caller)
+static void introduce(struct caller *caller)
 {
-	const struct command *command = caller->command;
-	struct frame frame;
-
-	if (command->phase == PHASE_STARTING)
+	accept_request(caller, caller->command->flags);
+	if (!caller->joined)
 		return;
-	if (!caller->answered && command->phase != PHASE_REFUSED)
-		accept_request(caller, command->flags);
-	if (caller->position < command->log_start) {
-		if (!caller->deaf)
-			frame_add(&caller->out, FRAME_GAP, NULL, 0);
-		caller->position = command->log_start;
-	}
-	while (caller->position < command_log_end(command)) {
-		const size_t offset = caller->position - command->log_start;
 
-		frame_peek(command->log.data + offset, command->log.size - offset, MAX_DATA,
-			   &frame);
-		if (frame.type < STREAMS && caller->deaf) {
-			caller->position += frame_span(&frame);
-			continue;
-		}
-		if (frame.type < STREAMS) {
-			if (caller->credit[frame.type] <= 0)
-				break;
-			caller->credit[frame.type] -= (int64_t)frame.size;
-		}
-		buf_add(&caller->out, command->log.data + offset, frame_span(&frame));
+	const size_t begun = frame_begin(&caller->out, FRAME_JOINED);
+
+	field_add_number(&caller->out, FIELD_PID, (uint64_t)caller->command->pid);
+	field_add_number(&caller->out, FIELD_COUNT, caller->skipped);
+	frame_end(&caller->out, begun);
+}
+
+static void queue_output(struct caller *caller, const struct backlog *log)
+{
+	if (caller->deaf)
+		caller->position = log->end;
+	if (caller->position < log->start) {
+		frame_add(&caller->out, FRAME_GAP, NULL, 0);
+		caller->position = log->start;
+	}
+	while (caller->position < log->end) {
+		const struct frame frame = backlog_at(log, caller->position);
+
+		if (caller->credit[frame.type] <= 0)
+			return;
+		caller->credit[frame.type] -= (int64_t)frame.size;
+		frame_add(&caller->out, frame.type, frame.data, frame.size);
 		caller->position += frame_span(&frame);
 	}
-	if (caller->feeds && command->child.streams[STREAM_IN] < 0 &&
-	    command->phase == PHASE_RUNNING)
+}
+
+static void queue_news(struct caller *caller)
+{
+	const struct command *command = caller->command;
+
+	if (command->phase == PHASE_STARTING || caller->told)
+		return;
+	if (!caller->answered && command->phase != PHASE_REFUSED)
+		introduce(caller);
+	queue_output(caller, &command->log);
+	caller->told = (command->phase == PHASE_ENDED || command->phase == PHASE_REFUSED) &&
+		       caller->position == command->log.end;
+	if (caller->told)
+		buf_add(&caller->out, command->ending.data, command->ending.size);
+	else if (caller->joined)
+		order_invite(caller);
+	else if (caller->feeds && command->child.streams[STREAM_IN] < 0 &&
+		 command->phase == PHASE_RUNNING)
 		stop_feeding(caller);
 }
 
@@ -318,7 +383,7 @@ void caller_flush(struct caller *caller)
 	if (caller->socket < 0)
 		return;
 	if (caller->command)
-		queue_log(caller);
+		queue_news(caller);
 	if (caller->out.size && buf_send(&caller->out, caller->socket) < 0 && !try_again())
 		close_fd(&caller->socket);
 }
@@ -328,17 +393,21 @@ bool callers_want_output(const struct agent *agent, const struct command *comman
 {
 	if (command->phase == PHASE_STARTING || command->child.streams[stream] < 0)
 		return false;
+	if (command->phase == PHASE_ENDED)
+		return true;
 
-	bool has_reader = false;
+	bool has_reader = false, has_ready_reader = false;
 
 	for (const struct caller *caller = agent->callers; caller; caller = caller->next) {
 		if (caller->command != command || caller->deaf)
 			continue;
-		if (caller->credit[stream] > 0 && caller->position == command_log_end(command))
-			return true;
+		if (caller->credit[stream] > 0 && caller->position == command->log.end)
+			has_ready_reader = true;
+		else if (caller->joined)
+			return false;
 		has_reader = true;
 	}
-	return !has_reader || command->phase == PHASE_ENDED;
+	return has_ready_reader || !has_reader;
 }
 
 void callers_feed(const struct agent *agent, struct command *command)
@@ -346,6 +415,11 @@ void callers_feed(const struct agent *agent, struct command *command)
 	const size_t taken = command_write_input(command);
 
 	for (struct caller *caller = agent->callers; caller; caller = caller->next)
-		if (caller->command == command && caller->feeds)
-			protocol_return_credit(&caller->out, STREAM_IN, &caller->owed, taken);
+		if (caller->command == command && caller->feeds && !caller->joined) {
+			/* The rest was another's, from whom it has taken over. */
+			const size_t own = taken < caller->fed ? taken : caller->fed;
+
+			caller->fed -= own;
+			protocol_return_credit(&caller->out, STREAM_IN, &caller->owed, own);
+		}
 }

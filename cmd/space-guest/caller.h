@@ -13,9 +13,13 @@ struct caller {
 	bool started;	   /* it asked for the command, and did not just attach */
 	bool feeds;	   /* it supplies the command's input */
 	bool deaf;	   /* it wants none of the output */
+	bool joined;	   /* by FRAME_JOIN, so it must lose none of the output */
+	bool turned_away;  /* its input was, and it waits for FRAME_ROOM */
+	bool told;	   /* how the command ended */
+	uint64_t skipped;  /* the frames of output before its first */
 	uint64_t position; /* in the command's log */
 	int64_t credit[STREAMS];
-	size_t owed;
+	size_t fed, owed; /* its input that the process has yet to take, and has taken */
 };
 
 void callers_accept(struct agent *agent);
@@ -26,7 +30,10 @@ void caller_receive(struct agent *agent, struct caller *caller);
 /* Sends what its command has for it, as far as its credit goes. */
 void caller_flush(struct caller *caller);
 
-/* Whether to read more of a command's output: the quickest watcher sets the pace. */
+/*
+ * Whether to read more of a command's output. The slowest of those that have joined sets the pace,
+ * or with none of them, the quickest watcher.
+ */
 bool callers_want_output(const struct agent *agent, const struct command *command,
 			 enum stream stream);
 /* Passes buffered input to the process, and returns the credit for it. */

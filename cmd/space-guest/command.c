@@ -14,8 +14,8 @@
 
 /* For a child that passes the last output on, as in `exec > >(tee log)`. */
 #define LINGER_MS 250
-#define SUMMARY_SIZE 1024
-#define KEPT_OUTPUT (256 << 10)
+#define KEPT_USER 1024
+#define KEPT_ARGUMENTS (8 << 10)
 /* More than a terminal can hold. It has no exact count, as a pipe has. */
 #define TERMINAL_BACKLOG (128 << 10)
 
@@ -26,7 +26,7 @@ void command_free(struct command *command)
 	close_fd(&command->child.report);
 	cell_release(&command->cell);
 	buf_free(&command->input);
-	buf_free(&command->log);
+	backlog_clear(&command->log);
 	buf_free(&command->summary);
 	buf_free(&command->ending);
 	free(command);
@@ -42,11 +42,14 @@ static void summarize(struct command *command, const struct frame *request)
 	field_add_number(out, FIELD_PID, (uint64_t)command->child.pid);
 	field_add_number(out, FIELD_TIME, realtime_ns());
 	field_add_number(out, FIELD_FLAGS, command->flags);
-	field_add_string(out, FIELD_USER, user && strlen(user) < SUMMARY_SIZE ? user : "root");
+	field_add_string(out, FIELD_USER, user && strlen(user) < KEPT_USER ? user : "root");
 	field_list(request, FIELD_ARG, &argv);
-	for (size_t i = 0; i < argv.count && out->size < SUMMARY_SIZE; i++)
-		frame_add(out, FIELD_ARG, argv.items[i],
-			  strnlen(argv.items[i], SUMMARY_SIZE - out->size));
+	for (size_t i = 0, left = KEPT_ARGUMENTS; i < argv.count && left; i++) {
+		const size_t size = strnlen(argv.items[i], left);
+
+		frame_add(out, FIELD_ARG, argv.items[i], size);
+		left -= size < left ? size + 1 : size;
+	}
 }
 
 struct command *command_start(const struct frame *request, int pts, struct error *err)
@@ -65,6 +68,7 @@ struct command *command_start(const struct frame *request, int pts, struct error
 		command_free(command);
 		return NULL;
 	}
+	command->pid = command->child.pid;
 	summarize(command, request);
 	if (command->flags & COMMAND_NO_INPUT)
 		command_end_input(command);
@@ -74,15 +78,17 @@ struct command *command_start(const struct frame *request, int pts, struct error
 void command_check_start(struct command *command)
 {
 	struct error err;
-	const ssize_t got = read(command->child.report, &err, sizeof err);
+	ssize_t got;
 
+	while ((got = read(command->child.report, &err, sizeof err)) == sizeof err && !err.status)
+		field_add_string(&command->summary, FIELD_DIRECTORY, err.text);
 	if (got < 0 && try_again())
 		return;
 	close_fd(&command->child.report);
 	command->phase = got == sizeof err ? PHASE_REFUSED : PHASE_RUNNING;
 	if (command->phase == PHASE_RUNNING)
 		return;
-	protocol_add_refusal(&command->log, &err);
+	protocol_add_refusal(&command->ending, &err);
 	for (enum stream i = 0; i < STREAMS; i++)
 		close_fd(&command->child.streams[i]);
 }
@@ -102,8 +108,7 @@ static void end_if_drained(struct command *command)
 		    : command->phase != PHASE_DRAINING || command->unread[STREAM_OUT] ||
 			      command->unread[STREAM_ERR])
 		return;
-	buf_add(&command->log, command->ending.data, command->ending.size);
-	buf_free(&command->ending);
+	command->ended = deadline_in(0);
 	command->phase = PHASE_ENDED;
 	command->deadline = NEVER;
 }
@@ -130,6 +135,7 @@ static void record_ending(struct command *command, int status)
 	field_add_number(out, FIELD_PEAK_MEMORY, usage.peak_bytes);
 	frame_end(out, begun);
 	buf_add(&command->summary, out->data + FRAME_HEADER, out->size - FRAME_HEADER);
+	field_add_number(&command->summary, FIELD_END_TIME, realtime_ns());
 }
 
 void command_exited(struct command *command, int status)
@@ -230,28 +236,10 @@ void command_read_output(struct command *command, enum stream stream)
 		 */
 		close_fd(&command->child.streams[stream]);
 	} else if (got > 0 && command->phase != PHASE_ENDED) {
-		command_trim_log(command, KEPT_OUTPUT);
-		frame_add(&command->log, (uint8_t)stream, bytes, (size_t)got);
+		backlog_add(&command->log, stream, bytes, (size_t)got);
 	}
 	*unread = got > 0 && (size_t)got < *unread ? *unread - (size_t)got : 0;
 	end_if_drained(command);
-}
-
-uint64_t command_log_end(const struct command *command)
-{
-	return command->log_start + command->log.size;
-}
-
-void command_trim_log(struct command *command, size_t size)
-{
-	struct buf *log = &command->log;
-	struct frame oldest;
-
-	while (log->size > size && frame_peek(log->data, log->size, MAX_DATA, &oldest) > 0 &&
-	       frame_span(&oldest) < log->size) {
-		command->log_start += frame_span(&oldest);
-		buf_consume(log, frame_span(&oldest));
-	}
 }
 
 void command_signal(const struct command *command, int number)

@@ -1,6 +1,7 @@
 /* A command, from its start until its record is dropped. It knows nothing of who is watching. */
 #pragma once
 
+#include "backlog.h"
 #include "base/clock.h"
 #include "base/id.h"
 #include "cell.h"
@@ -8,11 +9,11 @@
 
 enum phase {
 	PHASE_STARTING,
-	PHASE_REFUSED, /* the exec failed; the log holds the refusal */
+	PHASE_REFUSED, /* the exec failed; its ending is the refusal */
 	PHASE_RUNNING,
 	PHASE_LINGERING, /* the process has gone, and its streams have a moment to close */
 	PHASE_DRAINING,	 /* they did not, and what was in them by then is still being read */
-	PHASE_ENDED,	 /* the log ends in FRAME_ENDED; anything its children write is discarded */
+	PHASE_ENDED,	 /* the log is whole; anything its children write is discarded */
 };
 
 struct command {
@@ -21,22 +22,23 @@ struct command {
 	uint64_t flags;
 	enum phase phase;
 	struct child child;
+	pid_t pid; /* the child's, also once it has gone */
 	struct cell cell;
 	unsigned watchers;
 
 	struct buf input;
 	bool input_ended, mid_line;
 
-	/* The latest output, as frames. Positions count from the command's start. */
-	struct buf log;
-	uint64_t log_start;
+	struct backlog log;
+	uint64_t held; /* the first position in it that a caller must not lose */
 
 	struct buf summary; /* fields of FRAME_COMMAND */
 	uint64_t started_us;
 	deadline_t deadline; /* its timeout, and then the end of its lingering */
 	bool timed_out;
 	size_t unread[STREAMS]; /* while draining */
-	struct buf ending;
+	struct buf ending;	/* the frame that follows the log */
+	deadline_t ended;
 };
 
 struct command *command_start(const struct frame *request, int pts, struct error *err);
@@ -53,13 +55,10 @@ void command_end_input(struct command *command);
 /* Returns how many bytes the process took. */
 size_t command_write_input(struct command *command);
 
-/* Moves what is there, up to one frame, from an output stream into the log. */
+/* Moves what is there, up to MAX_DATA, from an output stream into the log. */
 void command_read_output(struct command *command, enum stream stream);
 /* The process gets SIGPIPE at its next write; with a terminal, SIGHUP. */
 void command_close_output(struct command *command, enum stream stream);
-uint64_t command_log_end(const struct command *command);
-/* Drops old frames until at most SIZE bytes are left, but never the last. */
-void command_trim_log(struct command *command, size_t size);
 
 /* To its process group, as a terminal would; and to all that it has started. */
 void command_signal(const struct command *command, int number);

@@ -14,10 +14,7 @@
 #include "base/process.h"
 #include "caller.h"
 #include "control.h"
-
-/* What is kept of ended commands for those who attach later. The oldest go first. */
-#define KEPT_COMMANDS 256
-#define KEPT_BYTES (4 << 20)
+#include "retain.h"
 
 enum {
 	WATCH_LISTENER,
@@ -112,34 +109,6 @@ static void reap(struct agent *agent, int children)
 			cell_relax(&command->cell);
 }
 
-static void forget_old_commands(struct agent *agent)
-{
-	size_t count = 0, bytes = 0;
-
-	for (struct command **link = &agent->commands, *command; (command = *link);) {
-		const bool over = !command->child.pid && !command->watchers &&
-				  command->child.streams[STREAM_OUT] < 0 &&
-				  command->child.streams[STREAM_ERR] < 0;
-
-		count += over;
-		bytes += over ? command->log.capacity : 0;
-		if (over && (count > KEPT_COMMANDS || command->phase == PHASE_REFUSED)) {
-			*link = command->next;
-			command_free(command);
-			continue;
-		}
-		if (over && bytes > KEPT_BYTES && command->log.capacity > 1024) {
-			struct buf ending = { 0 };
-
-			command_trim_log(command, 0);
-			buf_add(&ending, command->log.data, command->log.size);
-			buf_free(&command->log);
-			command->log = ending;
-		}
-		link = &command->next;
-	}
-}
-
 static void serve(struct agent *agent, int children, const struct pollfd *fds)
 {
 	const struct pollfd *ready = fds + FIXED_WATCHES;
@@ -157,7 +126,7 @@ static void serve(struct agent *agent, int children, const struct pollfd *fds)
 	for (struct caller *caller = agent->callers; caller; caller = caller->next)
 		caller_flush(caller);
 	callers_prune(agent);
-	forget_old_commands(agent);
+	retain_within_limits(agent);
 	if (fds[WATCH_CHILDREN].revents)
 		cells_sweep();
 }

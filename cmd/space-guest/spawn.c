@@ -32,8 +32,8 @@ static int enter_directory(const struct frame *request, const char *home, struct
 	field_list(request, FIELD_DIRECTORY, &steps);
 	for (size_t i = 0; i < steps.count; i++)
 		if (chdir(steps.items[i]) < 0)
-			return fail(err, STATUS_CANNOT_RUN, "directory %s: %s", steps.items[i],
-				    strerror(errno));
+			return fail_because(err, errno, STATUS_CANNOT_RUN, "directory %s: %s",
+					    steps.items[i], strerror(errno));
 	return 0;
 }
 
@@ -63,8 +63,16 @@ static void build_environment(const struct frame *request, const struct account 
 	pairs_merge(environment, &given);
 }
 
+static void report_directory(int report)
+{
+	struct error note = { 0 };
+
+	if (getcwd(note.text, sizeof note.text))
+		write_all(report, &note, sizeof note);
+}
+
 /* Returns only on failure. */
-static int execute(const struct frame *request, const int *streams, struct error *err)
+static int execute(const struct frame *request, const int *streams, int report, struct error *err)
 {
 	autolist struct list argv = { 0 };
 	autolist struct list environment = { 0 };
@@ -76,6 +84,7 @@ static int execute(const struct frame *request, const int *streams, struct error
 		return fail_errno(err, "set up the command's streams");
 	if (spawn_become_user(request, &account, err) < 0)
 		return -1;
+	report_directory(report);
 	build_environment(request, &account, &environment);
 	field_list(request, FIELD_ARG, &argv);
 
@@ -86,9 +95,10 @@ static int execute(const struct frame *request, const int *streams, struct error
 	environ = environment.items;
 	execvp(program, argv.items);
 	if (errno == ENOENT && !strchr(program, '/'))
-		return fail(err, STATUS_NO_COMMAND, "%s: command not found", program);
-	return fail(err, errno == ENOENT ? STATUS_NO_COMMAND : STATUS_CANNOT_RUN, "%.400s: %s",
-		    program, strerror(errno));
+		return fail_because(err, ENOENT, STATUS_NO_COMMAND, "%s: command not found",
+				    program);
+	return fail_because(err, errno, errno == ENOENT ? STATUS_NO_COMMAND : STATUS_CANNOT_RUN,
+			    "%.400s: %s", program, strerror(errno));
 }
 
 void spawn_resize(int terminal, const struct frame *frame)
@@ -154,7 +164,7 @@ int spawn(const struct frame *request, int pts, int cgroup, struct child *child,
 	    open_pipe(true, &child->report, &report) == 0)
 		child->pid = process_clone(0, cgroup, NULL);
 	if (child->pid == 0) {
-		execute(request, theirs, err);
+		execute(request, theirs, report, err);
 		write_all(report, err, sizeof *err);
 		_exit((int)err->status);
 	}

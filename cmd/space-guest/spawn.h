@@ -8,7 +8,11 @@ struct child {
 	pid_t pid;
 	/* Our ends, which do not block. With a terminal, input and output are both its master. */
 	int streams[STREAMS];
-	int report; /* yields a struct error if the exec fails, and just the end of file if not */
+	/*
+	 * Yields a struct error with STATUS_OK whose text is the working directory, another if the
+	 * exec fails, and the end of file.
+	 */
+	int report;
 };
 
 /* Fills in CHILD, whose descriptors the caller closes even on failure. */

@@ -7,12 +7,12 @@
 #include <unistd.h>
 
 #include "base/io.h"
+#include "cli/command.h"
 #include "cli/pairs.h"
 #include "guest/local.h"
 #include "guest/relay.h"
 #include "sandbox/session.h"
 #include "sandbox/supervisor.h"
-#include "vault/secret.h"
 
 #define FIELD(member) offsetof(struct exec_options, member)
 #define STATUS_FILE_OPTION \
@@ -113,16 +113,7 @@ static int report_outcome(int status_file, const char *id, const struct outcome 
 
 	if (outcome->output_dropped)
 		tool_warn("%s: some output is missing, as the sandbox keeps only the latest", id);
-	json_add_string(report, "reason", ending_names[outcome->ending]);
-	json_add_number(report, "status", (uint64_t)outcome->status);
-	if (outcome->signal)
-		json_add_number(report, "signal", (uint64_t)outcome->signal);
-	else
-		json_add_optional(report, "signal", NULL);
-	json_add_string(report, "id", id);
-	json_add_seconds(report, "wall_seconds", outcome->wall_us);
-	json_add_seconds(report, "cpu_seconds", outcome->cpu_us);
-	json_add_number(report, "peak_memory_bytes", outcome->peak_bytes);
+	command_describe_outcome(report, id, outcome);
 	return write_report(status_file, report, outcome->status);
 }
 
@@ -139,26 +130,6 @@ static int follow(struct session *session, const struct sandbox *sandbox, const 
 		error_set(&err, err.status,
 			  "the sandbox was suspended; space-attach goes on with %s", id);
 	return fail_for(sandbox, status_file, &err);
-}
-
-static void add_environment(struct buf *out, const struct sandbox *sandbox,
-			    const struct exec_options *options, bool terminal)
-{
-	autolist struct list env = { 0 };
-	autolist struct list placeholders = { 0 };
-	const char *term = getenv("TERM");
-
-	if (terminal)
-		list_adopt(&env, format_string("TERM=%s", term && *term ? term : "xterm"));
-	list_adopt(&env, format_string("SPACE_SANDBOX_ID=%s", sandbox->id));
-	for (size_t i = 0; i < sandbox->secrets.count; i++)
-		list_adopt(&placeholders,
-			   format_string("%1$s=" PLACEHOLDER "%1$s", sandbox->secrets.items[i]));
-	/* Of two with one name, the agent takes the later. */
-	field_add_list(out, FIELD_ENV, &env);
-	field_add_list(out, FIELD_ENV, &sandbox->env);
-	field_add_list(out, FIELD_ENV, &placeholders);
-	field_add_list(out, FIELD_ENV, &options->env);
 }
 
 static uint64_t flags_for(const struct exec_options *options, bool terminal)
@@ -180,22 +151,10 @@ static int build_request(struct buf *out, const struct sandbox *sandbox,
 
 	field_add_string(out, FIELD_ID, id);
 	field_add_number(out, FIELD_FLAGS, flags_for(options, terminal));
-	field_add_number(out, FIELD_TIMEOUT, options->timeout_ms);
-	field_add_string(out, FIELD_USER, options->user ? options->user : sandbox->user);
-	if (!options->workdir || *options->workdir != '/')
-		field_add_string(out, FIELD_DIRECTORY, sandbox->workdir);
-	field_add_string(out, FIELD_DIRECTORY, options->workdir);
 	if (terminal)
 		terminal_add_size(out);
-	add_environment(out, sandbox, options, terminal);
-	while (*argv)
-		field_add_string(out, FIELD_ARG, *argv++);
-	frame_end(out, begun);
-	if (out->size - begun > MAX_REQUEST)
-		return fail(err, STATUS_CANNOT_RUN,
-			    "the arguments and the environment pass the limit of %s",
-			    format_size(MAX_REQUEST).text);
-	return 0;
+	command_add_fields(out, sandbox, options, terminal, argv);
+	return command_end_request(out, begun, err);
 }
 
 static int print_command_id(const char *id)
@@ -208,17 +167,6 @@ static int print_command_id(const char *id)
 	else
 		puts(id);
 	return tool_finish(0);
-}
-
-static int enter(struct session *session, const struct store *store, int dir,
-		 const struct sandbox *sandbox, uint64_t *flags, struct error *err)
-{
-	const struct status_report report = state_read(dir);
-
-	if (report.lost && !sandbox->ephemeral && session_may_wake())
-		tool_warn("%s: its programs were lost, so it boots from its disk: %s",
-			  *sandbox->name ? sandbox->name : sandbox->id, report.reason);
-	return session_use(session, &(struct target){ store, dir, sandbox->id }, flags, err);
 }
 
 int exec_command(const struct store *store, int dir, const struct sandbox *sandbox,
@@ -236,14 +184,11 @@ int exec_command(const struct store *store, int dir, const struct sandbox *sandb
 	uint64_t flags;
 
 	id_generate(id, COMMAND_ID_PREFIX);
-
-	/* Arguments often hold credentials. */
-	autofree char *detail = format_string("%s %s", id, *argv ? *argv : "(shell)");
-
 	if (build_request(&session.call.out, sandbox, options, id, relay.terminal, argv, &err) <
 		    0 ||
-	    sandbox_audit(store, sandbox, "sandbox.exec", detail, &err) < 0 ||
-	    enter(&session, store, dir, sandbox, &flags, &err) < 0)
+	    command_audit(store, sandbox, id, argv, &err) < 0 ||
+	    command_enter(&session, &(struct target){ store, dir, sandbox->id }, sandbox, &flags,
+			  &err) < 0)
 		return fail_for(sandbox, status_file, &err);
 	return options->detach ? print_command_id(id)
 			       : follow(&session, sandbox, id, &relay, status_file);
@@ -263,8 +208,9 @@ int exec_attach(const struct store *store, int dir, const struct sandbox *sandbo
 	field_add_number(out, FIELD_FLAGS, can_type ? COMMAND_TERMINAL : 0);
 	terminal_add_size(out);
 	frame_end(out, begun);
-	if (sandbox_audit(store, sandbox, "sandbox.attach", id, &err) < 0 ||
-	    enter(&session, store, dir, sandbox, &flags, &err) < 0)
+	if (command_audit(store, sandbox, id, NULL, &err) < 0 ||
+	    command_enter(&session, &(struct target){ store, dir, sandbox->id }, sandbox, &flags,
+			  &err) < 0)
 		return fail_for(sandbox, status_file, &err);
 
 	const bool typing = can_type && (flags & COMMAND_TERMINAL);

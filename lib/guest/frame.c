@@ -32,11 +32,19 @@ size_t frame_begin(struct buf *out, uint8_t type)
 	return out->size;
 }
 
+void frame_put_header(char header[FRAME_HEADER], uint8_t type, size_t size)
+{
+	const uint32_t length = htobe32((uint32_t)size);
+
+	header[0] = (char)type;
+	memcpy(header + 1, &length, sizeof length);
+}
+
 void frame_end(struct buf *out, size_t begun)
 {
-	const uint32_t length = htobe32((uint32_t)(out->size - begun));
+	char *header = out->data + begun - FRAME_HEADER;
 
-	memcpy(out->data + begun - sizeof length, &length, sizeof length);
+	frame_put_header(header, (uint8_t)*header, out->size - begun);
 }
 
 void frame_add(struct buf *out, uint8_t type, const void *data, size_t size)

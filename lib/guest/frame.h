@@ -24,6 +24,7 @@ int frame_peek(const char *bytes, size_t size, size_t limit, struct frame *frame
 /* How many bytes it takes, header included. */
 size_t frame_span(const struct frame *frame);
 
+void frame_put_header(char header[FRAME_HEADER], uint8_t type, size_t size);
 void frame_add(struct buf *out, uint8_t type, const void *data, size_t size);
 /* Whatever is appended to OUT between these two calls is the frame's contents. */
 size_t frame_begin(struct buf *out, uint8_t type);

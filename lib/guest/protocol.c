@@ -1,5 +1,7 @@
 #include "guest/protocol.h"
 
+#include <errno.h>
+
 size_t protocol_begin_request(struct buf *out, enum frame_type type)
 {
 	const size_t begun = frame_begin(out, type);
@@ -45,7 +47,22 @@ void protocol_add_refusal(struct buf *out, const struct error *err)
 
 	field_add_number(out, FIELD_STATUS, err->status);
 	field_add_string(out, FIELD_MESSAGE, err->text);
+	field_add_number(out, FIELD_CAUSE, (uint64_t)err->cause);
 	frame_end(out, begun);
+}
+
+bool protocol_allows_cause(uint64_t cause)
+{
+	static const uint8_t allowed[] = {
+		E2BIG,	EACCES,	 EBUSY,	    ECONNREFUSED, EDQUOT,	EEXIST, EFBIG,	 EINVAL,
+		EIO,	EISDIR,	 ELOOP,	    EMLINK,	  ENAMETOOLONG, ENOENT, ENOEXEC, ENOMEM,
+		ENOSPC, ENOTDIR, ENOTEMPTY, ENXIO,	  EPERM,	EROFS,	ETXTBSY, EXDEV,
+	};
+
+	for (size_t i = 0; i < COUNT(allowed); i++)
+		if (cause == allowed[i])
+			return true;
+	return false;
 }
 
 int protocol_read_refusal(const struct frame *frame, struct error *err)
@@ -55,10 +72,12 @@ int protocol_read_refusal(const struct frame *frame, struct error *err)
 		STATUS_DENIED,	STATUS_CANNOT_RUN, STATUS_NO_COMMAND
 	};
 	autofree char *message = field_string(frame, FIELD_MESSAGE);
+	const uint64_t cause = field_number(frame, FIELD_CAUSE);
 	enum status status = STATUS_FAILED;
 
 	for (size_t i = 0; i < COUNT(believed); i++)
 		if (field_number(frame, FIELD_STATUS) == believed[i])
 			status = believed[i];
-	return fail(err, status, "%s", message ? message : "the guest agent refused");
+	return fail_because(err, protocol_allows_cause(cause) ? (int)cause : 0, status, "%s",
+			    message ? message : "the guest agent refused");
 }

@@ -16,7 +16,8 @@
 #define BOOTED_PORT 7002 /* UDP, on the host: a newly booted agent says that it listens */
 
 #define MAX_REQUEST (2 << 20)
-#define MAX_DATA (64 << 10) /* of any frame but a request */
+#define MAX_DATA (64 << 10)  /* of any frame but a request */
+#define MAX_CHUNK (32 << 10) /* of a command's output */
 /*
  * Each stream starts with this much credit. A sender with any credit left may send one frame, and
  * the receiver returns credit as it passes bytes on. So both ends can always read the connection,
@@ -54,13 +55,23 @@ enum frame_type {
 	FRAME_LIST = 23,      /* accepted, then a FRAME_COMMAND for each, and FRAME_DONE */
 	FRAME_KILL = 24,      /* ID, SIGNAL */
 	FRAME_SERVICE = 25,   /* SERVICE, FLAGS, USER, DIRECTORY, ARG...: see lib/guest/service.h */
+	/*
+	 * As FRAME_EXEC, and COUNT: the output that the caller has had. It starts the command only
+	 * if there is an ARG and the ID is new. Once accepted, FRAME_JOINED comes first and there
+	 * is no gap. Input needs no credit: each frame from the host but FRAME_CREDIT gets a
+	 * FRAME_RECEIPT.
+	 */
+	FRAME_JOIN = 26,
 
 	FRAME_ACCEPTED = 32, /* VERSION, FLAGS */
-	FRAME_REFUSED = 33,  /* STATUS, MESSAGE */
+	FRAME_REFUSED = 33,  /* STATUS, MESSAGE, CAUSE */
 	FRAME_GAP = 34,	     /* output was dropped here */
 	FRAME_ENDED = 35,    /* ENDING, STATUS, SIGNAL, WALL_TIME, CPU_TIME, PEAK_MEMORY */
-	FRAME_COMMAND =
-		36, /* ID, PID, TIME, USER, FLAGS, ARG...; once it has ended, as FRAME_ENDED too */
+	/* ID, PID, TIME, USER, FLAGS, DIRECTORY, ARG...; once ended, END_TIME and as FRAME_ENDED */
+	FRAME_COMMAND = 36,
+	FRAME_JOINED = 37,  /* PID, COUNT: how many frames of output came before the next */
+	FRAME_RECEIPT = 38, /* STATUS: a verdict */
+	FRAME_ROOM = 39,    /* input that got VERDICT_FULL can be sent again */
 
 	FRAME_ENTRY =
 		48, /* NAME, MODE, TIME, SIZE, UID, GID; TARGET for a link; LINK for a hard one */
@@ -103,6 +114,8 @@ enum field_tag {
 	FIELD_GID = 30,
 	FIELD_TARGET = 31,
 	FIELD_LINK = 32,
+	FIELD_CAUSE = 33,    /* an errno value */
+	FIELD_END_TIME = 34, /* as FIELD_TIME */
 };
 
 enum command_flag {
@@ -110,6 +123,18 @@ enum command_flag {
 	COMMAND_NO_INPUT = 2,
 	COMMAND_ONE_OUTPUT = 4, /* stderr is the same pipe as stdout */
 	COMMAND_NO_OUTPUT = 8,	/* for an attach: only the ending is wanted */
+	COMMAND_RESUMABLE = 16, /* more of its output is kept, and its input outlives a caller */
+	COMMAND_FEED = 32,	/* for a join: this caller's input and resizes count from now on */
+};
+
+enum verdict {
+	VERDICT_DONE,
+	VERDICT_FULL,
+	VERDICT_CLOSED,
+	VERDICT_NOT_FEEDING,
+	VERDICT_NO_TERMINAL,
+	VERDICT_ENDED,
+	VERDICTS,
 };
 
 enum greeting_flag {
@@ -132,5 +157,7 @@ void protocol_return_credit(struct buf *out, enum stream stream, size_t *owed, s
 
 void protocol_add_acceptance(struct buf *out, uint64_t flags);
 void protocol_add_refusal(struct buf *out, const struct error *err);
+/* Whether a refusal may have this cause. None has one that says what became of a VM or a call. */
+bool protocol_allows_cause(uint64_t cause);
 /* Sets ERR from a refusal and returns -1. */
 int protocol_read_refusal(const struct frame *frame, struct error *err);

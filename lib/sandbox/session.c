@@ -1,8 +1,10 @@
 #include "sandbox/session.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
 
+#include "base/io.h"
 #include "base/text.h"
 #include "sandbox/supervisor.h"
 
@@ -25,9 +27,9 @@ int session_begin(struct session *session, int dir, uint64_t *flags, struct erro
 	if (call_begin(call, deadline_in(ANSWER_TIME), flags, err) == 0)
 		return 0;
 	/* The request may have been heard, so it must not be sent again. */
-	session_explain(session, err);
-	err->cause = 0;
-	return -1;
+	if (err->cause != ECANCELED && !protocol_allows_cause((uint64_t)err->cause))
+		err->cause = 0;
+	return session_explain(session, err);
 }
 
 bool session_may_wake(void)
@@ -49,7 +51,11 @@ int session_explain(const struct session *session, struct error *err)
 {
 	if (err->cause != ECANCELED)
 		return -1;
+	if (wait_fd(session->call.cancel, POLLIN, -1, 0) < 0)
+		return -1;
 	supervisor_read_reply(session->call.cancel, NULL, 0, err);
+	err->status = STATUS_CONFLICT;
+	err->cause = ECANCELED;
 	return fail_in(err, "the sandbox stopped before the command ended");
 }
 

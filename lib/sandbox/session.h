@@ -21,6 +21,6 @@ int session_use(struct session *session, const struct target *target, uint64_t *
 		struct error *err);
 /* False if $SPACE_WAKE is "no". */
 bool session_may_wake(void);
-/* If the error is that the VM was lost, says why it was. Returns -1. */
+/* If the error is that the VM was lost, says why it was, as a conflict. Returns -1. */
 int session_explain(const struct session *session, struct error *err);
 void session_close(struct session *session);

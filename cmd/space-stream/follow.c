@@ -1,0 +1,236 @@
+#include "follow.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include "base/base64.h"
+#include "base/io.h"
+#include "guest/local.h"
+#include "orders.h"
+
+/* Output stays as frames until little is left to write, so that a reply never waits behind much. */
+#define TEXT_AHEAD (64 * KIB)
+/* Beyond 2^53 a number of JSON is not exact for every reader. */
+#define MAX_SEQ (UINT64_C(1) << 52)
+
+struct follower {
+	struct call *call;
+	const struct request *request;
+	uint64_t flags;
+	struct lines *lines;
+	struct orders orders;
+	struct outlet outlet;
+	struct buf frames, text; /* on their way to stdout */
+	uint64_t seq;		 /* of the latest output that has become text */
+	int64_t credit[STREAMS]; /* what the agent has */
+	size_t owed[STREAMS];
+	bool started;
+	bool over; /* nothing more will come from the agent */
+	bool concluded;
+	struct outcome outcome;
+	struct error failure; /* reported once the output that did arrive has been written */
+};
+
+enum {
+	WATCH_INPUT,
+	WATCH_OUTPUT,
+	WATCH_CALL,
+	WATCH_CANCEL,
+	WATCHES
+};
+
+static void add_line(struct follower *self, const struct json *line)
+{
+	json_write(&self->text, line);
+	buf_add_string(&self->text, "\n");
+}
+
+static bool start(struct follower *self, const struct frame *frame)
+{
+	autojson struct json *line = json_new(JSON_OBJECT);
+
+	self->started = true;
+	self->seq = field_number(frame, FIELD_COUNT);
+	if (self->seq > MAX_SEQ || field_number(frame, FIELD_PID) > INT32_MAX)
+		return false;
+	json_add_string(line, "type", "started");
+	json_add_string(line, "id", self->request->id);
+	json_add_number(line, "pid", field_number(frame, FIELD_PID));
+	json_add_bool(line, "terminal", self->flags & COMMAND_TERMINAL);
+	add_line(self, line);
+	if (self->seq != self->request->after)
+		buf_printf(&self->text, "{\"type\":\"gap\",\"seq\":%" PRIu64 "}\n", self->seq);
+	return true;
+}
+
+/* Returns false for a frame that no honest agent sends. */
+static bool take_frame(struct follower *self, const struct frame *frame)
+{
+	if (!self->started)
+		return frame->type == FRAME_JOINED && start(self, frame);
+	switch (frame->type) {
+	case FRAME_STDOUT:
+	case FRAME_STDERR:
+		if (!frame->size || frame->size > MAX_CHUNK || self->credit[frame->type] <= 0)
+			return false;
+		self->credit[frame->type] -= (int64_t)frame->size;
+		frame_add(&self->frames, frame->type, frame->data, frame->size);
+		return true;
+	case FRAME_RECEIPT:
+	case FRAME_ROOM:
+		return orders_hear(&self->orders, frame);
+	case FRAME_ENDED:
+		self->over = true;
+		return outcome_read(frame, &self->outcome);
+	default:
+		return false;
+	}
+}
+
+static void take_frames(struct follower *self)
+{
+	struct buf *in = &self->call->in;
+	struct frame frame;
+	int whole;
+
+	while (!self->over && (whole = frame_peek(in->data, in->size, MAX_DATA, &frame))) {
+		if (whole < 0 || !take_frame(self, &frame)) {
+			error_set(&self->failure, STATUS_FAILED,
+				  "the guest agent broke the protocol");
+			self->over = true;
+			return;
+		}
+		buf_consume(in, frame_span(&frame));
+	}
+}
+
+static void lose(struct follower *self)
+{
+	error_set(&self->failure, STATUS_CONFLICT, "lost the connection to the command");
+	self->failure.cause = ECANCELED;
+	self->over = true;
+}
+
+static void receive(struct follower *self)
+{
+	const ssize_t got = buf_read(&self->call->in, self->call->socket, (size_t)2 * MAX_DATA);
+
+	if (got > 0)
+		take_frames(self);
+	else if (got == 0 || !try_again())
+		lose(self);
+}
+
+static void add_output(struct follower *self, const struct frame *frame)
+{
+	size_t *owed = &self->owed[frame->type];
+	const size_t due = *owed + frame->size;
+
+	buf_printf(&self->text, "{\"type\":\"%s\",\"seq\":%" PRIu64 ",\"data_base64\":\"",
+		   frame->type == FRAME_STDOUT ? "stdout" : "stderr", ++self->seq);
+	base64_encode(&self->text, frame->data, frame->size);
+	buf_add_string(&self->text, "\"}\n");
+	protocol_return_credit(&self->call->out, frame->type, owed, frame->size);
+	self->credit[frame->type] += (int64_t)(due - *owed);
+}
+
+static void conclude(struct follower *self)
+{
+	autojson struct json *line = json_new(JSON_OBJECT);
+
+	self->concluded = true;
+	if (self->failure.status)
+		return;
+	json_add_string(line, "type", "ended");
+	command_describe_outcome(line, self->request->id, &self->outcome);
+	add_line(self, line);
+}
+
+static void make_text(struct follower *self)
+{
+	struct frame frame;
+
+	while (self->text.size < TEXT_AHEAD &&
+	       frame_peek(self->frames.data, self->frames.size, MAX_CHUNK, &frame) > 0) {
+		add_output(self, &frame);
+		buf_consume(&self->frames, frame_span(&frame));
+	}
+	if (self->over && !self->frames.size && !self->concluded)
+		conclude(self);
+}
+
+/* Does all that needs no waiting. Returns whether more lines are wanted. */
+static bool advance(struct follower *self)
+{
+	const bool room =
+		self->started && !self->concluded && orders_take(&self->orders, self->lines);
+
+	if (!self->over)
+		orders_send(&self->orders, &self->call->out);
+	else if (!self->failure.status)
+		orders_refuse_all(&self->orders, "the command has ended");
+	make_text(self);
+	if (self->over)
+		buf_free(&self->call->out);
+	else if (self->call->out.size)
+		buf_send(&self->call->out, self->call->socket);
+	return room && !self->concluded && !self->lines->ended;
+}
+
+static int step(struct follower *self, struct error *err)
+{
+	const bool reading = advance(self);
+	const struct call *call = self->call;
+	/* An agent that sends and reads nothing must not make our queue grow. */
+	const short events =
+		(short)((call->out.size < WINDOW ? POLLIN : 0) | (call->out.size ? POLLOUT : 0));
+	struct pollfd fds[WATCHES] = {
+		[WATCH_INPUT] = { reading ? STDIN_FILENO : -1, POLLIN, 0 },
+		[WATCH_OUTPUT] = { self->outlet.fd, self->text.size ? POLLOUT : 0, 0 },
+		[WATCH_CALL] = { self->over ? -1 : call->socket, events, 0 },
+		[WATCH_CANCEL] = { self->over ? -1 : call->cancel, POLLIN, 0 },
+	};
+
+	if (self->concluded && !self->text.size)
+		return 0;
+	poll(fds, WATCHES, -1);
+	errno = EPIPE;
+	if ((fds[WATCH_OUTPUT].revents & ~POLLOUT) ||
+	    (fds[WATCH_OUTPUT].revents && outlet_write(&self->outlet, &self->text) < 0 &&
+	     !try_again()))
+		return fail_errno(err, "standard output");
+	if (fds[WATCH_INPUT].revents)
+		lines_read(self->lines);
+	if (fds[WATCH_CALL].revents & ~POLLOUT)
+		receive(self);
+	else if (fds[WATCH_CANCEL].revents)
+		lose(self);
+	return 0;
+}
+
+int follow(struct call *call, const struct request *request, uint64_t flags, struct lines *lines,
+	   struct error *err)
+{
+	struct follower self = { .call = call,
+				 .request = request,
+				 .flags = flags,
+				 .lines = lines,
+				 .credit = { 0, WINDOW, WINDOW } };
+	int result = 0;
+
+	orders_init(&self.orders, &self.text);
+	outlet_open(&self.outlet, STDOUT_FILENO);
+	take_frames(&self);
+	while (result == 0 && (!self.concluded || self.text.size))
+		result = step(&self, err);
+	orders_refuse_all(&self.orders, "");
+	outlet_close(&self.outlet);
+	buf_free(&self.frames);
+	buf_free(&self.text);
+	if (result < 0 || !self.failure.status)
+		return result;
+	*err = self.failure;
+	return -1;
+}

@@ -1,0 +1,17 @@
+/* Standard input, as lines of bounded length. */
+#pragma once
+
+#include "json/json.h"
+
+struct lines {
+	struct buf in;
+	size_t searched; /* for a line's end */
+	bool skipping;	 /* the rest of a line that was too long */
+	bool ended;
+};
+
+/* Reads once. A failure counts as the end. */
+void lines_read(struct lines *lines);
+/* Takes the next line that is not blank: 1 with its *OBJECT, 0 if none is whole, -1 if it is bad.
+ */
+int lines_next(struct lines *lines, size_t limit, struct json **object, struct error *err);

@@ -1,0 +1,70 @@
+/* space-stream: runs or rejoins a command, with lines of JSON both ways. */
+#include <errno.h>
+#include <signal.h>
+
+#include "follow.h"
+#include "sandbox/names.h"
+
+static int build_request(struct buf *out, const struct sandbox *sandbox,
+			 const struct request *request, struct error *err)
+{
+	const size_t begun = protocol_begin_request(out, FRAME_JOIN);
+
+	field_add_string(out, FIELD_ID, request->id);
+	field_add_number(out, FIELD_FLAGS, request->flags);
+	field_add_number(out, FIELD_COUNT, request->after);
+	field_add_number(out, FIELD_ROWS, request->rows);
+	field_add_number(out, FIELD_COLUMNS, request->columns);
+	if (request->argv.count)
+		command_add_fields(out, sandbox, &request->options,
+				   request->flags & COMMAND_TERMINAL, request->argv.items);
+	return command_end_request(out, begun, err);
+}
+
+static int stream(const struct target *target, const struct sandbox *sandbox,
+		  const struct request *request, struct lines *lines, struct error *err)
+{
+	autosession struct session session = SESSION_INIT;
+	uint64_t flags;
+
+	if (build_request(&session.call.out, sandbox, request, err) < 0 ||
+	    command_audit(target->store, sandbox, request->id, request->argv.items, err) < 0 ||
+	    command_enter(&session, target, sandbox, &flags, err) < 0)
+		return -1;
+	return follow(&session.call, request, flags, lines, err) < 0
+		       ? session_explain(&session, err)
+		       : 0;
+}
+
+int main(int argc, char **argv)
+{
+	const struct tool tool = {
+		.name = "space-stream",
+		.operands = "SANDBOX",
+		.summary = "Run or rejoin a command, with lines of JSON both ways.\n"
+			   "The first line of stdin is the request.",
+		.example = "echo '{\"argv\": [\"make\"]}' | space-stream build",
+		.least = 1,
+		.most = 1,
+	};
+	const char *reference = *tool_start(&tool, argc, argv);
+	static struct lines lines;
+	CLEANUP(request_free) struct request request = { 0 };
+	autostore struct store store = { 0 };
+	autosandbox struct sandbox sandbox = { 0 };
+	struct error err;
+
+	signal(SIGPIPE, SIG_IGN);
+	if (request_read(&lines, &request, &err) < 0 || store_open(&store, NULL, &err) < 0)
+		return tool_report(&err);
+
+	autoclose int dir = sandbox_open(&store, reference, &sandbox, &err);
+
+	if (dir < 0)
+		return tool_report(&err);
+	if (stream(&(struct target){ &store, dir, sandbox.id }, &sandbox, &request, &lines, &err) ==
+	    0)
+		return 0;
+	error_prefix(&err, "%s", reference);
+	return tool_report(&err);
+}

@@ -1,0 +1,204 @@
+#include "orders.h"
+
+#include <stdlib.h>
+
+#include "base/base64.h"
+#include "base/text.h"
+#include "request.h"
+
+#define MAX_LINE (2 * MIB)
+#define MAX_QUEUED (4 * MIB)
+#define MAX_REPLIES MIB
+#define NO_SEQ UINT64_MAX
+
+struct order {
+	struct order *next;
+	const struct kind *kind;
+	uint64_t seq;
+	struct buf body; /* what is still to be sent */
+};
+
+struct kind {
+	const char *name;
+	enum frame_type type;
+	bool overtakes;
+	int (*read)(const struct json *line, struct buf *body, struct error *err);
+};
+
+static int read_input(const struct json *line, struct buf *body, struct error *err)
+{
+	const char *text = json_string(line, "data_base64", NULL);
+
+	if (!text || !base64_decode(body, text))
+		return fail(err, STATUS_INVALID, "data_base64 must be base 64, with its padding");
+	return 0;
+}
+
+static int read_close(const struct json *line, struct buf *body, struct error *err)
+{
+	field_add_number(body, FIELD_STREAM, STREAM_IN);
+	return 0;
+}
+
+static int read_signal(const struct json *line, struct buf *body, struct error *err)
+{
+	const uint64_t number = json_number(line, "signal", 0);
+
+	if (!number || number > 64)
+		return fail(err, STATUS_INVALID, "signal must be from 1 to 64");
+	field_add_number(body, FIELD_SIGNAL, number);
+	return 0;
+}
+
+static int read_resize(const struct json *line, struct buf *body, struct error *err)
+{
+	uint64_t rows, columns;
+
+	if (terminal_size_read(line, &rows, &columns, err) < 0)
+		return -1;
+	field_add_number(body, FIELD_ROWS, rows);
+	field_add_number(body, FIELD_COLUMNS, columns);
+	return 0;
+}
+
+static const struct kind kinds[] = {
+	{ "input", FRAME_STDIN, false, read_input },
+	{ "close_stdin", FRAME_CLOSE, false, read_close },
+	{ "signal", FRAME_SIGNAL, true, read_signal },
+	{ "resize", FRAME_RESIZE, true, read_resize },
+};
+
+static const char *const refusals[VERDICTS] = {
+	[VERDICT_CLOSED] = "the command's standard input is closed",
+	[VERDICT_NOT_FEEDING] = "this caller does not feed the command",
+	[VERDICT_NO_TERMINAL] = "the command has no terminal",
+	[VERDICT_ENDED] = "the command has ended",
+};
+
+void orders_init(struct orders *orders, struct buf *replies)
+{
+	*orders = (struct orders){ .last = &orders->first, .replies = replies };
+}
+
+/* A null REFUSAL accepts. */
+static void reply(const struct orders *orders, uint64_t seq, const char *request,
+		  const char *refusal)
+{
+	autojson struct json *line = json_new(JSON_OBJECT);
+
+	if (!refusal && seq == NO_SEQ)
+		return;
+	json_add_string(line, "type", refusal ? "refused" : "accepted");
+	if (seq == NO_SEQ)
+		json_add_optional(line, "seq", NULL);
+	else
+		json_add_number(line, "seq", seq);
+	if (refusal) {
+		json_add_optional(line, "request", request);
+		json_add_string(line, "message", refusal);
+	}
+	json_write(orders->replies, line);
+	buf_add_string(orders->replies, "\n");
+}
+
+static int enqueue(struct orders *orders, const struct json *line, struct error *err)
+{
+	const struct json *seq = json_get(line, "seq");
+	const struct kind *kind = kinds;
+	struct order order = { .seq = json_number(line, "seq", NO_SEQ) };
+
+	while (kind < kinds + COUNT(kinds) && !same(kind->name, json_string(line, "type", "")))
+		kind++;
+	if (kind == kinds + COUNT(kinds))
+		return fail(err, STATUS_INVALID,
+			    "type must be input, close_stdin, signal or resize");
+	if (seq && seq->type != JSON_NULL && order.seq == NO_SEQ)
+		return fail(err, STATUS_INVALID, "seq must be a whole number");
+	if (kind->read(line, &order.body, err) < 0) {
+		buf_free(&order.body);
+		return -1;
+	}
+	order.kind = kind;
+	*orders->last = allocate(sizeof order);
+	**orders->last = order;
+	orders->last = &(*orders->last)->next;
+	orders->memory += sizeof order + order.body.capacity;
+	return 0;
+}
+
+bool orders_take(struct orders *orders, struct lines *lines)
+{
+	while (orders->memory < MAX_QUEUED && orders->replies->size < MAX_REPLIES) {
+		autojson struct json *line = NULL;
+		struct error err;
+		const int found = lines_next(lines, MAX_LINE, &line, &err);
+
+		if (!found)
+			return true;
+		if (found < 0 || enqueue(orders, line, &err) < 0)
+			reply(orders, json_number(line, "seq", NO_SEQ),
+			      json_string(line, "type", NULL), err.text);
+	}
+	return false;
+}
+
+static size_t next_piece(const struct order *order)
+{
+	return order->body.size < MAX_DATA ? order->body.size : MAX_DATA;
+}
+
+void orders_send(struct orders *orders, struct buf *out)
+{
+	struct order **link = &orders->first;
+
+	if (orders->sent)
+		return;
+	while (*link && orders->input_stalled && !(*link)->kind->overtakes)
+		link = &(*link)->next;
+	if (!*link)
+		return;
+	frame_add(out, (*link)->kind->type, (*link)->body.data, next_piece(*link));
+	orders->sent = link;
+}
+
+static void settle(struct orders *orders, struct order **link, const char *refusal)
+{
+	struct order *order = *link;
+
+	reply(orders, order->seq, order->kind->name, refusal);
+	*link = order->next;
+	orders->last = order->next ? orders->last : link;
+	orders->memory -= sizeof *order + order->body.capacity;
+	buf_free(&order->body);
+	free(order);
+}
+
+bool orders_hear(struct orders *orders, const struct frame *frame)
+{
+	const uint64_t verdict = field_number(frame, FIELD_STATUS);
+
+	if (frame->type == FRAME_ROOM) {
+		orders->input_stalled = false;
+		return true;
+	}
+
+	struct order **link = take(orders->sent);
+
+	if (!link || verdict >= VERDICTS || (verdict == VERDICT_FULL && (*link)->kind->overtakes))
+		return false;
+	if (verdict == VERDICT_FULL) {
+		orders->input_stalled = true;
+		return true;
+	}
+	buf_consume(&(*link)->body, next_piece(*link));
+	if (verdict != VERDICT_DONE || !(*link)->body.size)
+		settle(orders, link, refusals[verdict]);
+	return true;
+}
+
+void orders_refuse_all(struct orders *orders, const char *message)
+{
+	orders->sent = NULL;
+	while (orders->first)
+		settle(orders, &orders->first, message);
+}

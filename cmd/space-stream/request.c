@@ -1,0 +1,138 @@
+#include "request.h"
+
+#include <poll.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "base/text.h"
+#include "cli/pairs.h"
+
+#define MAX_TIMEOUT (3650 * SECONDS(24 * 60 * 60))
+
+static const struct member {
+	const char *name;
+	enum json_type type;
+	const char *wanted;
+} members[] = {
+	{ "id", JSON_STRING, "a string" },
+	{ "argv", JSON_ARRAY, "an array of strings" },
+	{ "env", JSON_OBJECT, "an object of strings" },
+	{ "user", JSON_STRING, "a string" },
+	{ "workdir", JSON_STRING, "a string" },
+	{ "timeout_ms", JSON_NUMBER, "a whole number" },
+	{ "input", JSON_BOOL, "true or false" },
+	{ "terminal", JSON_OBJECT, "an object" },
+	{ "after", JSON_NUMBER, "a whole number" },
+	{ "feed", JSON_BOOL, "true or false" },
+};
+
+void request_free(struct request *request)
+{
+	json_release(&request->line);
+	list_free(&request->argv);
+	list_free(&request->options.env);
+}
+
+int terminal_size_read(const struct json *object, uint64_t *rows, uint64_t *columns,
+		       struct error *err)
+{
+	*rows = json_number(object, "rows", 0);
+	*columns = json_number(object, "cols", 0);
+	if (!*rows || !*columns || *rows > UINT16_MAX || *columns > UINT16_MAX)
+		return fail(err, STATUS_INVALID, "cols and rows must be from 1 to %d", UINT16_MAX);
+	return 0;
+}
+
+static bool fits(const struct json *line, const struct json *value, enum json_type type)
+{
+	if (value->type != type)
+		return value->type == JSON_NULL;
+	if (type == JSON_NUMBER)
+		return json_number(line, value->key, UINT64_MAX) != UINT64_MAX;
+	json_each(item, value)
+		if (item->type != JSON_STRING && !same(value->key, "terminal"))
+			return false;
+	return true;
+}
+
+static int check_members(const struct json *line, struct error *err)
+{
+	json_each(value, line) {
+		const struct member *member = members;
+
+		while (member < members + COUNT(members) && !same(member->name, value->key))
+			member++;
+		if (member == members + COUNT(members))
+			return fail(err, STATUS_INVALID, "unknown member '%.40s'", value->key);
+		if (!fits(line, value, member->type))
+			return fail(err, STATUS_INVALID, "%s must be %s", member->name,
+				    member->wanted);
+	}
+	return 0;
+}
+
+static const struct json *given(const struct json *line, const char *key)
+{
+	const struct json *value = json_get(line, key);
+
+	return value && value->type != JSON_NULL ? value : NULL;
+}
+
+static int read_command(struct request *request, struct error *err)
+{
+	const struct json *line = request->line;
+	const char *id = json_string(line, "id", NULL);
+
+	json_list(line, "argv", &request->argv);
+	if (given(line, "argv") && !request->argv.count)
+		return fail(err, STATUS_INVALID, "argv is empty");
+	if (!id && !request->argv.count)
+		return fail(err, STATUS_INVALID, "it needs an id or an argv");
+	if (id && !id_valid(id, COMMAND_ID_PREFIX))
+		return fail(err, STATUS_INVALID, "'%.60s' is not a command's ID", id);
+	if (id)
+		COPY_INTO(request->id, id);
+	else
+		id_generate(request->id, COMMAND_ID_PREFIX);
+	return 0;
+}
+
+static int read_options(struct request *request, struct error *err)
+{
+	const struct json *line = request->line, *terminal = given(line, "terminal");
+	struct exec_options *options = &request->options;
+
+	options->user = json_string(line, "user", NULL);
+	options->workdir = json_string(line, "workdir", NULL);
+	options->timeout_ms = json_number(line, "timeout_ms", 0);
+	request->after = json_number(line, "after", 0);
+	request->flags = COMMAND_RESUMABLE | (terminal ? COMMAND_TERMINAL : 0) |
+			 (json_true(line, "input") ? 0 : COMMAND_NO_INPUT) |
+			 (json_true(line, "feed") ? COMMAND_FEED : 0);
+	if (options->timeout_ms > MAX_TIMEOUT)
+		return fail(err, STATUS_INVALID, "timeout_ms is more than 3650 days");
+	json_each(variable, json_get(line, "env"))
+		if (variable_check(variable->key, variable->text, err) < 0)
+			return fail_in(err, "env");
+	json_pairs(line, "env", &options->env);
+	if (options->env.count > MAX_ENV)
+		return fail(err, STATUS_INVALID, "env has more than %d variables", MAX_ENV);
+	return terminal ? terminal_size_read(terminal, &request->rows, &request->columns, err) : 0;
+}
+
+int request_read(struct lines *lines, struct request *request, struct error *err)
+{
+	int found;
+
+	while (!(found = lines_next(lines, JSON_MAX_SIZE, &request->line, err))) {
+		if (lines->ended)
+			return fail(err, STATUS_INVALID, "standard input has no request");
+		wait_fd(STDIN_FILENO, POLLIN, -1, NEVER);
+		lines_read(lines);
+	}
+	if (found < 0 || check_members(request->line, err) < 0 || read_command(request, err) < 0 ||
+	    read_options(request, err) < 0)
+		return fail_in(err, "the request");
+	return 0;
+}

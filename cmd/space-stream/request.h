@@ -1,0 +1,21 @@
+/* The first line: which command, and how to start it. */
+#pragma once
+
+#include "cli/command.h"
+#include "lines.h"
+
+struct request {
+	struct json *line; /* owns the strings of the rest */
+	char id[ID_SIZE];
+	struct list argv; /* empty, to rejoin and no more */
+	struct exec_options options;
+	uint64_t flags, rows, columns, after;
+};
+
+void request_free(struct request *request);
+/* Waits for it. */
+int request_read(struct lines *lines, struct request *request, struct error *err);
+
+/* Reads the `cols` and `rows` of an object. */
+int terminal_size_read(const struct json *object, uint64_t *rows, uint64_t *columns,
+		       struct error *err);

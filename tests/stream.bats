@@ -1,0 +1,200 @@
+#!/usr/bin/env bats
+# space-stream.
+# shellcheck disable=SC2016,SC2154
+
+load common
+
+setup_file() { space-create --name s --memory 256M -e FROM_CREATE=1 >/dev/null; }
+teardown_file() { remove_all; }
+setup() { cd "$BATS_TEST_TMPDIR" && renew || return; }
+
+renew() { ID=proc_$(</proc/sys/kernel/random/uuid); }
+# request MEMBERS [SCRIPT]: for the command $ID.
+request() { jq -nc --arg id "$ID" --arg script "${2-}" "{ id: \$id, $1 } + if \$script == \"\" then {} else { argv: [\"sh\", \"-c\", \$script] } end"; }
+stream() { request "$@" | space-stream s; }
+data() { jq -r "select(.type == \"${1:-stdout}\").data_base64" | base64 -d; }
+# replies: each as TYPE:SEQ.
+replies() { jq -r 'select(.type == "accepted" or .type == "refused") | "\(.type):\(.seq)"' | xargs; }
+input() { printf '{"type":"input","seq":%d,"data_base64":"%s"}\n' "$1" "$(base64 -w 0)"; }
+has() { eventually grep -qs "$2" "$1"; }
+process() { space-ps --json s | jq -c "select(.id == \"$ID\") | $1"; }
+is_over() { [[ $(process .state) == '"ended"' ]]; }
+
+# bats test_tags=kvm
+@test "a command starts as it is told, keeps its streams apart, and is listed and put on record" {
+	local script='cat; echo $FROM_CREATE $K $USER $PWD; echo oops >&2; kill -9 $$'
+	stream 'env: {K: "v"}, user: "user", workdir: "/tmp", terminal: null' "$script" >out 2>&1
+	same "$(data <out) / $(data stderr <out)" '1 v user /tmp / oops'
+	same "$(jq -sc 'map(.seq // .type)' out)" '["started",1,2,"ended"]'
+	same "$(head -1 out)" "{\"type\":\"started\",\"id\":\"$ID\",\"pid\":$(process .pid),\"terminal\":false}"
+	same "$(tail -1 out | jq -c '[.reason, .status, .signal, .wall_seconds > 0]')" '["signal",137,9,true]'
+	same "$(process '[.argv, .workdir, .signal, .ended_at >= .started_at]')" "[[\"sh\",\"-c\",\"$script\"],\"/tmp\",9,true]"
+	space-audit --json | grep sandbox.exec | grep -q "$ID sh"
+	space-kill s "$ID"
+	renew
+	refuses 3 'no command' space-kill s "$ID"
+	stream 'timeout_ms: 50' "sleep 600 # $(printf %09000d 0)" >out
+	same "$(tail -1 out | jq -c '[.reason, .status]') $(process '[(.argv | join(" ") | length), .workdir]')" '["timeout",124] [8192,"/root"]'
+}
+
+@test "bad requests and failed starts are ordinary errors, with their causes" {
+	local line expected cause
+	while read -r expected cause line; do
+		run "-$expected" --separate-stderr space-stream --json s <<<"$line"
+		same "$line: $(jq -r .cause <<<"$stderr") $output" "$line: $cause "
+	done <<-END
+		2 null
+		2 null [1]
+		2 null {}
+		2 null {"argv": []}
+		2 null {"argv": ["true", 1]}
+		2 null {"argv": ["true"], "stdin": true}
+		2 null {"argv": ["true"], "after": -1}
+		2 null {"argv": ["true"], "env": {"A=B": "c"}}
+		2 null {"argv": ["true"], "terminal": {"cols": 0, "rows": 1}}
+		2 null {"id": "proc_1"}
+		3 null {"id": "$ID"}
+		127 ENOENT {"argv": ["absent"]}
+		126 ENOENT {"argv": ["true"], "workdir": "/absent"}
+		126 EACCES {"argv": ["/etc/passwd"]}
+		126 null {"argv": ["true"], "user": "nobody-here"}
+	END
+}
+
+@test "of many callers at once one starts the command, and all get the same lines" {
+	local i callers=()
+	for i in 1 2 3 4 5 6; do
+		stream '' 'echo $$ >>/starts; seq 30000; echo end >&2' >"out$i" &
+		callers+=($!)
+	done
+	wait "${callers[@]}"
+	same "$(space-fs s read /starts)" "$(jq -s '.[0].pid' out1)"
+	for i in 2 3 4 5 6; do cmp out1 "out$i"; done
+	data <out1 | cmp - <(seq 30000)
+}
+
+@test "after gives exactly what is later, and a gap says when it cannot" {
+	local last gap
+	stream '' 'head -c 6M /dev/urandom' >all
+	last=$(jq -s '.[-2].seq' all)
+	same "$(jq -s 'map(.data_base64 | length) | max' all)" 43692
+	stream "after: $((last - 2))" | cmp - <(head -1 all && tail -3 all)
+	stream "after: $last" | cmp - <(head -1 all && tail -1 all)
+	stream '' >kept
+	gap=$(sed -n 2p kept | jq 'select(.type == "gap").seq')
+	((gap > 0 && $(data <kept | wc -c) >= 4 << 20))
+	sed 2d kept | cmp - <(sed "2,$((gap + 1))d" all)
+	stream "after: $((last + 1))" | cmp - kept
+	stream "after: $gap" | cmp - <(sed 2d kept)
+}
+
+@test "past the budget for all commands, the one that ended first loses its output" {
+	local first=$ID i
+	stream '' 'echo early' >/dev/null
+	for i in 1 2 3 4; do renew && stream '' 'head -c 4M /dev/zero' >/dev/null; done
+	same "$(stream '' | data | wc -c)" $((4 << 20))
+	same "$(ID=$first stream '' | jq -sc 'map(.type), .[1].seq' | xargs)" '[started,gap,ended] 1'
+}
+
+@test "input stays open between callers, the newest feeds, and each line is answered" {
+	local writer first
+	mkfifo lines
+	space-stream s <lines >first &
+	first=$!
+	exec {writer}>lines
+	{ request 'input: true, feed: true' 'exec sha256sum' && echo one | input 1; } >&"$writer"
+	has first accepted
+	head -c 1400K /dev/urandom >large
+	{
+		request 'feed: true'
+		input 2 <large
+		printf '%s\r\n' '' 'nonsense' '{"type":"dance","seq":3}' '{"type":"input","seq":4,"data_base64":"a"}'
+		head -c 2M /dev/zero | input 5
+		printf %s '{"type":"resize","seq":6,"cols":1,"rows":1}'
+	} >more
+	space-stream s <more >second &
+	has second 'no terminal'
+	has second accepted
+	kill -KILL $!
+	same "$(replies <second | xargs -n 1 | sort | xargs)" 'accepted:2 refused:3 refused:4 refused:6 refused:null refused:null'
+	echo lost | input 7 >&"$writer"
+	has first '"seq":7,"request":"input".*does not feed'
+	exec {writer}>&-
+	{ request 'feed: true' && echo two | input 8 && echo '{"type":"close_stdin","seq":9}' && echo late | input 10; } >more
+	same "$(space-stream s <more | replies)" 'accepted:8 accepted:9 refused:10'
+	wait "$first"
+	same "$(data <first)" "$({ echo one && cat large && echo two; } | sha256sum)"
+}
+
+@test "a terminal has its size, and is resized before the input that follows" {
+	local writer
+	mkfifo lines
+	space-stream s <lines >out &
+	exec {writer}>lines
+	request 'input: true, feed: true, terminal: {cols: 100, rows: 30}' 'stty size; read line; stty size >&2' >&"$writer"
+	has out stdout
+	{ printf '{"type":"resize","cols":%d,"rows":40}\n' 110 120 && echo | input 1; } >&"$writer"
+	wait $!
+	same "$(data <out | tr -d '\r' | xargs) $(jq -s '.[0].terminal' out) $(replies <out)" '30 100 40 120 true accepted:1'
+}
+
+@test "a stalled reader holds the command and loses nothing, and a signal passes stalled output and input" {
+	local reader writer
+	mkfifo lines output
+	space-stream s <lines >output &
+	exec {writer}>lines {reader}<output
+	request 'input: true, feed: true' 'exec seq 100000000' >&"$writer"
+	head -c 1M /dev/zero | input 1 >&"$writer"
+	eventually guest s 'grep -q pipe_w /proc/$(pgrep -x seq)/wchan'
+	echo '{"type":"signal","signal":15,"seq":2}' >&"$writer"
+	eventually is_over
+	cat <&"$reader" >out
+	wait $!
+	same "$(replies <out) $(tail -1 out | jq .signal)" 'accepted:2 refused:1 15'
+	data <out >got
+	(($(wc -c <got) > 256 << 10 && $(wc -c <got) < 1 << 20))
+	cmp got <(seq 200000 | head -c "$(wc -c <got)")
+}
+
+@test "when its reader goes it leaves, from a pipe or a socket, and the command goes on" {
+	stream 'input: true' 'exec cat' 2>err | head -1 >out
+	like "$(<err)" 'standard output: Broken pipe'
+	python3 - "$(request '')" <<-'END'
+		import socket, subprocess, sys
+		ours, theirs = socket.socketpair()
+		tool = subprocess.Popen(["space-stream", "s"], stdin=theirs, stdout=theirs)
+		ours.sendall(sys.argv[1].encode() + b"\n")
+		ours.shutdown(socket.SHUT_WR)
+		assert b"started" in ours.recv(4096)
+		ours.close()
+		assert tool.wait() == 1
+	END
+	same "$(process '[.state, .ended_at]')" '["running",null]'
+	space-kill s "$ID"
+}
+
+@test "a suspend is a conflict, after which the numbers go on" {
+	local status=0
+	request 'input: true' 'echo before; exec cat' >first
+	space-stream --json s <first >out 2>err &
+	has out stdout
+	space-suspend s
+	wait $! || status=$?
+	same "$status $(jq -r .cause err)" '4 ECANCELED'
+	{ request 'after: 1, feed: true' && echo after | input 1 && echo '{"type":"close_stdin"}'; } | space-stream s >out
+	same "$(jq -sc 'map(select(.data_base64 or .type == "gap").seq)' out) $(data <out)" '[2] after'
+}
+
+@test "200 commands run at once" {
+	local i count callers=()
+	count=$(scaled 200)
+	for ((i = 0; i < count; i++)); do
+		space-stream s <<<'{"argv": ["sleep", "601"]}' >"out$i" &
+		callers+=($!)
+	done
+	all_started() { (($(cat out* | grep -c started) == count)); }
+	eventually all_started
+	guest s 'kill $(pidof sleep)'
+	wait "${callers[@]}"
+	same "$(cat out* | grep -c '"signal":15')" "$count"
+}
