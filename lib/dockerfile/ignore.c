@@ -1,5 +1,6 @@
 #include "dockerfile/ignore.h"
 
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -26,36 +27,110 @@ char *path_clean(const char *path)
 	return copy_string(buf_string(&clean));
 }
 
-static void translate(const char *pattern, struct buf *out)
+/* Where the part that PATTERN starts with ends; or NULL, for a class that is not closed. */
+static const char *part_end(const char *pattern)
 {
-	buf_add_string(out, "^");
-	for (; *pattern; pattern++) {
-		if (starts_with(pattern, "**")) {
-			pattern += strspn(pattern, "*") - 1;
-			buf_add_string(out, pattern[1] == '/' ? "(.*/)?" : ".*");
-			pattern += pattern[1] == '/';
-		} else if (*pattern == '*' || *pattern == '?') {
-			buf_add_string(out, *pattern == '*' ? "[^/]*" : "[^/]");
-		} else if (*pattern == '[') {
-			const char *end = strchrnul(pattern, ']');
+	const size_t stars = strspn(pattern, "*");
 
-			end -= !*end;
-			buf_add(out, pattern, (size_t)(end - pattern) + 1);
-			pattern = end;
-		} else {
-			pattern += *pattern == '\\' && pattern[1];
-			buf_printf(out, "%s%c", strchr(".+*?()[{|^$\\", *pattern) ? "\\" : "",
-				   *pattern);
-		}
+	if (stars)
+		return pattern + stars + (stars > 1 && pattern[stars] == '/');
+	if (*pattern != '[')
+		return pattern + 1 + (*pattern == '\\' && pattern[1]);
+	for (const char *at = pattern + 1; *at; at++) {
+		if (*at == ']')
+			return at + 1;
+		if (starts_with(at, "[:") && strstr(at, ":]"))
+			at = strstr(at, ":]") + 1;
+		else
+			at += *at == '\\' && at[1];
 	}
-	buf_add_string(out, "(/|$)");
+	return NULL;
+}
+
+static bool is_pattern(const char *pattern)
+{
+	while (pattern && *pattern)
+		pattern = part_end(pattern);
+	return pattern != NULL;
+}
+
+/* How many bytes of TEXT a part with no star matches. */
+static size_t part_width(const char *part, const char *end, const char *text)
+{
+	size_t width = 1;
+
+	if (*part != '?' && *part != '[')
+		return *text == end[-1];
+	if (!*text || *text == '/')
+		return 0;
+	while ((text[width] & 0xc0) == 0x80)
+		width++;
+	if (*part == '?')
+		return width;
+
+	/* To Docker only '^' negates. */
+	autofree char *class = format_string("[%s%.*s", part[1] == '!' ? "\\" : "",
+					     (int)(end - part - 1), part + 1);
+
+	return fnmatch(class, (const char[]){ *text, '\0' }, 0) == 0 ? width : 0;
+}
+
+/*
+ * REACHED marks each place in PATH up to which the pattern so far can match. These move it on by
+ * one part, so no pattern takes longer than its length times the path's. regcomp() has no bound.
+ */
+static void pass_stars(const char *part, const char *end, const char *path, size_t size,
+		       bool *reached)
+{
+	const bool crosses = end - part > 1, whole_names = end[-1] == '/';
+	bool open = false;
+
+	for (size_t at = 0; at <= size; at++) {
+		reached[at] |= open && (!whole_names || path[at - 1] == '/');
+		open = (open || reached[at]) && (crosses || path[at] != '/');
+	}
+}
+
+static bool pass_letter(const char *part, const char *end, const char *path, size_t size,
+			bool *reached)
+{
+	bool any = false;
+
+	for (bool *last; (last = memrchr(reached, true, size + 1));) {
+		size = (size_t)(last - reached);
+
+		const size_t width = part_width(part, end, path + size);
+
+		*last = false;
+		last[width] = width > 0;
+		any |= width > 0;
+	}
+	return any;
+}
+
+static bool covers(const char *pattern, const char *path)
+{
+	const size_t size = strlen(path);
+	autofree bool *reached = allocate(size + 1);
+
+	reached[0] = true;
+	for (const char *end; *pattern; pattern = end) {
+		end = part_end(pattern);
+		if (*pattern == '*')
+			pass_stars(pattern, end, path, size, reached);
+		else if (!pass_letter(pattern, end, path, size, reached))
+			return false;
+	}
+	for (size_t at = 0; at < size; at++)
+		if (reached[at] && path[at] == '/')
+			return true;
+	return reached[size];
 }
 
 static int add_pattern(struct ignore *ignore, char *line, struct error *err)
 {
 	const bool is_exception = *line == '!';
 	autofree char *clean = path_clean(trim(line + is_exception));
-	autobuf struct buf expression = { 0 };
 	struct pattern *pattern = &ignore->patterns[ignore->count];
 
 	if (!*clean)
@@ -63,9 +138,9 @@ static int add_pattern(struct ignore *ignore, char *line, struct error *err)
 	if (ignore->count == MAX_IGNORE_PATTERNS || strlen(clean) > MAX_PATTERN)
 		return fail(err, STATUS_INVALID, "the limit is %d patterns of %d bytes",
 			    MAX_IGNORE_PATTERNS, MAX_PATTERN);
-	translate(clean, &expression);
-	if (regcomp(&pattern->expression, buf_string(&expression), REG_EXTENDED | REG_NOSUB))
+	if (!is_pattern(clean))
 		return fail(err, STATUS_INVALID, "'%.200s' is not a pattern", line);
+	pattern->text = take(clean);
 	pattern->is_exception = is_exception;
 	ignore->has_exceptions |= is_exception;
 	ignore->count++;
@@ -86,7 +161,7 @@ int ignore_parse(const char *name, const struct list *lines, struct ignore *igno
 void ignore_free(struct ignore *ignore)
 {
 	for (size_t i = 0; i < ignore->count; i++)
-		regfree(&ignore->patterns[i].expression);
+		free(ignore->patterns[i].text);
 	free(ignore->patterns);
 	*ignore = (struct ignore){ 0 };
 }
@@ -94,7 +169,7 @@ void ignore_free(struct ignore *ignore)
 bool ignore_matches(const struct ignore *ignore, const char *path)
 {
 	for (size_t i = ignore->count; i-- > 0;)
-		if (regexec(&ignore->patterns[i].expression, path, 0, NULL, 0) == 0)
+		if (covers(ignore->patterns[i].text, path))
 			return !ignore->patterns[i].is_exception;
 	return false;
 }

@@ -1,15 +1,13 @@
 /* The patterns of a .dockerignore. All zeros ignores nothing. */
 #pragma once
 
-#include <regex.h>
-
 #include "base/list.h"
 
 #define MAX_IGNORE_PATTERNS 4096
 
 struct ignore {
 	struct pattern {
-		regex_t expression;
+		char *text;
 		bool is_exception;
 	} * patterns;
 	size_t count;

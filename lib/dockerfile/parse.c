@@ -11,27 +11,27 @@
 
 static const struct form {
 	const char *name;
-	enum keyword keyword;
 	const char *flags; /* null if what looks like one is just text */
+	enum keyword keyword;
 	bool has_heredocs;
 } forms[] = {
-	{ "FROM", KEYWORD_FROM, "platform", false },
-	{ "RUN", KEYWORD_RUN, "network", true },
-	{ "COPY", KEYWORD_COPY, "from chown chmod link", true },
-	{ "ADD", KEYWORD_ADD, "chown chmod link", true },
-	{ "ENV", KEYWORD_ENV, "", false },
-	{ "ARG", KEYWORD_ARG, "", false },
-	{ "WORKDIR", KEYWORD_WORKDIR, "", false },
-	{ "USER", KEYWORD_USER, "", false },
-	{ "SHELL", KEYWORD_SHELL, "", false },
-	{ "CMD", KEYWORD_METADATA, NULL, false },
-	{ "ENTRYPOINT", KEYWORD_METADATA, NULL, false },
-	{ "EXPOSE", KEYWORD_METADATA, NULL, false },
-	{ "HEALTHCHECK", KEYWORD_METADATA, NULL, false },
-	{ "LABEL", KEYWORD_METADATA, NULL, false },
-	{ "MAINTAINER", KEYWORD_METADATA, NULL, false },
-	{ "STOPSIGNAL", KEYWORD_METADATA, NULL, false },
-	{ "VOLUME", KEYWORD_METADATA, NULL, false },
+	{ "FROM", "platform", KEYWORD_FROM, false },
+	{ "RUN", "network", KEYWORD_RUN, true },
+	{ "COPY", "from chown chmod link", KEYWORD_COPY, true },
+	{ "ADD", "chown chmod link", KEYWORD_ADD, true },
+	{ "ENV", "", KEYWORD_ENV, false },
+	{ "ARG", "", KEYWORD_ARG, false },
+	{ "WORKDIR", "", KEYWORD_WORKDIR, false },
+	{ "USER", "", KEYWORD_USER, false },
+	{ "SHELL", "", KEYWORD_SHELL, false },
+	{ "CMD", NULL, KEYWORD_METADATA, false },
+	{ "ENTRYPOINT", NULL, KEYWORD_METADATA, false },
+	{ "EXPOSE", NULL, KEYWORD_METADATA, false },
+	{ "HEALTHCHECK", NULL, KEYWORD_METADATA, false },
+	{ "LABEL", NULL, KEYWORD_METADATA, false },
+	{ "MAINTAINER", NULL, KEYWORD_METADATA, false },
+	{ "STOPSIGNAL", NULL, KEYWORD_METADATA, false },
+	{ "VOLUME", NULL, KEYWORD_METADATA, false },
 };
 
 struct reader {
@@ -85,7 +85,8 @@ static void join_lines(struct reader *reader, const char *line, char escape, str
 		while (size && strchr(BLANKS, line[size - 1]))
 			size--;
 
-		const bool continued = size && line[size - 1] == escape;
+		const bool continued =
+			size && line[size - 1] == escape && (size == 1 || line[size - 2] != escape);
 
 		buf_add(joined, line, size - continued);
 		if (!continued)
@@ -161,28 +162,43 @@ static int read_heredoc(struct reader *reader, const char *marker, const char *w
 	return fail(err, STATUS_INVALID, "no line ends the here-document %.60s", buf_string(&name));
 }
 
+/* `<< EOF` is kept as `<<EOF`, so that a marker is one word wherever it is looked for. */
 static int read_heredocs(struct reader *reader, struct instruction *instruction, struct error *err)
 {
 	autolist struct list words = { 0 };
+	autobuf struct buf text = { 0 };
+	const char *rest = instruction->text;
 	bool arithmetic = false;
 
-	words_split(instruction->text, '\\', &words);
+	words_split(rest, '\\', &words);
 	for (size_t i = 0; i < words.count && *words.items[i] != '#'; i++) {
-		const char *marker = words.items[i], *word = marker + strspn(marker, DIGITS);
+		const char *first = words.items[i], *word = first + strspn(first, DIGITS);
+		const size_t size = strspn(rest, BLANKS) + strlen(first);
 
+		buf_add(&text, rest, size);
+		rest += size;
 		/* In which << is a shift. */
-		arithmetic = (arithmetic || strstr(marker, "((")) && !strstr(marker, "))");
-		if (arithmetic || !starts_with(word, "<<") || word[2] == '<')
+		arithmetic = (arithmetic || strstr(first, "((")) && !strstr(first, "))");
+		if (arithmetic || !starts_with(word, "<<") || word[2] == '<' || strstr(first, "))"))
 			continue;
 
 		const bool without_tabs = word[2] == '-';
 
 		word += 2 + without_tabs;
-		word = *word ? word : words.items[i + 1];
-		if (word && !strstr(marker, "))") &&
-		    read_heredoc(reader, marker, word, without_tabs, instruction, err) < 0)
+		if (!*word && i + 1 == words.count)
+			return fail(err, STATUS_INVALID, "the here-document has no name");
+
+		autofree char *marker =
+			format_string("%s%s", first, *word ? "" : words.items[i + 1]);
+
+		rest += *word ? 0 : strspn(rest, BLANKS);
+		if (read_heredoc(reader, marker, marker + (word - first), without_tabs, instruction,
+				 err) < 0)
 			return -1;
 	}
+	buf_add_string(&text, rest);
+	free(instruction->text);
+	instruction->text = copy_string(buf_string(&text));
 	return 0;
 }
 

@@ -69,6 +69,27 @@ static void here_documents_are_told_from_shifts_and_strings(void **state)
 	assert_true(run->heredocs[1].literal);
 }
 
+static void a_space_may_come_before_the_name_of_a_here_document(void **state)
+{
+	autodockerfile struct dockerfile file;
+
+	assert_int_equal(parse("FROM a\nRUN << A\nx\nA\nCOPY <<-  'B'  /b\n\ty\nB\n", &file), 0);
+	assert_string_equal(file.instructions[1].text, "<<A");
+	assert_string_equal(file.instructions[1].heredocs->marker, "<<A");
+	assert_string_equal(file.instructions[2].text, "<<-'B'  /b");
+	assert_string_equal(file.instructions[2].heredocs->marker, "<<-'B'");
+	assert_string_equal(file.instructions[2].heredocs->body, "y\n");
+}
+
+static void an_escaped_escape_continues_no_line(void **state)
+{
+	autodockerfile struct dockerfile file;
+
+	assert_int_equal(parse("FROM a\nENV A=b\\\\\nUSER \\\n\\\nu\n", &file), 0);
+	assert_int_equal(file.count, 3);
+	assert_string_equal(file.instructions[2].text, "u");
+}
+
 static void what_cannot_be_honoured_is_refused_by_name_and_line(void **state)
 {
 	static const char *const cases[][2] = {
@@ -79,6 +100,7 @@ static void what_cannot_be_honoured_is_refused_by_name_and_line(void **state)
 		{ "FROM a\nCOPY --from=x --from=y x y", "F:2: --from is given twice" },
 		{ "FROM a\nRUN <<END\nx\n END", "F:2: no line ends the here-document END" },
 		{ "FROM a\nSHELL bash -c", "F:2: SHELL takes a JSON array of strings" },
+		{ "FROM a\nRUN cat <<", "F:2: the here-document has no name" },
 		{ "FROM a\nUSER", "F:2: USER needs an argument" },
 		{ "FROM a\nENV A=\xff", "F:2: the line is not UTF-8" },
 		{ "ENV A=b\nFROM a", "F:1: ENV comes before any FROM" },
@@ -154,6 +176,44 @@ static void the_last_pattern_that_matches_a_path_or_its_parent_decides(void **st
 	assert_string_equal(err.text, "I:13: '[a' is not a pattern");
 }
 
+static bool ignores(const char *pattern, const char *path)
+{
+	autolist struct list lines = { 0 };
+	CLEANUP(ignore_free) struct ignore ignore;
+
+	list_add(&lines, pattern);
+	assert_int_equal(ignore_parse("I", &lines, &ignore, &err), 0);
+	return ignore_matches(&ignore, path);
+}
+
+static void patterns_have_stars_classes_and_whole_letters(void **state)
+{
+	/* A pattern, what it covers, and what it does not. */
+	static const char *const cases[][3] = {
+		{ "a/**/b", "a/b", "a/xb" },	  { "a/**/b", "a/x/y/b/c", "a/x/bc" },
+		{ "**.md", "d/a.md", "d/amd" },	  { "a*b*c", "abbcc", "ab/c" },
+		{ "caf?", "caf\xc3\xa9", "caf" }, { "a?b", "a.b", "a/b" },
+		{ "[a\\-z]", "-", "m" },	  { "[\\]]x", "]x", "\\]x" },
+		{ "[^a-c]", "d", "b" },		  { "[!a]", "a", "b" },
+		{ "[[:digit:]]", "7", "d" },	  { "\\*", "*", "a" },
+	};
+	autobuf struct buf pattern = { 0 };
+	autobuf struct buf path = { 0 };
+
+	for (size_t i = 0; i < COUNT(cases); i++) {
+		assert_string_equal(ignores(cases[i][0], cases[i][1]) ? "" : cases[i][0], "");
+		assert_string_equal(ignores(cases[i][0], cases[i][2]) ? cases[i][0] : "", "");
+	}
+	/* Backtracking would never end. */
+	for (size_t i = 0; i < 150; i++) {
+		buf_add_string(&pattern, "**/*a/");
+		buf_add_string(&path, "aa/aa/");
+	}
+	buf_add_string(&pattern, "b");
+	buf_add_string(&path, "c");
+	assert_false(ignores(buf_string(&pattern), buf_string(&path)));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -162,6 +222,9 @@ int main(void)
 		cmocka_unit_test(only_an_array_of_strings_is_the_exec_form),
 		cmocka_unit_test(here_documents_are_told_from_shifts_and_strings),
 		cmocka_unit_test(what_cannot_be_honoured_is_refused_by_name_and_line),
+		cmocka_unit_test(a_space_may_come_before_the_name_of_a_here_document),
+		cmocka_unit_test(an_escaped_escape_continues_no_line),
+		cmocka_unit_test(patterns_have_stars_classes_and_whole_letters),
 		cmocka_unit_test(words_are_expanded_as_a_shell_would),
 		cmocka_unit_test(the_last_pattern_that_matches_a_path_or_its_parent_decides),
 	};
