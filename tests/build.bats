@@ -86,7 +86,7 @@ c 9:8
 	local first again
 	echo 1 >data
 	printf '%s\n' 'FROM seed' 'COPY data /' 'RUN cat /proc/sys/kernel/random/uuid /data >/token' >Dockerfile
-	space-template build -q twin . >twin &
+	space-template build -q twin . >digest &
 	first=$(space-template build -q t . 2>&1)
 	wait $!
 	same "$(from_disk twin /token)" "$(from_disk t /token)"
@@ -128,7 +128,13 @@ c 9:8
 	try 2 '2: ADD: a URL is not supported' 'FROM seed' 'ADD https://example.com/x /'
 	try 2 '1: FROM: --platform=linux/arm64 is not' 'FROM --platform=linux/arm64 seed'
 	try 2 "2: COPY: 'later' is not an earlier stage" 'FROM seed AS s' 'COPY --from=later a b' 'FROM s AS later'
-	try 2 '2: COPY: with several sources' 'FROM seed' 'COPY a Dockerfile /x'
+	try 2 "2: COPY: 'own' is not an earlier stage" 'FROM seed AS own' 'COPY --from=own a b'
+	try 2 '2: ENV: the limit is 1024 variables' 'FROM seed' "ENV $(echo v{0..1024}=)"
+	try 2 '3: ARG: the limit is .* 256K' 'FROM seed' "ENV X=$(printf %099999d 0)" 'ARG A=$X B=$X C=$X'
+	try 2 '3: COPY: with their variables' 'FROM seed' "ENV X=$(printf %099999d 0)" "COPY $(printf '$X %.0s' {0..10}) /"
+	try 2 '2: WORKDIR: the path is longer' 'FROM seed' "WORKDIR $(printf %04096d 0)"
+	mkdir loop && ln -s . loop/a && ln -s . loop/b
+	try 2 '2: COPY: the patterns lead through too many' 'FROM seed' "COPY loop/$(printf '*/%.0s' {1..30})x /"
 	try 3 '2: COPY: outside is not in the context' 'FROM seed' 'COPY ../outside /'
 	try 3 '2: COPY: link is not in the context' 'FROM seed' 'COPY link /'
 	try 3 '2: COPY: b is left out by .dockerignore' 'FROM seed' 'COPY b /'
@@ -136,6 +142,27 @@ c 9:8
 	refuses 3 'nowhere' space-template build t nowhere
 	refuses 2 '--live does not go with build' space-template build --live t .
 	same "$(space-template ls -q)" seed:latest
+}
+
+@test "a context's Dockerfile and .dockerignore show nothing of the host, and cannot be pipes" {
+	local name
+	mkdir -p context/real host && echo 'private [' >host/file && echo 'FROM seed' >context/real/Dockerfile
+	for name in Dockerfile .dockerignore Dockerfile.dockerignore; do
+		ln -s "$PWD/host/file" "context/$name"
+		refuses 3 "$name is a symbolic link to something that is not in" space-template build t context
+		rm "context/$name" && mkfifo "context/$name"
+		refuses 2 "$name is not a plain file" space-template build t context
+		rm "context/$name"
+	done
+	refuses 3 'context/Dockerfile: No such' space-template build t context
+	ln -s real/Dockerfile context
+	space-template build -q t context
+
+	# Whether the host has a file makes no difference.
+	mkdir -p "context/$PWD/host" && ln -s "$PWD" context/link
+	printf '%s\n' link '!link/host/file' >context/.dockerignore
+	run space-template build -q -f - t context <<<$'FROM seed\nCOPY link/host /'
+	like "$status $output" '^3 .*link/host is left out'
 }
 
 @test "a digest names a release after its tag has moved, for as long as a sandbox is made from it" {

@@ -48,3 +48,28 @@ remove_templates() {
 	space-template prune
 	space-gc >/dev/null
 }
+
+REGISTRY=203.0.113.10:5000
+
+# Needs world/world, and a HOME and a REGISTRY_AUTH_FILE to write to.
+# Sets WORLD and SERVER, for the teardown.
+# shellcheck disable=SC2034
+start_registry() {
+	local trusted=$HOME/.config/containers/certs.d/$REGISTRY
+	WORLD=$PWD
+	world_join
+	openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=registry.test \
+		-addext "subjectAltName=IP:${REGISTRY%:*}" -keyout key.pem -out certificate.pem 2>/dev/null
+	mkdir -p "$trusted" && cp certificate.pem "$trusted/ca.crt"
+	perl -e 'print "user:", crypt("sesame", q($2y$04$) . "." x 22), "\n"' >users
+	jq -n --arg at "$REGISTRY" '{ auths: { ($at): { auth: "user:sesame" | @base64 } } }' >"$REGISTRY_AUTH_FILE"
+	jq -n --arg at "$REGISTRY" --arg here "$PWD" '{
+		version: 0.1, log: { level: "error" },
+		storage: { filesystem: { rootdirectory: "\($here)/registry" } },
+		auth: { htpasswd: { realm: "test", path: "users" } },
+		http: { addr: $at, tls: { certificate: "certificate.pem", key: "key.pem" } }
+	}' >registry.yml
+	nsenter --net=net env -i "$BUILD/test/servers/usr/bin/docker-registry" serve registry.yml &>requests 3>&- &
+	SERVER=$!
+	eventually curl -so /dev/null --noproxy '*' --cacert certificate.pem "https://$REGISTRY/"
+}

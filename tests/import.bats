@@ -6,8 +6,6 @@ load common
 load images
 load world/world
 
-REGISTRY=203.0.113.10:5000
-
 setup() { cd "$BATS_TEST_TMPDIR" || return; }
 
 teardown() {
@@ -55,26 +53,6 @@ endless_archive() {
 	tar -cf - endless | head -c 512 | zstd -q
 	head -c 64M /dev/zero | tr '\0' "$1" | zstd -q >frame
 	yes frame | head -n 1600 | xargs cat
-}
-
-start_registry() {
-	local trusted=$HOME/.config/containers/certs.d/$REGISTRY
-	WORLD=$PWD
-	world_join
-	openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=registry.test \
-		-addext "subjectAltName=IP:${REGISTRY%:*}" -keyout key.pem -out certificate.pem 2>/dev/null
-	mkdir -p "$trusted" && cp certificate.pem "$trusted/ca.crt"
-	perl -e 'print "user:", crypt("sesame", q($2y$04$) . "." x 22), "\n"' >users
-	jq -n --arg at "$REGISTRY" '{ auths: { ($at): { auth: "user:sesame" | @base64 } } }' >"$REGISTRY_AUTH_FILE"
-	jq -n --arg at "$REGISTRY" --arg here "$PWD" '{
-		version: 0.1, log: { level: "error" },
-		storage: { filesystem: { rootdirectory: "\($here)/registry" } },
-		auth: { htpasswd: { realm: "test", path: "users" } },
-		http: { addr: $at, tls: { certificate: "certificate.pem", key: "key.pem" } }
-	}' >registry.yml
-	nsenter --net=net env -i "$BUILD/test/servers/usr/bin/docker-registry" serve registry.yml &>requests 3>&- &
-	SERVER=$!
-	eventually curl -so /dev/null --noproxy '*' --cacert certificate.pem "https://$REGISTRY/"
 }
 
 # add_index DIR TAG ARCHITECTURE...: of the images that have those as their tags.

@@ -32,7 +32,10 @@ static int read_dockerfile(struct build *build, struct error *err)
 {
 	autobuf struct buf text = { 0 };
 
-	if ((same(build->name, "-")
+	if (!build->job->file && context_read_dockerfile(build, &text, err) < 0)
+		return -1;
+	if (build->job->file &&
+	    (same(build->name, "-")
 		     ? fd_read(STDIN_FILENO, MAX_DOCKERFILE, &text, err)
 		     : file_read(AT_FDCWD, build->name, MAX_DOCKERFILE, &text, err)) < 0) {
 		err->status = err->cause == ENOENT ? STATUS_NOT_FOUND : STATUS_INVALID;

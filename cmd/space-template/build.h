@@ -120,6 +120,8 @@ int workshop_await(struct session *session, int result, struct error *err);
 
 /* Opens the context, and reads its .dockerignore. */
 int context_open(struct build *build, const char *path, struct error *err);
+/* The one that the context has, which is read unless another is named. */
+int context_read_dockerfile(const struct build *build, struct buf *text, struct error *err);
 /* Returns the host's path for a clean one in the context, whose links cannot lead out of it. */
 char *context_locate(const struct build *build, const char *path, struct error *err);
 /* Adds to a recipe all that context_send() would send, less its times and owners. */

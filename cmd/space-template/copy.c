@@ -9,13 +9,18 @@
 #include "tree/tree.h"
 
 #define MAX_MATCHES 100000
+/* Links can give a small tree any number of paths. A directory counts as many names. */
+#define MAX_SEARCHED 2000000
+#define DIRECTORY_WEIGHT 100
 
 struct copying {
 	struct task *task;
 	char *destination; /* absolute; ends in '/' if it was written as a directory */
+	bool several;	   /* sources, which make it a directory too */
 	char *owner, *mode;
 	struct list patterns;	  /* clean */
 	struct list documents;	  /* each name, and then its contents */
+	size_t source_bytes;	  /* in those two */
 	struct layer origin;	  /* has no path if it is the context */
 	struct workshop provider; /* of the origin's files */
 	struct buf described;	  /* the context's files, as they were for the recipe */
@@ -45,76 +50,94 @@ static int ask_provider(const struct copying *copy, struct session *session, enu
 			    err);
 }
 
-/* What cannot be listed has no names. */
-static void list_names(const struct copying *copy, const char *path, struct list *names)
+/* What is no directory has no names. Any other failure must not pass for that, and be cached. */
+static int excuse(const struct copying *copy, struct error *err)
+{
+	if (err->status != STATUS_NOT_FOUND && err->status != STATUS_CONFLICT)
+		return -1;
+	/* A VM that has gone gives those too. */
+	return workshop_settle(&copy->provider, false, err);
+}
+
+static int list_names(const struct copying *copy, const char *path, struct list *names,
+		      struct error *err)
 {
 	autosession struct session session = SESSION_INIT;
 	struct frame frame = { 0 };
-	struct error err;
 
 	if (!copy->origin.path) {
 		autofree char *host_path = context_locate(copy->task->build, path, NULL);
 
-		if (host_path)
-			dir_list(AT_FDCWD, host_path, names, NULL);
-		return;
+		return host_path ? dir_list(AT_FDCWD, host_path, names, err) : 0;
 	}
-	if (ask_provider(copy, &session, SERVICE_LIST, path, &err) < 0)
-		return;
-	while (names->count <= MAX_MATCHES &&
-	       stream_next(&session.call, &frame, NEVER, &err) == 0) {
+	if (ask_provider(copy, &session, SERVICE_LIST, path, err) < 0)
+		return excuse(copy, err);
+	while (names->count <= MAX_SEARCHED) {
 		autotreeentry struct tree_entry entry = { 0 };
 
-		if (tree_entry_read(&frame, false, &entry, NULL) < 0)
+		if (stream_next(&session.call, &frame, NEVER, err) < 0)
+			return excuse(copy, err);
+		if (frame.type == FRAME_DONE)
 			break;
+		if (tree_entry_read(&frame, false, &entry, err) < 0)
+			return -1;
 		list_add(names, entry.name);
 	}
+	return 0;
 }
 
+struct search {
+	const struct copying *copy;
+	struct list *paths;
+	size_t effort;
+};
+
 /* Adds the paths below FOLDER, which is empty or ends in '/', that PATTERN matches. */
-static void match(const struct copying *copy, const char *folder, const char *pattern,
-		  struct list *paths)
+static int match(struct search *search, const char *folder, const char *pattern, struct error *err)
 {
+	const struct copying *copy = search->copy;
 	autofree char *first = copy_bytes(pattern, strcspn(pattern, "/"));
 	const char *rest = pattern + strlen(first);
 	autolist struct list names = { 0 };
 
-	list_names(copy, folder, &names);
-	for (size_t i = 0; i < names.count && paths->count <= MAX_MATCHES; i++) {
-		autofree char *path =
-			format_string("%s%s%s", folder, names.items[i], *rest ? "/" : "");
-
+	if (list_names(copy, folder, &names, err) < 0)
+		return -1;
+	search->effort += DIRECTORY_WEIGHT + names.count;
+	if (search->effort > MAX_SEARCHED)
+		return fail(err, STATUS_INVALID, "the patterns lead through too many directories");
+	for (size_t i = 0; i < names.count && search->paths->count <= MAX_MATCHES; i++) {
 		if (fnmatch(first, names.items[i], 0) != 0)
 			continue;
 
+		autofree char *path =
+			format_string("%s%s%s", folder, names.items[i], *rest ? "/" : "");
 		autofree char *host_path =
 			copy->origin.path ? NULL : context_locate(copy->task->build, path, NULL);
 
-		if (*rest)
-			match(copy, path, rest + 1, paths);
-		else if (copy->origin.path || host_path)
-			list_add(paths, path);
+		if (!copy->origin.path && !host_path)
+			continue;
+		if (!*rest)
+			list_add(search->paths, path);
+		else if (match(search, path, rest + 1, err) < 0)
+			return -1;
 	}
+	return 0;
 }
 
 /* As in Docker, a pattern may match nothing. */
 static int find_sources(const struct copying *copy, struct list *paths, struct error *err)
 {
+	struct search search = { copy, paths, 0 };
+
 	for (size_t i = 0; i < copy->patterns.count; i++) {
-		if (strpbrk(copy->patterns.items[i], "*?["))
-			match(copy, "", copy->patterns.items[i], paths);
-		else
+		if (!strpbrk(copy->patterns.items[i], "*?["))
 			list_add(paths, copy->patterns.items[i]);
+		else if (match(&search, "", copy->patterns.items[i], err) < 0)
+			return -1;
 	}
-
-	const size_t count = paths->count + copy->documents.count / 2;
-
-	if (count > MAX_MATCHES)
-		return fail(err, STATUS_INVALID, "more than %d sources", MAX_MATCHES);
-	if (count > 1 && !ends_with(copy->destination, "/"))
-		return fail(err, STATUS_INVALID,
-			    "with several sources, the destination must end in '/'");
-	return 0;
+	return paths->count + copy->documents.count / 2 > MAX_MATCHES
+		       ? fail(err, STATUS_INVALID, "more than %d sources", MAX_MATCHES)
+		       : 0;
 }
 
 static int describe_sources(const struct copying *copy, const struct list *paths, struct buf *out,
@@ -130,11 +153,14 @@ static int describe_sources(const struct copying *copy, const struct list *paths
 	return 0;
 }
 
-/* Of a directory or an archive, only the contents are copied. */
+/* Of a directory or an archive, only the contents are copied: not its own mode and owner. */
 static int begin(const struct copying *copy, struct session *session, const struct target *target,
 		 const char *path, bool contents, struct error *err)
 {
-	const struct placement placement = { copy->destination, contents ? "" : basename(path),
+	const bool into = copy->several || (contents && !*copy->mode);
+	autofree char *destination = format_string(
+		"%s%s", copy->destination, into && !ends_with(copy->destination, "/") ? "/" : "");
+	const struct placement placement = { destination, contents ? "" : basename(path),
 					     copy->owner, copy->mode };
 
 	return workshop_install(session, target, &placement, err);
@@ -208,6 +234,7 @@ static int copy_all(const struct target *target, void *context, struct error *er
 	     workshop_open(&copy->provider, copy->task->build, &copy->origin, true, err) < 0) ||
 	    find_sources(copy, &paths, err) < 0)
 		return -1;
+	copy->several = paths.count + copy->documents.count / 2 > 1;
 	for (size_t i = 0; i < paths.count; i++)
 		if ((copy->origin.path ? copy_from_origin
 				       : copy_from_context)(copy, target, paths.items[i], err) < 0)
@@ -238,6 +265,9 @@ static int add_source(struct copying *copy, const char *word, size_t *documents,
 
 	if (!text)
 		return -1;
+	copy->source_bytes += strlen(text);
+	if (copy->source_bytes > MAX_DOCKERFILE)
+		return fail(err, STATUS_INVALID, "with their variables, the sources are over 1M");
 	if (is_document)
 		list_add_all(&copy->documents, document->name, text);
 	else if (strstr(text, "://") || starts_with(text, "git@"))
@@ -289,6 +319,8 @@ static int read_flags(struct copying *copy, struct error *err)
 	    (!made_of(copy->mode, "01234567", 5) || strtoul(copy->mode, NULL, 8) > 07777))
 		return fail(err, STATUS_INVALID,
 			    "--chmod=%.40s is not supported; give octal digits", copy->mode);
+	if (layer_named(task->build, origin, task->layer + 1) == task->layer)
+		return fail(err, STATUS_INVALID, "'%.60s' is not an earlier stage", origin);
 	return *origin ? layer_start(task->build, origin, task->layer, &copy->origin, err) : 0;
 }
 

@@ -1,6 +1,7 @@
 /* The instructions within a stage, except for COPY and ADD. */
 #include "build.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,6 +11,11 @@
 
 /* In memory, so it is in no step. */
 #define SCRIPT "/run/space-step"
+
+/* Each of ENV and ARG. A few lines can double a value, or repeat it, until memory runs out. */
+#define MAX_VARIABLES 1024
+#define MAX_VARIABLE_BYTES (256 << 10)
+#define MAX_USER 512
 
 char *task_expand(const struct task *task, const char *word, struct error *err)
 {
@@ -36,10 +42,16 @@ char *task_path(const struct task *task, const char *path)
 static int assign(struct list *pairs, const char *name, const char *value, struct error *err)
 {
 	autofree char *pair = format_string("%s=%s", name, value);
+	size_t bytes = 0;
 
 	if (!*name || strchr(name, '='))
 		return fail(err, STATUS_INVALID, "'%.60s' is not the name of a variable", name);
 	pairs_set(pairs, pair);
+	for (size_t i = 0; i < pairs->count; i++)
+		bytes += strlen(pairs->items[i]);
+	if (pairs->count > MAX_VARIABLES || bytes > MAX_VARIABLE_BYTES)
+		return fail(err, STATUS_INVALID, "the limit is %d variables, of 256K together",
+			    MAX_VARIABLES);
 	return 0;
 }
 
@@ -109,6 +121,8 @@ int do_workdir(struct task *task, struct error *err)
 
 	free(layer->workdir);
 	layer->workdir = path;
+	if (strlen(path) >= PATH_MAX)
+		return fail(err, STATUS_INVALID, "the path is longer than %d bytes", PATH_MAX - 1);
 	list_add_all(&layer->unmade, layer->user ? layer->user : "0:0", path);
 	return 0;
 }
@@ -119,7 +133,7 @@ int do_user(struct task *task, struct error *err)
 
 	if (!user)
 		return -1;
-	if (!*user || strpbrk(user, " \t"))
+	if (!*user || strlen(user) > MAX_USER || strpbrk(user, " \t"))
 		return fail(err, STATUS_INVALID, "'%.60s' is not USER or USER:GROUP", user);
 	free(task->layer->user);
 	task->layer->user = take(user);

@@ -139,21 +139,27 @@ static int receive_children(struct receiver *receiver, int dir, size_t depth, st
 	return -1;
 }
 
-/* One that is there already keeps its attributes, unless a build copies over it. */
+/*
+ * One that is there already keeps its attributes, unless a build copies over it. A build also goes
+ * through a link to one, such as /lib, and leaves both as they are.
+ */
 static int receive_directory(struct receiver *receiver, int parent, const char *name,
 			     const struct tree_entry *entry, size_t depth, struct error *err)
 {
+	const bool builds = receiver->destination->stamp != NULL;
 	const bool made = mkdirat(parent, name, entry->time_ns ? 0700 : 0755) == 0;
+	const bool exists = made || errno == EEXIST;
+	autofree char *link = builds && exists ? link_target(parent, name) : NULL;
 	autoclose int dir =
-		made || errno == EEXIST
-			? file_open(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW, NULL)
-			: -1;
+		exists ? file_open(parent, name, O_RDONLY | O_DIRECTORY | (link ? 0 : O_NOFOLLOW),
+				   NULL)
+		       : -1;
 
 	if (dir < 0)
 		return tree_failure(name, err);
 	if (receive_children(receiver, dir, depth, err) < 0)
 		return same(name, ".") || err->cause == ECANCELED ? -1 : fail_in(err, "%s", name);
-	if (!made && !(receiver->destination->stamp && depth && entry->time_ns))
+	if (!made && !(builds && !link && depth && entry->time_ns))
 		return 0;
 	return set_attributes(receiver, dir, entry, false) < 0 ? tree_failure(name, err) : 0;
 }

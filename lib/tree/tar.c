@@ -116,7 +116,16 @@ static struct archive *new_reader(void)
 	struct archive *archive = or_abort(archive_read_new());
 
 	archive_read_support_format_tar(archive);
-	archive_read_support_filter_all(archive);
+	/* Not all filters: for some, the first bytes of a file would have the host run a program.
+	 */
+	archive_read_support_filter_gzip(archive);
+	archive_read_support_filter_bzip2(archive);
+	archive_read_support_filter_xz(archive);
+	archive_read_support_filter_lzma(archive);
+	archive_read_support_filter_lzip(archive);
+	archive_read_support_filter_zstd(archive);
+	archive_read_support_filter_lz4(archive);
+	archive_read_support_filter_compress(archive);
 	return archive;
 }
 

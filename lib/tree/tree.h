@@ -1,7 +1,8 @@
 /*
  * A file or a tree as a stream, the same in both directions. An entry has a name and no path: it is
  * in the directory that was last entered and not yet left. So a receiver resolves no path that it
- * is sent, and follows no link. Whatever is entered is left, and the top entry has no name.
+ * is sent, and follows no link, except in a build's guest. Whatever is entered is left, and the top
+ * entry has no name.
  */
 #pragma once
 

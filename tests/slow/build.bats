@@ -1,0 +1,118 @@
+#!/usr/bin/env bats
+# What of space-template build takes several boots to show.
+# shellcheck disable=SC2016,SC2154
+
+load ../common
+load ../images
+load ../world/world
+
+setup() { cd "$BATS_TEST_TMPDIR" || return; }
+
+teardown() {
+	[[ -z ${SERVER-} ]] || stop_registry
+	[[ ! -s ${WORLD-}/pid ]] || world_stop
+	remove_templates
+}
+
+stop_registry() {
+	kill "$SERVER" || true
+	wait "$SERVER" || true
+	ip link delete world && umount "$WORLD/net"
+	SERVER='' WORLD=''
+}
+
+from_disk() { debugfs -R "cat $2" "$SPACE_ROOT/templates/$1/latest/disk" 2>/dev/null; }
+
+@test "an image is fetched once, again with --pull, and is not needed afterwards" {
+	local first second
+	push() {
+		mktar "file which text=$1" >layer.tar
+		image "app:$1" layer.tar
+		umoci config --image "app:$1" --config.env "V=$1"
+		copy_image "oci:app:$1" "docker://$REGISTRY/team/app"
+	}
+	export HOME=$PWD REGISTRY_AUTH_FILE=$PWD/auth.json NO_PROXY='*'
+	start_registry
+	printf '%s\n' "FROM $REGISTRY/team/app" 'COPY <<A /' '$V' A >Dockerfile
+	push one
+	first=$(space-template build -q t .)
+	same "$(from_disk t /which) $(from_disk t /A)" 'one one'
+	same "$(space-template build -q --pull t .)" "$first"
+	push two
+	same "$(space-template build -q t .)" "$first"
+	second=$(space-template build -q --pull t .)
+	same "$(from_disk t /which) $(from_disk t /A)" 'two two'
+
+	stop_registry
+	space-gc
+	same "$(space-template build -q t .)" "$second"
+	run ! space-template build -q --pull t .
+	same "$(space-template build -q t .)" "$second"
+}
+
+@test "--target stops at a stage, and --no-cache takes its steps anew for later builds too" {
+	local first again
+	printf '%s\n' 'FROM seed AS early' 'RUN << END' 'cat /proc/sys/kernel/random/uuid >/token' END \
+		'FROM early' 'RUN false' >Dockerfile
+	space-template build -q --target early t .
+	first=$(from_disk t /token)
+	space-template build -q --target EARLY --no-cache t .
+	again=$(from_disk t /token)
+	like "$first $again" '^[0-9a-f-]{36} [0-9a-f-]{36}$'
+	[[ $first != "$again" ]]
+	space-template build -q --target early other .
+	same "$(from_disk other /token)" "$again"
+}
+
+@test "RUN uses a secret that the release lacks, and with --network=none reaches nothing" {
+	world_start
+	space-secret set KEY --host echo.test <<<value-of-the-key
+	cat >Dockerfile <<-'END'
+		FROM seed
+		RUN echo "$KEY" >/seen && curl -fsS -H "Authorization: Bearer $KEY" https://echo.test/
+		RUN --network=none ! curl -fsS -m 20 https://a.test/ && ! curl -fsS -m 20 https://echo.test/offline
+	END
+	space-template build --secret KEY --allow echo.test --allow a.test t .
+	world_saw echo 'Bearer value-of-the-key'
+	world_never echo offline
+	same "$(from_disk t /seen)" space-placeholder-KEY
+	run ! grep KEY "$SPACE_ROOT/templates/t/latest/release.json"
+	space-secret rm KEY
+}
+
+@test "COPY goes through links to directories, and makes a destination that anyone can enter" {
+	mkdir -p root/{lib,etc/linked} && chmod 700 root root/lib && touch root/lib/{a,b} root/etc/linked/c
+	mkdir -p first/{etc,real} && ln -s /real first/etc/linked
+	# lzop's mark, for which libarchive would run that program.
+	printf '\x89LZO\0\r\n\x1a\n%0100d' 0 >packed
+	mkdir bin && printf '#!/bin/sh\ntouch "%s/ran"\n' "$PWD" >bin/lzop && chmod +x bin/lzop
+	cat >Dockerfile <<-'END'
+		FROM seed
+		COPY first /
+		COPY root /
+		COPY root /app
+		COPY root/lib/* /several
+		COPY root/lib/a /etc/linked
+		ADD packed /etc/linked/
+		COPY root/lib /etc/linked
+		COPY --from=seed /etc/*/nothing /missing/* /etc/passw? /several/
+		USER user
+		WORKDIR /etc/linked/last
+	END
+	PATH=$PWD/bin:$PATH space-template build t .
+	[[ ! -e ran ]]
+	run space-run -n t -- sh -c 'stat -c "%a %U %F" /lib /usr/lib /app .; pwd -P; echo /usr/lib/[ab] /several/* /real/*'
+	same "$output" '777 root symbolic link
+755 root directory
+755 root directory
+755 user directory
+/real/last
+/usr/lib/a /usr/lib/b /several/a /several/b /several/passwd /real/a /real/b /real/c /real/last /real/packed'
+}
+
+@test "a whole template can be copied onto scratch" {
+	local look='stat -c "%n %a %u:%g %F" /tmp /root /home/user /lib /bin /var/run /usr/bin/passwd; id user'
+	printf '%s\n' 'FROM scratch' 'COPY --from=seed / /' >Dockerfile
+	space-template build t .
+	same "$(space-run -n t -- bash -c "$look")" "$(space-run -n seed -- bash -c "$look")"
+}
