@@ -1,11 +1,16 @@
 /* space-stats: shows what sandboxes use. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "cli/each.h"
 #include "cli/listing.h"
+#include "jail/cgroup.h"
+#include "net/link.h"
+#include "sandbox/gateway.h"
 
 /* Returns the number that comes SKIP words after KEY in a file of the process's, or 0. */
 static uint64_t read_figure(pid_t pid, const char *file, const char *key, size_t skip)
@@ -17,6 +22,52 @@ static uint64_t read_figure(pid_t pid, const char *file, const char *key, size_t
 
 	list_split(&words, found ? found + strlen(key) : "", " \n");
 	return skip < words.count ? strtoull(words.items[skip], NULL, 10) : 0;
+}
+
+/* The sockets in the VMM's namespace that the gateway holds, or has yet to accept. */
+static uint64_t count_connections(pid_t vmm)
+{
+	enum {
+		PEER = 2,
+		STATE = 3,
+		INODE = 9
+	};
+	autofree char *path = format_string("/proc/%d/net/tcp", vmm);
+	autofree char *guest =
+		format_string("%08X:", ipv4_address(egress_link.guest_address, 0).sin_addr.s_addr);
+	FILE *table = vmm ? fopen(path, "re") : NULL;
+	uint64_t count = 0;
+
+	if (!table)
+		return 0;
+	for (char line[256]; fgets(line, sizeof line, table);) {
+		autolist struct list words = { 0 };
+
+		list_split(&words, line, " ");
+		count += words.count > INODE && starts_with(words.items[PEER], guest) &&
+			 (same(words.items[STATE], "01") || !same(words.items[INODE], "0"));
+	}
+	fclose(table);
+	return count;
+}
+
+/* The gateway faces the guest, so root does not parse its log. No string can hold these quotes. */
+static uint64_t count_refusals(int dir, const char *log)
+{
+	static const char mark[] = "\"verdict\":\"deny\"";
+	autobuf struct buf text = { 0 };
+	uint64_t count = 0;
+
+	file_read(dir, log, 2 * EGRESS_LOG_SIZE, &text, NULL);
+	for (const char *at = buf_string(&text), *end = at + text.size;
+	     (at = memmem(at, (size_t)(end - at), mark, strlen(mark))); at++)
+		count++;
+	return count;
+}
+
+static uint64_t tasks_figure(const struct target *target, pid_t vmm, const char *name)
+{
+	return vmm ? cgroup_tasks_figure(target->store->cgroup, target->id, name) : 0;
 }
 
 static int add_row(const struct target *target, void *listing, struct error *err)
@@ -33,6 +84,9 @@ static int add_row(const struct target *target, void *listing, struct error *err
 	json_add_optional(row, "name", json_string(about, "name", NULL));
 	json_add_string(row, "state", json_string(about, "state", ""));
 	json_add_seconds(row, "cpu_seconds", ticks * 1000000 / (uint64_t)sysconf(_SC_CLK_TCK));
+	json_add_number(row, "cpu_percent", json_number(about, "cpu_percent", 0));
+	json_add_number(row, "pids", tasks_figure(target, vmm, "pids.current"));
+	json_add_number(row, "pids_limit", tasks_figure(target, vmm, "pids.max"));
 	json_add_number(row, "resident_bytes", read_figure(vmm, "smaps_rollup", "\nPss:", 0) * KIB);
 	json_add_number(row, "memory_bytes", json_number(about, "memory_bytes", 0));
 	json_add_number(row, "stored_bytes", (uint64_t)disk.st_blocks * 512);
@@ -40,6 +94,12 @@ static int add_row(const struct target *target, void *listing, struct error *err
 	/* What the guest sends, its tap receives. */
 	json_add_number(row, "sent_bytes", read_figure(vmm, "net/dev", "egress:", 0));
 	json_add_number(row, "received_bytes", read_figure(vmm, "net/dev", "egress:", 8));
+	json_add_number(row, "connections", count_connections(vmm));
+	/* PassiveOpens. Nothing but the gateway's socket listens there. */
+	json_add_number(row, "connections_total", read_figure(vmm, "net/snmp", "\nTcp: 1 ", 4));
+	json_add_number(row, "denied",
+			count_refusals(target->dir, EGRESS_LOG ".1") +
+				count_refusals(target->dir, EGRESS_LOG));
 	listing_add(listing, row);
 	return 0;
 }
@@ -48,7 +108,8 @@ int main(int argc, char **argv)
 {
 	static struct listing listing = {
 		.known =
-			"id,name,state,cpu_seconds,resident_bytes,memory_bytes,stored_bytes,disk_bytes,sent_bytes,received_bytes",
+			"id,name,state,cpu_seconds,cpu_percent,pids,pids_limit,resident_bytes,memory_bytes,"
+			"stored_bytes,disk_bytes,sent_bytes,received_bytes,connections,connections_total,denied",
 		.usual =
 			"id,name,state,cpu_seconds,resident_bytes,stored_bytes,sent_bytes,received_bytes",
 	};

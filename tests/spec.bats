@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # What a front end needs of the tools: --spec, notes, causes, and states that change only on request.
-# shellcheck disable=SC2154 # `run` sets stderr
+# shellcheck disable=SC2016,SC2154 # `run` sets stderr
 
 load common
 
@@ -155,6 +155,25 @@ allowed() { space-net show box | jq -c '[.egress.allow[].domain]'; }
 	same "$(space-checkpoint --list --json box | jq -sc --argjson df "$sizes" 'map(.size_bytes > 0 and .size_bytes == $df[.reference])')" '[true,true]'
 	same "$(space-template ls --json | jq -c --argjson df "$sizes" --argjson box "$(space-inspect box)" 'select(.name == "seed").bases[] |
 		select([.cpus, .memory_bytes, .disk_bytes] == [1, 536870912, $box.disk_bytes]) | .size_bytes > 0 and .size_bytes == $df[.name]')" true
+}
+
+@test "stats count threads, connections and refusals" {
+	local vmm
+	figures() { [[ $(space-stats -o connections,connections_total,denied box | xargs) == "$1" ]]; }
+	figures '0 0 0'
+	vmm=$(field box vmm_pid)
+	threads_agree() { [[ $(space-stats -o pids box) == "$(awk '/^Threads:/ { print $2 }' "/proc/$vmm/status")" ]]; }
+	eventually threads_agree
+	space-stats --json box | jq -e '.cpu_percent == 250 and .pids_limit > .pids'
+	# The gateway waits for a request on these, as it judges that by its name.
+	space-net allow box example.com
+	space-exec -d box bash -c 'exec 3<>/dev/tcp/192.0.2.1/80 4<>/dev/tcp/192.0.2.1/80; until test -e /go; do sleep 0.1; done
+		for fd in 3 4; do printf "GET / HTTP/1.0\r\nHost: a.test\r\n\r\n" >&$fd; cat <&$fd; done'
+	eventually figures '2 2 0'
+	guest box 'touch /go'
+	eventually figures '0 2 2'
+	space-suspend box
+	same "$(space-stats -o pids,pids_limit,connections,denied box | xargs)" '0 0 0 2'
 }
 
 @test "stop --now tells the guest nothing, keeps its disk, and is no loss" {

@@ -36,7 +36,7 @@ void gateway_init(struct supervisor *self)
 		.decisions = -1,
 		.keeper = -1,
 		.keeper_socket = -1,
-		.log = logfile_in(self->dir, EGRESS_LOG, 2 * MIB),
+		.log = logfile_in(self->dir, EGRESS_LOG, EGRESS_LOG_SIZE),
 	};
 }
 

@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/statfs.h>
 #include <unistd.h>
@@ -167,6 +168,15 @@ void cgroup_close(struct cgroup *cgroup)
 	for (size_t i = 0; i < CGROUP_CONTROLLERS; i++)
 		close_fd(&cgroup->dirs[i]);
 	cgroup->unified = -1;
+}
+
+uint64_t cgroup_tasks_figure(const char *group, const char *id, const char *name)
+{
+	autofree char *folder = path_of(PIDS, group, id);
+	autofree char *path = format_string("%s/%s", folder, name);
+	autofree char *text = file_value(AT_FDCWD, path);
+
+	return text ? strtoull(text, NULL, 10) : 0;
 }
 
 int cgroup_remove(const char *group, const char *id, struct error *err)

@@ -37,6 +37,9 @@ int cgroup_limit_cpu(const struct cgroup *cgroup, uint64_t percent, struct error
 bool cgroup_oom_killed(const struct cgroup *cgroup);
 void cgroup_close(struct cgroup *cgroup);
 
+/* Reads a number such as "pids.current" from a cgroup. Gives 0 if there is none. */
+uint64_t cgroup_tasks_figure(const char *group, const char *id, const char *name);
+
 /* Both wait a little for dying processes. What is missing is no error. */
 int cgroup_remove(const char *group, const char *id, struct error *err);
 int cgroup_remove_group(const char *group, struct error *err);

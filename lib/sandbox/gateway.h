@@ -8,6 +8,8 @@
  */
 #pragma once
 
+#include "base/units.h"
+
 enum {
 	GATEWAY_CONTROL_FD = 3,
 	GATEWAY_TCP_FD,
@@ -23,4 +25,5 @@ enum {
 #define WITHOUT_KEEPER "p"
 #define GATEWAY_OK "ok"
 #define EGRESS_LOG "egress.log"
+#define EGRESS_LOG_SIZE (2 * MIB) /* of it, and of the one before it */
 #define NAMES_FILE "resolved"
