@@ -93,7 +93,7 @@ int main(int argc, char **argv)
 	static struct listing listing = {
 		.known =
 			"id,name,state,reason,created_at,template,template_digest,cpus,memory_bytes,"
-			"disk_bytes,labels,scope,secrets,parent,expires_at,updated_at,has_policy,vmm,accelerator,kernel",
+			"disk_bytes,labels,scope,secrets,parent,expires_at,updated_at,used_at,has_policy,vmm,accelerator,kernel",
 		.usual = "id,name,state,template,cpus,memory_bytes,created_at",
 	};
 	const struct tool tool = {

@@ -159,6 +159,66 @@ with_settings() {
 	nothing_left
 }
 
+@test "idle stages act in turn, and gc goes on with them where there is no VM" {
+	local used
+	space-create --name plain --idle 1d:delete
+	space-suspend plain
+	space-set plain --idle 1ms:delete
+	space-create --name s --idle "$(seconds 4):stop" --stages "1d:delete,$(seconds 2):suspend,100ms:pause"
+	eventually in_state s suspended
+	used=$(field s used_at)
+	[[ $used < $(field s updated_at) ]]
+	stopped_by_gc() { space-gc && in_state s stopped; }
+	eventually stopped_by_gc
+	same "$(field s reason), $(field s used_at)" "it was idle, $used"
+	same "$(space-audit --sandbox "$(field s id)" -o action,actor | grep supervise | cut -f 1 | xargs)" 'sandbox.pause sandbox.suspend sandbox.stop'
+
+	space-set s -l no=use
+	refuses 3 MISSING space-set s --stages none --secret MISSING
+	same "$(field s used_at)" "$used"
+	space-set s --stages 1h:delete
+	space-gc
+	[[ $(field s used_at) > $used ]]
+	in_state s stopped
+	space-set s --stages 1ms:delete
+	like "$(space-gc -v)" '^expired.sbx_[-0-9a-f]*$'
+	same "$(space-ls -o name,state)" $'plain\tsuspended'
+	refuses 2 'is not TIME:ACTION' space-set plain --stages 1m
+	refuses 2 'is not TIME:ACTION' space-set plain --stages 1m:stop:always
+	refuses 2 'from 1 to 12 stages' space-set plain --stages "$(printf '%ss:stop,' {1..13})"
+}
+
+@test "only a connection holds off a stage that acts despite commands" {
+	local before
+	space-create --name s
+	space-exec -d s sleep 6000
+	space-exec s bash -c 'echo ready; read -r' >out < <(eventually test -e go) &
+	eventually test -s out
+	space-set s --stages 100ms:stop,1s:pause:despite-commands
+	sleep 1.5
+	in_state s running
+	before=$(date -u +%FT%T.%3NZ)
+	touch go
+	wait $! || true
+	# The command ran until the pause, and only from then does the other stage count.
+	eventually in_state s stopped
+	same "$(space-audit --sandbox "$(field s id)" -o action,actor | grep supervise | cut -f 1 | xargs)" 'sandbox.pause sandbox.stop'
+	(($(date -d "$(field s used_at)" +%s%3N) - $(date -d "$before" +%s%3N) >= 990))
+}
+
+@test "a sandbox whose supervisor was killed is idle only from then" {
+	local before supervisor
+	space-create --name s --stages 1h:delete
+	space-exec -d s sleep 6000
+	supervisor=$(field s supervisor_pid)
+	before=$(date -u +%FT%T.%3NZ)
+	kill -KILL "$supervisor"
+	eventually in_state s stopped
+	tended() { space-gc && [[ $(field s used_at) != null ]]; }
+	eventually tended
+	[[ $(field s used_at) > $before ]]
+}
+
 @test "a lifetime ends busy or not, once; and gc removes only what has expired" {
 	space-create --name busy --ttl 1h
 	space-create --name once --ttl 1s:suspend

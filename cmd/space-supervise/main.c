@@ -77,10 +77,8 @@ static void take_signals(struct supervisor *self, int signals)
 
 static void hang_up(struct supervisor *self, struct loop *loop, size_t index)
 {
-	if (loop->is_user[index]) {
-		self->timers.users--;
-		self->timers.used = deadline_in(0);
-	}
+	if (loop->is_user[index])
+		idle_drop_user(self);
 	close(loop->fds[index].fd);
 	loop->fds[index] = loop->fds[--loop->count];
 	loop->is_user[index] = loop->is_user[loop->count];
@@ -98,7 +96,7 @@ static void serve_connections(struct supervisor *self, struct loop *loop)
 			loop->ender = loop->fds[i].fd;
 		} else if (served == SERVED_USER && !loop->is_user[i]) {
 			loop->is_user[i] = true;
-			self->timers.users++;
+			idle_add_user(self);
 		}
 	}
 	if (loop->fds[LISTENER].revents) {
@@ -191,6 +189,8 @@ static void finish(struct supervisor *self, const struct loop *loop)
 
 	if (self->sandbox.ephemeral)
 		self->fate = FATE_REMOVED;
+	if (self->fate == FATE_LOST)
+		idle_assume_busy(self);
 
 	const bool failed = vm_end(self, &failure) < 0;
 
@@ -235,6 +235,7 @@ int main(int argc, char **argv)
 		supervisor_reply(self.leash, &err, -1);
 		return STATUS_FAILED;
 	}
+	idle_inherit(&self);
 	if (vm_start(&self, &err) < 0) {
 		vm_request_end(&self, err.text, has_verdict() ? FATE_LOST : FATE_REMOVED);
 	} else {
@@ -242,6 +243,7 @@ int main(int argc, char **argv)
 		if (!self.paused_for_room)
 			room_watch(&self);
 		timers_restart(&self);
+		idle_begin(&self);
 	}
 	while (!self.ending)
 		turn(&self, &loop);

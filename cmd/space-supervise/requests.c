@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "net/netns.h"
 #include "sandbox/amend.h"
+#include "sandbox/idle.h"
 #include "sandbox/network.h"
 #include "store/audit.h"
 
@@ -35,6 +36,7 @@ static int connect_guest(struct supervisor *self, struct exchange *exchange, str
 
 static int pause_vm(struct supervisor *self, struct exchange *exchange, struct error *err)
 {
+	idle_ask_last(self);
 	return vm_set_paused(self, ON_REQUEST, err);
 }
 
@@ -44,7 +46,7 @@ static int wake_vm(struct supervisor *self, struct exchange *exchange, struct er
 		room_check(self);
 	if (self->paused_for_room)
 		return fail_for_now(err, "it is paused until the store has room; remove a sandbox");
-	self->timers.used = deadline_in(0);
+	idle_restart(self);
 	return vm_set_paused(self, NULL, err);
 }
 
@@ -52,6 +54,7 @@ static int suspend_vm(struct supervisor *self, struct exchange *exchange, struct
 {
 	const bool until_boot = json_true(exchange->request, "until_boot");
 
+	idle_ask_last(self);
 	return save_and_end(self, until_boot ? "the host shut down" : ON_REQUEST, until_boot, err);
 }
 
@@ -59,6 +62,7 @@ static int stop_vm(struct supervisor *self, struct exchange *exchange, struct er
 {
 	if (json_true(exchange->request, "now"))
 		return end_at_once(self, ON_REQUEST, err);
+	idle_ask_last(self);
 	return shut_down_and_end(self, ON_REQUEST, err);
 }
 
@@ -76,6 +80,7 @@ static int take_checkpoint(struct supervisor *self, struct exchange *exchange, s
 
 static int roll_back(struct supervisor *self, struct exchange *exchange, struct error *err)
 {
+	idle_restart(self);
 	return roll_back_and_end(self, exchange->given, err);
 }
 
@@ -103,10 +108,11 @@ static int amend(struct supervisor *self, struct exchange *exchange, struct erro
 	timers_restart(self);
 	if (interval == amended.terms.checkpoint_ms)
 		self->timers.checkpoint = checkpoint;
-	if (needs_keeper) {
+	if (idle_is_named_in(changes))
+		idle_restart(self);
+	if (needs_keeper)
 		gateway_reload(self);
-		vm_publish(self);
-	}
+	vm_publish(self);
 	return vmm_limit_cpu(&self->vmm, amended.terms.cpu_percent, err);
 }
 

@@ -161,6 +161,7 @@ int end_at_once(struct supervisor *self, const char *reason, struct error *err)
 {
 	if (refuse_if_ephemeral(self, err) < 0)
 		return -1;
+	idle_assume_busy(self);
 	vm_request_end(self, reason, FATE_KEPT);
 	return 0;
 }

@@ -17,10 +17,17 @@ struct gateway {
 	deadline_t retry; /* after a failed start */
 };
 
+struct idle {
+	unsigned users;	      /* connections through which a tool is calling the guest */
+	deadline_t connected; /* when there last was one; 0 until the guest has started */
+	deadline_t used;      /* the same, or when the guest is last known to have had a command */
+	deadline_t ask_again, retry[ACTIONS];
+	bool stopping; /* it was woken only to be stopped, and has not been used since BEFORE */
+	struct last_use before;
+};
+
 struct timers {
-	unsigned users;	 /* connections through which a tool is calling the guest */
-	deadline_t used; /* when there last was one, or the guest last had a command */
-	deadline_t idle_retry, ttl_retry, checkpoint;
+	deadline_t ttl_retry, checkpoint;
 };
 
 /* What becomes of the sandbox when its VM ends. */
@@ -43,6 +50,7 @@ struct supervisor {
 	const char *paused_for; /* why it was asked to pause, or null */
 	bool paused_for_room;
 	bool clock_behind; /* the guest has stood still for a while */
+	struct idle idle;
 	struct timers timers;
 	deadline_t room_check; /* NEVER while we wait for the disk to be written */
 
@@ -85,9 +93,26 @@ int end_at_once(struct supervisor *self, const char *reason, struct error *err);
 int roll_back_and_end(struct supervisor *self, int snapshot, struct error *err);
 
 /* timers.c: the idle policy, the lifetime and rolling checkpoints. */
+#define TIMER_RETRY SECONDS(30)
+int timers_act(struct supervisor *self, enum action action, const char *reason);
 void timers_restart(struct supervisor *self);
 deadline_t timers_due(const struct supervisor *self);
 void timers_run(struct supervisor *self);
+
+/* idle.c */
+/* Before the VM is started, and once it has been. */
+void idle_inherit(struct supervisor *self);
+void idle_begin(struct supervisor *self);
+/* Counts this instant as a use. */
+void idle_restart(struct supervisor *self);
+void idle_add_user(struct supervisor *self);
+void idle_drop_user(struct supervisor *self);
+/* Before the guest stands still, for the stages that come after that; and if it cannot be asked. */
+void idle_ask_last(struct supervisor *self);
+void idle_assume_busy(struct supervisor *self);
+struct last_use idle_last_use(const struct supervisor *self);
+deadline_t idle_due(const struct supervisor *self);
+void idle_run(struct supervisor *self);
 
 /* gateway.c */
 void gateway_init(struct supervisor *self);

@@ -3,11 +3,6 @@
 #include "base/text.h"
 #include "sandbox/checkpoint.h"
 
-#define ANSWER_TIME SECONDS(10)
-#define RETRY_TIME SECONDS(30)
-/* How often a guest that has a command running is asked again, at the most. */
-#define RECHECK_MS 200
-
 static void schedule_checkpoint(struct supervisor *self)
 {
 	const uint64_t interval = self->sandbox.terms.checkpoint_ms;
@@ -17,33 +12,16 @@ static void schedule_checkpoint(struct supervisor *self)
 
 void timers_restart(struct supervisor *self)
 {
-	self->timers.used = deadline_in(0);
-	self->timers.idle_retry = self->timers.ttl_retry = 0;
+	self->timers.ttl_retry = 0;
 	schedule_checkpoint(self);
-}
-
-static deadline_t later_of(deadline_t a, deadline_t b)
-{
-	return a > b ? a : b;
-}
-
-/* A paused guest cannot say whether it has a command, so only what loses nothing is done to it. */
-static deadline_t idle_due(const struct supervisor *self)
-{
-	const struct terms *terms = &self->sandbox.terms;
-
-	if (!terms->idle_ms || self->timers.users || self->paused_for_room ||
-	    (self->paused_for && terms->idle_action != ACTION_SUSPEND))
-		return NEVER;
-	return later_of(self->timers.used + (deadline_t)terms->idle_ms, self->timers.idle_retry);
 }
 
 static deadline_t ttl_due(const struct supervisor *self)
 {
 	const uint64_t expires_at = self->sandbox.terms.expires_at, now = realtime_ms();
 
-	return expires_at ? later_of(deadline_in(expires_at > now ? expires_at - now : 0),
-				     self->timers.ttl_retry)
+	return expires_at ? deadline_last(deadline_in(expires_at > now ? expires_at - now : 0),
+					  self->timers.ttl_retry)
 			  : NEVER;
 }
 
@@ -57,7 +35,7 @@ deadline_t timers_due(const struct supervisor *self)
 			      self->timers.checkpoint);
 }
 
-static int act(struct supervisor *self, enum action action, const char *reason)
+int timers_act(struct supervisor *self, enum action action, const char *reason)
 {
 	autofree char *name = format_string("sandbox.%s", action_names[action]);
 	struct error err;
@@ -67,6 +45,7 @@ static int act(struct supervisor *self, enum action action, const char *reason)
 		vm_request_end(self, reason, FATE_REMOVED);
 		return 0;
 	}
+	idle_ask_last(self);
 	if (action == ACTION_PAUSE)
 		result = vm_set_paused(self, reason, &err);
 	else if (action == ACTION_SUSPEND)
@@ -80,29 +59,12 @@ static int act(struct supervisor *self, enum action action, const char *reason)
 	return result;
 }
 
-/* Only the guest knows of detached commands. One that does not answer is left alone. */
-static void check_idle(struct supervisor *self)
-{
-	const struct terms *terms = &self->sandbox.terms;
-	uint64_t idle_ms = terms->idle_ms;
-	struct error err;
-	const bool known =
-		vm_paused(self) || vm_call(self, FRAME_IDLE, ANSWER_TIME, &idle_ms, &err) == 0;
-
-	if (known && idle_ms < terms->idle_ms) {
-		self->timers.used = deadline_in(0) - (deadline_t)idle_ms;
-		self->timers.idle_retry = deadline_in(RECHECK_MS);
-	} else if (!known || act(self, terms->idle_action, "it was idle") < 0) {
-		self->timers.idle_retry = deadline_in(RETRY_TIME);
-	}
-}
-
 static void expire(struct supervisor *self)
 {
 	struct terms *terms = &self->sandbox.terms;
 
-	if (act(self, terms->ttl_action, "its lifetime was over") < 0) {
-		self->timers.ttl_retry = deadline_in(RETRY_TIME);
+	if (timers_act(self, terms->ttl_action, "its lifetime was over") < 0) {
+		self->timers.ttl_retry = deadline_in(TIMER_RETRY);
 	} else if (self->fate != FATE_REMOVED) {
 		terms->expires_at = 0;
 		sandbox_save(self->dir, &self->sandbox, DURABLE, NULL);
@@ -143,7 +105,7 @@ void timers_run(struct supervisor *self)
 	if (terms_expired(&self->sandbox.terms) && deadline_left(ttl_due(self)) == 0) {
 		expire(self);
 	} else if (deadline_left(idle_due(self)) == 0) {
-		check_idle(self);
+		idle_run(self);
 	} else if (deadline_left(self->timers.checkpoint) == 0) {
 		roll_checkpoints(self);
 		schedule_checkpoint(self);

@@ -43,7 +43,7 @@ void note(struct supervisor *self, const char *format, ...)
 
 static void publish(const struct supervisor *self, enum state state, const char *reason)
 {
-	struct status_report report = { .state = state };
+	struct status_report report = { .state = state, .use = idle_last_use(self) };
 
 	report.lost = state == STATE_STOPPED && self->fate == FATE_LOST;
 	if (state == STATE_RUNNING || state == STATE_PAUSED) {

@@ -39,6 +39,11 @@ deadline_t deadline_first(deadline_t a, deadline_t b)
 	return a < b ? a : b;
 }
 
+deadline_t deadline_last(deadline_t a, deadline_t b)
+{
+	return a > b ? a : b;
+}
+
 int deadline_left(deadline_t deadline)
 {
 	if (deadline == NEVER)

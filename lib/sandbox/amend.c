@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "sandbox/idle.h"
 #include "sandbox/notes.h"
 #include "sandbox/reach.h"
 #include "vault/vault.h"
@@ -104,6 +105,17 @@ static int audit(const struct store *store, int dir, const struct json *changes,
 	return sandbox_audit_in(store, dir, "sandbox.set", buf_string(&text), err);
 }
 
+/* Before the record is stored, so that new stages never meet the old time. */
+static int restart_idle_clock(const struct store *store, int dir, const struct json *changes,
+			      struct error *err)
+{
+	autosandbox struct sandbox trial;
+
+	if (sandbox_load(dir, &trial, err) < 0 || sandbox_amend(store, &trial, changes, err) < 0)
+		return -1;
+	return state_note_use(dir, err);
+}
+
 int sandbox_set(const struct store *store, int dir, const char *id, const struct json *changes,
 		struct error *err)
 {
@@ -117,7 +129,9 @@ int sandbox_set(const struct store *store, int dir, const char *id, const struct
 	autoclose int file = file_in_memory(&text, err);
 
 	if (file < 0 || audit(store, dir, changes, err) < 0 ||
-	    sandbox_reach(store, dir, id, request, file, &lock, err) < 0)
+	    sandbox_reach(store, dir, id, request, file, &lock, err) < 0 ||
+	    (lock >= 0 && idle_is_named_in(changes) &&
+	     restart_idle_clock(store, dir, changes, err) < 0))
 		return -1;
 	return lock < 0 ? 0 : sandbox_amend_stored(store, dir, changes, &sandbox, err);
 }

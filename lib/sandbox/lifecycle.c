@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "sandbox/checkpoint.h"
+#include "sandbox/idle.h"
 #include "sandbox/reach.h"
 #include "sandbox/remove.h"
 
@@ -68,6 +69,14 @@ enum purpose {
 	TO_STOP, /* which needs no capacity, and leaves its lifetime as it is */
 };
 
+static int announce(int dir, enum purpose purpose, struct error *err)
+{
+	struct status_report report = state_read(dir);
+
+	report.stopping = true;
+	return purpose == TO_STOP ? state_publish(dir, &report, err) : state_note_use(dir, err);
+}
+
 /* For its owner. A boot takes the store's current machine, with whatever updates that has had. */
 static int prepare_start(const struct target *target, enum purpose purpose, struct sandbox *sandbox,
 			 struct error *err)
@@ -80,6 +89,8 @@ static int prepare_start(const struct target *target, enum purpose purpose, stru
 		return -1;
 	if (state_read(target->dir).lost &&
 	    checkpoint_set_aside(target->store, target->dir, target->id, err) < 0)
+		return -1;
+	if (announce(target->dir, purpose, err) < 0)
 		return -1;
 	if (expired)
 		sandbox->terms.expires_at = 0;
@@ -272,11 +283,18 @@ int sandbox_expire(const struct target *target, struct error *err)
 	if (reach(target, NULL, -1, &lock, err) < 0 ||
 	    (lock >= 0 && sandbox_load(target->dir, &sandbox, err) < 0))
 		return -1;
-	if (lock >= 0 && is_to_be_removed(&sandbox))
-		return sandbox_erase(target->store, target->dir, target->id, err) < 0 ? -1 : 1;
-	if (lock < 0 || !terms_expired(&sandbox.terms) || sandbox.terms.ttl_action != ACTION_STOP ||
-	    !file_exists(target->dir, "vmstate"))
+	if (lock < 0)
 		return 0;
-	/* Its supervisor will find the lifetime over. */
+
+	const struct terms *terms = &sandbox.terms;
+	const struct status_report report = state_read(target->dir);
+	const enum action overdue = idle_overdue(terms, report.state, &report.use, realtime_ms());
+
+	if (is_to_be_removed(&sandbox) || overdue == ACTION_DELETE)
+		return sandbox_erase(target->store, target->dir, target->id, err) < 0 ? -1 : 1;
+	if (overdue != ACTION_STOP && !(terms_expired(terms) && terms->ttl_action == ACTION_STOP &&
+					report.state == STATE_SUSPENDED))
+		return 0;
+	/* Its supervisor will find the same. */
 	return start(target, TO_STOP, &lock, err) < 0 ? -1 : 1;
 }

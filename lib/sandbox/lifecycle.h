@@ -30,7 +30,7 @@ int sandbox_checkpoint(const struct target *target, const char *name, struct err
 int sandbox_roll_back(const struct target *target, const char *name, struct error *err);
 
 /*
- * Ends the lifetime of a sandbox with no VM, if that is over. Returns 1 if it has done something.
- * Nobody is left to remove an ephemeral one.
+ * Does to a sandbox with no VM what its lifetime or an idle stage calls for. Returns 1 if it has
+ * done something. Nobody is left to remove an ephemeral one.
  */
 int sandbox_expire(const struct target *target, struct error *err);

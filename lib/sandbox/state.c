@@ -56,6 +56,8 @@ static struct status_report as_published(int dir)
 	autojson struct json *status = json_load(dir, STATUS, NULL);
 	struct status_report report = {
 		.lost = json_true(status, "lost"),
+		.stopping = json_true(status, "stopping"),
+		.use = { json_time(status, "used_at"), json_time(status, "connected_at") },
 		.since = json_time(status, "since"),
 		.supervisor = (pid_t)json_number(status, "supervisor_pid", 0),
 		.vmm = (pid_t)json_number(status, "vmm_pid", 0),
@@ -69,16 +71,27 @@ static struct status_report as_published(int dir)
 	return report;
 }
 
+static bool has_vm(enum state state)
+{
+	return state == STATE_RUNNING || state == STATE_PAUSED;
+}
+
 int state_publish(int dir, const struct status_report *report, struct error *err)
 {
 	const struct status_report before = as_published(dir);
+	const uint64_t now = realtime_ms();
+	const struct last_use use = report->use.used_at || has_vm(report->state)
+					    ? report->use
+					    : (struct last_use){ now, now };
 	autojson struct json *status = json_new(JSON_OBJECT);
 
 	json_add_string(status, "state", state_names[report->state]);
-	json_add_time(status, "since",
-		      before.state == report->state ? before.since : realtime_ms());
+	json_add_time(status, "since", before.state == report->state ? before.since : now);
 	json_add_optional(status, "reason", report->reason);
 	json_add_bool(status, "lost", report->lost);
+	json_add_time(status, "used_at", use.used_at);
+	json_add_time(status, "connected_at", use.connected_at);
+	json_add_bool(status, "stopping", report->stopping);
 	json_add_number(status, "supervisor_pid", (uint64_t)report->supervisor);
 	json_add_number(status, "vmm_pid", (uint64_t)report->vmm);
 	json_add_number(status, "gateway_pid", (uint64_t)report->gateway);
@@ -107,10 +120,18 @@ struct status_report state_read(int dir)
 	const bool supervised = alive(dir);
 	const struct status_report report = as_published(dir);
 
-	if ((report.state == STATE_RUNNING || report.state == STATE_PAUSED) &&
-	    (supervised || alive(dir)))
+	if (has_vm(report.state) && (supervised || alive(dir)))
 		return report;
 	return as_it_lies(dir, &report);
+}
+
+int state_note_use(int dir, struct error *err)
+{
+	struct status_report report = state_read(dir);
+
+	report.use = (struct last_use){ 0 };
+	report.stopping = false;
+	return state_publish(dir, &report, err);
 }
 
 void state_settle(int dir)
@@ -146,6 +167,9 @@ struct json *sandbox_describe(int dir, const char *id)
 	sandbox_add_basics(&sandbox, object);
 	json_add_time(object, "updated_at",
 		      report.since > sandbox.updated_at ? report.since : sandbox.updated_at);
+	json_add_time(object, "used_at",
+		      !report.use.used_at && has_vm(report.state) ? realtime_ms()
+								  : report.use.used_at);
 	json_add_bool(object, "has_policy", file_exists(dir, POLICY_FILE));
 	json_add(object, "notes", notes_parse(sandbox.notes));
 

@@ -27,12 +27,21 @@ extern const char *const state_names[STATES], *const event_names[EVENTS];
 /* Sets what EVENT makes of a sandbox in STATE, or fails with STATUS_CONFLICT. */
 int state_after(enum state state, enum event event, enum state *after, struct error *err);
 
+/* In Unix milliseconds. 0 is now for a sandbox that has a VM, and is published as that otherwise.
+ */
+struct last_use {
+	uint64_t used_at;
+	uint64_t connected_at; /* the same, were commands not counted */
+};
+
 struct status_report {
 	enum state state;
 	char reason[512];		/* why it is not running */
 	bool lost;			/* it is stopped, and nobody asked for that */
 	pid_t supervisor, vmm, gateway; /* or 0 */
 	uint64_t since; /* when it came into that state; state_publish() sees to this */
+	struct last_use use;
+	bool stopping; /* it is about to be woken only to be stopped, which is no use of it */
 };
 
 /* For a supervisor. The sandbox counts as alive until the descriptor that this returns is closed.
@@ -41,6 +50,8 @@ int state_claim(int dir, struct error *err);
 int state_publish(int dir, const struct status_report *report, struct error *err);
 
 struct status_report state_read(int dir);
+/* For an owner that is no supervisor: counts this instant as a use. */
+int state_note_use(int dir, struct error *err);
 /* For an owner that is no supervisor: puts right what the last of those left unsaid. */
 void state_settle(int dir);
 
