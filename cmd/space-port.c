@@ -35,7 +35,7 @@ static int join(const struct target *target, const char *port, int input, int ou
 	struct call *call = &session.call;
 
 	if (errand_begin(&session, target,
-			 &(struct errand_request){ SERVICE_CONNECT, 0, NULL, { port }, NULL },
+			 &(struct errand_request){ SERVICE_CONNECT, 0, NULL, { port }, NULL, NULL },
 			 err) < 0)
 		return -1;
 	/* Only a socket can be told that the server has ended while it goes on sending. */

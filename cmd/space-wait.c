@@ -36,10 +36,11 @@ static int await(const struct target *target, void *context, struct error *err)
 	uint64_t flags;
 
 	if (job->port)
-		return errand_begin(&session, target,
-				    &(struct errand_request){
-					    SERVICE_AWAIT_PORT, 0, NULL, { job->port }, NULL },
-				    err) < 0
+		return errand_begin(
+			       &session, target,
+			       &(struct errand_request){
+				       SERVICE_AWAIT_PORT, 0, NULL, { job->port }, NULL, NULL },
+			       err) < 0
 			       ? -1
 			       : errand_await(&session, deadline, NULL, err);
 

@@ -143,14 +143,102 @@ make_tree() {
 	same "$(space-fs s ls -q /w)" moved
 }
 
+@test "fs reads a part, and lists to a depth within a limit" {
+	guest s 'cd /w; mkdir -p a/b/c a/shut; chmod 700 a/shut; printf 0123456789 >a/file; ln a/file a/b/hard; ln -s a link'
+	same "$(space-fs s read --offset 2 --length 3 /w/a/file /w/a/b/hard) $(space-fs s read --offset 8 --length 9 /w/a/file)" '234234 89'
+	space-fs s read --length 0 /w/a/file >got
+	space-fs s read --offset 11 /w/a/file >>got
+	space-fs s read --offset 9223372036854775807 /w/a/file >>got
+	same "$(<got) $(space-fs s read --length 70000 /dev/zero | wc -c)" ' 70000'
+	same "$(space-fs s ls -q --depth 2 /w | xargs)" 'a a/b a/file a/shut link'
+	same "$(space-fs s ls --depth 999 --limit 7 -o name,links /w | grep hard)" $'a/b/hard\t2'
+	refuses 2 'more than 6 entries' space-fs s ls --depth 9 --limit 6 /w
+	like "$(space-fs -u user s ls --depth 9 /w 2>&1)" '1 of the directories in it could not be read'
+	refuses 2 depth space-fs s ls --depth 0 /w
+	same "$(space-fs --json s read /w/absent 2>&1 | jq -r .cause)" ENOENT
+}
+
+@test "fs appends, makes parents, and changes nothing if the size is wrong" {
+	printf one | space-fs s write --parents --size 3 /w/a/b/file
+	printf two | space-fs s write --append --size 3 /w/a/b/file
+	printf new | space-fs s write --append /w/a/log
+	refuses 3 'No such file' space-fs s write /w/absent/file </dev/null
+	refuses 2 'has 4 bytes, not 5' space-fs s write --size 5 /w/a/b/file <<<abc
+	refuses 2 'has 4 bytes, not 5' space-fs s write --parents --size 5 /w/c/file <<<abc
+	refuses 2 'more than 300000 bytes' space-fs s write --append --size 300000 /w/a/b/file </dev/zero
+	same "$(space-fs s ls -q --depth 9 /w | xargs) $(space-fs s read /w/a/b/file /w/a/log)" 'a a/b a/b/file a/log onetwonew'
+}
+
+@test "fs replaces the user's own file, and writes in place where that would change more" {
+	local name
+	guest s 'cd /w; mkdir shut; for f in own linked others shut/own closed; do echo old contents >$f; done
+		ln linked twin; chown user: own linked shut/own; chmod 666 others; chmod 640 own'
+	inodes() { guest s 'cd /w; stat -c "%n %U %a %i" own linked others shut/own'; }
+	inodes >before
+	for name in own linked others shut/own; do printf new | space-fs -u user s write /w/$name; done
+	same "$(inodes | diff before - | grep '^>' | cut -d ' ' -f 2-4)" 'own user 640'
+	same "$(space-fs s read /w/{own,twin,others,shut/own})" newnewnewnew
+	refuses 5 'Permission denied' space-fs -u user s write /w/closed </dev/null
+	refuses 5 'Permission denied' space-fs -u user s write /w/shut/new </dev/null
+}
+
+# changed SANDBOX [OPTION...]: each as PATH:KINDS.
+changed() { space-fs "$1" changes -o path,kinds "${@:2}" | tr '\t' : | LC_ALL=C sort | xargs; }
+tracker() { space-fs --json s changes "${@:2}" | jq -rc "$1"; }
+
+@test "fs tracks changes by glob, and answers from a cursor or a time" {
+	local cursor time
+	same "$(tracker .)" '{"files":[],"monitoring_enabled":false,"observed_since":null,"retained_since":null,"cursor":null,"overflowed":false}'
+	guest s 'cd /w; mkdir -p .git src/gen; touch old.c src/gone.c'
+	same "$(space-fs --json s track --include '*.c' --exclude 'src/gen' /w/ | jq -c '[keys, .monitoring_enabled]')" '[["monitoring_enabled","observed_since"],true]'
+	guest s 'cd /w; tee .git/a.c src/gen/b.c notes <<<x; mv old.c new.c; rm src/gone.c; mkdir -p d/e; : >d/e/deep.c'
+	echo x | space-fs s write /w/src/put.c
+	like "$(changed s)" '^d/e/deep.c:created new.c:created old.c:renamed src/gone.c:removed src/put.c:created,modified$'
+	cursor=$(tracker .cursor)
+	echo y | space-fs s write /w/src/put.c
+	guest s 'chmod 600 /w/new.c'
+	same "$(changed s --cursor "$cursor")" 'new.c:chmod src/put.c:modified'
+	time=$(tracker '.files[-1].last_modified_at')
+	same "$(changed s --since "$(TZ=UTC-2 date -d "$time" +%FT%T.%N%:z)")" new.c:chmod
+	same "$(changed s --window 1h)" "$(changed s)"
+	refuses 3 'No such file' space-fs s track /w/absent
+	same "$(tracker '[.files[0].root, .overflowed]')" '["/w",false]'
+	refuses 2 'not a cursor' space-fs s changes --cursor 12
+	refuses 2 'not a time' space-fs s changes --since today
+	refuses 2 'exclude each other' space-fs s changes --window 1m --cursor "$cursor"
+
+	space-fs s track --no-default-excludes
+	guest s 'mkdir ~/.git; touch /w/late.c'
+	same "$(tracker '[(.files[] | .root, .path), .overflowed]' --cursor "$cursor")" '["/root",".git",true]'
+	space-fs s untrack
+	space-fs s untrack
+	same "$(tracker .monitoring_enabled)" false
+}
+
+@test "the tracker outlives a suspend and a fork, and says when it has dropped paths" {
+	local cursor
+	space-fs s track /w
+	guest s 'mkdir /w/before'
+	space-suspend s
+	space-fork --name child s >/dev/null
+	guest child 'mkdir /w/forked'
+	same "$(changed child) / $(changed s)" 'before:created forked:created / before:created'
+	space-rm child
+	cursor=$(tracker .cursor)
+	guest s 'cd /w; long=$(printf %0250d 0); for i in {1..15}; do path+=$long/; done; mkdir -p $path; cd $path; touch {1..300}'
+	same "$(tracker '[.overflowed, .retained_since > .observed_since, (.files | length < 300), .files[-1].path[-4:]]' --cursor "$cursor")" '[true,true,true,"/300"]'
+	same "$(tracker '[.overflowed, .files]' --cursor "$(tracker .cursor)")" '[false,[]]'
+	space-fs s untrack
+}
+
 @test "fs watches a tree, new directories included, until it goes" {
 	space-fs s watch -r /w >events &
 	eventually grep -q ^ready events
 	guest s 'mkdir -p /w/a/b; echo x >/w/a/b/file'
 	eventually grep -qx $'create\t/w/a/b/file' events
-	guest s 'echo y >>/w/a/b/file; rm -r /w/a; mv /w /moved; rmdir /moved'
+	guest s 'echo y >>/w/a/b/file; mv /w/a /w/c; rm -r /w/c; mv /w /moved; rmdir /moved'
 	wait $!
-	like "$(xargs <events)" '^ready /w create /w/a .*write /w/a/b/file .*remove /w/a/b/file .*remove /w$'
+	like "$(xargs <events)" '^ready /w create /w/a .*write /w/a/b/file .*rename /w/a create /w/c .*remove /w/c .*remove /w$'
 }
 
 @test "run puts and gets, also after a failure, and can keep the sandbox" {

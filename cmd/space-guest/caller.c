@@ -74,7 +74,7 @@ static int greet(struct agent *agent, struct caller *caller, const struct frame 
 		if (other != caller)
 			close_fd(&other->socket);
 	/* So have those of the services, which undo what they had half done. */
-	cell_signal(&agent->services, SIGTERM);
+	cell_signal(&agent->services, SERVICE_CUT_OFF);
 	if (identity_assume(request, new, err) < 0)
 		return -1;
 	if (field_number(request, FIELD_FLAGS) & GREETING_RESET_TCP)

@@ -2,6 +2,7 @@
 #include "service.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -10,23 +11,44 @@
 
 int send_tree(struct errand *errand, struct error *err)
 {
-	const char *path = errand->operands.items[0];
-
 	if (errand_accept(errand, err) < 0)
 		return -1;
-	if (!(errand->flags & SERVICE_FILE_ONLY))
-		return tree_send(&errand->call, path, errand->flags & SERVICE_FOLLOW, NULL, err);
+	return tree_send(&errand->call, errand->operands.items[0], errand->flags & SERVICE_FOLLOW,
+			 NULL, err);
+}
 
-	autoclose int fd = file_open(AT_FDCWD, path, O_RDONLY | O_NONBLOCK, NULL);
+int read_file(struct errand *errand, struct error *err)
+{
+	const char *path = errand->operands.items[0];
+	const off_t offset = (off_t)errand_number(errand, FIELD_OFFSET, 0);
+	uint64_t most = errand_number(errand, FIELD_SIZE, UINT64_MAX);
+	autoclose int fd = file_open(AT_FDCWD, path, O_RDONLY | O_NONBLOCK | O_NOCTTY, NULL);
+	struct stat about;
 
-	return fd < 0 ? tree_failure(path, err) : tree_send_stream(&errand->call, fd, path, err);
+	if (fd < 0 || fstat(fd, &about) < 0)
+		return tree_failure(path, err);
+	errno = EISDIR;
+	if (S_ISDIR(about.st_mode))
+		return tree_failure(path, err);
+	/* Beyond what the filesystem can hold is past the end too. */
+	if (offset && lseek(fd, offset, SEEK_SET) < 0) {
+		if (errno != EINVAL)
+			return tree_failure(path, err);
+		most = 0;
+	}
+	/* And the kernel refuses a read whose end no offset can name. */
+	if (most > (uint64_t)(INT64_MAX - offset))
+		most = (uint64_t)(INT64_MAX - offset);
+	return errand_accept(errand, err) < 0
+		       ? -1
+		       : tree_send_stream(&errand->call, fd, most, path, err);
 }
 
 int receive_tree(struct errand *errand, struct error *err)
 {
 	struct destination destination = {
 		.path = errand->operands.items[0],
-		.source_name = errand->flags & SERVICE_FILE_ONLY ? NULL : errand->operands.items[1],
+		.source_name = errand->operands.items[1],
 		.trusted = true,
 	};
 
@@ -35,39 +57,86 @@ int receive_tree(struct errand *errand, struct error *err)
 	return errand_finish(errand, destination.left_out, err);
 }
 
-static int add_entry(struct errand *errand, int dir, const char *path, bool follow,
-		     struct error *err)
-{
-	struct stat about;
-
-	if (fstatat(dir, path, &about, follow ? 0 : AT_SYMLINK_NOFOLLOW) < 0)
-		return tree_failure(path, err);
-	tree_add_file_entry(&errand->call.out, dir, path, path, &about);
-	return stream_send(&errand->call, false, err);
-}
-
 int stat_path(struct errand *errand, struct error *err)
 {
-	if (errand_accept(errand, err) < 0 || add_entry(errand, AT_FDCWD, errand->operands.items[0],
-							errand->flags & SERVICE_FOLLOW, err) < 0)
+	const char *path = errand->operands.items[0];
+	struct stat about;
+
+	if (fstatat(AT_FDCWD, path, &about,
+		    errand->flags & SERVICE_FOLLOW ? 0 : AT_SYMLINK_NOFOLLOW) < 0)
+		return tree_failure(path, err);
+	if (errand_accept(errand, err) < 0)
 		return -1;
+	tree_add_file_entry(&errand->call.out, AT_FDCWD, path, path, &about);
 	return errand_finish(errand, 0, err);
+}
+
+struct walk {
+	struct call *call; /* null to count and no more */
+	uint64_t most, count, left_out;
+};
+
+static int list_below(struct walk *walk, int dir, const char *prefix, uint64_t depth,
+		      struct error *err);
+
+static int list_one(struct walk *walk, int dir, const char *prefix, const char *name,
+		    uint64_t depth, struct error *err)
+{
+	autofree char *path = format_string("%s%s%s", prefix, *prefix ? "/" : "", name);
+	struct stat about;
+
+	if (fstatat(dir, name, &about, AT_SYMLINK_NOFOLLOW) < 0)
+		return errno == ENOENT ? 0 : tree_failure(path, err);
+	if (++walk->count > walk->most)
+		return fail(err, STATUS_INVALID, "more than %" PRIu64 " entries", walk->most);
+	if (walk->call) {
+		tree_add_file_entry(&walk->call->out, dir, name, path, &about);
+		if (stream_send(walk->call, false, err) < 0)
+			return -1;
+	}
+	if (depth <= 1 || !S_ISDIR(about.st_mode))
+		return 0;
+
+	autoclose int inner = file_open(dir, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW, NULL);
+
+	if (inner >= 0 && faccessat(inner, ".", X_OK, 0) == 0)
+		return list_below(walk, inner, path, depth - 1, err);
+	walk->left_out += errno != ENOENT;
+	return 0;
+}
+
+static int list_below(struct walk *walk, int dir, const char *prefix, uint64_t depth,
+		      struct error *err)
+{
+	autolist struct list names = { 0 };
+
+	if (dir_list(dir, ".", &names, err) < 0)
+		return err->cause == ENOENT ? 0 : tree_failure(*prefix ? prefix : ".", err);
+	for (size_t i = 0; i < names.count; i++)
+		if (list_one(walk, dir, prefix, names.items[i], depth, err) < 0)
+			return -1;
+	return 0;
 }
 
 int list_path(struct errand *errand, struct error *err)
 {
 	const char *path = errand->operands.items[0];
+	const uint64_t depth = errand_number(errand, FIELD_DEPTH, 1);
+	const uint64_t most = errand_number(errand, FIELD_COUNT, UINT64_MAX);
 	autoclose int dir = dir_open(AT_FDCWD, path, NULL);
-	autolist struct list names = { 0 };
+	struct walk walk = { .call = &errand->call, .most = most };
 
 	if (dir < 0)
 		return errno == ENOTDIR ? stat_path(errand, err) : tree_failure(path, err);
-	if (dir_list(dir, ".", &names, err) < 0 || errand_accept(errand, err) < 0)
+	/* Counted first, so that a list which is too long is not begun. */
+	if (most != UINT64_MAX &&
+	    list_below(&(struct walk){ .most = most }, dir, "", depth, err) < 0)
+		return fail_in(err, "%s", path);
+	if (errand_accept(errand, err) < 0)
 		return -1;
-	for (size_t i = 0; i < names.count; i++)
-		if (add_entry(errand, dir, names.items[i], false, err) < 0 && err->cause != ENOENT)
-			return -1;
-	return errand_finish(errand, 0, err);
+	return list_below(&walk, dir, "", depth, err) < 0
+		       ? fail_in(err, "%s", path)
+		       : errand_finish(errand, walk.left_out, err);
 }
 
 static int conclude(struct errand *errand, int result, struct error *err)

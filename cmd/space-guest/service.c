@@ -1,10 +1,13 @@
 #include "service.h"
 
 #include <sched.h>
+#include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/socket.h>
 #include <sys/utsname.h>
 #include <unistd.h>
+
+#include <linux/sockios.h>
 
 #include "account.h"
 #include "base/io.h"
@@ -14,14 +17,33 @@
 static const struct {
 	service_function *serve;
 	size_t operands;
+	bool secluded; /* it runs in the agent's network namespace */
 } services[SERVICES] = {
-	[SERVICE_SEND] = { send_tree, 1 },	 [SERVICE_RECEIVE] = { receive_tree, 2 },
-	[SERVICE_STAT] = { stat_path, 1 },	 [SERVICE_LIST] = { list_path, 1 },
-	[SERVICE_MAKE_DIR] = { make_path, 1 },	 [SERVICE_MOVE] = { move_path, 2 },
-	[SERVICE_REMOVE] = { remove_path, 1 },	 [SERVICE_WATCH] = { watch_path, 1 },
-	[SERVICE_CONNECT] = { connect_port, 1 }, [SERVICE_AWAIT_PORT] = { await_port, 1 },
-	[SERVICE_INSTALL] = { install_tree, 4 },
+	[SERVICE_SEND] = { send_tree, 1, false },
+	[SERVICE_RECEIVE] = { receive_tree, 2, false },
+	[SERVICE_STAT] = { stat_path, 1, false },
+	[SERVICE_LIST] = { list_path, 1, false },
+	[SERVICE_MAKE_DIR] = { make_path, 1, false },
+	[SERVICE_MOVE] = { move_path, 2, false },
+	[SERVICE_REMOVE] = { remove_path, 1, false },
+	[SERVICE_WATCH] = { watch_path, 1, false },
+	[SERVICE_CONNECT] = { connect_port, 1, false },
+	[SERVICE_AWAIT_PORT] = { await_port, 1, false },
+	[SERVICE_INSTALL] = { install_tree, 4, false },
+	[SERVICE_READ] = { read_file, 1, false },
+	[SERVICE_WRITE] = { write_file, 1, false },
+	[SERVICE_TRACK] = { track_paths, 1, true },
+	[SERVICE_CHANGES] = { list_changes, 0, true },
+	[SERVICE_UNTRACK] = { untrack_paths, 0, true },
 };
+
+uint64_t errand_number(const struct errand *errand, enum field_tag tag, uint64_t fallback)
+{
+	struct frame field;
+
+	return field_find(errand->request, tag, &field) ? field_number(errand->request, tag)
+							: fallback;
+}
 
 int errand_accept(struct errand *errand, struct error *err)
 {
@@ -52,6 +74,15 @@ static int hide_mounts(struct error *err)
 	return 0;
 }
 
+static int seclude(int socket, struct error *err)
+{
+	autoclose int netns = ioctl(socket, SIOCGSKNS);
+
+	return netns < 0 || setns(netns, CLONE_NEWNET) < 0
+		       ? fail_errno(err, "enter the agent's network namespace")
+		       : 0;
+}
+
 static int run(struct errand *errand, const struct frame *request, struct error *err)
 {
 	const uint64_t service = field_number(request, FIELD_SERVICE);
@@ -63,6 +94,8 @@ static int run(struct errand *errand, const struct frame *request, struct error 
 		return fail(err, STATUS_FAILED,
 			    "this sandbox's guest agent is too old for that request");
 	if ((errand->flags & SERVICE_DISK_ONLY) && hide_mounts(err) < 0)
+		return -1;
+	if (services[service].secluded && seclude(errand->call.socket, err) < 0)
 		return -1;
 	return spawn_become_user(request, &account, err) < 0 ? -1
 							     : services[service].serve(errand, err);
@@ -85,9 +118,11 @@ int service_start(struct agent *agent, int socket, const struct frame *request, 
 		return pid < 0 ? fail_errno(err, "start a process in the sandbox") : 0;
 
 	struct errand errand = { .call = { .socket = dup2(socket, STREAMS), .cancel = -1 },
+				 .request = request,
 				 .flags = field_number(request, FIELD_FLAGS) };
 
 	close_range(STREAMS + 1, ~0U, 0);
+	sigaction(SERVICE_CUT_OFF, &(struct sigaction){ .sa_handler = cut_off }, NULL);
 	sigaction(SIGTERM, &(struct sigaction){ .sa_handler = cut_off }, NULL);
 	if (run(&errand, request, err) < 0) {
 		protocol_add_refusal(&errand.call.out, err);

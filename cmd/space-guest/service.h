@@ -1,12 +1,18 @@
 /* The services of lib/guest/service.h. Each runs in a process of its own, as the user it is for. */
 #pragma once
 
+#include <signal.h>
+
 #include "agent.h"
 #include "guest/call.h"
 #include "guest/service.h"
 
+/* Tells services that a restore has lost their connections. The tracker has none. */
+#define SERVICE_CUT_OFF SIGHUP
+
 struct errand {
 	struct call call;
+	const struct frame *request;
 	uint64_t flags;
 	struct list operands; /* as many as it takes */
 };
@@ -14,12 +20,16 @@ struct errand {
 /* It ends its stream itself if it succeeds. */
 typedef int service_function(struct errand *errand, struct error *err);
 
-service_function send_tree, receive_tree, stat_path, list_path, make_path, move_path,
-	remove_path;			   /* files.c */
-service_function install_tree;		   /* install.c */
-service_function watch_path;		   /* watch.c */
-service_function connect_port, await_port; /* ports.c */
+service_function send_tree, receive_tree, read_file, stat_path, list_path, make_path, move_path,
+	remove_path;					   /* files.c */
+service_function install_tree;				   /* install.c */
+service_function write_file;				   /* write.c */
+service_function track_paths, untrack_paths, list_changes; /* track.c */
+service_function watch_path;				   /* watch.c */
+service_function connect_port, await_port;		   /* ports.c */
 
+/* A field of its request. */
+uint64_t errand_number(const struct errand *errand, enum field_tag tag, uint64_t fallback);
 int errand_accept(struct errand *errand, struct error *err);
 int errand_finish(struct errand *errand, uint64_t left_out, struct error *err);
 

@@ -1,5 +1,6 @@
 #include "base/clock.h"
 
+#include <ctype.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -78,4 +79,22 @@ uint64_t timestamp_parse(const char *text)
 	const uint64_t ms = rest ? (uint64_t)timegm(&utc) * 1000 + strtoul(rest, NULL, 10) : 0;
 
 	return strcmp(timestamp_of(ms).text, text) == 0 ? ms : 0;
+}
+
+bool time_parse(const char *text, uint64_t *unix_ms)
+{
+	struct tm local = { 0 }, zone = { 0 };
+	const char *rest = strptime(text, "%F", &local);
+	int64_t ms = 0;
+
+	rest = rest && (*rest == 'T' || *rest == 't') ? strptime(rest + 1, "%T", &local) : NULL;
+	if (rest && *rest == '.' && isdigit((unsigned char)rest[1]))
+		for (int64_t worth = 100; isdigit((unsigned char)*++rest); worth /= 10)
+			ms += worth * (*rest - '0');
+	rest = rest ? strptime(strcmp(rest, "z") == 0 ? "Z" : rest, "%z", &zone) : NULL;
+	if (!rest || *rest)
+		return false;
+	ms += (timegm(&local) - zone.tm_gmtoff) * 1000;
+	*unix_ms = ms > 0 ? (uint64_t)ms : 0;
+	return true;
 }

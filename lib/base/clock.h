@@ -1,6 +1,7 @@
 /* Deadlines on the monotonic clock, and the time of day. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* An instant on the monotonic clock, in milliseconds. */
@@ -28,3 +29,5 @@ struct timestamp timestamp_of(uint64_t unix_ms);
 struct timestamp timestamp_now(void);
 /* The reverse. Returns 0 for any other text. */
 uint64_t timestamp_parse(const char *text);
+/* Any time of RFC 3339. One before 1970 is 0. */
+bool time_parse(const char *text, uint64_t *unix_ms);

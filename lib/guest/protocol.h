@@ -73,12 +73,14 @@ enum frame_type {
 	FRAME_RECEIPT = 38, /* STATUS: a verdict */
 	FRAME_ROOM = 39,    /* input that got VERDICT_FULL can be sent again */
 
-	FRAME_ENTRY =
-		48, /* NAME, MODE, TIME, SIZE, UID, GID; TARGET for a link; LINK for a hard one */
-	FRAME_DATA = 49,  /* plain data, of the latest entry */
-	FRAME_LEAVE = 50, /* that file or directory is whole */
-	FRAME_DONE = 51,  /* COUNT, of entries that were left out */
-	FRAME_EVENT = 52, /* NAME, FLAGS */
+	/* NAME, MODE, TIME, SIZE, UID, GID, COUNT of links; TARGET for a link; LINK for a hard one
+	 */
+	FRAME_ENTRY = 48,
+	FRAME_DATA = 49,    /* plain data, of the latest entry */
+	FRAME_LEAVE = 50,   /* that file or directory is whole */
+	FRAME_DONE = 51,    /* COUNT, of entries that were left out */
+	FRAME_EVENT = 52,   /* NAME, FLAGS */
+	FRAME_TRACKER = 53, /* see SERVICE_CHANGES */
 };
 
 enum field_tag {
@@ -116,6 +118,10 @@ enum field_tag {
 	FIELD_LINK = 32,
 	FIELD_CAUSE = 33,    /* an errno value */
 	FIELD_END_TIME = 34, /* as FIELD_TIME */
+	FIELD_OFFSET = 35,
+	FIELD_DEPTH = 36,
+	FIELD_INCLUDE = 37,
+	FIELD_EXCLUDE = 38,
 };
 
 enum command_flag {

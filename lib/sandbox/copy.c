@@ -12,10 +12,11 @@ int sandbox_copy_in(const struct target *target, const char *host_path, const ch
 	autofree char *name = tree_source_name(archive ? "." : host_path);
 	autosession struct session session = SESSION_INIT;
 
-	if (errand_begin(&session, target,
-			 &(struct errand_request){
-				 SERVICE_RECEIVE, 0, copy->user, { path, name }, copy->workdir },
-			 err) < 0)
+	if (errand_begin(
+		    &session, target,
+		    &(struct errand_request){
+			    SERVICE_RECEIVE, 0, copy->user, { path, name }, copy->workdir, NULL },
+		    err) < 0)
 		return -1;
 	if ((archive ? tree_send_tar(&session.call, STDIN_FILENO, err)
 		     : tree_send(&session.call, host_path, copy->follow, NULL, err)) < 0)
@@ -36,7 +37,8 @@ int sandbox_copy_out(const struct target *target, const char *path, const char *
 						   copy->follow ? SERVICE_FOLLOW : 0,
 						   copy->user,
 						   { path },
-						   copy->workdir },
+						   copy->workdir,
+						   NULL },
 			 err) < 0)
 		return -1;
 	if ((same(host_path, "-") ? tree_receive_tar(&session.call, STDOUT_FILENO, name,

@@ -6,19 +6,22 @@ static const char *const service_names[SERVICES] = {
 	[SERVICE_SEND] = "read",       [SERVICE_RECEIVE] = "write",  [SERVICE_STAT] = "stat",
 	[SERVICE_LIST] = "ls",	       [SERVICE_MAKE_DIR] = "mkdir", [SERVICE_MOVE] = "mv",
 	[SERVICE_REMOVE] = "rm",       [SERVICE_WATCH] = "watch",    [SERVICE_CONNECT] = "connect",
-	[SERVICE_AWAIT_PORT] = "wait", [SERVICE_INSTALL] = "write",
+	[SERVICE_AWAIT_PORT] = "wait", [SERVICE_INSTALL] = "write",  [SERVICE_READ] = "read",
+	[SERVICE_WRITE] = "write",     [SERVICE_TRACK] = "track",    [SERVICE_CHANGES] = "changes",
+	[SERVICE_UNTRACK] = "untrack",
 };
 
 int errand_begin(struct session *session, const struct target *target,
 		 const struct errand_request *request, struct error *err)
 {
+	const char *subject = request->operands[0];
 	const bool is_port =
 		request->service == SERVICE_CONNECT || request->service == SERVICE_AWAIT_PORT;
-	const bool is_relative =
-		!is_port && (*request->operands[0] != '/' ||
-			     (request->service == SERVICE_MOVE && *request->operands[1] != '/'));
-	autofree char *detail =
-		format_string("%s %s", service_names[request->service], request->operands[0]);
+	const bool is_relative = !is_port && subject &&
+				 (*subject != '/' || (request->service == SERVICE_MOVE &&
+						      *request->operands[1] != '/'));
+	autofree char *detail = format_string("%s%s%s", service_names[request->service],
+					      subject ? " " : "", subject ? subject : "");
 	autosandbox struct sandbox sandbox = { 0 };
 	struct buf *out = &session->call.out;
 	const size_t begun = protocol_begin_request(out, FRAME_SERVICE);
@@ -36,6 +39,8 @@ int errand_begin(struct session *session, const struct target *target,
 	field_add_string(out, FIELD_DIRECTORY, is_relative ? request->workdir : NULL);
 	for (const char *const *operand = request->operands; *operand; operand++)
 		field_add_string(out, FIELD_ARG, *operand);
+	if (request->fields)
+		buf_add(out, request->fields->data, request->fields->size);
 	frame_end(out, begun);
 	if (session_use(session, target, &flags, err) == 0)
 		return 0;

@@ -9,7 +9,8 @@ struct errand_request {
 	uint64_t flags;
 	const char *user; /* null for the template's */
 	const char *operands[5];
-	const char *workdir; /* as for a command; may be null */
+	const char *workdir;	  /* as for a command; may be null */
+	const struct buf *fields; /* further ones, or null */
 };
 
 /* Puts it on record, and returns once the service has accepted. */

@@ -24,6 +24,7 @@ int tree_entry_read(const struct frame *frame, bool top, struct tree_entry *entr
 		.mode = (mode_t)field_number(frame, FIELD_MODE),
 		.time_ns = field_number(frame, FIELD_TIME),
 		.size = field_number(frame, FIELD_SIZE),
+		.links = field_number(frame, FIELD_COUNT),
 		.uid = (uid_t)field_number(frame, FIELD_UID),
 		.gid = (gid_t)field_number(frame, FIELD_GID),
 	};
@@ -46,6 +47,7 @@ void tree_entry_add(struct buf *out, const struct tree_entry *entry)
 	field_add_number(out, FIELD_MODE, entry->mode);
 	field_add_number(out, FIELD_TIME, entry->time_ns);
 	field_add_number(out, FIELD_SIZE, entry->size);
+	field_add_number(out, FIELD_COUNT, entry->links);
 	field_add_number(out, FIELD_UID, entry->uid);
 	field_add_number(out, FIELD_GID, entry->gid);
 	field_add_string(out, FIELD_TARGET, entry->target);
@@ -69,6 +71,7 @@ void tree_add_file_entry(struct buf *out, int dir, const char *path, const char 
 								     (uint64_t)time->tv_nsec
 							   : 1,
 			       .size = (uint64_t)about->st_size,
+			       .links = about->st_nlink,
 			       .uid = about->st_uid,
 			       .gid = about->st_gid,
 		       });

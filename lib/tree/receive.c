@@ -101,7 +101,7 @@ static int receive_file(struct receiver *receiver, int dir, const char *name,
 	autoclose int fd = openat(dir, name, flags, mode);
 
 	if (fd < 0 && errno == EEXIST) {
-		id_generate(draft, ".space-");
+		id_generate(draft, DRAFT_PREFIX);
 		fd = openat(dir, draft, flags, mode);
 	}
 	if (fd < 0)
@@ -182,7 +182,7 @@ static int receive_link(const struct receiver *receiver, int dir, const char *na
 {
 	char draft[ID_SIZE];
 
-	id_generate(draft, ".space-");
+	id_generate(draft, DRAFT_PREFIX);
 	if ((entry->link ? linkat(receiver->top, entry->link, dir, draft, 0)
 			 : symlinkat(entry->target, dir, draft)) < 0)
 		return -1;

@@ -147,10 +147,10 @@ int tree_pass_on(struct call *from, struct call *to, struct error *err)
 	return -1;
 }
 
-int tree_send_stream(struct call *call, int fd, const char *path, struct error *err)
+int tree_send_stream(struct call *call, int fd, uint64_t most, const char *path, struct error *err)
 {
 	tree_entry_add(&call->out, &(struct tree_entry){ .mode = S_IFREG });
-	if (send_contents(call, fd, 0, path, err) < 0)
+	if (most && send_contents(call, fd, most, path, err) < 0)
 		return -1;
 	frame_add(&call->out, FRAME_LEAVE, NULL, 0);
 	return finish(call, err);

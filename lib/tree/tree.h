@@ -11,11 +11,14 @@
 #include "guest/stream.h"
 
 #define MAX_TREE_DEPTH 256
+/* With a UUID, the names of files that are to replace another, and to be a new one. */
+#define DRAFT_PREFIX ".space-"
+#define NEW_DRAFT_PREFIX ".space+"
 
 struct tree_entry {
 	char *name, *target, *link;
 	mode_t mode; /* with no permissions, and a time of 0, if it has none to give */
-	uint64_t time_ns, size;
+	uint64_t time_ns, size, links;
 	uid_t uid;
 	gid_t gid;
 };
@@ -53,8 +56,8 @@ int tree_send_bytes(struct call *call, const struct tree_entry *entry, const cha
 		    struct error *err);
 /* What another guest sends. */
 int tree_pass_on(struct call *from, struct call *to, struct error *err);
-/* All that can be read from FD, as one file. */
-int tree_send_stream(struct call *call, int fd, const char *path, struct error *err);
+/* All that can be read from FD, up to MOST bytes, as one file. */
+int tree_send_stream(struct call *call, int fd, uint64_t most, const char *path, struct error *err);
 
 /* receive.c */
 

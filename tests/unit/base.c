@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+#include "base/base64.h"
+#include "base/clock.h"
+#include "base/glob.h"
 #include "base/id.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -128,6 +131,58 @@ TEST(a_frame_is_never_read_past_its_end)
 	assert_int_equal(field_number(&frame, 2), 0);
 }
 
+TEST(base64_has_one_spelling)
+{
+	static const char *const spellings[] = {
+		"", "Zg==", "Zm8=", "Zm9v", "Zm9v+w==", "Zm9v+/8="
+	};
+	static const char *const refused[] = { "Zg",   "Zg=",	   "Zh==",  "Z===",
+					       "====", "Zg==Zg==", "Zm9\n", "Zm-_" };
+	static const char bytes[] = "foo\xfb\xff";
+
+	for (size_t size = 0; size < COUNT(spellings); size++) {
+		autobuf struct buf text = { 0 };
+		autobuf struct buf back = { 0 };
+
+		base64_encode(&text, bytes, size);
+		assert_string_equal(buf_string(&text), spellings[size]);
+		assert_true(base64_decode(&back, spellings[size]));
+		for (size_t i = 0; i < COUNT(refused); i++)
+			assert_false(base64_decode(&back, refused[i]));
+		assert_int_equal(back.size, size);
+		assert_memory_equal(back.data, bytes, size);
+	}
+}
+
+TEST(a_glob_covers_what_is_below_its_match)
+{
+	static const struct {
+		const char *pattern, *path;
+		bool covers;
+	} cases[] = {
+		{ "*.c", "a/b/x.c", true },	 { "*.c", "x.cc", false },
+		{ "build/", "a/build/x", true }, { "/build", "a/build", false },
+		{ "./build", "build/x", true },	 { "a/*.c", "a/b/x.c", false },
+		{ "a/b", "z/a/b", false },	 { "a/**/b/*.c", "a/b/x/b/y.c", true },
+		{ "**/*.c", "x.c", true },	 { "a/**/b", "a/x/y", false },
+	};
+
+	for (size_t i = 0; i < COUNT(cases); i++)
+		assert_int_equal(glob_covers(cases[i].pattern, cases[i].path), cases[i].covers);
+}
+
+TEST(a_time_needs_its_zone)
+{
+	uint64_t ms = 0;
+
+	assert_true(time_parse("1970-01-01T02:00:01.2349+01:30", &ms));
+	assert_int_equal(ms, 1801234);
+	assert_true(time_parse("1969-01-01t00:00:00z", &ms));
+	assert_int_equal(ms, 0);
+	assert_false(time_parse("2026-01-01T00:00:00", &ms));
+	assert_false(time_parse("2026-01-01T00:00:00.Z", &ms));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -137,6 +192,9 @@ int main(void)
 		cmocka_unit_test(escaping_leaves_nothing_that_a_terminal_obeys),
 		cmocka_unit_test(ids_are_checked_to_the_letter),
 		cmocka_unit_test(a_queue_keeps_its_order_and_stays_small),
+		cmocka_unit_test(base64_has_one_spelling),
+		cmocka_unit_test(a_glob_covers_what_is_below_its_match),
+		cmocka_unit_test(a_time_needs_its_zone),
 		cmocka_unit_test(a_frame_is_never_read_past_its_end),
 	};
 

@@ -1,0 +1,23 @@
+/* The verbs track, untrack and changes. */
+#pragma once
+
+#include "cli/listing.h"
+#include "sandbox/errand.h"
+
+struct tracking {
+	struct list includes, excludes;
+	bool no_default_excludes;
+	const char *since, *cursor;
+	uint64_t window_ms;
+
+	enum service service;
+	const char *user;
+	char **paths;
+	struct listing *listing;
+};
+
+/* For the first six members. */
+extern const struct option_spec tracking_options[];
+
+/* Reports its own errors, and returns the exit status. */
+int tracking_run(const char *sandbox, struct tracking *tracking);

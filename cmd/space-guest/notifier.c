@@ -1,0 +1,225 @@
+#include "notifier.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/inotify.h>
+#include <unistd.h>
+
+#include "base/id.h"
+#include "base/text.h"
+#include "tree/tree.h"
+
+#define WANTED \
+	(IN_CREATE | IN_MOVE | IN_MODIFY | IN_DELETE | IN_ATTRIB | IN_DELETE_SELF | IN_MOVE_SELF | \
+	 IN_EXCL_UNLINK)
+
+static const struct {
+	uint32_t mask;
+	enum change change;
+} kinds[] = {
+	{ IN_CREATE | IN_MOVED_TO, CHANGE_CREATE },
+	{ IN_MODIFY, CHANGE_WRITE },
+	{ IN_DELETE, CHANGE_REMOVE },
+	{ IN_MOVED_FROM, CHANGE_RENAME },
+	{ IN_ATTRIB, CHANGE_ATTRIBUTES },
+};
+
+struct watched {
+	int number;
+	bool is_top;
+	char *path;
+};
+
+int notifier_open(struct notifier *self, struct error *err)
+{
+	self->kernel = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
+	return self->kernel < 0 ? fail_errno(err, "watch for changes") : 0;
+}
+
+/* Where the watch with that number is, or belongs. */
+static size_t place_of(const struct notifier *self, int number)
+{
+	size_t low = 0;
+
+	for (size_t high = self->count; low < high;) {
+		const size_t middle = (low + high) / 2;
+
+		if (self->watched[middle].number < number)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+static struct watched *find(const struct notifier *self, int number)
+{
+	const size_t at = place_of(self, number);
+
+	return at < self->count && self->watched[at].number == number ? &self->watched[at] : NULL;
+}
+
+static void remember(struct notifier *self, int number, const char *path, bool is_top)
+{
+	const size_t at = place_of(self, number);
+
+	if (!find(self, number)) {
+		if (self->count == self->capacity) {
+			self->capacity = 2 * self->capacity + 16;
+			self->watched =
+				reallocate(self->watched, self->capacity, sizeof *self->watched);
+		}
+		memmove(self->watched + at + 1, self->watched + at,
+			(self->count++ - at) * sizeof *self->watched);
+		self->watched[at] = (struct watched){ .number = number };
+	}
+	free(self->watched[at].path);
+	self->watched[at].path = copy_string(path);
+	self->watched[at].is_top |= is_top;
+}
+
+static void forget(struct notifier *self, size_t at)
+{
+	free(self->watched[at].path);
+	memmove(self->watched + at, self->watched + at + 1,
+		(--self->count - at) * sizeof *self->watched);
+}
+
+/* If it has only moved within what is watched, it is added again under its new path. */
+static void forget_tree(struct notifier *self, const char *path)
+{
+	const size_t size = strlen(path);
+
+	for (size_t at = self->count; at-- > 0;) {
+		const struct watched *one = &self->watched[at];
+
+		if (starts_with(one->path, path) && (!one->path[size] || one->path[size] == '/')) {
+			self->lost_top |= one->is_top;
+			inotify_rm_watch(self->kernel, one->number);
+			forget(self, at);
+		}
+	}
+}
+
+static char *path_in(const char *dir, const char *name)
+{
+	return format_string("%s%s%s", dir, *name && !ends_with(dir, "/") ? "/" : "", name);
+}
+
+static bool is_draft(const char *name)
+{
+	return id_valid(name, DRAFT_PREFIX) || id_valid(name, NEW_DRAFT_PREFIX);
+}
+
+static void add_directory(struct notifier *self, const char *path, bool new);
+
+/* What is in a directory that is NEW was made before it could be watched, and is reported now. */
+static void add_contents(struct notifier *self, const char *path, bool new)
+{
+	DIR *dir = self->recursive ? opendir(path) : NULL;
+	autolist struct list below = { 0 };
+
+	if (!dir)
+		return;
+	for (const struct dirent *entry; (entry = readdir(dir));) {
+		if (same(entry->d_name, ".") || same(entry->d_name, "..") ||
+		    is_draft(entry->d_name))
+			continue;
+
+		autofree char *inner = path_in(path, entry->d_name);
+
+		if (new)
+			self->report(self->context, CHANGE_CREATE, inner);
+		if (entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN)
+			list_adopt(&below, take(inner));
+	}
+	closedir(dir);
+	for (size_t i = 0; i < below.count; i++)
+		add_directory(self, below.items[i], new);
+}
+
+static void add_directory(struct notifier *self, const char *path, bool new)
+{
+	if (self->wants && !self->wants(self->context, path))
+		return;
+
+	const int number =
+		inotify_add_watch(self->kernel, path, WANTED | IN_ONLYDIR | IN_DONT_FOLLOW);
+
+	if (number < 0) {
+		self->full |= errno == ENOSPC || errno == ENOMEM;
+		return;
+	}
+	remember(self, number, path, false);
+	add_contents(self, path, new);
+}
+
+int notifier_add_top(struct notifier *self, const char *path, struct error *err)
+{
+	const int number = inotify_add_watch(self->kernel, path, WANTED);
+
+	if (number < 0)
+		return tree_failure(path, err);
+	remember(self, number, path, true);
+	add_contents(self, path, false);
+	return 0;
+}
+
+static void take_change(struct notifier *self, const struct inotify_event *event, const char *path)
+{
+	uint32_t mask = event->mask;
+
+	if (event->len && is_draft(event->name)) {
+		if (mask & IN_MOVED_FROM) {
+			self->draft_cookie = event->cookie;
+			self->draft_is_new = id_valid(event->name, NEW_DRAFT_PREFIX);
+		}
+		return;
+	}
+	if ((mask & IN_MOVED_TO) && event->cookie == self->draft_cookie)
+		mask = IN_MODIFY | (self->draft_is_new ? IN_CREATE : 0);
+	for (size_t i = 0; i < COUNT(kinds); i++)
+		if (mask & kinds[i].mask)
+			self->report(self->context, kinds[i].change, path);
+	if ((mask & IN_ISDIR) && (mask & IN_MOVED_FROM))
+		forget_tree(self, path);
+	if ((mask & IN_ISDIR) && (mask & (IN_CREATE | IN_MOVED_TO)) && self->recursive)
+		add_directory(self, path, true);
+}
+
+static void take_event(struct notifier *self, const struct inotify_event *event)
+{
+	const struct watched *where = find(self, event->wd);
+
+	if (event->mask & IN_Q_OVERFLOW)
+		self->report(self->context, CHANGE_OVERFLOW, NULL);
+	if (!where)
+		return;
+
+	autofree char *path = path_in(where->path, event->len ? event->name : "");
+
+	if (where->is_top && (event->mask & (IN_DELETE_SELF | IN_MOVE_SELF | IN_UNMOUNT))) {
+		self->report(self->context, CHANGE_REMOVE, path);
+		forget_tree(self, path);
+	} else if (event->mask & IN_IGNORED) {
+		forget(self, place_of(self, event->wd));
+	} else {
+		take_change(self, event, path);
+	}
+}
+
+bool notifier_read(struct notifier *self)
+{
+	_Alignas(struct inotify_event) char bytes[16 << 10];
+	const ssize_t size = read(self->kernel, bytes, sizeof bytes);
+
+	for (ssize_t at = 0; at < size;) {
+		const struct inotify_event *event = (const void *)(bytes + at);
+
+		take_event(self, event);
+		at += (ssize_t)(sizeof *event + event->len);
+	}
+	return size > 0;
+}

@@ -1,0 +1,152 @@
+#include "tracker.h"
+
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/glob.h"
+#include "base/io.h"
+#include "base/text.h"
+#include "journal.h"
+#include "notifier.h"
+#include "tree/tree.h"
+
+/* Meanwhile the kernel merges a run of writes into one event. */
+#define REST_MS 10
+/* More than empty the kernel's queue, and yet end under a steady stream. */
+#define MAX_BATCHES 512
+
+static struct {
+	struct list roots, includes, excludes;
+	struct notifier notifier;
+	struct journal journal;
+} tracker;
+
+static bool any_covers(const struct list *patterns, const char *path)
+{
+	for (size_t i = 0; i < patterns->count; i++)
+		if (glob_covers(patterns->items[i], path))
+			return true;
+	return false;
+}
+
+/* Of the innermost root that PATH is in. */
+static size_t root_size(const char *path)
+{
+	size_t longest = 0;
+
+	for (size_t i = 0; i < tracker.roots.count; i++) {
+		const size_t size = strlen(tracker.roots.items[i]);
+
+		if (size > longest && starts_with(path, tracker.roots.items[i]) &&
+		    (size == 1 || !path[size] || path[size] == '/'))
+			longest = size;
+	}
+	return longest;
+}
+
+static bool wants(void *context, const char *path)
+{
+	return !same(path, "/proc") && !same(path, "/sys") && !same(path, "/dev") &&
+	       !any_covers(&tracker.excludes, path + root_size(path));
+}
+
+static void report(void *context, enum change change, const char *path)
+{
+	if (change == CHANGE_OVERFLOW) {
+		journal_note_loss(&tracker.journal);
+		return;
+	}
+
+	const size_t root = root_size(path);
+
+	if (!any_covers(&tracker.excludes, path + root) &&
+	    (!tracker.includes.count || any_covers(&tracker.includes, path + root)))
+		journal_note(&tracker.journal, change, path, root);
+}
+
+/* An absolute one keeps its spelling, so that the caller knows it again. */
+static int add_root(const char *path, struct error *err)
+{
+	autoclose int dir = dir_open(AT_FDCWD, path, NULL);
+	char *root = dir < 0 ? NULL : *path == '/' ? copy_string(path) : realpath(path, NULL);
+
+	if (!root)
+		return tree_failure(path, err);
+	for (size_t size = strlen(root); size > 1 && root[size - 1] == '/';)
+		root[--size] = '\0';
+	list_adopt(&tracker.roots, root);
+	return 0;
+}
+
+int tracker_prepare(const struct frame *request, struct error *err)
+{
+	autolist struct list paths = { 0 };
+
+	field_list(request, FIELD_NAME, &paths);
+	field_list(request, FIELD_INCLUDE, &tracker.includes);
+	field_list(request, FIELD_EXCLUDE, &tracker.excludes);
+	for (size_t i = 0; i < paths.count; i++)
+		if (add_root(paths.items[i], err) < 0)
+			return -1;
+	/* A directory is not gone while we stand in it. */
+	(void)!chdir("/");
+	tracker.notifier = (struct notifier){ .recursive = true, .wants = wants, .report = report };
+	if (notifier_open(&tracker.notifier, err) < 0)
+		return -1;
+	for (size_t i = 0; i < tracker.roots.count; i++)
+		if (notifier_add_top(&tracker.notifier, tracker.roots.items[i], err) < 0)
+			return -1;
+	journal_begin(&tracker.journal);
+	return 0;
+}
+
+static void catch_up(void)
+{
+	for (int i = 0; i < MAX_BATCHES && notifier_read(&tracker.notifier); i++)
+		;
+}
+
+void tracker_answer(const struct frame *question, struct buf *out)
+{
+	catch_up();
+	journal_answer(&tracker.journal, question,
+		       tracker.notifier.full || tracker.notifier.lost_top, out);
+}
+
+/* By way of a file, so that a slow host never holds up the tracking. */
+static void serve(int listener)
+{
+	autoclose int connection = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+	autobuf struct buf question = { 0 };
+	autobuf struct buf answer = { 0 };
+
+	if (connection < 0 || receive_more(connection, &question, -1, deadline_in(SECONDS(10))) < 0)
+		return;
+	if (question.size == strlen(TRACKER_STOP)) {
+		/* First, so that the name is free by the time that the asker sees us go. */
+		close(listener);
+		_exit(0);
+	}
+	tracker_answer(&(struct frame){ .data = question.data, .size = question.size }, &answer);
+
+	autoclose int file = file_in_memory(&answer, NULL);
+
+	message_send(connection, &question, file);
+}
+
+void tracker_run(int listener)
+{
+	for (;;) {
+		struct pollfd fds[] = { { listener, POLLIN, 0 },
+					{ tracker.notifier.kernel, POLLIN, 0 } };
+
+		poll(fds, COUNT(fds), -1);
+		catch_up();
+		if (poll(fds, 1, REST_MS) > 0)
+			serve(listener);
+	}
+}

@@ -1,0 +1,266 @@
+/*
+ * The service that writes one file. The data goes to a draft until it is whole. The draft then
+ * takes the file's name, or is copied into the file where that would change more than its contents.
+ */
+#include "service.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <libgen.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/io.h"
+#include "base/text.h"
+#include "tree/tree.h"
+
+#define FILE_MODE 0644
+
+struct writing {
+	struct errand *errand;
+	const char *path; /* as it was given */
+	char *real, *folder;
+	bool exists, appends;
+	struct stat about;
+	int draft;
+	char *draft_path; /* null if it has no name, and so is to be copied */
+	uint64_t size;
+};
+
+static void writing_free(struct writing *self)
+{
+	if (self->draft_path)
+		unlink(self->draft_path);
+	close_fd(&self->draft);
+	free(self->draft_path);
+	free(self->real);
+	free(self->folder);
+}
+
+static char *folder_of(const char *path)
+{
+	autofree char *copy = copy_string(path);
+
+	return copy_string(dirname(copy));
+}
+
+/* Not a device, a pipe or a setting of the kernel's. */
+static bool is_plain(const struct writing *self)
+{
+	return !self->exists ||
+	       (S_ISREG(self->about.st_mode) && !starts_with(self->real, "/proc/") &&
+		!starts_with(self->real, "/sys/"));
+}
+
+static bool is_replaceable(const struct writing *self)
+{
+	struct stat link;
+
+	if (self->appends || !is_plain(self))
+		return false;
+	if (!self->exists)
+		return lstat(self->path, &link) < 0;
+	return self->about.st_nlink == 1 && self->about.st_uid == geteuid() &&
+	       listxattr(self->real, NULL, 0) <= 0;
+}
+
+/* Finds what would make it fail, before any data is sent. Sets errno. */
+static int examine(struct writing *self)
+{
+	self->real = realpath(self->path, NULL);
+	self->real = self->real ? self->real : copy_string(self->path);
+	self->folder = folder_of(self->real);
+	self->exists = stat(self->path, &self->about) == 0;
+	if (self->exists && S_ISDIR(self->about.st_mode)) {
+		errno = EISDIR;
+		return -1;
+	}
+	if (self->exists)
+		return access(self->real, W_OK);
+	if (errno != ENOENT || !*self->path || ends_with(self->path, "/"))
+		return -1;
+	return self->errand->flags & SERVICE_RECURSIVE ? 0 : access(self->folder, X_OK);
+}
+
+/* Parents are made only at the end, so the draft starts in the nearest that there is. */
+static char *nearest_folder(const char *folder)
+{
+	autofree char *parent = folder_of(folder);
+
+	return file_exists(AT_FDCWD, folder) || same(parent, folder) ? copy_string(folder)
+								     : nearest_folder(parent);
+}
+
+static bool open_named_draft(struct writing *self, const char *folder)
+{
+	char name[ID_SIZE];
+
+	id_generate(name, self->exists ? DRAFT_PREFIX : NEW_DRAFT_PREFIX);
+
+	autofree char *path = format_string("%s/%s", folder, name);
+	autoclose int fd =
+		open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, self->exists ? 0600 : FILE_MODE);
+
+	if (fd >= 0 && self->exists && fchown(fd, (uid_t)-1, self->about.st_gid) < 0) {
+		unlink(path);
+		return false;
+	}
+	self->draft = take_fd(&fd);
+	self->draft_path = self->draft < 0 ? NULL : take(path);
+	return self->draft >= 0;
+}
+
+static int open_draft(struct writing *self)
+{
+	autofree char *folder = nearest_folder(self->folder);
+	const char *const places[] = { folder, "/var/tmp", "/tmp" };
+	const bool replaceable = is_replaceable(self);
+
+	if (replaceable && open_named_draft(self, folder))
+		return 0;
+	if (replaceable && !self->exists)
+		return -1;
+	for (size_t i = 0; i < COUNT(places) && self->draft < 0; i++)
+		self->draft = open(places[i], O_RDWR | O_TMPFILE | O_CLOEXEC, 0600);
+	if (self->draft < 0)
+		self->draft = memfd_create("draft", MFD_CLOEXEC);
+	return self->draft;
+}
+
+static int receive(struct writing *self, int fd, struct error *err)
+{
+	const uint64_t wanted = errand_number(self->errand, FIELD_SIZE, UINT64_MAX);
+	struct frame frame = { 0 };
+
+	while (frame.type != FRAME_DONE) {
+		if (stream_next(&self->errand->call, &frame, NEVER, err) < 0)
+			return -1;
+		if (frame.type != FRAME_DATA)
+			continue;
+		self->size += frame.size;
+		if (self->size > wanted)
+			return fail(err, STATUS_INVALID,
+				    "%s: the input has more than %" PRIu64 " bytes", self->path,
+				    wanted);
+		if (write_all(fd, frame.data, frame.size) < 0)
+			return tree_failure(self->path, err);
+	}
+	if (wanted != UINT64_MAX && self->size != wanted)
+		return fail(err, STATUS_INVALID,
+			    "%s: the input has %" PRIu64 " bytes, not %" PRIu64, self->path,
+			    self->size, wanted);
+	return 0;
+}
+
+/* In one write, so that appends at the same time do not mix. The process ends soon after. */
+static int copy_draft(const struct writing *self, int fd)
+{
+	if (!self->size)
+		return 0;
+
+	const void *bytes = mmap(NULL, self->size, PROT_READ, MAP_SHARED, self->draft, 0);
+
+	return bytes == MAP_FAILED ? -1 : write_all(fd, bytes, self->size);
+}
+
+static int open_target(const struct writing *self)
+{
+	const int fd = open(self->real,
+			    O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC |
+				    (self->exists ? 0 : O_CREAT) | (self->appends ? O_APPEND : 0),
+			    FILE_MODE);
+
+	/* A pipe with no reader has failed by now. One with a slow reader is waited for. */
+	if (fd >= 0)
+		fcntl(fd, F_SETFL, self->appends ? O_APPEND : 0);
+	return fd;
+}
+
+static int write_in_place(const struct writing *self)
+{
+	autoclose int fd = open_target(self);
+
+	if (fd < 0 || !is_plain(self))
+		return fd < 0 ? -1 : copy_draft(self, fd);
+	/* A full disk must show before the old contents are touched. */
+	if (fallocate(fd, FALLOC_FL_KEEP_SIZE, self->appends ? lseek(fd, 0, SEEK_END) : 0,
+		      (off_t)self->size) < 0 &&
+	    (errno == ENOSPC || errno == EDQUOT))
+		return -1;
+	if (copy_draft(self, fd) < 0 || (!self->appends && ftruncate(fd, (off_t)self->size) < 0) ||
+	    fsync(fd) < 0)
+		return -1;
+	if (!self->exists)
+		file_sync(AT_FDCWD, self->folder, NULL);
+	return 0;
+}
+
+static int publish(struct writing *self)
+{
+	sigset_t all;
+
+	/* A restore must not cut this short. */
+	sigfillset(&all);
+	if (is_plain(self))
+		sigprocmask(SIG_BLOCK, &all, NULL);
+	if (!self->exists && (self->errand->flags & SERVICE_RECURSIVE) &&
+	    dir_make(AT_FDCWD, self->folder, 0777, NULL) < 0)
+		return -1;
+	if (!self->draft_path ||
+	    (self->exists && fchmod(self->draft, self->about.st_mode & 07777) < 0) ||
+	    rename(self->draft_path, self->real) < 0)
+		return write_in_place(self);
+	free_pointer(&self->draft_path);
+	return 0;
+}
+
+static int write_directly(struct writing *self, struct error *err)
+{
+	autoclose int fd = open_target(self);
+
+	if (fd < 0)
+		return tree_failure(self->path, err);
+	return errand_accept(self->errand, err) < 0 ? -1 : receive(self, fd, err);
+}
+
+static int write_by_draft(struct writing *self, struct error *err)
+{
+	sigset_t before;
+
+	if (open_draft(self) < 0)
+		return tree_failure(self->path, err);
+	if (errand_accept(self->errand, err) < 0 || receive(self, self->draft, err) < 0)
+		return -1;
+	sigprocmask(SIG_BLOCK, NULL, &before);
+
+	const int result = publish(self) < 0 ? tree_failure(self->path, err) : 0;
+
+	sigprocmask(SIG_SETMASK, &before, NULL);
+	return result;
+}
+
+static int write_somehow(struct errand *errand, struct error *err)
+{
+	CLEANUP(writing_free)
+	struct writing self = { .errand = errand,
+				.path = errand->operands.items[0],
+				.appends = errand->flags & SERVICE_APPEND,
+				.draft = -1 };
+
+	umask(022);
+	if (examine(&self) < 0)
+		return tree_failure(self.path, err);
+	if (!is_plain(&self) && errand_number(errand, FIELD_SIZE, UINT64_MAX) == UINT64_MAX)
+		return write_directly(&self, err);
+	return write_by_draft(&self, err);
+}
+
+int write_file(struct errand *errand, struct error *err)
+{
+	return write_somehow(errand, err) < 0 ? -1 : errand_finish(errand, 0, err);
+}
