@@ -10,15 +10,18 @@ struct job {
 	const struct json *policy; /* if it is to change */
 };
 
-static int apply_policy(const struct target *target, const struct json *value, struct error *err)
+/* A null VALUE removes it. */
+static int apply_policy(const struct target *target, const struct json *value, const char *detail,
+			struct error *err)
 {
 	autopolicy struct policy policy = { 0 };
 
-	if (!value)
-		return network_remove(target->store, target->dir, target->id, err);
-	return policy_from_json(value, &policy, err) < 0
-		       ? -1
-		       : network_replace(target->store, target->dir, target->id, &policy, err);
+	if ((value && (policy_from_json(value, &policy, err) < 0 ||
+		       network_vet(target->store, target->dir, &policy, err) < 0)) ||
+	    sandbox_audit_in(target->store, target->dir, "sandbox.net", detail, err) < 0)
+		return -1;
+	return value ? network_replace(target->store, target->dir, target->id, &policy, err)
+		     : network_remove(target->store, target->dir, target->id, err);
 }
 
 /* The other changes are tried on a copy first, so that a refusal of either leaves all as it was. */
@@ -31,10 +34,10 @@ static int set_policy(const struct target *target, const struct job *job, struct
 
 	if (lock < 0 || sandbox_load(target->dir, &trial, err) < 0 ||
 	    sandbox_amend(target->store, &trial, job->changes, err) < 0 ||
-	    (resets && !(defaults = sandbox_template_defaults(target->store, &trial, err))) ||
-	    sandbox_audit(target->store, &trial, "sandbox.net", resets ? "reset" : "set", err) < 0)
+	    (resets && !(defaults = sandbox_template_defaults(target->store, &trial, err))))
 		return -1;
-	return apply_policy(target, resets ? json_get(defaults, "policy") : job->policy, err);
+	return apply_policy(target, resets ? json_get(defaults, "policy") : job->policy,
+			    resets ? "reset" : "set", err);
 }
 
 static int set_one(const struct target *target, void *context, struct error *err)

@@ -36,6 +36,7 @@ static const struct verb {
 	{ "fork", "branch a sandbox, running programs included" },
 	{ "net", "change a sandbox's network policy, and see what it decided" },
 	{ "secret", "keep secrets that sandboxes can use but not read" },
+	{ "scope", "set a tenant's quotas, and the ceiling on its network policies" },
 	{ "token", "make, list and remove the tokens of the API" },
 	{ "audit", "print who did what, and every use of a secret" },
 	{ "ls", "list sandboxes" },

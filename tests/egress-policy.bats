@@ -58,7 +58,7 @@ rules() { space-net show "${2:-s}" | jq -cS ".egress.$1 // []"; }
 		default_action|{"egress": {"default_action": "deny", "default_action": "allow"}}
 		ingress: unknown key|{"egress": {"default_action": "allow"}, "ingress": {}}
 		tls_interception: |{"egress": {"default_action": "allow"}, "tls_interception": true}
-		network_credential_rules: |{"egress": {"default_action": "allow"}, "network_credential_rules": [{}]}
+		network_credential_rules.0.: rule_id: missing|{"egress": {"default_action": "allow"}, "network_credential_rules": [{}]}
 		egress.denny: unknown key|"denny": []
 		egress.deny: expected|"deny": {}
 		egress.deny\[0\].port: unknown key|"deny": [{"domain": "b.test", "port": 1}]

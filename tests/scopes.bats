@@ -9,6 +9,15 @@ load world/sandbox
 # as SCOPE COMMAND...
 as() { SPACE_SCOPE=$1 SPACE_ACTOR=token:tester "${@:2}"; }
 put() { space-secret set "$@" <<<'sk-0123456789abcdef'; }
+# ceiling SCOPE EGRESS, in jq's notation.
+ceiling() { jq -n "{egress: ({default_action: \"deny\"} + $2)}" | space-scope set "$1" --policy -; }
+allows() { space-net show "$1" | jq -r '.egress.allow[][]' | xargs; }
+# lend SECRET HOST HEADER [REST]: a policy for s with one credential rule.
+lend() {
+	policy '{allow: [{domain: "echo.test"}]}' "${4:-null} + {network_credential_rules: [{rule_id: \"r\",
+		destination: {exact_host: \"$2\", path_prefix: \"/v1\"}, supported_http_methods: [\"GET\", \"POST\"],
+		credential_header_bindings: [{header_name: \"$3\", credential_reference_id: \"$1\"}]}]}"
+}
 
 setup_file() {
 	world_start
@@ -19,7 +28,11 @@ teardown_file() {
 	remove_all
 	world_stop
 }
-teardown() { rm -f "$SPACE_ROOT"/{secrets,tokens,scopes}/*; }
+teardown() {
+	rm -f "$SPACE_ROOT"/{secrets,tokens,scopes}/*
+	space-ls -q -l spare | space-rm -
+	policy '{}'
+}
 
 @test "a token is printed once, stored as its hash, listed and removed" {
 	local token
@@ -111,4 +124,141 @@ teardown() { rm -f "$SPACE_ROOT"/{secrets,tokens,scopes}/*; }
 	same "$(as /acme space-template ls -q | xargs)" 'ours:latest seed:latest'
 	as /acme space-template rm ours
 	space-template rm theirs
+}
+
+@test "limits are set one at a time, listed and lifted, and only from the top" {
+	space-scope set /acme --max-sandboxes 3 --max-memory 2G
+	space-scope set /acme --max-sandboxes none
+	ceiling /acme-2 '{}'
+	same "$(space-scope ls | xargs)" '/acme 1 - 536870912 2147483648 false /acme-2 1 - 536870912 - true'
+	same "$(space-scope show /acme-2 | jq -r .policy.egress.default_action)" deny
+	same "$(as /acme space-scope ls -q)" /acme
+	refuses 5 'outside' as /acme space-scope show /acme-2
+	refuses 5 'whole store' as /acme space-scope set /acme --max-memory none
+	refuses 5 'whole store' as /acme space-scope rm /acme
+	refuses 2 'expected --max' space-scope set /acme
+	space-scope set /acme-2 --policy none
+	refuses 3 'no such scope' space-scope rm /acme-2
+
+	echo '{' >"$SPACE_ROOT/scopes/limits+acme.json"
+	refuses 1 'limits of /acme are damaged' space-create --scope /acme/web
+	space-scope rm /acme
+	same "$(space-scope ls)" ''
+}
+
+@test "a quota counts every state and scope below it, and a refusal starts nothing" {
+	local bases
+	bases=$(ls "$SPACE_ROOT/bases")
+	space-suspend other
+	space-scope set /acme-2 --max-sandboxes 1
+	refuses 75 'quota of /acme-2, which is 1 sandbox$' space-create --scope /acme-2/below --memory 256M --wait 1h
+	same "$(as /acme-2 space-fork --json other 2>&1 | jq -r .cause)" EDQUOT
+	space-scope set / --max-memory 1535M
+	refuses 75 'quota of /, .* of memory' as /acme space-create
+	space-scope set / --max-memory 1536M
+	refuses 75 'quota of /, ' space-fork -c 2 -l spare=1 s
+	same "$(space-ls -o name | xargs) $(ls "$SPACE_ROOT/bases")" "s other $bases"
+}
+
+@test "creates and forks at once fill a quota exactly" {
+	local pid pids=() made=0 status
+	space-scope set /acme-2 --max-sandboxes 3
+	for _ in 1 2 3 4; do
+		as /acme-2 space-create -l spare=1 3>&- &
+		pids+=($!)
+		space-fork -l spare=1 other 3>&- &
+		pids+=($!)
+	done
+	for pid in "${pids[@]}"; do
+		status=0
+		wait "$pid" || status=$?
+		like "$status" '^(0|75)$'
+		made=$((made + (status == 0)))
+	done
+	same "$made $(space-ls -q --scope /acme-2 | wc -l)" '2 3'
+}
+
+@test "no way of giving a policy gets past the ceilings above it" {
+	ceiling /acme '{allow: [{wildcard_domain: "*.test"}], deny: [{domain: "decoy.test"}]}'
+	ceiling /acme/web '{allow: [{domain: "a.test"}, {domain: "example.com"}]}'
+	refuses 5 "'allow b.test' is not within the ceiling of /acme/web$" space-net allow s a.test b.test
+	refuses 5 "'allow example.com' is not within the ceiling of /acme$" space-net allow s example.com
+	refuses 5 "'default allow'" policy '{default_action: "allow"}'
+	refuses 5 "'default allow'" space-set s --spec - <<<'{"policy": {"egress": {"default_action": "allow"}}}'
+	refuses 5 "'tls_interception off'" policy '{allow: [{domain: "a.test"}]}' '{tls_interception: "off"}'
+	refuses 5 "'allow public'" space-create --scope /acme/db --allow public
+	space-template tag seed wide
+	space-template set wide --allow public
+	refuses 5 "'allow public'" space-create --scope /acme/db wide
+	space-template rm wide
+
+	space-create --scope /acme/db --name db -l spare=1 --allow '*.test'
+	run -5 space-net check db https://decoy.test/
+	refuses 5 "'deny decoy.test' belongs to a ceiling" space-net revoke db decoy.test
+}
+
+@test "with no ceiling, a confined caller opens only public addresses" {
+	as /acme space-net allow s public a.test:22
+	refuses 5 "'allow 10.77.0.0/16' .* public addresses" as /acme space-net allow s 10.77.0.0/16
+	refuses 5 'public addresses' as /acme space-create --allow private.test=10.0.0.0/8
+	space-net allow s 10.77.0.0/16
+	refuses 5 'public addresses' as /acme space-fork s
+	ceiling /acme '{default_action: "allow", allow: [{cidr: "10.0.0.0/8"}]}'
+	as /acme space-net allow s 10.78.0.0/16
+}
+
+@test "a new ceiling clips policies live, and those that are being made or edited" {
+	local pids=() id
+	allow_only public
+	space-net allow other a.test b.test
+	guest s 'curl -fsS http://b.test/'
+	space-create --scope /acme -l spare=1 --allow public 3>&- &
+	pids+=($!)
+	space-fork -l spare=1 s 3>&- &
+	pids+=($!)
+	for _ in {1..20}; do space-net allow s b.test || true; done 3>&- &
+	pids+=($!)
+	ceiling / '{allow: [{domain: "a.test"}]}'
+	wait "${pids[@]}" || true
+	for id in $(space-ls -q); do
+		same "$(allows "$id")" a.test
+	done
+	guest s 'curl -fsS http://a.test/ && ! curl -fsS http://b.test/'
+}
+
+@test "a credential rule is refused unless its secret is the scope's, for that host and header" {
+	put KEY --host echo.test --scope /acme --inherit
+	put THEIRS --host echo.test --scope /acme-2
+	refuses 3 'THEIRS: no such secret' lend THEIRS echo.test authorization
+	refuses 2 'not for a.test:443' lend KEY a.test authorization
+	refuses 2 'not go in the header x-key' lend KEY echo.test x-key
+	refuses 2 'need tls_interception' lend KEY echo.test authorization '{tls_interception: "off"}'
+	lend KEY Echo.test Authorization
+	space-net show s >"$BATS_TEST_TMPDIR/shown"
+	same "$(jq -c .network_credential_rules "$BATS_TEST_TMPDIR/shown")" \
+		'[{"rule_id":"r","destination":{"exact_host":"echo.test","port":443,"path_prefix":"/v1"},"credential_header_bindings":[{"header_name":"authorization","credential_reference_id":"KEY"}],"supported_http_methods":["GET","POST"]}]'
+	refuses 3 'KEY: no such secret' space-create --scope /acme-2 --policy "$BATS_TEST_TMPDIR/shown"
+	space-secret rm --scope /acme KEY
+	space-net deny s b.test
+}
+
+@test "a credential rule lends a secret only where both it and the secret say" {
+	put KEY --host echo.test --method GET --method PUT --scope /acme --inherit
+	lend KEY echo.test authorization
+	world_forget
+	probe <<-END
+		tls echo.test | GET echo.test /v2 => 200.* | POST echo.test /v1 => 200.* | PUT echo.test /v1 => 200.*
+	END
+	world_never echo sk-0123
+	probe <<<'tls echo.test | GET echo.test /v1/chat => 200.*'
+	same "$(world_log echo | grep -i ^authorization)" 'Authorization: Bearer sk-0123456789abcdef'
+	same "$(space-audit --sandbox s --secret KEY -o outcome | xargs)" 'out_of_bounds out_of_bounds out_of_bounds sent'
+
+	world_forget
+	put KEY --host echo.test --header X-Other --scope /acme --inherit
+	probe <<<'tls echo.test | GET echo.test /v1 => 200.*'
+	put KEY --host echo.test --scope /acme --inherit
+	allow_only echo.test
+	probe <<<'tls echo.test | GET echo.test /v1 => 200.*'
+	world_never echo sk-0123
 }

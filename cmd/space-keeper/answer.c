@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "keeper.h"
 #include "sandbox/keeper.h"
 #include "store/audit.h"
@@ -37,6 +38,7 @@ static const char *const outcome_names[] = {
 struct claim {
 	const char *name;
 	bool mentioned;
+	bool lent; /* it has it only as far as its credential rules say */
 	struct entry entry;
 	struct buf value;
 	enum outcome outcome;
@@ -49,7 +51,7 @@ struct hearing {
 	uint16_t port;
 	bool tls, cut;
 	size_t audited; /* bytes */
-	struct claim claims[MAX_SECRETS];
+	struct claim claims[MAX_SECRETS + MAX_LENT_SECRETS];
 	size_t count;
 	unsigned status; /* of a refusal, or 0 */
 	struct error why;
@@ -64,10 +66,22 @@ static void refuse(struct hearing *hearing, unsigned status, const struct error 
 	}
 }
 
+/* The header is the secret's own, which may have changed since the rule was checked. */
+static bool is_lent_for(const struct hearing *hearing, const struct claim *claim, const char *path)
+{
+	const struct place *place = &claim->entry.secret.place;
+
+	return place->kind != PLACE_QUERY &&
+	       same_or_null(credentials_choose(&hearing->keeper->policy.credentials, hearing->host,
+					       hearing->port, hearing->method, path, place->key),
+			    claim->name);
+}
+
 static enum outcome judge(struct hearing *hearing, struct claim *claim)
 {
 	const struct keeper *keeper = hearing->keeper;
 	const struct secret *secret = &claim->entry.secret;
+	const char *path = hearing->cut ? "" : hearing->path;
 	autokey struct vault_key key = { 0 };
 	struct error err;
 
@@ -83,7 +97,8 @@ static enum outcome judge(struct hearing *hearing, struct claim *claim)
 	}
 	if (!hearing->tls || !secret_is_for_host(secret, hearing->host, hearing->port))
 		return !claim->mentioned ? UNCONCERNED : hearing->tls ? WRONG_HOST : NOT_TLS;
-	if (!secret_is_for_request(secret, hearing->method, hearing->cut ? "" : hearing->path))
+	if (!secret_is_for_request(secret, hearing->method, path) ||
+	    (claim->lent && !is_lent_for(hearing, claim, path)))
 		return OUT_OF_BOUNDS;
 	if (!secret_has_expired(secret))
 		return SENT;
@@ -191,7 +206,8 @@ static void hand_over(struct claim *claim)
 
 	place_to_json(&secret->place, message);
 	json_add_bool(message, "send", claim->outcome == SENT);
-	json_add_bool(message, "narrow", secret->methods.count || secret->paths.count);
+	json_add_bool(message, "narrow",
+		      claim->lent || secret->methods.count || secret->paths.count);
 	json_add_string(message, "value", buf_string(&claim->value));
 	json_send(KEEPER_SOCKET_FD, message, -1);
 	explicit_bzero(message->last->text, claim->value.size);
@@ -232,9 +248,18 @@ static bool is_bound(struct hearing *hearing)
 	return false;
 }
 
+static void add_claim(struct hearing *hearing, const char *name, bool lent,
+		      const struct list *mentions)
+{
+	hearing->claims[hearing->count++] = (struct claim){
+		.name = name, .mentioned = list_has(mentions, name), .lent = lent, .meter = -1
+	};
+}
+
 size_t keeper_answer(const struct keeper *keeper, const struct json *question)
 {
 	const struct list *names = &keeper->sandbox.secrets;
+	const struct list *lent = &keeper->policy.credentials.secrets;
 	autofree struct hearing *hearing = allocate(sizeof *hearing);
 	autojson struct json *last = json_new(JSON_OBJECT);
 	autolist struct list mentions = { 0 };
@@ -248,10 +273,10 @@ size_t keeper_answer(const struct keeper *keeper, const struct json *question)
 	hearing->cut = json_true(question, "cut");
 	json_list(question, "mentions", &mentions);
 	for (size_t i = 0; i < names->count && i < MAX_SECRETS; i++)
-		hearing->claims[hearing->count++] =
-			(struct claim){ .name = names->items[i],
-					.mentioned = list_has(&mentions, names->items[i]),
-					.meter = -1 };
+		add_claim(hearing, names->items[i], false, &mentions);
+	for (size_t i = 0; i < lent->count; i++)
+		if (!list_has(names, lent->items[i]))
+			add_claim(hearing, lent->items[i], true, &mentions);
 	if (hearing->method)
 		hear_request(hearing, last);
 	else

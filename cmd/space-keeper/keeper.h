@@ -1,12 +1,14 @@
 /* What the keeper knows, and its one decision. */
 #pragma once
 
+#include "policy/policy.h"
 #include "sandbox/record.h"
 #include "vault/vault.h"
 
 struct keeper {
 	struct store store;
 	struct sandbox sandbox; /* as of this question */
+	struct policy policy;	/* likewise */
 	uint64_t min_free;
 };
 

@@ -38,10 +38,24 @@ static int refresh(struct keeper *keeper, int *record, struct error *err)
 	return sandbox_load(KEEPER_SANDBOX_FD, &keeper->sandbox, err);
 }
 
+/* One that is missing or damaged lends nothing. */
+static void refresh_policy(struct keeper *keeper, int *file)
+{
+	struct error err;
+
+	if (file_is(KEEPER_SANDBOX_FD, POLICY_FILE, *file))
+		return;
+	close_fd(file);
+	*file = file_open(KEEPER_SANDBOX_FD, POLICY_FILE, O_RDONLY, NULL);
+	policy_free(&keeper->policy);
+	policy_load(KEEPER_SANDBOX_FD, POLICY_FILE, &keeper->policy, &err);
+}
+
 int main(int argc, char **argv)
 {
 	static struct keeper keeper;
 	autoclose int record = -1;
+	autoclose int policy = -1;
 	struct error err;
 
 	if (argc != 3 || fcntl(KEEPER_SANDBOX_FD, F_GETFD) < 0) {
@@ -59,6 +73,7 @@ int main(int argc, char **argv)
 
 		if (!question || refresh(&keeper, &record, &err) < 0)
 			return question ? STATUS_FAILED : 0;
+		refresh_policy(&keeper, &policy);
 		keep_pace(keeper_answer(&keeper, question));
 	}
 }

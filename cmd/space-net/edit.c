@@ -7,14 +7,15 @@
 
 typedef int change_function(struct policy *policy, const char *host, struct error *err);
 
-static int replace(const struct job *job, const struct policy *policy, struct error *err)
+static int replace(const struct job *job, struct policy *policy, struct error *err)
 {
 	autobuf struct buf detail = { 0 };
 
 	buf_add_string(&detail, job->verb);
 	for (char *const *operand = job->operands; *operand; operand++)
 		buf_printf(&detail, " %s", *operand);
-	if (sandbox_audit(job->store, job->sandbox, "sandbox.net", buf_string(&detail), err) < 0)
+	if (network_vet(job->store, job->dir, policy, err) < 0 ||
+	    sandbox_audit(job->store, job->sandbox, "sandbox.net", buf_string(&detail), err) < 0)
 		return -1;
 	return network_replace(job->store, job->dir, job->sandbox->id, policy, err);
 }
@@ -84,8 +85,23 @@ int net_deny(struct job *job, struct error *err)
 	return edit(job, policy_deny_host, err);
 }
 
+/* It would only be put back. */
+static int keep_imposed_denies(const struct job *job, struct error *err)
+{
+	autopolicy struct policy imposed = { 0 };
+
+	if (network_vet(job->store, job->dir, &imposed, err) < 0)
+		return -1;
+	for (char *const *host = job->operands; *host; host++)
+		if (revoke_host(&imposed, *host, NULL) == 0)
+			return fail(err, STATUS_DENIED, "'deny %s' belongs to a ceiling", *host);
+	return 0;
+}
+
 int net_revoke(struct job *job, struct error *err)
 {
+	if (keep_imposed_denies(job, err) < 0)
+		return -1;
 	return edit(job, revoke_host, err);
 }
 

@@ -108,7 +108,7 @@ static int provide_keeper(struct supervisor *self, struct error *err)
 {
 	struct gateway *gateway = &self->gateway;
 
-	if (gateway->keeper >= 0 || !self->sandbox.secrets.count)
+	if (gateway->keeper >= 0)
 		return 0;
 
 	autofree char *min_free = format_string("%" PRIu64, self->limits.min_free);
@@ -126,6 +126,16 @@ static int provide_keeper(struct supervisor *self, struct error *err)
 		       : 0;
 }
 
+static bool has_secrets(const struct supervisor *self)
+{
+	autopolicy struct policy policy = { 0 };
+	struct error err;
+
+	return self->sandbox.secrets.count ||
+	       (policy_load(self->dir, POLICY_FILE, &policy, &err) == 0 &&
+		policy.credentials.count);
+}
+
 /* Sends the policy file, or none if it cannot be opened, and waits until that is in force. */
 static int send_policy(struct supervisor *self, struct error *err)
 {
@@ -133,10 +143,11 @@ static int send_policy(struct supervisor *self, struct error *err)
 	struct gateway *gateway = &self->gateway;
 	autoclose int policy = file_open(self->dir, POLICY_FILE, O_RDONLY, NULL);
 	autobuf struct buf message = { 0 };
+	const bool with_keeper = has_secrets(self);
 
-	if (provide_keeper(self, err) < 0)
+	if (with_keeper && provide_keeper(self, err) < 0)
 		return -1;
-	buf_add_string(&message, self->sandbox.secrets.count ? WITH_KEEPER : WITHOUT_KEEPER);
+	buf_add_string(&message, with_keeper ? WITH_KEEPER : WITHOUT_KEEPER);
 	message_send(gateway->control, &message, policy);
 	buf_free(&message);
 	/* Its threads may be waiting for room to log what they close. */

@@ -6,13 +6,14 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "policy/member.h"
 #include "policy/path.h"
 
 #define EXEMPTIONS "tls_interception_exemptions"
 
 static const char *const interception_names[] = { [INTERCEPT_ON] = "on", [INTERCEPT_OFF] = "off" };
 
-static int expect(const struct json *value, enum json_type type, struct error *err)
+int member_expect(const struct json *value, enum json_type type, struct error *err)
 {
 	static const char *const names[] = { "null",	 "true or false", "a number",
 					     "a string", "a list",	  "an object" };
@@ -54,7 +55,7 @@ static int read_ports(const struct json *value, struct rule *rule, struct error 
 	json_each(item, value) {
 		uint64_t port;
 
-		if (expect(item, JSON_NUMBER, err) < 0 ||
+		if (member_expect(item, JSON_NUMBER, err) < 0 ||
 		    parse_number(item->text, 1, UINT16_MAX, &port, err) < 0)
 			return -1;
 		if (rule->port_count == MAX_RULE_PORTS)
@@ -67,7 +68,7 @@ static int read_ports(const struct json *value, struct rule *rule, struct error 
 static int read_methods(const struct json *value, struct rule *rule, struct error *err)
 {
 	json_each(item, value) {
-		if (expect(item, JSON_STRING, err) < 0 ||
+		if (member_expect(item, JSON_STRING, err) < 0 ||
 		    methods_add(&rule->methods, item->text, err) < 0)
 			return -1;
 	}
@@ -99,7 +100,7 @@ static const struct member {
 	{ "path_prefix", JSON_STRING, false, read_path_prefix },
 };
 
-static int unknown_key(const struct json *value, struct error *err)
+int member_unknown(const struct json *value, struct error *err)
 {
 	return fail(err, STATUS_INVALID, "%.100s: unknown key", value->key);
 }
@@ -111,11 +112,12 @@ static int read_member(const struct json *value, struct rule *rule, unsigned *de
 		if (!same(member->key, value->key))
 			continue;
 		*destinations += member->is_destination;
-		if (expect(value, member->type, err) < 0 || member->read(value, rule, err) < 0)
+		if (member_expect(value, member->type, err) < 0 ||
+		    member->read(value, rule, err) < 0)
 			return fail_in(err, "%s", value->key);
 		return 0;
 	}
-	return unknown_key(value, err);
+	return member_unknown(value, err);
 }
 
 /* What a rule may have depends on its list. */
@@ -138,13 +140,13 @@ static int check_rule(const struct policy *policy, const struct rules *rules,
 static int read_rules(const struct json *list, struct policy *policy, struct rules *rules,
 		      struct error *err)
 {
-	if (list->type != JSON_NULL && expect(list, JSON_ARRAY, err) < 0)
+	if (list->type != JSON_NULL && member_expect(list, JSON_ARRAY, err) < 0)
 		return fail_in(err, "%s", list->key);
 	json_each(item, list) {
 		autorule struct rule rule = { 0 };
 		unsigned destinations = 0;
 
-		if (expect(item, JSON_OBJECT, err) < 0)
+		if (member_expect(item, JSON_OBJECT, err) < 0)
 			return fail_in(err, "%s[%zu]", list->key, rules->count);
 		json_each(value, item)
 			if (read_member(value, &rule, &destinations, err) < 0)
@@ -168,7 +170,7 @@ static int read_egress(const struct json *egress, struct policy *policy, struct 
 				       err) < 0)
 				return -1;
 		} else if (!same(value->key, "default_action")) {
-			return unknown_key(value, err);
+			return member_unknown(value, err);
 		}
 	}
 	policy->default_allow = same(action, "allow");
@@ -182,7 +184,7 @@ static int read_top_member(const struct json *value, struct policy *policy, stru
 	const bool absent = value->type == JSON_NULL;
 
 	if (same(value->key, "egress")) {
-		if (expect(value, JSON_OBJECT, err) < 0)
+		if (member_expect(value, JSON_OBJECT, err) < 0)
 			return fail_in(err, "egress");
 		return read_egress(value, policy, err) < 0
 			       ? fail(err, STATUS_INVALID, "egress.%s", err->text)
@@ -199,22 +201,13 @@ static int read_top_member(const struct json *value, struct policy *policy, stru
 			       ? 0
 			       : fail(err, STATUS_INVALID,
 				      "tls_interception: expected \"on\" or \"off\"");
-	if (same(value->key, "network_credential_rules"))
-		return absent || (value->type == JSON_ARRAY && !value->first)
-			       ? 0
-			       : fail(err, STATUS_INVALID,
-				      "network_credential_rules: not supported");
-	return unknown_key(value, err);
-}
-
-int policy_parse(const struct buf *text, struct policy *policy, struct error *err)
-{
-	const size_t mark = text->size >= 3 && memcmp(text->data, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
-	autojson struct json *top =
-		json_parse(mark ? text->data + mark : text->data, text->size - mark, err);
-
-	*policy = (struct policy){ 0 };
-	return top ? policy_from_json(top, policy, err) : -1;
+	if (same(value->key, CREDENTIAL_RULES)) {
+		if (value->first && policy->interception == INTERCEPT_OFF)
+			return fail(err, STATUS_INVALID,
+				    CREDENTIAL_RULES ": need tls_interception");
+		return credentials_read(value, &policy->credentials, err);
+	}
+	return member_unknown(value, err);
 }
 
 int policy_from_json(const struct json *top, struct policy *policy, struct error *err)
@@ -222,7 +215,7 @@ int policy_from_json(const struct json *top, struct policy *policy, struct error
 	autopolicy struct policy read = { 0 };
 
 	*policy = read;
-	if (expect(top, JSON_OBJECT, err) < 0)
+	if (member_expect(top, JSON_OBJECT, err) < 0)
 		return -1;
 	for (enum interception i = INTERCEPT_ON; i <= INTERCEPT_OFF; i++)
 		if (same(json_string(top, "tls_interception", ""), interception_names[i]))
@@ -235,6 +228,16 @@ int policy_from_json(const struct json *top, struct policy *policy, struct error
 	*policy = read;
 	read = (struct policy){ 0 };
 	return 0;
+}
+
+int policy_parse(const struct buf *text, struct policy *policy, struct error *err)
+{
+	const size_t mark = text->size >= 3 && memcmp(text->data, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+	autojson struct json *top =
+		json_parse(mark ? text->data + mark : text->data, text->size - mark, err);
+
+	*policy = (struct policy){ 0 };
+	return top ? policy_from_json(top, policy, err) : -1;
 }
 
 int policy_load(int dir, const char *path, struct policy *policy, struct error *err)
@@ -304,5 +307,7 @@ struct json *policy_to_json(const struct policy *policy)
 		json_add_string(top, "tls_interception", interception_names[policy->interception]);
 	if (policy->exempt.count)
 		add_rules(top, EXEMPTIONS, &policy->exempt);
+	if (policy->credentials.count)
+		json_add(top, CREDENTIAL_RULES, credentials_to_json(&policy->credentials));
 	return top;
 }

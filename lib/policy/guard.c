@@ -90,3 +90,28 @@ struct standing guard_classify(const struct address *address, bool own,
 						      openings->ranges[i].bits };
 	return standing;
 }
+
+static unsigned deepen(unsigned depth, const struct prefix *guarded, const struct prefix *range,
+		       bool inner)
+{
+	const struct address unwrapped = guard_unwrap(&range->address);
+	const bool concerned = guarded->bits > range->bits
+				       ? inner && prefix_contains(range, &guarded->address)
+				       : prefix_contains(guarded, &range->address) ||
+						 prefix_contains(guarded, &unwrapped);
+	const unsigned bits = guarded->bits ? guarded->bits : 1;
+
+	return concerned && bits > depth ? bits : depth;
+}
+
+unsigned guard_depth(const struct prefix *range, bool pinned, const struct openings *openings)
+{
+	unsigned depth = 0;
+
+	for (size_t i = 0; i < COUNT(blocks); i++)
+		depth = deepen(depth, &blocks[i].range, range, pinned && blocks[i].private);
+	/* Any of them may hold one of this host's own addresses. */
+	for (size_t i = 0; i < openings->count; i++)
+		depth = deepen(depth, &openings->ranges[i], range, pinned);
+	return depth;
+}

@@ -24,5 +24,11 @@ int openings_parse(const char *text, struct openings *openings, struct error *er
 struct standing guard_classify(const struct address *address, bool own,
 			       const struct openings *openings);
 
+/*
+ * How narrow a rule's range must be to open all the guarded addresses that RANGE does, or 0 if it
+ * opens none. One that a name is PINNED to also opens the private ranges inside it.
+ */
+unsigned guard_depth(const struct prefix *range, bool pinned, const struct openings *openings);
+
 /* The IPv4 address that a translator or a tunnel would take ADDRESS for, or else ADDRESS. */
 struct address guard_unwrap(const struct address *address);

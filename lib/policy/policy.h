@@ -2,6 +2,7 @@
 #pragma once
 
 #include "net/address.h"
+#include "policy/credential.h"
 #include "json/json.h"
 
 #define POLICY_FILE "policy.json"
@@ -42,6 +43,7 @@ struct policy {
 	bool default_allow;
 	struct rules allow, deny, exempt;
 	enum interception interception;
+	struct credential_rules credentials;
 };
 
 #define autopolicy CLEANUP(policy_free)
@@ -65,6 +67,7 @@ void rule_free(struct rule *rule);
 
 /* Takes the rule, leaving it empty. */
 int rules_add(struct rules *rules, struct rule *rule, struct error *err);
+int rules_add_copy(struct rules *rules, const struct rule *rule, struct error *err);
 /* Adds HOST, unless it is there already. */
 int rules_add_host(struct rules *rules, const char *host, struct error *err);
 /* The same for the denies, which cannot have a range to resolve to. */

@@ -162,6 +162,18 @@ int rules_add(struct rules *rules, struct rule *rule, struct error *err)
 	return 0;
 }
 
+int rules_add_copy(struct rules *rules, const struct rule *rule, struct error *err)
+{
+	autorule struct rule copy = *rule;
+
+	copy.name = copy_optional(rule->name);
+	copy.path_prefix = copy_optional(rule->path_prefix);
+	copy.methods = (struct list){ 0 };
+	for (size_t i = 0; i < rule->methods.count; i++)
+		list_add(&copy.methods, rule->methods.items[i]);
+	return rules_add(rules, &copy, err);
+}
+
 /* Ports apart. */
 static bool same_host(const struct rule *a, const struct rule *b)
 {
@@ -231,5 +243,6 @@ void policy_free(struct policy *policy)
 			rule_free(&lists[i]->items[at]);
 		free(lists[i]->items);
 	}
+	credentials_free(&policy->credentials);
 	*policy = (struct policy){ 0 };
 }

@@ -2,20 +2,62 @@
 
 #include <stdlib.h>
 #include <sys/eventfd.h>
+#include <sys/file.h>
 #include <sys/sysinfo.h>
 
 #include "base/text.h"
 #include "sandbox/names.h"
+#include "sandbox/network.h"
+#include "sandbox/quota.h"
 #include "sandbox/remove.h"
 #include "sandbox/snapshot.h"
+#include "sandbox/vet.h"
 #include "store/audit.h"
+
+/* TEXT gets the policy as the ceilings leave it. A missing or damaged one denies everything. */
+static int vet_policy(const struct store *store, const struct chain *chain,
+		      const struct sandbox *model, struct buf *text, struct error *err)
+{
+	autopolicy struct policy policy = { 0 };
+
+	if (!model->policy.size || policy_parse(&model->policy, &policy, err) < 0)
+		return 0;
+	if (vet_reach(chain, &policy, err) < 0 ||
+	    (!*model->parent && vet_credentials(store, &model->scope, &policy, NULL, err) < 0))
+		return -1;
+	return network_render(&policy, text, err);
+}
+
+/* Whether the bounds of its scope allow COUNT like MODEL. *LOCK is as for quota_check(). */
+static int admit(const struct store *store, const struct sandbox *model, size_t count,
+		 struct buf *policy, int *lock, struct error *err)
+{
+	const struct usage more = { count, count * model->resources.memory_bytes };
+	autochain struct chain chain = { 0 };
+
+	if (chain_load(store, &model->scope, &chain, err) < 0 ||
+	    vet_policy(store, &chain, model, policy, err) < 0)
+		return -1;
+	return quota_check(store, &chain, more, lock, err);
+}
+
+/* Binds nobody, but spares the boot of a base or the saving of a parent. */
+static int look_ahead(const struct store *store, const struct sandbox *model, size_t count,
+		      struct error *err)
+{
+	autobuf struct buf policy = { 0 };
+	autoclose int lock = -1;
+
+	return admit(store, model, count, &policy, &lock, err);
+}
 
 int brood_open(struct brood *brood, const struct store *store, const struct sandbox *model,
 	       size_t count, const struct supervisor_limits *limits, struct error *err)
 {
 	*brood = (struct brood){ .members = allocate(count * sizeof *brood->members),
 				 .slots = allocate(count * sizeof *brood->slots) };
-	if (store_make_room(store, limits->min_free, limits->min_free, err) < 0 ||
+	if (look_ahead(store, model, count, err) < 0 ||
+	    store_make_room(store, limits->min_free, limits->min_free, err) < 0 ||
 	    capacity_claim(store, &limits->capacity, model->resources.memory_bytes, brood->slots,
 			   count, err) < 0)
 		return -1;
@@ -25,16 +67,35 @@ int brood_open(struct brood *brood, const struct store *store, const struct sand
 	return 0;
 }
 
+/* From here on they count against the quotas. */
+static int stage_all(struct brood *brood, const struct store *store, struct error *err)
+{
+	autobuf struct buf policy = { 0 };
+	autoclose int lock = -1;
+
+	if (admit(store, &brood->members->sandbox, brood->count, &policy, &lock, err) < 0)
+		return -1;
+	for (size_t i = 0; i < brood->count; i++) {
+		struct member *member = &brood->members[i];
+		struct sandbox *sandbox = &member->sandbox;
+
+		if (policy.size) {
+			buf_free(&sandbox->policy);
+			buf_add(&sandbox->policy, policy.data, policy.size);
+		}
+		COPY_INTO(sandbox->created_at, timestamp_now().text);
+		terms_begin(&sandbox->terms);
+		if (stage_open(&member->stage, store, sandbox->id, err) < 0 ||
+		    sandbox_save(member->stage.dir, sandbox, UNSYNCED, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
 static int start(struct member *member, const struct store *store, int from, bool with_memory,
 		 struct charge charge, const struct supervisor_limits *limits, struct error *err)
 {
-	struct sandbox *sandbox = &member->sandbox;
-
-	COPY_INTO(sandbox->created_at, timestamp_now().text);
-	terms_begin(&sandbox->terms);
-	if (stage_open(&member->stage, store, sandbox->id, err) < 0 ||
-	    sandbox_save(member->stage.dir, sandbox, UNSYNCED, err) < 0 ||
-	    snapshot_share(from, member->stage.dir, with_memory, err) < 0)
+	if (snapshot_share(from, member->stage.dir, with_memory, err) < 0)
 		return -1;
 	charge.dir = member->stage.dir;
 	member->leash = supervisor_start(store, &charge, limits, err);
@@ -58,9 +119,10 @@ static int launch(struct brood *brood, const struct store *store, int from, bool
 {
 	/* More at once would only keep each other from answering in time. */
 	const size_t at_once = brood->count > 1 ? 4 * (size_t)get_nprocs() : 1;
-	autoclose int verdict = verdict_open(false, err);
+	autoclose int bounds = bounds_lock(store, LOCK_SH, err);
+	autoclose int verdict = bounds < 0 ? -1 : verdict_open(false, err);
 
-	if (verdict < 0)
+	if (verdict < 0 || stage_all(brood, store, err) < 0)
 		return -1;
 	for (size_t started = 0, ready = 0; ready < brood->count; ready++) {
 		for (; started < brood->count && started < ready + at_once; started++) {

@@ -18,7 +18,10 @@ struct brood {
 
 #define autobrood CLEANUP(brood_free)
 
-/* Claims capacity for COUNT sandboxes, each of which starts as a copy of MODEL. */
+/*
+ * Claims capacity for COUNT sandboxes, each of which starts as a copy of MODEL and keeps its scope,
+ * memory and policy. This and the next fail as quota_check() and vet_reach() do.
+ */
 int brood_open(struct brood *brood, const struct store *store, const struct sandbox *model,
 	       size_t count, const struct supervisor_limits *limits, struct error *err);
 /* Returns once each can run a command. It may be tried again after a failure. */

@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <sys/file.h>
 
+#include "base/text.h"
 #include "sandbox/reach.h"
+#include "sandbox/vet.h"
 
 int network_load(int dir, struct policy *policy, struct error *err)
 {
@@ -54,15 +56,76 @@ static int deliver(const struct store *store, int dir, const char *id, const str
 	return lock < 0 ? 0 : network_store(dir, text, err);
 }
 
+int network_vet(const struct store *store, int dir, struct policy *policy, struct error *err)
+{
+	autosandbox struct sandbox sandbox = { 0 };
+	autochain struct chain chain = { 0 };
+	autopolicy struct policy old = { 0 };
+
+	if (sandbox_load(dir, &sandbox, err) < 0)
+		return err->cause == ENOENT
+			       ? fail(err, STATUS_NOT_FOUND, "it has just been removed")
+			       : -1;
+	if (policy->credentials.count)
+		network_load(dir, &old, err);
+	if (chain_load(store, &sandbox.scope, &chain, err) < 0 ||
+	    vet_reach(&chain, policy, err) < 0)
+		return -1;
+	return vet_credentials(store, &sandbox.scope, policy, &old, err);
+}
+
 int network_replace(const struct store *store, int dir, const char *id, const struct policy *policy,
 		    struct error *err)
 {
+	autojson struct json *value = policy_to_json(policy);
+	autoclose int bounds = bounds_lock(store, LOCK_SH, err);
+	autopolicy struct policy vetted = { 0 };
 	autobuf struct buf text = { 0 };
 
-	return network_render(policy, &text, err) < 0 ? -1 : deliver(store, dir, id, &text, err);
+	if (bounds < 0 || policy_from_json(value, &vetted, err) < 0 ||
+	    network_vet(store, dir, &vetted, err) < 0 || network_render(&vetted, &text, err) < 0)
+		return -1;
+	return deliver(store, dir, id, &text, err);
 }
 
 int network_remove(const struct store *store, int dir, const char *id, struct error *err)
 {
-	return deliver(store, dir, id, &(struct buf){ 0 }, err);
+	/* Or a clip that has read the old one could put it back. */
+	autoclose int bounds = bounds_lock(store, LOCK_SH, err);
+
+	return bounds < 0 ? -1 : deliver(store, dir, id, &(struct buf){ 0 }, err);
+}
+
+/* An editor that was killed has let go of its locks, but its request may still be in the queue. */
+static int await_edits(const struct store *store, int dir, const char *id, struct error *err)
+{
+	autojson struct json *request = supervisor_request("flush");
+	autoclose int lock = -1;
+
+	return sandbox_reach(store, dir, id, request, -1, &lock, err);
+}
+
+int network_clip(const struct store *store, int dir, const struct sandbox *sandbox,
+		 const struct ceiling *ceiling, struct error *err)
+{
+	autopolicy struct policy policy = { 0 };
+	autobuf struct buf before = { 0 };
+	autobuf struct buf after = { 0 };
+
+	if (await_edits(store, dir, sandbox->id, err) < 0)
+		return -1;
+	/* One that is missing or damaged denies everything already. */
+	if (policy_load(dir, POLICY_FILE, &policy, err) < 0)
+		return err->cause && err->cause != ENOENT ? -1 : 0;
+	network_render(&policy, &before, NULL);
+	ceiling_clip(ceiling, &policy);
+	if (network_render(&policy, &after, NULL) < 0) {
+		policy_free(&policy);
+		buf_free(&after);
+		network_render(&policy, &after, NULL);
+	}
+	if (same(buf_string(&before), buf_string(&after)))
+		return 0;
+	sandbox_audit(store, sandbox, "sandbox.net", "clipped to a new ceiling", NULL);
+	return deliver(store, dir, sandbox->id, &after, err);
 }

@@ -231,6 +231,63 @@ TEST(a_mistake_in_a_policy_has_its_place)
 	}
 }
 
+#define LENDING(rule) \
+	"{\"egress\":{\"default_action\":\"deny\"},\"network_credential_rules\":[" rule "]}"
+#define LOAN(id, destination, header, secret, methods) \
+	"{\"rule_id\":\"" id "\",\"destination\":{\"exact_host\":" destination "}," \
+	"\"credential_header_bindings\":[{\"header_name\":\"" header "\"," \
+	"\"credential_reference_id\":\"" secret "\"}],\"supported_http_methods\":[" methods "]}"
+#define GOOD_LOAN LOAN("a", "\"A.test\",\"path_prefix\":\"/v1\"", "X-Key", "ONE", "\"GET\"")
+
+static void the_first_credential_rule_that_matches_gives_a_header(void **state)
+{
+	autopolicy struct policy policy;
+	const struct credential_rules *rules = &policy.credentials;
+	struct error err;
+
+	assert_int_equal(parse(LENDING(GOOD_LOAN "," LOAN("b", "\"a.test\"", "x-key", "TWO",
+							  "\"GET\",\"POST\"")),
+			       &policy, &err),
+			 0);
+	assert_string_equal(credentials_choose(rules, "a.test", 443, "GET", "/v1/x", "X-KEY"),
+			    "ONE");
+	assert_string_equal(credentials_choose(rules, "a.test", 443, "POST", "/v1", "x-key"),
+			    "TWO");
+	assert_string_equal(credentials_choose(rules, "a.test", 443, "GET", "/v1/../x", "x-key"),
+			    "TWO");
+	assert_null(credentials_choose(rules, "a.test", 443, "PUT", "/v1", "x-key"));
+	assert_null(credentials_choose(rules, "a.test", 8443, "GET", "/v1", "x-key"));
+	assert_null(credentials_choose(rules, "b.test", 443, "GET", "/v1", "x-key"));
+	assert_null(credentials_choose(rules, "a.test", 443, "GET", "/v1", "authorization"));
+}
+
+static void a_mistake_in_a_credential_rule_is_named(void **state)
+{
+	static const char *const cases[][2] = {
+		{ LENDING("{}"), "[0]: rule_id: missing" },
+		{ LENDING("7"), "[0]: expected an object" },
+		{ LENDING(GOOD_LOAN "," GOOD_LOAN), "[1]: rule_id: an earlier" },
+		{ LENDING(LOAN("a", "\"*.a.test\"", "x", "K", "\"GET\"")), "wildcard" },
+		{ LENDING(LOAN("a", "\"a.test\",\"port\":0", "x", "K", "\"GET\"")), "port: " },
+		{ LENDING(LOAN("a", "\"a.test\",\"path\":\"/\"", "x", "K", "\"GET\"")),
+		  "path: unknown" },
+		{ LENDING(LOAN("a", "\"a.test\"", "Host", "K", "\"GET\"")),
+		  "'host' is not a header" },
+		{ LENDING(LOAN("a", "\"a.test\"", "x", "K+acme", "\"GET\"")),
+		  "not a secret's name" },
+		{ LENDING(LOAN("a", "\"a.test\"", "x", "K", "\"TRACE\"")), "methods: expected" },
+		{ LENDING(LOAN("a", "\"a.test\"", "x", "K", "")), "methods: the list is empty" },
+	};
+
+	for (size_t i = 0; i < COUNT(cases); i++) {
+		autopolicy struct policy policy;
+		struct error err;
+
+		assert_int_equal(parse(cases[i][0], &policy, &err), -1);
+		assert_non_null(strstr(err.text, cases[i][1]));
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -244,6 +301,8 @@ int main(void)
 		cmocka_unit_test(a_host_that_is_not_clear_is_refused),
 		cmocka_unit_test(a_policy_is_written_as_it_was_read),
 		cmocka_unit_test(a_mistake_in_a_policy_has_its_place),
+		cmocka_unit_test(the_first_credential_rule_that_matches_gives_a_header),
+		cmocka_unit_test(a_mistake_in_a_credential_rule_is_named),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,120 @@
+#include <errno.h>
+#include <sys/file.h>
+
+#include "base/text.h"
+#include "sandbox/names.h"
+#include "sandbox/network.h"
+#include "sandbox/vet.h"
+#include "store/audit.h"
+#include "store/caller.h"
+#include "verbs.h"
+
+static int audit(const struct job *job, const char *action, const struct bounds *bounds,
+		 struct error *err)
+{
+	autojson struct json *record = audit_record(action, scope_text(&job->scope), NULL, NULL);
+	autojson struct json *limits = bounds_to_json(bounds);
+	autobuf struct buf detail = { 0 };
+
+	json_remove(limits, "scope");
+	json_remove(limits, "policy");
+	json_add_bool(limits, "ceiling", bounds->has_ceiling);
+	json_write(&detail, limits);
+	json_add_string(record, "detail", buf_string(&detail));
+	return audit_write(&job->store, record, err);
+}
+
+static int clip_one(const struct job *job, const char *id, const struct ceiling *ceiling,
+		    struct error *err)
+{
+	autosandbox struct sandbox sandbox = { 0 };
+	autoclose int dir = sandbox_open(&job->store, id, &sandbox, err);
+
+	/* One whose record is damaged is in no scope. */
+	if (dir < 0)
+		return err->cause && err->cause != ENOENT ? -1 : 0;
+	if (!scope_contains(&job->scope, scope_text(&sandbox.scope)) ||
+	    network_clip(&job->store, dir, &sandbox, ceiling, err) == 0)
+		return 0;
+
+	autofree char *path = sandbox_path(id);
+
+	return file_exists(job->store.dir, path) ? fail_in(err, "%s", id) : 0;
+}
+
+static int clip_all(const struct job *job, const struct policy *policy, struct error *err)
+{
+	autolist struct list ids = { 0 };
+	struct openings openings;
+	bool failed = false;
+
+	if (vet_openings(&openings, err) < 0 || sandbox_list(&job->store, &ids, err) < 0)
+		return -1;
+	for (size_t i = 0; i < ids.count; i++)
+		if (clip_one(job, ids.items[i], &(struct ceiling){ policy, &openings }, err) < 0)
+			failed = tool_report(err);
+	return failed ? fail(err, STATUS_FAILED,
+			     "the limits are as they were, since not every policy could be clipped")
+		      : 0;
+}
+
+static int read_ceiling(const char *path, struct policy *ceiling, struct error *err)
+{
+	autobuf struct buf text = { 0 };
+
+	if (policy_load(AT_FDCWD, path, ceiling, err) < 0 ||
+	    network_render(ceiling, &text, err) < 0)
+		return -1;
+	return ceiling->credentials.count
+		       ? fail(err, STATUS_INVALID, "%s: a ceiling cannot have " CREDENTIAL_RULES,
+			      path)
+		       : 0;
+}
+
+int scope_set(struct job *job, struct error *err)
+{
+	const bool new_ceiling = job->policy_path && !same(job->policy_path, NONE);
+	autopolicy struct policy ceiling = { 0 };
+	autobounds struct bounds bounds = { 0 };
+
+	if (!job->sandboxes.given && !job->memory.given && !job->policy_path)
+		tool_usage_error("expected --max-sandboxes, --max-memory or --policy");
+	if (caller_require_top(err) < 0 ||
+	    (new_ceiling && read_ceiling(job->policy_path, &ceiling, err) < 0))
+		return -1;
+
+	autoclose int lock = bounds_lock(&job->store, LOCK_EX, err);
+
+	if (lock < 0 || bounds_load(&job->store, &job->scope, &bounds, err) < 0)
+		return -1;
+	if (job->sandboxes.given)
+		bounds.quota.sandboxes = job->sandboxes.value;
+	if (job->memory.given)
+		bounds.quota.memory_bytes = job->memory.value;
+	if (job->policy_path) {
+		policy_free(&bounds.ceiling);
+		bounds.has_ceiling = new_ceiling;
+		bounds.ceiling = ceiling;
+		ceiling = (struct policy){ 0 };
+	}
+	/* Saved last, so that however this ends, no policy is beyond a ceiling that is stored. */
+	if (audit(job, "scope.set", &bounds, err) < 0 ||
+	    (new_ceiling && clip_all(job, &bounds.ceiling, err) < 0))
+		return -1;
+	return bounds_save(&job->store, &bounds, err);
+}
+
+int scope_rm(struct job *job, struct error *err)
+{
+	const struct bounds none = { .scope = job->scope, .quota = { UNLIMITED, UNLIMITED } };
+	autoclose int lock =
+		caller_require_top(err) < 0 ? -1 : bounds_lock(&job->store, LOCK_EX, err);
+
+	if (lock < 0)
+		return -1;
+	if (!bounds_exist(&job->store, &job->scope))
+		return fail(err, STATUS_NOT_FOUND, "%s: no such scope has limits",
+			    scope_text(&job->scope));
+	return audit(job, "scope.remove", &none, err) < 0 ? -1
+							  : bounds_save(&job->store, &none, err);
+}

@@ -1,0 +1,67 @@
+#include <stdio.h>
+
+#include "sandbox/quota.h"
+#include "store/caller.h"
+#include "verbs.h"
+
+static struct json *describe(const struct bounds *bounds, const struct usage *usage)
+{
+	struct json *row = bounds_to_json(bounds);
+
+	json_add_number(row, "sandboxes", usage->sandboxes);
+	json_add_number(row, "memory_bytes", usage->memory_bytes);
+	json_add_bool(row, "ceiling", bounds->has_ceiling);
+	return row;
+}
+
+int scope_ls(struct job *job, struct error *err)
+{
+	autolist struct list paths = { 0 };
+	autochain struct chain all = { 0 };
+	struct scope scope;
+	int status = 0;
+
+	listing_begin(&job->listing);
+	if (bounds_list(&job->store, &paths, err) < 0)
+		return -1;
+	all.items = allocate((paths.count + 1) * sizeof *all.items);
+	for (size_t i = 0; i < paths.count; i++) {
+		if (!caller_sees(paths.items[i]))
+			continue;
+		if (scope_parse(paths.items[i], &scope, err) < 0 ||
+		    bounds_load(&job->store, &scope, &all.items[all.count], err) < 0)
+			status = tool_report(err);
+		else
+			all.count++;
+	}
+
+	autofree struct usage *usages = allocate((all.count + 1) * sizeof *usages);
+
+	if (quota_measure(&job->store, all.items, all.count, usages, err) < 0)
+		return -1;
+	for (size_t i = 0; i < all.count; i++) {
+		autojson struct json *row = describe(&all.items[i], &usages[i]);
+
+		json_remove(row, "policy");
+		listing_add(&job->listing, row);
+	}
+	listing_end(&job->listing);
+	return status;
+}
+
+int scope_show(struct job *job, struct error *err)
+{
+	autobounds struct bounds bounds = { 0 };
+	autobuf struct buf text = { 0 };
+	struct usage usage;
+
+	if (bounds_load(&job->store, &job->scope, &bounds, err) < 0 ||
+	    quota_measure(&job->store, &bounds, 1, &usage, err) < 0)
+		return -1;
+
+	autojson struct json *description = describe(&bounds, &usage);
+
+	(tool_wants_json() ? json_write : json_write_indented)(&text, description);
+	puts(buf_string(&text));
+	return 0;
+}

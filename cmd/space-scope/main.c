@@ -1,0 +1,69 @@
+/* space-scope: a tenant's quotas, and the ceiling on its network policies. */
+#include "base/text.h"
+#include "base/units.h"
+#include "verbs.h"
+
+#define FIELD(member) offsetof(struct job, member)
+#define FIELDS "scope,sandboxes,max_sandboxes,memory_bytes,max_memory_bytes,ceiling"
+
+static int set_count(void *field, const char *text, struct error *err)
+{
+	struct limit *limit = field;
+
+	*limit = (struct limit){ true, UNLIMITED };
+	return same(text, NONE) ? 0 : parse_number(text, 0, UINT32_MAX, &limit->value, err);
+}
+
+static int set_memory(void *field, const char *text, struct error *err)
+{
+	struct limit *limit = field;
+
+	*limit = (struct limit){ true, UNLIMITED };
+	return same(text, NONE) ? 0 : parse_size(text, &limit->value, err);
+}
+
+static const struct option_spec specs[] = {
+	{ 0, "max-sandboxes", "COUNT", set_count, FIELD(sandboxes),
+	  "set: at most so many, in any state" },
+	{ 0, "max-memory", "SIZE", set_memory, FIELD(memory),
+	  "set: with at most so much together" },
+	{ 0, "policy", "FILE", set_text, FIELD(policy_path),
+	  "set: the most that their network policies may allow" },
+	{ 0 },
+};
+
+static const struct verb {
+	struct verb_spec spec;
+	verb_function *run;
+} verbs[] = {
+	{ { "set", "PATH", 1, 1, "max-sandboxes max-memory policy" }, scope_set },
+	{ { "ls", "", 0, 0, "quiet output" }, scope_ls },
+	{ { "show", "PATH", 1, 1, "" }, scope_show },
+	{ { "rm", "PATH", 1, 1, "" }, scope_rm },
+};
+
+int main(int argc, char **argv)
+{
+	static struct job job = { .listing = { .known = FIELDS, .usual = FIELDS } };
+	const struct tool tool = {
+		.name = "space-scope",
+		.operands = "set PATH | ls | show PATH | rm PATH",
+		.summary =
+			"Limit the sandboxes in a scope and below it. The value none lifts a limit.",
+		.example = "space-scope set /acme --max-sandboxes 20 --policy ceiling.json",
+		.groups = { { specs, &job }, { listing_options, &job.listing } },
+		.least = 1,
+		.most = ANY_NUMBER,
+	};
+	char **operands = tool_start(&tool, argc, argv);
+	const struct verb *verb = CHOOSE_VERB(verbs, operands);
+	struct error err;
+
+	if (store_open(&job.store, NULL, &err) < 0 ||
+	    (operands[1] && set_scope(&job.scope, operands[1], &err) < 0))
+		return tool_report(&err);
+
+	const int status = verb->run(&job, &err);
+
+	return tool_finish(status < 0 ? tool_report(&err) : status);
+}

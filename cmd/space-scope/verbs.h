@@ -1,0 +1,25 @@
+/* The verbs of space-scope. Each returns 0, or -1 with the error set, or an exit status. */
+#pragma once
+
+#include "cli/listing.h"
+#include "sandbox/bounds.h"
+
+#define NONE "none"
+
+struct limit {
+	bool given;
+	uint64_t value;
+};
+
+struct job {
+	struct store store;
+	struct scope scope;
+	struct limit sandboxes, memory;
+	const char *policy_path;
+	struct listing listing;
+};
+
+typedef int verb_function(struct job *job, struct error *err);
+
+verb_function scope_set, scope_rm;  /* edit.c */
+verb_function scope_ls, scope_show; /* list.c */

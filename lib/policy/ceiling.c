@@ -1,0 +1,276 @@
+#include "policy/ceiling.h"
+
+#include <string.h>
+
+#include "base/text.h"
+#include "policy/path.h"
+
+/* What a default of allow comes to. */
+static const struct rule everything = { .kind = RULE_PUBLIC };
+
+/* A rule, or one of the two things that NAME=RANGE asks for. */
+struct request {
+	const struct rule *rule;
+	bool pin;			/* it is about the range of such a rule */
+	bool by_address;		/* no rule for a name will do */
+	unsigned depth;			/* see guard_depth() */
+	uint16_t ports[MAX_RULE_PORTS]; /* 0 is all */
+	size_t port_count;
+	uint64_t granted[MAX_RULE_PORTS]; /* a bit for each method, or one for all */
+};
+
+static bool name_within(const struct rule *inner, const struct rule *outer)
+{
+	if (!inner->name || !outer->name)
+		return false;
+	if (same(inner->name, outer->name))
+		return inner->kind == outer->kind;
+	return outer->kind == RULE_WILDCARD && ends_with(inner->name, outer->name) &&
+	       inner->name[strlen(inner->name) - strlen(outer->name) - 1] == '.';
+}
+
+static bool range_within(const struct rule *inner, const struct rule *outer)
+{
+	return inner->range.bits >= outer->range.bits &&
+	       prefix_contains(&outer->range, &inner->range.address);
+}
+
+static bool lists_port(const struct rule *rule, uint16_t port)
+{
+	for (size_t i = 0; i < rule->port_count; i++)
+		if (rule->ports[i] == port)
+			return true;
+	return false;
+}
+
+static bool grants_host(const struct rule *outer, const struct request *request)
+{
+	const struct rule *inner = request->rule;
+
+	if (outer->kind == RULE_PUBLIC)
+		return !request->depth;
+	if (outer->kind == RULE_RANGE)
+		return (request->pin || inner->kind == RULE_RANGE) && range_within(inner, outer) &&
+		       outer->range.bits >= request->depth;
+	return !request->by_address && name_within(inner, outer) &&
+	       (!request->pin || (outer->pinned && range_within(inner, outer)));
+}
+
+static bool grants_path(const struct rule *outer, const struct rule *inner)
+{
+	return !outer->path_prefix ||
+	       (inner->path_prefix && (same(inner->path_prefix, outer->path_prefix) ||
+				       path_is_under(inner->path_prefix, outer->path_prefix)));
+}
+
+/* A name with a port admits any TCP there, which is more than the name alone does even on 443. */
+static bool grants_port(const struct rule *outer, const struct rule *inner, uint16_t port)
+{
+	return outer->port_count ? lists_port(outer, port) : !outer->name || !inner->port_count;
+}
+
+static uint64_t granted_methods(const struct rule *outer, const struct rule *inner)
+{
+	uint64_t granted = 0;
+
+	if (!outer->methods.count)
+		return (UINT64_C(1) << (inner->methods.count ? inner->methods.count : 1)) - 1;
+	for (size_t i = 0; i < inner->methods.count; i++)
+		granted |= (uint64_t)list_has(&outer->methods, inner->methods.items[i]) << i;
+	return granted;
+}
+
+static void consult(const struct rule *outer, struct request *request)
+{
+	if (!grants_host(outer, request) || !grants_path(outer, request->rule))
+		return;
+
+	const uint64_t methods = granted_methods(outer, request->rule);
+
+	for (size_t i = 0; i < request->port_count; i++)
+		if (grants_port(outer, request->rule, request->ports[i]))
+			request->granted[i] |= methods;
+}
+
+static bool grants(const struct policy *policy, struct request request)
+{
+	const struct rule *rule = request.rule;
+
+	if (rule->port_count) {
+		memcpy(request.ports, rule->ports, sizeof request.ports);
+		request.port_count = rule->port_count;
+	} else if (rule->name) {
+		request.ports[request.port_count++] = 80;
+		request.ports[request.port_count++] = 443;
+	} else {
+		request.port_count = 1;
+	}
+	if (policy->default_allow)
+		consult(&everything, &request);
+	for (size_t i = 0; i < policy->allow.count; i++)
+		consult(&policy->allow.items[i], &request);
+	for (size_t i = 0; i < request.port_count; i++)
+		if (request.granted[i] != granted_methods(&everything, rule))
+			return false;
+	return true;
+}
+
+static bool admits_as(const struct ceiling *ceiling, const struct rule *rule, bool by_address)
+{
+	const unsigned depth = rule->kind == RULE_RANGE || rule->pinned
+				       ? guard_depth(&rule->range, rule->pinned, ceiling->openings)
+				       : 0;
+	struct request request = { rule, .by_address = by_address,
+				   .depth = rule->name ? 0 : depth };
+
+	if (!grants(ceiling->policy, request))
+		return false;
+	request.pin = true;
+	request.depth = depth;
+	return !rule->pinned || !depth || grants(ceiling->policy, request);
+}
+
+static bool admits(const struct ceiling *ceiling, const struct rule *rule)
+{
+	return admits_as(ceiling, rule, false);
+}
+
+static bool exemption_within(const struct rule *inner, const struct rule *outer)
+{
+	bool ports = !outer->port_count || inner->port_count;
+
+	for (size_t i = 0; i < inner->port_count && outer->port_count; i++)
+		ports &= lists_port(outer, inner->ports[i]);
+	if (inner->name)
+		return ports && name_within(inner, outer);
+	return ports && inner->kind == outer->kind &&
+	       (inner->kind == RULE_PUBLIC || range_within(inner, outer));
+}
+
+static bool exempts(const struct policy *policy, const struct rule *rule)
+{
+	for (size_t i = 0; i < policy->exempt.count; i++)
+		if (exemption_within(rule, &policy->exempt.items[i]))
+			return true;
+	return false;
+}
+
+/*
+ * Inside TLS that is not opened, a request can name any host that shares the server. That gains
+ * nothing only where the ceiling admits the server by its address, or leaves it unopened itself.
+ */
+static bool allows_fronting(const struct ceiling *ceiling, const struct policy *policy,
+			    const struct rule *unopened)
+{
+	for (size_t i = 0; i < policy->allow.count; i++) {
+		const struct rule *rule = &policy->allow.items[i];
+		const bool concerned = unopened->kind == RULE_PUBLIC ||
+				       name_within(rule, unopened) || name_within(unopened, rule);
+
+		if (rule->name && concerned && !exempts(ceiling->policy, rule) &&
+		    !admits_as(ceiling, rule, true))
+			return true;
+	}
+	return false;
+}
+
+static bool admits_exemption(const struct ceiling *ceiling, const struct policy *policy,
+			     const struct rule *exemption)
+{
+	const enum interception interception = ceiling->policy->interception;
+
+	return interception == INTERCEPT_OFF || exempts(ceiling->policy, exemption) ||
+	       (interception == INTERCEPT_BY_NAME && !allows_fronting(ceiling, policy, exemption));
+}
+
+static bool has_narrow(const struct rules *rules)
+{
+	for (size_t i = 0; i < rules->count; i++)
+		if (rule_is_narrow(&rules->items[i]))
+			return true;
+	return false;
+}
+
+static bool admits_no_interception(const struct ceiling *ceiling, const struct policy *policy)
+{
+	const struct policy *outer = ceiling->policy;
+
+	return outer->interception == INTERCEPT_OFF ||
+	       (outer->interception == INTERCEPT_BY_NAME && !has_narrow(&outer->deny) &&
+		!has_narrow(&policy->allow) && !allows_fronting(ceiling, policy, &everything));
+}
+
+static int add_restrictions(const struct policy *outer, struct policy *policy, struct error *err)
+{
+	autolist struct list present = { 0 };
+
+	for (size_t i = 0; i < policy->deny.count; i++)
+		list_adopt(&present, rule_format(&policy->deny.items[i]));
+	for (size_t i = 0; i < outer->deny.count; i++) {
+		autofree char *text = rule_format(&outer->deny.items[i]);
+
+		if (!list_has(&present, text) &&
+		    rules_add_copy(&policy->deny, &outer->deny.items[i], err) < 0)
+			return -1;
+	}
+	if (outer->interception == INTERCEPT_ON)
+		policy->interception = INTERCEPT_ON;
+	return 0;
+}
+
+static int refuse(const char *what, const struct rule *rule, struct error *err)
+{
+	autofree char *text = rule ? rule_format(rule) : NULL;
+
+	return fail(err, STATUS_DENIED, "'%s%.400s' is not within the ceiling", what,
+		    text ? text : "");
+}
+
+int ceiling_impose(const struct ceiling *ceiling, struct policy *policy, struct error *err)
+{
+	if (policy->default_allow && !admits(ceiling, &everything))
+		return refuse("default allow", NULL, err);
+	for (size_t i = 0; i < policy->allow.count; i++)
+		if (!admits(ceiling, &policy->allow.items[i]))
+			return refuse("allow ", &policy->allow.items[i], err);
+	if (policy->interception == INTERCEPT_OFF && !admits_no_interception(ceiling, policy))
+		return refuse("tls_interception off", NULL, err);
+	for (size_t i = 0; i < policy->exempt.count; i++)
+		if (!admits_exemption(ceiling, policy, &policy->exempt.items[i]))
+			return refuse("exempt ", &policy->exempt.items[i], err);
+	return add_restrictions(ceiling->policy, policy, err);
+}
+
+static void clip_allows(const struct ceiling *ceiling, struct policy *policy)
+{
+	autopolicy struct policy old = { .default_allow = policy->default_allow,
+					 .allow = policy->allow };
+	const struct ceiling before = { &old, ceiling->openings };
+	const struct ceiling after = { policy, ceiling->openings };
+	const struct rules *offered = &ceiling->policy->allow;
+
+	policy->allow = (struct rules){ 0 };
+	policy->default_allow &= admits(ceiling, &everything);
+	for (size_t i = 0; i < old.allow.count; i++)
+		if (admits(ceiling, &old.allow.items[i]))
+			rules_add_copy(&policy->allow, &old.allow.items[i], NULL);
+	for (size_t i = 0; i < offered->count; i++)
+		if (admits(&before, &offered->items[i]) && !admits(&after, &offered->items[i]))
+			rules_add_copy(&policy->allow, &offered->items[i], NULL);
+}
+
+void ceiling_clip(const struct ceiling *ceiling, struct policy *policy)
+{
+	autopolicy struct policy old = { .exempt = policy->exempt };
+
+	policy->exempt = (struct rules){ 0 };
+	clip_allows(ceiling, policy);
+	if (policy->interception == INTERCEPT_OFF && !admits_no_interception(ceiling, policy))
+		policy->interception = INTERCEPT_BY_NAME;
+	for (size_t i = 0; i < old.exempt.count; i++)
+		if (admits_exemption(ceiling, policy, &old.exempt.items[i]))
+			rules_add_copy(&policy->exempt, &old.exempt.items[i], NULL);
+	/* With no room for the denies, only allowing nothing is safe. */
+	if (add_restrictions(ceiling->policy, policy, NULL) < 0)
+		policy_free(policy);
+}

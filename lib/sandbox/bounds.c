@@ -1,0 +1,165 @@
+#include "sandbox/bounds.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "base/units.h"
+
+#define SUFFIX ".json"
+
+void bounds_free(struct bounds *bounds)
+{
+	policy_free(&bounds->ceiling);
+}
+
+void chain_free(struct chain *chain)
+{
+	for (size_t i = 0; i < chain->count; i++)
+		bounds_free(&chain->items[i]);
+	free(chain->items);
+	*chain = (struct chain){ 0 };
+}
+
+bool bounds_have_quota(const struct bounds *bounds)
+{
+	return bounds->quota.sandboxes != UNLIMITED || bounds->quota.memory_bytes != UNLIMITED;
+}
+
+bool bounds_are_empty(const struct bounds *bounds)
+{
+	return !bounds_have_quota(bounds) && !bounds->has_ceiling;
+}
+
+static void add_limit(struct json *object, const char *key, uint64_t limit)
+{
+	if (limit == UNLIMITED)
+		json_add(object, key, json_new(JSON_NULL));
+	else
+		json_add_number(object, key, limit);
+}
+
+struct json *bounds_to_json(const struct bounds *bounds)
+{
+	struct json *object = json_new(JSON_OBJECT);
+
+	json_add_string(object, "scope", scope_text(&bounds->scope));
+	add_limit(object, "max_sandboxes", bounds->quota.sandboxes);
+	add_limit(object, "max_memory_bytes", bounds->quota.memory_bytes);
+	json_add(object, "policy",
+		 bounds->has_ceiling ? policy_to_json(&bounds->ceiling) : json_new(JSON_NULL));
+	return object;
+}
+
+int bounds_lock(const struct store *store, int operation, struct error *err)
+{
+	/* flock(2) alone would let a stream of sharers keep an editor waiting for ever. */
+	autoclose int turn = store_lock(store, SCOPES, err);
+
+	return turn < 0 ? -1 : dir_lock(store->dir, SCOPES, operation, err);
+}
+
+static char *bounds_path(const struct scope *scope)
+{
+	autofree char *file = scoped_name("limits", scope);
+
+	return format_string(SCOPES "/%s" SUFFIX, file);
+}
+
+static bool read_limit(const struct json *value, uint64_t *limit)
+{
+	return value && (value->type == JSON_NULL ||
+			 (value->type == JSON_NUMBER &&
+			  parse_number(value->text, 0, UNLIMITED, limit, NULL) == 0));
+}
+
+static bool read_ceiling(const struct json *value, struct bounds *bounds)
+{
+	struct error err;
+
+	bounds->has_ceiling = value && value->type != JSON_NULL;
+	return bounds->has_ceiling ? policy_from_json(value, &bounds->ceiling, &err) == 0
+				   : value != NULL;
+}
+
+int bounds_load(const struct store *store, const struct scope *scope, struct bounds *bounds,
+		struct error *err)
+{
+	struct error cause = { 0 };
+	autofree char *path = bounds_path(scope);
+	autojson struct json *file = json_load(store->dir, path, &cause);
+
+	*bounds = (struct bounds){ .scope = *scope, .quota = { UNLIMITED, UNLIMITED } };
+	if (!file && cause.cause)
+		return cause.cause == ENOENT ? 0 : fail(err, STATUS_FAILED, "%s", cause.text);
+	if (!read_limit(json_get(file, "max_sandboxes"), &bounds->quota.sandboxes) ||
+	    !read_limit(json_get(file, "max_memory_bytes"), &bounds->quota.memory_bytes) ||
+	    !read_ceiling(json_get(file, "policy"), bounds))
+		return fail(err, STATUS_FAILED,
+			    "the limits of %s are damaged; remove them with space-scope rm",
+			    scope_text(scope));
+	return 0;
+}
+
+int chain_load(const struct store *store, const struct scope *scope, struct chain *chain,
+	       struct error *err)
+{
+	struct scope at = *scope;
+	struct bounds bounds;
+
+	do {
+		if (bounds_load(store, &at, &bounds, err) < 0)
+			return -1;
+		if (bounds_are_empty(&bounds))
+			continue;
+		chain->items = reallocate(chain->items, chain->count + 1, sizeof bounds);
+		chain->items[chain->count++] = bounds;
+	} while (scope_go_up(&at));
+	return 0;
+}
+
+int bounds_list(const struct store *store, struct list *paths, struct error *err)
+{
+	autolist struct list files = { 0 };
+	struct scope scope;
+
+	if (dir_list(store->dir, SCOPES, &files, err) < 0)
+		return -1;
+	for (size_t i = 0; i < files.count; i++) {
+		char *file = files.items[i];
+
+		if (!ends_with(file, SUFFIX))
+			continue;
+		file[strlen(file) - strlen(SUFFIX)] = '\0';
+		if (scoped_name_split(file, &scope) && same(file, "limits"))
+			list_add(paths, scope_text(&scope));
+	}
+	list_sort(paths);
+	return 0;
+}
+
+bool bounds_exist(const struct store *store, const struct scope *scope)
+{
+	autofree char *path = bounds_path(scope);
+
+	return file_exists(store->dir, path);
+}
+
+int bounds_save(const struct store *store, const struct bounds *bounds, struct error *err)
+{
+	autofree char *path = bounds_path(&bounds->scope);
+	autojson struct json *file = bounds_to_json(bounds);
+	autoclose int folder = dir_open(store->dir, SCOPES, err);
+	autobuf struct buf text = { 0 };
+
+	if (folder < 0)
+		return -1;
+	if (bounds_are_empty(bounds))
+		return tree_remove(store->dir, path, err) < 0 ? -1 : file_sync(folder, ".", err);
+	json_write(&text, file);
+	buf_add_string(&text, "\n");
+	if (text.size > JSON_MAX_SIZE)
+		return fail(err, STATUS_INVALID, "the policy is longer than the limit of 4M");
+	return file_replace(folder, basename(path), &text, DURABLE, err);
+}

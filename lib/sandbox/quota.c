@@ -1,0 +1,114 @@
+#include "sandbox/quota.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/file.h>
+
+#include "sandbox/record.h"
+
+struct census {
+	const struct bounds *bounds;
+	struct usage *usages;
+	size_t count;
+	struct list staged; /* the IDs that were counted in tmp/ */
+};
+
+static int count_one(struct census *census, int folder, const char *id, bool staged,
+		     struct error *err)
+{
+	struct error cause = { 0 };
+	autoclose int dir = dir_open(folder, id, &cause);
+	autojson struct json *record = dir < 0 ? NULL : json_load(dir, RECORD_FILE, &cause);
+
+	/* It has gone, or is on its way in or out. One that is damaged counts at the top. */
+	if (!record && cause.cause)
+		return cause.cause == ENOENT ? 0 : fail(err, STATUS_FAILED, "%s", cause.text);
+	/* A stage whose lock is free is rubbish, and one with no date is the boot of a base. */
+	if (staged && (!json_time(record, "created_at") || flock(dir, LOCK_SH | LOCK_NB) == 0))
+		return 0;
+	if (staged)
+		list_add(&census->staged, id);
+	for (size_t i = 0; i < census->count; i++) {
+		if (!scope_contains(&census->bounds[i].scope, json_string(record, "scope", "/")))
+			continue;
+		census->usages[i].sandboxes++;
+		census->usages[i].memory_bytes += json_number(record, "memory_bytes", 0);
+	}
+	return 0;
+}
+
+static int count_folder(struct census *census, const struct store *store, bool staged,
+			struct error *err)
+{
+	autoclose int folder = dir_open(store->dir, staged ? "tmp" : "sandboxes", err);
+	autolist struct list ids = { 0 };
+
+	if (folder < 0 || dir_list(folder, ".", &ids, err) < 0)
+		return -1;
+	for (size_t i = 0; i < ids.count; i++)
+		if (id_valid(ids.items[i], SANDBOX_ID_PREFIX) &&
+		    !list_has(&census->staged, ids.items[i]) &&
+		    count_one(census, folder, ids.items[i], staged, err) < 0)
+			return -1;
+	return 0;
+}
+
+int quota_measure(const struct store *store, const struct bounds *bounds, size_t count,
+		  struct usage *usages, struct error *err)
+{
+	struct census census = { bounds, usages, count, { 0 } };
+
+	for (size_t i = 0; i < count; i++)
+		usages[i] = (struct usage){ 0 };
+
+	/* In the order in which a new sandbox passes through them, so that it is seen somewhere. */
+	const int result = count_folder(&census, store, true, err) < 0
+				   ? -1
+				   : count_folder(&census, store, false, err);
+
+	list_free(&census.staged);
+	return result;
+}
+
+/* Says nothing of what is in use, which above the caller's scope is not for it to know. */
+static int check_one(const struct bounds *bounds, struct usage used, struct usage more,
+		     struct error *err)
+{
+	const struct usage *quota = &bounds->quota;
+
+	if (used.sandboxes + more.sandboxes > quota->sandboxes)
+		return fail_because(err, EDQUOT, STATUS_NO_CAPACITY,
+				    "that would exceed the quota of %s, which is %" PRIu64
+				    " sandbox%s",
+				    scope_text(&bounds->scope), quota->sandboxes,
+				    quota->sandboxes == 1 ? "" : "es");
+	if (used.memory_bytes + more.memory_bytes > quota->memory_bytes)
+		return fail_because(err, EDQUOT, STATUS_NO_CAPACITY,
+				    "that would exceed the quota of %s, which is %s of memory",
+				    scope_text(&bounds->scope),
+				    format_size(quota->memory_bytes).text);
+	return 0;
+}
+
+int quota_check(const struct store *store, const struct chain *chain, struct usage more, int *lock,
+		struct error *err)
+{
+	size_t top = chain->count;
+
+	while (top && !bounds_have_quota(&chain->items[top - 1]))
+		top--;
+	if (!top)
+		return 0;
+
+	/* All who share any of these quotas share the highest. */
+	autofree char *name = scoped_name("quota", &chain->items[top - 1].scope);
+	autofree struct usage *usages = allocate(top * sizeof *usages);
+
+	*lock = store_lock(store, name, err);
+	if (*lock < 0 || quota_measure(store, chain->items, top, usages, err) < 0)
+		return -1;
+	for (size_t i = 0; i < top; i++)
+		if (check_one(&chain->items[i], usages[i], more, err) < 0)
+			return -1;
+	return 0;
+}

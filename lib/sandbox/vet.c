@@ -1,0 +1,96 @@
+#include "sandbox/vet.h"
+
+#include <strings.h>
+
+#include "base/text.h"
+#include "policy/ceiling.h"
+#include "store/caller.h"
+#include "store/settings.h"
+#include "vault/vault.h"
+
+int vet_openings(struct openings *openings, struct error *err)
+{
+	autosettings struct settings settings = { 0 };
+
+	return settings_load(&settings, err) < 0
+		       ? -1
+		       : openings_parse(settings.open_addresses, openings, err);
+}
+
+static int impose(const struct policy *outer, const char *whose, struct policy *policy,
+		  struct error *err)
+{
+	struct openings openings;
+
+	if (vet_openings(&openings, err) < 0)
+		return -1;
+	if (ceiling_impose(&(struct ceiling){ outer, &openings }, policy, err) == 0)
+		return 0;
+	return err->status == STATUS_DENIED ? fail(err, STATUS_DENIED, "%s of %s", err->text, whose)
+					    : -1;
+}
+
+int vet_reach(const struct chain *chain, struct policy *policy, struct error *err)
+{
+	static const struct policy public = { .default_allow = true };
+	bool has_ceiling = false;
+
+	for (size_t i = 0; i < chain->count; i++) {
+		const struct bounds *bounds = &chain->items[i];
+
+		has_ceiling |= bounds->has_ceiling;
+		if (bounds->has_ceiling &&
+		    impose(&bounds->ceiling, scope_text(&bounds->scope), policy, err) < 0)
+			return -1;
+	}
+	return has_ceiling || !caller_is_confined()
+		       ? 0
+		       : impose(&public, "a scope that was given none: public addresses", policy,
+				err);
+}
+
+static bool had_binding(const struct policy *old, const struct credential_rule *rule, size_t index)
+{
+	for (size_t i = 0; old && i < old->credentials.count; i++) {
+		const struct credential_rule *other = &old->credentials.items[i];
+
+		for (size_t at = 0; at < other->secrets.count; at++)
+			if (same(other->host, rule->host) && other->port == rule->port &&
+			    same(other->secrets.items[at], rule->secrets.items[index]) &&
+			    same(other->headers.items[at], rule->headers.items[index]))
+				return true;
+	}
+	return false;
+}
+
+static int check_binding(const struct store *store, const struct scope *scope,
+			 const struct credential_rule *rule, size_t index, struct error *err)
+{
+	const char *name = rule->secrets.items[index], *header = rule->headers.items[index];
+	autoentry struct entry entry = { 0 };
+	const struct secret *secret = &entry.secret;
+
+	if (vault_find(store, name, scope, &entry, err) < 0)
+		return -1;
+	if (!secret_is_for_host(secret, rule->host, rule->port))
+		return fail(err, STATUS_INVALID, "the secret %s is not for %s:%u", name, rule->host,
+			    rule->port);
+	if (secret->place.kind == PLACE_QUERY || strcasecmp(secret->place.key, header) != 0)
+		return fail(err, STATUS_INVALID, "the secret %s does not go in the header %s", name,
+			    header);
+	return 0;
+}
+
+int vet_credentials(const struct store *store, const struct scope *scope,
+		    const struct policy *policy, const struct policy *old, struct error *err)
+{
+	for (size_t i = 0; i < policy->credentials.count; i++) {
+		const struct credential_rule *rule = &policy->credentials.items[i];
+
+		for (size_t at = 0; at < rule->secrets.count; at++)
+			if (!had_binding(old, rule, at) &&
+			    check_binding(store, scope, rule, at, err) < 0)
+				return fail_in(err, CREDENTIAL_RULES "[%zu]", i);
+	}
+	return 0;
+}

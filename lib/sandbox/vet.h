@@ -1,0 +1,21 @@
+/* Whether a sandbox in some scope may have a policy. */
+#pragma once
+
+#include "policy/guard.h"
+#include "sandbox/bounds.h"
+
+/*
+ * Imposes each ceiling of the chain, as ceiling_impose() does. If there is none, a confined caller
+ * is held to public addresses.
+ */
+int vet_reach(const struct chain *chain, struct policy *policy, struct error *err);
+
+/*
+ * Checks each credential rule against its secret. What OLD, which may be null, has too is passed
+ * over, so that the loss of a secret does not keep a policy from being tightened.
+ */
+int vet_credentials(const struct store *store, const struct scope *scope,
+		    const struct policy *policy, const struct policy *old, struct error *err);
+
+/* The ranges that space.conf opens. */
+int vet_openings(struct openings *openings, struct error *err);
