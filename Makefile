@@ -17,11 +17,11 @@ LINK = $(CC) $(CFLAGS) -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed,--gc-secti
 LIBRARIES = -lbtrfsutil -lcap -lseccomp -larchive -lssl -lcrypto -lnghttp2 -lresolv \
 	-lnftnl -lmnl -lz
 
-INTERNAL = space-supervise space-gateway space-keeper space-guest qemu-preload.so
+INTERNAL = space-supervise space-gateway space-keeper space-operate space-guest qemu-preload.so
 PUBLIC = $(filter-out $(INTERNAL),$(basename $(notdir $(wildcard cmd/space*))))
 PROGRAMS = $(PUBLIC:%=$(BUILD)/bin/%) $(INTERNAL:%=$(BUILD)/libexec/space/%)
 ARCHIVE = $(BUILD)/libspace.a
-SOURCES = $(wildcard lib/*/*.c cmd/*.c cmd/*/*.c)
+SOURCES = $(wildcard lib/*/*.c cmd/*.c cmd/*/*.c cmd/*/*/*.c)
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
 
@@ -54,7 +54,7 @@ $(BUILD)/libexec/space/%: $$(call objects,cmd/$$*/*.c) $(ARCHIVE)
 	@mkdir -p $(@D)
 	$(LINK) -pie -o $@ $^ $(LIBRARIES)
 
-$(BUILD)/bin/%: $$(call objects,cmd/$$*.c cmd/$$*/*.c) $(ARCHIVE)
+$(BUILD)/bin/%: $$(call objects,cmd/$$*.c cmd/$$*/*.c cmd/$$*/*/*.c) $(ARCHIVE)
 	@mkdir -p $(@D)
 	$(LINK) -pie -o $@ $^ $(LIBRARIES)
 
@@ -84,6 +84,7 @@ install: all
 	install -D -m 644 share/completion/space.bash $(COMPLETIONS)/space
 	$(foreach tool,$(filter-out space,$(PUBLIC)),ln -sf space $(COMPLETIONS)/$(tool) &&) true
 	$(call install_text,share/cron/space,$(DESTDIR)$(PREFIX)/share/space/cron/space)
+	$(call install_text,share/inetd/space,$(DESTDIR)$(PREFIX)/share/space/inetd/space)
 	$(foreach file,$(EXAMPLES),$(call install_text,share/$(file),$(DESTDIR)$(PREFIX)/share/space/$(file)) &&) true
 	$(foreach unit,$(SYSTEMD),$(call install_text,share/systemd/$(unit),$(UNITS_DIR)/$(unit)) &&) true
 	$(foreach page,$(MANUAL),install -D -m 644 $(page) $(call installed_page,$(page)) &&) true
@@ -108,4 +109,4 @@ demo: packages
 	@echo "This host runs Linux $$(uname -r). The tools are in $(BUILD)/bin."
 
 -include tests/tests.mk
--include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d)
+-include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d $(BUILD)/obj/*/*/*/*.d)

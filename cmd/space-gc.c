@@ -1,6 +1,7 @@
 /* space-gc: recovers, expires and prunes. */
 #include <stdio.h>
 
+#include "api/ledger.h"
 #include "cli/each.h"
 #include "cli/tool.h"
 #include "sandbox/prune.h"
@@ -55,6 +56,7 @@ int main(int argc, char **argv)
 	if (caller_require_top(&err) < 0 || store_open(&store, NULL, &err) < 0)
 		return tool_report(&err);
 	sandbox_sweep(&store);
+	ledger_prune(&store);
 
 	int status = every_sandbox(tend, NULL);
 

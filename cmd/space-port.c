@@ -8,23 +8,32 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "api/preview.h"
 #include "base/shuttle.h"
 #include "base/text.h"
 #include "cli/each.h"
 #include "cli/tool.h"
-#include "net/address.h"
 #include "net/link.h"
+#include "net/listener.h"
 #include "sandbox/errand.h"
 
 #define MAX_CONNECTIONS 512
 
 struct job {
-	const char *listen, *port;
+	const char *listen, *port, *origin;
+	uint64_t number, life_ms;
+	bool url;
 };
 
 static const struct option_spec specs[] = {
-	{ 0, "listen", "ADDRESS:PORT", set_text, offsetof(struct job, listen),
+	{ 0, "listen", "[ADDRESS:]PORT", set_text, offsetof(struct job, listen),
 	  "accept connections here, and print the address; port 0 is any" },
+	{ 0, "url", NULL, set_flag, offsetof(struct job, url),
+	  "print a signed link that space-serve honours" },
+	{ 0, "expires", "DURATION", set_duration, offsetof(struct job, life_ms),
+	  "how long the link lasts (1h)" },
+	{ 0, "origin", "URL", set_text, offsetof(struct job, origin),
+	  "where browsers reach the server's domain, if not where it listens" },
 	{ 0 },
 };
 
@@ -50,28 +59,11 @@ static int join(const struct target *target, const char *port, int input, int ou
 
 static int open_listener(const char *text, struct error *err)
 {
-	const bool any_port = ends_with(text, ":0");
-	autofree char *written = copy_bytes(text, strlen(text) - (any_port ? 2 : 0));
-	uint16_t port = 0;
-	autofree char *host = split_host_port(written, &port);
-	union socket_address where;
-	struct address address;
+	autoclose int listener = listener_open(text, err);
 
-	if (!host || !address_parse(host, &address) || any_port == (port != 0))
-		return fail(err, STATUS_INVALID,
-			    "--listen: '%s' is not ADDRESS:PORT, such as 127.0.0.1:8080", text);
-
-	socklen_t size = address_to_socket(&address, port, &where);
-	autoclose int listener = socket(where.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-
-	setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int));
-	if (bind(listener, &where.any, size) < 0 || listen(listener, SOMAXCONN) < 0 ||
-	    getsockname(listener, &where.any, &size) < 0)
-		return fail_errno(err, "listen on %s", text);
-	address = address_from_socket(&where, &port);
-	printf(address_is_v4(&address) ? "%s:%u\n" : "[%s]:%u\n", address_format(&address).text,
-	       port);
-	return fflush(stdout) == 0 ? take_fd(&listener) : fail_errno(err, "standard output");
+	if (listener >= 0 && (puts(listener_name(listener).text) < 0 || fflush(stdout) != 0))
+		return fail_errno(err, "standard output");
+	return take_fd(&listener);
 }
 
 static _Noreturn void serve_one(const struct target *target, const char *port, int connection)
@@ -116,6 +108,26 @@ static int forward(const struct target *target, void *context, struct error *err
 	return -1;
 }
 
+static int print_link(const struct target *target, void *context, struct error *err)
+{
+	const struct job *job = context;
+	const uint64_t expires_at = realtime_ms() + (job->life_ms ? job->life_ms : SECONDS(3600));
+	autofree char *url = preview_url(target->store, job->origin, target->id,
+					 (uint16_t)job->number, expires_at, err);
+	autojson struct json *link = json_new(JSON_OBJECT);
+
+	if (!url ||
+	    sandbox_audit_in(target->store, target->dir, "sandbox.link", job->port, err) < 0)
+		return -1;
+	json_add_string(link, "url", url);
+	json_add_time(link, "expires_at", expires_at);
+	if (tool_wants_json())
+		print_json_line(link);
+	else
+		puts(url);
+	return 0;
+}
+
 int main(int argc, char **argv)
 {
 	struct job job = { 0 };
@@ -131,10 +143,11 @@ int main(int argc, char **argv)
 	};
 	char **operands = tool_start(&tool, argc, argv);
 	struct error err;
-	uint64_t port;
 
-	if (parse_number(operands[1], 1, UINT16_MAX, &port, &err) < 0)
+	if (job.url ? job.listen != NULL : job.origin || job.life_ms)
+		tool_usage_error("--expires and --origin go with --url, and --listen does not");
+	if (parse_number(operands[1], 1, UINT16_MAX, &job.number, &err) < 0)
 		tool_usage_error("the port: %s", err.text);
 	job.port = operands[1];
-	return one_sandbox(operands[0], forward, &job);
+	return tool_finish(one_sandbox(operands[0], job.url ? print_link : forward, &job));
 }

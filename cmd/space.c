@@ -39,6 +39,7 @@ static const struct verb {
 	{ "scope", "set a tenant's quotas, and the ceiling on its network policies" },
 	{ "token", "make, list and remove the tokens of the API" },
 	{ "audit", "print who did what, and every use of a secret" },
+	{ "serve", "serve the HTTP API" },
 	{ "ls", "list sandboxes" },
 	{ "inspect", "describe a sandbox as JSON" },
 	{ "stats", "show what sandboxes use" },

@@ -92,7 +92,7 @@ $(FIXTURES)/servers $(FIXTURES)/squid:
 $(FIXTURES)/go/%: tests/clients/%.go
 	CGO_ENABLED=0 GOCACHE=$(abspath $(@D))/cache /usr/bin/go build -o $@ $<
 
-C_FILES = $(wildcard lib/*/*.[ch] cmd/*.c cmd/*/*.[ch] tests/*/*.[ch])
+C_FILES = $(wildcard lib/*/*.[ch] cmd/*.c cmd/*/*.[ch] cmd/*/*/*.[ch] tests/*/*.[ch])
 SCRIPTS = $(wildcard tests/*.bats tests/*.bash tests/*/*.bats tests/*/*.bash share/*/*.bash) \
 	$(shell grep -rlE '^\#!/bin/(ba)?sh' .ci share tests)
 TIDIED = $(patsubst %.c,$(BUILD)/lint/%.tidy,$(filter %.c,$(C_FILES)))

@@ -36,6 +36,12 @@ void id_generate(char id[ID_SIZE], const char *prefix)
 		 hex + 16, hex + 20);
 }
 
+void id_from_hash(char id[ID_SIZE], const char *prefix, const char *digits)
+{
+	snprintf(id, ID_SIZE, "%.8s%.8s-%.4s-8%.3s-8%.3s-%.12s", prefix, digits, digits + 8,
+		 digits + 12, digits + 15, digits + 18);
+}
+
 bool id_valid(const char *id, const char *prefix)
 {
 	static const char shape[] = "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx";

@@ -8,4 +8,6 @@
 
 void random_bytes(void *bytes, size_t size);
 void id_generate(char id[ID_SIZE], const char *prefix);
+/* One of version 8, from the first 30 of some hexadecimal digits. */
+void id_from_hash(char id[ID_SIZE], const char *prefix, const char *digits);
 bool id_valid(const char *id, const char *prefix);

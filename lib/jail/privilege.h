@@ -5,6 +5,9 @@
 
 #include "base/error.h"
 
+/* For the fronts of space-serve, just above those below. */
+#define SERVER_UID 0x72000000
+
 /*
  * A uid that no other sandbox on this host has while NETNS exists, whatever store or PID namespace
  * it is in. It is derived from the namespace's inode number, so it needs no lock or table.

@@ -16,7 +16,7 @@
 
 static const char *const folders[] = {
 	"tmp",	 "names", "bases", "templates", "releases", "assets", "secrets",
-	"audit", CACHE,	  STEPS,   "sandboxes", "tokens",   "scopes",
+	"audit", CACHE,	  STEPS,   "sandboxes", "tokens",   "scopes", "api",
 };
 
 static int require_empty(const char *root, struct error *err)

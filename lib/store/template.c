@@ -9,7 +9,6 @@
 #include "store/caller.h"
 
 #define NAME_LETTERS ALPHANUMERICS "._-"
-#define SHORTEST_DIGEST 12
 
 char *release_path(const char *digest)
 {

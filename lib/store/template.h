@@ -14,6 +14,7 @@
 #define RELEASES "releases"
 #define DEFAULT_TEMPLATE "seed"
 #define DIGEST_PREFIX "sha256:"
+#define SHORTEST_DIGEST 12	  /* in a reference */
 #define FORMER_RELEASE ".sha256-" /* starts the name of a hidden link */
 #define TEMPLATE_DEFAULTS ".defaults.json"
 

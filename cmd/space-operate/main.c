@@ -1,0 +1,87 @@
+/* space-operate: carries out one of the server's operations, whatever becomes of the server. */
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "api/operation.h"
+#include "base/units.h"
+#include "cli/tool.h"
+
+static void await_turn(const struct store *store, const struct json *operation)
+{
+	autolist struct list ids = { 0 };
+	struct error err;
+
+	operations_pending(store, json_string(operation, "sandbox_id", ""), &ids);
+	for (size_t i = 0;
+	     i < ids.count && strcmp(ids.items[i], json_string(operation, "id", "")) < 0; i++) {
+		/* Which starts it, if whoever queued it was killed. */
+		autojson struct json *earlier =
+			operation_load(store, NULL, ids.items[i], NULL, &err);
+		autoclose int lock = earlier ? store_lock(store, ids.items[i], &err) : -1;
+	}
+}
+
+static void add_made(struct json *operation, int output)
+{
+	struct json *made = json_add(operation, "made", json_new(JSON_ARRAY));
+	autobuf struct buf text = { 0 };
+
+	lseek(output, 0, SEEK_SET);
+	fd_read(output, 256 * MIB, &text, NULL);
+	for (struct json *row; (row = json_next_line(&text)); json_release(&row))
+		if (json_string(row, "id", NULL))
+			json_add(made, NULL, json_of_member(row, "id"));
+}
+
+static int carry_out(const struct store *store, const char *id, struct json *operation,
+		     struct error *err)
+{
+	autoclose int output = memfd_create("stdout", MFD_CLOEXEC);
+	struct caller caller;
+	struct run run;
+
+	await_turn(store, operation);
+	json_put(operation, "state", json_of_text("running"));
+	json_put(operation, "started_at", json_of_time(realtime_ms()));
+	if (output < 0)
+		return fail_errno(err, "keep the tool's output");
+	if (ledger_signer(operation, &caller, err) < 0 ||
+	    ledger_save(store, OPERATIONS, id, operation, err) < 0 ||
+	    run_start(&run, store, &caller, json_get(operation, "call"), output, OPERATION_LOCK_FD,
+		      err) < 0 ||
+	    run_finish(&run, false, err) < 0)
+		return -1;
+	add_made(operation, output);
+	return 0;
+}
+
+int main(int argc, char **argv)
+{
+	const struct tool tool = {
+		.name = "space-operate",
+		.operands = "ROOT OPERATION",
+		.summary = "Carry out an operation. Only space-serve starts this.",
+		.example = "space-serve --listen 8080",
+		.least = 2,
+		.most = 2,
+	};
+	char **operands = tool_start(&tool, argc, argv);
+	autostore struct store store = { 0 };
+	struct error err, failure;
+
+	if (fcntl(OPERATION_DONE_FD, F_SETFD, FD_CLOEXEC) < 0)
+		tool_usage_error("only space-serve starts this");
+
+	autojson struct json *operation =
+		store_open(&store, operands[0], &err) < 0
+			? NULL
+			: ledger_load(&store, OPERATIONS, operands[1], NULL, &err);
+
+	if (!operation ||
+	    operation_end(&store, operation,
+			  carry_out(&store, operands[1], operation, &failure) < 0 ? &failure : NULL,
+			  &err) < 0)
+		return tool_report(&err);
+	return 0;
+}

@@ -1,0 +1,155 @@
+/* The monitor's answers about who is calling, and about how a sandbox stands. */
+#include "monitor.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "api/attachment.h"
+#include "api/operation.h"
+#include "api/preview.h"
+#include "base/text.h"
+#include "sandbox/notes.h"
+#include "sandbox/state.h"
+
+struct json *answer_health(struct monitor *monitor, const struct json *question, struct error *err)
+{
+	struct machine machine;
+
+	return machine_load(monitor->store, &machine, NULL, err) < 0 ? NULL : json_new(JSON_OBJECT);
+}
+
+struct json *answer_token(struct monitor *monitor, const struct json *question, struct error *err)
+{
+	struct caller *caller = &monitor->caller;
+
+	if (token_check(monitor->store, json_string(question, "token", ""), &monitor->token, err) <
+	    0)
+		return NULL;
+	monitor->role = HOLDER;
+	caller->scope = monitor->token.scope;
+	snprintf(caller->actor, sizeof caller->actor, "token:%s", monitor->token.name);
+	return OBJECT({ "scope", json_of_text(scope_text(&caller->scope)) },
+		      { "actor", json_of_text(caller->actor) });
+}
+
+struct json *answer_attach(struct monitor *monitor, const struct json *question, struct error *err)
+{
+	autojson struct json *record =
+		attachment_enter(monitor->store, json_string(question, "id", ""),
+				 json_string(question, "token", ""), err);
+
+	if (!record || ledger_signer(record, &monitor->caller, err) < 0)
+		return NULL;
+	monitor->role = ATTACHED;
+	monitor->attachment = json_duplicate(record);
+	json_remove(record, "request");
+	return take(record);
+}
+
+/* Returns the directory, and its record if it is whole. */
+static int open_sandbox(const struct store *store, const char *id, struct sandbox *sandbox)
+{
+	autofree char *path = sandbox_path(id);
+	autoclose int dir = dir_open(store->dir, path, NULL);
+	struct error ignored;
+
+	return dir < 0 || sandbox_load(dir, sandbox, &ignored) < 0 ? -1 : take_fd(&dir);
+}
+
+static const char *exposure_of(const struct json *notes, uint64_t port, const char *key)
+{
+	autofree char *name = format_string(PORT_NOTE "%" PRIu64, port);
+
+	return json_string(json_get(notes, name), key, "");
+}
+
+static bool is_closed(const struct json *notes, uint64_t port)
+{
+	return same(exposure_of(notes, port, "desired_state"), "closed");
+}
+
+/* One that is not there is refused in the same words as one that is private. */
+struct json *answer_preview(struct monitor *monitor, const struct json *question, struct error *err)
+{
+	const char *id = sandbox_in(monitor, question, err);
+	const uint16_t port = (uint16_t)json_number(question, "port", 0);
+	autosandbox struct sandbox sandbox = { 0 };
+	autoclose int dir = id ? open_sandbox(monitor->store, id, &sandbox) : -1;
+	autojson struct json *notes = notes_parse(sandbox.notes);
+	autofree char *number = format_string("%u", port);
+	const bool is_public = same(exposure_of(notes, port, "visibility"), "public");
+	const bool is_signed = dir >= 0 && preview_admits(monitor->store, id, port,
+							  json_string(question, "token", ""));
+
+	if (dir < 0 || is_closed(notes, port) || !(is_public || is_signed)) {
+		error_set(err, STATUS_DENIED, "this port needs a link that has not expired");
+		return NULL;
+	}
+	monitor->role = VISITOR;
+	monitor->caller = (struct caller){ sandbox.scope, "preview" };
+	monitor->attachment = OBJECT(
+		{ "sandbox_id", json_of_text(id) },
+		{ "call", OBJECT({ "form", json_of_text("port") }, { "sandbox", json_of_text(id) },
+				 { "operands", TEXTS(number) }) });
+	return OBJECT({ "actor", json_of_text(monitor->caller.actor) },
+		      { "signed", json_of_truth(is_signed) });
+}
+
+/* Adds, by its sandbox, the oldest unfinished operation of SANDBOX or of each. */
+static void add_busy(const struct monitor *monitor, const char *sandbox, struct json *busy)
+{
+	autolist struct list ids = { 0 };
+	struct error err;
+
+	operations_pending(monitor->store, sandbox, &ids);
+	for (size_t i = 0; i < ids.count; i++) {
+		autojson struct json *operation =
+			operation_load(monitor->store, &monitor->caller, ids.items[i], NULL, &err);
+		const char *its = json_string(operation, "sandbox_id", NULL);
+
+		if (its && !operation_has_ended(operation) && !json_get(busy, its))
+			json_add(busy, its,
+				 OBJECT({ "kind", json_of_member(operation, "kind") },
+					{ "sketch",
+					  json_duplicate(json_get(operation, "sketch")) }));
+	}
+}
+
+struct json *answer_busy(struct monitor *monitor, const struct json *question, struct error *err)
+{
+	struct json *busy = json_new(JSON_OBJECT);
+
+	add_busy(monitor, json_string(question, "sandbox_id", NULL), busy);
+	return busy;
+}
+
+/* Its `state`, if it is there yet; the `kind` of what is being done to it; and what wakes it. */
+struct json *answer_standing(struct monitor *monitor, const struct json *question,
+			     struct error *err)
+{
+	const char *id = sandbox_in(monitor, question, err);
+	autojson struct json *busy = json_new(JSON_OBJECT);
+	autosandbox struct sandbox sandbox = { 0 };
+
+	if (!id)
+		return NULL;
+	/* First, so that one that is being made is seen in one place or the other. */
+	add_busy(monitor, id, busy);
+
+	autoclose int dir = open_sandbox(monitor->store, id, &sandbox);
+	const bool seen =
+		dir >= 0 && scope_contains(&monitor->caller.scope, scope_text(&sandbox.scope));
+	autojson struct json *notes = notes_parse(seen ? sandbox.notes : NULL);
+
+	if (!seen && !json_get(busy->first, "sketch")) {
+		error_set(err, STATUS_NOT_FOUND, "%s: no such sandbox", id);
+		return NULL;
+	}
+	return OBJECT({ "state", seen ? json_of_text(state_names[state_read(dir).state]) : NULL },
+		      { "kind", json_duplicate(json_get(busy->first, "kind")) },
+		      { "port_closed",
+			json_of_truth(is_closed(
+				notes,
+				json_number(json_get(monitor->attachment, "target"), "port", 0))) },
+		      { "wake_on", json_duplicate(json_get(notes, "wake_on")) });
+}

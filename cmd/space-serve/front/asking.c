@@ -1,0 +1,192 @@
+/* Questions to the monitor, and the tools that it runs for us. */
+#include "request.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "api/call.h"
+#include "base/io.h"
+#include "base/units.h"
+
+#define TOOL_TIME SECONDS(600)
+#define MAX_OUTPUT (256 * MIB)
+
+struct json *ask_plainly(struct request *request, const char *what, struct json *question, int *fd,
+			 struct error *err)
+{
+	autoclose int sent = -1;
+
+	question = question ? question : json_new(JSON_OBJECT);
+	json_add_string(question, "ask", what);
+
+	autojson struct json *answer = bond_send(request->bond, question, -1) < 0
+					       ? NULL
+					       : bond_receive(request->bond, &sent);
+
+	if (!answer) {
+		request->close = true;
+		error_set(err, STATUS_TIMED_OUT, "the server is going away");
+		return NULL;
+	}
+	if (!json_get(answer, "result")) {
+		error_from_json(answer, err);
+		return NULL;
+	}
+	if (fd)
+		*fd = take_fd(&sent);
+
+	struct json *result = take(answer->first);
+
+	answer->first = take(result->next);
+	return result;
+}
+
+struct json *ask(struct request *request, const char *what, struct json *question)
+{
+	struct error err;
+	struct json *result = ask_plainly(request, what, question, NULL, &err);
+
+	if (!result)
+		refuse_for(request, &err);
+	return result;
+}
+
+int tell(struct request *request, const char *what, struct json *question)
+{
+	autojson struct json *result = ask(request, what, question);
+
+	return result ? 0 : -1;
+}
+
+struct json *call_new(const struct request *request, const char *form)
+{
+	return OBJECT({ "form", json_of_text(form) }, { "sandbox", json_of_text(request->sandbox) },
+		      { "options", json_new(JSON_ARRAY) }, { "operands", json_new(JSON_ARRAY) });
+}
+
+void call_option(struct json *call, const char *format, ...)
+{
+	autofree char *text = NULL;
+	va_list args;
+
+	va_start(args, format);
+
+	const int size = vasprintf(&text, format, args);
+
+	va_end(args);
+	json_add_string((struct json *)json_get(call, "options"), NULL,
+			or_abort(size < 0 ? NULL : text));
+}
+
+void call_operand(struct json *call, const char *operand)
+{
+	json_add_string((struct json *)json_get(call, "operands"), NULL, operand);
+}
+
+int tool_begin_by(struct request *request, const char *what, struct json *question)
+{
+	struct error err;
+	autojson struct json *result =
+		ask_plainly(request, what, question, &request->tool.fd, &err);
+
+	request->tool.ended = false;
+	buf_free(&request->tool.in);
+	return result ? 0 : refuse_for(request, &err);
+}
+
+int tool_begin(struct request *request, struct json *call)
+{
+	return tool_begin_by(request, "run", OBJECT({ "call", call }));
+}
+
+void tool_feed(struct request *request, struct buf *input)
+{
+	const deadline_t deadline = deadline_in(TOOL_TIME);
+
+	buf_move(&request->tool.out, input, input->size);
+	while (request->tool.out.size && !request->tool.ended &&
+	       pump(request, -1, deadline) == FLOW_ON)
+		;
+	shutdown(request->tool.fd, SHUT_WR);
+}
+
+int tool_await(struct request *request)
+{
+	const deadline_t deadline = deadline_in(TOOL_TIME);
+	const size_t before = request->tool.in.size;
+
+	while (!request->tool.ended && request->tool.in.size == before)
+		if (before > MAX_OUTPUT || pump(request, -1, deadline) != FLOW_ON)
+			return -1;
+	return request->tool.in.size > before;
+}
+
+struct json *tool_next_row(struct request *request)
+{
+	struct json *row;
+
+	while (!(row = json_next_line(&request->tool.in)) && tool_await(request) > 0)
+		;
+	return row;
+}
+
+int tool_end(struct request *request, struct error *err)
+{
+	const bool unwanted = !request->tool.ended;
+
+	close_fd(&request->tool.fd);
+	buf_free(&request->tool.out);
+
+	autojson struct json *result = ask_plainly(
+		request, "finish", OBJECT({ "unwanted", json_of_truth(unwanted) }), NULL, err);
+
+	if (unwanted)
+		return fail_because(err, ECANCELED, STATUS_FAILED, "the call was cut short");
+	return result ? 0 : -1;
+}
+
+struct json *tool_collect(struct request *request, struct error *err)
+{
+	autojson struct json *rows = json_new(JSON_ARRAY);
+
+	for (struct json *row; (row = tool_next_row(request));)
+		json_add(rows, NULL, row);
+	return tool_end(request, err) < 0 ? NULL : take(rows);
+}
+
+struct json *tool_rows(struct request *request, struct json *call)
+{
+	struct error err;
+
+	if (tool_begin(request, call) < 0)
+		return NULL;
+
+	struct json *rows = tool_collect(request, &err);
+
+	if (!rows)
+		refuse_for(request, &err);
+	return rows;
+}
+
+struct json *tool_object(struct request *request, struct json *call)
+{
+	autojson struct json *rows = tool_rows(request, call);
+
+	if (rows && !rows->first)
+		set_refusal(request, FAULT_INTERNAL, "a tool printed nothing");
+	return json_duplicate(json_first(rows));
+}
+
+int remember(struct request *request, struct json *memory, uint64_t life_ms)
+{
+	return tell(request, "remember",
+		    OBJECT({ "memory", memory }, { "life_ms", json_of_count(life_ms) }));
+}
+
+int reply_remembered(struct request *request, struct json *value, uint64_t life_ms)
+{
+	/* It has been done, whether or not that can be remembered. */
+	remember(request, OBJECT({ "reply", json_duplicate(value) }), life_ms);
+	return reply_json(request, 200, value);
+}

@@ -1,0 +1,386 @@
+/* Attaching to a session: its token, the tool that it runs, and the loop between that and a client.
+ */
+#include "attach.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "api/attachment.h"
+
+#define TOKEN_DIGITS 64
+
+static void attach_free(struct attach *attach)
+{
+	json_release(&attach->session);
+	close_fd(&attach->alarm);
+	buf_free(&attach->reader.fragments);
+}
+
+#define autoattach CLEANUP(attach_free)
+
+void offered_protocols(const struct request *request, struct list *offered)
+{
+	fields_each(field, &request->head.fields)
+		if (strcasecmp(field.name, "sec-websocket-protocol") == 0)
+			list_split(offered, field.value, ", \t");
+}
+
+char *offered_protocol(const struct request *request, bool token)
+{
+	autolist struct list offered = { 0 };
+
+	offered_protocols(request, &offered);
+	for (size_t i = 0; i < offered.count; i++)
+		if (starts_with(offered.items[i], ATTACH_TOKEN_PREFIX) == token)
+			return copy_string(offered.items[i]);
+	return NULL;
+}
+
+static char *token_of(const struct request *request)
+{
+	char *offered = offered_protocol(request, true);
+
+	return offered ? offered : copy_optional(bearer(request));
+}
+
+static int check_query(struct request *request)
+{
+	static const char *const keys[] = { "token", "access_token", "data_plane_token" };
+
+	for (size_t i = 0; i < COUNT(keys); i++) {
+		autofree char *value = query_value(request, keys[i]);
+
+		if (value)
+			return refuse(request, FAULT_INVALID,
+				      "a token does not go in the query, where it is logged");
+	}
+	return 0;
+}
+
+static struct json *enter_with(struct request *request, const char *id, const char *token)
+{
+	const bool prefixed = token && starts_with(token, ATTACH_TOKEN_PREFIX);
+	const char *digits = prefixed ? token + strlen(ATTACH_TOKEN_PREFIX) : "";
+	struct error err;
+
+	if (strlen(digits) != TOKEN_DIGITS || !made_of(digits, HEX_DIGITS, TOKEN_DIGITS)) {
+		set_refusal(request, token ? FAULT_INVALID : FAULT_UNAUTHORIZED,
+			    "this needs the session's own token");
+		return NULL;
+	}
+
+	struct json *session = ask_plainly(
+		request, "attach",
+		OBJECT({ "id", json_of_text(id) }, { "token", json_of_text(token) }), NULL, &err);
+
+	if (!session) {
+		set_refusal(request,
+			    err.status == STATUS_DENIED ? FAULT_UNAUTHORIZED : fault_of(&err), "%s",
+			    err.text);
+		return NULL;
+	}
+	json_release(&request->caller);
+	request->caller = OBJECT({ "actor", json_of_member(session, "actor") },
+				 { "sandbox_id", json_of_member(session, "sandbox_id") });
+	request->sandbox = json_string(request->caller, "sandbox_id", NULL);
+	return session;
+}
+
+struct json *session_enter(struct request *request)
+{
+	autofree char *token = token_of(request);
+
+	return check_query(request) < 0 ? NULL
+					: enter_with(request, argument(request, "session"), token);
+}
+
+int session_join(struct request *request, const struct json *session, struct json *question,
+		 int *alarm)
+{
+	autojson struct json *own = question;
+	const bool pending = same(json_string(session, "state", ""), "pending");
+	const bool starts = pending && json_get(json_get(session, "target"), "terminal");
+	const int wake = require_running(request, starts, false);
+	struct error err;
+
+	if (wake < 0)
+		return -1;
+
+	autojson struct json *watching =
+		session ? ask_plainly(request, "alarm", NULL, alarm, &err) : NULL;
+
+	if (session && !watching)
+		return refuse(request,
+			      err.status == STATUS_DENIED ? FAULT_UNAUTHORIZED : fault_of(&err),
+			      "%s", err.text);
+	json_add_bool(own, "wake", wake);
+	return tool_begin_by(request, "join", take(own));
+}
+
+void session_advance(struct request *request, const struct json *session, const char *state)
+{
+	struct error err;
+	autojson struct json *after =
+		same(json_string(session, "state", ""), state)
+			? NULL
+			: ask_plainly(request, "advance", OBJECT({ "state", json_of_text(state) }),
+				      NULL, &err);
+}
+
+/* Returns the tool's first line, which says that it has got through. A port's has nothing to say.
+ */
+static struct json *connect_tool(struct attach *attach)
+{
+	struct request *request = attach->request;
+	struct error err;
+
+	if (frames_resume(attach) < 0 ||
+	    session_join(request, attach->session,
+			 OBJECT({ "after", json_of_count(attach->seq) },
+				{ "feed", json_of_truth(attach->websocket) }),
+			 &attach->alarm) < 0)
+		return NULL;
+
+	struct json *line =
+		attach_is(attach, "port") ? json_new(JSON_OBJECT) : tool_next_row(request);
+
+	if (!line && tool_end(request, &err) == 0)
+		error_set(&err, STATUS_FAILED, "a tool printed nothing");
+	if (!line)
+		refuse_use(request, &err);
+	return line;
+}
+
+static void close_socket(struct attach *attach, enum ws_code code)
+{
+	ws_write_close(&attach->request->client->out, code);
+	attach->over = true;
+	attach->websocket = false;
+}
+
+/* Deals with those of the protocol itself, and returns the opcode of any other, or 0. */
+static int next_message(struct attach *attach, struct buf *message)
+{
+	struct client *client = attach->request->client;
+
+	for (int opcode; !attach->over && (opcode = ws_read(&attach->reader, &client->in, message));
+	     buf_free(message)) {
+		if (opcode < 0 || opcode == WS_CLOSE)
+			close_socket(attach, opcode < 0 ? (enum ws_code) - opcode : WS_NORMAL);
+		else if (opcode == WS_PING)
+			ws_write(&client->out, WS_PONG, message->data, message->size);
+		else if (opcode != WS_PONG)
+			return opcode;
+	}
+	return 0;
+}
+
+static void take_messages(struct attach *attach)
+{
+	struct request *request = attach->request;
+	autobuf struct buf message = { 0 };
+
+	/* Each may be answered, so one who reads nothing is not heard either. */
+	for (int opcode; request->client->out.size < WS_MAX_MESSAGE &&
+			 (opcode = next_message(attach, &message));
+	     buf_free(&message)) {
+		if (opcode == WS_TEXT)
+			frame_take(attach, &message);
+		else if (attach_is(attach, "port"))
+			buf_move(&request->tool.out, &message, message.size);
+		else
+			frame_send_error(attach, "binary_client_frames_not_supported",
+					 "send JSON text", false);
+	}
+}
+
+static void take_output(struct attach *attach)
+{
+	struct request *request = attach->request;
+	struct buf *in = &request->tool.in;
+	struct error err;
+
+	if (attach_is(attach, "port") && in->size) {
+		ws_write(&request->client->out, WS_BINARY, in->data, in->size);
+		buf_consume(in, in->size);
+	}
+	for (struct json *line; !attach->over && (line = json_next_line(in)); json_release(&line))
+		frames_for_line(attach, line);
+	if (attach->over || !request->tool.ended)
+		return;
+	if (tool_end(request, &err) == 0)
+		frame_send_closed(attach, "backend_closed");
+	else
+		frame_send_error(attach, "backend_stream_error",
+				 fault_message(fault_of(&err), &err), true);
+	attach->over = true;
+}
+
+static void relay(struct attach *attach)
+{
+	struct request *request = attach->request;
+	const uint64_t expires_at = json_time(attach->session, "expires_at"), now = realtime_ms();
+	const deadline_t deadline = deadline_in(expires_at > now ? expires_at - now : 0);
+	enum flow flow = FLOW_ON;
+
+	client_push(request->client);
+	session_advance(request, attach->session, "open");
+	while (flow == FLOW_ON) {
+		if (attach->websocket)
+			take_messages(attach);
+		if (!attach->over)
+			take_output(attach);
+		if (attach->over || (attach->websocket && request->client->ended))
+			break;
+		flow = pump_events(request, attach->alarm, deadline);
+	}
+	if (flow == FLOW_ALARM || flow == FLOW_QUIET)
+		frame_send_closed(attach, flow == FLOW_ALARM ? "revoked" : "token_expired");
+	if (flow == FLOW_SERVER_GONE && request->status != 101)
+		frame_send_error(attach, "backend_stream_error", "the server is going away", true);
+	if (attach->websocket)
+		close_socket(attach, flow == FLOW_SERVER_GONE ? WS_RESTART : WS_NORMAL);
+	if (request->status != 101)
+		stream_end(request);
+	client_push(request->client);
+	if (attach->closing)
+		session_advance(request, attach->session, attach->closing);
+	client_flush(request->client, LONGEST_STALL);
+}
+
+static int stream(struct attach *attach, unsigned status, const struct json *command)
+{
+	autojson struct json *line = connect_tool(attach);
+
+	if (!line)
+		return -1;
+	events_begin(attach->request, status);
+	if (command)
+		frame_send(attach, 0,
+			   OBJECT({ "type", json_of_text("command") },
+				  { "command", json_duplicate(command) }));
+	frames_begin(attach, line);
+	relay(attach);
+	return 0;
+}
+
+int session_events(struct request *request)
+{
+	autoattach struct attach attach = { .request = request,
+					    .session = session_enter(request),
+					    .alarm = -1 };
+
+	if (!attach.session)
+		return -1;
+	if (!attach_is(&attach, "process") && !attach_is(&attach, "file_watch"))
+		return refuse(request, FAULT_INVALID, "this kind of session has no events");
+	if (json_true(json_get(attach.session, "target"), "terminal") &&
+	    same(json_string(attach.session, "state", ""), "pending"))
+		return refuse(request, FAULT_INVALID,
+			      "only a WebSocket can start a command with a pty");
+	return stream(&attach, 200, NULL);
+}
+
+int session_stream(struct request *request, const struct json *session, const struct json *command)
+{
+	autoattach struct attach attach = { .request = request, .alarm = -1 };
+
+	if (tell(request, "leave", NULL) < 0)
+		return -1;
+	attach.session = enter_with(request, json_string(session, "id", ""),
+				    json_string(session, "token", ""));
+	return attach.session ? stream(&attach, 201, command) : -1;
+}
+
+/* With no token in its head, a client has one message in which to give it. */
+static const char *await_token(struct attach *attach)
+{
+	struct request *request = attach->request;
+	const deadline_t deadline = deadline_in(request->server->timeout_ms);
+	autobuf struct buf message = { 0 };
+	int opcode;
+
+	set_refusal(request, FAULT_UNAUTHORIZED,
+		    "the first frame must be an attach, with the token");
+	while (!(opcode = next_message(attach, &message)))
+		if (attach->over || request->client->out.size > WS_MAX_MESSAGE ||
+		    client_await(request->client, deadline) < 0)
+			return "attach_deadline_exceeded";
+
+	autojson struct json *frame =
+		opcode == WS_TEXT ? json_parse(message.data, message.size, NULL) : NULL;
+
+	if (!same(json_string(frame, "type", ""), "attach"))
+		return json_string(frame, "type", NULL) ? "attach_required"
+							: "attach_frame_invalid";
+	attach->session =
+		enter_with(request, argument(request, "session"), json_string(frame, "token", ""));
+	if (attach->session)
+		return NULL;
+	return request->fault == FAULT_NOT_FOUND ? "session_not_found"
+	       : request->fault == FAULT_INVALID ? "invalid_token"
+						 : "unauthenticated";
+}
+
+static struct json *connect_socket(struct attach *attach)
+{
+	const char *protocol = json_string(json_get(attach->session, "target"), "protocol", "tcp");
+
+	if (same(protocol, "tcp"))
+		return connect_tool(attach);
+	set_refusal(attach->request, FAULT_INVALID, "this session is reached at its /proxy");
+	return NULL;
+}
+
+static int refuse_socket(struct attach *attach, const char *code)
+{
+	const enum fault fault = attach->request->fault;
+	struct json *frame = refusal_view(attach->request);
+
+	code = code						     ? code
+	       : fault == FAULT_CONFLICT || fault == FAULT_NOT_READY ? "session_not_ready"
+	       : fault == FAULT_FORBIDDEN			     ? "forbidden"
+	       : json_get(json_get(attach->session, "target"), "port") && fault == FAULT_INVALID
+		       ? "unsupported_session_kind"
+		       : "backend_stream_error";
+	json_put(frame, "type", json_of_text("error"));
+	json_put(frame, "code", json_of_text(code));
+	if (attach->over) {
+		json_release(&frame);
+		return 0;
+	}
+	frame_send(attach, 0, frame);
+	close_socket(attach, WS_POLICY);
+	return 0;
+}
+
+int session_attach(struct request *request)
+{
+	autoattach struct attach attach = { .request = request, .alarm = -1, .websocket = true };
+	CLEANUP(fields_free) struct fields accepted = { 0 };
+	autofree char *token = token_of(request);
+	autofree char *other = offered_protocol(request, false);
+	autofree char *offered = other ? take(other) : offered_protocol(request, true);
+	autojson struct json *line = NULL;
+
+	if (check_query(request) < 0 || (token && !(attach.session = session_enter(request))))
+		return -1;
+	if (!ws_is_upgrade(&request->head) || !ws_accept(&request->head, &accepted))
+		return refuse(request, FAULT_INVALID, "this is for a WebSocket, of version 13");
+	if (token && !(line = connect_socket(&attach)))
+		return -1;
+	fields_each(field, &accepted)
+		fields_add(&request->fields, field.name, field.value);
+	/* A browser that has offered any wants one of them back. */
+	if (offered)
+		fields_add(&request->fields, "Sec-WebSocket-Protocol", offered);
+	reply_begin(request, 101, FRAMING_CLOSE);
+
+	const char *code = token ? NULL : await_token(&attach);
+
+	if (code || (!line && !(line = connect_socket(&attach))))
+		return refuse_socket(&attach, code);
+	frames_begin(&attach, line);
+	relay(&attach);
+	return 0;
+}

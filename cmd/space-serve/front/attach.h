@@ -1,0 +1,37 @@
+/* A client that is attached to a session, by events or by WebSocket. */
+#pragma once
+
+#include "http/upgrade.h"
+#include "routes.h"
+
+struct attach {
+	struct request *request;
+	struct json *session;
+	int alarm; /* hangs up when that is revoked */
+	bool websocket, over;
+	struct ws_reader reader;
+
+	bool resumes;
+	uint64_t last_id; /* that the client has had */
+	uint64_t seq;	  /* of the output or the change that it had last */
+	bool spoken, truncated;
+	const char *closing; /* the state to leave the session in, or null */
+};
+
+bool attach_is(const struct attach *attach, const char *kind);
+
+/* frames.c */
+
+/* Takes FRAME, which has a `type`. An ID of 0 is none. */
+void frame_send(struct attach *attach, uint64_t id, struct json *frame);
+void frame_send_error(struct attach *attach, const char *code, const char *message, bool retryable);
+/* The last thing that is sent. */
+void frame_send_closed(struct attach *attach, const char *reason);
+
+/* Reads Last-Event-ID. */
+int frames_resume(struct attach *attach);
+/* Those that follow from the tool's first line, and from each later one. */
+void frames_begin(struct attach *attach, const struct json *line);
+void frames_for_line(struct attach *attach, const struct json *line);
+/* Acts on a text message from the client. */
+void frame_take(struct attach *attach, const struct buf *message);

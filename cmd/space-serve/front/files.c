@@ -1,0 +1,321 @@
+/* The file calls. */
+#include "routes.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/base64.h"
+#include "base/units.h"
+#include "tree/tree.h"
+
+#define MAX_ENTRIES 10000
+#define MAX_WRITE (16 * MIB)
+#define MAX_BATCH (3 * MIB)
+#define DEDUPLICATED_FOR SECONDS(60)
+
+static struct json *file_call(const struct request *request, const char *form, const char *path)
+{
+	const char *user = json_string(request->body, "user", NULL);
+	struct json *call = call_new(request, form);
+
+	if (user)
+		call_option(call, "user=%s", user);
+	if (path)
+		call_operand(call, path);
+	return call;
+}
+
+static const char *path_of(const struct request *request)
+{
+	return json_string(request->body, "path", NULL);
+}
+
+static int refuse_file(struct request *request, const struct error *err)
+{
+	/* What the guest's kernel has refused is no failure of ours. */
+	if (fault_of(err) == FAULT_INTERNAL && err->cause)
+		return refuse(request, FAULT_INVALID, "%s", err->text);
+	if (err->status != STATUS_NOT_FOUND)
+		return refuse_use(request, err);
+	if (require_sandbox(request) < 0)
+		return -1;
+	refuse_for(request, err);
+	return detail(request, "resource", "path");
+}
+
+/* Takes CALL, and sends it INPUT unless that is null. */
+static struct json *run(struct request *request, struct json *call, struct buf *input)
+{
+	struct error err;
+
+	if (use_begin(request, call) < 0)
+		return NULL;
+	if (input)
+		tool_feed(request, input);
+
+	struct json *rows = tool_collect(request, &err);
+
+	if (!rows)
+		refuse_file(request, &err);
+	return rows;
+}
+
+/* Takes PATH. */
+static struct json *entry_view(const struct json *row, char *path)
+{
+	autofree char *own = path;
+	autofree char *name = tree_source_name(path);
+
+	return OBJECT({ "path", json_of_text(path) }, { "name", json_of_text(*name ? name : path) },
+		      { "file_type", json_of_member(row, "type") },
+		      { "size_bytes", json_of_member(row, "size_bytes") },
+		      { "mode", json_of_count(strtoul(json_string(row, "mode", ""), NULL, 8)) },
+		      { "modified_at", json_of_member(row, "modified_at") },
+		      { "owner_uid", json_of_member(row, "uid") },
+		      { "owner_gid", json_of_member(row, "gid") },
+		      { "symlink_target", json_of_member(row, "target") },
+		      { "link_count", json_of_member(row, "links") });
+}
+
+int file_stat(struct request *request)
+{
+	autojson struct json *rows =
+		run(request, file_call(request, "stat", path_of(request)), NULL);
+
+	if (!rows)
+		return -1;
+	return reply_json(
+		request, 200,
+		OBJECT({ "entry", entry_view(rows->first, copy_string(path_of(request))) }));
+}
+
+int file_list(struct request *request)
+{
+	const uint64_t depth = json_number(request->body, "depth", 1);
+	/* With the '/', only a directory will do. */
+	autofree char *folder = format_string("%s%s", path_of(request),
+					      ends_with(path_of(request), "/") ? "" : "/");
+	struct json *call = file_call(request, "list", folder);
+
+	call_option(call, "depth=%" PRIu64, depth < MAX_TREE_DEPTH ? depth : MAX_TREE_DEPTH);
+	call_option(call, "limit=%d", MAX_ENTRIES);
+
+	autojson struct json *rows = run(request, call, NULL);
+
+	if (!rows)
+		return -1;
+
+	struct json *entries = json_new(JSON_ARRAY);
+
+	json_each(row, rows)
+		json_add(entries, NULL,
+			 entry_view(row,
+				    format_string("%s%s", folder, json_string(row, "name", ""))));
+	return reply_json(request, 200, OBJECT({ "entries", entries }));
+}
+
+int file_read_part(struct request *request)
+{
+	struct json *call = file_call(request, "read", path_of(request));
+	struct error err;
+
+	call_option(call, "offset=%" PRIu64, json_number(request->body, "offset", 0));
+	call_option(call, "length=%" PRIu64, json_number(request->body, "length", 0));
+	if (use_begin(request, call) < 0)
+		return -1;
+	while (tool_await(request) > 0) {
+		if (!request->status)
+			stream_begin(request, 200, "application/octet-stream");
+		stream_add(request, &request->tool.in);
+	}
+	if (tool_end(request, &err) < 0)
+		return refuse_file(request, &err);
+	if (!request->status)
+		return reply(request, 200, "application/octet-stream", NULL);
+	stream_end(request);
+	return 0;
+}
+
+/* For what must not be done twice: if we are killed before it ends, a retry is told so. */
+static int begin_once(struct request *request)
+{
+	if (require_running(request, false, false) < 0)
+		return -1;
+	return remember(request, OBJECT({ "begun", json_of_truth(true) }), LEDGER_LIFE);
+}
+
+/* A refusal by the guest has changed nothing, so the key is free again. */
+static int fail_once(struct request *request)
+{
+	if (request->fault == FAULT_INTERNAL || request->fault == FAULT_UNAVAILABLE)
+		return refuse(request, FAULT_OUTCOME_UNKNOWN,
+			      "it was cut short, and may have taken effect");
+
+	struct error err;
+	autojson struct json *forgotten = ask_plainly(request, "remember", NULL, NULL, &err);
+
+	return -1;
+}
+
+static int write_one(struct request *request, const struct json *entry, struct buf *bytes)
+{
+	struct json *call = file_call(request, "write", json_string(entry, "path", ""));
+
+	call_option(call, "size=%zu", bytes->size);
+	if (json_true(entry, "append"))
+		call_option(call, "append");
+	if (json_true(request->body, "parents"))
+		call_option(call, "parents");
+
+	autojson struct json *rows = run(request, call, bytes);
+
+	return rows ? 0 : -1;
+}
+
+int file_write(struct request *request)
+{
+	autobuf struct buf bytes = { 0 };
+
+	base64_decode(&bytes, json_string(request->body, "data_base64", ""));
+
+	const size_t size = bytes.size;
+
+	if (size > MAX_WRITE)
+		return refuse(request, FAULT_INVALID, "the data is longer than 16M");
+	if (begin_once(request) < 0)
+		return -1;
+	if (write_one(request, request->body, &bytes) < 0)
+		return fail_once(request);
+	return reply_remembered(request, OBJECT({ "bytes_written", json_of_count(size) }),
+				DEDUPLICATED_FOR);
+}
+
+int file_write_batch(struct request *request)
+{
+	const struct json *entries = json_get(request->body, "entries");
+	uint64_t total = 0, written = 0;
+	bool appended = false;
+
+	json_each(entry, entries) {
+		autobuf struct buf bytes = { 0 };
+
+		base64_decode(&bytes, json_string(entry, "data_base64", ""));
+		total += bytes.size + strlen(json_string(entry, "path", ""));
+		if (json_true(entry, "append") && json_true(request->body, "parents"))
+			return refuse(request, FAULT_INVALID, "parents does not go with append");
+	}
+	if (total > MAX_BATCH)
+		return refuse(request, FAULT_INVALID, "the data and the paths are longer than 3M");
+	if (begin_once(request) < 0)
+		return -1;
+	json_each(entry, entries) {
+		autobuf struct buf bytes = { 0 };
+
+		base64_decode(&bytes, json_string(entry, "data_base64", ""));
+		/* After an append, the key stays spent. */
+		if (write_one(request, entry, &bytes) < 0)
+			return appended ? -1 : fail_once(request);
+		appended |= json_true(entry, "append");
+		written++;
+	}
+	return reply_remembered(request, OBJECT({ "files_written", json_of_count(written) }),
+				DEDUPLICATED_FOR);
+}
+
+int file_rename(struct request *request)
+{
+	if (begin_once(request) < 0)
+		return -1;
+
+	struct json *call =
+		file_call(request, "rename", json_string(request->body, "old_path", ""));
+
+	call_operand(call, json_string(request->body, "new_path", ""));
+
+	autojson struct json *rows = run(request, call, NULL);
+
+	if (!rows)
+		return fail_once(request);
+	return reply_remembered(request, OBJECT({ "ok", json_of_truth(true) }), DEDUPLICATED_FOR);
+}
+
+/* A replay of these runs again, so all that is remembered is which request the key was for. */
+int file_act(struct request *request)
+{
+	const bool makes = same(request->route->detail, "mkdir");
+	const char *option = makes ? "parents" : "recursive";
+	struct json *call = file_call(request, request->route->detail, path_of(request));
+
+	if (json_get(request->body, option) ? json_true(request->body, option) : makes)
+		call_option(call, "%s", option);
+
+	autojson struct json *rows = run(request, call, NULL);
+
+	if (!rows)
+		return -1;
+	remember(request, json_new(JSON_OBJECT), LEDGER_LIFE);
+	return reply_ok(request);
+}
+
+static int reply_printed(struct request *request, struct json *call)
+{
+	autojson struct json *rows = run(request, call, NULL);
+
+	if (rows && !rows->first)
+		return refuse(request, FAULT_INTERNAL, "a tool printed nothing");
+	return rows ? reply_json(request, 200, json_duplicate(rows->first)) : -1;
+}
+
+int changes_enable(struct request *request)
+{
+	const struct json *body = request->body;
+
+	if (json_get(body, "enabled") && !json_true(body, "enabled"))
+		return refuse(request, FAULT_INVALID,
+			      "enabled can only be true; use files:changes_disable");
+
+	struct json *call = file_call(request, "track", NULL);
+
+	json_each(root, json_get(body, "roots"))
+		call_operand(call, root->text);
+	json_each(glob, json_get(body, "include_globs"))
+		call_option(call, "include=%s", glob->text);
+	json_each(glob, json_get(body, "exclude_globs"))
+		call_option(call, "exclude=%s", glob->text);
+	if (json_get(body, "use_default_excludes") && !json_true(body, "use_default_excludes"))
+		call_option(call, "no-default-excludes");
+	return reply_printed(request, call);
+}
+
+int changes_disable(struct request *request)
+{
+	autojson struct json *rows = run(request, file_call(request, "untrack", NULL), NULL);
+
+	return rows ? reply_ok(request) : -1;
+}
+
+int changes_list(struct request *request)
+{
+	const struct json *window = json_get(request->body, "window_seconds");
+	const char *since = json_string(request->body, "since", NULL);
+	const char *cursor = json_string(request->body, "cursor", NULL);
+	const uint64_t span = SECONDS(json_number(request->body, "window_seconds", 0)),
+		       now = realtime_ms();
+
+	if ((window != NULL) + (since != NULL) + (cursor != NULL) > 1)
+		return refuse(request, FAULT_INVALID,
+			      "give at most one of window_seconds, since and cursor");
+
+	struct json *call = file_call(request, "changes", NULL);
+
+	if (window || since)
+		call_option(call, "since=%s",
+			    timestamp_of(since	      ? moment_ms(since)
+					 : span < now ? now - span
+						      : 1)
+				    .text);
+	if (cursor)
+		call_option(call, "cursor=%s", cursor);
+	return reply_printed(request, call);
+}

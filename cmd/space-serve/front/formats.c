@@ -1,0 +1,130 @@
+/* The formats of strings that the OpenAPI documents name. */
+#include "request.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "base/base64.h"
+#include "store/template.h"
+
+#define LONGEST_MS (SECONDS(86400) * 3650)
+
+static bool is_duration(const char *text)
+{
+	const size_t whole = strspn(text, DIGITS);
+	const size_t fraction = text[whole] == '.' ? strspn(text + whole + 1, DIGITS) : 0;
+	const char *unit = text + whole + (fraction ? fraction + 1 : 0);
+
+	return whole >= 1 && whole <= 9 && *unit && strchr("smhd", *unit) && !unit[1] &&
+	       strpbrk(text, "123456789");
+}
+
+uint64_t duration_ms(const char *text)
+{
+	char *unit;
+	const long double count = strtold(text, &unit);
+	const long double exact = count * 1000 *
+				  (*unit == 'd'	  ? 86400
+				   : *unit == 'h' ? 3600
+				   : *unit == 'm' ? 60
+						  : 1);
+	/* To the nanosecond, which is coarser than the error of the product. */
+	const uint64_t ms = (uint64_t)(exact + 0.9999995L);
+
+	return ms > LONGEST_MS ? LONGEST_MS : ms ? ms : 1;
+}
+
+static bool is_guest_path(const char *text)
+{
+	for (const char *byte = text; *byte; byte++)
+		if (iscntrl((unsigned char)*byte))
+			return false;
+	return *text && !(isalpha((unsigned char)*text) && text[1] == ':') &&
+	       !starts_with(text, "//") && !starts_with(text, "\\\\");
+}
+
+static bool is_base64(const char *text)
+{
+	autobuf struct buf bytes = { 0 };
+
+	return base64_decode(&bytes, text);
+}
+
+static bool is_template(const char *text)
+{
+	autofree char *tagged = copy_bytes(text, strcspn(text, "@"));
+	autofree char *link = template_link(tagged, NULL);
+	const char *digest = strchr(text, '@');
+
+	if (!link || !digest)
+		return link != NULL;
+	if (strchr(tagged, ':') || !starts_with(++digest, DIGEST_PREFIX))
+		return false;
+	digest += strlen(DIGEST_PREFIX);
+	return made_of(digest, HEX_DIGITS, DIGEST_SIZE - 1) && strlen(digest) >= SHORTEST_DIGEST;
+}
+
+static bool is_variable(const char *text)
+{
+	return made_of(text, ALPHANUMERICS "_", SIZE_MAX) && !isdigit((unsigned char)*text);
+}
+
+static bool read_moment(const char *text, int64_t *ms)
+{
+	autofree char *upper = copy_string(text);
+	struct tm fields = { 0 };
+	long double fraction = 0;
+
+	upper_case(upper);
+
+	char *rest = strptime(upper, "%Y-%m-%dT%H:%M:%S", &fields);
+
+	if (!rest || rest - upper != strlen("2000-01-01T00:00:00"))
+		return false;
+	if (*rest == '.' && isdigit((unsigned char)rest[1]))
+		fraction = strtold(rest, &rest);
+	rest = fraction < 1 && (same(rest, "Z") || strlen(rest) == strlen("+00:00"))
+		       ? strptime(rest, "%z", &fields)
+		       : NULL;
+
+	const int64_t offset = fields.tm_gmtoff;
+
+	*ms = (timegm(&fields) - offset) * 1000 + (int64_t)(fraction * 1000 + 0.0000005L);
+	return rest && !*rest;
+}
+
+static bool is_moment(const char *text)
+{
+	int64_t ms;
+
+	return read_moment(text, &ms);
+}
+
+uint64_t moment_ms(const char *text)
+{
+	int64_t ms;
+
+	return read_moment(text, &ms) && ms > 0 ? (uint64_t)ms : 1;
+}
+
+bool has_format(const char *format, const char *text)
+{
+	static const struct {
+		const char *name;
+		bool (*fits)(const char *text);
+	} formats[] = {
+		{ "duration-text", is_duration },
+		{ "guest-path", is_guest_path },
+		{ "byte", is_base64 },
+		{ "template-reference", is_template },
+		{ "env-name", is_variable },
+		{ "date-time", is_moment },
+	};
+
+	for (size_t i = 0; i < COUNT(formats); i++)
+		if (same(formats[i].name, format))
+			return formats[i].fits(text);
+	return true;
+}

@@ -1,0 +1,214 @@
+/* The API's frames, from the lines of space-stream and space-fs watch, and back. */
+#include "attach.h"
+
+#include <string.h>
+
+#include "base/units.h"
+
+/* The ID of output N is FIRST_ID + N * ID_STEP. One more is that of a resync just after it. */
+#define FIRST_ID (UINT64_C(1) << 52)
+#define ID_STEP (UINT64_C(1) << 18)
+#define MAX_SEQ (UINT64_C(1) << 61)
+
+#define FRAME(type, ...) OBJECT({ "type", json_of_text(type) }, __VA_ARGS__)
+
+bool attach_is(const struct attach *attach, const char *kind)
+{
+	return same(json_string(attach->session, "kind", ""), kind);
+}
+
+void frame_send(struct attach *attach, uint64_t id, struct json *frame)
+{
+	autobuf struct buf text = { 0 };
+
+	attach->last_id = id ? id : attach->last_id;
+	if (!attach->websocket) {
+		event_add(attach->request, id, json_string(frame, "type", ""), frame);
+		return;
+	}
+	json_write(&text, frame);
+	json_release(&frame);
+	ws_write(&attach->request->client->out, WS_TEXT, text.data, text.size);
+}
+
+void frame_send_error(struct attach *attach, const char *code, const char *message, bool retryable)
+{
+	frame_send(attach, 0,
+		   FRAME("error", { "code", json_of_text(code) },
+			 { "message", json_of_text(message) },
+			 { "retryable", json_of_truth(retryable) }));
+}
+
+void frame_send_closed(struct attach *attach, const char *reason)
+{
+	frame_send(attach, 0, FRAME("closed", { "reason", json_of_text(reason) }));
+	attach->over = true;
+}
+
+static void send_resync(struct attach *attach, uint64_t id, const char *reason)
+{
+	frame_send(attach, id, FRAME("resync_required", { "reason", json_of_text(reason) }));
+}
+
+int frames_resume(struct attach *attach)
+{
+	const char *given = header(attach->request, "last-event-id");
+	const bool watches = attach_is(attach, "file_watch");
+
+	attach->resumes = given && *given;
+	if (attach->resumes && parse_number(given, 0, watches ? INT64_MAX : 2 * FIRST_ID - 1,
+					    &attach->last_id, NULL) < 0)
+		return refuse(attach->request, FAULT_INVALID,
+			      "Last-Event-ID is not an ID of this stream");
+	if (!watches && attach->last_id >= FIRST_ID)
+		attach->seq = (attach->last_id - FIRST_ID) / ID_STEP;
+	return 0;
+}
+
+void frames_begin(struct attach *attach, const struct json *line)
+{
+	frame_send(
+		attach, 0,
+		FRAME("attached", { "session_id", json_of_member(attach->session, "id") },
+		      { "route_generation", json_of_count(1) },
+		      { "current_node_id", json_of_text(attach->request->server->store.cgroup) }));
+	if (json_get(line, "pid"))
+		frame_send(attach, 0,
+			   FRAME("process_started", { "process_id", json_of_member(line, "id") },
+				 { "pid", json_of_member(line, "pid") }));
+	if (attach->resumes && (attach_is(attach, "file_watch") || attach->last_id < FIRST_ID))
+		send_resync(attach, attach->last_id + 1, "cursor_replay_unavailable");
+}
+
+static void pass_change(struct attach *attach, const struct json *line)
+{
+	static const char *const kinds[][2] = { { "create", "created" },
+						{ "write", "modified" },
+						{ "remove", "removed" },
+						{ "rename", "renamed" },
+						{ "attributes", "chmod" } };
+	const char *event = json_string(line, "event", ""), *kind = "unknown";
+
+	if (same(event, "overflow")) {
+		send_resync(attach, attach->last_id + 1, "file_watch_restarted");
+		return;
+	}
+	for (size_t i = 0; i < COUNT(kinds); i++)
+		kind = same(kinds[i][0], event) ? kinds[i][1] : kind;
+	frame_send(attach, attach->last_id + 1,
+		   FRAME("file_event", { "seq", json_of_count(++attach->seq) },
+			 { "path", json_of_member(line, "path") }, { "kind", json_of_text(kind) }));
+}
+
+/* One who asks for no place is simply given what there is. */
+static void pass_gap(struct attach *attach, uint64_t seq)
+{
+	attach->truncated |= seq > attach->seq || (seq && seq < attach->seq);
+	if (attach->resumes || attach->spoken)
+		send_resync(attach, FIRST_ID + seq * ID_STEP + 1, "cursor_out_of_window");
+	attach->seq = seq;
+}
+
+static void pass_ending(struct attach *attach, const struct json *line)
+{
+	frame_send(
+		attach, 0,
+		FRAME("process_exited",
+		      { "process_id",
+			json_of_format("proc_%s",
+				       strchr(json_string(attach->session, "id", "_"), '_') + 1) },
+		      { "exit_code", json_of_member(line, "status") },
+		      { "status", json_of_text(exit_status_of(line)) },
+		      { "output_truncated", json_of_truth(attach->truncated) }));
+	frame_send_closed(attach, "backend_closed");
+	attach->closing = "closed";
+}
+
+void frames_for_line(struct attach *attach, const struct json *line)
+{
+	const char *type = json_string(line, "type", "");
+	const uint64_t seq = json_number(line, "seq", 0);
+
+	if (attach_is(attach, "file_watch")) {
+		pass_change(attach, line);
+	} else if (same(type, "stdout") || same(type, "stderr")) {
+		frame_send(attach, FIRST_ID + seq * ID_STEP, json_duplicate(line));
+		attach->seq = seq;
+		attach->spoken = true;
+	} else if (same(type, "gap")) {
+		pass_gap(attach, seq);
+	} else if (same(type, "ended")) {
+		pass_ending(attach, line);
+	} else if (same(type, "accepted")) {
+		/* See pass_request(). */
+		frame_send(attach, 0,
+			   FRAME(seq % 2 ? "input_accepted" : "control_accepted",
+				 { "seq", json_of_count(seq / 2) }));
+	} else if (same(type, "refused")) {
+		frame_send_error(attach,
+				 same(json_string(line, "request", ""), "resize")
+					 ? "resize_not_supported"
+					 : "input_not_supported",
+				 json_string(line, "message", ""), false);
+	}
+}
+
+static bool is_within(const struct json *frame, const char *key, uint64_t most)
+{
+	return json_number(frame, key, 0) >= 1 && json_number(frame, key, 0) <= most;
+}
+
+/* The tool answers with just the number, so its lowest bit says which answer the client expects. */
+static void pass_request(struct attach *attach, const struct json *frame, const char *type)
+{
+	const bool input = same(type, "input"), resize = same(type, "resize"),
+		   signal = same(type, "signal");
+	const uint64_t seq = json_number(frame, "seq", MAX_SEQ);
+
+	if (resize &&
+	    !(is_within(frame, "cols", UINT16_MAX) && is_within(frame, "rows", UINT16_MAX))) {
+		frame_send_error(attach, "invalid_resize", "cols and rows must be from 1 to 65535",
+				 false);
+		return;
+	}
+	if ((!resize && seq >= MAX_SEQ) || (input && !json_get(frame, "data_base64")) ||
+	    (signal && !is_within(frame, "signal", 64))) {
+		frame_send_error(attach, "attach_frame_invalid",
+				 "a member is missing or out of bounds", false);
+		return;
+	}
+
+	autojson struct json *line =
+		FRAME(type, { "seq", resize ? NULL : json_of_count(2 * seq + input) },
+		      { "data_base64", input ? json_of_member(frame, "data_base64") : NULL },
+		      { "signal", signal ? json_of_member(frame, "signal") : NULL },
+		      { "cols", resize ? json_of_member(frame, "cols") : NULL },
+		      { "rows", resize ? json_of_member(frame, "rows") : NULL });
+
+	json_write(&attach->request->tool.out, line);
+	buf_add_string(&attach->request->tool.out, "\n");
+}
+
+void frame_take(struct attach *attach, const struct buf *message)
+{
+	struct error err;
+	autojson struct json *frame = json_parse(message->data, message->size, &err);
+	const bool valid = frame && conforms(attach->request, "ClientFrame", frame, &err) == 0;
+	const char *type = json_string(frame, "type", "");
+
+	if (!valid)
+		frame_send_error(attach, "attach_frame_invalid", err.text, false);
+	else if (same(type, "attach"))
+		frame_send_error(attach, "already_attached", "this connection is attached", false);
+	else if (same(type, "heartbeat"))
+		frame_send(attach, 0,
+			   FRAME("control_accepted",
+				 { "seq", json_of_count(json_number(frame, "seq", 0)) }));
+	else if (same(type, "close"))
+		frame_send_closed(attach, "client_closed");
+	else if (attach_is(attach, "file_watch") || attach_is(attach, "port"))
+		frame_send_error(attach, "input_not_supported", "this session has no process",
+				 false);
+	else
+		pass_request(attach, frame, type);
+}

@@ -1,0 +1,120 @@
+/*
+ * Finds a request's route. In a pattern, {NAME} stands for a segment, less any :ACTION that follows
+ * it there, and {rest} for all that is left of the path, as it was sent.
+ */
+#include "routes.h"
+
+#include <string.h>
+
+#include "api/attachment.h"
+#include "api/operation.h"
+#include "base/units.h"
+#include "net/url.h"
+#include "sandbox/record.h"
+
+#define REST "/{rest}"
+#define MAX_PROCESS_ID 128
+
+static bool match_segment(const char *pattern, const char *segment, struct list *arguments)
+{
+	if (*pattern != '{')
+		return same(pattern, segment);
+
+	const char *action = strchr(pattern, '}') + 1;
+
+	if (strlen(segment) <= strlen(action) || !ends_with(segment, action))
+		return false;
+	list_adopt(arguments, format_string("%.*s=%.*s", (int)(action - pattern - 2), pattern + 1,
+					    (int)(strlen(segment) - strlen(action)), segment));
+	return true;
+}
+
+static bool match(const char *pattern, const char *path, struct list *arguments)
+{
+	list_free(arguments);
+	while (*pattern && *path && !same(pattern, REST)) {
+		autofree char *wanted = copy_bytes(pattern + 1, strcspn(pattern + 1, "/"));
+		autofree char *given = copy_bytes(path + 1, strcspn(path + 1, "/"));
+
+		pattern += 1 + strlen(wanted);
+		path += 1 + strlen(given);
+		percent_decode(given);
+		if (!match_segment(wanted, given, arguments))
+			return false;
+	}
+	if (!same(pattern, REST))
+		return !*pattern && !*path;
+	list_adopt(arguments, format_string("rest=%s", *path ? path : "/"));
+	return true;
+}
+
+static bool is_well_formed(const char *pair)
+{
+	const char *value = strchr(pair, '=') + 1;
+
+	if (starts_with(pair, "sandbox="))
+		return id_valid(value, SANDBOX_ID_PREFIX);
+	if (starts_with(pair, "operation="))
+		return id_valid(value, OPERATION_ID_PREFIX);
+	if (starts_with(pair, "snapshot="))
+		return id_valid(value, "snap_");
+	if (starts_with(pair, "reference="))
+		return id_valid(value, "");
+	if (starts_with(pair, "session="))
+		return attachment_id_valid(value);
+	if (starts_with(pair, "process="))
+		return strlen(value) <= MAX_PROCESS_ID;
+	if (starts_with(pair, "secret="))
+		return has_format("env-name", value) && strlen(value) <= 100;
+	if (starts_with(pair, "port="))
+		return parse_number(value, 1, UINT16_MAX, &(uint64_t){ 0 }, NULL) == 0;
+	return true;
+}
+
+int arguments_check(struct request *request)
+{
+	for (size_t i = 0; i < request->arguments.count; i++) {
+		char *pair = request->arguments.items[i];
+
+		/* A UUID may be written in either case. */
+		if (!is_well_formed(pair) && !starts_with(pair, "secret="))
+			lower_case(pair);
+		if (!is_well_formed(pair))
+			return refuse(request, FAULT_INVALID, "the path's %.*s is malformed",
+				      (int)strcspn(pair, "="), pair);
+	}
+	request->sandbox = argument(request, "sandbox");
+	return 0;
+}
+
+int route_find(struct request *request)
+{
+	static const char *const prefixes[] = { "/v1", "/api/v1" };
+	const char *method = request->head.method, *path = request->path;
+	autobuf struct buf allowed = { 0 };
+
+	request->prefix = "";
+	for (size_t i = 0; i < COUNT(prefixes); i++)
+		if (starts_with(path, prefixes[i]) && path[strlen(prefixes[i])] == '/')
+			request->prefix = prefixes[i];
+	path += strlen(request->prefix);
+	for (const struct route *route = routes; route->pattern; route++) {
+		if (!*request->prefix != !!(route->flags & AT_ROOT) ||
+		    !match(route->pattern, path, &request->arguments))
+			continue;
+		if (!route->method || same(route->method, method)) {
+			request->route = route;
+			return 0;
+		}
+		if (route->handle != refuse_lacking)
+			buf_printf(&allowed, "%s%s", allowed.size ? ", " : "", route->method);
+		/* For the form of the error. */
+		request->route = route;
+	}
+	if (same(method, "POST") && starts_with(path, "/sandboxes/") && strchr(basename(path), ':'))
+		return refuse(request, FAULT_INVALID, "there is no such action");
+	if (!allowed.size)
+		return refuse(request, FAULT_NOT_FOUND, "there is no such route");
+	fields_add(&request->fields, "Allow", buf_string(&allowed));
+	return refuse(request, FAULT_METHOD, "this route takes %s", buf_string(&allowed));
+}

@@ -1,0 +1,244 @@
+/* Operations, and their events, which follow from their times. */
+#include "routes.h"
+
+#include "api/operation.h"
+#include "base/io.h"
+#include "base/units.h"
+
+/* Most end within this, which saves their callers from polling. */
+#define COURTESY_MS 1000
+#define LOOK_AGAIN_MS 200
+
+enum {
+	CREATED = 1,
+	CLAIMED,
+	ENDED,
+};
+
+static bool failure_of(const struct json *operation, struct error *err)
+{
+	const struct json *failure = json_get(operation, "error");
+
+	return failure && error_from_json(failure, err);
+}
+
+static struct json *result_of(const struct json *operation)
+{
+	if (!same(json_string(operation, "state", ""), "succeeded"))
+		return json_of_text(NULL);
+	if (!same(json_string(operation, "kind", ""), "fork_sandbox"))
+		return OBJECT({ "type", json_of_text("sandbox") },
+			      { "sandbox_id", json_of_member(operation, "sandbox_id") },
+			      { "state", json_of_member(operation, "sandbox_state") },
+			      { "action", json_of_member(operation, "action") },
+			      { "controller_response", json_of_text(NULL) });
+
+	struct json *children = json_new(JSON_ARRAY);
+
+	json_each(id, json_get(operation, "made"))
+		json_add(children, NULL, OBJECT({ "sandbox_id", json_duplicate(id) }));
+	return OBJECT({ "type", json_of_text("fork") }, { "results", children });
+}
+
+static const char *time_of(const struct json *operation, uint64_t event)
+{
+	static const char *const keys[] = { NULL, "created_at", "started_at", "completed_at" };
+
+	return json_string(operation, keys[event], NULL);
+}
+
+static struct json *operation_view(const struct json *operation)
+{
+	struct error err;
+	const bool failed = failure_of(operation, &err);
+	const enum fault fault = failed ? fault_of(&err) : FAULT_INTERNAL;
+	const char *message =
+		failed ? fault_message(fault, &err) : json_string(operation, "state", "");
+	uint64_t latest = ENDED;
+
+	while (latest > CREATED && !time_of(operation, latest))
+		latest--;
+	return OBJECT({ "id", json_of_member(operation, "id") },
+		      { "kind", json_of_member(operation, "kind") },
+		      { "state", json_of_member(operation, "state") },
+		      { "target_type", json_of_text("sandbox") },
+		      { "target_id", json_of_member(operation, "sandbox_id") },
+		      { "progress_message", json_of_text(message) },
+		      { "terminal_error_code",
+			json_of_text(!failed		       ? NULL
+				     : fault == FAULT_INTERNAL ? "operation_failed"
+							       : fault_code(fault)) },
+		      { "terminal_error", failed ? OBJECT({ "message", json_of_text(message) })
+						 : json_of_text(NULL) },
+		      { "result", result_of(operation) },
+		      { "created_at", json_of_member(operation, "created_at") },
+		      { "started_at", json_of_member(operation, "started_at") },
+		      { "completed_at", json_of_member(operation, "completed_at") },
+		      { "updated_at", json_of_text(time_of(operation, latest)) });
+}
+
+static struct json *load(struct request *request, const char *id)
+{
+	return ask(request, "operation", OBJECT({ "id", json_of_text(id) }));
+}
+
+/* Whether it failed for what was asked, so that a client is better told at once. */
+static bool was_refused(const struct json *operation, struct error *err)
+{
+	const char *kind = json_string(operation, "kind", "");
+
+	if (!failure_of(operation, err) ||
+	    !(same(kind, "create_sandbox") || same(kind, "fork_sandbox") ||
+	      same(kind, "update_sandbox")))
+		return false;
+
+	const enum fault fault = fault_of(err);
+
+	return fault == FAULT_INVALID || fault == FAULT_NOT_FOUND || fault == FAULT_FORBIDDEN ||
+	       fault == FAULT_QUOTA;
+}
+
+static int accept_by(struct request *request, const char *what, struct json *question)
+{
+	autoclose int done = -1;
+	struct error err;
+	autojson struct json *queued = ask_plainly(request, what, question, &done, &err);
+
+	if (!queued)
+		return refuse_for(request, &err);
+
+	autojson struct json *ended =
+		done >= 0 && wait_fd(done, POLLIN, -1, deadline_in(COURTESY_MS)) == 0
+			? load(request, json_string(queued, "id", ""))
+			: NULL;
+	const struct json *operation = ended ? ended : queued;
+
+	if (was_refused(operation, &err))
+		return refuse_for(request, &err);
+	return reply_json(
+		request, 202,
+		OBJECT({ "operation_id", json_of_member(operation, "id") },
+		       { "sandbox_id", json_of_member(operation, "sandbox_id") },
+		       { "operation",
+			 operation_has_ended(operation) ? operation_view(operation) : NULL }));
+}
+
+int operate(struct request *request, const char *kind, const char *action, struct json *call,
+	    struct json *sketch)
+{
+	return accept_by(request, "operate",
+			 OBJECT({ "kind", json_of_text(kind) }, { "action", json_of_text(action) },
+				{ "sandbox_id", json_of_text(request->sandbox) }, { "call", call },
+				{ "sketch", sketch }));
+}
+
+int operation_replay(struct request *request, const char *id)
+{
+	return accept_by(request, "operation", OBJECT({ "id", json_of_text(id) }));
+}
+
+int get_operation(struct request *request)
+{
+	autojson struct json *operation = load(request, argument(request, "operation"));
+
+	return operation ? reply_json(request, 200, operation_view(operation)) : -1;
+}
+
+/* Returns NULL if it has not happened. */
+static struct json *event_view(const struct json *operation, uint64_t sequence)
+{
+	const char *const types[] = { NULL, "created", "claimed",
+				      json_get(operation, "error") ? "failed" : "completed" };
+	const char *const states[] = { NULL, "queued", "running",
+				       json_string(operation, "state", "") };
+
+	if (!time_of(operation, sequence))
+		return NULL;
+	return OBJECT(
+		{ "operation_id", json_of_member(operation, "id") },
+		{ "sequence", json_of_count(sequence) },
+		{ "event_type", json_of_format("operation.%s", types[sequence]) },
+		{ "event", OBJECT({ "kind", json_of_member(operation, "kind") },
+				  { "state", json_of_text(states[sequence]) },
+				  { "sandbox_id", json_of_member(operation, "sandbox_id") }) },
+		{ "created_at", json_of_text(time_of(operation, sequence)) });
+}
+
+/* Sends those after *SENT. Returns 1 if it has ended. */
+static int send_events(struct request *request, const char *id, uint64_t *sent)
+{
+	autojson struct json *operation = load(request, id);
+
+	if (!operation) {
+		event_add(request, 0, "operation.error", refusal_view(request));
+		return -1;
+	}
+	for (uint64_t sequence = CREATED; sequence <= ENDED; sequence++) {
+		struct json *event = sequence > *sent ? event_view(operation, sequence) : NULL;
+
+		if (!event)
+			continue;
+		event_add(request, sequence, json_string(event, "event_type", ""), event);
+		*sent = sequence;
+	}
+	return operation_has_ended(operation);
+}
+
+static bool look_again(struct request *request)
+{
+	return events_rest(request, deadline_in(LOOK_AGAIN_MS));
+}
+
+int operation_events(struct request *request)
+{
+	const char *id = argument(request, "operation"), *last = header(request, "last-event-id");
+	autojson struct json *operation = load(request, id);
+	autopage struct page page = { 0 };
+	uint64_t sent = 0;
+
+	if (!operation || page_open(request, &page, "events", false) < 0)
+		return -1;
+	if (!wants_events(request)) {
+		for (uint64_t sequence = CREATED; sequence <= ENDED; sequence++)
+			if (time_of(operation, sequence))
+				page_offer(&page, (const char[]){ (char)('0' + sequence), 0 },
+					   event_view(operation, sequence));
+		return page_reply(request, &page);
+	}
+	last = page.after ? page.after : last;
+	if (last && *last && parse_number(last, 0, INT64_MAX, &sent, NULL) < 0)
+		return refuse(request, FAULT_INVALID, "Last-Event-ID is not a sequence number");
+	events_begin(request, 200);
+	while (send_events(request, id, &sent) == 0 && look_again(request))
+		;
+	stream_end(request);
+	return 0;
+}
+
+int lifecycle_events(struct request *request)
+{
+	char finished[ID_SIZE] = "";
+	uint64_t sent = 0;
+	int ended = 0;
+
+	if (require_sandbox(request) < 0)
+		return -1;
+	events_begin(request, 200);
+	do {
+		autojson struct json *history =
+			ask(request, "history",
+			    OBJECT({ "sandbox_id", json_of_text(request->sandbox) },
+				   { "operations", json_of_truth(true) },
+				   { "after", json_of_text(finished) }));
+
+		json_each(id, json_get(history, "ids")) {
+			ended = send_events(request, id->text, &sent);
+			if (ended <= 0)
+				break;
+			COPY_INTO(finished, id->text);
+			sent = 0;
+		}
+	} while (ended >= 0 && look_again(request));
+	stream_end(request);
+	return 0;
+}

@@ -1,0 +1,120 @@
+/* A guest's web server at the host PORT-UUID.DOMAIN, for a browser. */
+#include "routes.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "api/preview.h"
+#include "base/units.h"
+#include "sandbox/record.h"
+
+static bool read_host(const struct request *request, uint64_t *port, char id[ID_SIZE])
+{
+	const char *given = header(request, "host"), *domain = request->server->domain;
+	autofree char *host = copy_bytes(given ? given : "", given ? strcspn(given, ":") : 0);
+	char *rest = host;
+
+	lower_case(host);
+	if (ends_with(host, "."))
+		host[strlen(host) - 1] = '\0';
+
+	const char *number = strsep(&rest, "-"), *uuid = strsep(&rest, ".");
+
+	if (!domain || !rest || !same(rest, domain) ||
+	    parse_number(number, 1, UINT16_MAX, port, NULL) < 0)
+		return false;
+
+	autofree char *whole = format_string(
+		"%s%s", starts_with(uuid, SANDBOX_ID_PREFIX) ? "" : SANDBOX_ID_PREFIX, uuid);
+
+	return id_valid(whole, SANDBOX_ID_PREFIX) && copy_into(id, ID_SIZE, whole);
+}
+
+bool is_preview(const struct request *request)
+{
+	char id[ID_SIZE];
+	uint64_t port;
+
+	return read_host(request, &port, id);
+}
+
+/* Appends to REST the pairs of TEXT that are not our token, and sets TOKEN to the last that is. */
+static void sift(const char *text, const char *separator, struct buf *rest, char **token)
+{
+	autolist struct list pairs = { 0 };
+
+	list_split(&pairs, text, (const char[]){ *separator, 0 });
+	for (size_t i = 0; i < pairs.count; i++) {
+		const char *pair = trim(pairs.items[i]);
+
+		if (!starts_with(pair, PREVIEW_TOKEN "=")) {
+			buf_printf(rest, "%s%s", rest->size ? separator : "", pair);
+			continue;
+		}
+		free_pointer(token);
+		*token = copy_string(pair + strlen(PREVIEW_TOKEN "="));
+	}
+}
+
+static char *take_cookie(struct request *request)
+{
+	struct fields *fields = &request->head.fields;
+	autobuf struct buf others = { 0 };
+	char *token = NULL;
+
+	fields_each(field, fields)
+		if (strcasecmp(field.name, "cookie") == 0)
+			sift(field.value, "; ", &others, &token);
+	fields_remove(fields, "cookie");
+	if (others.size)
+		fields_add(fields, "Cookie", buf_string(&others));
+	return token;
+}
+
+/* So that the token is in neither the address bar nor a Referer. */
+static int redirect(struct request *request, const char *target)
+{
+	/* With two slashes first, it would name another host. */
+	autofree char *location = format_string("/%s", target + strspn(target, "/\\"));
+
+	fields_add(&request->fields, "Location", location);
+	return reply(request, 302, NULL, NULL);
+}
+
+int preview(struct request *request)
+{
+	const char *accepted = header(request, "accept");
+	const bool browses =
+		same(request->head.method, "GET") && accepted && strstr(accepted, "text/html");
+	autofree char *cookie = take_cookie(request);
+	autofree char *linked = NULL;
+	autobuf struct buf query = { 0 };
+	struct error err;
+	char id[ID_SIZE];
+	uint64_t port;
+
+	read_host(request, &port, id);
+	sift(request->query, "&", &query, &linked);
+	request->caller = ask_plainly(request, "preview",
+				      OBJECT({ "sandbox_id", json_of_text(id) },
+					     { "port", json_of_count(port) },
+					     { "token", json_of_text(linked ? linked : cookie) }),
+				      NULL, &err);
+	if (!request->caller)
+		return refuse(request,
+			      err.status == STATUS_DENIED ? FAULT_UNAUTHORIZED : fault_of(&err),
+			      "%s", err.text);
+	json_add_string(request->caller, "sandbox_id", id);
+	request->sandbox = json_string(request->caller, "sandbox_id", NULL);
+	if (!linked)
+		return proxy(request, NULL, request->head.target, NULL);
+
+	autofree char *target =
+		format_string("%s%s%s", request->path, query.size ? "?" : "", buf_string(&query));
+	autofree char *kept = format_string(PREVIEW_TOKEN "=%s; Path=/; HttpOnly; SameSite=Lax%s",
+					    linked, request->server->tls ? "; Secure" : "");
+
+	if (json_true(request->caller, "signed"))
+		fields_add(&request->fields, "Set-Cookie", kept);
+	return browses ? redirect(request, target) : proxy(request, NULL, target, NULL);
+}

@@ -1,0 +1,88 @@
+/* The commands of a sandbox, however they were started. */
+#include "routes.h"
+
+#include <inttypes.h>
+#include <signal.h>
+
+#include "guest/protocol.h"
+
+const char *exit_status_of(const struct json *row)
+{
+	if (same(json_string(row, "reason", ""), "timeout"))
+		return "timed_out";
+	return json_number(row, "signal", 0) ? "signaled" : "exited";
+}
+
+static bool has_ended(const struct json *row)
+{
+	return same(json_string(row, "state", ""), "ended");
+}
+
+static struct json *process_view(const struct json *row)
+{
+	const bool ended = has_ended(row);
+
+	return OBJECT(
+		{ "process_id", json_of_member(row, "id") }, { "pid", json_of_member(row, "pid") },
+		{ "command", json_of_member(row, "argv") },
+		{ "cwd", json_of_member(row, "workdir") }, { "user", json_of_member(row, "user") },
+		{ "tag", json_of_text(NULL) }, { "state", ended ? json_of_text("exited") : NULL },
+		{ "exit_code", ended ? json_of_member(row, "status") : NULL },
+		{ "exit_status", ended ? json_of_text(exit_status_of(row)) : NULL },
+		{ "signal", json_number(row, "signal", 0) ? json_of_member(row, "signal") : NULL },
+		{ "ended_at", ended ? json_of_member(row, "ended_at") : NULL });
+}
+
+static struct json *run(struct request *request, struct json *call)
+{
+	struct error err;
+
+	if (use_begin(request, call) < 0)
+		return NULL;
+
+	struct json *rows = tool_collect(request, &err);
+
+	if (!rows)
+		refuse_use(request, &err);
+	return rows;
+}
+
+int list_processes(struct request *request)
+{
+	autojson struct json *rows = run(request, call_new(request, "ps"));
+	autojson struct json *views = json_new(JSON_ARRAY);
+
+	json_each(row, rows)
+		if (json_string(row, "id", NULL) && !has_ended(row))
+			json_add(views, NULL, process_view(row));
+	return rows ? reply_page(request, "processes", false, views, "process_id", NULL) : -1;
+}
+
+int get_process(struct request *request)
+{
+	autojson struct json *rows = run(request, call_new(request, "ps"));
+
+	json_each(row, rows)
+		if (same(json_string(row, "id", ""), argument(request, "process")))
+			return reply_json(request, 200, process_view(row));
+	return rows ? refuse(request, FAULT_NOT_FOUND, "there is no such process") : -1;
+}
+
+int signal_process(struct request *request)
+{
+	const char *id = argument(request, "process");
+
+	if (!id_valid(id, COMMAND_ID_PREFIX))
+		return require_sandbox(request) < 0
+			       ? -1
+			       : refuse(request, FAULT_NOT_FOUND, "there is no such process");
+
+	struct json *call = call_new(request, "kill");
+
+	call_option(call, "signal=%" PRIu64, json_number(request->body, "signal", SIGKILL));
+	call_operand(call, id);
+
+	autojson struct json *rows = run(request, call);
+
+	return rows ? reply_ok(request) : -1;
+}

@@ -1,0 +1,218 @@
+/* Passes one request to a port of the guest, and its response back. Both are framed anew. */
+#include "routes.h"
+
+#include <errno.h>
+#include <string.h>
+#include <strings.h>
+
+#include "api/attachment.h"
+
+struct passage {
+	struct request *request;
+	int alarm;
+	struct http_head response;
+	struct http_body framing;
+	bool tunnel, answered;
+};
+
+static bool is_hop_by_hop(const char *name, const struct fields *fields)
+{
+	static const char *const names[] = { "connection", "keep-alive",	"proxy-connection",
+					     "te",	   "transfer-encoding", "upgrade",
+					     "expect",	   "content-length" };
+
+	for (size_t i = 0; i < COUNT(names); i++)
+		if (strcasecmp(name, names[i]) == 0)
+			return true;
+	return fields_have_token(fields, "connection", name);
+}
+
+static void copy_fields(struct fields *to, const struct fields *from, bool upgrading)
+{
+	const char *length = fields_get(from, "content-length"),
+		   *upgrade = fields_get(from, "upgrade");
+
+	fields_each(field, from)
+		if (!is_hop_by_hop(field.name, from))
+			fields_add(to, field.name, field.value);
+	if (length && !fields_get(from, "transfer-encoding"))
+		fields_add(to, "Content-Length", length);
+	if (upgrading && upgrade) {
+		fields_add(to, "Connection", "Upgrade");
+		fields_add(to, "Upgrade", upgrade);
+	}
+}
+
+static bool asks_to_upgrade(const struct request *request)
+{
+	return fields_have_token(&request->head.fields, "connection", "upgrade") &&
+	       header(request, "upgrade");
+}
+
+static void send_head(struct request *request, const char *target)
+{
+	struct http_head head = { .method = request->head.method, .target = (char *)target };
+
+	copy_fields(&head.fields, &request->head.fields, asks_to_upgrade(request));
+	if (!asks_to_upgrade(request))
+		fields_add(&head.fields, "Connection", "close");
+	if (request->framing.framing == FRAMING_CHUNKED)
+		fields_add(&head.fields, "Transfer-Encoding", "chunked");
+	fields_remove(&head.fields, "x-forwarded-proto");
+	fields_add(&head.fields, "X-Forwarded-Proto", request->server->tls ? "https" : "http");
+	http_write_request(&request->tool.out, &head, "");
+	fields_free(&head.fields);
+	if (fields_have_token(&request->head.fields, "expect", "100-continue"))
+		buf_add_string(&request->client->out, "HTTP/1.1 100 Continue\r\n\r\n");
+}
+
+static int pass_inward(struct passage *passage)
+{
+	struct request *request = passage->request;
+	struct buf *in = &request->client->in;
+	CLEANUP(fields_free) struct fields trailers = { 0 };
+	autobuf struct buf data = { 0 };
+	struct error err;
+
+	if (passage->tunnel)
+		buf_move(&request->tool.out, in, in->size);
+	if (request->body_read)
+		return 0;
+
+	const int whole = http_body_read(&request->framing, in, &data, &trailers, &err);
+
+	if (whole < 0)
+		return refuse(request, FAULT_INVALID, "%s", err.text);
+	http_body_write(request->framing.framing, &data, &request->tool.out);
+	if (whole)
+		http_body_end(request->framing.framing, &trailers, &request->tool.out);
+	request->body_read = whole;
+	return 0;
+}
+
+static int begin_response(struct passage *passage, const char *protocol, struct error *err)
+{
+	struct request *request = passage->request;
+	struct http_head *response = &passage->response;
+	int whole;
+
+	while ((whole = http_read_response(&request->tool.in, response, err)) > 0 &&
+	       response->status < 200 && response->status != 101) {
+		http_head_free(response);
+		*response = (struct http_head){ 0 };
+	}
+	if (whole <= 0 ||
+	    http_response_framing(response, request->head.method, &passage->framing, err) < 0)
+		return whole ? -1 : 0;
+	passage->tunnel = response->status == 101;
+	if (passage->tunnel && !asks_to_upgrade(request))
+		return fail(err, STATUS_FAILED, "it switched protocols unasked");
+	copy_fields(&request->fields, &response->fields, passage->tunnel);
+	/* A browser that has offered any wants one of them back. */
+	if (passage->tunnel && protocol && !fields_get(&response->fields, "sec-websocket-protocol"))
+		fields_add(&request->fields, "Sec-WebSocket-Protocol", protocol);
+	reply_begin(request, response->status,
+		    passage->framing.framing == FRAMING_LENGTH ? FRAMING_LENGTH : FRAMING_CHUNKED);
+	return 0;
+}
+
+static int pass_outward(struct passage *passage, const char *protocol)
+{
+	struct request *request = passage->request;
+	CLEANUP(fields_free) struct fields trailers = { 0 };
+	autobuf struct buf data = { 0 };
+	struct error err;
+	int whole = 0;
+
+	if (!request->status && begin_response(passage, protocol, &err) < 0)
+		return refuse(request, FAULT_UPSTREAM, "the guest's answer is not HTTP: %s",
+			      err.text);
+	if (passage->tunnel)
+		buf_move(&data, &request->tool.in, request->tool.in.size);
+	else if (request->status)
+		whole = http_body_read(&passage->framing, &request->tool.in, &data, &trailers,
+				       &err);
+	stream_add(request, &data);
+	if (whole < 0)
+		return refuse(request, FAULT_UPSTREAM, "%s", err.text);
+	if (!whole && !request->tool.ended)
+		return 0;
+	if (!whole && tool_end(request, &err) < 0)
+		return err.cause == ENOTCONN ? refuse_use(request, &err)
+					     : refuse(request, FAULT_UPSTREAM, "%s", err.text);
+	if (!whole && !passage->tunnel &&
+	    (!request->status || passage->framing.framing != FRAMING_CLOSE))
+		return refuse(request, FAULT_UPSTREAM, "the guest closed the connection early");
+	http_body_end(request->reply_framing, &trailers, &request->client->out);
+	passage->answered = true;
+	return 0;
+}
+
+static void passage_free(struct passage *passage)
+{
+	close_fd(&passage->alarm);
+	http_head_free(&passage->response);
+}
+
+int proxy(struct request *request, const struct json *session, const char *target,
+	  const char *protocol)
+{
+	CLEANUP(passage_free) struct passage passage = { .request = request, .alarm = -1 };
+	const struct client *client = request->client;
+
+	if (session_join(request, session, json_new(JSON_OBJECT), &passage.alarm) < 0)
+		return -1;
+	send_head(request, target);
+	while (pass_inward(&passage) == 0 && pass_outward(&passage, protocol) == 0) {
+		if (passage.answered)
+			return client_flush(request->client, LONGEST_STALL);
+
+		const bool left = client->ended && !request->tool.out.size && client->on_socket;
+		const bool awaited =
+			!request->body_read && !request->status && !request->tool.out.size;
+		const deadline_t deadline = awaited ? deadline_in(request->server->timeout_ms)
+					    : passage.tunnel && !client->out.size
+						    ? NEVER
+						    : deadline_in(LONGEST_STALL);
+
+		if (left || pump(request, passage.alarm, deadline) != FLOW_ON)
+			return refuse(request, awaited ? FAULT_TIMEOUT : FAULT_UPSTREAM,
+				      "the exchange was cut short");
+	}
+	return -1;
+}
+
+/* Takes the session's token out of the request, and has it look as if it were made in the guest. */
+static void disguise(struct request *request, const struct json *session)
+{
+	struct fields *fields = &request->head.fields;
+	autofree char *host =
+		format_string("localhost:%s", json_get(json_get(session, "target"), "port")->text);
+	autolist struct list offered = { 0 };
+
+	if (bearer(request) && starts_with(bearer(request), ATTACH_TOKEN_PREFIX))
+		fields_remove(fields, "authorization");
+	offered_protocols(request, &offered);
+	fields_remove(fields, "sec-websocket-protocol");
+	for (size_t i = 0; i < offered.count; i++)
+		if (!starts_with(offered.items[i], ATTACH_TOKEN_PREFIX))
+			fields_add(fields, "Sec-WebSocket-Protocol", offered.items[i]);
+	fields_remove(fields, "host");
+	fields_add(fields, "Host", host);
+}
+
+int session_proxy(struct request *request)
+{
+	autofree char *token = offered_protocol(request, true);
+	autojson struct json *session = session_enter(request);
+	autofree char *target = format_string("%s%s%s", argument(request, "rest"),
+					      *request->query ? "?" : "", request->query);
+
+	if (!session)
+		return -1;
+	if (same(json_string(json_get(session, "target"), "protocol", "tcp"), "tcp"))
+		return refuse(request, FAULT_INVALID, "this kind of session has no proxy");
+	disguise(request, session);
+	session_advance(request, session, "open");
+	return proxy(request, session, target, token);
+}

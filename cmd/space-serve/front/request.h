@@ -1,0 +1,220 @@
+/*
+ * One request, as the front sees it. A function that fails has recorded a refusal, which the router
+ * sends unless a reply has begun.
+ */
+#pragma once
+
+#include "base/text.h"
+#include "client.h"
+#include "http/body.h"
+
+enum fault {
+	FAULT_INVALID,
+	FAULT_UNAUTHORIZED,
+	FAULT_FORBIDDEN,
+	FAULT_NOT_FOUND,
+	FAULT_METHOD,
+	FAULT_TIMEOUT,
+	FAULT_CONFLICT,
+	FAULT_KEY_REUSED,
+	FAULT_PRECONDITION,
+	FAULT_TOO_LARGE,
+	FAULT_MEDIA_TYPE,
+	FAULT_SHAPE,
+	FAULT_QUOTA,
+	FAULT_HEAD_TOO_LARGE,
+	FAULT_INTERNAL,
+	FAULT_OUTCOME_UNKNOWN,
+	FAULT_UPSTREAM,
+	FAULT_CAPACITY,
+	FAULT_UNAVAILABLE,
+	FAULT_NOT_READY,
+	FAULTS,
+};
+
+enum route_flag {
+	KEYED = 1,	   /* it needs an Idempotency-Key */
+	SANDBOX_KEYED = 3, /* which is the sandbox's own */
+	BODY_OPTIONAL = 4,
+	UNGUARDED = 8,	 /* it needs no API token */
+	DATA_PLANE = 24, /* but a session's; and its errors have another form */
+	AT_ROOT = 32,	 /* with no /v1 */
+	READS_BODY = 64, /* by itself */
+};
+
+struct request;
+typedef int handler(struct request *request);
+
+struct route {
+	const char *method; /* null for any */
+	const char *pattern;
+	handler *handle;
+	unsigned flags;
+	const char *schema; /* of its body; null if that is ignored */
+	const char *detail; /* for a handler that has several routes */
+	size_t most_bytes;  /* of its body, if not the usual */
+};
+
+struct request {
+	const struct server *server;
+	struct client *client;
+	struct bond *bond;
+
+	struct http_head head;
+	struct http_body framing;
+	bool body_read, close;
+	char *path, *query, *id;
+	const char *prefix; /* that the path had */
+	const struct route *route;
+	struct list arguments; /* of its pattern, as NAME=VALUE */
+	const char *sandbox;   /* one of them, or null */
+	struct json *body, *caller;
+	struct json *memory; /* what is remembered under its key */
+
+	struct {
+		int fd; /* its stdin and stdout, or -1 */
+		struct buf in, out;
+		bool ended;
+	} tool;
+
+	unsigned status; /* once a reply has begun */
+	struct fields fields;
+	enum framing reply_framing;
+	deadline_t silent_until; /* see events_rest() */
+	enum fault fault;
+	struct error error;
+	struct json *details;
+};
+
+/* reply.c */
+
+void set_refusal(struct request *request, enum fault fault, const char *format, ...) PRINTF(3, 4);
+#define refuse(...) (set_refusal(__VA_ARGS__), -1)
+/* For a tool's or the monitor's error. */
+int refuse_for(struct request *request, const struct error *err);
+enum fault fault_of(const struct error *err);
+const char *fault_code(enum fault fault);
+/* What a client may be told of it. */
+const char *fault_message(enum fault fault, const struct error *err);
+/* Adds to the refusal, and returns -1. */
+int detail(struct request *request, const char *key, const char *value);
+/* Its `code`, `message`, `retryable` and any `details`. */
+struct json *refusal_view(const struct request *request);
+void reply_refusal(struct request *request);
+
+/* These return 0. The second takes VALUE. */
+int reply(struct request *request, unsigned status, const char *type, struct buf *body);
+int reply_json(struct request *request, unsigned status, struct json *value);
+int reply_ok(struct request *request);
+/* Sends the head, with request->fields and those that say how the body is framed. */
+void reply_begin(struct request *request, unsigned status, enum framing framing);
+/* For a body of unknown length. */
+void stream_begin(struct request *request, unsigned status, const char *type);
+void stream_add(struct request *request, struct buf *data);
+void stream_end(struct request *request);
+/* Server-sent events. An ID of 0 is none. Takes DATA. */
+bool wants_events(const struct request *request);
+void events_begin(struct request *request, unsigned status);
+void event_add(struct request *request, uint64_t id, const char *name, struct json *data);
+
+/* input.c */
+
+const char *header(const struct request *request, const char *name);
+const char *argument(const struct request *request, const char *name);
+/* Returns a decoded value of the query, or NULL. */
+char *query_value(const struct request *request, const char *name);
+/* Returns the token of an Authorization field, or NULL. */
+const char *bearer(const struct request *request);
+/* Reads the body; and if the route has a schema, checks it and sets request->body. */
+int body_read(struct request *request);
+/* Checks another value, and has ERR say what is wrong with it. */
+int conforms(const struct request *request, const char *schema, struct json *value,
+	     struct error *err);
+
+/* formats.c */
+
+bool has_format(const char *format, const char *text);
+/* Of one that has the format: a duration, rounded up; a time, since 1970. */
+uint64_t duration_ms(const char *text);
+uint64_t moment_ms(const char *text);
+
+/* asking.c */
+
+/* Asks the monitor. Takes QUESTION, which may be null. FD, unless null, gets any that is sent. */
+struct json *ask_plainly(struct request *request, const char *what, struct json *question, int *fd,
+			 struct error *err);
+/* The same, for where its error is the refusal. */
+struct json *ask(struct request *request, const char *what, struct json *question);
+int tell(struct request *request, const char *what, struct json *question);
+
+/* Calls, as lib/api/call.h has them, about the request's sandbox. */
+struct json *call_new(const struct request *request, const char *form);
+void call_option(struct json *call, const char *format, ...) PRINTF(2, 3);
+void call_operand(struct json *call, const char *operand);
+
+/* Both take what they are given. The second is for any question that starts a tool. */
+int tool_begin(struct request *request, struct json *call);
+int tool_begin_by(struct request *request, const char *what, struct json *question);
+/* Sends it all of INPUT, which is consumed, and then the end. */
+void tool_feed(struct request *request, struct buf *input);
+/* Waits for more of its output, sending request->tool.out meanwhile. Returns 0 at its end. */
+int tool_await(struct request *request);
+/* Returns NULL at the end of its output. */
+struct json *tool_next_row(struct request *request);
+int tool_end(struct request *request, struct error *err);
+/* Waits for it to end, and returns the objects that it has printed. */
+struct json *tool_collect(struct request *request, struct error *err);
+/* All of that. The second returns the only object. */
+struct json *tool_rows(struct request *request, struct json *call);
+struct json *tool_object(struct request *request, struct json *call);
+
+/* Has a request with the same key get MEMORY, which this takes; null forgets. */
+int remember(struct request *request, struct json *memory, uint64_t life_ms);
+/* Replies 200 with VALUE, now and to such a request. */
+int reply_remembered(struct request *request, struct json *value, uint64_t life_ms);
+
+/* pump.c */
+
+/* For how long a stream waits for a client that reads nothing. */
+#define LONGEST_STALL SECONDS(600)
+
+enum flow {
+	FLOW_ON,
+	FLOW_QUIET, /* the deadline has passed */
+	FLOW_CLIENT_GONE,
+	FLOW_ALARM,
+	FLOW_SERVER_GONE,
+};
+
+/*
+ * Waits, and moves bytes between the descriptors and the buffers of the client and the tool.
+ * Neither is read while much is waiting for the other. ALARM may be -1.
+ */
+enum flow pump(struct request *request, int alarm, deadline_t deadline);
+/* The same for a stream of events, which it keeps alive. A client that reads nothing is dropped. */
+enum flow pump_events(struct request *request, int alarm, deadline_t deadline);
+/* For a stream that polls: lets the time pass. Returns false if the stream is over. */
+bool events_rest(struct request *request, deadline_t deadline);
+
+/* page.c */
+
+struct page {
+	const char *kind;
+	bool descending;
+	uint64_t limit, count, bytes;
+	char *after, *last;
+	bool more;
+	struct json *data;
+};
+
+#define autopage CLEANUP(page_free)
+
+int page_open(struct request *request, struct page *page, const char *kind, bool descending);
+/* Offers the next item, by a KEY that rises or falls strictly. Takes ITEM. */
+void page_offer(struct page *page, const char *key, struct json *item);
+int page_reply(struct request *request, struct page *page);
+void page_free(struct page *page);
+/* Replies with a page of ITEMS, in the order of the strings of their members FIRST and then SECOND.
+ */
+int reply_page(struct request *request, const char *kind, bool descending, const struct json *items,
+	       const char *first, const char *second);

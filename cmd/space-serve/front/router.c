@@ -1,0 +1,228 @@
+/* The front's loop: reads a request, admits it, has its route handle it, and logs it. */
+#include "routes.h"
+
+#include <errno.h>
+#include <openssl/sha.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/id.h"
+#include "base/io.h"
+
+#define MAX_KEY 1024
+#define MAX_REQUEST_ID 200
+#define MAX_LOGGED_PATH 2048
+/* How long a connection is kept for another request, in time-outs. */
+#define IDLE_FACTOR 6
+
+/* Returns 0 if the client has no further request. */
+static int read_head(struct request *request, bool first)
+{
+	const uint64_t patience = request->server->timeout_ms;
+	struct client *client = request->client;
+	struct error err;
+	int whole;
+
+	if (!client->in.size &&
+	    client_await(client, deadline_in(first ? patience : IDLE_FACTOR * patience)) < 0)
+		return 0;
+
+	const deadline_t deadline = deadline_in(patience);
+
+	while (!(whole = http_read_request(&client->in, &request->head, &err)))
+		if (client_await(client, deadline) < 0)
+			return errno == ETIMEDOUT
+				       ? refuse(request, FAULT_TIMEOUT, "the head came too slowly")
+				       : 0;
+	if (whole < 0)
+		return refuse(request,
+			      client->in.size >= HTTP_MAX_HEAD ? FAULT_HEAD_TOO_LARGE
+							       : FAULT_INVALID,
+			      "%s", err.text);
+	if (http_request_framing(&request->head, &request->framing, &err) < 0)
+		return refuse(request, FAULT_INVALID, "%s", err.text);
+	if (*request->head.target != '/' || fields_count(&request->head.fields, "host") > 1 ||
+	    (!request->head.old && !header(request, "host")))
+		return refuse(request, FAULT_INVALID, "a request needs a path, and one Host");
+	return 1;
+}
+
+static void take_apart(struct request *request)
+{
+	const char *target = request->head.target ? request->head.target : "";
+	const char *given = header(request, "x-request-id");
+	char id[ID_SIZE];
+
+	given = given && *given ? given : header(request, "x-correlation-id");
+	id_generate(id, "");
+	request->id = copy_string(given && *given && strlen(given) <= MAX_REQUEST_ID ? given : id);
+	request->path = copy_bytes(target, strcspn(target, "?"));
+	request->query = copy_string(strchr(target, '?') ? strchr(target, '?') + 1 : "");
+}
+
+static int authenticate(struct request *request)
+{
+	const char *token = bearer(request);
+	struct error err;
+
+	if (!token)
+		return refuse(request, FAULT_UNAUTHORIZED, "send a token as Authorization: Bearer");
+	request->caller =
+		ask_plainly(request, "token", OBJECT({ "token", json_of_text(token) }), NULL, &err);
+	if (request->caller)
+		return 0;
+	return err.status == STATUS_DENIED
+		       ? refuse(request, FAULT_UNAUTHORIZED, "the token is unknown or has expired")
+		       : refuse_for(request, &err);
+}
+
+static bool is_key(const char *key)
+{
+	for (const char *byte = key; *byte; byte++)
+		if ((*byte < ' ' || *byte > '~') && *byte != '\t')
+			return false;
+	return *key && strlen(key) <= MAX_KEY;
+}
+
+/* Sets request->memory. The body has lost what it had that means nothing. */
+static int recall(struct request *request)
+{
+	const struct route *route = request->route;
+	const char *key = header(request, "idempotency-key");
+	const bool own = (route->flags & SANDBOX_KEYED) == SANDBOX_KEYED;
+	CLEANUP(buf_wipe) struct buf text = { 0 };
+	uint8_t digest[SHA256_DIGEST_LENGTH];
+	char fingerprint[2 * sizeof digest + 1];
+	struct error err;
+
+	if (!key || !is_key(key))
+		return refuse(request, FAULT_INVALID,
+			      "this route needs an Idempotency-Key of 1 to %d printable characters",
+			      MAX_KEY);
+	for (size_t i = 0; i < request->arguments.count; i++)
+		buf_printf(&text, "%s\n", request->arguments.items[i]);
+	if (request->body) {
+		json_sort_keys(request->body);
+		json_write(&text, request->body);
+	}
+	if (!SHA256((const uint8_t *)buf_string(&text), text.size, digest))
+		return refuse(request, FAULT_INTERNAL, "SHA-256 failed");
+	hex_encode(fingerprint, digest, sizeof digest);
+	request->memory = ask_plainly(
+		request, "recall",
+		OBJECT({ "key", json_of_format("%s %s %s %s", route->method, route->pattern,
+					       own ? request->sandbox : "-", key) },
+		       { "fingerprint", json_of_text(fingerprint) }),
+		NULL, &err);
+	if (request->memory)
+		return 0;
+	return refuse(request, err.status == STATUS_CONFLICT ? FAULT_KEY_REUSED : fault_of(&err),
+		      "%s", err.text);
+}
+
+static int dispatch(struct request *request)
+{
+	request->close = http_wants_close(&request->head);
+	request->body_read = request->framing.framing == FRAMING_LENGTH && !request->framing.left;
+	if (is_preview(request))
+		return preview(request);
+	if (route_find(request) < 0)
+		return -1;
+
+	const unsigned flags = request->route->flags;
+
+	if ((!(flags & UNGUARDED) && authenticate(request) < 0) || arguments_check(request) < 0 ||
+	    (!(flags & READS_BODY) && body_read(request) < 0) ||
+	    ((flags & KEYED) && recall(request) < 0))
+		return -1;
+	if (json_get(request->memory, "operation"))
+		return operation_replay(request, json_string(request->memory, "operation", ""));
+	if (json_get(request->memory, "reply"))
+		return reply_json(request, 200, json_of_member(request->memory, "reply"));
+	if (json_get(request->memory, "begun"))
+		return refuse(request, FAULT_OUTCOME_UNKNOWN,
+			      "a request with this key was cut short, and may have taken effect");
+	return request->route->handle(request);
+}
+
+/* With no query, where a token may be. */
+static void log_request(const struct request *request, bool refused, int log, const char *peer,
+			uint64_t begun_us, uint64_t bytes)
+{
+	autojson struct json *line = OBJECT(
+		{ "time", json_of_time(realtime_ms()) },
+		{ "peer", json_of_text(*peer ? peer : NULL) },
+		{ "actor", json_of_member(request->caller, "actor") },
+		{ "method", json_of_text(request->head.method) },
+		{ "path", json_of_format("%.*s", MAX_LOGGED_PATH, request->path) },
+		{ "status", json_of_count(request->status) }, { "bytes", json_of_count(bytes) },
+		{ "request_id", json_of_text(request->id) },
+		{ "error",
+		  refused && request->status >= 500 ? json_of_text(request->error.text) : NULL });
+	autobuf struct buf text = { 0 };
+
+	json_add_seconds(line, "seconds", monotonic_us() - begun_us);
+	json_write(&text, line);
+	buf_add_string(&text, "\n");
+	write_all(log, text.data, text.size);
+	request->server->counters->replies[request->status < 600 ? request->status / 100 : 0]++;
+}
+
+static void request_free(struct request *request)
+{
+	http_head_free(&request->head);
+	free(request->path);
+	free(request->query);
+	free(request->id);
+	list_free(&request->arguments);
+	json_release(&request->body);
+	json_release(&request->caller);
+	json_release(&request->memory);
+	json_release(&request->details);
+	buf_free(&request->tool.in);
+	buf_free(&request->tool.out);
+	fields_free(&request->fields);
+}
+
+void front_run(const struct server *server, struct bond *bond, int input, int output, int log,
+	       const char *peer)
+{
+	struct client client = {
+		.input = input, .output = output, .monitor = bond->words, .on_socket = *peer
+	};
+
+	if (server->tls) {
+		client.tls = or_abort(SSL_new(server->tls));
+		SSL_set_rfd(client.tls, input);
+		SSL_set_wfd(client.tls, output);
+		SSL_set_accept_state(client.tls);
+	}
+	for (bool first = true, last = false; !last; first = false) {
+		CLEANUP(request_free)
+		struct request request = {
+			.server = server, .client = &client, .bond = bond, .tool.fd = -1
+		};
+		const int found = read_head(&request, first);
+		const uint64_t begun_us = monotonic_us(), sent = client.sent;
+
+		if (!found)
+			break;
+		take_apart(&request);
+
+		const bool refused = found < 0 || dispatch(&request) < 0;
+
+		/* A reply that fails half way can only be cut off. */
+		request.close |= refused && request.status;
+		if (refused && !request.status)
+			reply_refusal(&request);
+		client_push(&client);
+		close_fd(&request.tool.fd);
+
+		struct error err;
+		autojson struct json *left = ask_plainly(&request, "leave", NULL, NULL, &err);
+
+		last = client_flush(&client, IDLE_FACTOR * server->timeout_ms) < 0 || request.close;
+		log_request(&request, refused, log, peer, begun_us, client.sent - sent);
+	}
+	client_close(&client);
+}

@@ -1,0 +1,116 @@
+/* The routes of the API; see space-api(7). */
+#pragma once
+
+#include "request.h"
+
+/* routes.c: ends with a null pattern. The first that matches counts. */
+extern const struct route routes[];
+
+/* match.c: sets the route and its arguments. */
+int route_find(struct request *request);
+int arguments_check(struct request *request);
+
+/* sandboxes.c */
+handler list_sandboxes, get_sandbox, create_sandbox, update_sandbox, fork_sandbox, act, roll_back;
+struct json *inspect(struct request *request);
+struct json *resources_of(const struct json *row);
+/* Has a spec set one of the notes to VALUE, which this takes; NULL leaves it as it is. */
+void note(struct json *spec, const char *key, struct json *value);
+/* Changes it at once, by a SPEC of space-spec(5), which this takes. */
+int set_now(struct request *request, struct json *spec);
+
+/* standing.c */
+
+/* What the API calls a STATE, or null if it is not there yet, during an operation of that KIND. */
+const char *state_during(const char *state, const char *kind);
+/* Fails unless the caller has such a sandbox, or is making one. */
+int require_sandbox(struct request *request);
+/*
+ * Returns 1 if it is to be woken for this use, and 0 if it is running. Unless it is only to be
+ * checked for LATER, one that is still being made is not ready.
+ */
+int require_running(struct request *request, bool for_command, bool later);
+/* As tool_begin(), for a tool that needs it to be running. */
+int use_begin(struct request *request, struct json *call);
+/* As refuse_for(), for a tool that needed it to be running. */
+int refuse_use(struct request *request, const struct error *err);
+
+/* lifecycle.c */
+handler set_timeout;
+/* Add to a spec what the body of a create says; and what a POLICY does, or for null the default. */
+int lifecycle_of_create(struct request *request, struct json *spec);
+int lifecycle_set(struct request *request, const struct json *policy, struct json *spec);
+void lifecycle_view(const struct json *row, struct json *view);
+
+/* operations.c */
+handler get_operation, operation_events, lifecycle_events;
+/* Queues a CALL, and replies. It and the SKETCH of a sandbox that is to be made are taken. */
+int operate(struct request *request, const char *kind, const char *action, struct json *call,
+	    struct json *sketch);
+int operation_replay(struct request *request, const char *id);
+
+/* sessions.c */
+handler create_command, create_process, create_terminal, create_watch, create_port_session,
+	list_sessions, get_session, revoke_session;
+
+/* attach.c */
+handler session_events, session_attach;
+/* Finds the session's token in the request, and returns the session; or NULL. */
+struct json *session_enter(struct request *request);
+/*
+ * Starts the tool of that SESSION, or for null of a preview, waking the sandbox if it may. Takes
+ * QUESTION. A session's ALARM hangs up when it is revoked.
+ */
+int session_join(struct request *request, const struct json *session, struct json *question,
+		 int *alarm);
+void session_advance(struct request *request, const struct json *session, const char *state);
+/* Adds those of Sec-WebSocket-Protocol; and returns the first that is, or is not, a TOKEN. */
+void offered_protocols(const struct request *request, struct list *offered);
+char *offered_protocol(const struct request *request, bool token);
+/* Replies 201 with the events of a SESSION that has just been given a token, after COMMAND. */
+int session_stream(struct request *request, const struct json *session, const struct json *command);
+
+/* processes.c */
+handler list_processes, get_process, signal_process;
+/* Of a row of space-ps, or the ending of space-stream. */
+const char *exit_status_of(const struct json *row);
+
+/* files.c */
+handler file_stat, file_list, file_read_part, file_write, file_write_batch, file_rename, file_act,
+	changes_enable, changes_disable, changes_list;
+
+/* ports.c */
+handler list_ports, change_port, link_port;
+/* Opens it, to the holders of tokens and links, unless it is open. */
+int port_expose(struct request *request, uint64_t port, const char *protocol);
+
+/* proxy.c */
+handler session_proxy;
+/* PROTOCOL, unless null, is given back to a WebSocket for which the guest chooses none. */
+int proxy(struct request *request, const struct json *session, const char *target,
+	  const char *protocol);
+
+/* preview.c */
+handler preview;
+bool is_preview(const struct request *request);
+
+/* network.c */
+handler get_policy, create_reference, remove_reference, list_secrets, put_secret, remove_secret;
+/* Adds a POLICY of the API's to a spec. */
+int policy_set(struct request *request, const struct json *policy, struct json *spec);
+
+/* logs.c */
+handler egress_log, audit_log;
+
+/* catalog.c */
+handler list_templates, get_template, list_snapshots, get_snapshot;
+/* Returns the name of the checkpoint that has this ID or name. */
+char *snapshot_find(struct request *request, const char *name);
+/* The size of a template's disk, or 0. */
+uint64_t template_size(struct request *request, const char *reference);
+
+/* figures.c */
+handler get_stats, stream_stats, get_metrics;
+
+/* about.c */
+handler get_document, get_health, refuse_lacking;

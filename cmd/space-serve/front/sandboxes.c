@@ -1,0 +1,329 @@
+/*
+ * Sandboxes, and what is done to one as a whole. What the API knows of one and the tools do not is
+ * in its notes: its `name`, `metadata`, `resources`, `wake_on`, `credentials`, and each port.
+ */
+#include "routes.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "api/preview.h"
+#include "base/units.h"
+#include "sandbox/record.h"
+
+#define SNAPSHOT_PERIOD (SECONDS(60) * 15)
+#define SNAPSHOTS_KEPT 3
+
+static struct json *condition(const char *type, const char *status, const char *reason,
+			      const char *message)
+{
+	return OBJECT({ "condition_type", json_of_text(type) }, { "status", json_of_text(status) },
+		      { "reason", json_of_text(reason) }, { "message", json_of_text(message) });
+}
+
+static struct json *conditions_of(const struct json *row, const char *state)
+{
+	struct json *conditions = json_new(JSON_ARRAY);
+	const bool placed = !same(state, "creating");
+
+	json_add(conditions, NULL,
+		 condition("ready", same(state, "running") ? "true" : "false", state,
+			   json_string(row, "reason", "")));
+	json_add(conditions, NULL,
+		 condition("network_ready", placed ? "true" : "unknown", placed ? "placed" : state,
+			   ""));
+	return conditions;
+}
+
+struct json *resources_of(const struct json *row)
+{
+	const struct json *asked = json_get(json_get(row, "notes"), "resources");
+
+	if (asked)
+		return OBJECT({ "vcpu", json_of_member(asked, "vcpu") },
+			      { "memory_mib", json_of_member(asked, "memory_mib") },
+			      { "disk_mib", json_of_member(asked, "disk_mib") });
+	return OBJECT({ "vcpu", json_of_member(row, "cpus") },
+		      { "memory_mib", json_of_count(json_number(row, "memory_bytes", 0) / MIB) },
+		      { "disk_mib", json_of_count(json_number(row, "disk_bytes", 0) / MIB) });
+}
+
+/* ROW is as space-inspect prints it, or a sketch. BUSY is the monitor's answer. */
+static struct json *sandbox_view(const struct json *row, const struct json *busy)
+{
+	const struct json *notes = json_get(row, "notes");
+	const char *kind = json_string(json_get(busy, json_string(row, "id", "")), "kind", NULL);
+	const char *state = state_during(json_string(row, "state", NULL), kind);
+	struct json *view =
+		OBJECT({ "id", json_of_member(row, "id") },
+		       { "name", json_of_member(json_get(notes, "name") ? notes : row, "name") },
+		       { "state", json_of_text(state) }, { "failure_code", json_of_text(NULL) },
+		       { "conditions", conditions_of(row, state) },
+		       { "template", json_of_member(row, "template") },
+		       { "template_digest", json_of_member(row, "template_digest") },
+		       { "resources", resources_of(row) },
+		       { "metadata", json_get(notes, "metadata") ? json_of_member(notes, "metadata")
+								 : json_of_member(row, "labels") },
+		       { "created_at", json_of_member(row, "created_at") },
+		       { "updated_at", json_of_member(row, "updated_at") },
+		       { "runtime", json_of_member(row, "vmm") },
+		       { "scope", json_of_member(row, "scope") },
+		       { "parent_id", json_of_member(row, "parent") },
+		       { "secrets", json_of_member(row, "secrets") });
+
+	lifecycle_view(row, view);
+	return view;
+}
+
+int list_sandboxes(struct request *request)
+{
+	autojson struct json *busy = ask(request, "busy", NULL);
+	autojson struct json *rows = busy ? tool_rows(request, call_new(request, "ls")) : NULL;
+	autojson struct json *views = json_new(JSON_ARRAY);
+
+	if (!rows)
+		return -1;
+	json_each(row, rows) {
+		json_add(views, NULL, sandbox_view(row, busy));
+		json_remove(busy, json_string(row, "id", ""));
+	}
+	json_each(operation, busy)
+		if (json_get(operation, "sketch"))
+			json_add(views, NULL, sandbox_view(json_get(operation, "sketch"), busy));
+	return reply_page(request, "sandboxes", true, views, "created_at", "id");
+}
+
+struct json *inspect(struct request *request)
+{
+	return tool_object(request, call_new(request, "inspect"));
+}
+
+int get_sandbox(struct request *request)
+{
+	autojson struct json *busy =
+		ask(request, "busy", OBJECT({ "sandbox_id", json_of_text(request->sandbox) }));
+	autojson struct json *row = busy ? inspect(request) : NULL;
+	const struct json *shown = row ? row : json_get(json_first(busy), "sketch");
+
+	return shown ? reply_json(request, 200, sandbox_view(shown, busy)) : -1;
+}
+
+static struct json *call_with(const struct request *request, const char *form, struct json *spec)
+{
+	struct json *call = call_new(request, form);
+
+	json_add(call, "input", spec);
+	return call;
+}
+
+int set_now(struct request *request, struct json *spec)
+{
+	autojson struct json *rows = tool_rows(request, call_with(request, "set", spec));
+
+	return rows ? 0 : -1;
+}
+
+void note(struct json *spec, const char *key, struct json *value)
+{
+	struct json *notes = (struct json *)json_get(spec, "notes");
+
+	json_put(notes ? notes : json_add(spec, "notes", json_new(JSON_OBJECT)), key, value);
+}
+
+static int check_variables(struct request *request)
+{
+	json_each(variable, json_get(request->body, "env")) {
+		if (!strchr(variable->key, '='))
+			continue;
+		set_refusal(request, FAULT_INVALID, "env has a key with a '='");
+		return detail(request, "field", "env");
+	}
+	return 0;
+}
+
+/* A disk is at least as large as its template, whatever was asked for. */
+static void add_resources(struct request *request, struct json *spec)
+{
+	const struct json *asked = json_get(request->body, "resources");
+	const uint64_t memory = json_number(asked, "memory_mib", 0) * MIB;
+	const uint64_t disk = json_number(asked, "disk_mib", 0) * MIB;
+	const uint64_t least = disk ? template_size(request, json_string(spec, "template", "")) : 0;
+
+	json_put(spec, "cpus", json_duplicate(json_get(asked, "vcpu")));
+	json_put(spec, "memory_bytes", memory ? json_of_count(memory) : NULL);
+	json_put(spec, "disk_bytes", disk ? json_of_count(disk > least ? disk : least) : NULL);
+	note(spec, "resources", asked ? json_duplicate(asked) : json_new(JSON_OBJECT));
+}
+
+/* Enough of a row for it to be shown while it is being made. */
+static struct json *sketch_of(const struct request *request, const struct json *spec)
+{
+	struct json *sketch = json_duplicate(spec);
+
+	json_remove(sketch, "env");
+	json_remove(sketch, "policy");
+	json_put(sketch, "scope", json_of_member(request->caller, "scope"));
+	json_add_time(sketch, "created_at", realtime_ms());
+	json_add_time(sketch, "updated_at", realtime_ms());
+	if (!json_get(sketch, "secrets"))
+		json_add(sketch, "secrets", json_new(JSON_ARRAY));
+	return sketch;
+}
+
+int create_sandbox(struct request *request)
+{
+	const struct json *body = request->body, *metadata = json_get(body, "metadata");
+	const struct json *policy = json_get(body, "network_policy");
+	const char *runtime = json_string(body, "runtime", "fc");
+	char id[ID_SIZE];
+
+	id_generate(id, SANDBOX_ID_PREFIX);
+
+	autojson struct json *spec =
+		OBJECT({ "id", json_of_text(id) }, { "template", json_of_member(body, "template") },
+		       { "env", json_duplicate(json_get(body, "env")) },
+		       { "secrets", json_duplicate(json_get(body, "secrets")) });
+
+	if (!same(runtime, "fc") && !same(runtime, "firecracker")) {
+		set_refusal(request, FAULT_INVALID, "the runtime %s is not offered here", runtime);
+		return detail(request, "field", "runtime");
+	}
+	if (check_variables(request) < 0 || lifecycle_of_create(request, spec) < 0 ||
+	    (policy && policy_set(request, policy, spec) < 0))
+		return -1;
+	add_resources(request, spec);
+	note(spec, "name", json_duplicate(json_get(body, "name")));
+	note(spec, "metadata", metadata ? json_duplicate(metadata) : json_new(JSON_OBJECT));
+	request->sandbox = id;
+
+	struct json *sketch = sketch_of(request, spec);
+	const int result = operate(request, "create_sandbox", NULL,
+				   call_with(request, "create", take(spec)), sketch);
+
+	request->sandbox = NULL;
+	return result;
+}
+
+static int check_resources(struct request *request)
+{
+	const struct json *asked = json_get(request->body, "resources");
+	autojson struct json *row = json_first(asked) ? inspect(request) : NULL;
+	const uint64_t cpus = json_number(row, "cpus", 0),
+		       memory = json_number(row, "memory_bytes", 0) / MIB;
+
+	if (json_first(asked) && !row)
+		return -1;
+	if (json_number(asked, "vcpu", cpus) != cpus ||
+	    round_up(json_number(asked, "memory_mib", memory), 2) != memory)
+		return refuse(request, FAULT_PRECONDITION,
+			      "the processors and the memory of a sandbox cannot be changed");
+	return 0;
+}
+
+/* Returns 1 if the body has a change of KEY, and sets its POLICY or null for the default. */
+static int read_change(struct request *request, const char *key, const struct json **policy)
+{
+	const struct json *change = json_get(request->body, key);
+	const bool sets = same(json_string(change, "mode", ""), "set");
+
+	*policy = sets ? json_get(change, "policy") : NULL;
+	return sets && !*policy ? refuse(request, FAULT_SHAPE, "%s lacks its policy", key)
+				: change != NULL;
+}
+
+int update_sandbox(struct request *request)
+{
+	autojson struct json *spec = json_new(JSON_OBJECT);
+	const struct json *network, *lifecycle;
+	const int has_network = read_change(request, "network_policy", &network);
+	const int has_lifecycle = read_change(request, "auto_lifecycle", &lifecycle);
+
+	if (has_network < 0 || has_lifecycle < 0 || require_sandbox(request) < 0 ||
+	    check_resources(request) < 0 ||
+	    (has_network && policy_set(request, network, spec) < 0) ||
+	    (has_lifecycle && lifecycle_set(request, lifecycle, spec) < 0))
+		return -1;
+	note(spec, "metadata", json_duplicate(json_get(request->body, "metadata")));
+	return operate(request, "update_sandbox", "update", call_with(request, "set", take(spec)),
+		       NULL);
+}
+
+/* Has the call start from the snapshot that the body names, if it names one. */
+static int choose_snapshot(struct request *request, struct json *call)
+{
+	const char *given = json_string(request->body, "snapshot_name", NULL);
+	autofree char *name = given ? snapshot_find(request, given) : NULL;
+
+	if (name)
+		json_add_string(call, "checkpoint", name);
+	return given && !name ? -1 : 0;
+}
+
+int fork_sandbox(struct request *request)
+{
+	const struct json *body = request->body;
+	struct json *spec = OBJECT({ "env", json_duplicate(json_get(body, "env")) });
+	autojson struct json *call = call_with(request, "fork", spec);
+	autojson struct json *parent = check_variables(request) < 0 ? NULL : inspect(request);
+
+	if (!parent || choose_snapshot(request, call) < 0)
+		return -1;
+	note(spec, "name", json_of_member(body, "name"));
+	note(spec, "metadata", json_duplicate(json_get(body, "metadata")));
+	/* A child is not open to the world because its parent is. */
+	json_each(member, json_get(parent, "notes"))
+		if (starts_with(member->key, PORT_NOTE))
+			note(spec, member->key, json_new(JSON_NULL));
+	call_option(call, "count=%" PRIu64, json_number(body, "count", 1));
+	return operate(request, "fork_sandbox", "fork", take(call), NULL);
+}
+
+int roll_back(struct request *request)
+{
+	autojson struct json *call = call_new(request, "rollback");
+
+	if (choose_snapshot(request, call) < 0)
+		return -1;
+	if (!json_true(request->body, "auto_restart"))
+		call_option(call, "no-wake");
+	return operate(request, "rollback_sandbox", "rollback", take(call), NULL);
+}
+
+static const struct deed {
+	const char *name, *kind, *form, *option;
+} actions[] = {
+	{ "pause", "pause_sandbox", "pause", NULL },
+	{ "suspend", "suspend_sandbox", "suspend", NULL },
+	{ "wake", "wake_sandbox", "wake", "warm" },
+	{ "resume", "resume_sandbox", "wake", "warm" },
+	{ "restore", "restore_sandbox", "wake", "warm" },
+	{ "start", "start_sandbox", "wake", NULL },
+	{ "stop", "stop_sandbox", "stop", NULL },
+	{ "kill", "kill_sandbox", "stop", "now" },
+	{ "checkpoint", "checkpoint_sandbox", "checkpoint", NULL },
+	{ "enable_snapshots", "enable_sandbox_snapshots", "set", NULL },
+	{ "disable_snapshots", "disable_sandbox_snapshots", "set", NULL },
+	{ "delete", "delete_sandbox", "rm", NULL },
+};
+
+int act(struct request *request)
+{
+	const struct deed *action = actions;
+
+	while (!same(action->name, request->route->detail))
+		action++;
+	if (require_sandbox(request) < 0)
+		return -1;
+
+	struct json *call = call_new(request, action->form);
+	const bool enables = starts_with(action->name, "enable");
+
+	if (action->option)
+		call_option(call, "%s", action->option);
+	if (same(action->form, "set"))
+		json_add(call, "input",
+			 OBJECT({ "checkpoint_ms", json_of_count(enables ? SNAPSHOT_PERIOD : 0) },
+				{ "checkpoints_kept",
+				  enables ? json_of_count(SNAPSHOTS_KEPT) : NULL }));
+	return operate(request, action->kind, action->name, call, NULL);
+}

@@ -1,0 +1,108 @@
+/* The states that the API shows, and whether a sandbox in one can be used. */
+#include "routes.h"
+
+#include <errno.h>
+
+static const char *const passing[][3] = {
+	/* an operation, the state that it starts from or null for any, and the state meanwhile */
+	{ "delete_sandbox", NULL, "deleting" },
+	{ "pause_sandbox", "running", "pausing" },
+	{ "suspend_sandbox", "running", "suspending" },
+	{ "suspend_sandbox", "paused", "suspending" },
+	{ "checkpoint_sandbox", "running", "suspending" },
+	{ "stop_sandbox", "running", "stopping" },
+	{ "kill_sandbox", "running", "stopping" },
+	{ "wake_sandbox", "paused", "resuming" },
+	{ "resume_sandbox", "paused", "resuming" },
+	{ "start_sandbox", "paused", "resuming" },
+	{ "wake_sandbox", "suspended", "restoring" },
+	{ "restore_sandbox", "suspended", "restoring" },
+	{ "start_sandbox", "suspended", "restoring" },
+	{ "start_sandbox", "stopped", "starting" },
+};
+
+const char *state_during(const char *state, const char *kind)
+{
+	for (size_t i = 0; state && kind && i < COUNT(passing); i++)
+		if (same(passing[i][0], kind) && (!passing[i][1] || same(passing[i][1], state)))
+			return passing[i][2];
+	return state ? state : "creating";
+}
+
+static struct json *standing_of(struct request *request)
+{
+	return ask(request, "standing", OBJECT({ "sandbox_id", json_of_text(request->sandbox) }));
+}
+
+int require_sandbox(struct request *request)
+{
+	autojson struct json *standing = standing_of(request);
+
+	return standing ? 0 : -1;
+}
+
+static int refuse_state(struct request *request, const char *state)
+{
+	autofree char *cure = format_string("POST /v1/sandboxes/%s:%s", request->sandbox,
+					    starts_with(state, "stop") ? "start" : "wake");
+
+	set_refusal(request, FAULT_CONFLICT, "the sandbox is %s", state);
+	detail(request, "reason", "sandbox_not_running");
+	detail(request, "state", state);
+	return same(state, "deleting") ? -1 : detail(request, "wake", cure);
+}
+
+/* One that was made on the command line has no such list, and wakes as it does there. */
+static bool wakes_for(const struct json *standing, bool for_command)
+{
+	autolist struct list uses = { 0 };
+
+	json_list(standing, "wake_on", &uses);
+	return !json_get(standing, "wake_on") || list_has(&uses, "access") ||
+	       (for_command && list_has(&uses, "command"));
+}
+
+int require_running(struct request *request, bool for_command, bool later)
+{
+	autojson struct json *standing = standing_of(request);
+	const char *kind = json_string(standing, "kind", "");
+	const char *state = state_during(json_string(standing, "state", NULL),
+					 same(kind, "checkpoint_sandbox") ? NULL : kind);
+
+	if (!standing)
+		return -1;
+	if (json_true(standing, "port_closed"))
+		return refuse(request, FAULT_FORBIDDEN, "the port has been closed");
+	if (same(state, "creating"))
+		return later ? 0
+			     : refuse(request, FAULT_NOT_READY, "the sandbox is still being made");
+	if (same(state, "running"))
+		return 0;
+	if (same(state, "starting") || starts_with(state, "res") ||
+	    ((starts_with(state, "paus") || starts_with(state, "suspend")) &&
+	     wakes_for(standing, for_command)))
+		return 1;
+	return refuse_state(request, state);
+}
+
+int refuse_use(struct request *request, const struct error *err)
+{
+	if (err->cause != ENOTCONN)
+		return refuse_for(request, err);
+	/* It has changed since it was last looked at. */
+	if (require_running(request, false, false) < 0)
+		return -1;
+	return refuse(request, FAULT_NOT_READY, "the sandbox was changing its state");
+}
+
+int use_begin(struct request *request, struct json *call)
+{
+	const int wake = require_running(request, false, false);
+
+	if (wake < 0) {
+		json_release(&call);
+		return -1;
+	}
+	json_add_bool(call, "wake", wake);
+	return tool_begin(request, call);
+}

@@ -1,0 +1,166 @@
+/* space-serve: the HTTP API, for one connection on stdio or for all that come to a listener. */
+#include "server.h"
+
+#include <openssl/err.h>
+#include <openssl/sha.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "api/preview.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/tool.h"
+#include "net/listener.h"
+#include "policy/policy.h"
+
+#define FIELD(member) offsetof(struct server, member)
+#define COUNTERS LEDGER "/counters"
+
+static int set_domain(void *field, const char *text, struct error *err)
+{
+	free_pointer(field);
+	*(char **)field = host_name_normalize(text);
+	return *(char **)field ? 0 : fail(err, STATUS_INVALID, "'%.300s' is not a host name", text);
+}
+
+static int set_connections(void *field, const char *text, struct error *err)
+{
+	return parse_number(text, 1, 65536, field, err);
+}
+
+static const struct option_spec specs[] = {
+	{ 0, "listen", "[ADDRESS:]PORT", set_text, FIELD(listen),
+	  "accept connections here (127.0.0.1), and print the address" },
+	{ 0, "domain", "DOMAIN", set_domain, FIELD(domain),
+	  "serve guests' ports as PORT-ID.DOMAIN" },
+	{ 0, "cert", "FILE", set_text, FIELD(certificate), "speak TLS, with this chain" },
+	{ 0, "key", "FILE", set_text, FIELD(key), "and this key" },
+	{ 0, "log", "FILE", set_text, FIELD(log), "the access log (api/access.log in the store)" },
+	{ 0, "max-connections", "COUNT", set_connections, FIELD(max_connections),
+	  "of a listener, and half as many from one address (1024)" },
+	{ 0, "timeout", "DURATION", set_duration, FIELD(timeout_ms),
+	  "for a request's head, and for a stall in its body (10s)" },
+	{ 0 },
+};
+
+static int load_tls(struct server *server, struct error *err)
+{
+	SSL_CTX *tls = server->tls = SSL_CTX_new(TLS_server_method());
+	const bool certified = tls && SSL_CTX_use_certificate_chain_file(tls, server->certificate);
+
+	if (!certified || !SSL_CTX_use_PrivateKey_file(tls, server->key, SSL_FILETYPE_PEM) ||
+	    !SSL_CTX_check_private_key(tls)) {
+		const char *reason = ERR_reason_error_string(ERR_get_error());
+
+		return fail(err, STATUS_INVALID, "%s: %s",
+			    certified ? server->key : server->certificate,
+			    reason ? reason : "it cannot be read");
+	}
+	SSL_CTX_set_min_proto_version(tls, TLS1_2_VERSION);
+	SSL_CTX_set_options(tls, SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
+	SSL_CTX_set_mode(tls, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
+	return 0;
+}
+
+static int load_documents(struct server *server, struct error *err)
+{
+	static const char *const names[DOCUMENTS] = { "openapi-m1", "incubating", "hidden" };
+
+	server->schemas = json_new(JSON_OBJECT);
+	for (enum document i = 0; i < DOCUMENTS; i++) {
+		autofree char *relative = format_string("share/space/openapi/%s.json", names[i]);
+		autofree char *path = installed_path(relative);
+
+		server->parts[i] = json_load(AT_FDCWD, path, err);
+		if (!server->parts[i])
+			return -1;
+		json_blend(server->schemas,
+			   json_get(json_get(server->parts[i], "components"), "schemas"));
+	}
+	return 0;
+}
+
+static int map_counters(struct server *server, struct error *err)
+{
+	const size_t size = sizeof *server->counters;
+	autoclose int file = file_open(server->store.dir, COUNTERS, O_RDWR | O_CREAT, err);
+	struct stat about;
+
+	if (file < 0)
+		return -1;
+	if (fstat(file, &about) < 0 ||
+	    (about.st_size < (off_t)size && ftruncate(file, (off_t)size) < 0))
+		return fail_errno(err, COUNTERS);
+	server->counters = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+	return server->counters == MAP_FAILED ? fail_errno(err, "map " COUNTERS) : 0;
+}
+
+static int set_up(struct server *server, struct error *err)
+{
+	uint8_t digest[SHA256_DIGEST_LENGTH];
+
+	/* These read files at their first use, which a front cannot. */
+	tzset();
+	SHA256(digest, 0, digest);
+	signal(SIGPIPE, SIG_IGN);
+	if (store_open(&server->store, NULL, err) < 0 || ledger_open(&server->store, err) < 0 ||
+	    map_counters(server, err) < 0 || load_documents(server, err) < 0)
+		return -1;
+	return server->certificate ? load_tls(server, err) : 0;
+}
+
+/* Tells space-port --url how the previews are reached, if SOCKET has a port to tell of. */
+static int announce(const struct server *server, int socket, struct error *err)
+{
+	const uint16_t port = listener_port(socket);
+
+	if (!server->domain || !port)
+		return 0;
+
+	autofree char *origin =
+		format_string(port == (server->tls ? 443 : 80) ? "%s://%s" : "%s://%s:%u",
+			      server->tls ? "https" : "http", server->domain, port);
+
+	return preview_announce(&server->store, origin, err);
+}
+
+static int serve(struct server *server, struct error *err)
+{
+	autoclose int listener =
+		server->listen ? listener_open(server->listen, err) : inherited_listener();
+
+	if ((server->listen && listener < 0) || set_up(server, err) < 0 ||
+	    announce(server, listener < 0 ? STDIN_FILENO : listener, err) < 0)
+		return -1;
+	if (listener < 0)
+		return serve_connection(server, STDIN_FILENO, STDOUT_FILENO, err);
+	if (server->listen && (puts(listener_name(listener).text) < 0 || fflush(stdout) != 0))
+		return fail_errno(err, "standard output");
+	return accept_forever(server, listener, err);
+}
+
+int main(int argc, char **argv)
+{
+	static struct server server = { .max_connections = 1024, .timeout_ms = SECONDS(10) };
+	const struct tool tool = {
+		.name = "space-serve",
+		.operands = "",
+		.summary =
+			"Serve the HTTP API: one connection on stdin and stdout, or with --listen all.",
+		.example = "space-serve --listen 8080 --domain preview.example.com",
+		.groups = { { specs, &server } },
+	};
+	struct error err;
+
+	tool_start(&tool, argc, argv);
+	if (!server.certificate != !server.key)
+		tool_usage_error("--cert and --key go together");
+	if (!server.listen && isatty(STDIN_FILENO) && !getenv("LISTEN_FDS"))
+		tool_usage_error("stdin is a terminal, and no connection; give --listen");
+	return serve(&server, &err) < 0 ? tool_report(&err) : 0;
+}

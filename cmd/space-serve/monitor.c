@@ -1,0 +1,161 @@
+#include "monitor.h"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "base/text.h"
+#include "sandbox/record.h"
+
+const char *id_in(const struct json *question, const char *key, const char *prefix,
+		  struct error *err)
+{
+	const char *id = json_string(question, key, "");
+
+	if (id_valid(id, prefix))
+		return id;
+	error_set(err, STATUS_INVALID, "an ID is malformed");
+	return NULL;
+}
+
+const char *sandbox_in(const struct monitor *monitor, const struct json *question,
+		       struct error *err)
+{
+	return id_in(monitor->attachment ? monitor->attachment : question, "sandbox_id",
+		     SANDBOX_ID_PREFIX, err);
+}
+
+static struct json *answer_finish(struct monitor *monitor, const struct json *question,
+				  struct error *err)
+{
+	if (monitor->run.pid && run_finish(&monitor->run, json_true(question, "unwanted"), err) < 0)
+		return NULL;
+	return json_new(JSON_OBJECT);
+}
+
+static struct json *answer_leave(struct monitor *monitor, const struct json *question,
+				 struct error *err)
+{
+	struct error ignored;
+
+	if (monitor->run.pid)
+		run_finish(&monitor->run, true, &ignored);
+	/* Those that carried out operations. */
+	while (waitpid(-1, NULL, WNOHANG) > 0)
+		;
+	close_fd(&monitor->key_lock);
+	free_pointer(&monitor->fingerprint);
+	json_release(&monitor->attachment);
+	*monitor = (struct monitor){
+		.store = monitor->store, .role = NOBODY, .key_lock = -1, .fd = -1
+	};
+	return json_new(JSON_OBJECT);
+}
+
+/* The answer has the tool's stdin and stdout. FIRST, if not null, is on its way in already. */
+static struct json *start(struct monitor *monitor, const struct json *call,
+			  const struct json *first, struct error *err)
+{
+	autobuf struct buf line = { 0 };
+	int ends[2];
+
+	if (monitor->run.pid || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
+		error_set(err, STATUS_FAILED, "no tool can be started now");
+		return NULL;
+	}
+
+	const int result = run_start(&monitor->run, monitor->store, &monitor->caller, call, ends[1],
+				     monitor->key_lock, err);
+
+	close(ends[1]);
+	monitor->fd = ends[0];
+	if (result < 0)
+		return NULL;
+	/* If the tool has ended already, it has said why. */
+	if (first) {
+		json_write(&line, first);
+		buf_add_string(&line, "\n");
+		send_all(monitor->fd, &line, -1, NEVER);
+	}
+	fcntl(monitor->fd, F_SETFL, O_NONBLOCK);
+	return json_new(JSON_OBJECT);
+}
+
+static struct json *answer_run(struct monitor *monitor, const struct json *question,
+			       struct error *err)
+{
+	return start(monitor, json_get(question, "call"), NULL, err);
+}
+
+/* Whoever attaches makes the call that was recorded, and can choose only where output resumes. */
+static struct json *answer_join(struct monitor *monitor, const struct json *question,
+				struct error *err)
+{
+	autojson struct json *call = json_of_member(monitor->attachment, "call");
+	autojson struct json *request = json_duplicate(json_get(monitor->attachment, "request"));
+
+	json_put(call, "wake", json_of_truth(json_true(question, "wake")));
+	if (request) {
+		json_put(request, "after", json_of_count(json_number(question, "after", 0)));
+		json_put(request, "feed", json_of_truth(json_true(question, "feed")));
+	}
+	/* A command that is started with nobody to feed it gets the end of its input. */
+	if (json_get(request, "argv") && !json_true(question, "feed"))
+		json_remove(request, "input");
+	return start(monitor, call, request, err);
+}
+
+static const struct {
+	const char *name;
+	unsigned roles;
+	answer_function *answer;
+} answers[] = {
+	{ "leave", ANYBODY, answer_leave },
+	{ "health", ANYBODY, answer_health },
+	{ "token", NOBODY, answer_token },
+	{ "attach", NOBODY, answer_attach },
+	{ "preview", NOBODY, answer_preview },
+	{ "standing", HOLDER | ATTACHED | VISITOR, answer_standing },
+	{ "finish", HOLDER | ATTACHED | VISITOR, answer_finish },
+	{ "join", ATTACHED | VISITOR, answer_join },
+	{ "alarm", ATTACHED, answer_alarm },
+	{ "advance", HOLDER | ATTACHED, answer_advance },
+	{ "run", HOLDER, answer_run },
+	{ "busy", HOLDER, answer_busy },
+	{ "recall", HOLDER, answer_recall },
+	{ "remember", HOLDER, answer_remember },
+	{ "operate", HOLDER, answer_operate },
+	{ "operation", HOLDER, answer_operation },
+	{ "history", HOLDER, answer_history },
+	{ "open", HOLDER, answer_open },
+	{ "issue", HOLDER, answer_issue },
+	{ "session", HOLDER, answer_session },
+	{ "refer", HOLDER, answer_refer },
+	{ "reference", HOLDER, answer_reference },
+	{ "unrefer", HOLDER, answer_unrefer },
+};
+
+static struct json *answer(struct monitor *monitor, const struct json *question, struct error *err)
+{
+	for (size_t i = 0; i < COUNT(answers); i++)
+		if (same(answers[i].name, json_string(question, "ask", "")) &&
+		    (answers[i].roles & monitor->role))
+			return answers[i].answer(monitor, question, err);
+	error_set(err, STATUS_DENIED, "that cannot be asked now");
+	return NULL;
+}
+
+void monitor_run(const struct store *store, struct bond *bond)
+{
+	struct monitor monitor = { .store = store, .role = NOBODY, .key_lock = -1, .fd = -1 };
+	struct error err;
+
+	for (struct json *question; (question = bond_receive(bond, NULL));
+	     json_release(&question)) {
+		struct json *result = answer(&monitor, question, &err);
+
+		bond_send(bond, result ? OBJECT({ "result", result }) : error_to_json(&err),
+			  result ? monitor.fd : -1);
+		close_fd(&monitor.fd);
+	}
+}

@@ -1,0 +1,52 @@
+/* The root half of a connection. It believes nothing that its front says of who is calling. */
+#pragma once
+
+#include "api/call.h"
+#include "server.h"
+#include "store/token.h"
+
+enum role {
+	NOBODY = 1,
+	HOLDER = 2,   /* of an API token */
+	ATTACHED = 4, /* to a session */
+	VISITOR = 8,  /* of a preview */
+	ANYBODY = 15,
+};
+
+/* It is forgotten at the start of each request. */
+struct monitor {
+	const struct store *store;
+	enum role role;
+	struct caller caller;
+	struct token token;	 /* a holder's */
+	struct json *attachment; /* the others': its `sandbox_id`, its `call`, and perhaps more */
+	struct run run;
+
+	int key_lock;
+	char key[DIGEST_SIZE];
+	char *fingerprint;
+
+	int fd; /* to go with the answer */
+};
+
+/* Returns the answer, which is an object, or NULL. */
+typedef struct json *answer_function(struct monitor *monitor, const struct json *question,
+				     struct error *err);
+
+/* admission.c */
+answer_function answer_token, answer_attach, answer_preview, answer_standing, answer_busy,
+	answer_health;
+
+/* records.c */
+answer_function answer_recall, answer_remember, answer_operate, answer_operation, answer_history,
+	answer_open, answer_issue, answer_session, answer_advance, answer_alarm;
+
+/* references.c */
+answer_function answer_refer, answer_reference, answer_unrefer;
+
+/* Returns the member KEY if it is an ID with that PREFIX, or NULL. */
+const char *id_in(const struct json *question, const char *key, const char *prefix,
+		  struct error *err);
+/* The sandbox that a question is about: the attachment's, or any that a holder names. */
+const char *sandbox_in(const struct monitor *monitor, const struct json *question,
+		       struct error *err);

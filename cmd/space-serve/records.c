@@ -1,0 +1,184 @@
+/* The monitor's answers about idempotency keys, operations and sessions. */
+#include "monitor.h"
+
+#include <string.h>
+
+#include "api/attachment.h"
+#include "api/operation.h"
+#include "base/process.h"
+#include "base/text.h"
+
+#define MAX_HISTORY_ANSWER 1001
+
+/* Waits for any request with the same key, and keeps others waiting until one is remembered. */
+struct json *answer_recall(struct monitor *monitor, const struct json *question, struct error *err)
+{
+	autofree char *key = format_string("%s %s", scope_text(&monitor->caller.scope),
+					   json_string(question, "key", ""));
+
+	close_fd(&monitor->key_lock);
+	if (digest_of(key, ARGV(NULL), monitor->key, err) < 0 ||
+	    (monitor->key_lock = store_lock(monitor->store, monitor->key, err)) < 0)
+		return NULL;
+	free_pointer(&monitor->fingerprint);
+	monitor->fingerprint = copy_string(json_string(question, "fingerprint", ""));
+
+	autojson struct json *record = ledger_load(monitor->store, KEYS, monitor->key, NULL, err);
+
+	if (!record && err->status != STATUS_NOT_FOUND)
+		return NULL;
+	if (json_time(record, "expires_at") <= realtime_ms())
+		return json_new(JSON_OBJECT);
+	if (same(json_string(record, "fingerprint", ""), monitor->fingerprint))
+		return json_of_member(record, "memory");
+	error_set(err, STATUS_CONFLICT, "the Idempotency-Key was used for another request");
+	return NULL;
+}
+
+/* Takes MEMORY. */
+static int remember(const struct monitor *monitor, struct json *memory, uint64_t life,
+		    struct error *err)
+{
+	autojson struct json *record =
+		OBJECT({ "fingerprint", json_of_text(monitor->fingerprint) },
+		       { "expires_at", json_of_time(realtime_ms() + life) }, { "memory", memory });
+
+	if (monitor->key_lock < 0)
+		return fail(err, STATUS_FAILED, "no key is held");
+	return ledger_save(monitor->store, KEYS, monitor->key, record, err);
+}
+
+/* With no `memory`, it forgets. */
+struct json *answer_remember(struct monitor *monitor, const struct json *question,
+			     struct error *err)
+{
+	const struct json *memory = json_get(question, "memory");
+	const uint64_t life = json_number(question, "life_ms", LEDGER_LIFE);
+
+	if (!memory && monitor->key_lock >= 0)
+		ledger_remove(monitor->store, KEYS, monitor->key);
+	else if (remember(monitor, json_duplicate(memory), life < LEDGER_LIFE ? life : LEDGER_LIFE,
+			  err) < 0)
+		return NULL;
+	return json_new(JSON_OBJECT);
+}
+
+static struct json *load_operation(struct monitor *monitor, const char *id, int *done,
+				   struct error *err)
+{
+	struct json *operation = operation_load(monitor->store, &monitor->caller, id, done, err);
+
+	if (operation) {
+		json_remove(operation, "call");
+		json_remove(operation, "sketch");
+	}
+	return operation;
+}
+
+/* Killed before the key is stored, nothing has been done; after that, a retry finds it. */
+struct json *answer_operate(struct monitor *monitor, const struct json *question, struct error *err)
+{
+	autojson struct json *operation =
+		operation_prepare(monitor->store, &monitor->caller, question, err);
+	const char *id = json_string(operation, "id", NULL);
+
+	if (!id ||
+	    remember(monitor, OBJECT({ "operation", json_of_text(id) }), LEDGER_LIFE, err) < 0)
+		return NULL;
+
+	struct json *started = load_operation(monitor, id, &monitor->fd, err);
+
+	close_fd(&monitor->key_lock);
+	return started;
+}
+
+struct json *answer_operation(struct monitor *monitor, const struct json *question,
+			      struct error *err)
+{
+	const char *id = id_in(question, "id", OPERATION_ID_PREFIX, err);
+
+	close_fd(&monitor->key_lock);
+	return id ? load_operation(monitor, id, &monitor->fd, err) : NULL;
+}
+
+/* Some of the IDs of a sandbox's `operations`, or else of its sessions, from just `after` one. */
+struct json *answer_history(struct monitor *monitor, const struct json *question, struct error *err)
+{
+	const char *sandbox = sandbox_in(monitor, question, err);
+	const bool operations = json_true(question, "operations");
+	autolist struct list ids = { 0 };
+	autolist struct list own = { 0 };
+
+	if (!sandbox)
+		return NULL;
+	history_read(monitor->store, sandbox, &ids);
+	for (size_t i = 0; i < ids.count && own.count < MAX_HISTORY_ANSWER; i++) {
+		const char *id = ids.items[i];
+
+		if (starts_with(id, OPERATION_ID_PREFIX) != operations ||
+		    strcmp(id, json_string(question, "after", "")) <= 0)
+			continue;
+
+		autojson struct json *record =
+			ledger_load(monitor->store, operations ? OPERATIONS : SESSIONS, id,
+				    &monitor->caller, err);
+
+		if (record)
+			list_add(&own, id);
+	}
+
+	struct json *answer = json_new(JSON_OBJECT);
+
+	json_add_list(answer, "ids", &own);
+	return answer;
+}
+
+static struct json *without_request(struct json *session)
+{
+	if (session)
+		json_remove(session, "request");
+	return session;
+}
+
+struct json *answer_issue(struct monitor *monitor, const struct json *question, struct error *err)
+{
+	close_fd(&monitor->key_lock);
+	return without_request(attachment_issue(monitor->store, &monitor->caller, &monitor->token,
+						json_string(question, "id", ""), err));
+}
+
+struct json *answer_open(struct monitor *monitor, const struct json *question, struct error *err)
+{
+	if (attachment_make(monitor->store, &monitor->caller, question, err) < 0 ||
+	    remember(monitor, OBJECT({ "session", json_of_member(question, "id") }), LEDGER_LIFE,
+		     err) < 0)
+		return NULL;
+	return answer_issue(monitor, question, err);
+}
+
+struct json *answer_session(struct monitor *monitor, const struct json *question, struct error *err)
+{
+	const char *id = json_string(question, "id", "");
+
+	if (attachment_id_valid(id))
+		return without_request(
+			ledger_load(monitor->store, SESSIONS, id, &monitor->caller, err));
+	error_set(err, STATUS_INVALID, "the session's ID is malformed");
+	return NULL;
+}
+
+struct json *answer_advance(struct monitor *monitor, const struct json *question, struct error *err)
+{
+	const char *id =
+		json_string(monitor->attachment ? monitor->attachment : question, "id", "");
+
+	return without_request(attachment_advance(monitor->store, &monitor->caller, id,
+						  json_string(question, "state", ""), err));
+}
+
+struct json *answer_alarm(struct monitor *monitor, const struct json *question, struct error *err)
+{
+	monitor->fd =
+		attachment_watch(monitor->store, json_string(monitor->attachment, "id", ""), err);
+	return monitor->fd < 0 ? NULL : json_new(JSON_OBJECT);
+}

@@ -1,0 +1,60 @@
+/* The monitor's answers about credential references, each of which is a UUID for a secret's name.
+ */
+#include "monitor.h"
+
+#include <string.h>
+
+#include "base/process.h"
+#include "base/text.h"
+#include "vault/vault.h"
+
+struct json *answer_refer(struct monitor *monitor, const struct json *question, struct error *err)
+{
+	const char *source = json_string(question, "source", "");
+	const char *name = strchr(source, ':') ? strrchr(source, ':') + 1 : source;
+	autofree char *seed = format_string("%s %s", scope_text(&monitor->caller.scope),
+					    json_string(question, "request_id", ""));
+	autoentry struct entry entry = { 0 };
+	char hash[DIGEST_SIZE], id[ID_SIZE];
+
+	if (digest_of(seed, ARGV(NULL), hash, err) < 0)
+		return NULL;
+	id_from_hash(id, "", hash);
+
+	autoclose int lock = store_lock(monitor->store, id, err);
+	autojson struct json *record =
+		lock < 0 ? NULL : ledger_load(monitor->store, CREDENTIALS, id, NULL, err);
+
+	if (record && same(json_string(record, "source", ""), source))
+		return take(record);
+	if (record)
+		error_set(err, STATUS_CONFLICT, "the request_id was used for another secret");
+	if (record || err->status != STATUS_NOT_FOUND)
+		return NULL;
+	if (secret_check_name(name, NULL) < 0 ||
+	    vault_find(monitor->store, name, &monitor->caller.scope, &entry, err) < 0) {
+		error_set(err, STATUS_DENIED, "this scope has no secret of that name");
+		return NULL;
+	}
+	record = OBJECT({ "id", json_of_text(id) }, { "source", json_of_text(source) },
+			{ "name", json_of_text(name) });
+	ledger_sign(record, &monitor->caller);
+	return ledger_save(monitor->store, CREDENTIALS, id, record, err) < 0 ? NULL : take(record);
+}
+
+struct json *answer_reference(struct monitor *monitor, const struct json *question,
+			      struct error *err)
+{
+	const char *id = id_in(question, "id", "", err);
+
+	return id ? ledger_load(monitor->store, CREDENTIALS, id, &monitor->caller, err) : NULL;
+}
+
+struct json *answer_unrefer(struct monitor *monitor, const struct json *question, struct error *err)
+{
+	struct json *record = answer_reference(monitor, question, err);
+
+	if (record)
+		ledger_remove(monitor->store, CREDENTIALS, json_string(question, "id", ""));
+	return record;
+}

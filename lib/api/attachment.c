@@ -1,0 +1,191 @@
+#include "api/attachment.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+
+#include "base/process.h"
+#include "base/text.h"
+#include "guest/protocol.h"
+#include "sandbox/record.h"
+
+/* Until its first use. */
+#define TOKEN_LIFE SECONDS(300)
+#define TOKEN_BYTES 32
+
+static const char *const kinds[][2] = {
+	{ "process", COMMAND_ID_PREFIX }, { "terminal", "term_" },
+	{ "file_watch", "watch_" },	  { "port", "port_" },
+	{ "protocol", "proto_" },
+};
+
+static const char *const states[] = { "pending", "open", "closed", "revoked" };
+
+const char *attachment_prefix(const char *kind)
+{
+	for (size_t i = 0; i < COUNT(kinds); i++)
+		if (same(kinds[i][0], kind))
+			return kinds[i][1];
+	return NULL;
+}
+
+bool attachment_id_valid(const char *id)
+{
+	for (size_t i = 0; i < COUNT(kinds); i++)
+		if (id_valid(id, kinds[i][1]))
+			return true;
+	return false;
+}
+
+static size_t rank(const char *state)
+{
+	size_t at = 0;
+
+	while (at < COUNT(states) && !same(states[at], state))
+		at++;
+	return at;
+}
+
+static bool is_over(const struct json *record)
+{
+	return same(json_string(record, "state", ""), "revoked") ||
+	       json_time(record, "expires_at") <= realtime_ms();
+}
+
+static int save(const struct store *store, struct json *record, struct error *err)
+{
+	json_put(record, "updated_at", json_of_time(realtime_ms()));
+	return ledger_save(store, SESSIONS, json_string(record, "id", ""), record, err);
+}
+
+/* Sets LOCK. */
+static struct json *load(const struct store *store, const struct caller *caller, const char *id,
+			 int *lock, struct error *err)
+{
+	if (!attachment_id_valid(id)) {
+		error_set(err, STATUS_INVALID, "the session's ID is malformed");
+		return NULL;
+	}
+	*lock = store_lock(store, id, err);
+	return *lock < 0 ? NULL : ledger_load(store, SESSIONS, id, caller, err);
+}
+
+int attachment_make(const struct store *store, const struct caller *caller, const struct json *wish,
+		    struct error *err)
+{
+	const char *id = json_string(wish, "id", ""),
+		   *sandbox = json_string(wish, "sandbox_id", "");
+	autofree char *path = format_string(SESSIONS "/%s", id);
+	autojson struct json *record = OBJECT(
+		{ "id", json_of_text(id) }, { "kind", json_of_member(wish, "kind") },
+		{ "sandbox_id", json_of_text(sandbox) }, { "state", json_of_text(states[0]) },
+		{ "created_at", json_of_time(realtime_ms()) },
+		{ "expires_at", json_of_time(realtime_ms() + LEDGER_LIFE) },
+		{ "call", json_of_member(wish, "call") },
+		{ "request", json_duplicate(json_get(wish, "request")) },
+		{ "target", json_duplicate(json_get(wish, "target")) });
+
+	if (!attachment_id_valid(id) || !id_valid(sandbox, SANDBOX_ID_PREFIX) ||
+	    file_exists(store->dir, path))
+		return fail(err, STATUS_INVALID, "an ID is malformed or taken");
+	ledger_sign(record, caller);
+	return save(store, record, err) < 0 ? -1 : history_add(store, sandbox, id, err);
+}
+
+struct json *attachment_issue(const struct store *store, const struct caller *caller,
+			      const struct token *owner, const char *id, struct error *err)
+{
+	autoclose int lock = -1;
+	autojson struct json *record = load(store, caller, id, &lock, err);
+	char digits[2 * TOKEN_BYTES + 1], hash[DIGEST_SIZE];
+	uint8_t bytes[TOKEN_BYTES];
+
+	if (!record)
+		return NULL;
+	if (is_over(record)) {
+		error_set(err, STATUS_CONFLICT, "%s has ended", id);
+		return NULL;
+	}
+	random_bytes(bytes, sizeof bytes);
+	hex_encode(digits, bytes, sizeof bytes);
+
+	autofree char *token = format_string(ATTACH_TOKEN_PREFIX "%s", digits);
+
+	if (digest_of(token, ARGV(NULL), hash, err) < 0)
+		return NULL;
+	ledger_sign(record, caller);
+	json_put(record, "owner", json_of_text(owner->id));
+	json_put(record, "token_hash", json_of_text(hash));
+	json_put(record, "token_expires_at", json_of_time(realtime_ms() + TOKEN_LIFE));
+	if (save(store, record, err) < 0)
+		return NULL;
+	json_add_string(record, "token", token);
+	return take(record);
+}
+
+struct json *attachment_enter(const struct store *store, const char *id, const char *token,
+			      struct error *err)
+{
+	autoclose int lock = -1;
+	autojson struct json *record = load(store, NULL, id, &lock, err);
+	char hash[DIGEST_SIZE];
+	struct token owner;
+
+	if (!record || digest_of(token, ARGV(NULL), hash, err) < 0)
+		return NULL;
+	if (!same(hash, json_string(record, "token_hash", "")) || is_over(record) ||
+	    json_time(record, "token_expires_at") <= realtime_ms() ||
+	    token_load(store, json_string(record, "owner", ""), &owner, err) < 0) {
+		error_set(err, STATUS_DENIED, "the token is unknown or has expired");
+		return NULL;
+	}
+	json_put(record, "token_expires_at", json_of_member(record, "expires_at"));
+	json_put(record, "attaches", json_of_count(json_number(record, "attaches", 0) + 1));
+	return save(store, record, err) < 0 ? NULL : take(record);
+}
+
+static char *alarm_path(const char *id)
+{
+	return format_string(SESSIONS "/%s.fifo", id);
+}
+
+struct json *attachment_advance(const struct store *store, const struct caller *caller,
+				const char *id, const char *state, struct error *err)
+{
+	autoclose int lock = -1;
+	autojson struct json *record = load(store, caller, id, &lock, err);
+	struct json *request = (struct json *)json_get(record, "request");
+
+	if (!record || rank(state) == COUNT(states) ||
+	    rank(state) <= rank(json_string(record, "state", "")))
+		return take(record);
+	json_put(record, "state", json_of_text(state));
+	/* With no command to start, a later attach can only rejoin. */
+	if (request) {
+		json_remove(request, "argv");
+		json_remove(request, "env");
+	}
+	if (save(store, record, err) < 0)
+		return NULL;
+
+	autofree char *path = alarm_path(id);
+	/* Those who read a FIFO see it hang up once a writer has come and gone. */
+	autoclose int alarm =
+		is_over(record) ? file_open(store->dir, path, O_WRONLY | O_NONBLOCK, NULL) : -1;
+
+	return take(record);
+}
+
+int attachment_watch(const struct store *store, const char *id, struct error *err)
+{
+	autofree char *path = alarm_path(id);
+	autoclose int lock = -1;
+	autojson struct json *record = load(store, NULL, id, &lock, err);
+
+	if (!record)
+		return -1;
+	if (is_over(record))
+		return fail(err, STATUS_DENIED, "%s has ended", id);
+	if (mkfifoat(store->dir, path, 0600) < 0 && errno != EEXIST)
+		return fail_errno(err, "make %s", path);
+	return file_open(store->dir, path, O_RDONLY | O_NONBLOCK, err);
+}

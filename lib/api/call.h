@@ -1,0 +1,33 @@
+/*
+ * Running a tool for a caller. A call is a JSON object: the name of a `form` in a fixed table; a
+ * `sandbox` and perhaps its `checkpoint`; further `operands`; `options`, each NAME or NAME=VALUE;
+ * an `input`, which is text or an object; and whether it may `wake` the sandbox. Nothing else gets
+ * into the tool's argv, and no form takes a path on the host.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "api/ledger.h"
+
+struct run {
+	pid_t pid; /* 0 if there is none */
+	int errors;
+};
+
+/* Fills in the argv that a call comes to. */
+int call_argv(const struct json *call, struct list *argv, struct error *err);
+
+/*
+ * The tool writes to STREAM, and reads from it too unless the call has an input. It inherits LOCK,
+ * unless that is -1. Only one that just relays ends with us.
+ */
+int run_start(struct run *run, const struct store *store, const struct caller *caller,
+	      const struct json *call, int stream, int lock, struct error *err);
+/* Waits for it, having told it to end if it is UNWANTED. Its error becomes ours. */
+int run_finish(struct run *run, bool unwanted, struct error *err);
+
+/* An error as JSON, with its `code`, `message` and `cause` as the tools give them; and the reverse.
+ */
+struct json *error_to_json(const struct error *err);
+int error_from_json(const struct json *object, struct error *err);

@@ -1,0 +1,152 @@
+#include "api/operation.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "base/process.h"
+#include "base/text.h"
+#include "sandbox/state.h"
+
+/* One that was never started is not, once its caller must have given up. */
+#define QUEUE_LIFE SECONDS(3600)
+
+struct json *operation_prepare(const struct store *store, const struct caller *caller,
+			       const struct json *wish, struct error *err)
+{
+	const char *sandbox = json_string(wish, "sandbox_id", "");
+	autolist struct list argv = { 0 };
+	char id[ID_SIZE];
+
+	id_generate(id, OPERATION_ID_PREFIX);
+
+	autojson struct json *operation =
+		OBJECT({ "id", json_of_text(id) }, { "kind", json_of_member(wish, "kind") },
+		       { "action", json_of_member(wish, "action") },
+		       { "sandbox_id", json_of_text(sandbox) }, { "state", json_of_text("queued") },
+		       { "created_at", json_of_time(realtime_ms()) },
+		       { "call", json_of_member(wish, "call") },
+		       { "sketch", json_duplicate(json_get(wish, "sketch")) });
+
+	ledger_sign(operation, caller);
+	if (!id_valid(sandbox, SANDBOX_ID_PREFIX))
+		error_set(err, STATUS_INVALID, "the sandbox's ID is malformed");
+	else if (call_argv(json_get(wish, "call"), &argv, err) == 0 &&
+		 ledger_save(store, OPERATIONS, id, operation, err) == 0)
+		return take(operation);
+	return NULL;
+}
+
+bool operation_has_ended(const struct json *operation)
+{
+	return json_get(operation, "completed_at") != NULL;
+}
+
+void operations_pending(const struct store *store, const char *sandbox, struct list *ids)
+{
+	autoclose int pending = dir_open(store->dir, PENDING, NULL);
+	autolist struct list names = { 0 };
+
+	dir_list(pending, ".", &names, NULL);
+	for (size_t i = 0; i < names.count; i++) {
+		autofree char *target = link_target(pending, names.items[i]);
+
+		if (target && (!sandbox || same(target, sandbox)))
+			list_add(ids, names.items[i]);
+	}
+}
+
+/* Returns NULL if there is no such sandbox. */
+static const char *state_of(const struct store *store, const struct json *operation)
+{
+	autofree char *path = sandbox_path(json_string(operation, "sandbox_id", ""));
+	autoclose int dir = dir_open(store->dir, path, NULL);
+
+	return dir < 0 ? NULL : state_names[state_read(dir).state];
+}
+
+int operation_end(const struct store *store, struct json *operation, const struct error *failure,
+		  struct error *err)
+{
+	autofree char *id = json_copy_string(operation, "id");
+	const char *state = state_of(store, operation);
+
+	json_put(operation, "state", json_of_text(failure ? "failed" : "succeeded"));
+	json_put(operation, "completed_at", json_of_time(realtime_ms()));
+	json_put(operation, "error", failure ? error_to_json(failure) : NULL);
+	json_put(operation, "sandbox_state", json_of_text(state ? state : "deleted"));
+	/* It may have the values of variables. */
+	json_remove(operation, "call");
+	json_remove(operation, "sketch");
+	if (ledger_save(store, OPERATIONS, id, operation, err) < 0)
+		return -1;
+	ledger_remove(store, PENDING, id);
+	return 0;
+}
+
+static int launch(const struct store *store, const struct json *operation, int lock, int *done,
+		  struct error *err)
+{
+	const char *id = json_string(operation, "id", "");
+	const char *sandbox = json_string(operation, "sandbox_id", "");
+	autofree char *link = format_string(PENDING "/%s", id);
+	autofree char *program = installed_path("libexec/space/space-operate");
+	autoclose int nothing = file_open(AT_FDCWD, "/dev/null", O_RDWR, err);
+	int ends[2];
+
+	if (nothing < 0 || history_add(store, sandbox, id, err) < 0)
+		return -1;
+	if ((symlinkat(sandbox, store->dir, link) < 0 && errno != EEXIST) ||
+	    pipe2(ends, O_CLOEXEC) < 0)
+		return fail_errno(err, "queue %s", id);
+
+	const pid_t child = fork();
+
+	if (child == 0) {
+		setsid();
+		process_reset_signals();
+		if (process_arrange_fds((const int[]){ nothing, nothing, nothing, lock, ends[1] },
+					OPERATION_FDS) == 0)
+			execv(program, (char *const *)ARGV("space-operate", store->path, id));
+		_exit(STATUS_FAILED);
+	}
+	close_fd(&ends[1]);
+	if (done)
+		*done = take_fd(&ends[0]);
+	close_fd(&ends[0]);
+	return child < 0 ? fail_for_now(err, "no process can be started for %s", id) : 0;
+}
+
+/* It is never run again. Only of a create and a delete does the store say what came of them. */
+static int settle(const struct store *store, struct json *operation, struct error *err)
+{
+	const char *form = json_string(json_get(operation, "call"), "form", "");
+	struct error failure;
+
+	error_set(&failure, STATUS_FAILED,
+		  "it was cut short, and may or may not have taken effect");
+	return operation_end(
+		store, operation,
+		same(form, state_of(store, operation) ? "create" : "rm") ? NULL : &failure, err);
+}
+
+struct json *operation_load(const struct store *store, const struct caller *caller, const char *id,
+			    int *done, struct error *err)
+{
+	autojson struct json *operation = ledger_load(store, OPERATIONS, id, caller, err);
+	autoclose int lock =
+		!operation || operation_has_ended(operation) ? -1 : store_try_lock(store, id);
+
+	if (lock < 0)
+		return take(operation);
+	json_release(&operation);
+	operation = ledger_load(store, OPERATIONS, id, caller, err);
+	if (!operation || operation_has_ended(operation))
+		return take(operation);
+
+	const bool due = !json_get(operation, "started_at") &&
+			 json_time(operation, "created_at") + QUEUE_LIFE > realtime_ms();
+
+	if ((due ? launch(store, operation, lock, done, err) : settle(store, operation, err)) < 0)
+		return NULL;
+	return take(operation);
+}
