@@ -14,7 +14,7 @@ static const struct verb {
 	{ "destroy", "stop everything in a store and remove it" },
 	{ "df", "show what takes the room in the store" },
 	{ "gc", "recover, expire and prune" },
-	{ "template", "list templates, and make one of a sandbox" },
+	{ "template", "import, build, list and tag templates" },
 	{ "run", "run a command in a sandbox of its own" },
 	{ "create", "start a sandbox" },
 	{ "exec", "run a command in a sandbox" },

@@ -12,9 +12,9 @@ TOP=$BATS_TEST_DIRNAME/..
 		like "$("$tool" --version)" "^$tool [0-9]+\\.[0-9]+\\.[0-9]+$"
 		like "$("$tool" --help)" "^usage: $tool .*example: .*space"
 		for option in $("$tool" --help | grep -oP '^ +(-., )?--\K[a-z-]+' | grep -vxE 'help|version|json'); do
-			grep -qE "Fl -$option( |$)" "$TOP/man/$tool.1" || { echo "$tool.1 lacks --$option" && false; }
+			grep -qE "Fl -$option( |$)" "$TOP/man/$tool".[18] || { echo "$tool's page lacks --$option" && false; }
 		done
-		test -s "$TOP/man/$tool.1"
+		test -s "$TOP/man/$tool".[18]
 	done
 }
 
@@ -29,4 +29,15 @@ TOP=$BATS_TEST_DIRNAME/..
 	example=$(readme_block 'more stage in a pipeline:')
 	same "$(sed -n 's/^[#>] //p' <<<"$example" | bash -e -o pipefail /dev/fd/5 5<&0 </dev/null)" "$(grep -v '^[#>] ' <<<"$example")"
 	no_sandboxes
+}
+
+@test "the README's requests create a sandbox and stream a command" {
+	local address server
+	exec {server}< <(exec space-serve --listen 0 3>&-)
+	read -r -u "$server" address
+	run env api="http://$address" token="$(space-token create demo)" bash -e -o pipefail -c "$(readme_block '## Over HTTP')"
+	kill $!
+	space-token rm demo
+	remove_all
+	same "$status $output" '0 hello'
 }
