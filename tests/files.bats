@@ -196,6 +196,7 @@ tracker() { space-fs --json s changes "${@:2}" | jq -rc "$1"; }
 	like "$(changed s)" '^d/e/deep.c:created new.c:created old.c:renamed src/gone.c:removed src/put.c:created,modified$'
 	cursor=$(tracker .cursor)
 	echo y | space-fs s write /w/src/put.c
+	same "$(changed s --cursor "$cursor")" src/put.c:modified
 	guest s 'chmod 600 /w/new.c'
 	same "$(changed s --cursor "$cursor")" 'new.c:chmod src/put.c:modified'
 	time=$(tracker '.files[-1].last_modified_at')

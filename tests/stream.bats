@@ -96,6 +96,19 @@ is_over() { [[ $(process .state) == '"ended"' ]]; }
 	same "$(ID=$first stream '' | jq -sc 'map(.type), .[1].seq' | xargs)" '[started,gap,ended] 1'
 }
 
+@test "running commands that pass the budget fall back to 256K" {
+	local ids=() i sizes
+	for i in 1 2 3 4 5; do
+		renew && ids+=("$ID")
+		stream '' 'head -c 4M /dev/zero; exec sleep 602' 2>/dev/null | head -1 >/dev/null
+	done
+	eventually guest s '(($(pgrep -cxf "sleep 602") == 5))'
+	guest s 'kill $(pidof sleep)'
+	sizes=$(for i in "${ids[@]}"; do ID=$i stream '' | data | wc -c; done | sort -n)
+	(($(head -1 <<<"$sizes") >= 256 << 10 && $(paste -sd + <<<"$sizes") <= 16 << 20))
+	same "$(tail -1 <<<"$sizes")" $((4 << 20))
+}
+
 @test "input stays open between callers, the newest feeds, and each line is answered" {
 	local writer first
 	mkfifo lines
@@ -111,8 +124,8 @@ is_over() { [[ $(process .state) == '"ended"' ]]; }
 		printf '%s\r\n' '' 'nonsense' '{"type":"dance","seq":3}' '{"type":"input","seq":4,"data_base64":"a"}'
 		head -c 2M /dev/zero | input 5
 		printf %s '{"type":"resize","seq":6,"cols":1,"rows":1}'
-	} >more
-	space-stream s <more >second &
+	} >sent
+	space-stream s <sent >second &
 	has second 'no terminal'
 	has second accepted
 	kill -KILL $!
@@ -120,8 +133,8 @@ is_over() { [[ $(process .state) == '"ended"' ]]; }
 	echo lost | input 7 >&"$writer"
 	has first '"seq":7,"request":"input".*does not feed'
 	exec {writer}>&-
-	{ request 'feed: true' && echo two | input 8 && echo '{"type":"close_stdin","seq":9}' && echo late | input 10; } >more
-	same "$(space-stream s <more | replies)" 'accepted:8 accepted:9 refused:10'
+	{ request 'feed: true' && echo two | input 8 && echo '{"type":"close_stdin","seq":9}' && echo late | input 10; } >sent
+	same "$(space-stream s <sent | replies)" 'accepted:8 accepted:9 refused:10'
 	wait "$first"
 	same "$(data <first)" "$({ echo one && cat large && echo two; } | sha256sum)"
 }
@@ -145,7 +158,7 @@ is_over() { [[ $(process .state) == '"ended"' ]]; }
 	exec {writer}>lines {reader}<output
 	request 'input: true, feed: true' 'exec seq 100000000' >&"$writer"
 	head -c 1M /dev/zero | input 1 >&"$writer"
-	eventually guest s 'grep -q pipe_w /proc/$(pgrep -x seq)/wchan'
+	eventually guest s 'cd /proc/$(pgrep -x seq) && (($(sed -n s/^wchar://p io) > 256 << 10)) && grep -q pipe_w wchan'
 	echo '{"type":"signal","signal":15,"seq":2}' >&"$writer"
 	eventually is_over
 	cat <&"$reader" >out

@@ -255,22 +255,22 @@ int main(int argc, char **argv)
 		.most = ANY_NUMBER,
 	};
 	char **operands = tool_start(&tool, argc, argv);
+	const struct verb *verb = CHOOSE_VERB(verbs, operands + 1);
 
-	job.verb = CHOOSE_VERB(verbs, operands + 1);
+	job.verb = verb;
 	job.paths = operands + 2;
-	job.listing.known = job.verb->known;
-	job.listing.usual = job.verb->usual;
-	job.listing.streaming = job.verb->service == SERVICE_WATCH || !job.verb->known;
-	if (job.verb->known)
+	job.listing.known = verb->known;
+	job.listing.usual = verb->usual;
+	job.listing.streaming = verb->service == SERVICE_WATCH || !verb->known;
+	if (verb->known)
 		listing_begin(&job.listing);
-	tracking.service = job.verb->service;
+	tracking.service = verb->service;
 	tracking.user = job.user;
 	tracking.paths = job.paths;
 	tracking.listing = &job.listing;
 
-	const int status = job.verb->service < SERVICE_TRACK
-				   ? one_sandbox(operands[0], run_each, &job)
-				   : tracking_run(operands[0], &tracking);
+	const int status = verb->service < SERVICE_TRACK ? one_sandbox(operands[0], run_each, &job)
+							 : tracking_run(operands[0], &tracking);
 
 	listing_end(&job.listing);
 	return tool_finish(status ? status : job.status);

@@ -11,9 +11,9 @@
 
 /* A resumable command has more, for these times after its end. */
 #define RESUMABLE_OUTPUT (4 * MIB)
-#define RESUMABLE_OUTPUT_TIME SECONDS(2 * 60)
+#define RESUMABLE_OUTPUT_TIME SECONDS(120)
 #define RESUMABLE_COMMANDS 1024
-#define RESUMABLE_RECORD_TIME SECONDS(15 * 60)
+#define RESUMABLE_RECORD_TIME SECONDS(900)
 
 #define LEAST_BUDGET (16 * MIB)
 

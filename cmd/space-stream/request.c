@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "cli/pairs.h"
 
-#define MAX_TIMEOUT (3650 * SECONDS(24 * 60 * 60))
+#define MAX_TIMEOUT (SECONDS(86400) * 3650)
 
 static const struct member {
 	const char *name;
