@@ -46,8 +46,7 @@ struct json *answer_attach(struct monitor *monitor, const struct json *question,
 	return take(record);
 }
 
-/* Returns the directory, and its record if it is whole. */
-static int open_sandbox(const struct store *store, const char *id, struct sandbox *sandbox)
+int open_sandbox(const struct store *store, const char *id, struct sandbox *sandbox)
 {
 	autofree char *path = sandbox_path(id);
 	autoclose int dir = dir_open(store->dir, path, NULL);
@@ -77,7 +76,8 @@ struct json *answer_preview(struct monitor *monitor, const struct json *question
 	autoclose int dir = id ? open_sandbox(monitor->store, id, &sandbox) : -1;
 	autojson struct json *notes = notes_parse(sandbox.notes);
 	autofree char *number = format_string("%u", port);
-	const bool is_public = same(exposure_of(notes, port, "visibility"), "public");
+	const bool is_public = same(exposure_of(notes, port, "visibility"), "public") ||
+			       json_true(notes, OPEN_NOTE);
 	const bool is_signed = dir >= 0 && preview_admits(monitor->store, id, port,
 							  json_string(question, "token", ""));
 

@@ -69,18 +69,21 @@ static int load_tls(struct server *server, struct error *err)
 
 static int load_documents(struct server *server, struct error *err)
 {
-	static const char *const names[DOCUMENTS] = { "openapi-m1", "incubating", "hidden" };
+	/* Those after the parts of the documents have only schemas. */
+	static const char *const names[] = { "openapi-m1",  "incubating",  "hidden",
+					     "e2b-control", "e2b-process", "e2b-files" };
 
 	server->schemas = json_new(JSON_OBJECT);
-	for (enum document i = 0; i < DOCUMENTS; i++) {
+	for (size_t i = 0; i < COUNT(names); i++) {
 		autofree char *relative = format_string("share/space/openapi/%s.json", names[i]);
 		autofree char *path = installed_path(relative);
+		autojson struct json *part = json_load(AT_FDCWD, path, err);
 
-		server->parts[i] = json_load(AT_FDCWD, path, err);
-		if (!server->parts[i])
+		if (!part)
 			return -1;
-		json_blend(server->schemas,
-			   json_get(json_get(server->parts[i], "components"), "schemas"));
+		json_blend(server->schemas, json_get(json_get(part, "components"), "schemas"));
+		if (i < DOCUMENTS)
+			server->parts[i] = take(part);
 	}
 	return 0;
 }

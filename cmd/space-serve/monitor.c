@@ -84,7 +84,12 @@ static struct json *start(struct monitor *monitor, const struct json *call,
 static struct json *answer_run(struct monitor *monitor, const struct json *question,
 			       struct error *err)
 {
-	return start(monitor, json_get(question, "call"), NULL, err);
+	const struct json *call = json_get(question, "call");
+
+	if (monitor->role == HOLDER || grant_covers(monitor->attachment, call))
+		return start(monitor, call, NULL, err);
+	error_set(err, STATUS_DENIED, "the token does not cover that");
+	return NULL;
 }
 
 /* Whoever attaches makes the call that was recorded, and can choose only where output resumes. */
@@ -115,12 +120,15 @@ static const struct {
 	{ "token", NOBODY, answer_token },
 	{ "attach", NOBODY, answer_attach },
 	{ "preview", NOBODY, answer_preview },
-	{ "standing", HOLDER | ATTACHED | VISITOR, answer_standing },
-	{ "finish", HOLDER | ATTACHED | VISITOR, answer_finish },
+	{ "access", NOBODY, answer_access },
+	{ "signed", NOBODY, answer_signed },
+	{ "standing", HOLDER | ATTACHED | VISITOR | INSIDER, answer_standing },
+	{ "finish", HOLDER | ATTACHED | VISITOR | INSIDER, answer_finish },
 	{ "join", ATTACHED | VISITOR, answer_join },
 	{ "alarm", ATTACHED, answer_alarm },
 	{ "advance", HOLDER | ATTACHED, answer_advance },
-	{ "run", HOLDER, answer_run },
+	{ "run", HOLDER | INSIDER, answer_run },
+	{ "grant", HOLDER, answer_grant },
 	{ "busy", HOLDER, answer_busy },
 	{ "recall", HOLDER, answer_recall },
 	{ "remember", HOLDER, answer_remember },

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/call.h"
+#include "sandbox/record.h"
 #include "server.h"
 #include "store/token.h"
 
@@ -10,7 +11,8 @@ enum role {
 	HOLDER = 2,   /* of an API token */
 	ATTACHED = 4, /* to a session */
 	VISITOR = 8,  /* of a preview */
-	ANYBODY = 15,
+	INSIDER = 16, /* with a sandbox's access token, or a URL that is signed with it */
+	ANYBODY = 31,
 };
 
 /* It is forgotten at the start of each request. */
@@ -36,6 +38,14 @@ typedef struct json *answer_function(struct monitor *monitor, const struct json 
 /* admission.c */
 answer_function answer_token, answer_attach, answer_preview, answer_standing, answer_busy,
 	answer_health;
+
+/* Returns the directory of a sandbox whose record is whole, in any scope. */
+int open_sandbox(const struct store *store, const char *id, struct sandbox *sandbox);
+
+/* access.c */
+answer_function answer_grant, answer_access, answer_signed;
+/* Whether an insider's attachment allows that call. */
+bool grant_covers(const struct json *grant, const struct json *call);
 
 /* records.c */
 answer_function answer_recall, answer_remember, answer_operate, answer_operation, answer_history,

@@ -49,6 +49,16 @@ int ledger_save(const struct store *store, const char *folder, const char *name,
 	return dir < 0 ? -1 : file_replace(dir, name, &text, UNSYNCED, err);
 }
 
+int ledger_save_line(const struct store *store, const char *name, const char *text,
+		     struct error *err)
+{
+	autoclose int ledger = ledger_open(store, err) < 0 ? -1 : dir_open(store->dir, LEDGER, err);
+	autobuf struct buf line = { 0 };
+
+	buf_printf(&line, "%s\n", text);
+	return ledger < 0 ? -1 : file_replace(ledger, name, &line, DURABLE, err);
+}
+
 void ledger_remove(const struct store *store, const char *folder, const char *name)
 {
 	autofree char *path = format_string("%s/%s", folder, name);

@@ -35,6 +35,9 @@ struct json *ledger_load(const struct store *store, const char *folder, const ch
 			 const struct caller *caller, struct error *err);
 int ledger_save(const struct store *store, const char *folder, const char *name,
 		const struct json *record, struct error *err);
+/* For the few files beside the folders, which are synced. */
+int ledger_save_line(const struct store *store, const char *name, const char *text,
+		     struct error *err);
 void ledger_remove(const struct store *store, const char *folder, const char *name);
 
 /* Marks a record as the caller's; and the reverse. */

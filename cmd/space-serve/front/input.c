@@ -52,8 +52,14 @@ const char *bearer(const struct request *request)
 	return value + strspn(value, " ");
 }
 
-static int receive_body(struct request *request, size_t most, struct buf *body)
+static size_t most_bytes(const struct request *request)
 {
+	return request->route->most_bytes ? request->route->most_bytes : USUAL_BODY;
+}
+
+int body_receive(struct request *request, struct buf *body)
+{
+	const size_t most = most_bytes(request);
 	const uint64_t patience = request->server->timeout_ms;
 	const deadline_t begun = deadline_in(3 * patience);
 	struct client *client = request->client;
@@ -102,24 +108,29 @@ int conforms(const struct request *request, const char *schema, struct json *val
 
 int body_read(struct request *request)
 {
-	const struct route *route = request->route;
-	const size_t most = route->most_bytes ? route->most_bytes : USUAL_BODY;
 	const char *type = header(request, "content-type");
-	struct schema_check check = { .schemas = request->server->schemas, .fits = has_format };
 	CLEANUP(buf_wipe) struct buf text = { 0 };
-	struct error err;
 
-	if (receive_body(request, most, &text) < 0)
+	if (body_receive(request, &text) < 0)
 		return -1;
-	if (!route->schema)
+	if (!request->route->schema)
 		return 0;
-	if (!text.size && !(route->flags & BODY_OPTIONAL))
+	if (!text.size && !(request->route->flags & BODY_OPTIONAL))
 		return refuse(request, FAULT_INVALID, "the request needs a body");
 	if (text.size && !(type && is_json(type)))
 		return refuse(request, FAULT_MEDIA_TYPE,
 			      "the Content-Type must be application/json");
-	request->body = text.size ? json_parse_within(text.data, text.size, most, &err)
-				  : json_new(JSON_OBJECT);
+	return body_take(request, text.data, text.size);
+}
+
+int body_take(struct request *request, const char *text, size_t size)
+{
+	const struct route *route = request->route;
+	struct schema_check check = { .schemas = request->server->schemas, .fits = has_format };
+	struct error err;
+
+	request->body = size ? json_parse_within(text, size, most_bytes(request), &err)
+			     : json_new(JSON_OBJECT);
 	if (!request->body)
 		return refuse(request, FAULT_INVALID, "the body is not JSON: %s", err.text);
 	if (schema_check(&check, route->schema, request->body, &err) == 0)

@@ -6,6 +6,7 @@
 
 #include <string.h>
 
+#include "../e2b/e2b.h"
 #include "api/attachment.h"
 #include "api/operation.h"
 #include "base/units.h"
@@ -87,9 +88,30 @@ int arguments_check(struct request *request)
 	return 0;
 }
 
+/* Adds to ALLOWED the methods of those that match but for that. */
+static bool find_among(struct request *request, const struct dialect *dialect,
+		       const struct route *routes, const char *path, struct buf *allowed)
+{
+	for (const struct route *route = routes; route->pattern; route++) {
+		if (!*request->prefix != !!(route->flags & AT_ROOT) ||
+		    !match(route->pattern, path, &request->arguments))
+			continue;
+		/* Either way, for the form of an error. */
+		request->dialect = dialect;
+		request->route = route;
+		if (!route->method || same(route->method, request->head.method))
+			return true;
+		if (route->handle != refuse_lacking)
+			buf_printf(allowed, "%s%s", allowed->size ? ", " : "", route->method);
+	}
+	return false;
+}
+
 int route_find(struct request *request)
 {
 	static const char *const prefixes[] = { "/v1", "/api/v1" };
+	static const struct dialect *const dialects[] = { &native, &e2b_control, &e2b_health,
+							  &e2b_guest, &e2b_connect };
 	const char *method = request->head.method, *path = request->path;
 	autobuf struct buf allowed = { 0 };
 
@@ -98,19 +120,12 @@ int route_find(struct request *request)
 		if (starts_with(path, prefixes[i]) && path[strlen(prefixes[i])] == '/')
 			request->prefix = prefixes[i];
 	path += strlen(request->prefix);
-	for (const struct route *route = routes; route->pattern; route++) {
-		if (!*request->prefix != !!(route->flags & AT_ROOT) ||
-		    !match(route->pattern, path, &request->arguments))
-			continue;
-		if (!route->method || same(route->method, method)) {
-			request->route = route;
-			return 0;
-		}
-		if (route->handle != refuse_lacking)
-			buf_printf(&allowed, "%s%s", allowed.size ? ", " : "", route->method);
-		/* For the form of the error. */
-		request->route = route;
-	}
+	if (header(request, "x-api-key"))
+		request->dialect = &e2b_control;
+	for (size_t i = 0; i < COUNT(dialects); i++)
+		for (const struct route *const *table = dialects[i]->tables; *table; table++)
+			if (find_among(request, dialects[i], *table, path, &allowed))
+				return 0;
 	if (same(method, "POST") && starts_with(path, "/sandboxes/") && strchr(basename(path), ':'))
 		return refuse(request, FAULT_INVALID, "there is no such action");
 	if (!allowed.size)

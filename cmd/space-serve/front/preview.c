@@ -4,9 +4,20 @@
 #include <string.h>
 #include <strings.h>
 
+#include "../e2b/e2b.h"
 #include "api/preview.h"
 #include "base/units.h"
 #include "sandbox/record.h"
+
+#define TRAFFIC_FIELD "e2b-traffic-access-token"
+
+static bool read_id(const char *uuid, char id[ID_SIZE])
+{
+	autofree char *whole = format_string(
+		"%s%s", starts_with(uuid, SANDBOX_ID_PREFIX) ? "" : SANDBOX_ID_PREFIX, uuid);
+
+	return id_valid(whole, SANDBOX_ID_PREFIX) && copy_into(id, ID_SIZE, whole);
+}
 
 static bool read_host(const struct request *request, uint64_t *port, char id[ID_SIZE])
 {
@@ -20,14 +31,19 @@ static bool read_host(const struct request *request, uint64_t *port, char id[ID_
 
 	const char *number = strsep(&rest, "-"), *uuid = strsep(&rest, ".");
 
-	if (!domain || !rest || !same(rest, domain) ||
-	    parse_number(number, 1, UINT16_MAX, port, NULL) < 0)
-		return false;
+	return domain && rest && same(rest, domain) && read_id(uuid, id) &&
+	       parse_number(number, 1, UINT16_MAX, port, NULL) == 0;
+}
 
-	autofree char *whole = format_string(
-		"%s%s", starts_with(uuid, SANDBOX_ID_PREFIX) ? "" : SANDBOX_ID_PREFIX, uuid);
+bool preview_target(const struct request *request, uint64_t *port, char id[ID_SIZE])
+{
+	const char *uuid = header(request, "e2b-sandbox-id"),
+		   *number = header(request, "e2b-sandbox-port");
 
-	return id_valid(whole, SANDBOX_ID_PREFIX) && copy_into(id, ID_SIZE, whole);
+	*port = ENVD_PORT;
+	return read_host(request, port, id) ||
+	       (uuid && (!number || parse_number(number, 1, UINT16_MAX, port, NULL) == 0) &&
+		read_id(uuid, id));
 }
 
 bool is_preview(const struct request *request)
@@ -35,7 +51,7 @@ bool is_preview(const struct request *request)
 	char id[ID_SIZE];
 	uint64_t port;
 
-	return read_host(request, &port, id);
+	return preview_target(request, &port, id) && port != ENVD_PORT;
 }
 
 /* Appends to REST the pairs of TEXT that are not our token, and sets TOKEN to the last that is. */
@@ -93,7 +109,12 @@ int preview(struct request *request)
 	char id[ID_SIZE];
 	uint64_t port;
 
-	read_host(request, &port, id);
+	preview_target(request, &port, id);
+	if (header(request, TRAFFIC_FIELD)) {
+		free_pointer(&cookie);
+		cookie = copy_string(header(request, TRAFFIC_FIELD));
+	}
+	fields_remove(&request->head.fields, TRAFFIC_FIELD);
 	sift(request->query, "&", &query, &linked);
 	request->caller = ask_plainly(request, "preview",
 				      OBJECT({ "sandbox_id", json_of_text(id) },

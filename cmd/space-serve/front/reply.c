@@ -82,6 +82,11 @@ const char *fault_code(enum fault fault)
 	return faults[fault].code;
 }
 
+unsigned fault_status(enum fault fault)
+{
+	return faults[fault].status;
+}
+
 /* Those of our own failures tell of the host. */
 const char *fault_message(enum fault fault, const struct error *err)
 {

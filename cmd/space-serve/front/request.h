@@ -39,6 +39,7 @@ enum route_flag {
 	UNGUARDED = 8,	 /* it needs no API token */
 	DATA_PLANE = 24, /* but a session's; and its errors have another form */
 	AT_ROOT = 32,	 /* with no /v1 */
+	KEY_OPTIONAL = 129,
 	READS_BODY = 64, /* by itself */
 };
 
@@ -55,6 +56,13 @@ struct route {
 	size_t most_bytes;  /* of its body, if not the usual */
 };
 
+/* Routes that share how a client says who it is, and how it is refused. */
+struct dialect {
+	const struct route *tables[3]; /* ends in null; each ends with a null pattern */
+	handler *admit;
+	void (*send_refusal)(struct request *request);
+};
+
 struct request {
 	const struct server *server;
 	struct client *client;
@@ -65,6 +73,7 @@ struct request {
 	bool body_read, close;
 	char *path, *query, *id;
 	const char *prefix; /* that the path had */
+	const struct dialect *dialect;
 	const struct route *route;
 	struct list arguments; /* of its pattern, as NAME=VALUE */
 	const char *sandbox;   /* one of them, or null */
@@ -81,6 +90,7 @@ struct request {
 	struct fields fields;
 	enum framing reply_framing;
 	deadline_t silent_until; /* see events_rest() */
+	bool sandbox_absent;	 /* the refusal is that it is not there, or not running */
 	enum fault fault;
 	struct error error;
 	struct json *details;
@@ -94,6 +104,7 @@ void set_refusal(struct request *request, enum fault fault, const char *format, 
 int refuse_for(struct request *request, const struct error *err);
 enum fault fault_of(const struct error *err);
 const char *fault_code(enum fault fault);
+unsigned fault_status(enum fault fault);
 /* What a client may be told of it. */
 const char *fault_message(enum fault fault, const struct error *err);
 /* Adds to the refusal, and returns -1. */
@@ -127,6 +138,9 @@ char *query_value(const struct request *request, const char *name);
 const char *bearer(const struct request *request);
 /* Reads the body; and if the route has a schema, checks it and sets request->body. */
 int body_read(struct request *request);
+/* The two halves of that, for a body that is not just JSON. */
+int body_receive(struct request *request, struct buf *body);
+int body_take(struct request *request, const char *text, size_t size);
 /* Checks another value, and has ERR say what is wrong with it. */
 int conforms(const struct request *request, const char *schema, struct json *value,
 	     struct error *err);

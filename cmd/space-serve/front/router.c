@@ -60,13 +60,12 @@ static void take_apart(struct request *request)
 	request->query = copy_string(strchr(target, '?') ? strchr(target, '?') + 1 : "");
 }
 
-static int authenticate(struct request *request)
+int authenticate(struct request *request, const char *token)
 {
-	const char *token = bearer(request);
 	struct error err;
 
 	if (!token)
-		return refuse(request, FAULT_UNAUTHORIZED, "send a token as Authorization: Bearer");
+		return refuse(request, FAULT_UNAUTHORIZED, "this needs an API token");
 	request->caller =
 		ask_plainly(request, "token", OBJECT({ "token", json_of_text(token) }), NULL, &err);
 	if (request->caller)
@@ -95,6 +94,8 @@ static int recall(struct request *request)
 	char fingerprint[2 * sizeof digest + 1];
 	struct error err;
 
+	if (!key && (route->flags & KEY_OPTIONAL) == KEY_OPTIONAL)
+		return 0;
 	if (!key || !is_key(key))
 		return refuse(request, FAULT_INVALID,
 			      "this route needs an Idempotency-Key of 1 to %d printable characters",
@@ -131,14 +132,15 @@ static int dispatch(struct request *request)
 
 	const unsigned flags = request->route->flags;
 
-	if ((!(flags & UNGUARDED) && authenticate(request) < 0) || arguments_check(request) < 0 ||
+	if (request->dialect->admit(request) < 0 ||
 	    (!(flags & READS_BODY) && body_read(request) < 0) ||
 	    ((flags & KEYED) && recall(request) < 0))
 		return -1;
 	if (json_get(request->memory, "operation"))
 		return operation_replay(request, json_string(request->memory, "operation", ""));
 	if (json_get(request->memory, "reply"))
-		return reply_json(request, 200, json_of_member(request->memory, "reply"));
+		return reply_json(request, (unsigned)json_number(request->memory, "status", 200),
+				  json_of_member(request->memory, "reply"));
 	if (json_get(request->memory, "begun"))
 		return refuse(request, FAULT_OUTCOME_UNKNOWN,
 			      "a request with this key was cut short, and may have taken effect");
@@ -199,9 +201,11 @@ void front_run(const struct server *server, struct bond *bond, int input, int ou
 	}
 	for (bool first = true, last = false; !last; first = false) {
 		CLEANUP(request_free)
-		struct request request = {
-			.server = server, .client = &client, .bond = bond, .tool.fd = -1
-		};
+		struct request request = { .server = server,
+					   .client = &client,
+					   .bond = bond,
+					   .dialect = &native,
+					   .tool.fd = -1 };
 		const int found = read_head(&request, first);
 		const uint64_t begun_us = monotonic_us(), sent = client.sent;
 
@@ -214,7 +218,7 @@ void front_run(const struct server *server, struct bond *bond, int input, int ou
 		/* A reply that fails half way can only be cut off. */
 		request.close |= refused && request.status;
 		if (refused && !request.status)
-			reply_refusal(&request);
+			request.dialect->send_refusal(&request);
 		client_push(&client);
 		close_fd(&request.tool.fd);
 

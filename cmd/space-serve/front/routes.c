@@ -4,7 +4,7 @@
 #define FILES SBX "/files:"
 #define OPTIONAL_KEYED (KEYED | BODY_OPTIONAL)
 
-const struct route routes[] = {
+static const struct route routes[] = {
 	{ "POST", "/sandboxes", create_sandbox, .flags = KEYED, .schema = "CreateSandboxRequest" },
 	{ "GET", "/sandboxes", .handle = list_sandboxes },
 	{ "POST", SBX ":pause", act, .flags = KEYED, .detail = "pause" },
@@ -113,3 +113,12 @@ const struct route routes[] = {
 	{ "DELETE", "/volumes/{volume}", refuse_lacking, .detail = "volumes" },
 	{ 0 },
 };
+
+static int admit(struct request *request)
+{
+	if (!(request->route->flags & UNGUARDED) && authenticate(request, bearer(request)) < 0)
+		return -1;
+	return arguments_check(request);
+}
+
+const struct dialect native = { { routes }, admit, reply_refusal };

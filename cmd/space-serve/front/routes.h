@@ -3,10 +3,13 @@
 
 #include "request.h"
 
-/* routes.c: ends with a null pattern. The first that matches counts. */
-extern const struct route routes[];
+/* routes.c */
+extern const struct dialect native;
 
-/* match.c: sets the route and its arguments. */
+/* router.c: TOKEN is an API token, or null. */
+int authenticate(struct request *request, const char *token);
+
+/* match.c: sets the dialect, the route and its arguments. The first that matches counts. */
 int route_find(struct request *request);
 int arguments_check(struct request *request);
 
@@ -92,6 +95,8 @@ int proxy(struct request *request, const struct json *session, const char *targe
 
 /* preview.c */
 handler preview;
+/* Whether the request is for a port of a sandbox, by its Host or by E2B's fields. */
+bool preview_target(const struct request *request, uint64_t *port, char id[ID_SIZE]);
 bool is_preview(const struct request *request);
 
 /* network.c */

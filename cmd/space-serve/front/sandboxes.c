@@ -272,7 +272,7 @@ int fork_sandbox(struct request *request)
 	note(spec, "metadata", json_duplicate(json_get(body, "metadata")));
 	/* A child is not open to the world because its parent is. */
 	json_each(member, json_get(parent, "notes"))
-		if (starts_with(member->key, PORT_NOTE))
+		if (starts_with(member->key, PORT_NOTE) || same(member->key, OPEN_NOTE))
 			note(spec, member->key, json_new(JSON_NULL));
 	call_option(call, "count=%" PRIu64, json_number(body, "count", 1));
 	return operate(request, "fork_sandbox", "fork", take(call), NULL);

@@ -31,7 +31,11 @@ const char *state_during(const char *state, const char *kind)
 
 static struct json *standing_of(struct request *request)
 {
-	return ask(request, "standing", OBJECT({ "sandbox_id", json_of_text(request->sandbox) }));
+	struct json *standing =
+		ask(request, "standing", OBJECT({ "sandbox_id", json_of_text(request->sandbox) }));
+
+	request->sandbox_absent = !standing && request->fault == FAULT_NOT_FOUND;
+	return standing;
 }
 
 int require_sandbox(struct request *request)
@@ -47,6 +51,7 @@ static int refuse_state(struct request *request, const char *state)
 					    starts_with(state, "stop") ? "start" : "wake");
 
 	set_refusal(request, FAULT_CONFLICT, "the sandbox is %s", state);
+	request->sandbox_absent = true;
 	detail(request, "reason", "sandbox_not_running");
 	detail(request, "state", state);
 	return same(state, "deleting") ? -1 : detail(request, "wake", cure);

@@ -1,0 +1,140 @@
+/*
+ * The monitor's answers about a sandbox's own tokens. Each follows from the sandbox's ID and the
+ * store's key, so none is stored.
+ */
+#include "monitor.h"
+
+#include <openssl/sha.h>
+#include <string.h>
+
+#include "api/preview.h"
+#include "base/base64.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "sandbox/names.h"
+
+#define FILE_FORMS "read write stat list mkdir remove rename watch"
+#define COMMAND_FORMS "stream ps kill"
+
+struct json *answer_grant(struct monitor *monitor, const struct json *question, struct error *err)
+{
+	const char *id = sandbox_in(monitor, question, err);
+	autosandbox struct sandbox sandbox = { 0 };
+	autoclose int dir = id ? open_sandbox(monitor->store, id, &sandbox) : -1;
+	struct signer signer;
+
+	if (dir < 0 || !scope_contains(&monitor->caller.scope, scope_text(&sandbox.scope))) {
+		error_set(err, STATUS_NOT_FOUND, "there is no such sandbox");
+		return NULL;
+	}
+	if (signer_provide(monitor->store, &signer, err) < 0)
+		return NULL;
+	return OBJECT({ "access", json_of_text(sign(&signer, ACCESS_PURPOSE, id).text) },
+		      { "traffic", json_of_text(sign(&signer, TRAFFIC_PURPOSE, id).text) });
+}
+
+static struct json *admit(struct monitor *monitor, const char *id, struct json *grant,
+			  struct error *err)
+{
+	autojson struct json *own = grant;
+	autosandbox struct sandbox sandbox = { 0 };
+	autoclose int dir = open_sandbox(monitor->store, id, &sandbox);
+	const bool is_signed = json_get(grant, "path") != NULL;
+
+	if (dir < 0) {
+		error_set(err, STATUS_NOT_FOUND, "the sandbox was not found");
+		return NULL;
+	}
+	json_add_string(own, "sandbox_id", id);
+	monitor->role = INSIDER;
+	monitor->attachment = take(own);
+	monitor->caller.scope = sandbox.scope;
+	COPY_INTO(monitor->caller.actor, is_signed ? "signed-url" : "access-token");
+	return OBJECT({ "actor", json_of_text(monitor->caller.actor) },
+		      { "sandbox_id", json_of_text(id) }, { "signed", json_of_truth(is_signed) });
+}
+
+struct json *answer_access(struct monitor *monitor, const struct json *question, struct error *err)
+{
+	const char *id = sandbox_in(monitor, question, err);
+	struct signer signer;
+
+	if (id && signer_load(monitor->store, &signer) &&
+	    same_secret(sign(&signer, ACCESS_PURPOSE, id).text, json_string(question, "token", "")))
+		return admit(monitor, id,
+			     OBJECT({ "forms", json_of_text(FILE_FORMS " " COMMAND_FORMS) }), err);
+	error_set(err, STATUS_DENIED, "this needs the sandbox's X-Access-Token");
+	return NULL;
+}
+
+static bool is_signed_with(const struct json *question, const char *token)
+{
+	const char *expiry = json_string(question, "signature_expiration", NULL);
+	autofree char *text = format_string("%s:%s:%s:%s%s%s", json_string(question, "path", ""),
+					    json_true(question, "writes") ? "write" : "read",
+					    json_string(question, "username", ""), token,
+					    expiry ? ":" : "", expiry ? expiry : "");
+	autobuf struct buf signature = { 0 };
+	uint8_t digest[SHA256_DIGEST_LENGTH];
+
+	if (!SHA256((const uint8_t *)text, strlen(text), digest))
+		return false;
+	buf_add_string(&signature, "v1_");
+	base64_encode(&signature, digest, sizeof digest);
+	/* Less its padding. */
+	signature.size--;
+	return same_secret(buf_string(&signature), json_string(question, "signature", ""));
+}
+
+struct json *answer_signed(struct monitor *monitor, const struct json *question, struct error *err)
+{
+	const char *expiry = json_string(question, "signature_expiration", NULL);
+	autolist struct list ids = { 0 };
+	uint64_t seconds = UINT64_MAX;
+	struct signer signer;
+
+	/* With a ':' in the user, one text could be read as two requests. */
+	if (json_get(question, "signature") &&
+	    !strchr(json_string(question, "username", ""), ':') &&
+	    (!expiry || parse_number(expiry, 0, INT64_MAX, &seconds, NULL) == 0) &&
+	    signer_load(monitor->store, &signer))
+		sandbox_list(monitor->store, &ids, err);
+	for (size_t i = 0; i < ids.count; i++) {
+		if (!is_signed_with(question, sign(&signer, ACCESS_PURPOSE, ids.items[i]).text))
+			continue;
+		if (seconds < realtime_ms() / 1000) {
+			error_set(err, STATUS_DENIED, "signature is already expired");
+			return NULL;
+		}
+		return admit(
+			monitor, ids.items[i],
+			OBJECT({ "forms",
+				 json_of_text(json_true(question, "writes") ? "write stat"
+									    : "read stat") },
+			       { "path", json_of_text(json_string(question, "path", "")) },
+			       { "user", json_of_text(json_string(question, "username", "")) }),
+			err);
+	}
+	error_set(err, STATUS_DENIED,
+		  "this needs the sandbox's X-Access-Token, or a valid signature");
+	return NULL;
+}
+
+bool grant_covers(const struct json *grant, const struct json *call)
+{
+	const struct json *operand = json_first(json_get(call, "operands"));
+	const char *path = json_string(grant, "path", NULL), *user = "";
+	autolist struct list forms = { 0 };
+
+	list_split(&forms, json_string(grant, "forms", ""), " ");
+	json_each(option, json_get(call, "options"))
+		if (option->text && starts_with(option->text, "user="))
+			user = option->text + strlen("user=");
+	if (!list_has(&forms, json_string(call, "form", "")) ||
+	    !same(json_string(call, "sandbox", ""), json_string(grant, "sandbox_id", "-")))
+		return false;
+	/* An upload that was signed with no path may name any. */
+	return !path ||
+	       (same(user, json_string(grant, "user", "")) && operand &&
+		(same_or_null(operand->text, path) || (!*path && list_has(&forms, "write"))));
+}

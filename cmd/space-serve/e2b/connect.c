@@ -1,0 +1,147 @@
+/* The Connect protocol. In a stream, each message follows a byte of flags and its length. */
+#include "e2b.h"
+
+#include <string.h>
+
+#include "base/units.h"
+#include "guest/frame.h"
+
+#define STREAM_TYPE "application/connect+json"
+#define END_OF_STREAM 2
+#define USUAL_PING SECONDS(50)
+
+static const struct code {
+	const char *name;
+	unsigned status;
+} codes[FAULTS] = {
+	[FAULT_INVALID] = { "invalid_argument", 400 },
+	[FAULT_SHAPE] = { "invalid_argument", 400 },
+	[FAULT_UNAUTHORIZED] = { "unauthenticated", 401 },
+	[FAULT_FORBIDDEN] = { "permission_denied", 403 },
+	[FAULT_NOT_FOUND] = { "not_found", 404 },
+	[FAULT_METHOD] = { "unimplemented", 405 },
+	[FAULT_MEDIA_TYPE] = { "unimplemented", 415 },
+	[FAULT_TIMEOUT] = { "deadline_exceeded", 504 },
+	[FAULT_CONFLICT] = { "already_exists", 409 },
+	[FAULT_PRECONDITION] = { "failed_precondition", 400 },
+	[FAULT_TOO_LARGE] = { "resource_exhausted", 429 },
+	[FAULT_QUOTA] = { "resource_exhausted", 429 },
+	[FAULT_CAPACITY] = { "unavailable", 503 },
+	[FAULT_UNAVAILABLE] = { "unavailable", 503 },
+	[FAULT_NOT_READY] = { "unavailable", 503 },
+};
+
+static struct code code_of(const struct request *request)
+{
+	const struct code code =
+		codes[request->sandbox_absent ? FAULT_UNAVAILABLE : request->fault];
+
+	return code.name ? code : (struct code){ "internal", 500 };
+}
+
+static struct json *error_of(const struct request *request)
+{
+	return OBJECT({ "code", json_of_text(code_of(request).name) },
+		      { "message", json_of_text(fault_message(request->fault, &request->error)) });
+}
+
+static bool is_stream(const struct request *request)
+{
+	const char *type = header(request, "content-type");
+
+	return type && starts_with(type, STREAM_TYPE);
+}
+
+/* The protocol has the same frames as our own. */
+static void send_frame(struct request *request, uint8_t flags, struct json *message)
+{
+	autobuf struct buf out = { 0 };
+	const size_t begun = frame_begin(&out, flags);
+
+	json_write(&out, message);
+	json_release(&message);
+	frame_end(&out, begun);
+	if (!request->status)
+		stream_begin(request, 200, STREAM_TYPE);
+	stream_add(request, &out);
+	request->silent_until = 0;
+}
+
+void connect_send(struct request *request, struct json *message)
+{
+	send_frame(request, 0, message);
+}
+
+int connect_end(struct request *request, bool failed)
+{
+	send_frame(request, END_OF_STREAM, OBJECT({ "error", failed ? error_of(request) : NULL }));
+	stream_end(request);
+	client_flush(request->client, LONGEST_STALL);
+	return 0;
+}
+
+void connect_refuse(struct request *request)
+{
+	if (is_stream(request))
+		connect_end(request, true);
+	else
+		reply_json(request, code_of(request).status, error_of(request));
+}
+
+int connect_open(struct request *request)
+{
+	autobuf struct buf bytes = { 0 };
+	struct frame frame;
+
+	if (!is_stream(request))
+		return refuse(request, FAULT_MEDIA_TYPE, "the Content-Type must be " STREAM_TYPE);
+	if (body_receive(request, &bytes) < 0)
+		return -1;
+	if (frame_peek(bytes.data, bytes.size, bytes.size, &frame) <= 0 || frame.type ||
+	    frame_span(&frame) != bytes.size)
+		return refuse(request, FAULT_INVALID,
+			      "the body must be one message, not compressed");
+	return body_take(request, frame.data, frame.size);
+}
+
+static uint64_t number_in(const struct request *request, const char *name)
+{
+	const char *text = header(request, name);
+	uint64_t number;
+
+	return text && parse_number(text, 1, UINT32_MAX, &number, NULL) == 0 ? number : 0;
+}
+
+deadline_t connect_deadline(const struct request *request)
+{
+	const uint64_t timeout = number_in(request, "connect-timeout-ms");
+
+	return timeout ? deadline_in(timeout) : NEVER;
+}
+
+bool connect_pump(struct request *request, const struct json *ping, deadline_t deadline)
+{
+	const uint64_t asked = SECONDS(number_in(request, "keepalive-ping-interval"));
+	struct client *client = request->client;
+
+	client_push(client);
+	if (!request->silent_until)
+		request->silent_until = deadline_in(asked ? asked : USUAL_PING);
+
+	const bool stalled = client->out.size > 0;
+	const enum flow flow = pump(request, -1,
+				    deadline_first(deadline, stalled ? deadline_in(LONGEST_STALL)
+								     : request->silent_until));
+
+	if (flow == FLOW_QUIET && !deadline_left(deadline))
+		set_refusal(request, FAULT_TIMEOUT, "the call's time is up");
+	else if (flow == FLOW_SERVER_GONE)
+		set_refusal(request, FAULT_UNAVAILABLE, "the server is going away");
+	else if (flow == FLOW_CLIENT_GONE || (flow == FLOW_QUIET && stalled) ||
+		 (client->ended && client->on_socket))
+		client->broken = true;
+	else if (flow == FLOW_QUIET)
+		connect_send(request, json_duplicate(ping));
+	return !client->broken &&
+	       (flow == FLOW_ON || (flow == FLOW_QUIET && deadline_left(deadline)));
+}

@@ -1,0 +1,141 @@
+/* How E2B's clients say who they are, and are told that they are refused. */
+#include "e2b.h"
+
+#include <string.h>
+
+#include "http/basic.h"
+#include "sandbox/record.h"
+
+const char *e2b_id(const char *sandbox)
+{
+	return sandbox + strlen(SANDBOX_ID_PREFIX);
+}
+
+bool e2b_choose(struct request *request, const char *id)
+{
+	autofree char *pair = format_string(
+		"sandbox=%s%s", starts_with(id, SANDBOX_ID_PREFIX) ? "" : SANDBOX_ID_PREFIX, id);
+
+	pairs_set(&request->arguments, pair);
+	request->sandbox = argument(request, "sandbox");
+	return id_valid(request->sandbox, SANDBOX_ID_PREFIX);
+}
+
+char *e2b_user(const struct request *request)
+{
+	const char *field = header(request, "authorization");
+	char *user = query_value(request, "username");
+
+	if (!user && field && !json_true(request->caller, "signed") && (user = basic_decode(field)))
+		*strchrnul(user, ':') = '\0';
+	if (user && !*user)
+		free_pointer(&user);
+	return user;
+}
+
+static void refuse_with(struct request *request, unsigned status)
+{
+	reply_json(request, status,
+		   OBJECT({ "code", json_of_count(status) },
+			  { "message",
+			    json_of_text(fault_message(request->fault, &request->error)) }));
+}
+
+static unsigned status_for(const struct request *request)
+{
+	return request->fault == FAULT_SHAPE ? 400 : fault_status(request->fault);
+}
+
+static void refuse_control(struct request *request)
+{
+	refuse_with(request, status_for(request));
+}
+
+/* The SDKs take a 502 to mean that the sandbox is not running. */
+static void refuse_guest(struct request *request)
+{
+	refuse_with(request, request->sandbox_absent ? 502 : status_for(request));
+}
+
+static int admit_holder(struct request *request)
+{
+	const char *key = header(request, "x-api-key"), *id = argument(request, "id");
+
+	if (!(request->route->flags & UNGUARDED) &&
+	    authenticate(request, key ? key : bearer(request)) < 0)
+		return -1;
+	return !id || e2b_choose(request, id)
+		       ? 0
+		       : refuse(request, FAULT_NOT_FOUND, "there is no such sandbox");
+}
+
+/* A signed URL names no sandbox: the monitor finds the one whose token it was made with. */
+static struct json *signed_question(const struct request *request)
+{
+	static const char *const keys[] = { "signature", "signature_expiration", "path",
+					    "username" };
+	struct json *question =
+		OBJECT({ "writes", json_of_truth(!same(request->head.method, "GET")) });
+
+	for (size_t i = 0; i < COUNT(keys); i++) {
+		autofree char *value = query_value(request, keys[i]);
+
+		if (value)
+			json_add_string(question, keys[i], value);
+	}
+	return question;
+}
+
+static int admit_guest(struct request *request)
+{
+	const char *token = header(request, "x-access-token");
+	const bool is_signed = !token && same(request->path, "/files");
+	char id[ID_SIZE] = "";
+	struct error err;
+	uint64_t port;
+
+	if (!is_signed && !preview_target(request, &port, id))
+		return refuse(request, FAULT_INVALID,
+			      "the call names no sandbox in E2b-Sandbox-Id");
+	request->caller = ask_plainly(request, is_signed ? "signed" : "access",
+				      is_signed ? signed_question(request)
+						: OBJECT({ "sandbox_id", json_of_text(id) },
+							 { "token", json_of_text(token) }),
+				      NULL, &err);
+	if (request->caller)
+		return e2b_choose(request, json_string(request->caller, "sandbox_id", "")) ? 0 : -1;
+	request->sandbox_absent = err.status == STATUS_NOT_FOUND;
+	return refuse(request, err.status == STATUS_DENIED ? FAULT_UNAUTHORIZED : fault_of(&err),
+		      "%s", err.text);
+}
+
+/* With no sandbox named, it is the server's own. */
+static int admit_health(struct request *request)
+{
+	return preview_target(request, &(uint64_t){ 0 }, (char[ID_SIZE]){ 0 })
+		       ? admit_guest(request)
+		       : 0;
+}
+
+static int get_guest_health(struct request *request)
+{
+	const int asleep = request->sandbox ? require_running(request, false, false)
+					    : tell(request, "health", NULL);
+
+	request->sandbox_absent |= asleep > 0;
+	if (asleep > 0)
+		return refuse(request, FAULT_CONFLICT, "the sandbox is paused");
+	return asleep < 0 ? -1 : reply(request, 204, NULL, NULL);
+}
+
+static const struct route health_routes[] = {
+	{ "GET", "/health", get_guest_health, .flags = AT_ROOT },
+	{ 0 },
+};
+
+const struct dialect e2b_control = { { e2b_control_routes }, admit_holder, refuse_control };
+const struct dialect e2b_health = { { health_routes }, admit_health, refuse_guest };
+const struct dialect e2b_guest = { { e2b_file_routes }, admit_guest, refuse_guest };
+const struct dialect e2b_connect = { { e2b_process_routes, e2b_entry_routes },
+				     admit_guest,
+				     connect_refuse };

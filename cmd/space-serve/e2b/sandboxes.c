@@ -1,0 +1,5 @@
+#include "e2b.h"
+
+const struct route e2b_control_routes[] = {
+	{ 0 },
+};

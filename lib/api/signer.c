@@ -1,0 +1,53 @@
+#include "api/signer.h"
+
+#include <openssl/crypto.h>
+#include <openssl/hmac.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "api/ledger.h"
+#include "base/text.h"
+
+#define KEY_FILE "link.key"
+
+bool signer_load(const struct store *store, struct signer *signer)
+{
+	autofree char *digits = file_value(store->dir, LEDGER "/" KEY_FILE);
+
+	return digits && hex_decode(signer->key, sizeof signer->key, digits);
+}
+
+int signer_provide(const struct store *store, struct signer *signer, struct error *err)
+{
+	char digits[2 * sizeof signer->key + 1];
+
+	if (signer_load(store, signer))
+		return 0;
+
+	autoclose int lock = store_lock(store, KEY_FILE, err);
+
+	if (lock < 0 || signer_load(store, signer))
+		return lock < 0 ? -1 : 0;
+	random_bytes(signer->key, sizeof signer->key);
+	hex_encode(digits, signer->key, sizeof signer->key);
+	return ledger_save_line(store, KEY_FILE, digits, err);
+}
+
+struct signature sign(const struct signer *signer, const char *purpose, const char *sandbox)
+{
+	autofree char *text = format_string("%s %s", sandbox, purpose);
+	struct signature signature;
+	uint8_t mac[EVP_MAX_MD_SIZE];
+
+	if (!HMAC(EVP_sha256(), signer->key, sizeof signer->key, (const uint8_t *)text,
+		  strlen(text), mac, NULL))
+		abort();
+	hex_encode(signature.text, mac, sizeof signature.text / 2);
+	return signature;
+}
+
+bool same_secret(const char *expected, const char *given)
+{
+	return strlen(given) == strlen(expected) &&
+	       CRYPTO_memcmp(given, expected, strlen(expected)) == 0;
+}
