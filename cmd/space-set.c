@@ -4,10 +4,11 @@
 #include "cli/each.h"
 #include "sandbox/amend.h"
 #include "sandbox/network.h"
+#include "json/make.h"
 
 struct job {
 	const struct json *changes;
-	const struct json *policy; /* if it is to change */
+	const struct json *spec;
 };
 
 /* A null VALUE removes it. */
@@ -27,16 +28,18 @@ static int apply_policy(const struct target *target, const struct json *value, c
 /* The other changes are tried on a copy first, so that a refusal of either leaves all as it was. */
 static int set_policy(const struct target *target, const struct job *job, struct error *err)
 {
-	const bool resets = job->policy->type == JSON_NULL;
+	const bool resets = json_get(job->spec, "policy")->type == JSON_NULL;
+	autojson struct json *spec = json_duplicate(job->spec);
 	autosandbox struct sandbox trial = { 0 };
 	autojson struct json *defaults = NULL;
 	autoclose int lock = network_lock(target->dir, err);
 
 	if (lock < 0 || sandbox_load(target->dir, &trial, err) < 0 ||
 	    sandbox_amend(target->store, &trial, job->changes, err) < 0 ||
+	    (json_true(spec, "clip") && spec_clip(target->store, &trial.scope, spec, err) < 0) ||
 	    (resets && !(defaults = sandbox_template_defaults(target->store, &trial, err))))
 		return -1;
-	return apply_policy(target, resets ? json_get(defaults, "policy") : job->policy,
+	return apply_policy(target, json_get(resets ? defaults : spec, "policy"),
 			    resets ? "reset" : "set", err);
 }
 
@@ -44,7 +47,7 @@ static int set_one(const struct target *target, void *context, struct error *err
 {
 	const struct job *job = context;
 
-	if (job->policy && set_policy(target, job, err) < 0)
+	if (json_get(job->spec, "policy") && set_policy(target, job, err) < 0)
 		return -1;
 	return sandbox_set(target->store, target->dir, target->id, job->changes, err);
 }
@@ -75,7 +78,7 @@ int main(int argc, char **argv)
 				"standard input cannot hold both the spec and the sandboxes");
 
 	autojson struct json *spec = spec_from_options(&options, SPEC_SET, &err);
-	struct job job = { changes, json_get(spec, "policy") };
+	struct job job = { changes, spec };
 
 	if (!spec)
 		return tool_report(&err);

@@ -214,6 +214,8 @@ for at in range(0, len(pages), 8192): pages[at] = int(sys.argv[1])' round
 	space-suspend child
 	space-gc
 	same "$(add child 1)" 10
+	space-rm child
+	space-gc
 	same "$(ls "$SPACE_ROOT"/{releases,assets})" "$before"
 }
 

@@ -83,7 +83,8 @@ struct json *answer_operate(struct monitor *monitor, const struct json *question
 	const char *id = json_string(operation, "id", NULL);
 
 	if (!id ||
-	    remember(monitor, OBJECT({ "operation", json_of_text(id) }), LEDGER_LIFE, err) < 0)
+	    (monitor->key_lock >= 0 &&
+	     remember(monitor, OBJECT({ "operation", json_of_text(id) }), LEDGER_LIFE, err) < 0))
 		return NULL;
 
 	struct json *started = load_operation(monitor, id, &monitor->fd, err);

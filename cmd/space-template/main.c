@@ -45,7 +45,8 @@ int main(int argc, char **argv)
 {
 	static struct job
 		job = { .listing = {
-				.known = "reference,name,tag,disk_bytes,live,created_at,digest",
+				.known =
+					"reference,name,tag,disk_bytes,live,created_at,digest,sandbox",
 				.usual = "name,tag,disk_bytes,created_at,digest",
 			} };
 	const struct tool tool = {

@@ -34,7 +34,7 @@ static const struct form {
 	{ "pause", "pause S", "", false },
 	{ "suspend", "suspend S", "", false },
 	{ "stop", "stop S", "now", false },
-	{ "wake", "wake S", "warm", false },
+	{ "wake", "wake S", "warm cold", false },
 	{ "checkpoint", "checkpoint S", "", false },
 	{ "checkpoints", "checkpoint --list S", "", false },
 	{ "rollback", "rollback S", "no-wake", false },
@@ -65,6 +65,8 @@ static const struct form {
 	{ "secret-set", "secret set N",
 	  "host header format basic query method path inherit rate expires", false },
 	{ "secret-rm", "secret rm N", "", false },
+	{ "commit", "template commit S N", "live", false },
+	{ "untag", "template rm N", "", false },
 	{ "templates", "template ls", "", false },
 };
 

@@ -70,6 +70,7 @@ static void take_number(uint64_t *wish, const struct json *spec, const char *key
 static void take_wishes(struct wishes *wishes, const struct json *spec)
 {
 	wishes->id = json_string(spec, "id", NULL);
+	wishes->user = json_string(spec, "user", NULL);
 	wishes->name = wishes->name ? wishes->name : json_string(spec, "name", NULL);
 	take_number(&wishes->resources.cpus, spec, "cpus");
 	take_number(&wishes->resources.memory_bytes, spec, "memory_bytes");
@@ -81,6 +82,10 @@ int create_from_options(const struct store *store, struct create_options *option
 {
 	autojson struct json *changes = changes_from_options(&options->changes);
 	autojson struct json *spec = spec_from_options(&options->changes, SPEC_CREATE, err);
+
+	if (json_true(spec, "clip") && spec_clip(store, &options->wishes.scope, spec, err) < 0)
+		return -1;
+
 	const struct json *policy = json_get(spec, "policy");
 	struct wishes wished = options->wishes, *wishes = &wished;
 	autorelease struct release release = { 0 };

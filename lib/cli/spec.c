@@ -7,9 +7,11 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "cli/pairs.h"
-#include "policy/policy.h"
+#include "policy/ceiling.h"
 #include "sandbox/create.h"
 #include "sandbox/notes.h"
+#include "sandbox/vet.h"
+#include "json/make.h"
 
 #define LONGEST_MS (SECONDS(86400) * 3650)
 #define MAX_NAMES 1024
@@ -153,6 +155,8 @@ static const struct member members[] = {
 	{ "id", SPEC_CREATE | AS_WISH, JSON_STRING, check_id, 0, 0 },
 	{ "template", SPEC_CREATE | AS_WISH, JSON_STRING, NULL, 0, 0 },
 	{ "name", SPEC_CREATE | AS_WISH, JSON_STRING, NULL, 0, 0 },
+	{ "user", SPEC_CREATE | AS_WISH, JSON_STRING, NULL, 0, 0 },
+	{ "clip", SPEC_CREATE | SPEC_SET | AS_WISH, JSON_BOOL, NULL, 0, 0 },
 	{ "cpus", SPEC_CREATE | AS_WISH, JSON_NUMBER, NULL, 1, MAX_CPUS },
 	{ "memory_bytes", SPEC_CREATE | AS_WISH, JSON_NUMBER, NULL, LEAST_MEMORY, MOST_MEMORY },
 	{ "disk_bytes", SPEC_CREATE | AS_WISH, JSON_NUMBER, NULL, 1, MOST_DISK },
@@ -244,4 +248,25 @@ void spec_add_changes(const struct json *spec, struct json *changes)
 		if (!(member_for(members, value, ANY_USE)->flags & AS_WISH) &&
 		    !json_get(changes, value->key))
 			json_add(changes, value->key, json_copy(value));
+}
+
+int spec_clip(const struct store *store, const struct scope *scope, struct json *spec,
+	      struct error *err)
+{
+	const struct json *given = json_get(spec, "policy");
+	autopolicy struct policy policy = { 0 };
+	autochain struct chain chain = { 0 };
+	struct openings openings;
+
+	if (!given || given->type != JSON_OBJECT)
+		return 0;
+	if (policy_from_json(given, &policy, err) < 0 ||
+	    chain_load(store, scope, &chain, err) < 0 || vet_openings(&openings, err) < 0)
+		return -1;
+	for (size_t i = 0; i < chain.count; i++)
+		if (chain.items[i].has_ceiling)
+			ceiling_clip(&(struct ceiling){ &chain.items[i].ceiling, &openings },
+				     &policy);
+	json_put(spec, "policy", policy_to_json(&policy));
+	return 0;
 }

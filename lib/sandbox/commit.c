@@ -58,6 +58,7 @@ int sandbox_commit(const struct target *target, const char *reference, bool live
 	json_add_optional(config, "user", sandbox.user);
 	json_add_optional(config, "workdir", sandbox.workdir);
 	json_add_bool(config, "grown", true);
+	json_add_string(config, "sandbox", sandbox.id);
 	if ((live ? take_vm(target, &sandbox, stage.dir, config, err)
 		  : take_disk(target, stage.dir, err)) < 0)
 		return -1;

@@ -104,7 +104,8 @@ int sandbox_plan(const struct store *store, const struct wishes *wishes,
 		buf_add(&sandbox->policy, wishes->policy.data, wishes->policy.size);
 	else if (json_get(release.defaults, "policy"))
 		json_write_indented(&sandbox->policy, json_get(release.defaults, "policy"));
-	sandbox->user = json_copy_string(release.config, "user");
+	sandbox->user =
+		wishes->user ? copy_string(wishes->user) : json_copy_string(release.config, "user");
 	sandbox->workdir = json_copy_string(release.config, "workdir");
 	if (sandbox_amend(store, sandbox, wishes->changes, err) < 0)
 		return -1;

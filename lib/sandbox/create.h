@@ -12,7 +12,7 @@
 
 /* Whatever is zero takes its default. */
 struct wishes {
-	const char *id, *template, *name;
+	const char *id, *template, *user, *name;
 	struct resources resources;
 	struct scope scope;
 	const struct json *changes; /* as for sandbox_amend() */

@@ -42,7 +42,7 @@ deadline_t connect_deadline(const struct request *request);
 bool connect_pump(struct request *request, const struct json *ping, deadline_t deadline);
 
 /* The tables of routes, each of which ends with a null pattern. */
-extern const struct route e2b_control_routes[]; /* sandboxes.c */
+extern const struct route e2b_control_routes[]; /* routes.c */
 extern const struct route e2b_process_routes[]; /* processes.c */
 extern const struct route e2b_entry_routes[];	/* entries.c: the service Filesystem */
 extern const struct route e2b_file_routes[];	/* transfer.c: /files */

@@ -1,5 +1,247 @@
-#include "e2b.h"
+/* Making and ending sandboxes. E2B's pause is our suspend, and its time-out a lifetime. */
+#include "control.h"
 
-const struct route e2b_control_routes[] = {
-	{ 0 },
-};
+#include <inttypes.h>
+
+#include "api/preview.h"
+#include "sandbox/record.h"
+#include "store/template.h"
+
+#define USUAL_SECONDS 300
+#define BASE "base"
+#define BASE_USER "user"
+
+static bool is_false(const struct json *object, const char *key)
+{
+	return json_get(object, key) && !json_true(object, key);
+}
+
+/* For the tools, 0 would be never. */
+static uint64_t lifetime_of(const struct request *request)
+{
+	const uint64_t seconds = json_number(request->body, "timeout", USUAL_SECONDS);
+
+	return seconds ? SECONDS(seconds) : 1;
+}
+
+static int check_offered(struct request *request)
+{
+	const struct json *body = request->body;
+	const char *lacking = json_get(body, "mcp")				      ? "mcp"
+			      : json_first(json_get(json_get(body, "iam"), "tokens")) ? "iam"
+			      : json_first(json_get(body, "volumeMounts")) ? "volumeMounts"
+			      : is_false(body, "secure")		   ? "secure: false"
+									   : NULL;
+
+	return lacking ? refuse(request, FAULT_INVALID, "this server does not offer %s", lacking)
+		       : 0;
+}
+
+static int add_lifecycle(struct request *request, struct json *spec)
+{
+	const struct json *body = request->body;
+	const bool pauses = json_true(body, "autoPause"),
+		   with_memory = !is_false(body, "autoPauseMemory");
+	const bool resumes = json_true(json_get(body, "autoResume"), "enabled");
+	const uint64_t lifetime = lifetime_of(request);
+
+	if (resumes && !(pauses && with_memory))
+		return refuse(request, FAULT_INVALID, "autoResume needs autoPause, with memory");
+	json_add_number(spec, "ttl_ms", lifetime);
+	json_add_string(spec, "ttl_action", !pauses ? "delete" : with_memory ? "suspend" : "stop");
+	json_add_number(spec, "idle_ms", 0);
+	note(spec, "wake_on", TEXTS(resumes ? "access" : NULL));
+	/* One that traffic has woken has no lifetime, and sleeps again once that traffic is over.
+	 */
+	if (resumes)
+		json_add(json_add(spec, "stages", json_new(JSON_ARRAY)), NULL,
+			 OBJECT({ "after_ms", json_of_count(lifetime > SECONDS(USUAL_SECONDS)
+								    ? lifetime
+								    : SECONDS(USUAL_SECONDS)) },
+				{ "action", json_of_text("suspend") },
+				{ "despite_commands", json_of_truth(true) }));
+	return 0;
+}
+
+/* A name is a template's, or else that of one of the caller's snapshots. */
+static int add_template(struct request *request, struct json *spec)
+{
+	const char *given = json_string(request->body, "templateID", "");
+	const char *name = same(given, BASE) ? DEFAULT_TEMPLATE : given;
+	autofree char *snapshot = snapshot_template(request, name);
+
+	if (!has_format("template-reference", name))
+		return refuse(request, FAULT_NOT_FOUND, "there is no such template");
+	json_add_string(spec, "template",
+			!same(given, BASE) && !template_size(request, name) &&
+					template_size(request, snapshot)
+				? snapshot
+				: name);
+	if (same(given, BASE))
+		json_add_string(spec, "user", BASE_USER);
+	return 0;
+}
+
+/* Takes SPEC. Returns the operation once it has succeeded. */
+static struct json *make(struct request *request, const char *kind, const char *form,
+			 struct json *spec, uint64_t count)
+{
+	struct json *call = call_with(request, form, spec);
+
+	if (count)
+		call_option(call, "count=%" PRIu64, count);
+	return operate_to_end(request, kind, call);
+}
+
+static struct json *create(struct request *request)
+{
+	const struct json *body = request->body, *network = json_get(body, "network");
+	const struct json *metadata = json_get(body, "metadata");
+	char id[ID_SIZE];
+
+	id_generate(id, SANDBOX_ID_PREFIX);
+
+	autojson struct json *spec = OBJECT({ "id", json_of_text(id) },
+					    { "env", json_duplicate(json_get(body, "envVars")) });
+
+	if (check_offered(request) < 0 || add_lifecycle(request, spec) < 0 ||
+	    add_template(request, spec) < 0 ||
+	    e2b_policy(request, network, !is_false(body, "allow_internet_access"), spec) < 0)
+		return NULL;
+	note(spec, "metadata", metadata ? json_duplicate(metadata) : json_new(JSON_OBJECT));
+	note(spec, OPEN_NOTE, json_of_truth(!is_false(network, "allowPublicTraffic")));
+	note(spec, "e2b",
+	     OBJECT({ "template", json_of_member(body, "templateID") },
+		    { "network", json_duplicate(network) },
+		    { "allow_internet_access",
+		      json_duplicate(json_get(body, "allow_internet_access")) }));
+	e2b_choose(request, id);
+	return make(request, "create_sandbox", "create", take(spec), 0);
+}
+
+static struct json *handle_of(struct request *request, const char *id)
+{
+	autojson struct json *row = e2b_choose(request, id) ? inspect(request) : NULL;
+
+	return row ? e2b_handle(request, row) : NULL;
+}
+
+int e2b_create(struct request *request)
+{
+	autojson struct json *operation = json_get(request->memory, "operation")
+						  ? operate_to_end(request, NULL, NULL)
+						  : create(request);
+	struct json *handle =
+		operation ? handle_of(request, json_string(operation, "sandbox_id", "")) : NULL;
+
+	return handle ? reply_json(request, 201, handle) : -1;
+}
+
+/* All of the children are made, or none. */
+int e2b_fork(struct request *request)
+{
+	autojson struct json *parent =
+		json_get(request->memory, "operation") ? NULL : inspect(request);
+	autojson struct json *operation =
+		json_get(request->memory, "operation") ? operate_to_end(request, NULL, NULL)
+		: parent			       ? make(request, "fork_sandbox", "fork",
+							      OBJECT({ "ttl_ms", json_of_count(lifetime_of(request)) }),
+							      json_number(request->body, "count", 1))
+						       : NULL;
+
+	if (!operation)
+		return -1;
+
+	struct json *results = json_new(JSON_ARRAY);
+
+	json_each(id, json_get(operation, "made")) {
+		struct json *handle = handle_of(request, id->text);
+
+		json_add(results, NULL,
+			 handle ? OBJECT({ "sandbox", handle })
+				: OBJECT({ "error",
+					   OBJECT({ "code",
+						    json_of_count(fault_status(request->fault)) },
+						  { "message", json_of_text(fault_message(
+								       request->fault,
+								       &request->error)) }) }));
+	}
+	return reply_json(request, 201, results);
+}
+
+/* OPTION may be null. */
+static int run(struct request *request, const char *form, const char *option)
+{
+	struct json *call = call_new(request, form);
+
+	if (option)
+		call_option(call, "%s", option);
+
+	autojson struct json *rows = tool_rows(request, call);
+
+	return rows ? 0 : -1;
+}
+
+int e2b_kill(struct request *request)
+{
+	return run(request, "rm", NULL) < 0 ? -1 : reply(request, 204, NULL, NULL);
+}
+
+static int set_lifetime(struct request *request, uint64_t ms)
+{
+	return set_now(request, OBJECT({ "ttl_ms", json_of_count(ms) }));
+}
+
+/* One that is paused is kept until it is killed. */
+int e2b_pause(struct request *request)
+{
+	autojson struct json *row = inspect(request);
+	const uint64_t ends_at = json_time(row, "expires_at");
+
+	if (row && !e2b_is_running(row))
+		return refuse(request, FAULT_CONFLICT, "it is paused already");
+	if (!row || (ends_at && set_lifetime(request, 0) < 0))
+		return -1;
+	if (run(request, is_false(request->body, "memory") ? "stop" : "suspend", NULL) == 0)
+		return reply(request, 204, NULL, NULL);
+
+	const uint64_t now = realtime_ms();
+
+	if (ends_at)
+		set_lifetime(request, ends_at > now ? ends_at - now : 1);
+	return -1;
+}
+
+/* It only ever lengthens a lifetime, and gives one only to a sandbox that was made here. */
+int e2b_resume(struct request *request)
+{
+	autojson struct json *row = inspect(request);
+	const bool ran = e2b_is_running(row);
+	const uint64_t ends_at = json_time(row, "expires_at"), lifetime = lifetime_of(request);
+
+	if (!row)
+		return -1;
+	if (ran && request->route->detail)
+		return refuse(request, FAULT_CONFLICT, "it is running already");
+	if (!ran && run(request, "wake", is_false(request->body, "memory") ? "cold" : NULL) < 0)
+		return -1;
+	if ((ends_at ? ends_at < realtime_ms() + lifetime
+		     : json_get(e2b_note(row), "template") != NULL) &&
+	    set_lifetime(request, lifetime) < 0)
+		return -1;
+
+	struct json *handle = e2b_handle(request, row);
+
+	return handle ? reply_json(request, ran ? 200 : 201, handle) : -1;
+}
+
+int e2b_set_timeout(struct request *request)
+{
+	autojson struct json *row = inspect(request);
+
+	if (row && !e2b_is_running(row))
+		return refuse(request, FAULT_NOT_FOUND, "it is paused, so it has no time-out");
+	return !row || set_lifetime(request, lifetime_of(request)) < 0
+		       ? -1
+		       : reply(request, 204, NULL, NULL);
+}

@@ -23,7 +23,7 @@ const char *argument(const struct request *request, const char *name)
 	return pairs_get(&request->arguments, name);
 }
 
-char *query_value(const struct request *request, const char *name)
+void query_values(const struct request *request, const char *name, struct list *values)
 {
 	autolist struct list pairs = { 0 };
 
@@ -31,14 +31,22 @@ char *query_value(const struct request *request, const char *name)
 	for (size_t i = 0; i < pairs.count; i++) {
 		char *value = pairs.items[i], *key = strsep(&value, "=");
 
+		for (char *plus = value; plus && (plus = strchr(plus, '+'));)
+			*plus = ' ';
 		percent_decode(key);
-		if (!same(key, name))
-			continue;
 		if (value)
 			percent_decode(value);
-		return copy_string(value ? value : "");
+		if (same(key, name))
+			list_add(values, value ? value : "");
 	}
-	return NULL;
+}
+
+char *query_value(const struct request *request, const char *name)
+{
+	autolist struct list values = { 0 };
+
+	query_values(request, name, &values);
+	return values.count ? copy_string(values.items[0]) : NULL;
 }
 
 const char *bearer(const struct request *request)

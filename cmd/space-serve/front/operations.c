@@ -132,6 +132,37 @@ int operate(struct request *request, const char *kind, const char *action, struc
 				{ "sketch", sketch }));
 }
 
+struct json *operate_to_end(struct request *request, const char *kind, struct json *call)
+{
+	const deadline_t deadline = deadline_in(LONGEST_STALL);
+	autoclose int done = -1;
+	struct error err;
+	autojson struct json *operation = ask_plainly(
+		request, call ? "operate" : "operation",
+		call ? OBJECT({ "kind", json_of_text(kind) },
+			      { "sandbox_id", json_of_text(request->sandbox) }, { "call", call })
+		     : OBJECT({ "id", json_of_member(request->memory, "operation") }),
+		&done, &err);
+
+	while (operation && !operation_has_ended(operation) && deadline_left(deadline)) {
+		struct json *question = OBJECT({ "id", json_of_member(operation, "id") });
+
+		/* Only whoever has started it is told of its end. */
+		poll(&(struct pollfd){ done, POLLIN, 0 }, 1,
+		     done < 0 ? LOOK_AGAIN_MS : deadline_left(deadline));
+		close_fd(&done);
+		json_release(&operation);
+		operation = ask_plainly(request, "operation", question, NULL, &err);
+	}
+	if (!operation || failure_of(operation, &err))
+		refuse_for(request, &err);
+	else if (!operation_has_ended(operation))
+		set_refusal(request, FAULT_UNAVAILABLE, "it has not ended yet");
+	else
+		return take(operation);
+	return NULL;
+}
+
 int operation_replay(struct request *request, const char *id)
 {
 	return accept_by(request, "operation", OBJECT({ "id", json_of_text(id) }));

@@ -40,8 +40,14 @@ static char *key_of(const struct page *page, const char *cursor)
 
 int page_open(struct request *request, struct page *page, const char *kind, bool descending)
 {
+	return page_open_at(request, page, kind, descending, "cursor");
+}
+
+int page_open_at(struct request *request, struct page *page, const char *kind, bool descending,
+		 const char *parameter)
+{
 	autofree char *limit = query_value(request, "limit");
-	autofree char *cursor = query_value(request, "cursor");
+	autofree char *cursor = query_value(request, parameter);
 
 	*page = (struct page){ .kind = kind,
 			       .descending = descending,
@@ -75,9 +81,14 @@ void page_offer(struct page *page, const char *key, struct json *item)
 	json_add(page->data, NULL, take(offered));
 }
 
+char *page_cursor(const struct page *page)
+{
+	return page->more ? cursor_of(page, page->last) : NULL;
+}
+
 int page_reply(struct request *request, struct page *page)
 {
-	autofree char *cursor = page->more ? cursor_of(page, page->last) : NULL;
+	autofree char *cursor = page_cursor(page);
 
 	return reply_json(
 		request, 200,
@@ -101,23 +112,30 @@ static int falling(const struct json *a, const struct json *b)
 	return strcmp(b->key, a->key);
 }
 
-int reply_page(struct request *request, const char *kind, bool descending, const struct json *items,
-	       const char *first, const char *second)
+void page_offer_all(struct page *page, const struct json *items, const char *first,
+		    const char *second)
 {
 	autojson struct json *keyed = json_new(JSON_OBJECT);
-	autopage struct page page;
 
-	if (page_open(request, &page, kind, descending) < 0)
-		return -1;
 	json_each(item, items) {
 		autofree char *key = format_string("%s %s", json_string(item, first, ""),
 						   second ? json_string(item, second, "") : "");
 
 		json_add(keyed, key, json_duplicate(item));
 	}
-	json_sort(keyed, descending ? falling : rising);
+	json_sort(keyed, page->descending ? falling : rising);
 	json_each(item, keyed)
-		if (!page.more)
-			page_offer(&page, item->key, json_duplicate(item));
+		if (!page->more)
+			page_offer(page, item->key, json_duplicate(item));
+}
+
+int reply_page(struct request *request, const char *kind, bool descending, const struct json *items,
+	       const char *first, const char *second)
+{
+	autopage struct page page;
+
+	if (page_open(request, &page, kind, descending) < 0)
+		return -1;
+	page_offer_all(&page, items, first, second);
 	return page_reply(request, &page);
 }

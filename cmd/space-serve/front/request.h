@@ -132,7 +132,8 @@ void event_add(struct request *request, uint64_t id, const char *name, struct js
 
 const char *header(const struct request *request, const char *name);
 const char *argument(const struct request *request, const char *name);
-/* Returns a decoded value of the query, or NULL. */
+/* The decoded values of a parameter of the query: all, and the first or NULL. */
+void query_values(const struct request *request, const char *name, struct list *values);
 char *query_value(const struct request *request, const char *name);
 /* Returns the token of an Authorization field, or NULL. */
 const char *bearer(const struct request *request);
@@ -224,11 +225,18 @@ struct page {
 #define autopage CLEANUP(page_free)
 
 int page_open(struct request *request, struct page *page, const char *kind, bool descending);
+/* The same, with the cursor in another PARAMETER of the query. */
+int page_open_at(struct request *request, struct page *page, const char *kind, bool descending,
+		 const char *parameter);
 /* Offers the next item, by a KEY that rises or falls strictly. Takes ITEM. */
 void page_offer(struct page *page, const char *key, struct json *item);
+/* Offers ITEMS in the order of the strings of their members FIRST and then SECOND, if not null. */
+void page_offer_all(struct page *page, const struct json *items, const char *first,
+		    const char *second);
+/* Returns NULL if it is the last. */
+char *page_cursor(const struct page *page);
 int page_reply(struct request *request, struct page *page);
 void page_free(struct page *page);
-/* Replies with a page of ITEMS, in the order of the strings of their members FIRST and then SECOND.
- */
+/* All of that. */
 int reply_page(struct request *request, const char *kind, bool descending, const struct json *items,
 	       const char *first, const char *second);

@@ -136,7 +136,7 @@ static int dispatch(struct request *request)
 	    (!(flags & READS_BODY) && body_read(request) < 0) ||
 	    ((flags & KEYED) && recall(request) < 0))
 		return -1;
-	if (json_get(request->memory, "operation"))
+	if (request->dialect == &native && json_get(request->memory, "operation"))
 		return operation_replay(request, json_string(request->memory, "operation", ""));
 	if (json_get(request->memory, "reply"))
 		return reply_json(request, (unsigned)json_number(request->memory, "status", 200),

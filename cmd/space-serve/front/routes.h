@@ -19,6 +19,8 @@ struct json *inspect(struct request *request);
 struct json *resources_of(const struct json *row);
 /* Has a spec set one of the notes to VALUE, which this takes; NULL leaves it as it is. */
 void note(struct json *spec, const char *key, struct json *value);
+/* A call with a SPEC, which this takes, as its input. */
+struct json *call_with(const struct request *request, const char *form, struct json *spec);
 /* Changes it at once, by a SPEC of space-spec(5), which this takes. */
 int set_now(struct request *request, struct json *spec);
 
@@ -50,6 +52,9 @@ handler get_operation, operation_events, lifecycle_events;
 /* Queues a CALL, and replies. It and the SKETCH of a sandbox that is to be made are taken. */
 int operate(struct request *request, const char *kind, const char *action, struct json *call,
 	    struct json *sketch);
+/* Queues a CALL, or with none finds the one of the request's key; and returns it once it has
+ * succeeded. */
+struct json *operate_to_end(struct request *request, const char *kind, struct json *call);
 int operation_replay(struct request *request, const char *id);
 
 /* sessions.c */

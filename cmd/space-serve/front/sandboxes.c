@@ -108,7 +108,7 @@ int get_sandbox(struct request *request)
 	return shown ? reply_json(request, 200, sandbox_view(shown, busy)) : -1;
 }
 
-static struct json *call_with(const struct request *request, const char *form, struct json *spec)
+struct json *call_with(const struct request *request, const char *form, struct json *spec)
 {
 	struct json *call = call_new(request, form);
 

@@ -1,0 +1,210 @@
+/* Sandboxes as E2B shows them. */
+#include "control.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "api/preview.h"
+#include "base/units.h"
+#include "net/url.h"
+
+/* The SDKs need a date even for one that never ends. */
+#define NEVER_ENDS "9999-01-01T00:00:00.000Z"
+
+const struct json *e2b_note(const struct json *row)
+{
+	return json_get(json_get(row, "notes"), "e2b");
+}
+
+bool e2b_is_running(const struct json *row)
+{
+	return same(json_string(row, "state", ""), "running");
+}
+
+static const char *template_of(const struct json *row)
+{
+	return json_string(e2b_note(row), "template", json_string(row, "template", ""));
+}
+
+/* With none, an SDK would take its maker's. */
+static struct json *domain_of(const struct request *request)
+{
+	const char *host = header(request, "host"), *port = host ? strrchr(host, ':') : NULL;
+	const char *domain = request->server->domain;
+
+	return json_of_format("%s%s", domain ? domain : "no-preview-domain.invalid",
+			      domain && port && made_of(port + 1, DIGITS, 5) ? port : "");
+}
+
+static struct json *basics_of(const struct request *request, const struct json *row)
+{
+	return OBJECT({ "sandboxID", json_of_text(e2b_id(json_string(row, "id", "sbx_"))) },
+		      { "templateID", json_of_text(template_of(row)) },
+		      { "alias", json_of_text(template_of(row)) },
+		      { "clientID", json_of_text(request->server->store.cgroup) },
+		      { "envdVersion", json_of_text(ENVD_VERSION) });
+}
+
+struct json *e2b_handle(struct request *request, const struct json *row)
+{
+	autojson struct json *grant =
+		ask(request, "grant", OBJECT({ "sandbox_id", json_of_member(row, "id") }));
+	const bool is_public = json_true(json_get(row, "notes"), OPEN_NOTE);
+	struct json *handle = grant ? basics_of(request, row) : NULL;
+
+	if (handle) {
+		json_add(handle, "envdAccessToken", json_of_member(grant, "access"));
+		json_add(handle, "trafficAccessToken",
+			 json_of_member(is_public ? NULL : grant, "traffic"));
+		json_add(handle, "domain", domain_of(request));
+	}
+	return handle;
+}
+
+static struct json *metadata_of(const struct json *row)
+{
+	const struct json *noted = json_get(json_get(row, "notes"), "metadata");
+	struct json *strings = json_new(JSON_OBJECT);
+
+	json_each(member, noted ? noted : json_get(row, "labels"))
+		json_add_string(strings, member->key, member->text ? member->text : "");
+	return strings;
+}
+
+/* Adds to VIEW, which it returns. */
+static struct json *with_summary(const struct json *row, struct json *view)
+{
+	const bool runs = e2b_is_running(row);
+	autojson struct json *summary = OBJECT(
+		{ "startedAt", json_of_member(row, "created_at") },
+		{ "endAt", json_of_text(json_string(row, "expires_at",
+						    runs ? NEVER_ENDS
+							 : json_string(row, "updated_at", NULL))) },
+		{ "cpuCount", json_of_member(row, "cpus") },
+		{ "memoryMB", json_of_count(json_number(row, "memory_bytes", 0) / MIB) },
+		{ "diskSizeMB", json_of_count(json_number(row, "disk_bytes", 0) / MIB) },
+		{ "state", json_of_text(runs ? "running" : "paused") },
+		{ "metadata", metadata_of(row) }, { "volumeMounts", json_new(JSON_ARRAY) });
+
+	json_blend(view, summary);
+	return view;
+}
+
+int e2b_get(struct request *request)
+{
+	autojson struct json *row = inspect(request);
+	struct json *view = row ? e2b_handle(request, row) : NULL;
+	autolist struct list wake_on = { 0 };
+
+	if (!view)
+		return -1;
+	json_list(json_get(row, "notes"), "wake_on", &wake_on);
+	json_add(view, "allowInternetAccess",
+		 json_of_member(e2b_note(row), "allow_internet_access"));
+	json_put(view, "network", json_duplicate(json_get(e2b_note(row), "network")));
+	json_add(view, "lifecycle",
+		 OBJECT({ "autoResume", json_of_truth(list_has(&wake_on, "access")) },
+			{ "onTimeout",
+			  json_of_text(same(json_string(row, "ttl_action", ""), "delete")
+					       ? "kill"
+					       : "pause") }));
+	return reply_json(request, 200, with_summary(row, view));
+}
+
+int e2b_page_open(struct request *request, struct page *page, const char *kind, bool descending)
+{
+	return page_open_at(request, page, kind, descending, "nextToken");
+}
+
+int e2b_page_reply(struct request *request, struct page *page)
+{
+	autofree char *cursor = page_cursor(page);
+
+	if (cursor)
+		fields_add(&request->fields, "X-Next-Token", cursor);
+	return reply_json(request, 200, take(page->data));
+}
+
+struct filter {
+	struct list metadata, states;
+	char *template;
+	uint64_t since;
+};
+
+static void filter_free(struct filter *filter)
+{
+	list_free(&filter->metadata);
+	list_free(&filter->states);
+	free(filter->template);
+}
+
+static int read_filter(struct request *request, struct filter *filter)
+{
+	autofree char *metadata = query_value(request, "metadata");
+	autofree char *since = query_value(request, "startedAfter");
+	autolist struct list states = { 0 };
+	autolist struct list pairs = { 0 };
+
+	query_values(request, "state", &states);
+	for (size_t i = 0; i < states.count; i++)
+		list_split(&filter->states, states.items[i], ",");
+	if (!filter->states.count)
+		list_split(&filter->states, request->route->detail, ",");
+	for (size_t i = 0; i < filter->states.count; i++)
+		if (!same(filter->states.items[i], "running") &&
+		    !same(filter->states.items[i], "paused"))
+			return refuse(request, FAULT_INVALID, "a state is running or paused");
+	if (since && !has_format("date-time", since))
+		return refuse(request, FAULT_INVALID, "startedAfter is not a time");
+	filter->since = since ? moment_ms(since) : 0;
+	filter->template = query_value(request, "template");
+	/* It is a query in itself, whose keys and values the SDKs have encoded once more. */
+	list_split(&pairs, metadata ? metadata : "", "&");
+	for (size_t i = 0; i < pairs.count; i++) {
+		char *value = pairs.items[i], *key = strsep(&value, "=");
+
+		for (int round = 0; round < 2 && value; round++) {
+			percent_decode(key);
+			percent_decode(value);
+		}
+		list_add_all(&filter->metadata, key, value ? value : "");
+	}
+	return 0;
+}
+
+static bool passes(const struct filter *filter, const struct json *view)
+{
+	for (size_t i = 0; i < filter->metadata.count; i += 2)
+		if (!same_or_null(json_string(json_get(view, "metadata"), filter->metadata.items[i],
+					      NULL),
+				  filter->metadata.items[i + 1]))
+			return false;
+	return list_has(&filter->states, json_string(view, "state", "")) &&
+	       json_time(view, "startedAt") >= filter->since &&
+	       (!filter->template || same(filter->template, json_string(view, "templateID", "")));
+}
+
+int e2b_list(struct request *request)
+{
+	autofree char *order = query_value(request, "order");
+	CLEANUP(filter_free) struct filter filter = { 0 };
+	autojson struct json *views = json_new(JSON_ARRAY);
+	autopage struct page page;
+
+	if (e2b_page_open(request, &page, "e2b", !same_or_null(order, "asc")) < 0 ||
+	    read_filter(request, &filter) < 0)
+		return -1;
+	if (order && !same(order, "asc") && !same(order, "desc"))
+		return refuse(request, FAULT_INVALID, "the order is asc or desc");
+
+	autojson struct json *rows = tool_rows(request, call_new(request, "ls"));
+
+	json_each(row, rows) {
+		autojson struct json *view = with_summary(row, basics_of(request, row));
+
+		if (passes(&filter, view))
+			json_add(views, NULL, take(view));
+	}
+	page_offer_all(&page, views, "startedAt", "sandboxID");
+	return rows ? e2b_page_reply(request, &page) : -1;
+}
