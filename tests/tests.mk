@@ -4,6 +4,7 @@ FIXTURES = $(BUILD)/test
 UNITS = $(patsubst tests/unit/%.c,$(FIXTURES)/unit/%,$(wildcard tests/unit/*.c))
 TEST_TOOLS = $(patsubst tests/tools/%.c,$(BUILD)/test-bin/%,$(wildcard tests/tools/*.c))
 CLIENT_FIXTURES = $(FIXTURES)/clients.tar $(FIXTURES)/go/client $(FIXTURES)/go/server
+E2B_FIXTURES = $(FIXTURES)/e2b-node $(FIXTURES)/e2b-python
 PARALLEL = $(MAKE) -s -j$$(nproc)
 
 .PHONY: test test-firecracker test-clients test-crash test-reboot test-demo bench lint format
@@ -19,8 +20,9 @@ test-host:
 	@tests/host/testhost build $(FIXTURES)/host
 
 test: test-packages
+	@command -v npm >/dev/null || share/install-packages tests/e2b/packages
 	@echo 'Building the programs, the fixtures and the emulated host'
-	@$(PARALLEL) test-host test-fixtures test-programs
+	@$(PARALLEL) test-host $(E2B_FIXTURES) test-fixtures test-programs
 	@BUILD=$(BUILD) FIRECRACKER=$(FIRECRACKER) tests/run all $(FILES)
 
 test-firecracker: test-packages
@@ -91,6 +93,11 @@ $(FIXTURES)/servers $(FIXTURES)/squid:
 
 $(FIXTURES)/go/%: tests/clients/%.go
 	CGO_ENABLED=0 GOCACHE=$(abspath $(@D))/cache /usr/bin/go build -o $@ $<
+
+$(FIXTURES)/e2b-node: tests/e2b/make-modules tests/e2b/package-lock.json
+$(FIXTURES)/e2b-python: tests/api/make-venv tests/e2b/requirements.txt
+$(E2B_FIXTURES):
+	$^ $@
 
 C_FILES = $(wildcard lib/*/*.[ch] cmd/*.c cmd/*/*.[ch] cmd/*/*/*.[ch] tests/*/*.[ch])
 SCRIPTS = $(wildcard tests/*.bats tests/*.bash tests/*/*.bats tests/*/*.bash share/*/*.bash) \

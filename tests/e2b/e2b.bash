@@ -1,0 +1,55 @@
+# E2B's own SDKs, as clients of space-serve. Load it after common.
+# shellcheck shell=bash
+
+E2B_SOURCE=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
+
+# e2b_start [OPTION...]: for setup_file. Starts a server, and points the SDKs at it with a new token.
+e2b_start() {
+	local ready=$BATS_FILE_TMPDIR/ready address token
+	# An SDK that is wrongly set up would call E2B's service.
+	[[ -z $(ip route show default) ]] || { echo 'these tests run only inside tests/sealed' >&2 && return 1; }
+	mkfifo "$ready"
+	setsid space-serve --listen 0 --domain e2b.test "$@" </dev/null >"$ready" 2>>"$BATS_FILE_TMPDIR/errors" 3>&- 4>&- &
+	export SERVER=$!
+	disown
+	read -r address <"$ready" || { cat "$BATS_FILE_TMPDIR/errors" >&2 && return 1; }
+	token=$(space-token create e2b)
+	export E2B_API_URL=http://$address E2B_SANDBOX_URL=http://$address E2B_API_KEY=e2b_${token#spt_} E2B_DOMAIN=e2b.test
+	unset {http,https,all}_proxy {HTTP,HTTPS,ALL}_PROXY
+	# A module looks for packages only above itself.
+	cp "$E2B_SOURCE"/*.mjs "$BATS_FILE_TMPDIR"
+	ln -s "$BUILD/test/e2b-node/node_modules" "$BATS_FILE_TMPDIR"
+}
+
+# For teardown_file.
+e2b_stop() {
+	kill -- "-$SERVER"
+	eventually is_gone "$SERVER"
+	space-token ls -q | xargs -r space-token rm
+	remove_all
+}
+
+# e2b_share: makes a sandbox for the tests of a file. Exports its SANDBOX_ID and its ACCESS_TOKEN.
+e2b_share() {
+	local made
+	made=$(curl -sS --fail-with-body -H "X-API-Key: $E2B_API_KEY" --json '{"templateID": "base", "timeout": 3600}' \
+		"$E2B_API_URL/sandboxes") || { echo "$made" >&2 && return 1; }
+	read -r SANDBOX_ID ACCESS_TOKEN < <(jq -r '"\(.sandboxID) \(.envdAccessToken)"' <<<"$made")
+	export SANDBOX_ID ACCESS_TOKEN
+}
+
+# envd PATH [CURL_OPTION...]: a call to the shared sandbox, for what no SDK sends.
+envd() {
+	curl -sS -m "$(seconds 60)" -H "E2b-Sandbox-Id: $SANDBOX_ID" -H 'E2b-Sandbox-Port: 49983' \
+		-H "X-Access-Token: $ACCESS_TOKEN" "${@:2}" "$E2B_SANDBOX_URL$1"
+}
+
+# js FILE [ARG...] and py FILE [ARG...]: run a file of this directory.
+js() {
+	local version
+	version=$(node --version)
+	printf '%s\n' v20.18.1 "$version" | sort -CV || skip "E2B's SDK needs Node 20.18.1, and this is $version"
+	node "$BATS_FILE_TMPDIR/$1" "${@:2}"
+}
+
+py() { "$BUILD/test/e2b-python/bin/python" -B "$E2B_SOURCE/$1" "${@:2}"; }
