@@ -13,11 +13,24 @@
 /* More than any honest agent keeps. */
 #define MAX_ROWS 8192
 
+static void add_variables(struct json *row, const struct frame *frame)
+{
+	autolist struct list given = { 0 };
+	autolist struct list env = { 0 };
+
+	field_list(frame, FIELD_ENV, &given);
+	for (size_t i = 0; i < given.count && i < MAX_ENV; i++)
+		if (strchr(given.items[i], '='))
+			pairs_set(&env, given.items[i]);
+	json_add_pairs(row, "env", &env);
+}
+
 static struct json *describe(const struct frame *frame)
 {
 	autofree char *id = field_string(frame, FIELD_ID);
 	autofree char *user = field_string(frame, FIELD_USER);
 	autofree char *workdir = field_string(frame, FIELD_DIRECTORY);
+	autofree char *tag = field_string(frame, FIELD_TAG);
 	autolist struct list argv = { 0 };
 	autobuf struct buf line = { 0 };
 	struct json *row = json_new(JSON_OBJECT);
@@ -48,6 +61,8 @@ static struct json *describe(const struct frame *frame)
 	json_add_optional(row, "workdir", workdir);
 	json_add_optional(row, "command", buf_string(&line));
 	json_add_list(row, "argv", &argv);
+	json_add_optional(row, "tag", tag);
+	add_variables(row, frame);
 	return row;
 }
 
@@ -100,7 +115,7 @@ int main(int argc, char **argv)
 {
 	static struct listing listing = {
 		.known =
-			"id,state,status,reason,signal,pid,user,terminal,started_at,ended_at,workdir,command,argv",
+			"id,state,status,reason,signal,pid,user,terminal,started_at,ended_at,workdir,command,argv,tag,env",
 		.usual = "id,state,status,user,started_at,command",
 	};
 	const struct tool tool = {

@@ -34,7 +34,7 @@ is_over() { [[ $(process .state) == '"ended"' ]]; }
 	renew
 	refuses 3 'no command' space-kill s "$ID"
 	stream 'timeout_ms: 50' "sleep 600 # $(printf %09000d 0)" >out
-	same "$(tail -1 out | jq -c '[.reason, .status]') $(process '[(.argv | join(" ") | length), .workdir]')" '["timeout",124] [8192,"/root"]'
+	same "$(tail -1 out | jq -c '[.reason, .status]') $(process '.argv | join(" ") | length')" '["timeout",124] 8192'
 }
 
 @test "bad requests and failed starts are ordinary errors, with their causes" {
@@ -53,6 +53,12 @@ is_over() { [[ $(process .state) == '"ended"' ]]; }
 		2 null {"argv": ["true"], "env": {"A=B": "c"}}
 		2 null {"argv": ["true"], "terminal": {"cols": 0, "rows": 1}}
 		2 null {"id": "proc_1"}
+		2 null {"argv": ["true"], "pid": 2}
+		2 null {"pid": 2, "tag": "t"}
+		2 null {"tag": ""}
+		2 null {"pid": 2, "output": "all"}
+		2 null {"pid": 2, "output": "new", "after": 1}
+		3 null {"pid": 1}
 		3 null {"id": "$ID"}
 		127 ENOENT {"argv": ["absent"]}
 		126 ENOENT {"argv": ["true"], "workdir": "/absent"}
@@ -167,6 +173,41 @@ is_over() { [[ $(process .state) == '"ended"' ]]; }
 	data <out >got
 	(($(wc -c <got) > 256 << 10 && $(wc -c <got) < 1 << 20))
 	cmp got <(seq 200000 | head -c "$(wc -c <got)")
+}
+
+@test "the quickest reader sets the pace, and one that is left behind gets a gap" {
+	local reader
+	mkfifo output
+	stream 'input: true' 'read -r _; head -c 6M /dev/zero; echo end' >output &
+	exec {reader}<output
+	read -r _ <&"$reader"
+	{ request 'share: true' && echo | input 1; } | space-stream s >quick
+	same "$(data <quick | wc -c)" $(((6 << 20) + 4))
+	cat <&"$reader" >slow
+	wait $!
+	same "$(jq -r .type slow | uniq | xargs)" 'stdout gap stdout ended'
+	same "$(jq -s 'map(.seq // empty) | . == sort' slow) $(tail -2 slow)" "true $(tail -2 quick)"
+}
+
+@test "a pid or a tag finds a running command, and input is shared without taking the feed" {
+	local writer first
+	mkfifo lines
+	space-stream s <lines >first &
+	first=$!
+	exec {writer}>lines
+	request 'tag: "t", env: {K: "v"}, input: true, feed: true' 'echo old; head -2' >&"$writer"
+	has first stdout
+	same "$(process '[.tag, .env, .workdir]')" '["t",{"K":"v"},"/root"]'
+	echo '{"tag": "t", "output": "new"}' | space-stream s >new &
+	has new "$ID"
+	{ echo "{\"pid\": $(process .pid), \"output\": \"none\", \"share\": true}" && echo a | input 1; } | space-stream s >none &
+	has none accepted
+	echo b | input 2 >&"$writer"
+	wait "$first" $!
+	has new ended
+	same "$(data <first | xargs) / $(data <new | xargs) / $(jq -r .type new none | uniq | xargs)" \
+		'old a b / a b / started stdout ended started accepted ended'
+	refuses 3 'no command with that tag' space-stream s <<<'{"tag": "t"}'
 }
 
 @test "when its reader goes it leaves, from a pipe or a socket, and the command goes on" {

@@ -161,6 +161,21 @@ static struct command *find_command(const struct agent *agent, const struct fram
 	return command;
 }
 
+/* The newest is first. */
+static struct command *find_running(const struct agent *agent, const struct frame *request,
+				    struct error *err)
+{
+	autofree char *tag = field_string(request, FIELD_TAG);
+	const uint64_t pid = field_number(request, FIELD_PID);
+
+	for (struct command *command = agent->commands; command; command = command->next)
+		if (command->child.pid &&
+		    (tag ? same_or_null(command->tag, tag) : (uint64_t)command->pid == pid))
+			return command;
+	error_set(err, STATUS_NOT_FOUND, "no command with that %s is running", tag ? "tag" : "pid");
+	return NULL;
+}
+
 static int signal_command(const struct agent *agent, const struct frame *request, struct error *err)
 {
 	const struct command *command = find_command(agent, request, err);
@@ -208,22 +223,28 @@ static int attach(struct agent *agent, struct caller *caller, const struct frame
 static int join(struct agent *agent, struct caller *caller, const struct frame *request,
 		struct error *err)
 {
-	const uint64_t after = field_number(request, FIELD_COUNT);
-	struct command *command = find_command(agent, request, err);
-	struct frame program;
+	const uint64_t flags = field_number(request, FIELD_FLAGS);
+	struct frame field;
+	struct command *command = field_find(request, FIELD_ID, &field)
+					  ? find_command(agent, request, err)
+					  : find_running(agent, request, err);
 
-	if (!command && field_find(request, FIELD_ARG, &program))
+	if (!command && field_find(request, FIELD_ARG, &field))
 		command = start(agent, request, err);
 	if (!command)
 		return -1;
 
 	const struct backlog *log = &command->log;
+	const uint64_t after =
+		flags & COMMAND_NEW_OUTPUT ? log->count : field_number(request, FIELD_COUNT);
 
 	watch(caller, command);
 	caller->joined = true;
+	caller->deaf = flags & COMMAND_NO_OUTPUT;
+	caller->shares = flags & COMMAND_SHARE;
 	caller->skipped = after < log->dropped || after > log->count ? log->dropped : after;
 	caller->position = backlog_after(log, caller->skipped);
-	if (field_number(request, FIELD_FLAGS) & COMMAND_FEED)
+	if (flags & COMMAND_FEED)
 		take_over_feeding(agent, caller);
 	return 0;
 }
@@ -334,9 +355,19 @@ static void introduce(struct caller *caller)
 
 	const size_t begun = frame_begin(&caller->out, FRAME_JOINED);
 
+	field_add_string(&caller->out, FIELD_ID, caller->command->id);
 	field_add_number(&caller->out, FIELD_PID, (uint64_t)caller->command->pid);
 	field_add_number(&caller->out, FIELD_COUNT, caller->skipped);
 	frame_end(&caller->out, begun);
+}
+
+static void queue_gap(struct caller *caller, const struct backlog *log)
+{
+	const size_t begun = frame_begin(&caller->out, FRAME_GAP);
+
+	field_add_number(&caller->out, FIELD_COUNT, log->dropped);
+	frame_end(&caller->out, begun);
+	caller->position = log->start;
 }
 
 static void queue_output(struct caller *caller, const struct backlog *log)
@@ -344,8 +375,10 @@ static void queue_output(struct caller *caller, const struct backlog *log)
 	if (caller->deaf)
 		caller->position = log->end;
 	if (caller->position < log->start) {
-		frame_add(&caller->out, FRAME_GAP, NULL, 0);
-		caller->position = log->start;
+		/* One that has stalled gets one gap, when it goes on. */
+		if (log->start < log->end && caller->credit[backlog_at(log, log->start).type] <= 0)
+			return;
+		queue_gap(caller, log);
 	}
 	while (caller->position < log->end) {
 		const struct frame frame = backlog_at(log, caller->position);
@@ -396,18 +429,16 @@ bool callers_want_output(const struct agent *agent, const struct command *comman
 	if (command->phase == PHASE_ENDED)
 		return true;
 
-	bool has_reader = false, has_ready_reader = false;
+	bool has_reader = false;
 
 	for (const struct caller *caller = agent->callers; caller; caller = caller->next) {
 		if (caller->command != command || caller->deaf)
 			continue;
 		if (caller->credit[stream] > 0 && caller->position == command->log.end)
-			has_ready_reader = true;
-		else if (caller->joined)
-			return false;
+			return true;
 		has_reader = true;
 	}
-	return has_ready_reader || !has_reader;
+	return !has_reader;
 }
 
 void callers_feed(const struct agent *agent, struct command *command)

@@ -12,8 +12,9 @@ struct caller {
 	struct command *command;
 	bool started;	   /* it asked for the command, and did not just attach */
 	bool feeds;	   /* it supplies the command's input */
+	bool shares;	   /* it may add to that, whoever feeds */
 	bool deaf;	   /* it wants none of the output */
-	bool joined;	   /* by FRAME_JOIN, so it must lose none of the output */
+	bool joined;	   /* by FRAME_JOIN */
 	bool turned_away;  /* its input was, and it waits for FRAME_ROOM */
 	bool told;	   /* how the command ended */
 	uint64_t skipped;  /* the frames of output before its first */
@@ -30,10 +31,7 @@ void caller_receive(struct agent *agent, struct caller *caller);
 /* Sends what its command has for it, as far as its credit goes. */
 void caller_flush(struct caller *caller);
 
-/*
- * Whether to read more of a command's output. The slowest of those that have joined sets the pace,
- * or with none of them, the quickest watcher.
- */
+/* Whether to read more of a command's output. The quickest reader sets the pace. */
 bool callers_want_output(const struct agent *agent, const struct command *command,
 			 enum stream stream);
 /* Passes buffered input to the process, and returns the credit for it. */

@@ -16,6 +16,7 @@
 #define LINGER_MS 250
 #define KEPT_USER 1024
 #define KEPT_ARGUMENTS (8 << 10)
+#define KEPT_VARIABLES (8 << 10)
 /* More than a terminal can hold. It has no exact count, as a pipe has. */
 #define TERMINAL_BACKLOG (128 << 10)
 
@@ -29,7 +30,20 @@ void command_free(struct command *command)
 	backlog_clear(&command->log);
 	buf_free(&command->summary);
 	buf_free(&command->ending);
+	free(command->tag);
 	free(command);
+}
+
+static void summarize_variables(struct buf *out, const struct frame *request)
+{
+	const uint64_t own = field_number(request, FIELD_OWN_ENV);
+	const size_t limit = out->size + KEPT_VARIABLES;
+	autolist struct list env = { 0 };
+
+	field_list(request, FIELD_ENV, &env);
+	for (size_t i = own < env.count ? env.count - own : 0; i < env.count; i++)
+		if (out->size + FRAME_HEADER + strlen(env.items[i]) <= limit)
+			field_add_string(out, FIELD_ENV, env.items[i]);
 }
 
 static void summarize(struct command *command, const struct frame *request)
@@ -43,6 +57,8 @@ static void summarize(struct command *command, const struct frame *request)
 	field_add_number(out, FIELD_TIME, realtime_ns());
 	field_add_number(out, FIELD_FLAGS, command->flags);
 	field_add_string(out, FIELD_USER, user && strlen(user) < KEPT_USER ? user : "root");
+	field_add_string(out, FIELD_TAG, command->tag);
+	summarize_variables(out, request);
 	field_list(request, FIELD_ARG, &argv);
 	for (size_t i = 0, left = KEPT_ARGUMENTS; i < argv.count && left; i++) {
 		const size_t size = strnlen(argv.items[i], left);
@@ -59,6 +75,7 @@ struct command *command_start(const struct frame *request, int pts, struct error
 	struct command *command = allocate(sizeof *command);
 
 	COPY_INTO(command->id, id ? id : "");
+	command->tag = field_string(request, FIELD_TAG);
 	command->flags = field_number(request, FIELD_FLAGS);
 	command->child = (struct child){ .streams = { -1, -1, -1 }, .report = -1 };
 	command->started_us = monotonic_us();

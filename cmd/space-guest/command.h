@@ -19,6 +19,7 @@ enum phase {
 struct command {
 	struct command *next;
 	char id[ID_SIZE];
+	char *tag; /* or null */
 	uint64_t flags;
 	enum phase phase;
 	struct child child;
@@ -30,7 +31,7 @@ struct command {
 	bool input_ended, mid_line;
 
 	struct backlog log;
-	uint64_t held; /* the first position in it that a caller must not lose */
+	uint64_t held; /* the position in it of the quickest reader, who must lose nothing */
 
 	struct buf summary; /* fields of FRAME_COMMAND */
 	uint64_t started_us;

@@ -6,6 +6,11 @@ static bool takes_input(const struct command *command)
 	       !(command->flags & COMMAND_NO_INPUT);
 }
 
+static bool may_feed(const struct caller *caller)
+{
+	return caller->feeds || caller->shares;
+}
+
 static enum verdict judge(const struct caller *caller, uint8_t type)
 {
 	const struct command *command = caller->command;
@@ -14,7 +19,7 @@ static enum verdict judge(const struct caller *caller, uint8_t type)
 		return VERDICT_NO_TERMINAL;
 	if (type == FRAME_STDIN && !takes_input(command))
 		return VERDICT_CLOSED;
-	if (type != FRAME_SIGNAL && !caller->feeds)
+	if (type != FRAME_SIGNAL && !may_feed(caller))
 		return VERDICT_NOT_FEEDING;
 	if (type != FRAME_CLOSE && !command->child.pid)
 		return VERDICT_ENDED;
@@ -48,7 +53,7 @@ void order_take(struct caller *caller, const struct frame *frame)
 
 void order_invite(struct caller *caller)
 {
-	if (!caller->turned_away || (caller->feeds && caller->command->input.size > WINDOW / 2))
+	if (!caller->turned_away || (may_feed(caller) && caller->command->input.size > WINDOW / 2))
 		return;
 	caller->turned_away = false;
 	frame_add(&caller->out, FRAME_ROOM, NULL, 0);

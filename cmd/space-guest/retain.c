@@ -64,9 +64,13 @@ static void mark_unread(const struct agent *agent)
 {
 	for (struct command *command = agent->commands; command; command = command->next)
 		command->held = UINT64_MAX;
-	for (const struct caller *caller = agent->callers; caller; caller = caller->next)
-		if (caller->joined && caller->position < caller->command->held)
-			caller->command->held = caller->position;
+	for (const struct caller *caller = agent->callers; caller; caller = caller->next) {
+		struct command *command = caller->command;
+
+		if (command && !caller->deaf &&
+		    (command->held == UINT64_MAX || caller->position > command->held))
+			command->held = caller->position;
+	}
 }
 
 /* Returns what those take that run or are being read. */

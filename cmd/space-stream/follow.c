@@ -7,6 +7,7 @@
 
 #include "base/base64.h"
 #include "base/io.h"
+#include "base/text.h"
 #include "guest/local.h"
 #include "orders.h"
 
@@ -14,10 +15,12 @@
 #define TEXT_AHEAD (64 * KIB)
 /* Beyond 2^53 a number of JSON is not exact for every reader. */
 #define MAX_SEQ (UINT64_C(1) << 52)
+#define MAX_GAP_SIZE (FRAME_HEADER + sizeof(uint64_t))
 
 struct follower {
 	struct call *call;
 	const struct request *request;
+	char id[ID_SIZE];
 	uint64_t flags;
 	struct lines *lines;
 	struct orders orders;
@@ -26,7 +29,7 @@ struct follower {
 	uint64_t seq;		 /* of the latest output that has become text */
 	int64_t credit[STREAMS]; /* what the agent has */
 	size_t owed[STREAMS];
-	bool started;
+	bool started, at_gap;
 	bool over; /* nothing more will come from the agent */
 	bool concluded;
 	struct outcome outcome;
@@ -47,21 +50,31 @@ static void add_line(struct follower *self, const struct json *line)
 	buf_add_string(&self->text, "\n");
 }
 
+static void add_gap(struct follower *self, uint64_t seq)
+{
+	self->seq = seq;
+	buf_printf(&self->text, "{\"type\":\"gap\",\"seq\":%" PRIu64 "}\n", seq);
+}
+
 static bool start(struct follower *self, const struct frame *frame)
 {
 	autojson struct json *line = json_new(JSON_OBJECT);
+	autofree char *found = field_string(frame, FIELD_ID);
+	const char *id = *self->request->id ? self->request->id : found;
 
 	self->started = true;
 	self->seq = field_number(frame, FIELD_COUNT);
-	if (self->seq > MAX_SEQ || field_number(frame, FIELD_PID) > INT32_MAX)
+	if (self->seq > MAX_SEQ || field_number(frame, FIELD_PID) > INT32_MAX || !id ||
+	    !id_valid(id, COMMAND_ID_PREFIX))
 		return false;
+	COPY_INTO(self->id, id);
 	json_add_string(line, "type", "started");
-	json_add_string(line, "id", self->request->id);
+	json_add_string(line, "id", self->id);
 	json_add_number(line, "pid", field_number(frame, FIELD_PID));
 	json_add_bool(line, "terminal", self->flags & COMMAND_TERMINAL);
 	add_line(self, line);
-	if (self->seq != self->request->after)
-		buf_printf(&self->text, "{\"type\":\"gap\",\"seq\":%" PRIu64 "}\n", self->seq);
+	if (self->seq != self->request->after && !(self->request->flags & COMMAND_NEW_OUTPUT))
+		add_gap(self, self->seq);
 	return true;
 }
 
@@ -77,6 +90,16 @@ static bool take_frame(struct follower *self, const struct frame *frame)
 			return false;
 		self->credit[frame->type] -= (int64_t)frame->size;
 		frame_add(&self->frames, frame->type, frame->data, frame->size);
+		self->at_gap = false;
+		return true;
+	case FRAME_GAP:
+		/* It takes no credit, so only its size and the output between two bound the queue.
+		 */
+		if (self->at_gap || frame->size > MAX_GAP_SIZE ||
+		    field_number(frame, FIELD_COUNT) > MAX_SEQ)
+			return false;
+		frame_add(&self->frames, frame->type, frame->data, frame->size);
+		self->at_gap = true;
 		return true;
 	case FRAME_RECEIPT:
 	case FRAME_ROOM:
@@ -144,7 +167,7 @@ static void conclude(struct follower *self)
 	if (self->failure.status)
 		return;
 	json_add_string(line, "type", "ended");
-	command_describe_outcome(line, self->request->id, &self->outcome);
+	command_describe_outcome(line, self->id, &self->outcome);
 	add_line(self, line);
 }
 
@@ -154,7 +177,10 @@ static void make_text(struct follower *self)
 
 	while (self->text.size < TEXT_AHEAD &&
 	       frame_peek(self->frames.data, self->frames.size, MAX_CHUNK, &frame) > 0) {
-		add_output(self, &frame);
+		if (frame.type == FRAME_GAP)
+			add_gap(self, field_number(&frame, FIELD_COUNT));
+		else
+			add_output(self, &frame);
 		buf_consume(&self->frames, frame_span(&frame));
 	}
 	if (self->over && !self->frames.size && !self->concluded)

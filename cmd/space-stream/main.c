@@ -1,5 +1,6 @@
 /* space-stream: runs or rejoins a command, with lines of JSON both ways. */
 #include <errno.h>
+#include <inttypes.h>
 #include <signal.h>
 
 #include "follow.h"
@@ -10,7 +11,10 @@ static int build_request(struct buf *out, const struct sandbox *sandbox,
 {
 	const size_t begun = protocol_begin_request(out, FRAME_JOIN);
 
-	field_add_string(out, FIELD_ID, request->id);
+	field_add_string(out, FIELD_ID, *request->id ? request->id : NULL);
+	field_add_number(out, FIELD_PID, request->pid);
+	field_add_string(out, FIELD_TAG, request->tag);
+	field_add_number(out, FIELD_OWN_ENV, request->options.env.count);
 	field_add_number(out, FIELD_FLAGS, request->flags);
 	field_add_number(out, FIELD_COUNT, request->after);
 	field_add_number(out, FIELD_ROWS, request->rows);
@@ -25,10 +29,13 @@ static int stream(const struct target *target, const struct sandbox *sandbox,
 		  const struct request *request, struct lines *lines, struct error *err)
 {
 	autosession struct session session = SESSION_INIT;
+	autofree char *name = *request->id   ? copy_string(request->id)
+			      : request->tag ? format_string("tag %s", request->tag)
+					     : format_string("pid %" PRIu64, request->pid);
 	uint64_t flags;
 
 	if (build_request(&session.call.out, sandbox, request, err) < 0 ||
-	    command_audit(target->store, sandbox, request->id, request->argv.items, err) < 0 ||
+	    command_audit(target->store, sandbox, name, request->argv.items, err) < 0 ||
 	    command_enter(&session, target, sandbox, &flags, err) < 0)
 		return -1;
 	return follow(&session.call, request, flags, lines, err) < 0

@@ -16,6 +16,8 @@ static const struct member {
 	const char *wanted;
 } members[] = {
 	{ "id", JSON_STRING, "a string" },
+	{ "pid", JSON_NUMBER, "a whole number" },
+	{ "tag", JSON_STRING, "a string" },
 	{ "argv", JSON_ARRAY, "an array of strings" },
 	{ "env", JSON_OBJECT, "an object of strings" },
 	{ "user", JSON_STRING, "a string" },
@@ -24,7 +26,9 @@ static const struct member {
 	{ "input", JSON_BOOL, "true or false" },
 	{ "terminal", JSON_OBJECT, "an object" },
 	{ "after", JSON_NUMBER, "a whole number" },
+	{ "output", JSON_STRING, "a string" },
 	{ "feed", JSON_BOOL, "true or false" },
+	{ "share", JSON_BOOL, "true or false" },
 };
 
 void request_free(struct request *request)
@@ -87,13 +91,19 @@ static int read_command(struct request *request, struct error *err)
 	json_list(line, "argv", &request->argv);
 	if (given(line, "argv") && !request->argv.count)
 		return fail(err, STATUS_INVALID, "argv is empty");
-	if (!id && !request->argv.count)
-		return fail(err, STATUS_INVALID, "it needs an id or an argv");
+	request->pid = json_number(line, "pid", 0);
+	request->tag = json_string(line, "tag", NULL);
+	if (request->tag && (!*request->tag || strlen(request->tag) > MAX_COMMAND_TAG))
+		return fail(err, STATUS_INVALID, "tag must have 1 to %d bytes", MAX_COMMAND_TAG);
+	if (request->argv.count ? given(line, "pid") != NULL
+				: !!id + !!given(line, "pid") + !!request->tag != 1)
+		return fail(err, STATUS_INVALID,
+			    "it needs an argv and no pid, or one of id, pid and tag");
 	if (id && !id_valid(id, COMMAND_ID_PREFIX))
 		return fail(err, STATUS_INVALID, "'%.60s' is not a command's ID", id);
 	if (id)
 		COPY_INTO(request->id, id);
-	else
+	else if (request->argv.count)
 		id_generate(request->id, COMMAND_ID_PREFIX);
 	return 0;
 }
@@ -109,7 +119,8 @@ static int read_options(struct request *request, struct error *err)
 	request->after = json_number(line, "after", 0);
 	request->flags = COMMAND_RESUMABLE | (terminal ? COMMAND_TERMINAL : 0) |
 			 (json_true(line, "input") ? 0 : COMMAND_NO_INPUT) |
-			 (json_true(line, "feed") ? COMMAND_FEED : 0);
+			 (json_true(line, "feed") ? COMMAND_FEED : 0) |
+			 (json_true(line, "share") ? COMMAND_SHARE : 0);
 	if (options->timeout_ms > MAX_TIMEOUT)
 		return fail(err, STATUS_INVALID, "timeout_ms is more than 3650 days");
 	json_each(variable, json_get(line, "env"))
@@ -119,6 +130,18 @@ static int read_options(struct request *request, struct error *err)
 	if (options->env.count > MAX_ENV)
 		return fail(err, STATUS_INVALID, "env has more than %d variables", MAX_ENV);
 	return terminal ? terminal_size_read(terminal, &request->rows, &request->columns, err) : 0;
+}
+
+static int read_output(struct request *request, struct error *err)
+{
+	const char *output = json_string(request->line, "output", NULL);
+
+	if (!output)
+		return 0;
+	if (given(request->line, "after") || !(same(output, "new") || same(output, "none")))
+		return fail(err, STATUS_INVALID, "output must be new or none, and without after");
+	request->flags |= COMMAND_NEW_OUTPUT | (same(output, "none") ? COMMAND_NO_OUTPUT : 0);
+	return 0;
 }
 
 int request_read(struct lines *lines, struct request *request, struct error *err)
@@ -132,7 +155,7 @@ int request_read(struct lines *lines, struct request *request, struct error *err
 		lines_read(lines);
 	}
 	if (found < 0 || check_members(request->line, err) < 0 || read_command(request, err) < 0 ||
-	    read_options(request, err) < 0)
+	    read_options(request, err) < 0 || read_output(request, err) < 0)
 		return fail_in(err, "the request");
 	return 0;
 }

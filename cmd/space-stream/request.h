@@ -6,10 +6,11 @@
 
 struct request {
 	struct json *line; /* owns the strings of the rest */
-	char id[ID_SIZE];
+	char id[ID_SIZE];  /* empty, if the pid or the tag names the command */
+	const char *tag;
 	struct list argv; /* empty, to rejoin and no more */
 	struct exec_options options;
-	uint64_t flags, rows, columns, after;
+	uint64_t pid, flags, rows, columns, after;
 };
 
 void request_free(struct request *request);

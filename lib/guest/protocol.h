@@ -25,6 +25,7 @@
  */
 #define WINDOW (256 << 10)
 
+#define MAX_COMMAND_TAG 256
 #define COMMAND_ID_PREFIX "proc_"
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -57,19 +58,20 @@ enum frame_type {
 	FRAME_SERVICE = 25,   /* SERVICE, FLAGS, USER, DIRECTORY, ARG...: see lib/guest/service.h */
 	/*
 	 * As FRAME_EXEC, and COUNT: the output that the caller has had. It starts the command only
-	 * if there is an ARG and the ID is new. Once accepted, FRAME_JOINED comes first and there
-	 * is no gap. Input needs no credit: each frame from the host but FRAME_CREDIT gets a
-	 * FRAME_RECEIPT.
+	 * if there is an ARG and the ID is new, and then keeps its TAG and OWN_ENV. With no ID, a
+	 * PID or a TAG names one that is running. Once accepted, FRAME_JOINED comes first. Input
+	 * needs no credit: each frame from the host but FRAME_CREDIT gets a FRAME_RECEIPT.
 	 */
 	FRAME_JOIN = 26,
 
 	FRAME_ACCEPTED = 32, /* VERSION, FLAGS */
 	FRAME_REFUSED = 33,  /* STATUS, MESSAGE, CAUSE */
-	FRAME_GAP = 34,	     /* output was dropped here */
+	FRAME_GAP = 34,	     /* COUNT, as in FRAME_JOINED: output was dropped here. Some follows. */
 	FRAME_ENDED = 35,    /* ENDING, STATUS, SIGNAL, WALL_TIME, CPU_TIME, PEAK_MEMORY */
-	/* ID, PID, TIME, USER, FLAGS, DIRECTORY, ARG...; once ended, END_TIME and as FRAME_ENDED */
+	/* ID, PID, TIME, USER, FLAGS, DIRECTORY, TAG, ARG..., ENV...; once ended, END_TIME and as
+	 * FRAME_ENDED */
 	FRAME_COMMAND = 36,
-	FRAME_JOINED = 37,  /* PID, COUNT: how many frames of output came before the next */
+	FRAME_JOINED = 37,  /* ID, PID, COUNT: how many frames of output came before the next */
 	FRAME_RECEIPT = 38, /* STATUS: a verdict */
 	FRAME_ROOM = 39,    /* input that got VERDICT_FULL can be sent again */
 
@@ -122,15 +124,19 @@ enum field_tag {
 	FIELD_DEPTH = 36,
 	FIELD_INCLUDE = 37,
 	FIELD_EXCLUDE = 38,
+	FIELD_TAG = 48,
+	FIELD_OWN_ENV = 49, /* how many of the last ENV are the command's and not the sandbox's */
 };
 
 enum command_flag {
 	COMMAND_TERMINAL = 1, /* for an attach: the caller has a terminal to type on */
 	COMMAND_NO_INPUT = 2,
 	COMMAND_ONE_OUTPUT = 4, /* stderr is the same pipe as stdout */
-	COMMAND_NO_OUTPUT = 8,	/* for an attach: only the ending is wanted */
+	COMMAND_NO_OUTPUT = 8,	/* for an attach or a join: only the ending is wanted */
 	COMMAND_RESUMABLE = 16, /* more of its output is kept, and its input outlives a caller */
 	COMMAND_FEED = 32,	/* for a join: this caller's input and resizes count from now on */
+	COMMAND_SHARE = 64,	/* for a join: they count whoever feeds */
+	COMMAND_NEW_OUTPUT = 128, /* for a join: in place of a COUNT, all that there has been */
 };
 
 enum verdict {
