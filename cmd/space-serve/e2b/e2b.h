@@ -29,6 +29,11 @@ void connect_refuse(struct request *request);
  * the route's schema, and sets request->body. From then on a refusal ends the stream.
  */
 int connect_open(struct request *request);
+/*
+ * The same for a request that is a stream too: each call sets request->body to its next message.
+ * Returns 0 at its end. PENDING is the caller's, and empty at first.
+ */
+int connect_next(struct request *request, struct buf *pending, deadline_t deadline);
 /* Takes MESSAGE. */
 void connect_send(struct request *request, struct json *message);
 /* Ends it: well, or if FAILED with the refusal. Returns 0. */

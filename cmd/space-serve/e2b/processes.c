@@ -1,5 +1,180 @@
-#include "e2b.h"
+/* The service Process: starting commands, following them and listing them. */
+#include "commands.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <string.h>
+
+#include "base/units.h"
+
+#define EVENT(kind, body) OBJECT({ "event", OBJECT({ kind, body }) })
+
+/* In the words of Go's library, which is what clients get from envd. */
+static char *describe_ending(uint64_t status, uint64_t signal)
+{
+	const char *name = signal < NSIG ? sigdescr_np((int)signal) : NULL;
+	char *text = !signal ? format_string("exit status %" PRIu64, status)
+		     : name  ? format_string("signal: %s", name)
+			     : format_string("signal: signal %" PRIu64, signal);
+
+	lower_case(text);
+	return text;
+}
+
+static struct json *end_event(const struct json *line)
+{
+	const uint64_t status = json_number(line, "status", 0),
+		       signal = json_number(line, "signal", 0);
+	autofree char *text = describe_ending(status, signal);
+
+	return EVENT(
+		"end",
+		OBJECT({ "exitCode", signal ? json_parse("-1", 2, NULL) : json_of_count(status) },
+		       { "exited", json_of_truth(!signal) }, { "status", json_of_text(text) },
+		       { "error", status || signal ? json_of_text(text) : NULL }));
+}
+
+/* Returns 1 after the last line, and -1 with a refusal. */
+static int pass_line(struct request *request, const struct json *line, bool terminal)
+{
+	const char *type = json_string(line, "type", "");
+
+	if (same(type, "gap"))
+		return refuse(request, FAULT_PRECONDITION,
+			      "output was lost, as this client fell too far behind another");
+	if (same(type, "ended")) {
+		connect_send(request, end_event(line));
+		return 1;
+	}
+	connect_send(request, EVENT("data", OBJECT({ terminal ? "pty" : type,
+						     json_of_member(line, "data_base64") })));
+	return 0;
+}
+
+/* Takes STARTED, which is null after a refusal. */
+static int follow(struct request *request, struct json *started, deadline_t deadline)
+{
+	autojson struct json *first = started;
+	autojson struct json *ping = EVENT("keepalive", json_new(JSON_OBJECT));
+	int over = 0;
+
+	if (!first)
+		return -1;
+	connect_send(request, EVENT("start", OBJECT({ "pid", json_of_member(first, "pid") })));
+	while (!over) {
+		autojson struct json *line = json_next_line(&request->tool.in);
+
+		if (line) {
+			over = pass_line(request, line, json_true(first, "terminal"));
+		} else if (request->tool.ended) {
+			/* The SDKs ask what has become of the sandbox only if the stream is cut. */
+			return refuse(request, FAULT_UNAVAILABLE, "the command was lost");
+		} else if (!connect_pump(request, ping, deadline)) {
+			over = -1;
+		}
+	}
+	return connect_end(request, over < 0);
+}
+
+static struct json *directory_of(const struct json *config)
+{
+	const char *cwd = json_string(config, "cwd", "");
+
+	if (same(cwd, "~") || starts_with(cwd, "~/"))
+		return json_of_format(".%s", cwd + 1);
+	return json_of_text(*cwd ? cwd : NULL);
+}
+
+static int start(struct request *request)
+{
+	if (connect_open(request) < 0)
+		return -1;
+
+	const struct json *body = request->body, *config = json_get(body, "process");
+	const struct json *size = json_get(json_get(body, "pty"), "size");
+	const deadline_t deadline = connect_deadline(request);
+	const int64_t left = deadline - deadline_in(0);
+	const char *tag = json_string(body, "tag", "");
+	autofree char *user = e2b_user(request);
+	struct json *argv = TEXTS(json_string(config, "cmd", ""));
+
+	json_each(word, json_get(config, "args"))
+		json_add_string(argv, NULL, word->text);
+
+	/* The time-out is the command's too, and holds after its client has left. */
+	struct json *line = OBJECT(
+		{ "argv", argv }, { "env", json_of_member(config, "envs") },
+		{ "user", json_of_text(user) }, { "workdir", directory_of(config) },
+		{ "tag", json_of_text(*tag ? tag : NULL) }, { "terminal", json_duplicate(size) },
+		{ "timeout_ms",
+		  deadline == NEVER ? NULL : json_of_count(left > 0 ? (uint64_t)left + 1 : 1) },
+		{ "input",
+		  json_of_truth(size || !json_get(body, "stdin") || json_true(body, "stdin")) });
+
+	return follow(request, command_begin(request, line, deadline), deadline);
+}
+
+static int rejoin(struct request *request)
+{
+	const deadline_t deadline = connect_deadline(request);
+
+	if (connect_open(request) < 0)
+		return -1;
+	return follow(request, command_join(request, request->body, "new", deadline), deadline);
+}
+
+static struct json *text_if_any(const struct json *row, const char *key)
+{
+	return json_string(row, key, NULL) ? json_of_member(row, key) : NULL;
+}
+
+static struct json *process_view(const struct json *row)
+{
+	const struct json *program = json_first(json_get(row, "argv"));
+	struct json *args = json_new(JSON_ARRAY);
+
+	for (const struct json *word = program ? program->next : NULL; word; word = word->next)
+		json_add_string(args, NULL, word->text);
+	return OBJECT({ "config", OBJECT({ "cmd", json_duplicate(program) }, { "args", args },
+					 { "envs", json_of_member(row, "env") },
+					 { "cwd", text_if_any(row, "workdir") }) },
+		      { "pid", json_of_member(row, "pid") }, { "tag", text_if_any(row, "tag") });
+}
+
+static int list(struct request *request)
+{
+	struct error err;
+
+	if (use_begin(request, call_new(request, "ps")) < 0)
+		return -1;
+
+	autojson struct json *rows = tool_collect(request, &err);
+
+	if (!rows)
+		return refuse_use(request, &err);
+
+	struct json *views = json_new(JSON_ARRAY);
+
+	json_each(row, rows)
+		if (same(json_string(row, "state", ""), "running"))
+			json_add(views, NULL, process_view(row));
+	return reply_json(request, 200, OBJECT({ "processes", views }));
+}
+
+#define CALL(name) "POST", "/process.Process/" name
+#define STREAMED (AT_ROOT | READS_BODY)
+#define LONGEST_INPUT (32 * MIB)
 
 const struct route e2b_process_routes[] = {
+	{ CALL("Start"), start, STREAMED, .schema = "E2bProcessStart" },
+	{ CALL("Connect"), rejoin, STREAMED, .schema = "E2bProcessChoice" },
+	{ CALL("List"), list, AT_ROOT, .schema = "E2bProcessNothing" },
+	{ CALL("SendInput"), e2b_send_input, AT_ROOT, "E2bProcessSendInput",
+	  .most_bytes = LONGEST_INPUT },
+	{ CALL("StreamInput"), e2b_stream_input, STREAMED, "E2bProcessStreamInput",
+	  .most_bytes = LONGEST_INPUT },
+	{ CALL("CloseStdin"), e2b_close_input, AT_ROOT, .schema = "E2bProcessChoice" },
+	{ CALL("Update"), e2b_resize, AT_ROOT, .schema = "E2bProcessUpdate" },
+	{ CALL("SendSignal"), e2b_signal, AT_ROOT, .schema = "E2bProcessSignal" },
 	{ 0 },
 };

@@ -1,0 +1,73 @@
+#include "commands.h"
+
+#include <errno.h>
+
+void command_tell(struct request *request, struct json *line)
+{
+	json_write(&request->tool.out, line);
+	buf_add_string(&request->tool.out, "\n");
+	json_release(&line);
+}
+
+static int refuse_ended(struct request *request)
+{
+	struct error err;
+
+	if (tool_end(request, &err) == 0)
+		return refuse(request, FAULT_NOT_FOUND, "the command has ended");
+	if (err.status == STATUS_NOT_FOUND && require_sandbox(request) < 0)
+		return -1;
+	/* Only an unknown user has no cause. */
+	if (err.status == STATUS_CANNOT_RUN || err.status == STATUS_NO_COMMAND)
+		return refuse(request, err.cause ? FAULT_INVALID : FAULT_UNAUTHORIZED, "%s",
+			      err.text);
+	request->sandbox_absent = err.cause == ECANCELED;
+	return refuse_use(request, &err);
+}
+
+struct json *command_hear(struct request *request, deadline_t deadline)
+{
+	struct client *client = request->client;
+	enum flow flow = FLOW_ON;
+	struct json *line;
+
+	while (!(line = json_next_line(&request->tool.in)) && !request->tool.ended &&
+	       flow == FLOW_ON && !(client->ended && client->on_socket))
+		flow = pump(request, -1, deadline);
+	if (line)
+		return line;
+	if (request->tool.ended)
+		refuse_ended(request);
+	else if (flow == FLOW_QUIET)
+		set_refusal(request, FAULT_TIMEOUT, "the call's time is up");
+	else
+		set_refusal(request, FAULT_UNAVAILABLE, "the call was cut short");
+	return NULL;
+}
+
+struct json *command_begin(struct request *request, struct json *line, deadline_t deadline)
+{
+	autojson struct json *own = line;
+	const int wake = require_running(request, json_get(line, "argv") != NULL, false);
+
+	if (wake < 0)
+		return NULL;
+
+	struct json *call = call_new(request, "stream");
+
+	json_add_bool(call, "wake", wake);
+	if (tool_begin(request, call) < 0)
+		return NULL;
+	command_tell(request, take(own));
+	return command_hear(request, deadline);
+}
+
+struct json *command_join(struct request *request, const struct json *message, const char *output,
+			  deadline_t deadline)
+{
+	struct json *line = json_of_member(message, "process");
+
+	json_add_string(line, "output", output);
+	json_add_bool(line, "share", true);
+	return command_begin(request, line, deadline);
+}
