@@ -21,17 +21,18 @@ static bool is_duration(const char *text)
 	       strpbrk(text, "123456789");
 }
 
-uint64_t duration_ms(const char *text)
+long double duration_seconds(const char *text)
 {
 	char *unit;
 	const long double count = strtold(text, &unit);
-	const long double exact = count * 1000 *
-				  (*unit == 'd'	  ? 86400
-				   : *unit == 'h' ? 3600
-				   : *unit == 'm' ? 60
-						  : 1);
+
+	return count * (*unit == 'd' ? 86400 : *unit == 'h' ? 3600 : *unit == 'm' ? 60 : 1);
+}
+
+uint64_t duration_ms(const char *text)
+{
 	/* To the nanosecond, which is coarser than the error of the product. */
-	const uint64_t ms = (uint64_t)(exact + 0.9999995L);
+	const uint64_t ms = (uint64_t)(duration_seconds(text) * 1000 + 0.9999995L);
 
 	return ms > LONGEST_MS ? LONGEST_MS : ms ? ms : 1;
 }

@@ -79,14 +79,16 @@ int lifecycle_set(struct request *request, const struct json *policy, struct jso
 static int set_single(struct request *request, const char *key, const char *action,
 		      struct json *spec)
 {
-	const uint64_t timeout = duration_ms(json_string(request->body, key, ""));
+	const char *text = json_string(request->body, key, "");
+	const uint64_t timeout = duration_ms(text);
 	struct json *stages = json_new(JSON_ARRAY);
 
 	add_stage(stages, timeout, action, true);
 	put_stages(spec, stages, 0);
-	return timeout % SECONDS(1)
-		       ? refuse(request, FAULT_INVALID, "%s must be whole seconds", key)
-		       : 0;
+	if (timeout % SECONDS(1) || duration_seconds(text) > UINT32_MAX)
+		return refuse(request, FAULT_INVALID, "%s must be from 1 to %u whole seconds", key,
+			      UINT32_MAX);
+	return 0;
 }
 
 int lifecycle_of_create(struct request *request, struct json *spec)

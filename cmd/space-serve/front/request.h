@@ -151,6 +151,8 @@ int conforms(const struct request *request, const char *schema, struct json *val
 bool has_format(const char *format, const char *text);
 /* Of one that has the format: a duration, rounded up; a time, since 1970. */
 uint64_t duration_ms(const char *text);
+/* As it is written, however long. */
+long double duration_seconds(const char *text);
 uint64_t moment_ms(const char *text);
 
 /* asking.c */
