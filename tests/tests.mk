@@ -22,7 +22,7 @@ test-host:
 test: test-packages
 	@command -v npm >/dev/null || share/install-packages tests/e2b/packages
 	@echo 'Building the programs, the fixtures and the emulated host'
-	@$(PARALLEL) test-host $(E2B_FIXTURES) test-fixtures test-programs
+	@$(PARALLEL) test-host $(E2B_FIXTURES) $(FIXTURES)/generator test-fixtures test-programs
 	@BUILD=$(BUILD) FIRECRACKER=$(FIRECRACKER) tests/run all $(FILES)
 
 test-firecracker: test-packages
@@ -46,8 +46,9 @@ test-examples: test-packages
 	@BUILD=$(BUILD) FIRECRACKER=$(FIRECRACKER) tests/run examples $(FILES)
 
 test-slow: test-packages
+	@share/install-packages tests/slow/packages
 	@echo 'Building the programs, and a root filesystem with Docker'
-	@$(PARALLEL) $(FIXTURES)/docker.tar test-fixtures test-programs
+	@$(PARALLEL) $(FIXTURES)/docker.tar $(FIXTURES)/schemathesis test-fixtures test-programs
 	@BUILD=$(BUILD) FIRECRACKER=$(FIRECRACKER) tests/run slow $(FILES)
 
 # The demo as a user runs it, downloads included, but in a store that is thrown away.
@@ -57,7 +58,7 @@ test-demo:
 	cat $$dir/output; grep -q '^Hello from sbx-.*-cloud-amd64$$' $$dir/output || status=1; \
 	$(BUILD)/bin/space-destroy $$dir/store && rm -r $$dir && exit $$status
 
-# PARTS=lifecycle, branching, building, copying or gateway runs just that.
+# PARTS=lifecycle, branching, building, copying, gateway or serving runs just that.
 bench: test-packages
 	@share/install-packages tests/bench/packages
 	@$(PARALLEL) $(FIXTURES)/squid test-fixtures test-programs
@@ -90,6 +91,9 @@ $(FIXTURES)/servers: tests/world/unpack-servers
 $(FIXTURES)/squid: tests/bench/unpack-squid
 $(FIXTURES)/servers $(FIXTURES)/squid:
 	$< $@ && touch $@
+
+$(FIXTURES)/generator $(FIXTURES)/schemathesis: $(FIXTURES)/%: tests/api/make-venv tests/api/%.txt
+	$^ $@
 
 $(FIXTURES)/go/%: tests/clients/%.go
 	CGO_ENABLED=0 GOCACHE=$(abspath $(@D))/cache /usr/bin/go build -o $@ $<

@@ -1,0 +1,195 @@
+#!/usr/bin/env bats
+# space-serve as a server: connections, limits, TLS, its log, and its death.
+# shellcheck disable=SC2016,SC2030,SC2031,SC2034,SC2154
+
+load common
+load api/api
+
+setup_file() {
+	TOKEN=$(tenant server)
+	SBX=$(space-create --scope /server)
+	export TOKEN SBX
+}
+
+teardown_file() {
+	remove_all
+	remove_tokens
+}
+
+teardown() {
+	[[ -z ${SERVER-} ]] || api_stop
+	space-ls -q | grep -vx "$SBX" | space-rm -f -
+}
+
+HEALTH='GET /healthz HTTP/1.1\r\nHost: a\r\n\r\n'
+
+# statuses: of the responses on standard input.
+statuses() { grep -aoP 'HTTP/1\.1 \K[0-9]{3}' | paste -sd ' '; }
+
+# connect: sets $peer.
+connect() { exec {peer}<>"/dev/tcp/127.0.0.1/$PORT"; }
+post_head() { printf 'POST /v1/sandboxes HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer %s\r\nIdempotency-Key: k\r\nContent-Type: application/json\r\n%b\r\n' "$TOKEN" "$1"; }
+
+crash() {
+	api_stop
+	api_start
+}
+
+@test "without --listen, it serves the requests on its standard input" {
+	run -0 space-serve < <(printf '%b' "$HEALTH" 'GET /v1/sandboxes HTTP/1.1\r\nHost: a\r\n\r\n' \
+		"GET /v1/sandboxes HTTP/1.1\\r\\nHost: a\\r\\nAuthorization: Bearer $TOKEN\\r\\n\\r\\n")
+	same "$(statuses <<<"$output")" '200 401 200'
+	like "$output" "$SBX"
+}
+
+@test "a connection serves many requests, each by its own token" {
+	api_start
+	like "$API" '^http://127\.0\.0\.1:[0-9]+$'
+	local each=(-sS -o /dev/null -w '%{http_code}/%{num_connects} ') mine=(-H "Authorization: Bearer $TOKEN")
+	local body=(-H 'Content-Type: application/json' -H 'Idempotency-Key: k' -d)
+	same "$(curl "${each[@]}" "${mine[@]}" "$API/v1/sandboxes/$SBX" \
+		--next "${each[@]}" "$API/v1/sandboxes/$SBX" \
+		--next "${each[@]}" "${mine[@]}" "${body[@]}" '{}' "$API/v1/sandboxes" \
+		--next "${each[@]}" "${mine[@]}" "${body[@]}" '{"path": "/"}' -H 'Transfer-Encoding: chunked' "$API/v1/sandboxes/$SBX/files:stat" \
+		--next "${each[@]}" "${mine[@]}" "$API/v1/sandboxes")" '200/1 401/0 422/0 200/0 200/0 '
+}
+
+@test "it speaks TLS, streams included, and nothing else on that port" {
+	cd "$BATS_TEST_TMPDIR"
+	openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=api \
+		-addext subjectAltName=IP:127.0.0.1 -keyout key -out cert 2>/dev/null
+	refuses 2 'key' space-serve --listen 0 --cert cert
+	api_start --cert cert --key key
+	run ! curl -fsS "$API/healthz"
+	API=https://127.0.0.1:$PORT
+	export CURL_CA_BUNDLE=cert
+	prepare "$SBX" 'seq 50000'
+	events
+	cmp <(printed) <(seq 50000)
+}
+
+@test "what is too large, too deep or not HTTP is refused" {
+	api_start
+	cd "$BATS_TEST_TMPDIR"
+	nested() { printf '{"path": "/", "x": %s1%s}' "$(printf "%$1s" | tr ' ' '[')" "$(printf "%$1s" | tr ' ' ']')"; }
+	api 200 POST "/sandboxes/$SBX/files:stat" "$(nested 31)"
+	refused 400 invalid_request POST "/sandboxes/$SBX/files:stat" "$(nested 32)"
+	printf "%-$((2 << 20))s" '{"path": "/"}' >body
+	api 200 POST "/sandboxes/$SBX/files:stat" @body
+	echo >>body
+	refused 413 invalid_request POST "/sandboxes/$SBX/files:stat" @body
+	refused 413 invalid_request POST "/sandboxes/$SBX/files:stat" @body -H 'Transfer-Encoding: chunked'
+	refused 413 invalid_request POST "/sandboxes/$SBX/files:write" '{}' -H 'Content-Length: 23134211'
+	refused 413 invalid_request POST "/sandboxes/$SBX/files:write_batch" '{}' -H 'Content-Length: 6553601'
+	api 200 GET /sandboxes '' -H "X-Long: $(printf %060000d 0)"
+	api 431 GET /sandboxes '' -H "X-Long: $(printf %066000d 0)"
+	same "$(printf 'nonsense\r\n\r\n' | space-serve | statuses)" 400
+	same "$({ post_head 'Content-Length: 5\r\nTransfer-Encoding: chunked\r\n' && printf '%b' '0\r\n\r\n' "$HEALTH"; } | space-serve | statuses)" 400
+}
+
+@test "a client that stalls is given up on, and holds nobody up" {
+	api_start --timeout "$(seconds 1)s"
+	local in_head in_body dripping
+	prepare "$SBX" 'mkfifo /tmp/quiet; echo up; cat /tmp/quiet'
+	follow stdout
+	connect && in_head=$peer
+	printf 'GET /healthz HTTP/1.1\r\n' >&"$in_head"
+	connect && in_body=$peer
+	{ post_head 'Content-Length: 100\r\n' && printf '{'; } >&"$in_body"
+	connect && dripping=$peer
+	{ printf 'GET /healthz HTTP/1.1\r\n' && for _ in {1..1000}; do printf 'A: b\r\n' && sleep 0.2; done; } 1>&"$dripping" 2>/dev/null 3>&- &
+	api 200 GET "/sandboxes/$SBX"
+	for peer in "$in_head" "$in_body" "$dripping"; do
+		same "$(timeout "$(seconds 20)" head -n 1 <&"$peer" | statuses)" 408
+	done
+	# A stream may be silent for longer.
+	guest "$SBX" 'echo >/tmp/quiet'
+	to_the_end
+	exited exited 0
+}
+
+@test "one address gets half of the connections, and past the limit comes a 503" {
+	api_start --max-connections 4 --timeout 1h
+	local held=()
+	# hold ADDRESS: a stream from there.
+	hold() {
+		listen "/sandboxes/$SBX/metrics-stream" --interface "$1" 2>/dev/null
+		held+=("$reader")
+		heard metrics
+	}
+	is_served() { request GET ^/healthz '' --interface "$1" && [[ $code == 200 ]]; }
+	hold 127.0.0.2
+	hold 127.0.0.2
+	api 503 GET ^/healthz '' --interface 127.0.0.2
+	holds .retryable
+	hold 127.0.0.3
+	hold 127.0.0.4
+	api 503 GET ^/healthz '' --interface 127.0.0.5
+	kill "${held[0]}"
+	eventually is_served 127.0.0.2
+	kill "${held[@]:1}"
+}
+
+@test "the access log has a line for each request, and no token or query" {
+	api_start --log "$BATS_TEST_TMPDIR/log"
+	prepare "$SBX" true
+	events
+	api 200 GET '/sandboxes?limit=4321'
+	TOKEN='' refused 400 invalid_request GET "/sessions/$session/events?token=$attach"
+	refused 412 failed_precondition POST "/sandboxes/$SBX/ports/80/link"
+	has_all() { [[ $(jq -s length "$BATS_TEST_TMPDIR/log") == 5 ]]; }
+	eventually has_all
+	grep -qF "/v1/sessions/$session/events" "$BATS_TEST_TMPDIR/log"
+	run -1 grep -F limit= "$BATS_TEST_TMPDIR/log"
+	run -1 grep -rlFe "${TOKEN#*_}" -e "${attach#*_}" "$BATS_TEST_TMPDIR/log" "$SPACE_ROOT"/{api,audit}
+	grep -qF /v1/sandboxes "$SPACE_ROOT/api/access.log"
+}
+
+@test "a create outlives a server that is killed, and its retry makes no second sandbox" {
+	api_start
+	local client count=1 first
+	for delay in 0.02 0.04 0.08 0.2; do
+		KEY=$delay
+		request POST /sandboxes '{"template": "seed"}' 2>/dev/null 3>&- &
+		client=$!
+		sleep "$delay"
+		crash
+		wait "$client" || true
+		create
+		same "$(space-ls -q --state running | wc -l)" $((++count))
+	done
+	# A size that has no base snapshot yet takes a boot, so this is surely cut in the middle.
+	KEY=slow
+	api 202 POST /sandboxes '{"template": "seed", "resources": {"memory_mib": 544, "disk_mib": 3000}}'
+	first=$(value '"\(.operation_id) \(.sandbox_id)"')
+	crash
+	create '"resources": {"memory_mib": 544, "disk_mib": 3000}'
+	same "$operation $sandbox" "$first"
+	state_is "$sandbox" running
+	holds '.resources == {vcpu: null, memory_mib: 544, disk_mib: 3000}'
+	same "$(space-ls -q | wc -l)" $((++count))
+}
+
+@test "so does a command, whose stream resumes on the next server" {
+	api_start
+	local script='echo ran >>/tmp/runs; mkfifo /tmp/crash; echo one; cat /tmp/crash /tmp/runs' seen first
+	KEY=crash prepare "$SBX" "$script"
+	follow stdout 2>/dev/null
+	crash
+	wait "$reader" || same $? 18 # cut short
+	so_far
+	seen=$(last_id) first=$session
+	guest "$SBX" 'echo two >/tmp/crash'
+	events "$seen"
+	same "$(printed)" $'two\nran'
+	KEY=crash prepare "$SBX" "$script"
+	same "$session" "$first"
+	events
+	same "$(printed)" $'one\ntwo\nran'
+	exited exited 0
+}
+
+@test "every reply above is as the documents say" {
+	api_start
+	replies_conform
+}

@@ -1,0 +1,157 @@
+#!/usr/bin/env bats
+# What one client of the HTTP API cannot do to another, or to the host.
+# shellcheck disable=SC2016,SC2030,SC2031,SC2154
+
+load common
+load api/api
+
+walk() { /usr/bin/python3 -B "$API_SOURCE/walk.py" "$@"; }
+
+# furnish SECRET TEMPLATE: makes one of everything with $TOKEN, and prints it as walk.py takes it.
+furnish() {
+	local reference snapshot
+	api 200 PUT "/secrets/$1" '{"value": "v", "hosts": ["a.test"]}'
+	api 201 POST /credential-references "{\"provider\": \"aws_secrets_manager\", \"request_id\": \"r\", \"secret_arn\": \"$1\"}"
+	reference=$(value .credential_reference_id)
+	KEY=shared create '"name": "same", "network_policy": {"egress": {"default_action": "deny"}}'
+	space-checkpoint "$sandbox" sample >/dev/null
+	api 200 GET "/sandboxes/$sandbox/snapshots"
+	snapshot=$(value '.data[0].id')
+	prepare "$sandbox" 'sleep 3600'
+	follow process_started
+	hang_up
+	printf '{"sandbox_id": "%s", "operation_id": "%s", "session_id": "%s", "process_id": "%s", "snapshot_id": "%s",
+		"credential_reference_id": "%s", "name": "%s", "template_name": "%s", "token": "%s", "attach_token": "%s"}' \
+		"$sandbox" "$operation" "$session" "$session" "$snapshot" "$reference" "$1" "$2" "$TOKEN" "$attach"
+}
+
+setup_file() {
+	api_start --domain preview.test
+	space-template import private "$BUILD/test/small/seed.tar" >/dev/null
+	space-template set private --scope /acme
+	# One scope's name begins with the other's.
+	TOKEN=$(tenant acme)
+	furnish THEIRS private >"$BATS_FILE_TMPDIR/theirs"
+	THEIRS=$(jq -c 'del(.attach_token)' "$BATS_FILE_TMPDIR/theirs") THEIR_SANDBOX=$sandbox THEIR_TOKEN=$TOKEN
+	TOKEN=$(tenant acm)
+	furnish SAMPLE seed >"$BATS_FILE_TMPDIR/ours"
+	OURS=$(jq -c '. + {port: "8000", rest: ""}' "$BATS_FILE_TMPDIR/ours") SBX=$sandbox
+	export THEIRS THEIR_SANDBOX THEIR_TOKEN OURS SBX TOKEN
+}
+
+teardown_file() {
+	api_stop
+	remove_all
+	remove_tokens
+	space-template rm private
+	space-secret rm --scope /acme THEIRS
+	space-secret ls -q --scope /acm | xargs -r space-secret rm --scope /acm
+	space-scope ls -q | xargs -r -n 1 space-scope rm
+}
+
+teardown() { space-ls -q | grep -vxe "$SBX" -e "$THEIR_SANDBOX" | space-rm -f -; }
+
+@test "on every route, what is another scope's does not exist" {
+	walk foreign "$THEIRS" "$OURS"
+	TOKEN=$THEIR_TOKEN api 200 GET "/sandboxes/$THEIR_SANDBOX/processes"
+	holds '.data | length == 1'
+	TOKEN=$THEIR_TOKEN api 200 GET /secrets
+	holds '.data | map(.name) == ["THEIRS"]'
+}
+
+@test "nor is it in a list, or of use in a request" {
+	local reference
+	for path in /sandboxes /templates /secrets /audit-log{,?secret=THEIRS} ^/metrics; do
+		api 200 GET "$path"
+		run -1 grep -E "${THEIR_SANDBOX#sbx_}|THEIRS|private|acme" <<<"$reply"
+	done
+	request GET "/audit-log?sandbox_id=$THEIR_SANDBOX"
+	holds '.code == "not_found" or .data == []'
+	rejected 404 not_found POST /sandboxes '{"template": "private"}'
+	TOKEN=$THEIR_TOKEN api 200 GET /templates/private
+	reference=$(value '.variants[0].reference')
+	rejected 404 not_found POST /sandboxes "{\"template\": \"$reference\"}"
+	rejected 404 not_found POST /sandboxes "{\"template\": \"seed@${reference#*@}\"}"
+	rejected 404 not_found POST /sandboxes '{"template": "seed", "secrets": ["THEIRS"]}'
+	rejected 404 not_found POST "/sandboxes/$SBX:fork" "$(jq -c '{snapshot_name: .snapshot_id}' <<<"$THEIRS")"
+	refused 404 not_found POST "/sandboxes/$SBX:rollback" "{\"snapshot_name\": \"$THEIR_SANDBOX@sample\"}"
+	for reference in THEIRS "$(jq -r .credential_reference_id <<<"$THEIRS")"; do
+		rejected 404 not_found PATCH "/sandboxes/$SBX" "$(sed "s/SAMPLE/$reference/" "$API_SOURCE/samples.json" | jq -c '.UpdateSandboxRequest | del(.. | .resolves_to?)')"
+	done
+	refused 403 forbidden POST /credential-references '{"provider": "aws_secrets_manager", "request_id": "r2", "secret_arn": "THEIRS"}'
+}
+
+@test "a token sees the scopes below its own, until it is withdrawn" {
+	TOKEN=$(space-token create everything)
+	api 200 GET /sandboxes
+	holds '.data | map(.scope) == ["/acm", "/acme"]'
+	space-token rm everything
+	refused 401 unauthorized GET /sandboxes
+}
+
+@test "concurrent creates and forks never pass a quota" {
+	local clients=() parent
+	TOKEN=$(tenant small)
+	space-scope set /small --max-sandboxes 3
+	create
+	parent=$sandbox
+	# outcome PATH BODY
+	outcome() {
+		request POST "$@"
+		[[ $code != 202 ]] || { operation=$(value .operation_id) && eventually has_ended; }
+		value '.code // .terminal_error_code // .state' >>"$BATS_TEST_TMPDIR/outcomes"
+	}
+	for _ in 1 2 3 4; do
+		outcome /sandboxes '{"template": "seed"}' &
+		clients+=($!)
+		outcome "/sandboxes/$parent:fork" '{}' &
+		clients+=($!)
+	done
+	wait "${clients[@]}"
+	same "$(sort "$BATS_TEST_TMPDIR/outcomes" | uniq -c | xargs)" '6 quota_exceeded 2 succeeded'
+	same "$(space-ls -q --scope /small | wc -l)" 3
+	KEY=full rejected 429 quota_exceeded POST /sandboxes '{"template": "seed"}'
+	space-ls -q --scope /small | grep -vx "$parent" | space-rm -
+	KEY=full refused 429 quota_exceeded POST /sandboxes '{"template": "seed"}'
+	rejected 429 quota_exceeded POST "/sandboxes/$parent:fork" '{"count": 3}'
+	space-scope set /small --max-memory 1G
+	rejected 429 quota_exceeded POST /sandboxes '{"template": "seed", "resources": {"memory_mib": 1024}}'
+	same "$(space-ls -q --scope /small)" "$parent"
+}
+
+@test "no network policy passes its scope's ceiling" {
+	policy() { echo "{\"egress\": {\"default_action\": \"deny\", \"allow\": [{\"domain\": \"$1\"}]}}"; }
+	TOKEN=$(tenant fenced)
+	policy a.test >"$BATS_TEST_TMPDIR/ceiling"
+	space-scope set /fenced --policy "$BATS_TEST_TMPDIR/ceiling"
+	rejected 403 forbidden POST /sandboxes "{\"template\": \"seed\", \"network_policy\": $(policy b.test)}"
+	create "\"network_policy\": $(policy a.test)"
+	rejected 403 forbidden PATCH "/sandboxes/$sandbox" '{"network_policy": {"mode": "set", "policy": {"egress": {"default_action": "allow"}}}}'
+	run -5 space-net check "$sandbox" https://b.test/
+}
+
+@test "values that look like options, paths and commands arrive as they were sent" {
+	export ODD='["--help", "-", "--", "../x", "$(id)", "@/etc/hostname", "a=b,c", "a\nb\"\\"]'
+	create "$(jq -nr 'env.ODD | fromjson | {name: "--help", metadata: (map({(.): .}) | add), env: (to_entries | map({"V\(.key)": .value}) | add)} | tojson[1:-1]')"
+	api 200 GET "/sandboxes/$sandbox"
+	holds '.name == "--help" and .metadata == (env.ODD | fromjson | map({(.): .}) | add)'
+	open_session "$sandbox" commands "$(jq -nc '{command: (["sh", "-c", "printf \"<%s>\" \"$@\" \"$V0\" \"$V1\" \"$V2\" \"$V3\" \"$V4\" \"$V5\" \"$V6\" \"$V7\"", "-"] + (env.ODD | fromjson))}')"
+	events
+	same "$(printed)" "$(jq -nj 'env.ODD | fromjson | (. + .)[] | "<\(.)>"')"
+	for path in --help - '$(id)' @x; do
+		files "$sandbox" write "{\"path\": \"$path\", \"data_base64\": \"aGk=\"}"
+		same "$(space-exec -n "$sandbox" cat "./$path")" hi
+	done
+}
+
+@test "no string of any request acts on the host" {
+	mkdir "$BATS_TEST_TMPDIR/bait"
+	printf only-on-the-host >"$BATS_TEST_TMPDIR/bait/canary"
+	# So that what is valid gets as far as the tool, and yet starts no VM.
+	space-scope set /acm --max-sandboxes 1
+	walk hostile "$OURS" "$BATS_TEST_TMPDIR/bait/canary"
+	state_is "$SBX" running
+	in_state "$THEIR_SANDBOX" running
+}
+
+@test "every reply above is as the documents say" { replies_conform; }

@@ -1,0 +1,179 @@
+# A client of space-serve, made of curl and jq. Load it after common.
+#
+# A request is sent with $TOKEN, and with $KEY or else a new Idempotency-Key. Its answer is left in
+# $reply and $code, and is kept for replies_conform.
+# shellcheck shell=bash
+# shellcheck disable=SC2034,SC2154 # the bats files read and set these
+
+API_SOURCE=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
+UUID='[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}'
+NOBODY=01890000-0000-7000-8000-000000000000
+
+# api_start [OPTION...]: sets API, PORT and SERVER.
+api_start() {
+	local ready address
+	ready=$(mktemp -u)
+	mkfifo "$ready"
+	space-serve --listen 0 "$@" </dev/null >"$ready" 2>>"$BATS_FILE_TMPDIR/errors" 3>&- 4>&- &
+	export SERVER=$!
+	disown
+	read -r address <"$ready" || { cat "$BATS_FILE_TMPDIR/errors" >&2 && return 1; }
+	export API=http://$address PORT=${address##*:}
+}
+
+# Kills the listener, and the two processes of each of its connections.
+api_stop() {
+	local monitors fronts
+	kill -STOP "$SERVER"
+	monitors=$(pgrep -d , -P "$SERVER") && fronts=$(pgrep -x -P "$monitors" space-serve) || true
+	# shellcheck disable=SC2086 # lists of IDs, of which some may have ended
+	kill -KILL "$SERVER" ${monitors//,/ } ${fronts-} 2>/dev/null || true
+	eventually is_gone "$SERVER"
+}
+
+# tenant NAME: prints a token for the scope /NAME.
+tenant() { space-token create --scope "/$1" "$1"; }
+
+remove_tokens() { space-token ls -q | xargs -r space-token rm; }
+
+# request METHOD PATH [BODY [CURL_OPTION...]]: PATH is below /v1, or from the root after a ^.
+request() {
+	local method=$1 path=/v1$2 body=${3-} type options=()
+	path=${path#/v1^}
+	shift $(($# < 3 ? $# : 3))
+	headers=${BATS_TEST_TMPDIR:-$BATS_FILE_TMPDIR}/headers.$BASHPID
+	[[ -z $body ]] || options+=(-H "Content-Type: ${TYPE:-application/json}" --data-binary "$body")
+	[[ -z $TOKEN ]] || options+=(-H "Authorization: Bearer $TOKEN")
+	reply=$(curl -sSg --path-as-is -m "$(seconds 90)" -X "$method" -D "$headers" -w '\n%{http_code} %{content_type}' \
+		-H "Idempotency-Key: ${KEY-$SRANDOM$SRANDOM}" "${options[@]}" "$@" "$API$path") || return
+	read -r code type < <(tail -n 1 <<<"$reply")
+	reply=${reply:0:${#reply}-${#code}-${#type}-2}
+	[[ $type != text/event-stream* ]] || { raw=$reply && reply=$(printf %s "$raw" | sse_to_json); }
+	[[ $type == application/json* || $type == text/event-stream* ]] || return 0
+	printf '%s %s %s %s %s\n' "$method" "$path" "$code" "${type%%;*}" "$(tr -d '\n' <<<"$reply")" \
+		>>"$BATS_FILE_TMPDIR/replies.$BASHPID"
+}
+
+# api STATUS METHOD PATH [BODY [CURL_OPTION...]]
+api() {
+	request "${@:2}" || return
+	[[ $code == "$1" ]] || { echo "$2 $3: expected $1, got $code ${reply:0:2000}" >&2 && return 1; }
+}
+
+# refused STATUS CODE METHOD PATH [BODY [CURL_OPTION...]]: with an error that is not worth a retry.
+refused() {
+	api "$1" "${@:3}" || return
+	if [[ $4 == /sessions/* ]]; then
+		like "$reply" '^\{"error": ?\{'
+	else
+		like "$reply" '"request_id": ?"[^"]'
+	fi && like "$reply" "\"code\": ?\"$2\"" && like "$reply" '"retryable": ?false' && same "$(header retry-after)" ''
+}
+
+header() { sed -n "s/^$1: *\\(.*\\)\\r\$/\\1/Ip" "$headers"; }
+value() { jq -rc "$1" <<<"$reply"; }
+
+# holds FILTER: of the reply. The filter can read exported variables as env.NAME.
+holds() {
+	[[ $(value "$1") == true ]] && return
+	printf 'not true: %s\n      of: %s\n' "$1" "${reply:0:4000}" >&2
+	return 1
+}
+
+# details KEY=VALUE...: of the error, in order.
+details() { same "$(value '(.error // .).details // [] | map("\(.key)=\(.value)") | join(" ")')" "$*"; }
+
+has_ended() { api 200 GET "/operations/$operation" && [[ $reply != *'"completed_at":null'* ]]; }
+
+# finish METHOD PATH [BODY]: sets $operation and $sandbox, and leaves the ended operation as the reply.
+finish() {
+	api 202 "$@" || return
+	read -r operation sandbox < <(value '"\(.operation_id) \(.sandbox_id)"')
+	eventually has_ended
+}
+
+succeeds() { finish "$@" && holds '.state == "succeeded"'; }
+# fails_with CODE METHOD PATH [BODY]
+fails_with() { finish "${@:2}" && holds ".state == \"failed\" and .terminal_error_code == \"$1\""; }
+
+# rejected STATUS CODE METHOD PATH BODY: a write that fails at once, unless the host is slow.
+rejected() {
+	local KEY=${KEY-$SRANDOM$SRANDOM}
+	request "${@:3}"
+	[[ $code != 202 ]] || { operation=$(value .operation_id) && eventually has_ended; } || return
+	refused "$@"
+}
+
+# create [MEMBERS]: sets $sandbox.
+create() { succeeds POST /sandboxes "{\"template\": \"seed\"${1:+, $1}}"; }
+state_is() { api 200 GET "/sandboxes/$1" && holds ".state == \"$2\""; }
+
+# open_session SANDBOX COLLECTION BODY: sets $session and $attach, its token.
+open_session() {
+	api 201 POST "/sandboxes/$1/$2" "$3" || return
+	read -r session attach < <(value '"\(.session_id // .id) \(.attach.token)"')
+}
+
+# prepare SANDBOX SCRIPT [MEMBERS]
+prepare() {
+	local script=${2//\\/\\\\}
+	open_session "$1" commands "{\"command\": [\"sh\", \"-c\", \"${script//\"/\\\"}\"]${3:+, $3}}"
+}
+
+# An array of {id, event, data}. An event counts once the blank line after it has come.
+sse_to_json() {
+	awk 'BEGIN { printf "["; id = "null" }
+		sub(/^id: ?/, "") { id = "\"" $0 "\""; next }
+		sub(/^event: ?/, "") { event = $0; next }
+		sub(/^data: ?/, "") { data = $0; next }
+		/^$/ && data != "" {
+			printf "%s{\"id\":%s,\"event\":\"%s\",\"data\":%s}", comma, id, event, data
+			comma = ","; id = "null"; event = data = ""
+		}
+		END { print "]" }'
+}
+
+# events [LAST_EVENT_ID]: reads the stream of $session to its end.
+events() { TOKEN=$attach api 200 GET "/sessions/$session/events" '' -H 'Accept: text/event-stream' -H "Last-Event-ID:${1-}"; }
+
+# listen PATH [CURL_OPTION...]: reads a stream in the background, as $reader, into the file $stream.
+listen() {
+	stream=$(mktemp)
+	curl -sSN -m "$(seconds 90)" -H "Authorization: Bearer $TOKEN" -H 'Accept: text/event-stream' "${@:2}" \
+		"$API/v1$1" >"$stream" 3>&- &
+	reader=$!
+}
+
+# follow EVENT: listens to $session until that has come.
+follow() { TOKEN=$attach listen "/sessions/$session/events" "${@:2}" && heard "$1"; }
+heard() { eventually grep -qE "^event: ?$1\$" "$stream"; }
+so_far() { reply=$(sse_to_json <"$stream"); }
+to_the_end() { wait "$reader" && so_far; }
+hang_up() {
+	kill "$reader"
+	wait "$reader" || true
+	so_far
+}
+
+# Of the events in the reply. In their order, a run of one type counts once.
+order() { value '.[].event' | uniq | paste -sd ' '; }
+printed() { value ".[] | select(.event == \"${1:-stdout}\").data.data_base64" | base64 -d; }
+last_id() { value 'map(.id | values) | last'; }
+exited() { same "$(value '.[].data | select(.type == "process_exited") | "\(.status) \(.exit_code)"')" "$*"; }
+
+# files SANDBOX VERB BODY
+files() { api 200 POST "/sandboxes/$1/files:$2" "$3"; }
+
+# start_site SANDBOX: runs website.py on its port 8000.
+start_site() {
+	space-fs "$1" write /tmp/website.py <"$API_SOURCE/website.py"
+	space-exec -d "$1" python3 -S /tmp/website.py 8000 >/dev/null
+}
+
+# The last test of a file.
+replies_conform() {
+	/usr/bin/python3 -c 'import jsonschema' 2>/dev/null || skip 'python3-jsonschema is not installed'
+	compgen -G "$BATS_FILE_TMPDIR/replies.*" >/dev/null
+	api 200 GET ^/openapi-full.json
+	/usr/bin/python3 -B "$API_SOURCE/conform.py" "$BATS_FILE_TMPDIR"/replies.* <<<"$reply"
+}
