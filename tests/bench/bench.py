@@ -3,7 +3,8 @@
 
 usage: bench.py RESULTS.json [ROUNDS]
 
-BENCH_PARTS, if set, names the parts to run: lifecycle, branching, building, copying, gateway.
+BENCH_PARTS, if set, names the parts to run: lifecycle, branching, building, copying, gateway,
+serving.
 """
 
 import json
@@ -18,6 +19,7 @@ import building
 import copying
 import gateway
 import lifecycle
+import serving
 from process import tool
 from table import print_table
 
@@ -28,6 +30,7 @@ PARTS = {
     "building": (building.measure, 3),
     "copying": (copying.measure, 3),
     "gateway": (gateway.measure, 5),
+    "serving": (serving.measure, 30),
 }
 
 
