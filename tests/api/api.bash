@@ -46,11 +46,11 @@ request() {
 	[[ -z $TOKEN ]] || options+=(-H "Authorization: Bearer $TOKEN")
 	reply=$(curl -sSg --path-as-is -m "$(seconds 90)" -X "$method" -D "$headers" -w '\n%{http_code} %{content_type}' \
 		-H "Idempotency-Key: ${KEY-$SRANDOM$SRANDOM}" "${options[@]}" "$@" "$API$path") || return
-	read -r code type < <(tail -n 1 <<<"$reply")
+	read -r code type <<<"${reply##*$'\n'}"
 	reply=${reply:0:${#reply}-${#code}-${#type}-2}
 	[[ $type != text/event-stream* ]] || { raw=$reply && reply=$(printf %s "$raw" | sse_to_json); }
 	[[ $type == application/json* || $type == text/event-stream* ]] || return 0
-	printf '%s %s %s %s %s\n' "$method" "$path" "$code" "${type%%;*}" "$(tr -d '\n' <<<"$reply")" \
+	printf '%s %s %s %s %s\n' "$method" "$path" "$code" "${type%%;*}" "${reply//$'\n'/}" \
 		>>"$BATS_FILE_TMPDIR/replies.$BASHPID"
 }
 
