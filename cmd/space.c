@@ -40,6 +40,7 @@ static const struct verb {
 	{ "token", "make, list and remove the tokens of the API" },
 	{ "audit", "print who did what, and every use of a secret" },
 	{ "serve", "serve the HTTP API" },
+	{ "mcp", "give a model sandboxes, over the Model Context Protocol" },
 	{ "ls", "list sandboxes" },
 	{ "inspect", "describe a sandbox as JSON" },
 	{ "stats", "show what sandboxes use" },

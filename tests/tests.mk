@@ -22,12 +22,12 @@ test-host:
 test: test-packages
 	@command -v npm >/dev/null || share/install-packages tests/e2b/packages
 	@echo 'Building the programs, the fixtures and the emulated host'
-	@$(PARALLEL) test-host $(E2B_FIXTURES) $(FIXTURES)/generator test-fixtures test-programs
+	@$(PARALLEL) test-host $(FIXTURES)/mcp $(E2B_FIXTURES) $(FIXTURES)/generator test-fixtures test-programs
 	@BUILD=$(BUILD) FIRECRACKER=$(FIRECRACKER) tests/run all $(FILES)
 
 test-firecracker: test-packages
 	@test -x '$(FIRECRACKER)' || { echo 'usage: make $@ FIRECRACKER=PATH' >&2; exit 2; }
-	@$(PARALLEL) test-host test-fixtures test-programs
+	@$(PARALLEL) test-host $(FIXTURES)/mcp test-fixtures test-programs
 	@BUILD=$(BUILD) FIRECRACKER=$(FIRECRACKER) tests/run firecracker $(FILES)
 
 test-crash test-reboot: test-%: test-packages
@@ -93,6 +93,9 @@ $(FIXTURES)/servers $(FIXTURES)/squid:
 	$< $@ && touch $@
 
 $(FIXTURES)/generator $(FIXTURES)/schemathesis: $(FIXTURES)/%: tests/api/make-venv tests/api/%.txt
+	$^ $@
+
+$(FIXTURES)/mcp: tests/api/make-venv tests/mcp/requirements.txt
 	$^ $@
 
 $(FIXTURES)/go/%: tests/clients/%.go

@@ -28,7 +28,7 @@ static const struct form {
 	bool relays;
 } forms[] = {
 	{ "create", "create --spec=-", "", false },
-	{ "fork", "fork --spec=- S", "count", false },
+	{ "fork", "fork --spec=- S", "count name", false },
 	{ "set", "set --spec=- S", "", false },
 	{ "rm", "rm S", "", false },
 	{ "pause", "pause S", "", false },
@@ -36,6 +36,8 @@ static const struct form {
 	{ "stop", "stop S", "now", false },
 	{ "wake", "wake S", "warm cold", false },
 	{ "checkpoint", "checkpoint S", "", false },
+	{ "checkpoint-as", "checkpoint S N", "", false },
+	{ "checkpoint-rm", "checkpoint --delete S", "", false },
 	{ "checkpoints", "checkpoint --list S", "", false },
 	{ "rollback", "rollback S", "no-wake", false },
 	{ "ls", "ls", "", false },

@@ -1,0 +1,247 @@
+/* The tools that run commands, through space-stream. */
+#include <errno.h>
+#include <inttypes.h>
+
+#include "base/base64.h"
+#include "base/io.h"
+#include "base/text.h"
+#include "excerpt.h"
+#include "guest/protocol.h"
+#include "job.h"
+#include "sandbox/supervisor.h"
+
+#define SAVED_IN "/tmp/space-mcp"
+/* The guest keeps the time-out. This is for one that does not. */
+#define GRACE SECONDS(30)
+
+static const char *const stream_names[] = { "stdout", "stderr" };
+
+struct follower {
+	const struct job *job;
+	char id[ID_SIZE];
+	uint64_t patience_ms; /* from its start; 0 to leave it then */
+	uint64_t after, cursor;
+	bool started, gap, outwaited;
+	struct excerpt streams[COUNT(stream_names)];
+	struct json *ending;
+};
+
+static void follower_free(struct follower *self)
+{
+	for (size_t i = 0; i < COUNT(self->streams); i++)
+		excerpt_free(&self->streams[i]);
+	json_release(&self->ending);
+}
+
+static size_t share_of_output(const struct follower *self)
+{
+	return self->job->server->options->max_output / COUNT(self->streams);
+}
+
+static void take_line(struct follower *self, const struct json *line)
+{
+	const char *type = json_string(line, "type", "");
+	autobuf struct buf data = { 0 };
+
+	self->cursor = json_number(line, "seq", self->cursor);
+	self->gap |= same(type, "gap");
+	if (same(type, "ended"))
+		self->ending = json_copy(line);
+	for (size_t i = 0; i < COUNT(self->streams); i++)
+		if (same(type, stream_names[i]) &&
+		    base64_decode(&data, json_string(line, "data_base64", "")))
+			excerpt_add(&self->streams[i], &data, share_of_output(self));
+}
+
+/* Sets errno as receive_more() does, to ETIMEDOUT once the patience is used up. */
+static void take_lines(struct follower *self, int socket)
+{
+	deadline_t deadline = deadline_in(START_TIME);
+	autobuf struct buf in = { 0 };
+
+	/* A command that has not started yet could not be killed, so a cancellation waits. */
+	while (receive_more(socket, &in, self->started ? self->job->cancel : -1, deadline) >= 0) {
+		for (struct json *line; (line = json_next_line(&in)); json_release(&line)) {
+			if (!self->started)
+				deadline = deadline_in(self->patience_ms);
+			self->started = true;
+			if (self->patience_ms)
+				take_line(self, line);
+		}
+		/* The wait does not notice it while there is always more to read. */
+		if (self->started && job_cancelled(self->job)) {
+			errno = ECANCELED;
+			return;
+		}
+	}
+}
+
+/* Takes REQUEST. */
+static int follow(struct follower *self, struct json *request, struct error *err)
+{
+	const struct job *job = self->job;
+	struct run run;
+
+	json_add_string(request, "id", self->id);
+
+	autoclose int socket =
+		job_start(job, CALL("stream", job->sandbox.id, { "input", request }), &run, err);
+
+	if (socket < 0)
+		return -1;
+	take_lines(self, socket);
+	if (errno == ECONNRESET)
+		return run_finish(&run, false, err);
+	self->outwaited = self->started && errno == ETIMEDOUT;
+	job_explain_wait(err);
+	run_finish(&run, true, &(struct error){ 0 });
+	return self->outwaited ? 0 : -1;
+}
+
+/* Puts the exact bytes where read_file can page through them, and tells the model so. */
+static void save(struct follower *self, size_t stream, size_t offset, struct buf *note)
+{
+	struct excerpt *excerpt = &self->streams[stream];
+	const size_t size = excerpt->start.size;
+	autofree char *path = format_string(SAVED_IN "/%s.%" PRIu64 ".%s", self->id, self->after,
+					    stream_names[stream]);
+	struct error err;
+
+	if (guest_write(self->job, path, NULL, false, &excerpt->start, &err) < 0)
+		buf_printf(note, "It could not be saved (%s).", err.text);
+	else if (size < excerpt->total)
+		buf_printf(note,
+			   "Only its first %zu bytes are in %s; to keep more, redirect to a file.",
+			   size, path);
+	else
+		buf_printf(note, "All of it is in %s; use read_file with offset %zu.", path,
+			   offset);
+}
+
+static void add_stream(struct follower *self, size_t stream, struct json *result,
+		       struct list *notes)
+{
+	const char *name = stream_names[stream];
+	autobuf struct buf text = { 0 };
+	autobuf struct buf note = { 0 };
+	const struct shown shown =
+		excerpt_show(&self->streams[stream], share_of_output(self), &text);
+
+	json_add_string(result, name, buf_string(&text));
+	if (shown.omitted)
+		buf_printf(&note, "%s was cut: %" PRIu64 " of its %" PRIu64 " bytes are left out. ",
+			   name, shown.omitted, self->streams[stream].total);
+	if (shown.escaped)
+		buf_printf(&note, "%s has NULs or bytes that are not UTF-8, shown as \\xNN. ",
+			   name);
+	if (!note.size)
+		return;
+	save(self, stream, shown.head, &note);
+	list_add(notes, buf_string(&note));
+}
+
+static struct json *report(struct follower *self)
+{
+	const struct json *ending = self->ending;
+	const char *state = json_string(ending, "reason", "running");
+	autolist struct list notes = { 0 };
+	struct json *result =
+		OBJECT({ "command_id", json_of_text(self->id) }, { "state", json_of_text(state) },
+		       { "exit_code", json_duplicate(json_get(ending, "status")) },
+		       { "cursor", ending ? NULL : json_of_count(self->cursor) });
+
+	if (same(state, "timeout"))
+		list_add(&notes, "It ran out of time and was killed, with all that it had started. "
+				 "Raise timeout_seconds, or set background.");
+	if (self->gap)
+		list_add(&notes, "The output just after the cursor is not kept; this is what is.");
+	for (size_t i = 0; i < COUNT(self->streams); i++)
+		add_stream(self, i, result, &notes);
+	if (notes.count)
+		json_add_list(result, "notes", &notes);
+	return result;
+}
+
+static int send_signal(const struct job *job, const char *id, const char *signal, struct error *err)
+{
+	autofree char *option = format_string("signal=%s", signal);
+	autobuf struct buf output = { 0 };
+	struct job regardless = *job;
+
+	regardless.cancel = -1;
+	return job_exchange(&regardless,
+			    CALL("kill", job->sandbox.id, { "operands", TEXTS(id) },
+				 { "options", TEXTS(option) }),
+			    NULL, &output, err);
+}
+
+static int start_in(struct follower *self, const char *shell, uint64_t timeout_ms,
+		    struct error *err)
+{
+	const struct json *arguments = self->job->arguments;
+
+	id_generate(self->id, COMMAND_ID_PREFIX);
+	return follow(
+		self,
+		OBJECT({ "argv", TEXTS(shell, "-c", "--", json_string(arguments, "command", "")) },
+		       { "env", json_of_member(arguments, "env") },
+		       { "user", json_of_member(arguments, "user") },
+		       { "workdir", json_of_member(arguments, "workdir") },
+		       { "timeout_ms", json_of_count(timeout_ms) }),
+		err);
+}
+
+struct json *do_run(const struct job *job, struct error *err)
+{
+	const bool background = json_true(job->arguments, "background");
+	const uint64_t wished = SECONDS(json_number(job->arguments, "timeout_seconds", 0));
+	const uint64_t timeout_ms =
+		wished || background ? wished : job->server->options->timeout_ms;
+	CLEANUP(follower_free)
+	struct follower self = { .job = job, .patience_ms = background ? 0 : timeout_ms + GRACE };
+	int result = start_in(&self, "bash", timeout_ms, err);
+
+	if (result < 0 && !self.started && err->status == STATUS_NO_COMMAND)
+		result = start_in(&self, "/bin/sh", timeout_ms, err);
+	if (result == 0 && !background && !self.ending)
+		result = fail(err, STATUS_TIMED_OUT, "the sandbox did not end the command in time");
+	if (job_cancelled(job) || (result < 0 && err->status == STATUS_TIMED_OUT))
+		send_signal(job, self.id, "KILL", &(struct error){ 0 });
+	return result < 0 ? NULL : report(&self);
+}
+
+static int read_id(const struct job *job, char id[ID_SIZE], struct error *err)
+{
+	const char *text = json_string(job->arguments, "command_id", "");
+
+	if (!id_valid(text, COMMAND_ID_PREFIX) || !copy_into(id, ID_SIZE, text))
+		return fail(err, STATUS_INVALID, "command_id is not one that run has returned");
+	return 0;
+}
+
+struct json *do_wait(const struct job *job, struct error *err)
+{
+	const uint64_t after = json_number(job->arguments, "cursor", 0);
+	CLEANUP(follower_free)
+	struct follower self = {
+		.job = job,
+		.patience_ms = SECONDS(json_number(job->arguments, "wait_seconds", USUAL_WAIT)),
+		.after = after,
+		.cursor = after,
+	};
+
+	if (read_id(job, self.id, err) < 0 ||
+	    follow(&self, OBJECT({ "after", json_of_count(after) }), err) < 0)
+		return NULL;
+	return report(&self);
+}
+
+struct json *do_kill(const struct job *job, struct error *err)
+{
+	const char *signal = json_string(job->arguments, "signal", "KILL");
+	char id[ID_SIZE];
+
+	if (read_id(job, id, err) < 0 || send_signal(job, id, signal, err) < 0)
+		return NULL;
+	return OBJECT({ "command_id", json_of_text(id) }, { "signal", json_of_text(signal) });
+}

@@ -1,0 +1,89 @@
+/* The tools that read and write a guest's files. */
+#include <inttypes.h>
+
+#include "base/base64.h"
+#include "base/text.h"
+#include "excerpt.h"
+#include "job.h"
+
+/* Enough to see whether the file goes on, and whether a character would be split. */
+#define LOOK_AHEAD 3
+
+/* Takes OPTIONS. */
+static struct json *file_call(const struct job *job, const char *form, const char *path,
+			      const char *user, struct json *options)
+{
+	user = user ? user : job->sandbox.user;
+	if (user)
+		json_add(options, NULL, json_of_format("user=%s", user));
+	return CALL(form, job->sandbox.id, { "operands", TEXTS(path) }, { "options", options });
+}
+
+static bool wants_base64(const struct job *job)
+{
+	return same(json_string(job->arguments, "encoding", ""), "base64");
+}
+
+struct json *do_read(const struct job *job, struct error *err)
+{
+	const struct json *arguments = job->arguments;
+	const char *path = json_string(arguments, "path", "");
+	const char *user = json_string(arguments, "user", NULL);
+	const uint64_t offset = json_number(arguments, "offset", 0);
+	const uint64_t length = json_number(arguments, "length", job->server->options->max_output);
+	autofree char *from = format_string("offset=%" PRIu64, offset);
+	autofree char *most = format_string("length=%" PRIu64, length + LOOK_AHEAD);
+	autobuf struct buf data = { 0 };
+	autobuf struct buf line = { 0 };
+	autobuf struct buf content = { 0 };
+
+	if (job_exchange(job, file_call(job, "stat", path, user, TEXTS("follow-link")), NULL, &line,
+			 err) < 0 ||
+	    job_exchange(job, file_call(job, "read", path, user, TEXTS(from, most)), NULL, &data,
+			 err) < 0)
+		return NULL;
+
+	autojson struct json *entry = json_next_line(&line);
+	const size_t asked = data.size > length ? length : data.size;
+	const size_t whole = character_start(&data, asked);
+	const bool as_text = !wants_base64(job) && (whole || !asked) && is_text(data.data, whole);
+	const size_t size = as_text ? whole : asked;
+
+	(as_text ? buf_add : base64_encode)(&content, data.data, size);
+	return OBJECT({ "content", json_of_text(buf_string(&content)) },
+		      { "encoding", json_of_text(as_text ? "utf-8" : "base64") },
+		      { "size", json_of_count(json_number(entry, "size_bytes", 0)) },
+		      { "next_offset", size < data.size ? json_of_count(offset + size) : NULL });
+}
+
+int guest_write(const struct job *job, const char *path, const char *user, bool append,
+		struct buf *data, struct error *err)
+{
+	autofree char *size = format_string("size=%zu", data->size);
+	autobuf struct buf output = { 0 };
+	struct json *options = TEXTS(size, "parents", append ? "append" : NULL);
+
+	return job_exchange(job, file_call(job, "write", path, user, options), data, &output, err);
+}
+
+struct json *do_write(const struct job *job, struct error *err)
+{
+	const struct json *arguments = job->arguments;
+	const char *content = json_string(arguments, "content", "");
+	autobuf struct buf data = { 0 };
+
+	if (!wants_base64(job)) {
+		buf_add_string(&data, content);
+	} else if (!base64_decode(&data, content)) {
+		error_set(err, STATUS_INVALID, "content is not base64, padded and with no spaces");
+		return NULL;
+	}
+
+	const size_t size = data.size;
+
+	if (guest_write(job, json_string(arguments, "path", ""),
+			json_string(arguments, "user", NULL), json_true(arguments, "append"), &data,
+			err) < 0)
+		return NULL;
+	return OBJECT({ "bytes_written", json_of_count(size) });
+}

@@ -1,0 +1,99 @@
+#include "job.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/io.h"
+
+#define EXCHANGE_TIME SECONDS(180)
+
+int leave_client(void)
+{
+	autoclose int null = file_open(AT_FDCWD, "/dev/null", O_RDWR, NULL);
+
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (null < 0 || dup2(null, fd) < 0)
+			return -1;
+	return 0;
+}
+
+bool job_cancelled(const struct job *job)
+{
+	return poll(&(struct pollfd){ job->cancel, POLLIN, 0 }, 1, 0) > 0;
+}
+
+int job_start(const struct job *job, struct json *call, struct run *run, struct error *err)
+{
+	const struct server *server = job->server;
+	autojson struct json *taken = call;
+	int pair[2];
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+		return fail_errno(err, "make a socket");
+
+	autoclose int ours = pair[0];
+	autoclose int theirs = pair[1];
+
+	if (run_start(run, &server->store, &server->caller, taken, theirs, server->leash, err) < 0)
+		return -1;
+	return take_fd(&ours);
+}
+
+int job_explain_wait(struct error *err)
+{
+	if (errno == ETIMEDOUT)
+		return fail(err, STATUS_TIMED_OUT, "the sandbox did not answer in time");
+	return fail_errno(err, "wait for the sandbox");
+}
+
+static int converse(const struct job *job, struct json *call, struct buf *input, struct buf *output,
+		    bool bounded, struct error *err)
+{
+	const deadline_t deadline = bounded ? deadline_in(EXCHANGE_TIME) : NEVER;
+	const int cancel = bounded ? job->cancel : -1;
+	struct run run;
+	autoclose int socket = job_start(job, call, &run, err);
+
+	if (socket < 0)
+		return -1;
+	/* If this fails, so does the tool or the wait below, and with a better reason. */
+	if (input)
+		send_all(socket, input, cancel, deadline);
+	shutdown(socket, SHUT_WR);
+	while (receive_more(socket, output, cancel, deadline) >= 0)
+		continue;
+	if (errno == ECONNRESET)
+		return run_finish(&run, false, err);
+	job_explain_wait(err);
+	run_finish(&run, true, &(struct error){ 0 });
+	return -1;
+}
+
+int job_exchange(const struct job *job, struct json *call, struct buf *input, struct buf *output,
+		 struct error *err)
+{
+	return converse(job, call, input, output, true, err);
+}
+
+struct json *job_ask(const struct job *job, struct json *call, struct error *err)
+{
+	autobuf struct buf output = { 0 };
+
+	if (converse(job, call, NULL, &output, false, err) < 0)
+		return NULL;
+
+	struct json *rows = json_new(JSON_ARRAY);
+
+	for (struct json *row; (row = json_next_line(&output));)
+		json_add(rows, NULL, row);
+	return rows;
+}
+
+int job_do(const struct job *job, struct json *call, struct error *err)
+{
+	autojson struct json *rows = job_ask(job, call, err);
+
+	return rows ? 0 : -1;
+}

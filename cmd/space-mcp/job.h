@@ -1,0 +1,48 @@
+/* One call of a model's tool, in a process of its own, and how it runs ours. */
+#pragma once
+
+#include "server.h"
+
+#define MAX_CHECKPOINTS 32
+#define MAX_SAVED_OUTPUT (8 * MIB)
+#define USUAL_WAIT 10 /* seconds */
+
+struct job {
+	const struct server *server;
+	const struct json *arguments; /* they fit the tool's schema */
+	struct sandbox sandbox;	      /* the one that they name, which is the server's own */
+	uint64_t serial;	      /* no other call that makes sandboxes has it */
+	int cancel;		      /* readable once the call is cancelled or the server gone */
+};
+
+/* Returns the structured result. */
+typedef struct json *job_function(const struct job *job, struct error *err);
+
+job_function do_create, do_fork, do_list, do_remove, do_checkpoint, do_rollback; /* sandboxes.c */
+job_function do_run, do_wait, do_kill;						 /* commands.c */
+job_function do_read, do_write;							 /* files.c */
+
+/* As USER, or if that is null, as its commands run. Consumes DATA. */
+int guest_write(const struct job *job, const char *path, const char *user, bool append,
+		struct buf *data, struct error *err);
+
+/* For a child of the server: gives up stdio, so that the client waits for the server alone. */
+int leave_client(void);
+bool job_cancelled(const struct job *job);
+
+/* A call as api/call.h has it, with further members. The functions below take it. */
+#define CALL(form, id, ...) \
+	OBJECT({ "form", json_of_text(form) }, { "sandbox", json_of_text(id) }, \
+	       { "wake", json_of_truth(true) }, ##__VA_ARGS__)
+
+/* Returns a socket that is the tool's stdio. */
+int job_start(const struct job *job, struct json *call, struct run *run, struct error *err);
+/* For a tool that changes a sandbox's state or reads it, and is always left to finish. */
+int job_do(const struct job *job, struct json *call, struct error *err);
+/* The same, returning an array of its lines. */
+struct json *job_ask(const struct job *job, struct json *call, struct error *err);
+/* For one that a guest can hold up: it has a time-out and can be cancelled. INPUT may be null. */
+int job_exchange(const struct job *job, struct json *call, struct buf *input, struct buf *output,
+		 struct error *err);
+/* For a failure of receive_more() that is not the end of the stream. */
+int job_explain_wait(struct error *err);

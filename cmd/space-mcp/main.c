@@ -1,0 +1,103 @@
+/* space-mcp: a Model Context Protocol server on stdio. */
+#include "base/text.h"
+#include "server.h"
+
+#define FIELD(member) offsetof(struct server_options, member)
+#define USUAL_TIMEOUT SECONDS(50) /* many clients give up on a call after a minute */
+
+static int set_count(void *field, const char *text, struct error *err)
+{
+	return parse_number(text, 1, 256, field, err);
+}
+
+static int set_output(void *field, const char *text, struct error *err)
+{
+	uint64_t *bytes = field;
+
+	if (parse_size(text, bytes, err) < 0)
+		return -1;
+	/* Escaped, and given twice, it must still fit in a message. */
+	return *bytes < KIB || *bytes > 256 * KIB
+		       ? fail(err, STATUS_INVALID, "it must be from 1K to 256K")
+		       : 0;
+}
+
+static int set_seconds(void *field, const char *text, struct error *err)
+{
+	uint64_t *milliseconds = field;
+
+	if (parse_duration(text, milliseconds, err) < 0)
+		return -1;
+	return *milliseconds % 1000 ? fail(err, STATUS_INVALID, "it must be whole seconds") : 0;
+}
+
+static const struct option_spec specs[] = {
+	{ 0, "scope", "PATH", set_scope, FIELD(create.wishes.scope),
+	  "where its sandboxes and their secrets are (/)" },
+	{ 0, "max-sandboxes", "COUNT", set_count, FIELD(max_sandboxes),
+	  "how many it may have at once (8)" },
+	{ 0, "max-output", "SIZE", set_output, FIELD(max_output),
+	  "how much of a file or an output one call gives (32K)" },
+	{ 0, "timeout", "TIME", set_seconds, FIELD(timeout_ms),
+	  "for a command that is given none (50s)" },
+	{ 0, "max-timeout", "TIME", set_seconds, FIELD(max_timeout_ms),
+	  "the longest that a command can be given (1h)" },
+	{ 0, "keep", NULL, set_flag, FIELD(keep), "leave its sandboxes when it ends" },
+	{ 0 },
+};
+
+static const char *const borrowed_names[] = { "label", "secret", "idle", "ttl", "cpu-quota" };
+
+static void borrow_options(struct option_spec *borrowed)
+{
+	for (const struct option_spec *spec = change_option_specs; spec->name; spec++)
+		for (size_t i = 0; i < COUNT(borrowed_names); i++)
+			if (same(spec->name, borrowed_names[i]))
+				*borrowed++ = *spec;
+}
+
+static void settle(struct server_options *options)
+{
+	if (same_or_null(options->create.policy_path, "-"))
+		tool_usage_error("--policy cannot be -, as standard input is the client's");
+	if (options->timeout_ms > options->max_timeout_ms)
+		tool_usage_error("--timeout is longer than --max-timeout");
+	if (!options->timeout_ms)
+		options->timeout_ms = options->max_timeout_ms < USUAL_TIMEOUT
+					      ? options->max_timeout_ms
+					      : USUAL_TIMEOUT;
+}
+
+int main(int argc, char **argv)
+{
+	static struct server_options options = { .max_sandboxes = 8,
+						 .max_output = 32 * KIB,
+						 .max_timeout_ms = SECONDS(3600) };
+	static struct option_spec borrowed[COUNT(borrowed_names) + 1];
+	static struct server server;
+	const struct tool tool = {
+		.name = "space-mcp",
+		.operands = "[TEMPLATE]",
+		.summary = "Give a model sandboxes, as a Model Context Protocol server on stdio.\n"
+			   "The options hold for each, and the model cannot widen them.",
+		.example = "space-mcp --memory 1G --allow '*.example.com' --secret API_KEY",
+		.groups = { { specs, &options },
+			    { machine_option_specs, &options.create },
+			    { env_option_specs, &options.create.changes },
+			    { borrowed, &options.create.changes } },
+		.most = 1,
+	};
+	struct error err;
+
+	borrow_options(borrowed);
+	options.template = *tool_start(&tool, argc, argv);
+	settle(&options);
+	if (server_open(&server, &options, &err) < 0 || janitor_start(&server, &err) < 0)
+		return tool_report(&err);
+
+	const int status = dialogue_hold(&server, &err) < 0 ? tool_report(&err) : 0;
+
+	/* The janitor would do it, but so they are gone when we are, and a failure is told. */
+	close_fd(&server.leash);
+	return !options.keep && janitor_finish(&server, &err) < 0 ? tool_report(&err) : status;
+}

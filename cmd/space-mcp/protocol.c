@@ -1,0 +1,299 @@
+/*
+ * JSON-RPC, and the protocol's two eras: up to 2025-11-25 a client opens with initialize, and from
+ * 2026-07-28 each request stands alone and names its revision.
+ */
+#include <string.h>
+#include <sys/socket.h>
+
+#include "base/text.h"
+#include "dialogue.h"
+#include "worker.h"
+
+#define META "io.modelcontextprotocol/"
+#define TICK SECONDS(1)
+#define FRESH_MS SECONDS(3600)
+
+/* The newest first. That one alone is stateless. */
+static const char *const revisions[] = { "2026-07-28", "2025-11-25", "2025-06-18", "2025-03-26",
+					 "2024-11-05" };
+
+struct request {
+	const struct json *id, *params;
+	bool stateless;
+};
+
+static size_t revision_index(const char *text)
+{
+	size_t at = 0;
+
+	while (at < COUNT(revisions) && !same(revisions[at], text))
+		at++;
+	return at;
+}
+
+static bool is_id(const struct json *value)
+{
+	return value && (value->type == JSON_STRING ||
+			 (value->type == JSON_NUMBER && !strpbrk(value->text, ".eE")));
+}
+
+static bool is_object(const struct json *value)
+{
+	return value && value->type == JSON_OBJECT;
+}
+
+/* Takes MEMBERS. */
+static void post(struct dialogue *dialogue, struct json *members)
+{
+	autojson struct json *message = members;
+
+	json_add_string(message, "jsonrpc", "2.0");
+	json_write(&dialogue->out, message);
+	buf_add_string(&dialogue->out, "\n");
+}
+
+/* Takes DATA, which may be null. */
+static void refuse_with(struct dialogue *dialogue, const struct json *id, enum rpc_error code,
+			const char *text, struct json *data)
+{
+	struct json *number = json_new(JSON_NUMBER);
+
+	number->text = format_string("%d", code);
+	post(dialogue,
+	     OBJECT({ "id", is_id(id) ? json_copy(id) : json_new(JSON_NULL) },
+		    { "error", OBJECT({ "code", number }, { "message", json_of_text(text) },
+				      { "data", data }) }));
+}
+
+static void refuse(struct dialogue *dialogue, const struct json *id, enum rpc_error code,
+		   const char *text)
+{
+	refuse_with(dialogue, id, code, text, NULL);
+}
+
+static struct json *identity(void)
+{
+	return OBJECT({ "name", json_of_text("space") },
+		      { "version", json_of_text(SPACE_VERSION) });
+}
+
+/* Takes RESULT. */
+static void reply(struct dialogue *dialogue, const struct request *request, struct json *result)
+{
+	if (request->stateless) {
+		json_add_string(result, "resultType", "complete");
+		json_add(result, "_meta", OBJECT({ META "serverInfo", identity() }));
+	}
+	post(dialogue, OBJECT({ "id", json_copy(request->id) }, { "result", result }));
+}
+
+/* For a result that stays as it is for as long as this server runs. */
+static void reply_for_good(struct dialogue *dialogue, const struct request *request,
+			   struct json *result)
+{
+	if (request->stateless) {
+		json_add_number(result, "ttlMs", FRESH_MS);
+		json_add_string(result, "cacheScope", "private");
+	}
+	reply(dialogue, request, result);
+}
+
+static struct json *introduction(const struct server *server)
+{
+	autofree char *instructions = catalogue_instructions(server);
+
+	return OBJECT({ "capabilities", OBJECT({ "tools", json_new(JSON_OBJECT) }) },
+		      { "instructions", json_of_text(instructions) });
+}
+
+static void initialize(struct dialogue *dialogue, const struct request *request)
+{
+	const char *wanted = json_string(request->params, "protocolVersion", NULL);
+
+	if (!wanted) {
+		refuse(dialogue, request->id, INVALID_PARAMS, "protocolVersion must be a string");
+		return;
+	}
+
+	const size_t at = revision_index(wanted);
+	struct json *result = introduction(dialogue->server);
+
+	json_add_string(result, "protocolVersion", revisions[at && at < COUNT(revisions) ? at : 1]);
+	json_add(result, "serverInfo", identity());
+	dialogue->initialized = true;
+	reply(dialogue, request, result);
+}
+
+static void discover(struct dialogue *dialogue, const struct request *request)
+{
+	struct json *result = introduction(dialogue->server);
+
+	json_add(result, "supportedVersions", json_of_texts(revisions, COUNT(revisions)));
+	reply_for_good(dialogue, request, result);
+}
+
+static void ping(struct dialogue *dialogue, const struct request *request)
+{
+	reply(dialogue, request, json_new(JSON_OBJECT));
+}
+
+static void list_tools(struct dialogue *dialogue, const struct request *request)
+{
+	if (json_string(request->params, "cursor", NULL))
+		refuse(dialogue, request->id, INVALID_PARAMS, "the list has only one page");
+	else
+		reply_for_good(dialogue, request,
+			       OBJECT({ "tools", catalogue_describe(dialogue->server) }));
+}
+
+static int begin_call(struct dialogue *dialogue, const struct request *request,
+		      const struct offer *offer, struct json *arguments, struct error *err)
+{
+	const struct json *token = json_get(json_get(request->params, "_meta"), "progressToken");
+	struct job job = { .server = dialogue->server, .arguments = arguments };
+	size_t at = 0;
+
+	if (offer_check(dialogue->server, offer, arguments, err) < 0)
+		return -1;
+	while (at < MAX_CALLS && dialogue->workers[at] >= 0)
+		at++;
+	if (at == MAX_CALLS)
+		return fail(err, STATUS_NO_CAPACITY, "%d calls are under way; let one end first",
+			    MAX_CALLS);
+	job.serial = dialogue->serial += offer->makes_sandboxes;
+	dialogue->workers[at] =
+		worker_start(offer, &job, dialogue->workers, COUNT(dialogue->workers), err);
+	if (dialogue->workers[at] < 0)
+		return -1;
+	dialogue->calls[at] = (struct pending){ .id = json_copy(request->id),
+						.token = is_id(token) ? json_copy(token) : NULL,
+						.stateless = request->stateless,
+						.next_tick = deadline_in(TICK) };
+	return 0;
+}
+
+/* What a model can put right is a result, which it gets to see, and not an error. */
+static void call_tool(struct dialogue *dialogue, const struct request *request)
+{
+	const struct offer *offer = offer_named(json_string(request->params, "name", ""));
+	const struct json *given = json_get(request->params, "arguments");
+	autojson struct json *arguments =
+		given && given->type != JSON_NULL ? json_copy(given) : json_new(JSON_OBJECT);
+	struct error err;
+
+	if (!offer)
+		refuse(dialogue, request->id, INVALID_PARAMS, "there is no such tool");
+	else if (!is_object(arguments))
+		refuse(dialogue, request->id, INVALID_PARAMS, "arguments must be an object");
+	else if (begin_call(dialogue, request, offer, arguments, &err) < 0)
+		reply(dialogue, request, failed_call(&err));
+}
+
+static const struct method {
+	const char *name;
+	void (*answer)(struct dialogue *dialogue, const struct request *request);
+	bool before_initialize, stateless_only;
+} methods[] = {
+	{ "initialize", initialize, true, false },    { "ping", ping, true, false },
+	{ "server/discover", discover, false, true }, { "tools/list", list_tools, false, false },
+	{ "tools/call", call_tool, false, false },
+};
+
+static void dispatch(struct dialogue *dialogue, const char *name, struct request *request)
+{
+	const struct json *meta = json_get(request->params, "_meta"), *id = request->id;
+	const char *revision = json_string(meta, META "protocolVersion", NULL);
+	const struct method *method = methods;
+
+	while (method < methods + COUNT(methods) && !same(method->name, name))
+		method++;
+	request->stateless = same_or_null(revision, *revisions);
+	if (revision && revision_index(revision) == COUNT(revisions))
+		refuse_with(dialogue, id, UNSUPPORTED_VERSION, "Unsupported protocol version",
+			    OBJECT({ "supported", json_of_texts(revisions, COUNT(revisions)) },
+				   { "requested", json_of_text(revision) }));
+	else if (method == methods + COUNT(methods))
+		refuse(dialogue, id, METHOD_NOT_FOUND, "there is no such method");
+	else if (request->stateless && !is_object(json_get(meta, META "clientCapabilities")))
+		refuse(dialogue, id, INVALID_PARAMS, "_meta lacks " META "clientCapabilities");
+	else if (!request->stateless && !method->before_initialize &&
+		 (method->stateless_only || !dialogue->initialized))
+		refuse(dialogue, id, INVALID_PARAMS,
+		       "give " META "protocolVersion in _meta, or for an older revision, "
+		       "start with initialize");
+	else
+		method->answer(dialogue, request);
+}
+
+/* Returns MAX_CALLS if none has that ID. */
+static size_t find_call(const struct dialogue *dialogue, const struct json *id)
+{
+	for (size_t at = 0; at < MAX_CALLS && is_id(id); at++) {
+		const struct json *other = dialogue->calls[at].id;
+
+		if (other && other->type == id->type && same(other->text, id->text))
+			return at;
+	}
+	return MAX_CALLS;
+}
+
+static void cancel(struct dialogue *dialogue, const struct json *id)
+{
+	const size_t at = find_call(dialogue, id);
+
+	if (at == MAX_CALLS)
+		return;
+	shutdown(dialogue->workers[at], SHUT_WR);
+	json_release(&dialogue->calls[at].id);
+	json_release(&dialogue->calls[at].token);
+}
+
+void protocol_receive(struct dialogue *dialogue, const struct letter *letter)
+{
+	const struct json *message = is_object(letter->message) ? letter->message : NULL;
+	const struct json *id = json_get(message, "id"), *params = json_get(message, "params");
+	const char *method = json_string(message, "method", NULL);
+
+	/* We ask nothing, and to answer an answer could go on for ever. */
+	if (!method && (json_get(message, "result") || json_get(message, "error")))
+		return;
+	if (letter->flawed)
+		refuse(dialogue, id, letter->too_long ? INVALID_REQUEST : PARSE_ERROR,
+		       letter->flaw.text);
+	else if (!message)
+		refuse(dialogue, id, INVALID_REQUEST, "a message is one object, and not a batch");
+	else if (!method || !same(json_string(message, "jsonrpc", ""), "2.0") || (id && !is_id(id)))
+		refuse(dialogue, id, INVALID_REQUEST,
+		       "a request has jsonrpc 2.0, a method, and a string or an integer as its id");
+	else if (!id && same(method, "notifications/cancelled"))
+		cancel(dialogue, json_get(params, "requestId"));
+	else if (id && params && !is_object(params))
+		refuse(dialogue, id, INVALID_PARAMS, "params must be an object");
+	else if (find_call(dialogue, id) < MAX_CALLS)
+		refuse(dialogue, id, INVALID_REQUEST, "a call with that id is under way");
+	else if (id)
+		dispatch(dialogue, method, &(struct request){ id, params, false });
+}
+
+void protocol_tick(struct dialogue *dialogue, struct pending *call)
+{
+	call->next_tick = deadline_in(TICK);
+	post(dialogue, OBJECT({ "method", json_of_text("notifications/progress") },
+			      { "params", OBJECT({ "progressToken", json_copy(call->token) },
+						 { "progress", json_of_count(++call->ticks) }) }));
+}
+
+void protocol_conclude(struct dialogue *dialogue, struct pending *call)
+{
+	autojson struct json *result =
+		json_parse(buf_string(&call->result), call->result.size, NULL);
+
+	if (call->id && result)
+		reply(dialogue, &(struct request){ call->id, NULL, call->stateless }, take(result));
+	else if (call->id)
+		refuse(dialogue, call->id, INTERNAL_ERROR,
+		       "the call's process ended with no result");
+	json_release(&call->id);
+	json_release(&call->token);
+	buf_free(&call->result);
+}

@@ -1,0 +1,212 @@
+/* The tools that make, save, list and remove sandboxes. */
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "job.h"
+#include "policy/ceiling.h"
+#include "sandbox/vet.h"
+
+static uint64_t count_of(const struct json *array)
+{
+	uint64_t count = 0;
+
+	json_each(item, array)
+		count++;
+	return count;
+}
+
+static struct json *own_sandboxes(const struct job *job, struct error *err)
+{
+	autojson struct json *rows = job_ask(job, CALL("ls", NULL), err);
+	struct json *own = rows ? json_new(JSON_ARRAY) : NULL;
+
+	json_each(row, rows)
+		if (server_owns(job->server, json_string(row, "name", ""),
+				json_string(row, "scope", "/")))
+			json_add(own, NULL, json_copy(row));
+	return own;
+}
+
+/* Returns a lock, so that calls which count something and then add to it do so one at a time. */
+static int take_turn(const struct job *job, const char *subject, struct error *err)
+{
+	autofree char *name = format_string("%s/%s", job->server->name, subject);
+	autoclose int lock = store_lock(&job->server->store, name, err);
+
+	if (lock >= 0 && job_cancelled(job))
+		return fail(err, STATUS_FAILED, "it was cancelled");
+	return take_fd(&lock);
+}
+
+/* Takes CALL, which makes COUNT sandboxes, and returns their names. */
+static struct json *make(const struct job *job, struct json *call, uint64_t count,
+			 struct error *err)
+{
+	const uint64_t most = job->server->options->max_sandboxes;
+	autojson struct json *taken = call;
+	autoclose int turn = take_turn(job, "sandboxes", err);
+	autojson struct json *own = turn < 0 ? NULL : own_sandboxes(job, err);
+
+	if (!own)
+		return NULL;
+	if (count_of(own) + count > most) {
+		error_set(err, STATUS_NO_CAPACITY,
+			  "you have %" PRIu64 " of at most %" PRIu64
+			  " sandboxes, and asked for %" PRIu64 " more; remove some first",
+			  count_of(own), most, count);
+		return NULL;
+	}
+
+	autojson struct json *made = job_ask(job, take(taken), err);
+	struct json *names = made ? json_new(JSON_ARRAY) : NULL;
+	const bool unwanted = job_cancelled(job);
+
+	json_each(row, made) {
+		json_add_string(names, NULL, json_string(row, "name", ""));
+		if (unwanted)
+			job_do(job, CALL("rm", json_string(row, "id", "")), err);
+	}
+	return names;
+}
+
+static char *new_name(const struct job *job)
+{
+	return format_string("%s-%" PRIu64, job->server->name, job->serial);
+}
+
+/* Returns the operator's policy with HOSTS, which must lie within it, as all that it allows. */
+static struct json *narrow(const struct policy *widest, const struct json *hosts, struct error *err)
+{
+	autojson struct json *copy = policy_to_json(widest);
+	autopolicy struct policy policy = { 0 };
+	struct openings openings;
+
+	if (policy_from_json(copy, &policy, err) < 0 || vet_openings(&openings, err) < 0)
+		return NULL;
+
+	autopolicy struct policy replaced = { .allow = policy.allow };
+
+	policy.allow = (struct rules){ 0 };
+	policy.default_allow = false;
+	json_each(host, hosts)
+		if (rules_add_host(&policy.allow, host->text, err) < 0)
+			return NULL;
+	if (ceiling_impose(&(struct ceiling){ widest, &openings }, &policy, err) < 0) {
+		error_prefix(err, "only the operator can widen the network");
+		return NULL;
+	}
+	return policy_to_json(&policy);
+}
+
+struct json *do_create(const struct job *job, struct error *err)
+{
+	const struct server *server = job->server;
+	const struct json *hosts = json_get(job->arguments, "allow");
+	struct json *policy =
+		hosts ? narrow(&server->policy, hosts, err) : policy_to_json(&server->policy);
+
+	if (!policy)
+		return NULL;
+
+	autofree char *name = new_name(job);
+	struct json *spec = json_copy(server->spec);
+
+	json_add_string(spec, "name", name);
+	json_add(spec, "policy", policy);
+
+	autojson struct json *names = make(job, CALL("create", NULL, { "input", spec }), 1, err);
+
+	return names ? OBJECT({ "sandbox", json_of_text(name) }) : NULL;
+}
+
+static struct json *chosen_checkpoint(const struct job *job)
+{
+	return json_duplicate(json_get(job->arguments, "checkpoint"));
+}
+
+struct json *do_fork(const struct job *job, struct error *err)
+{
+	const uint64_t count = json_number(job->arguments, "count", 1);
+	autofree char *name = new_name(job);
+	autofree char *name_option = format_string("name=%s", name);
+	autofree char *count_option = format_string("count=%" PRIu64, count);
+	struct json *names =
+		make(job,
+		     CALL("fork", job->sandbox.id, { "checkpoint", chosen_checkpoint(job) },
+			  { "options", TEXTS(name_option, count_option) },
+			  { "input", json_new(JSON_OBJECT) }),
+		     count, err);
+
+	return names ? OBJECT({ "sandboxes", names }) : NULL;
+}
+
+struct json *do_checkpoint(const struct job *job, struct error *err)
+{
+	const char *id = job->sandbox.id, *name = json_string(job->arguments, "checkpoint", "");
+	autoclose int turn = take_turn(job, id, err);
+	autojson struct json *present =
+		turn < 0 ? NULL : job_ask(job, CALL("checkpoints", id), err);
+
+	if (!present)
+		return NULL;
+	if (count_of(present) >= MAX_CHECKPOINTS) {
+		error_set(err, STATUS_NO_CAPACITY,
+			  "a sandbox has at most %d checkpoints; remove one first",
+			  MAX_CHECKPOINTS);
+		return NULL;
+	}
+	if (job_do(job, CALL("checkpoint-as", id, { "operands", TEXTS(name) }), err) < 0)
+		return NULL;
+	return json_copy(job->arguments);
+}
+
+static struct json *act(const struct job *job, const char *form, struct error *err)
+{
+	struct json *call = CALL(form, job->sandbox.id, { "checkpoint", chosen_checkpoint(job) });
+
+	return job_do(job, call, err) < 0 ? NULL : json_copy(job->arguments);
+}
+
+struct json *do_rollback(const struct job *job, struct error *err)
+{
+	return act(job, "rollback", err);
+}
+
+struct json *do_remove(const struct job *job, struct error *err)
+{
+	return act(job, json_get(job->arguments, "checkpoint") ? "checkpoint-rm" : "rm", err);
+}
+
+static struct json *describe(const struct job *job, const struct json *row, const struct json *all)
+{
+	/* One that is being removed has none. */
+	autojson struct json *checkpoints =
+		job_ask(job, CALL("checkpoints", json_string(row, "id", "")), &(struct error){ 0 });
+	struct json *names = json_new(JSON_ARRAY);
+	const struct json *parent = NULL;
+
+	json_each(checkpoint, checkpoints)
+		json_add_string(names, NULL, json_string(checkpoint, "name", ""));
+	json_each(other, all)
+		if (same(json_string(other, "id", ""), json_string(row, "parent", "")))
+			parent = other;
+	return OBJECT({ "sandbox", json_of_member(row, "name") },
+		      { "state", json_of_member(row, "state") },
+		      { "created_at", json_of_member(row, "created_at") },
+		      { "forked_from", json_duplicate(json_get(parent, "name")) },
+		      { "checkpoints", names });
+}
+
+struct json *do_list(const struct job *job, struct error *err)
+{
+	autojson struct json *own = own_sandboxes(job, err);
+
+	if (!own)
+		return NULL;
+
+	struct json *sandboxes = json_new(JSON_ARRAY);
+
+	json_each(row, own)
+		json_add(sandboxes, NULL, describe(job, row, own));
+	return OBJECT({ "sandboxes", sandboxes });
+}

@@ -1,0 +1,47 @@
+/* What the operator has fixed. Nothing in it changes once the server has started. */
+#pragma once
+
+#include "api/call.h"
+#include "cli/create.h"
+#include "policy/policy.h"
+
+/*
+ * A server's sandboxes are those in its scope whose names start with its own and a '-'. A name,
+ * unlike a label, does not pass to a fork that somebody else makes.
+ */
+#define NAME_PREFIX "mcp-"
+#define NAME_DIGITS 12
+#define NAME_LENGTH (sizeof NAME_PREFIX - 1 + NAME_DIGITS)
+
+#define LABEL "mcp"
+#define LEASHED "leashed"
+
+struct server_options {
+	struct create_options create;
+	const char *template;
+	uint64_t max_sandboxes, max_output, timeout_ms, max_timeout_ms;
+	bool keep;
+};
+
+struct server {
+	char name[NAME_LENGTH + 1];
+	const struct server_options *options;
+	struct store store;
+	struct caller caller;
+	struct sandbox model; /* what a new sandbox will be */
+	struct policy policy; /* the most that one may reach */
+	struct json *spec;    /* for space-create, less the name and the policy */
+	int leash;	      /* a lock on its name, held by all that may yet make a sandbox */
+};
+
+/* server.c: fails now for what would make every create fail. */
+int server_open(struct server *server, struct server_options *options, struct error *err);
+bool server_owns(const struct server *server, const char *name, const char *scope);
+
+/* janitor.c: starts a process that outlives the server, to do the next. */
+int janitor_start(const struct server *server, struct error *err);
+/* Waits until nobody holds the leash, and removes the sandboxes of every server that has ended. */
+int janitor_finish(const struct server *server, struct error *err);
+
+/* dialogue.c: serves stdio until the input ends. */
+int dialogue_hold(const struct server *server, struct error *err);

@@ -1,0 +1,89 @@
+#include "worker.h"
+
+#include <signal.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "base/text.h"
+#include "sandbox/names.h"
+
+static struct json *result_of(const char *text, struct json *structured)
+{
+	struct json *content = json_new(JSON_ARRAY);
+
+	json_add(content, NULL,
+		 OBJECT({ "type", json_of_text("text") }, { "text", json_of_text(text) }));
+	return OBJECT({ "content", content }, { "structuredContent", structured },
+		      { "isError", json_of_truth(!structured) });
+}
+
+struct json *failed_call(const struct error *err)
+{
+	return result_of(err->text, NULL);
+}
+
+/* Another's sandbox is refused in the same words as one that does not exist. */
+static int find_sandbox(struct job *job, const char *name, struct error *err)
+{
+	const struct server *server = job->server;
+	autofree char *reference = format_string("%s/%s", server->caller.scope.path, name);
+	autoclose int dir = name_check(name, NULL) < 0
+				    ? -1
+				    : sandbox_open(&server->store, reference, &job->sandbox, err);
+
+	if (dir < 0 || !server_owns(server, job->sandbox.name, scope_text(&job->sandbox.scope)))
+		return fail(err, STATUS_NOT_FOUND,
+			    "you have no sandbox '%s'; list shows those that you have", name);
+	return 0;
+}
+
+static struct json *carry_out(const struct offer *offer, struct job *job)
+{
+	const char *name = json_string(job->arguments, "sandbox", NULL);
+	autobuf struct buf text = { 0 };
+	struct error err;
+	struct json *structured =
+		name && find_sandbox(job, name, &err) < 0 ? NULL : offer->function(job, &err);
+
+	if (!structured)
+		return failed_call(&err);
+	json_write(&text, structured);
+	return result_of(buf_string(&text), structured);
+}
+
+static _Noreturn void work(const struct offer *offer, struct job *job)
+{
+	struct buf text = { 0 };
+
+	/* It has a command to kill even if the server's whole group is killed. */
+	setsid();
+	signal(SIGCHLD, SIG_DFL);
+	if (leave_client() < 0)
+		_exit(STATUS_FAILED);
+	json_write(&text, carry_out(offer, job));
+	_exit(write_all(job->cancel, text.data, text.size) < 0);
+}
+
+int worker_start(const struct offer *offer, struct job *job, const int *foreign, size_t count,
+		 struct error *err)
+{
+	int pair[2];
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+		return fail_errno(err, "make a socket");
+
+	autoclose int ours = pair[0];
+	autoclose int theirs = pair[1];
+	const pid_t child = fork();
+
+	if (child == 0) {
+		close(ours);
+		for (size_t i = 0; i < count; i++)
+			if (foreign[i] >= 0)
+				close(foreign[i]);
+		job->cancel = theirs;
+		work(offer, job);
+	}
+	return child < 0 ? fail_errno(err, "start a process") : take_fd(&ours);
+}

@@ -1,0 +1,27 @@
+#!/usr/bin/env bats
+# space-mcp, as the README configures it, under the client of the official SDK.
+
+load common
+
+TOOLS='create run wait kill read_file write_file checkpoint rollback fork list remove'
+
+setup() { [[ -z ${TEST_NEEDS_KVM-} ]] || skip 'the emulated host does not have the SDK'; }
+teardown() { remove_all; }
+
+# The SDK passes on only a few variables, and these say which store to use.
+client() {
+	readme_block '## MCP' | jq '.mcpServers[].env = (env | { SPACE_ROOT, SPACE_ETC })' |
+		"$BUILD/test/mcp/bin/python" -B "$BATS_TEST_DIRNAME/mcp/scenarios.py" "$1"
+}
+
+@test "the SDK uses every tool, in the newest revision" {
+	run -0 client all
+	same "$output" "2026-07-28 $TOOLS"
+	eventually no_sandboxes
+}
+
+@test "the SDK opens with initialize, and a guest with no bash gets sh" {
+	run -0 client legacy
+	same "$output" "2025-11-25 $TOOLS"
+	eventually no_sandboxes
+}

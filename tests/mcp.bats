@@ -1,0 +1,194 @@
+#!/usr/bin/env bats
+# space-mcp, spoken to by hand. mcp-sdk.bats has the official client.
+# shellcheck disable=SC2016,SC2030,SC2031,SC2154
+
+load common
+
+HELLO='{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25"}}'
+META='{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}}'
+
+setup() { cd "$BATS_TEST_TMPDIR" || return; }
+teardown() {
+	[[ -z ${SERVER-} ]] || finish
+	remove_all
+}
+
+# serve OPTION...: in a process group of its own.
+serve() {
+	rm -f in out && mkfifo in out
+	setsid space-mcp --memory 256M "$@" <in >out 3>&- &
+	SERVER=$!
+	exec {TO}>in {FROM}<out
+}
+finish() {
+	local server=$SERVER
+	SERVER=
+	exec {TO}>&- {FROM}<&-
+	wait "$server"
+}
+
+request() { printf '{"jsonrpc":"2.0","id":%s,"method":"%s","params":{"_meta":%s%s}}\n' "$1" "$2" "$META" "${3:+,$3}"; }
+hear() { read -r -t "$(seconds 100)" -u "$FROM" && echo "$REPLY"; }
+# begin ID TOOL MEMBERS: the members are for jq, with the sandbox $S and the variable $V.
+begin() { request "$1" tools/call "\"name\":\"$2\",\"arguments\":$(jq -nc --arg sandbox "${S-}" --arg V "${V-}" "{$3}")" >&"$TO"; }
+cancel() { echo "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/cancelled\",\"params\":{\"requestId\":$1}}" >&"$TO"; }
+# call TOOL MEMBERS [FILTER]: of the structured result; or the text of a failure.
+call() { begin 1 "$1" "$2" && hear | jq -rc ".result | if .isError then \"error: \" + .content[0].text else .structuredContent | ${3:-.} end"; }
+create() { S=$(call create "${1-}" .sandbox) && like "$S" '^mcp-[0-9a-f]{12}-[0-9]+$'; }
+sleepers() { [[ $(guest "$S" 'cat /proc/[0-9]*/comm 2>/dev/null | grep -cx sleep') == "$1" ]]; }
+codes() { space-mcp | jq -c '[.id, .error.code]' | paste -sd ' '; }
+
+@test "a revision is agreed on by initialize, or named by each request" {
+	local wanted
+	for wanted in 2024-11-05 2025-03-26 2025-06-18 2025-11-25 2026-07-28 1.0; do
+		echo "${HELLO/2025-11-25/$wanted}"
+	done | space-mcp | jq -r .result.protocolVersion >agreed
+	same "$(xargs <agreed)" '2024-11-05 2025-03-26 2025-06-18 2025-11-25 2025-11-25 2025-11-25'
+	same "$(request 1 server/discover | space-mcp | jq -c '.result | [.resultType, .supportedVersions[0], .capabilities, .cacheScope, ._meta[].name]')" \
+		'["complete","2026-07-28",{"tools":{}},"private","space"]'
+	same "$(META=${META/2026/2126} request 1 tools/list | space-mcp | jq -c '.error | [.code, .data.requested, .data.supported[0]]')" \
+		'[-32022,"2126-07-28","2026-07-28"]'
+	same "$(META=${META/clientC/c} request 1 tools/list | codes)" '[1,-32602]'
+	same "$(printf '%s\n' '{"jsonrpc":"2.0","id":1,"method":"tools/list"}' '{"jsonrpc":"2.0","id":"p","method":"ping"}' \
+		"$HELLO" '{"jsonrpc":"2.0","id":2,"method":"tools/list"}' | codes)" '[1,-32602] ["p",null] [0,null] [2,null]'
+}
+
+@test "a bad message gets its error, under its ID if it has one, and the next is served" {
+	{
+		printf '%s\n' '{"jsonrpc":' '' '[{"jsonrpc":"2.0","id":1,"method":"ping"}]' '{"id":2,"method":"ping"}' \
+			'{"jsonrpc":"2.0","id":null,"method":"ping"}' '{"jsonrpc":"2.0","id":3,"method":"ping","params":[]}' \
+			'{"jsonrpc":"2.0","method":"notifications/unknown"}' '{"jsonrpc":"2.0","id":9,"result":{}}' \
+			'{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":{}}}'
+		request 4 resources/list
+		request 5 tools/call '"name":"fly"'
+		request 6 tools/call '"name":"list","arguments":7'
+		request 7 tools/call '"name":"run","arguments":{"command":"\u0000\"}"}'
+		printf '{"method":"ping","params":{"id":"%05000000d"},"jsonrpc":"2.0","id":8}\n' 0
+		printf '{"jsonrpc":"2.0","id":"last","method":"ping"}\r'
+	} >messages
+	same "$(codes <messages)" '[null,-32700] [null,-32600] [2,-32600] [null,-32600] [3,-32602] [4,-32601] [5,-32602] [6,-32602] [7,-32700] [8,-32600] ["last",null]'
+	# More replies than it will hold back.
+	same "$(yes "$(request 1 tools/list)" | head -300 | space-mcp | grep -c '"tools"')" 300
+}
+
+@test "what would make every create fail is refused at the start" {
+	refuses 3 'nothing' space-mcp nothing </dev/null
+	refuses 3 'MISSING' space-mcp --secret MISSING </dev/null
+	refuses 2 'allow' space-mcp --allow 'not a host' </dev/null
+	refuses 2 'memory must be' space-mcp --memory 1M </dev/null
+	refuses 2 'cannot be -' space-mcp --policy - </dev/null
+	refuses 2 'longer than' space-mcp --timeout 2h </dev/null
+	refuses 2 '1K to 256K' space-mcp --max-output 1M </dev/null
+	refuses 5 '10.0.0.0/8' space-mcp --scope /tenant --allow 10.0.0.0/8 </dev/null
+}
+
+@test "a model is told its bounds, can narrow them, and cannot widen them" {
+	echo value | space-secret set MCP_KEY --scope /team --host api.example.com
+	serve --scope /team --allow '*.example.com' --deny bad.example.com --secret MCP_KEY --max-sandboxes 2 --max-timeout 20s
+	request 1 tools/list >&"$TO"
+	like "$(hear | jq -r '.result.tools[0].description')" '256M of memory.* 2 at once.*only these: \*\.example\.com.*denied even so: bad\.example\.com.*\$MCP_KEY'
+	like "$(call create 'allow: ["example.test"]')" "^error: .*'allow example.test' is not within"
+	like "$(call create 'allow: ["*.example.com:22"]')" '^error: .*not within'
+	like "$(call create 'allow: ["--policy=/etc/passwd"]')" '^error: '
+	like "$(call create 'memory: "8G"')" "^error: arguments has the unknown member 'memory'"
+	create 'allow: ["api.example.com", "bad.example.com"]'
+	same "$(space-net show "/team/$S" | jq -c '[.egress.allow[].domain, .egress.deny[].domain]')" '["api.example.com","bad.example.com","bad.example.com"]'
+	same "$(call run '$sandbox, command: "echo -n $MCP_KEY", user: null' .stdout)" space-placeholder-MCP_KEY
+	like "$(call run '$sandbox, command: "true", timeout_seconds: 21')" 'timeout_seconds is more than 20'
+	like "$(call fork '$sandbox, count: 2')" '^error: you have 1 of at most 2'
+	begin 1 create ''
+	begin 2 fork '$sandbox'
+	begin 3 create ''
+	same "$({ hear && hear && hear; } | jq -sc 'map(.result.isError) | sort')" '[false,true,true]'
+	same "$(space-audit --json --scope /team | jq -r 'select(.action == "sandbox.create" or .action == "sandbox.exec").actor' | sort -u)" "${S%-*}"
+	finish
+	no_sandboxes
+	space-secret rm MCP_KEY --scope /team
+}
+
+@test "only its own sandboxes can be reached, and no value is an option or a path on the host" {
+	local other own V
+	serve
+	create
+	own=$S
+	other=$(space-fork --name theirs "$own")
+	for S in theirs "$other" "${other: -12}" - --help "../$own" "$own@latest"; do
+		like "$(call remove '$sandbox')" '^error: you have no sandbox'
+	done
+	S=$own
+	same "$(call list '' '[.sandboxes[].sandbox]')" "[\"$own\"]"
+	for V in --help '$(touch made); x' "$PWD/made" $'a\nb'; do
+		same "$(call write_file '$sandbox, path: $V, content: $V' .bytes_written)" "${#V}"
+		same "$(call read_file '$sandbox, path: $V' .content)" "$V"
+		like "$(call checkpoint '$sandbox, checkpoint: $V')" '^error: '
+		like "$(call kill '$sandbox, command_id: $V')" '^error: command_id'
+	done
+	same "$(echo *)" 'in out'
+	like "$(call read_file '$sandbox, path: "/etc/passwd", user: "--help"')" '^error: .*--help'
+	like "$(call remove '$sandbox, checkpoint: "../../x"')" '^error: '
+	like "$(call run '$sandbox, command: "--version"' .stderr)" 'command not found'
+	space-suspend "$own"
+	seq 32 | xargs -n 1 space-checkpoint "$own" >/dev/null
+	like "$(call checkpoint '$sandbox, checkpoint: "more"')" '^error: .*at most 32'
+	finish
+	same "$(space-ls -q)" "$other"
+}
+
+# bats test_tags=kvm
+@test "a cancelled call is never answered, and all that its command started is killed" {
+	serve
+	create
+	begin '"slow"' run '$sandbox, command: "setsid sleep 600 & sleep 600 & yes", timeout_seconds: 600'
+	eventually sleepers 2
+	begin '"slow"' list ''
+	same "$(hear | jq .error.code)" -32600
+	same "$(call run '$sandbox, command: "echo -n meanwhile"' .stdout)" meanwhile
+	cancel '"slow"'
+	eventually sleepers 0
+	begin 2 run '$sandbox, command: "sleep 600"'
+	cancel 2
+	begin 3 fork '$sandbox'
+	cancel 3
+	eventually has_no_workers
+	sleepers 0
+	same "$(call list '' '.sandboxes | length')" 1
+}
+has_no_workers() { request 1 ping >&"$TO" && [[ $(hear | jq .id) == 1 && -z $(pgrep -P "$SERVER") ]]; }
+
+@test "after kill -9 nothing is left: no fork, no sandbox that was rolled back or being made" {
+	take_inventory
+	serve
+	create
+	call checkpoint '$sandbox, checkpoint: "one"'
+	same "$(call rollback '$sandbox, checkpoint: "one"' .checkpoint)" one
+	space-suspend "$(call fork '$sandbox' '.sandboxes[0]')"
+	begin 2 create ''
+	request 3 ping >&"$TO"
+	hear
+	kill -9 -- "-$SERVER"
+	finish || true
+	nothing_left
+}
+
+@test "--keep keeps, and the next server clears what one that died with its janitor has left" {
+	local kept
+	serve --keep
+	create
+	kept=$(field "$S" id)
+	begin 2 run '$sandbox, command: "sleep 600"'
+	eventually sleepers 1
+	finish
+	eventually sleepers 0
+	serve --label janitor=doomed
+	like "$(call remove '$sandbox')" '^error: you have no sandbox'
+	create
+	space-mcp </dev/null
+	in_state "$S" running
+	# shellcheck disable=SC2046
+	kill -9 $(pgrep -f '^space-mcp .*janitor=doomed$')
+	finish || true
+	in_state "$S" running
+	space-mcp </dev/null
+	eventually only_one "$kept"
+}
+only_one() { [[ $(space-ls -q) == "$1" ]]; }
