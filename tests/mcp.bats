@@ -126,6 +126,7 @@ codes() { space-mcp | jq -c '[.id, .error.code]' | paste -sd ' '; }
 	same "$(echo *)" 'in out'
 	like "$(call read_file '$sandbox, path: "/etc/passwd", user: "--help"')" '^error: .*--help'
 	like "$(call remove '$sandbox, checkpoint: "../../x"')" '^error: '
+	like "$(call rollback '$sandbox, checkpoint: "none"')" "^error: $own: .*none"
 	like "$(call run '$sandbox, command: "--version"' .stderr)" 'command not found'
 	space-suspend "$own"
 	seq 32 | xargs -n 1 space-checkpoint "$own" >/dev/null

@@ -1,6 +1,7 @@
 #include "worker.h"
 
 #include <signal.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -38,6 +39,17 @@ static int find_sandbox(struct job *job, const char *name, struct error *err)
 	return 0;
 }
 
+/* The tools speak of a sandbox by its ID, and a model knows only its name. */
+static struct json *failed_in(const struct sandbox *sandbox, const struct error *err)
+{
+	if (!*sandbox->id || !starts_with(err->text, sandbox->id))
+		return failed_call(err);
+
+	autofree char *text = format_string("%s%s", sandbox->name, err->text + strlen(sandbox->id));
+
+	return result_of(text, NULL);
+}
+
 static struct json *carry_out(const struct offer *offer, struct job *job)
 {
 	const char *name = json_string(job->arguments, "sandbox", NULL);
@@ -47,7 +59,7 @@ static struct json *carry_out(const struct offer *offer, struct job *job)
 		name && find_sandbox(job, name, &err) < 0 ? NULL : offer->function(job, &err);
 
 	if (!structured)
-		return failed_call(&err);
+		return failed_in(&job->sandbox, &err);
 	json_write(&text, structured);
 	return result_of(buf_string(&text), structured);
 }
