@@ -4,7 +4,8 @@ FIXTURES = $(BUILD)/test
 UNITS = $(patsubst tests/unit/%.c,$(FIXTURES)/unit/%,$(wildcard tests/unit/*.c))
 TEST_TOOLS = $(patsubst tests/tools/%.c,$(BUILD)/test-bin/%,$(wildcard tests/tools/*.c))
 CLIENT_FIXTURES = $(FIXTURES)/clients.tar $(FIXTURES)/go/client $(FIXTURES)/go/server
-E2B_FIXTURES = $(FIXTURES)/e2b-node $(FIXTURES)/e2b-python
+# Debian 12's Node cannot load E2B's SDK, so none is installed for it.
+E2B_FIXTURES = $(FIXTURES)/e2b-python $(if $(shell command -v npm),$(FIXTURES)/e2b-node)
 PARALLEL = $(MAKE) -s -j$$(nproc)
 
 .PHONY: test test-firecracker test-clients test-crash test-reboot test-demo bench lint format
@@ -20,7 +21,6 @@ test-host:
 	@tests/host/testhost build $(FIXTURES)/host
 
 test: test-packages
-	@command -v npm >/dev/null || share/install-packages tests/e2b/packages
 	@echo 'Building the programs, the fixtures and the emulated host'
 	@$(PARALLEL) test-host $(FIXTURES)/mcp $(E2B_FIXTURES) $(FIXTURES)/generator test-fixtures test-programs
 	@BUILD=$(BUILD) FIRECRACKER=$(FIRECRACKER) tests/run all $(FILES)
@@ -103,7 +103,7 @@ $(FIXTURES)/go/%: tests/clients/%.go
 
 $(FIXTURES)/e2b-node: tests/e2b/make-modules tests/e2b/package-lock.json
 $(FIXTURES)/e2b-python: tests/api/make-venv tests/e2b/requirements.txt
-$(E2B_FIXTURES):
+$(FIXTURES)/e2b-node $(FIXTURES)/e2b-python:
 	$^ $@
 
 C_FILES = $(wildcard lib/*/*.[ch] cmd/*.c cmd/*/*.[ch] cmd/*/*/*.[ch] tests/*/*.[ch])

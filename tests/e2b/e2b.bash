@@ -46,9 +46,8 @@ envd() {
 
 # js FILE [ARG...] and py FILE [ARG...]: run a file of this directory.
 js() {
-	local version
-	version=$(node --version)
-	printf '%s\n' v20.18.1 "$version" | sort -CV || skip "E2B's SDK needs Node 20.18.1, and this is $version"
+	command -v npm >/dev/null && [[ $(node -p process.features.require_module) == true ]] ||
+		skip "E2B's SDK needs npm, and Node 20.19, 22.12 or later"
 	node "$BATS_FILE_TMPDIR/$1" "${@:2}"
 }
 
