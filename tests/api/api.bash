@@ -25,7 +25,7 @@ api_start() {
 api_stop() {
 	local monitors fronts
 	kill -STOP "$SERVER"
-	monitors=$(pgrep -d , -P "$SERVER") && fronts=$(pgrep -x -P "$monitors" space-serve) || true
+	if monitors=$(pgrep -d , -P "$SERVER"); then fronts=$(pgrep -x -P "$monitors" space-serve || true); fi
 	# shellcheck disable=SC2086 # lists of IDs, of which some may have ended
 	kill -KILL "$SERVER" ${monitors//,/ } ${fronts-} 2>/dev/null || true
 	eventually is_gone "$SERVER"
