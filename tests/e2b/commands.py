@@ -34,6 +34,12 @@ async def concurrent() -> None:
     (error,) = await asyncio.gather(sleeper.wait(), return_exceptions=True)
     assert isinstance(error, e2b.CommandExitException) and error.exit_code == -1, error
 
+    doomed = await e2b.AsyncSandbox.create()
+    sleeper = await doomed.commands.run("sleep 600", background=True)
+    await doomed.kill()
+    (error,) = await asyncio.gather(sleeper.wait(), return_exceptions=True)
+    assert isinstance(error, e2b.SandboxNotRunningException), repr(error)
+
 
 blocking()
 asyncio.run(concurrent())

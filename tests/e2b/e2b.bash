@@ -46,7 +46,7 @@ envd() {
 
 # js FILE [ARG...] and py FILE [ARG...]: run a file of this directory.
 js() {
-	command -v npm >/dev/null && [[ $(node -p process.features.require_module) == true ]] ||
+	[[ $(command -v npm) && $(node -p process.features.require_module) == true ]] ||
 		skip "E2B's SDK needs npm, and Node 20.19, 22.12 or later"
 	node "$BATS_FILE_TMPDIR/$1" "${@:2}"
 }
