@@ -100,7 +100,11 @@ static void a_schema_tells_shape_from_bounds_and_drops_what_means_nothing(void *
 
 static void fragments_are_joined_around_a_ping_however_they_arrive(void **state)
 {
-	static const char bytes[] = "\x01\x82\1\2\3\4" "``" "\x89\x80\0\0\0\0" "\x80\x81\0\0\0\0" "c";
+	static const char bytes[] = "\x01\x82\1\2\3\4"
+				    "``"
+				    "\x89\x80\0\0\0\0"
+				    "\x80\x81\0\0\0\0"
+				    "c";
 	struct ws_reader reader = { 0 };
 	autobuf struct buf in = { 0 };
 	autobuf struct buf seen = { 0 };
@@ -137,7 +141,8 @@ static void frames_that_break_the_protocol_are_refused_from_their_heads(void **s
 		autobuf struct buf in = { 0 };
 
 		buf_add(&in, cases[i].bytes, sizeof cases[i].bytes);
-		assert_int_equal(ws_read(&(struct ws_reader){ 0 }, &in, &(struct buf){ 0 }), cases[i].result);
+		assert_int_equal(ws_read(&(struct ws_reader){ 0 }, &in, &(struct buf){ 0 }),
+				 cases[i].result);
 	}
 }
 
