@@ -41,8 +41,8 @@ struct json *answer_attach(struct monitor *monitor, const struct json *question,
 	if (!record || ledger_signer(record, &monitor->caller, err) < 0)
 		return NULL;
 	monitor->role = ATTACHED;
-	monitor->attachment = json_duplicate(record);
 	json_remove(record, "request");
+	monitor->attachment = json_duplicate(record);
 	return take(record);
 }
 
@@ -67,32 +67,46 @@ static bool is_closed(const struct json *notes, uint64_t port)
 	return same(exposure_of(notes, port, "desired_state"), "closed");
 }
 
+/* Returns 2 for a signed link, 1 for a public port, and 0 for neither. */
+static int preview_right(const struct store *store, const char *id, uint16_t port,
+			 const char *token, struct scope *scope)
+{
+	autosandbox struct sandbox sandbox = { 0 };
+	autoclose int dir = open_sandbox(store, id, &sandbox);
+	autojson struct json *notes = notes_parse(sandbox.notes);
+
+	*scope = sandbox.scope;
+	if (dir < 0 || is_closed(notes, port))
+		return 0;
+	if (preview_admits(store, id, port, token))
+		return 2;
+	return same(exposure_of(notes, port, "visibility"), "public") ||
+	       json_true(notes, OPEN_NOTE);
+}
+
 /* One that is not there is refused in the same words as one that is private. */
 struct json *answer_preview(struct monitor *monitor, const struct json *question, struct error *err)
 {
-	const char *id = sandbox_in(monitor, question, err);
+	const char *id = sandbox_in(monitor, question, err),
+		   *token = json_string(question, "token", "");
 	const uint16_t port = (uint16_t)json_number(question, "port", 0);
-	autosandbox struct sandbox sandbox = { 0 };
-	autoclose int dir = id ? open_sandbox(monitor->store, id, &sandbox) : -1;
-	autojson struct json *notes = notes_parse(sandbox.notes);
 	autofree char *number = format_string("%u", port);
-	const bool is_public = same(exposure_of(notes, port, "visibility"), "public") ||
-			       json_true(notes, OPEN_NOTE);
-	const bool is_signed = dir >= 0 && preview_admits(monitor->store, id, port,
-							  json_string(question, "token", ""));
+	struct scope scope;
+	const int right = id ? preview_right(monitor->store, id, port, token, &scope) : 0;
 
-	if (dir < 0 || is_closed(notes, port) || !(is_public || is_signed)) {
+	if (!right) {
 		error_set(err, STATUS_DENIED, "this port needs a link that has not expired");
 		return NULL;
 	}
 	monitor->role = VISITOR;
-	monitor->caller = (struct caller){ sandbox.scope, "preview" };
+	monitor->caller = (struct caller){ scope, "preview" };
 	monitor->attachment = OBJECT(
-		{ "sandbox_id", json_of_text(id) },
+		{ "sandbox_id", json_of_text(id) }, { "token", json_of_text(token) },
+		{ "target", OBJECT({ "port", json_of_count(port) }) },
 		{ "call", OBJECT({ "form", json_of_text("port") }, { "sandbox", json_of_text(id) },
 				 { "operands", TEXTS(number) }) });
 	return OBJECT({ "actor", json_of_text(monitor->caller.actor) },
-		      { "signed", json_of_truth(is_signed) });
+		      { "signed", json_of_truth(right == 2) });
 }
 
 /* Adds, by its sandbox, the oldest unfinished operation of SANDBOX or of each. */
@@ -152,4 +166,45 @@ struct json *answer_standing(struct monitor *monitor, const struct json *questio
 				notes,
 				json_number(json_get(monitor->attachment, "target"), "port", 0))) },
 		      { "wake_on", json_duplicate(json_get(notes, "wake_on")) });
+}
+
+/* One that was made on the command line has no such list, and wakes as it does there. */
+bool wakes_for(const struct json *standing, bool for_command)
+{
+	autolist struct list uses = { 0 };
+
+	json_list(standing, "wake_on", &uses);
+	return !json_get(standing, "wake_on") || list_has(&uses, "access") ||
+	       (for_command && list_has(&uses, "command"));
+}
+
+int may_wake(struct monitor *monitor, bool for_command, struct error *err)
+{
+	autojson struct json *standing = answer_standing(monitor, NULL, err);
+	const char *kind = json_string(standing, "kind", "");
+
+	if (!standing)
+		return -1;
+	if (json_true(standing, "port_closed"))
+		return fail(err, STATUS_DENIED, "the port has been closed");
+	/* To wait for a wake that is under way, a tool must be let wake it. */
+	return starts_with(kind, "wake") || starts_with(kind, "res") ||
+	       starts_with(kind, "start") || wakes_for(standing, for_command);
+}
+
+bool is_still_admitted(struct monitor *monitor)
+{
+	const struct json *own = monitor->attachment;
+	struct scope scope;
+	struct token token;
+	struct error err;
+
+	if (monitor->role == HOLDER)
+		return token_load(monitor->store, monitor->token.id, &token, &err) == 0;
+	if (monitor->role == ATTACHED)
+		return attachment_holds(monitor->store, json_string(own, "id", ""));
+	return monitor->role != VISITOR ||
+	       preview_right(monitor->store, json_string(own, "sandbox_id", ""),
+			     (uint16_t)json_number(json_get(own, "target"), "port", 0),
+			     json_string(own, "token", ""), &scope);
 }

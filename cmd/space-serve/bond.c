@@ -16,6 +16,9 @@ int bond_send(struct bond *bond, struct json *message, int fd)
 	json_write(&line, message);
 	json_release(&message);
 	buf_add_string(&line, "\n");
+	errno = EMSGSIZE;
+	if (line.size > bond->most_out)
+		return -1;
 	if (fd >= 0 &&
 	    message_send(bond->fds, &(struct buf){ .data = line.data, .size = 1 }, fd) < 0)
 		return -1;
@@ -29,13 +32,13 @@ struct json *bond_receive(struct bond *bond, int *fd)
 
 	/* Each side waits for the other, so a line is all that there can be. */
 	while (!in->size || in->data[in->size - 1] != '\n') {
-		const ssize_t got = in->size > JSON_MAX_SIZE ? 0 : buf_read(in, bond->words, CHUNK);
+		const ssize_t got = in->size > bond->most_in ? 0 : buf_read(in, bond->words, CHUNK);
 
 		if (got == 0 || (got < 0 && errno != EINTR))
 			return NULL;
 	}
 
-	autojson struct json *message = json_parse(in->data, in->size, NULL);
+	autojson struct json *message = json_parse_within(in->data, in->size, bond->most_in, NULL);
 
 	buf_wipe(in);
 	if (fd && json_true(message, "fd") && message_receive(bond->fds, &carrier, 1, fd) < 0)

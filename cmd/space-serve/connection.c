@@ -19,6 +19,8 @@
 
 #define ACCESS_LOG LEDGER "/access.log"
 #define LOG_SIZE (16 * MIB)
+#define MAX_QUESTION JSON_MAX_SIZE
+#define MAX_ANSWER (256 * MIB)
 
 /* What the front keeps, after /dev/null three times. */
 enum {
@@ -105,7 +107,7 @@ int serve_connection(const struct server *server, int input, int output, struct 
 					   fds[1], log },
 			    err) < 0)
 			_exit(STATUS_FAILED);
-		bond = (struct bond){ .words = WORDS_FD, .fds = FDS_FD };
+		bond = (struct bond){ WORDS_FD, FDS_FD, MAX_ANSWER, MAX_QUESTION, { 0 } };
 		front_run(server, &bond, INPUT_FD, OUTPUT_FD, LOG_FD, peer.text);
 		_exit(0);
 	}
@@ -116,7 +118,7 @@ int serve_connection(const struct server *server, int input, int output, struct 
 		close(input);
 	close(words[1]);
 	close(fds[1]);
-	bond = (struct bond){ .words = words[0], .fds = fds[0] };
+	bond = (struct bond){ words[0], fds[0], MAX_QUESTION, SIZE_MAX, { 0 } };
 	monitor_run(&server->store, &bond);
 	/* One that has said what it should not have is not waited for. */
 	kill(front, SIGKILL);

@@ -1,11 +1,17 @@
 #include "monitor.h"
 
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "api/attachment.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "sandbox/record.h"
+
+#define RECHECK_MS 2000
 
 const char *id_in(const struct json *question, const char *key, const char *prefix,
 		  struct error *err)
@@ -84,12 +90,19 @@ static struct json *start(struct monitor *monitor, const struct json *call,
 static struct json *answer_run(struct monitor *monitor, const struct json *question,
 			       struct error *err)
 {
-	const struct json *call = json_get(question, "call");
+	const struct json *given = json_get(question, "call");
 
-	if (monitor->role == HOLDER || grant_covers(monitor->attachment, call))
-		return start(monitor, call, NULL, err);
-	error_set(err, STATUS_DENIED, "the token does not cover that");
-	return NULL;
+	if (!given || given->type != JSON_OBJECT || call_nature(given) == MAKES ||
+	    (monitor->role != HOLDER && !grant_covers(monitor->attachment, given))) {
+		error_set(err, STATUS_DENIED, "the token does not cover that");
+		return NULL;
+	}
+
+	autojson struct json *call = json_duplicate(given);
+
+	if (monitor->role != HOLDER && json_true(call, "wake") && may_wake(monitor, true, err) <= 0)
+		json_remove(call, "wake");
+	return start(monitor, call, NULL, err);
 }
 
 /* Whoever attaches makes the call that was recorded, and can choose only where output resumes. */
@@ -97,9 +110,19 @@ static struct json *answer_join(struct monitor *monitor, const struct json *ques
 				struct error *err)
 {
 	autojson struct json *call = json_of_member(monitor->attachment, "call");
-	autojson struct json *request = json_duplicate(json_get(monitor->attachment, "request"));
+	autojson struct json *request = NULL;
+	const int wake = may_wake(monitor, same(json_string(call, "form", ""), "stream"), err);
 
-	json_put(call, "wake", json_of_truth(json_true(question, "wake")));
+	if (wake < 0 ||
+	    (monitor->role == ATTACHED &&
+	     attachment_request(monitor->store, json_string(monitor->attachment, "id", ""),
+				&request, err) < 0))
+		return NULL;
+	if (call->type != JSON_OBJECT || call_nature(call) != RELAYS) {
+		error_set(err, STATUS_INVALID, "the session has nothing to attach to");
+		return NULL;
+	}
+	json_put(call, "wake", json_of_truth(wake && json_true(question, "wake")));
 	if (request) {
 		json_put(request, "after", json_of_count(json_number(question, "after", 0)));
 		json_put(request, "feed", json_of_truth(json_true(question, "feed")));
@@ -149,8 +172,23 @@ static struct json *answer(struct monitor *monitor, const struct json *question,
 		if (same(answers[i].name, json_string(question, "ask", "")) &&
 		    (answers[i].roles & monitor->role))
 			return answers[i].answer(monitor, question, err);
-	error_set(err, STATUS_DENIED, "that cannot be asked now");
+	error_set(err, STATUS_DENIED, "the token does not cover that, or no longer holds");
 	return NULL;
+}
+
+/* So that a token that is removed, or a link that expires, also ends what it has begun. */
+static void await_question(struct monitor *monitor, const struct bond *bond)
+{
+	for (bool asked = false; !asked;) {
+		asked = wait_fd(bond->words, POLLIN, -1,
+				monitor->run.pid ? deadline_in(RECHECK_MS) : NEVER) == 0 ||
+			errno != ETIMEDOUT;
+		if (is_still_admitted(monitor))
+			continue;
+		monitor->role = DISMISSED;
+		if (monitor->run.pid && monitor->run.nature == RELAYS)
+			kill(monitor->run.pid, SIGTERM);
+	}
 }
 
 void monitor_run(const struct store *store, struct bond *bond)
@@ -158,8 +196,14 @@ void monitor_run(const struct store *store, struct bond *bond)
 	struct monitor monitor = { .store = store, .role = NOBODY, .key_lock = -1, .fd = -1 };
 	struct error err;
 
-	for (struct json *question; (question = bond_receive(bond, NULL));
-	     json_release(&question)) {
+	for (;;) {
+		await_question(&monitor, bond);
+
+		autojson struct json *question = bond_receive(bond, NULL);
+
+		if (!question)
+			return;
+
 		struct json *result = answer(&monitor, question, &err);
 
 		bond_send(bond, result ? OBJECT({ "result", result }) : error_to_json(&err),

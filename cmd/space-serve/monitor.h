@@ -12,7 +12,8 @@ enum role {
 	ATTACHED = 4, /* to a session */
 	VISITOR = 8,  /* of a preview */
 	INSIDER = 16, /* with a sandbox's access token, or a URL that is signed with it */
-	ANYBODY = 31,
+	DISMISSED = 32,
+	ANYBODY = 63,
 };
 
 /* It is forgotten at the start of each request. */
@@ -41,6 +42,11 @@ answer_function answer_token, answer_attach, answer_preview, answer_standing, an
 
 /* Returns the directory of a sandbox whose record is whole, in any scope. */
 int open_sandbox(const struct store *store, const char *id, struct sandbox *sandbox);
+
+/* Whether what has admitted the caller still holds. */
+bool is_still_admitted(struct monitor *monitor);
+/* Whether one who holds no API token may wake the sandbox. Fails if its port has been closed. */
+int may_wake(struct monitor *monitor, bool for_command, struct error *err);
 
 /* access.c */
 answer_function answer_grant, answer_access, answer_signed;

@@ -1,6 +1,8 @@
 /* The monitor's answers about idempotency keys, operations and sessions. */
 #include "monitor.h"
 
+#include <errno.h>
+#include <poll.h>
 #include <string.h>
 
 #include "api/attachment.h"
@@ -9,6 +11,23 @@
 #include "base/text.h"
 
 #define MAX_HISTORY_ANSWER 1001
+#define MAX_PENDING 256
+#define KEY_PATIENCE SECONDS(60)
+#define KEY_RETRY_MS 10
+
+/* Whoever has it may be held up by a guest. */
+static int lock_key(struct monitor *monitor, struct error *err)
+{
+	const deadline_t deadline = deadline_in(KEY_PATIENCE);
+
+	while ((monitor->key_lock = store_try_lock(monitor->store, monitor->key)) < 0) {
+		if (!deadline_left(deadline))
+			return fail(err, STATUS_TIMED_OUT,
+				    "a request with this key is still under way");
+		poll(NULL, 0, KEY_RETRY_MS);
+	}
+	return 0;
+}
 
 /* Waits for any request with the same key, and keeps others waiting until one is remembered. */
 struct json *answer_recall(struct monitor *monitor, const struct json *question, struct error *err)
@@ -17,8 +36,7 @@ struct json *answer_recall(struct monitor *monitor, const struct json *question,
 					   json_string(question, "key", ""));
 
 	close_fd(&monitor->key_lock);
-	if (digest_of(key, ARGV(NULL), monitor->key, err) < 0 ||
-	    (monitor->key_lock = store_lock(monitor->store, monitor->key, err)) < 0)
+	if (digest_of(key, ARGV(NULL), monitor->key, err) < 0 || lock_key(monitor, err) < 0)
 		return NULL;
 	free_pointer(&monitor->fingerprint);
 	monitor->fingerprint = copy_string(json_string(question, "fingerprint", ""));
@@ -75,11 +93,73 @@ static struct json *load_operation(struct monitor *monitor, const char *id, int 
 	return operation;
 }
 
+/* Whether a wish is about one of the caller's sandboxes, and its call about the same. */
+static int check_own(struct monitor *monitor, const struct json *wish, struct error *err)
+{
+	autojson struct json *standing = answer_standing(monitor, wish, err);
+
+	if (standing && !same(json_string(json_get(wish, "call"), "sandbox", ""),
+			      json_string(wish, "sandbox_id", "")))
+		return fail(err, STATUS_INVALID, "the call is about another sandbox");
+	return standing ? 0 : -1;
+}
+
+/* Each is a process until it ends. */
+static int check_pending(const struct monitor *monitor, struct error *err)
+{
+	autolist struct list ids = { 0 };
+	size_t own = 0;
+
+	operations_pending(monitor->store, NULL, &ids);
+	for (size_t i = 0; i < ids.count && ids.count >= MAX_PENDING; i++) {
+		autojson struct json *record =
+			ledger_load(monitor->store, OPERATIONS, ids.items[i], NULL, err);
+
+		own += same(json_string(record, "scope", ""), scope_text(&monitor->caller.scope));
+	}
+	return own < MAX_PENDING
+		       ? 0
+		       : fail_because(err, EBUSY, STATUS_NO_CAPACITY,
+				      "%d operations are unfinished already", MAX_PENDING);
+}
+
+static void put_id(const struct json *object, const char *key, const char *id)
+{
+	if (object && object->type == JSON_OBJECT)
+		json_put((struct json *)object, key, json_of_text(id));
+}
+
+/* A new sandbox's ID is ours to choose: links and tokens follow from it, even after it has gone. */
+static struct json *prepare(struct monitor *monitor, const struct json *question, struct error *err)
+{
+	autojson struct json *wish = json_duplicate(question);
+	const enum nature nature = call_nature(json_get(wish, "call"));
+	char id[ID_SIZE];
+
+	if (nature != MAKES && nature != CHANGES) {
+		error_set(err, STATUS_INVALID, "that is no operation");
+		return NULL;
+	}
+	if (check_pending(monitor, err) < 0 ||
+	    (nature == CHANGES && check_own(monitor, wish, err) < 0))
+		return NULL;
+	if (nature == MAKES) {
+		id_generate(id, SANDBOX_ID_PREFIX);
+		put_id(wish, "sandbox_id", id);
+		put_id(json_get(wish, "sketch"), "id", id);
+		put_id(json_get(json_get(wish, "call"), "input"), "id", id);
+	}
+	if (nature == CHANGES)
+		json_remove(wish, "sketch");
+	else if (!json_get(json_get(json_get(wish, "call"), "input"), "id"))
+		json_remove(wish, "call");
+	return operation_prepare(monitor->store, &monitor->caller, wish, err);
+}
+
 /* Killed before the key is stored, nothing has been done; after that, a retry finds it. */
 struct json *answer_operate(struct monitor *monitor, const struct json *question, struct error *err)
 {
-	autojson struct json *operation =
-		operation_prepare(monitor->store, &monitor->caller, question, err);
+	autojson struct json *operation = prepare(monitor, question, err);
 	const char *id = json_string(operation, "id", NULL);
 
 	if (!id ||
@@ -150,7 +230,8 @@ struct json *answer_issue(struct monitor *monitor, const struct json *question, 
 
 struct json *answer_open(struct monitor *monitor, const struct json *question, struct error *err)
 {
-	if (attachment_make(monitor->store, &monitor->caller, question, err) < 0 ||
+	if (check_own(monitor, question, err) < 0 ||
+	    attachment_make(monitor->store, &monitor->caller, question, err) < 0 ||
 	    remember(monitor, OBJECT({ "session", json_of_member(question, "id") }), LEDGER_LIFE,
 		     err) < 0)
 		return NULL;

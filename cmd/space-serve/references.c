@@ -25,12 +25,15 @@ struct json *answer_refer(struct monitor *monitor, const struct json *question, 
 	autojson struct json *record =
 		lock < 0 ? NULL : ledger_load(monitor->store, CREDENTIALS, id, NULL, err);
 
-	if (record && same(json_string(record, "source", ""), source))
-		return take(record);
-	if (record)
-		error_set(err, STATUS_CONFLICT, "the request_id was used for another secret");
-	if (record || err->status != STATUS_NOT_FOUND)
+	if (!record && err->status != STATUS_NOT_FOUND)
 		return NULL;
+	if (record && !same(json_string(record, "source", ""), source)) {
+		error_set(err, STATUS_CONFLICT, "the request_id was used for another secret");
+		return NULL;
+	}
+	if (record && !json_true(record, "removed"))
+		return take(record);
+	json_release(&record);
 	if (secret_check_name(name, NULL) < 0 ||
 	    vault_find(monitor->store, name, &monitor->caller.scope, &entry, err) < 0) {
 		error_set(err, STATUS_DENIED, "this scope has no secret of that name");
@@ -46,15 +49,25 @@ struct json *answer_reference(struct monitor *monitor, const struct json *questi
 			      struct error *err)
 {
 	const char *id = id_in(question, "id", "", err);
+	autojson struct json *record =
+		id ? ledger_load(monitor->store, CREDENTIALS, id, &monitor->caller, err) : NULL;
 
-	return id ? ledger_load(monitor->store, CREDENTIALS, id, &monitor->caller, err) : NULL;
+	if (!json_true(record, "removed"))
+		return take(record);
+	error_set(err, STATUS_NOT_FOUND, "%s: not found", id);
+	return NULL;
 }
 
+/* It is kept, so that its request_id can never name another secret. */
 struct json *answer_unrefer(struct monitor *monitor, const struct json *question, struct error *err)
 {
-	struct json *record = answer_reference(monitor, question, err);
+	autojson struct json *record = answer_reference(monitor, question, err);
 
-	if (record)
-		ledger_remove(monitor->store, CREDENTIALS, json_string(question, "id", ""));
-	return record;
+	if (!record)
+		return NULL;
+	json_add_bool(record, "removed", true);
+	return ledger_save(monitor->store, CREDENTIALS, json_string(question, "id", ""), record,
+			   err) < 0
+		       ? NULL
+		       : take(record);
 }

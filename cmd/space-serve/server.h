@@ -40,6 +40,7 @@ struct server {
 struct bond {
 	int words; /* a stream of JSON lines: a question, and then its answer */
 	int fds;   /* for the descriptor that an answer may say comes with it */
+	size_t most_in, most_out;
 	struct buf in;
 };
 
@@ -65,6 +66,9 @@ int serve_connection(const struct server *server, int input, int output, struct 
 /* monitor.c */
 
 void monitor_run(const struct store *store, struct bond *bond);
+
+/* admission.c: by the monitor's answer about a sandbox's STANDING. */
+bool wakes_for(const struct json *standing, bool for_command);
 
 /* router.c */
 

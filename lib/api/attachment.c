@@ -6,10 +6,11 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "guest/protocol.h"
-#include "sandbox/record.h"
+#include "sandbox/state.h"
 
 /* Until its first use. */
 #define TOKEN_LIFE SECONDS(300)
+#define RETRY_LIFE SECONDS(60)
 #define TOKEN_BYTES 32
 
 static const char *const kinds[][2] = {
@@ -51,6 +52,23 @@ static bool is_over(const struct json *record)
 	       json_time(record, "expires_at") <= realtime_ms();
 }
 
+static bool holds(const struct store *store, const struct json *record)
+{
+	struct token owner;
+	struct error err;
+
+	return !is_over(record) &&
+	       token_load(store, json_string(record, "owner", ""), &owner, &err) == 0;
+}
+
+bool attachment_holds(const struct store *store, const char *id)
+{
+	struct error err;
+	autojson struct json *record = ledger_load(store, SESSIONS, id, NULL, &err);
+
+	return record && holds(store, record);
+}
+
 static int save(const struct store *store, struct json *record, struct error *err)
 {
 	json_put(record, "updated_at", json_of_time(realtime_ms()));
@@ -85,7 +103,8 @@ int attachment_make(const struct store *store, const struct caller *caller, cons
 		{ "target", json_duplicate(json_get(wish, "target")) });
 
 	if (!attachment_id_valid(id) || !id_valid(sandbox, SANDBOX_ID_PREFIX) ||
-	    file_exists(store->dir, path))
+	    file_exists(store->dir, path) ||
+	    (json_get(wish, "request") && json_get(wish, "request")->type != JSON_OBJECT))
 		return fail(err, STATUS_INVALID, "an ID is malformed or taken");
 	ledger_sign(record, caller);
 	return save(store, record, err) < 0 ? -1 : history_add(store, sandbox, id, err);
@@ -128,19 +147,65 @@ struct json *attachment_enter(const struct store *store, const char *id, const c
 	autoclose int lock = -1;
 	autojson struct json *record = load(store, NULL, id, &lock, err);
 	char hash[DIGEST_SIZE];
-	struct token owner;
 
-	if (!record || digest_of(token, ARGV(NULL), hash, err) < 0)
+	if ((!record && err->status != STATUS_NOT_FOUND) ||
+	    digest_of(token, ARGV(NULL), hash, err) < 0)
 		return NULL;
-	if (!same(hash, json_string(record, "token_hash", "")) || is_over(record) ||
-	    json_time(record, "token_expires_at") <= realtime_ms() ||
-	    token_load(store, json_string(record, "owner", ""), &owner, err) < 0) {
+	/* Only its token tells that a session exists. */
+	if (!record || !same(hash, json_string(record, "token_hash", "")) ||
+	    !holds(store, record) || json_time(record, "token_expires_at") <= realtime_ms()) {
 		error_set(err, STATUS_DENIED, "the token is unknown or has expired");
 		return NULL;
 	}
 	json_put(record, "token_expires_at", json_of_member(record, "expires_at"));
 	json_put(record, "attaches", json_of_count(json_number(record, "attaches", 0) + 1));
 	return save(store, record, err) < 0 ? NULL : take(record);
+}
+
+/* With no command to start, a later attach can only rejoin. */
+static void drop_command(struct json *record)
+{
+	struct json *request = (struct json *)json_get(record, "request");
+
+	if (request) {
+		json_remove(request, "argv");
+		json_remove(request, "env");
+	}
+}
+
+static uint64_t supervisor_of(const struct store *store, const struct json *record)
+{
+	autofree char *path = sandbox_path(json_string(record, "sandbox_id", ""));
+	autoclose int dir = dir_open(store->dir, path, NULL);
+
+	return dir < 0 ? 0 : (uint64_t)state_read(dir).supervisor;
+}
+
+/*
+ * An attach may be cut off before it knows whether it has started the command. It is safe to ask
+ * again only of the same VM, and only for as long as its agent is sure to know the ID.
+ */
+int attachment_request(const struct store *store, const char *id, struct json **request,
+		       struct error *err)
+{
+	autoclose int lock = -1;
+	autojson struct json *record = load(store, NULL, id, &lock, err);
+	const uint64_t tried_at = json_time(record, "tried_at");
+
+	if (!record)
+		return -1;
+	if (json_get(json_get(record, "request"), "argv") && !tried_at) {
+		json_add_time(record, "tried_at", realtime_ms());
+		json_add_number(record, "tried_on", supervisor_of(store, record));
+		if (save(store, record, err) < 0)
+			return -1;
+	} else if (tried_at &&
+		   (tried_at + RETRY_LIFE < realtime_ms() ||
+		    json_number(record, "tried_on", 0) != supervisor_of(store, record))) {
+		drop_command(record);
+	}
+	*request = json_duplicate(json_get(record, "request"));
+	return 0;
 }
 
 static char *alarm_path(const char *id)
@@ -153,17 +218,12 @@ struct json *attachment_advance(const struct store *store, const struct caller *
 {
 	autoclose int lock = -1;
 	autojson struct json *record = load(store, caller, id, &lock, err);
-	struct json *request = (struct json *)json_get(record, "request");
 
 	if (!record || rank(state) == COUNT(states) ||
 	    rank(state) <= rank(json_string(record, "state", "")))
 		return take(record);
 	json_put(record, "state", json_of_text(state));
-	/* With no command to start, a later attach can only rejoin. */
-	if (request) {
-		json_remove(request, "argv");
-		json_remove(request, "env");
-	}
+	drop_command(record);
 	if (save(store, record, err) < 0)
 		return NULL;
 

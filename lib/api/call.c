@@ -25,51 +25,51 @@
  */
 static const struct form {
 	const char *name, *words, *options;
-	bool relays;
+	enum nature nature;
 } forms[] = {
-	{ "create", "create --spec=-", "", false },
-	{ "fork", "fork --spec=- S", "count name", false },
-	{ "set", "set --spec=- S", "", false },
-	{ "rm", "rm S", "", false },
-	{ "pause", "pause S", "", false },
-	{ "suspend", "suspend S", "", false },
-	{ "stop", "stop S", "now", false },
-	{ "wake", "wake S", "warm cold", false },
-	{ "checkpoint", "checkpoint S", "", false },
-	{ "checkpoint-as", "checkpoint S N", "", false },
-	{ "checkpoint-rm", "checkpoint --delete S", "", false },
-	{ "checkpoints", "checkpoint --list S", "", false },
-	{ "rollback", "rollback S", "no-wake", false },
-	{ "ls", "ls", "", false },
-	{ "inspect", "inspect S", "", false },
-	{ "stats", "stats S", "", false },
-	{ "all-stats", "stats", "", false },
-	{ "stream", "stream S", "", true },
-	{ "ps", "ps S", "", false },
-	{ "kill", "kill S C", "signal", false },
-	{ "port", "port S N", "", true },
-	{ "link", "port --url S N", "expires", false },
-	{ "read", "fs S read P", "user offset length", true },
-	{ "write", "fs S write P", "user size append parents", false },
-	{ "stat", "fs S stat P", "user follow-link", false },
-	{ "list", "fs S ls P", "user depth limit", false },
-	{ "mkdir", "fs S mkdir P", "user parents", false },
-	{ "remove", "fs S rm P", "user recursive", false },
-	{ "rename", "fs S mv P P", "user", false },
-	{ "watch", "fs S watch P", "user recursive", true },
-	{ "track", "fs S track P...", "user include exclude no-default-excludes", false },
-	{ "untrack", "fs S untrack", "user", false },
-	{ "changes", "fs S changes", "user since window cursor", false },
-	{ "policy", "net show S", "", false },
-	{ "egress", "net log S", "", true },
-	{ "audit", "audit", "since sandbox secret", true },
-	{ "secrets", "secret ls", "", false },
+	{ "create", "create --spec=-", "", MAKES },
+	{ "fork", "fork --spec=- S", "count name", CHANGES },
+	{ "set", "set --spec=- S", "", CHANGES },
+	{ "rm", "rm S", "", CHANGES },
+	{ "pause", "pause S", "", CHANGES },
+	{ "suspend", "suspend S", "", CHANGES },
+	{ "stop", "stop S", "now", CHANGES },
+	{ "wake", "wake S", "warm cold", CHANGES },
+	{ "checkpoint", "checkpoint S", "", CHANGES },
+	{ "checkpoint-as", "checkpoint S N", "", CHANGES },
+	{ "checkpoint-rm", "checkpoint --delete S", "", CHANGES },
+	{ "checkpoints", "checkpoint --list S", "", ENDS_SOON },
+	{ "rollback", "rollback S", "no-wake", CHANGES },
+	{ "ls", "ls", "", ENDS_SOON },
+	{ "inspect", "inspect S", "", ENDS_SOON },
+	{ "stats", "stats S", "", ENDS_SOON },
+	{ "all-stats", "stats", "", ENDS_SOON },
+	{ "stream", "stream S", "", RELAYS },
+	{ "ps", "ps S", "", ENDS_SOON },
+	{ "kill", "kill S C", "signal", ENDS_SOON },
+	{ "port", "port S N", "", RELAYS },
+	{ "link", "port --url S N", "expires", ENDS_SOON },
+	{ "read", "fs S read P", "user offset length", RELAYS },
+	{ "write", "fs S write P", "user size append parents", ENDS_SOON },
+	{ "stat", "fs S stat P", "user follow-link", ENDS_SOON },
+	{ "list", "fs S ls P", "user depth limit", ENDS_SOON },
+	{ "mkdir", "fs S mkdir P", "user parents", ENDS_SOON },
+	{ "remove", "fs S rm P", "user recursive", ENDS_SOON },
+	{ "rename", "fs S mv P P", "user", ENDS_SOON },
+	{ "watch", "fs S watch P", "user recursive", RELAYS },
+	{ "track", "fs S track P...", "user include exclude no-default-excludes", ENDS_SOON },
+	{ "untrack", "fs S untrack", "user", ENDS_SOON },
+	{ "changes", "fs S changes", "user since window cursor", ENDS_SOON },
+	{ "policy", "net show S", "", ENDS_SOON },
+	{ "egress", "net log S", "", RELAYS },
+	{ "audit", "audit", "since sandbox secret", RELAYS },
+	{ "secrets", "secret ls", "", ENDS_SOON },
 	{ "secret-set", "secret set N",
-	  "host header format basic query method path inherit rate expires", false },
-	{ "secret-rm", "secret rm N", "", false },
-	{ "commit", "template commit S N", "live", false },
-	{ "untag", "template rm N", "", false },
-	{ "templates", "template ls", "", false },
+	  "host header format basic query method path inherit rate expires", ENDS_SOON },
+	{ "secret-rm", "secret rm N", "", ENDS_SOON },
+	{ "commit", "template commit S N", "live", ENDS_SOON },
+	{ "untag", "template rm N", "", ENDS_SOON },
+	{ "templates", "template ls", "", ENDS_SOON },
 };
 
 static const struct form *form_of(const struct json *call)
@@ -78,6 +78,11 @@ static const struct form *form_of(const struct json *call)
 		if (same(form->name, json_string(call, "form", "")))
 			return form;
 	return NULL;
+}
+
+enum nature call_nature(const struct json *call)
+{
+	return form_of(call) ? form_of(call)->nature : ENDS_SOON;
 }
 
 static bool is_name(const char *text)
@@ -204,7 +209,7 @@ int run_start(struct run *run, const struct store *store, const struct caller *c
 	if (child == 0) {
 		setsid();
 		process_reset_signals();
-		if (form_of(call)->relays &&
+		if (call_nature(call) == RELAYS &&
 		    (prctl(PR_SET_PDEATHSIG, SIGTERM) < 0 || getppid() != parent))
 			_exit(STATUS_FAILED);
 		if (process_arrange_fds(
@@ -216,7 +221,7 @@ int run_start(struct run *run, const struct store *store, const struct caller *c
 	if (child < 0)
 		return fail_for_now(err, "%s cannot be started: %s", argv.items[0],
 				    strerror(errno));
-	*run = (struct run){ child, take_fd(&errors) };
+	*run = (struct run){ child, take_fd(&errors), call_nature(call) };
 	return 0;
 }
 

@@ -10,11 +10,20 @@
 
 #include "api/ledger.h"
 
+enum nature {
+	ENDS_SOON,
+	RELAYS,	 /* for as long as it is left to */
+	CHANGES, /* a sandbox, and so can be an operation */
+	MAKES,	 /* one, and can only be an operation */
+};
+
 struct run {
 	pid_t pid; /* 0 if there is none */
 	int errors;
+	enum nature nature;
 };
 
+enum nature call_nature(const struct json *call);
 /* Fills in the argv that a call comes to. */
 int call_argv(const struct json *call, struct list *argv, struct error *err);
 

@@ -18,7 +18,7 @@
 #define SESSIONS LEDGER "/sessions"
 #define HISTORIES LEDGER "/histories" /* for each sandbox, its operations and sessions */
 #define KEYS LEDGER "/keys"
-#define CREDENTIALS LEDGER "/credentials" /* these last until they are removed */
+#define CREDENTIALS LEDGER "/credentials" /* these last for good */
 #define VOID_DIR LEDGER "/empty"
 
 /* For whom something is done. */

@@ -2,13 +2,14 @@
 #pragma once
 
 #include "api/signer.h"
+#include "sandbox/notes.h"
 
 /* In a link's query, and then as a cookie. */
 #define PREVIEW_TOKEN "space_token"
 /* With a port's number, the note in which the server says whether that port is open to all. */
-#define PORT_NOTE "port:"
+#define PORT_NOTE OWN_NOTE "port:"
 /* True if all of them are. */
-#define OPEN_NOTE "public_ports"
+#define OPEN_NOTE OWN_NOTE "public_ports"
 
 /* ORIGIN is SCHEME://DOMAIN[:PORT], or null for the one that a server has announced. */
 char *preview_url(const struct store *store, const char *origin, const char *sandbox, uint16_t port,

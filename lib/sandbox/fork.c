@@ -7,6 +7,7 @@
 #include "sandbox/amend.h"
 #include "sandbox/checkpoint.h"
 #include "sandbox/names.h"
+#include "sandbox/notes.h"
 
 #define ATTEMPTS 8
 
@@ -16,6 +17,8 @@ static int load_model(const struct target *parent, const struct fork_wishes *wis
 	if (sandbox_load(parent->dir, model, err) < 0 ||
 	    (file_read(parent->dir, POLICY_FILE, JSON_MAX_SIZE, &model->policy, err) < 0 &&
 	     err->cause != ENOENT))
+		return -1;
+	if (notes_bequeath(&model->notes, err) < 0)
 		return -1;
 	COPY_INTO(model->parent, parent->id);
 	model->ephemeral = false;

@@ -1,5 +1,7 @@
 #include "sandbox/notes.h"
 
+#include "base/text.h"
+
 #include <string.h>
 
 struct json *notes_parse(const char *notes)
@@ -32,4 +34,15 @@ int notes_change(char **notes, const struct json *changes, struct error *err)
 	free_pointer(notes);
 	*notes = count ? copy_string(buf_string(&text)) : NULL;
 	return 0;
+}
+
+int notes_bequeath(char **notes, struct error *err)
+{
+	autojson struct json *all = notes_parse(*notes);
+	autojson struct json *changes = json_new(JSON_OBJECT);
+
+	json_each(member, all)
+		if (starts_with(member->key, OWN_NOTE))
+			json_add(changes, member->key, json_new(JSON_NULL));
+	return notes_change(notes, changes, err);
 }

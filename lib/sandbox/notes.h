@@ -9,8 +9,12 @@
 
 #define MAX_NOTES 1024
 #define MAX_NOTES_BYTES (256 * KIB)
+/* Starts the names of those that forks do not inherit. */
+#define OWN_NOTE "own:"
 
 /* Returns the object. */
 struct json *notes_parse(const char *notes);
 /* Replaces the members that CHANGES has, and removes those that are null there. */
 int notes_change(char **notes, const struct json *changes, struct error *err);
+/* Removes those that forks do not inherit. */
+int notes_bequeath(char **notes, struct error *err);

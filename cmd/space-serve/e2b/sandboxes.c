@@ -4,7 +4,6 @@
 #include <inttypes.h>
 
 #include "api/preview.h"
-#include "sandbox/record.h"
 #include "store/template.h"
 
 #define USUAL_SECONDS 300
@@ -97,12 +96,7 @@ static struct json *create(struct request *request)
 {
 	const struct json *body = request->body, *network = json_get(body, "network");
 	const struct json *metadata = json_get(body, "metadata");
-	char id[ID_SIZE];
-
-	id_generate(id, SANDBOX_ID_PREFIX);
-
-	autojson struct json *spec = OBJECT({ "id", json_of_text(id) },
-					    { "env", json_duplicate(json_get(body, "envVars")) });
+	autojson struct json *spec = OBJECT({ "env", json_duplicate(json_get(body, "envVars")) });
 
 	if (check_offered(request) < 0 || add_lifecycle(request, spec) < 0 ||
 	    add_template(request, spec) < 0 ||
@@ -115,7 +109,6 @@ static struct json *create(struct request *request)
 		    { "network", json_duplicate(network) },
 		    { "allow_internet_access",
 		      json_duplicate(json_get(body, "allow_internet_access")) }));
-	e2b_choose(request, id);
 	return make(request, "create_sandbox", "create", take(spec), 0);
 }
 
@@ -137,17 +130,25 @@ int e2b_create(struct request *request)
 	return handle ? reply_json(request, 201, handle) : -1;
 }
 
+static struct json *branch(struct request *request)
+{
+	autojson struct json *parent = inspect(request);
+
+	if (!parent)
+		return NULL;
+
+	struct json *spec = OBJECT({ "ttl_ms", json_of_count(lifetime_of(request)) });
+
+	note(spec, OPEN_NOTE, json_duplicate(json_get(json_get(parent, "notes"), OPEN_NOTE)));
+	return make(request, "fork_sandbox", "fork", spec, json_number(request->body, "count", 1));
+}
+
 /* All of the children are made, or none. */
 int e2b_fork(struct request *request)
 {
-	autojson struct json *parent =
-		json_get(request->memory, "operation") ? NULL : inspect(request);
-	autojson struct json *operation =
-		json_get(request->memory, "operation") ? operate_to_end(request, NULL, NULL)
-		: parent			       ? make(request, "fork_sandbox", "fork",
-							      OBJECT({ "ttl_ms", json_of_count(lifetime_of(request)) }),
-							      json_number(request->body, "count", 1))
-						       : NULL;
+	autojson struct json *operation = json_get(request->memory, "operation")
+						  ? operate_to_end(request, NULL, NULL)
+						  : branch(request);
 
 	if (!operation)
 		return -1;

@@ -20,9 +20,14 @@ struct json *ask_plainly(struct request *request, const char *what, struct json 
 	question = question ? question : json_new(JSON_OBJECT);
 	json_add_string(question, "ask", what);
 
-	autojson struct json *answer = bond_send(request->bond, question, -1) < 0
-					       ? NULL
-					       : bond_receive(request->bond, &sent);
+	const bool asked = bond_send(request->bond, question, -1) == 0;
+
+	if (!asked && errno == EMSGSIZE) {
+		error_set(err, STATUS_INVALID, "the request is too large");
+		return NULL;
+	}
+
+	autojson struct json *answer = asked ? bond_receive(request->bond, &sent) : NULL;
 
 	if (!answer) {
 		request->close = true;
@@ -113,7 +118,8 @@ void tool_feed(struct request *request, struct buf *input)
 
 int tool_await(struct request *request)
 {
-	const deadline_t deadline = deadline_in(TOOL_TIME);
+	const deadline_t deadline =
+		request->tool.deadline ? request->tool.deadline : deadline_in(TOOL_TIME);
 	const size_t before = request->tool.in.size;
 
 	while (!request->tool.ended && request->tool.in.size == before)
@@ -150,8 +156,10 @@ struct json *tool_collect(struct request *request, struct error *err)
 {
 	autojson struct json *rows = json_new(JSON_ARRAY);
 
+	request->tool.deadline = deadline_in(TOOL_TIME);
 	for (struct json *row; (row = tool_next_row(request));)
 		json_add(rows, NULL, row);
+	request->tool.deadline = 0;
 	return tool_end(request, err) < 0 ? NULL : take(rows);
 }
 

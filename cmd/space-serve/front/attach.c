@@ -317,9 +317,7 @@ static const char *await_token(struct attach *attach)
 		enter_with(request, argument(request, "session"), json_string(frame, "token", ""));
 	if (attach->session)
 		return NULL;
-	return request->fault == FAULT_NOT_FOUND ? "session_not_found"
-	       : request->fault == FAULT_INVALID ? "invalid_token"
-						 : "unauthenticated";
+	return request->fault == FAULT_INVALID ? "invalid_token" : "unauthenticated";
 }
 
 static struct json *connect_socket(struct attach *attach)

@@ -57,7 +57,11 @@ static void add_release(struct json *view, const struct json *row)
 static struct json *templates_of(struct request *request)
 {
 	autojson struct json *rows = tool_rows(request, call_new(request, "templates"));
-	struct json *views = rows ? json_new(JSON_OBJECT) : NULL;
+
+	if (!rows)
+		return NULL;
+
+	struct json *views = json_new(JSON_OBJECT);
 
 	json_each(row, rows) {
 		const char *name = json_string(row, "name", "");

@@ -1,6 +1,7 @@
 /* The file calls. */
 #include "routes.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -33,6 +34,8 @@ static const char *path_of(const struct request *request)
 
 static int refuse_file(struct request *request, const struct error *err)
 {
+	if (err->cause == ECANCELED || err->cause == EPIPE || err->cause == ECONNRESET)
+		return refuse(request, FAULT_UNAVAILABLE, "%s", err->text);
 	/* What the guest's kernel has refused is no failure of ours. */
 	if (fault_of(err) == FAULT_INTERNAL && err->cause)
 		return refuse(request, FAULT_INVALID, "%s", err->text);
@@ -145,12 +148,14 @@ static int begin_once(struct request *request)
 	return remember(request, OBJECT({ "begun", json_of_truth(true) }), LEDGER_LIFE);
 }
 
-/* A refusal by the guest has changed nothing, so the key is free again. */
-static int fail_once(struct request *request)
+/* A refusal by the guest has changed nothing, so the key is free again, unless SPENT before. */
+static int fail_once(struct request *request, bool spent)
 {
 	if (request->fault == FAULT_INTERNAL || request->fault == FAULT_UNAVAILABLE)
 		return refuse(request, FAULT_OUTCOME_UNKNOWN,
 			      "it was cut short, and may have taken effect");
+	if (spent)
+		return -1;
 
 	struct error err;
 	autojson struct json *forgotten = ask_plainly(request, "remember", NULL, NULL, &err);
@@ -186,7 +191,7 @@ int file_write(struct request *request)
 	if (begin_once(request) < 0)
 		return -1;
 	if (write_one(request, request->body, &bytes) < 0)
-		return fail_once(request);
+		return fail_once(request, false);
 	return reply_remembered(request, OBJECT({ "bytes_written", json_of_count(size) }),
 				DEDUPLICATED_FOR);
 }
@@ -213,9 +218,8 @@ int file_write_batch(struct request *request)
 		autobuf struct buf bytes = { 0 };
 
 		base64_decode(&bytes, json_string(entry, "data_base64", ""));
-		/* After an append, the key stays spent. */
 		if (write_one(request, entry, &bytes) < 0)
-			return appended ? -1 : fail_once(request);
+			return fail_once(request, appended);
 		appended |= json_true(entry, "append");
 		written++;
 	}
@@ -236,7 +240,7 @@ int file_rename(struct request *request)
 	autojson struct json *rows = run(request, call, NULL);
 
 	if (!rows)
-		return fail_once(request);
+		return fail_once(request, false);
 	return reply_remembered(request, OBJECT({ "ok", json_of_truth(true) }), DEDUPLICATED_FOR);
 }
 

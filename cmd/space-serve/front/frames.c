@@ -50,6 +50,11 @@ static void send_resync(struct attach *attach, uint64_t id, const char *reason)
 	frame_send(attach, id, FRAME("resync_required", { "reason", json_of_text(reason) }));
 }
 
+static bool is_place(uint64_t id)
+{
+	return id >= FIRST_ID && id % ID_STEP <= 1;
+}
+
 int frames_resume(struct attach *attach)
 {
 	const char *given = header(attach->request, "last-event-id");
@@ -60,7 +65,7 @@ int frames_resume(struct attach *attach)
 					    &attach->last_id, NULL) < 0)
 		return refuse(attach->request, FAULT_INVALID,
 			      "Last-Event-ID is not an ID of this stream");
-	if (!watches && attach->last_id >= FIRST_ID)
+	if (!watches && is_place(attach->last_id))
 		attach->seq = (attach->last_id - FIRST_ID) / ID_STEP;
 	return 0;
 }
@@ -76,7 +81,7 @@ void frames_begin(struct attach *attach, const struct json *line)
 		frame_send(attach, 0,
 			   FRAME("process_started", { "process_id", json_of_member(line, "id") },
 				 { "pid", json_of_member(line, "pid") }));
-	if (attach->resumes && (attach_is(attach, "file_watch") || attach->last_id < FIRST_ID))
+	if (attach->resumes && (attach_is(attach, "file_watch") || !is_place(attach->last_id)))
 		send_resync(attach, attach->last_id + 1, "cursor_replay_unavailable");
 }
 
@@ -131,6 +136,11 @@ void frames_for_line(struct attach *attach, const struct json *line)
 
 	if (attach_is(attach, "file_watch")) {
 		pass_change(attach, line);
+	} else if (seq >= FIRST_ID / ID_STEP &&
+		   (json_get(line, "data_base64") || same(type, "gap"))) {
+		frame_send_error(attach, "backend_stream_error", "the output has outrun its IDs",
+				 false);
+		attach->over = true;
 	} else if (same(type, "stdout") || same(type, "stderr")) {
 		frame_send(attach, FIRST_ID + seq * ID_STEP, json_duplicate(line));
 		attach->seq = seq;

@@ -65,11 +65,19 @@ static size_t most_bytes(const struct request *request)
 	return request->route->most_bytes ? request->route->most_bytes : USUAL_BODY;
 }
 
+deadline_t body_deadline(const struct request *request, deadline_t begun, uint64_t received)
+{
+	const uint64_t patience = request->server->timeout_ms;
+
+	return deadline_first(
+		deadline_in(patience),
+		begun + (deadline_t)(3 * patience + SECONDS(received) / SLOWEST_BYTES_A_SECOND));
+}
+
 int body_receive(struct request *request, struct buf *body)
 {
 	const size_t most = most_bytes(request);
-	const uint64_t patience = request->server->timeout_ms;
-	const deadline_t begun = deadline_in(3 * patience);
+	const deadline_t begun = deadline_in(0);
 	struct client *client = request->client;
 	CLEANUP(fields_free) struct fields trailers = { 0 };
 	struct error err;
@@ -81,13 +89,9 @@ int body_receive(struct request *request, struct buf *body)
 	while (request->framing.left <= most && body->size <= most && !whole) {
 		whole = http_body_read(&request->framing, &client->in, body, &trailers, &err);
 
-		const deadline_t paced =
-			begun + (deadline_t)(SECONDS(body->size) / SLOWEST_BYTES_A_SECOND);
-
 		if (whole < 0)
 			return refuse(request, FAULT_INVALID, "%s", err.text);
-		if (!whole &&
-		    client_await(client, deadline_first(deadline_in(patience), paced)) < 0)
+		if (!whole && client_await(client, body_deadline(request, begun, body->size)) < 0)
 			return refuse(request, errno == ETIMEDOUT ? FAULT_TIMEOUT : FAULT_INVALID,
 				      "the body did not arrive whole");
 	}

@@ -87,7 +87,10 @@ static bool was_refused(const struct json *operation, struct error *err)
 {
 	const char *kind = json_string(operation, "kind", "");
 
+	/* By its times, so that a replay is answered as the first request was. */
 	if (!failure_of(operation, err) ||
+	    json_time(operation, "completed_at") >=
+		    json_time(operation, "created_at") + COURTESY_MS ||
 	    !(same(kind, "create_sandbox") || same(kind, "fork_sandbox") ||
 	      same(kind, "update_sandbox")))
 		return false;
@@ -106,11 +109,11 @@ static int accept_by(struct request *request, const char *what, struct json *que
 
 	if (!queued)
 		return refuse_for(request, &err);
+	if (done >= 0)
+		wait_fd(done, POLLIN, -1, deadline_in(COURTESY_MS));
 
 	autojson struct json *ended =
-		done >= 0 && wait_fd(done, POLLIN, -1, deadline_in(COURTESY_MS)) == 0
-			? load(request, json_string(queued, "id", ""))
-			: NULL;
+		done >= 0 ? load(request, json_string(queued, "id", "")) : NULL;
 	const struct json *operation = ended ? ended : queued;
 
 	if (was_refused(operation, &err))

@@ -19,9 +19,10 @@ static bool read_id(const char *uuid, char id[ID_SIZE])
 	return id_valid(whole, SANDBOX_ID_PREFIX) && copy_into(id, ID_SIZE, whole);
 }
 
-static bool read_host(const struct request *request, uint64_t *port, char id[ID_SIZE])
+static bool read_host(const struct request *request, const char *given, uint64_t *port,
+		      char id[ID_SIZE])
 {
-	const char *given = header(request, "host"), *domain = request->server->domain;
+	const char *domain = request->server->domain;
 	autofree char *host = copy_bytes(given ? given : "", given ? strcspn(given, ":") : 0);
 	char *rest = host;
 
@@ -41,7 +42,7 @@ bool preview_target(const struct request *request, uint64_t *port, char id[ID_SI
 		   *number = header(request, "e2b-sandbox-port");
 
 	*port = ENVD_PORT;
-	return read_host(request, port, id) ||
+	return read_host(request, header(request, "host"), port, id) ||
 	       (uuid && (!number || parse_number(number, 1, UINT16_MAX, port, NULL) == 0) &&
 		read_id(uuid, id));
 }
@@ -87,6 +88,18 @@ static char *take_cookie(struct request *request)
 	return token;
 }
 
+/* All previews are one site to a browser, which would send the cookie for any guest's page. */
+static bool is_from_elsewhere(const struct request *request, const char *id)
+{
+	const char *origin = header(request, "origin"),
+		   *host = origin ? strstr(origin, "://") : NULL;
+	char its[ID_SIZE];
+	uint64_t port;
+
+	return origin &&
+	       !(host && read_host(request, host + strlen("://"), &port, its) && same(its, id));
+}
+
 /* So that the token is in neither the address bar nor a Referer. */
 static int redirect(struct request *request, const char *target)
 {
@@ -110,6 +123,8 @@ int preview(struct request *request)
 	uint64_t port;
 
 	preview_target(request, &port, id);
+	if (is_from_elsewhere(request, id))
+		free_pointer(&cookie);
 	if (header(request, TRAFFIC_FIELD)) {
 		free_pointer(&cookie);
 		cookie = copy_string(header(request, TRAFFIC_FIELD));

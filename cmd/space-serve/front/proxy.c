@@ -6,6 +6,9 @@
 #include <strings.h>
 
 #include "api/attachment.h"
+#include "api/preview.h"
+
+#define MAX_INTERIM 16
 
 struct passage {
 	struct request *request;
@@ -13,6 +16,7 @@ struct passage {
 	struct http_head response;
 	struct http_body framing;
 	bool tunnel, answered;
+	uint64_t received, interim;
 };
 
 static bool is_hop_by_hop(const char *name, const struct fields *fields)
@@ -27,13 +31,33 @@ static bool is_hop_by_hop(const char *name, const struct fields *fields)
 	return fields_have_token(fields, "connection", name);
 }
 
+/* Our tokens are not for a guest, and the cookies of other previews are not its to set. */
+static bool is_withheld(const struct field *field)
+{
+	const char *value = field->value;
+
+	if (strcasecmp(field->name, "authorization") == 0 ||
+	    strcasecmp(field->name, "x-api-key") == 0) {
+		value = strrchr(value, ' ') ? strrchr(value, ' ') + 1 : value;
+		return starts_with(value, TOKEN_PREFIX) || starts_with(value, ATTACH_TOKEN_PREFIX);
+	}
+	if (strcasecmp(field->name, "set-cookie") != 0)
+		return false;
+	for (const char *next = value; (next = strchr(next, ';'));) {
+		next += 1 + strspn(next + 1, " \t");
+		if (strncasecmp(next, "domain", strlen("domain")) == 0)
+			return true;
+	}
+	return starts_with(value, PREVIEW_TOKEN);
+}
+
 static void copy_fields(struct fields *to, const struct fields *from, bool upgrading)
 {
 	const char *length = fields_get(from, "content-length"),
 		   *upgrade = fields_get(from, "upgrade");
 
 	fields_each(field, from)
-		if (!is_hop_by_hop(field.name, from))
+		if (!is_hop_by_hop(field.name, from) && !is_withheld(&field))
 			fields_add(to, field.name, field.value);
 	if (length && !fields_get(from, "transfer-encoding"))
 		fields_add(to, "Content-Length", length);
@@ -83,6 +107,7 @@ static int pass_inward(struct passage *passage)
 
 	if (whole < 0)
 		return refuse(request, FAULT_INVALID, "%s", err.text);
+	passage->received += data.size;
 	http_body_write(request->framing.framing, &data, &request->tool.out);
 	if (whole)
 		http_body_end(request->framing.framing, &trailers, &request->tool.out);
@@ -100,6 +125,8 @@ static int begin_response(struct passage *passage, const char *protocol, struct 
 	       response->status < 200 && response->status != 101) {
 		http_head_free(response);
 		*response = (struct http_head){ 0 };
+		if (++passage->interim > MAX_INTERIM)
+			return fail(err, STATUS_FAILED, "it never comes to the point");
 	}
 	if (whole <= 0 ||
 	    http_response_framing(response, request->head.method, &passage->framing, err) < 0)
@@ -108,6 +135,8 @@ static int begin_response(struct passage *passage, const char *protocol, struct 
 	if (passage->tunnel && !asks_to_upgrade(request))
 		return fail(err, STATUS_FAILED, "it switched protocols unasked");
 	copy_fields(&request->fields, &response->fields, passage->tunnel);
+	if (passage->tunnel || response->status == 204)
+		fields_remove(&request->fields, "content-length");
 	/* A browser that has offered any wants one of them back. */
 	if (passage->tunnel && protocol && !fields_get(&response->fields, "sec-websocket-protocol"))
 		fields_add(&request->fields, "Sec-WebSocket-Protocol", protocol);
@@ -163,6 +192,9 @@ int proxy(struct request *request, const struct json *session, const char *targe
 	if (session_join(request, session, json_new(JSON_OBJECT), &passage.alarm) < 0)
 		return -1;
 	send_head(request, target);
+
+	const deadline_t begun = deadline_in(0);
+
 	while (pass_inward(&passage) == 0 && pass_outward(&passage, protocol) == 0) {
 		if (passage.answered)
 			return client_flush(request->client, LONGEST_STALL);
@@ -170,10 +202,10 @@ int proxy(struct request *request, const struct json *session, const char *targe
 		const bool left = client->ended && !request->tool.out.size && client->on_socket;
 		const bool awaited =
 			!request->body_read && !request->status && !request->tool.out.size;
-		const deadline_t deadline = awaited ? deadline_in(request->server->timeout_ms)
-					    : passage.tunnel && !client->out.size
-						    ? NEVER
-						    : deadline_in(LONGEST_STALL);
+		const deadline_t deadline =
+			awaited ? body_deadline(request, begun, passage.received)
+			: passage.tunnel && !client->out.size ? NEVER
+							      : deadline_in(LONGEST_STALL);
 
 		if (left || pump(request, passage.alarm, deadline) != FLOW_ON)
 			return refuse(request, awaited ? FAULT_TIMEOUT : FAULT_UPSTREAM,
@@ -190,8 +222,6 @@ static void disguise(struct request *request, const struct json *session)
 		format_string("localhost:%s", json_get(json_get(session, "target"), "port")->text);
 	autolist struct list offered = { 0 };
 
-	if (bearer(request) && starts_with(bearer(request), ATTACH_TOKEN_PREFIX))
-		fields_remove(fields, "authorization");
 	offered_protocols(request, &offered);
 	fields_remove(fields, "sec-websocket-protocol");
 	for (size_t i = 0; i < offered.count; i++)

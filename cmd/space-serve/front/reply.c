@@ -24,6 +24,7 @@ static const struct {
 	[FAULT_MEDIA_TYPE] = { "invalid_request", 415, 0 },
 	[FAULT_SHAPE] = { "invalid_request", 422, 0 },
 	[FAULT_QUOTA] = { "quota_exceeded", 429, 0 },
+	[FAULT_RATE] = { "rate_limited", 429, 1 },
 	[FAULT_HEAD_TOO_LARGE] = { "invalid_request", 431, 0 },
 	[FAULT_INTERNAL] = { "internal", 500, 1 },
 	[FAULT_OUTCOME_UNKNOWN] = { "internal", 500, 0 },
@@ -59,7 +60,9 @@ enum fault fault_of(const struct error *err)
 	case STATUS_DENIED:
 		return FAULT_FORBIDDEN;
 	case STATUS_NO_CAPACITY:
-		return err->cause == EDQUOT ? FAULT_QUOTA : FAULT_CAPACITY;
+		return err->cause == EDQUOT  ? FAULT_QUOTA
+		       : err->cause == EBUSY ? FAULT_RATE
+					     : FAULT_CAPACITY;
 	case STATUS_TIMED_OUT:
 		return FAULT_UNAVAILABLE;
 	case STATUS_CANNOT_RUN:

@@ -22,6 +22,7 @@ enum fault {
 	FAULT_MEDIA_TYPE,
 	FAULT_SHAPE,
 	FAULT_QUOTA,
+	FAULT_RATE,
 	FAULT_HEAD_TOO_LARGE,
 	FAULT_INTERNAL,
 	FAULT_OUTCOME_UNKNOWN,
@@ -84,6 +85,7 @@ struct request {
 		int fd; /* its stdin and stdout, or -1 */
 		struct buf in, out;
 		bool ended;
+		deadline_t deadline; /* for all of its output; 0 if only each wait has one */
 	} tool;
 
 	unsigned status; /* once a reply has begun */
@@ -139,6 +141,8 @@ char *query_value(const struct request *request, const char *name);
 const char *bearer(const struct request *request);
 /* Reads the body; and if the route has a schema, checks it and sets request->body. */
 int body_read(struct request *request);
+/* By when more must come of a body that was BEGUN then, and of which so much has been RECEIVED. */
+deadline_t body_deadline(const struct request *request, deadline_t begun, uint64_t received);
 /* The two halves of that, for a body that is not just JSON. */
 int body_receive(struct request *request, struct buf *body);
 int body_take(struct request *request, const char *text, size_t size);

@@ -123,7 +123,7 @@ static int recall(struct request *request)
 
 static int dispatch(struct request *request)
 {
-	request->close = http_wants_close(&request->head);
+	request->close |= http_wants_close(&request->head);
 	request->body_read = request->framing.framing == FRAMING_LENGTH && !request->framing.left;
 	if (is_preview(request))
 		return preview(request);
@@ -199,6 +199,9 @@ void front_run(const struct server *server, struct bond *bond, int input, int ou
 		SSL_set_wfd(client.tls, output);
 		SSL_set_accept_state(client.tls);
 	}
+	/* One who never shows a token cannot keep a place for long. */
+	deadline_t welcome = deadline_in(IDLE_FACTOR * server->timeout_ms);
+
 	for (bool first = true, last = false; !last; first = false) {
 		CLEANUP(request_free)
 		struct request request = { .server = server,
@@ -212,9 +215,11 @@ void front_run(const struct server *server, struct bond *bond, int input, int ou
 		if (!found)
 			break;
 		take_apart(&request);
+		request.close = !deadline_left(welcome);
 
 		const bool refused = found < 0 || dispatch(&request) < 0;
 
+		welcome = request.caller ? NEVER : welcome;
 		/* A reply that fails half way can only be cut off. */
 		request.close |= refused && request.status;
 		if (refused && !request.status)

@@ -7,9 +7,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "api/preview.h"
 #include "base/units.h"
-#include "sandbox/record.h"
 
 #define SNAPSHOT_PERIOD (SECONDS(60) * 15)
 #define SNAPSHOTS_KEPT 3
@@ -175,12 +173,8 @@ int create_sandbox(struct request *request)
 	const struct json *body = request->body, *metadata = json_get(body, "metadata");
 	const struct json *policy = json_get(body, "network_policy");
 	const char *runtime = json_string(body, "runtime", "fc");
-	char id[ID_SIZE];
-
-	id_generate(id, SANDBOX_ID_PREFIX);
-
 	autojson struct json *spec =
-		OBJECT({ "id", json_of_text(id) }, { "template", json_of_member(body, "template") },
+		OBJECT({ "template", json_of_member(body, "template") },
 		       { "env", json_duplicate(json_get(body, "env")) },
 		       { "secrets", json_duplicate(json_get(body, "secrets")) });
 
@@ -194,14 +188,11 @@ int create_sandbox(struct request *request)
 	add_resources(request, spec);
 	note(spec, "name", json_duplicate(json_get(body, "name")));
 	note(spec, "metadata", metadata ? json_duplicate(metadata) : json_new(JSON_OBJECT));
-	request->sandbox = id;
 
 	struct json *sketch = sketch_of(request, spec);
-	const int result = operate(request, "create_sandbox", NULL,
-				   call_with(request, "create", take(spec)), sketch);
 
-	request->sandbox = NULL;
-	return result;
+	return operate(request, "create_sandbox", NULL, call_with(request, "create", take(spec)),
+		       sketch);
 }
 
 static int check_resources(struct request *request)
@@ -264,16 +255,11 @@ int fork_sandbox(struct request *request)
 	const struct json *body = request->body;
 	struct json *spec = OBJECT({ "env", json_duplicate(json_get(body, "env")) });
 	autojson struct json *call = call_with(request, "fork", spec);
-	autojson struct json *parent = check_variables(request) < 0 ? NULL : inspect(request);
 
-	if (!parent || choose_snapshot(request, call) < 0)
+	if (check_variables(request) < 0 || choose_snapshot(request, call) < 0)
 		return -1;
 	note(spec, "name", json_of_member(body, "name"));
 	note(spec, "metadata", json_duplicate(json_get(body, "metadata")));
-	/* A child is not open to the world because its parent is. */
-	json_each(member, json_get(parent, "notes"))
-		if (starts_with(member->key, PORT_NOTE) || same(member->key, OPEN_NOTE))
-			note(spec, member->key, json_new(JSON_NULL));
 	call_option(call, "count=%" PRIu64, json_number(body, "count", 1));
 	return operate(request, "fork_sandbox", "fork", take(call), NULL);
 }

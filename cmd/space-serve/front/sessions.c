@@ -143,8 +143,10 @@ int create_command(struct request *request)
 
 	if (wants_events(request) && session_stream(request, session, command) == 0)
 		return 0;
-	/* If it is only too early for the stream, the client can come for that later. */
-	if (wants_events(request) && (request->status || request->fault != FAULT_NOT_READY))
+	/* The client can come for the stream later, and after a replay has no other token to come
+	 * with. */
+	if (wants_events(request) && (request->status || (request->fault != FAULT_NOT_READY &&
+							  !json_get(request->memory, "session"))))
 		return -1;
 	return reply_json(request, 201, take(command));
 }

@@ -57,16 +57,6 @@ static int refuse_state(struct request *request, const char *state)
 	return same(state, "deleting") ? -1 : detail(request, "wake", cure);
 }
 
-/* One that was made on the command line has no such list, and wakes as it does there. */
-static bool wakes_for(const struct json *standing, bool for_command)
-{
-	autolist struct list uses = { 0 };
-
-	json_list(standing, "wake_on", &uses);
-	return !json_get(standing, "wake_on") || list_has(&uses, "access") ||
-	       (for_command && list_has(&uses, "command"));
-}
-
 int require_running(struct request *request, bool for_command, bool later)
 {
 	autojson struct json *standing = standing_of(request);
