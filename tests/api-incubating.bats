@@ -305,6 +305,11 @@ preview() { TOKEN='' request GET "^$2" '' -H "Host: $1-${SBX#sbx_}.preview.test:
 	KEY=open api 200 POST "$AT/ports/8000/open" '{"visibility": "public"}'
 	preview 8000 /v1/sandboxes
 	like "$code $reply" '^200 GET /v1/sandboxes '
+	preview 8000 /cookies -H "Authorization: Bearer $TOKEN"
+	[[ $reply != *"$TOKEN"* ]]
+	same "$(header set-cookie)" own=1
+	SBX=$(space-fork "$SBX") preview 8000 /
+	same "$code" 401
 	preview 8001 /
 	same "$code" 401
 	api 200 POST "$AT/ports/8000/close"
@@ -314,6 +319,17 @@ preview() { TOKEN='' request GET "^$2" '' -H "Host: $1-${SBX#sbx_}.preview.test:
 	preview 8000 /
 	same "$code" 401
 	for number in 0 65536 x; do refused 400 invalid_request POST "$AT/ports/$number/open"; done
+}
+
+@test "a session's streams end when the token that made it is withdrawn" {
+	TOKEN=$(space-token create --scope /incubating brief) prepare "$SBX" 'sleep 600'
+	follow process_started
+	space-token rm brief
+	to_the_end
+	same "$(order)" 'attached process_started error'
+	TOKEN=$attach refused 401 unauthorized GET "/sessions/$session/events"
+	TOKEN=$attach refused 401 unauthorized GET "/sessions/proc_$NOBODY/events"
+	space-kill "$SBX" "$session"
 }
 
 @test "a signed link opens one port for a while, and the guest never sees it" {
@@ -334,6 +350,8 @@ preview() { TOKEN='' request GET "^$2" '' -H "Host: $1-${SBX#sbx_}.preview.test:
 	preview 8000 / -H "Cookie: mine=1; ${cookie%%;*}"
 	like "$code $reply" '^200 .*mine=1'
 	[[ $reply != *space_token* ]]
+	preview 8000 / -H "Cookie: ${cookie%%;*}" -H "Origin: http://8000-$NOBODY.preview.test"
+	same "$code" 401
 	preview 8001 "/?$link"
 	same "$code" 401
 	SBX=sbx_$NOBODY preview 8000 "/?$link"

@@ -85,7 +85,11 @@ teardown() { space-ls -q | grep -vxe "$SBX" -e "$THEIR_SANDBOX" | space-rm -f -;
 	TOKEN=$(space-token create everything)
 	api 200 GET /sandboxes
 	holds '.data | map(.scope) == ["/acm", "/acme"]'
+	listen "/sandboxes/$(value '.data[0].id')/metrics-stream"
+	heard metrics
 	space-token rm everything
+	to_the_end
+	same "$(order)" 'metrics error'
 	refused 401 unauthorized GET /sandboxes
 }
 

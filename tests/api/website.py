@@ -16,6 +16,7 @@ const socket = new WebSocket(`ws://${location.host}/socket`);
 socket.onopen = () => socket.send(`hello from ${location.pathname}${location.search}`);
 socket.onmessage = event => fetch("/heard", {method: "POST", body: `${event.data} [${document.cookie}]`});
 </script>"""
+COOKIES = b"Set-Cookie: own=1\r\nSet-Cookie: space_token=1\r\nSet-Cookie: all=1; domain=preview.test\r\n"
 
 
 def converse(peer: socket.socket, source: BufferedReader, key: bytes) -> None:
@@ -49,7 +50,7 @@ def serve(peer: socket.socket) -> None:
         kind, answer = (b"html", PAGE) if path == b"/page" else (b"plain", b"\n".join([*lines, body]))
         peer.sendall(
             b"HTTP/1.1 200 OK\r\nContent-Type: text/%s\r\nContent-Length: %d\r\n"
-            b"Connection: close\r\n\r\n%s" % (kind, len(answer), answer)
+            b"Connection: close\r\n%s\r\n%s" % (kind, len(answer), COOKIES * (path == b"/cookies"), answer)
         )
 
 
