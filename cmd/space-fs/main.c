@@ -1,11 +1,14 @@
 /* space-fs: file calls that need no program in the guest. */
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/io.h"
+#include "chunks.h"
 #include "cli/each.h"
 #include "cli/listing.h"
+#include "rows.h"
 #include "sandbox/errand.h"
 #include "tracking.h"
 #include "tree/tree.h"
@@ -16,7 +19,10 @@ struct job {
 	const struct verb *verb;
 	char **paths;
 	const char *user;
-	bool recursive, follow, append;
+	bool recursive, follow, append, at_home, override, describe, entries, new, local, chunked;
+	struct list xattrs;
+	const char *dropped;
+	bool described; /* this path */
 	uint64_t offset, size, depth, limit;
 	uint64_t printed; /* bytes or entries, of this path */
 	struct listing listing;
@@ -42,6 +48,10 @@ static int count(struct job *job, uint64_t more, uint64_t most, struct error *er
 
 static int print_data(struct job *job, const struct frame *frame, struct error *err)
 {
+	if (job->describe && !job->described) {
+		job->described = true;
+		return print_description(frame, err);
+	}
 	if (frame->type != FRAME_DATA)
 		return 0;
 	if (count(job, frame->size, job->size, err) < 0)
@@ -53,75 +63,89 @@ static int print_data(struct job *job, const struct frame *frame, struct error *
 
 static int print_entry(struct job *job, const struct frame *frame, struct error *err)
 {
-	autotreeentry struct tree_entry entry = { 0 };
-
-	if (tree_entry_read(frame, true, &entry, err) < 0 || count(job, 1, job->limit, err) < 0)
+	if (count(job, 1, job->verb->service == SERVICE_LIST ? job->limit : 1, err) < 0)
 		return -1;
+	if (job->describe)
+		return print_description(frame, err);
 
-	autojson struct json *row = json_new(JSON_OBJECT);
-	autofree char *mode = format_string("%04o", entry.mode & 07777);
+	autojson struct json *row = entry_row(frame, err);
 
-	json_add_optional(row, "name", entry.name);
-	json_add_string(row, "type",
-			S_ISREG(entry.mode)   ? "file"
-			: S_ISDIR(entry.mode) ? "directory"
-			: S_ISLNK(entry.mode) ? "symlink"
-					      : "other");
-	json_add_string(row, "mode", mode);
-	json_add_number(row, "uid", entry.uid);
-	json_add_number(row, "gid", entry.gid);
-	json_add_number(row, "size_bytes", entry.size);
-	json_add_optional(row, "modified_at", timestamp_of(entry.time_ns / 1000000).text);
-	json_add_optional(row, "target", entry.target);
-	json_add_number(row, "links", entry.links);
-	listing_add(&job->listing, row);
-	return 0;
+	if (row && job->verb->known)
+		listing_add(&job->listing, row);
+	return row ? 0 : -1;
 }
 
 static int print_event(struct job *job, const struct frame *frame, struct error *err)
 {
-	static const char *const names[CHANGES] = { "ready",	  "create",   "write", "remove",
-						    "attributes", "overflow", "rename" };
-	const uint64_t change = field_number(frame, FIELD_FLAGS);
-	autofree char *path = field_string(frame, FIELD_NAME);
+	autojson struct json *row = event_row(frame, job->describe);
+
+	if (job->verb->service == SERVICE_READ_WATCHER &&
+	    count(job, frame_span(frame), MAX_KEPT_EVENTS, err) < 0)
+		return -1;
+	if (job->describe)
+		print_json_line(row);
+	else
+		listing_add(&job->listing, row);
+	return fflush(stdout) == 0 ? 0 : fail_errno(err, "standard output");
+}
+
+static int print_watcher(struct job *job, const struct frame *frame, struct error *err)
+{
+	autofree char *id = format_string("%" PRIu64, field_number(frame, FIELD_ID));
 	autojson struct json *row = json_new(JSON_OBJECT);
 
-	json_add_optional(row, "path", path);
-	json_add_optional(row, "event", change < CHANGES ? names[change] : NULL);
+	json_add_string(row, "id", id);
 	listing_add(&job->listing, row);
-	return fflush(stdout) == 0 ? 0 : fail_errno(err, "standard output");
+	return count(job, 1, 1, err);
 }
 
 #define ENTRY_FIELDS \
 	"name,type,mode,uid,gid,size_bytes,modified_at,target,links", \
 		"type,mode,uid,gid,size_bytes,modified_at,name"
+#define EVENT_FIELDS "path,event", "event,path"
 #define NO_FIELDS NULL, NULL
+#define WHO "user home override"
 
 static const struct verb verbs[] = {
-	{ { "read", "PATH...", 1, ANY_NUMBER, "user offset length" },
+	{ { "read", "PATH...", 1, ANY_NUMBER, WHO " describe offset length" },
 	  SERVICE_READ,
 	  NO_FIELDS,
 	  print_data },
-	{ { "write", "PATH", 1, 1, "user append parents size" }, SERVICE_WRITE, NO_FIELDS, NULL },
-	{ { "stat", "PATH...", 1, ANY_NUMBER, "user follow-link quiet output" },
+	{ { "write", "PATH", 1, 1, WHO " describe append parents size chunked xattr drop-xattrs" },
+	  SERVICE_WRITE,
+	  NO_FIELDS,
+	  print_entry },
+	{ { "stat", "PATH...", 1, ANY_NUMBER, WHO " describe follow-link quiet output" },
 	  SERVICE_STAT,
 	  ENTRY_FIELDS,
 	  print_entry },
-	{ { "ls", "PATH...", 1, ANY_NUMBER, "user depth limit quiet output" },
+	{ { "ls", "PATH...", 1, ANY_NUMBER, WHO " describe depth limit quiet output" },
 	  SERVICE_LIST,
 	  ENTRY_FIELDS,
 	  print_entry },
-	{ { "mkdir", "PATH...", 1, ANY_NUMBER, "user recursive parents" },
+	{ { "mkdir", "PATH...", 1, ANY_NUMBER, WHO " describe recursive parents new" },
 	  SERVICE_MAKE_DIR,
 	  NO_FIELDS,
-	  NULL },
-	{ { "mv", "PATH PATH", 2, 2, "user" }, SERVICE_MOVE, NO_FIELDS, NULL },
-	{ { "rm", "PATH...", 1, ANY_NUMBER, "user recursive" }, SERVICE_REMOVE, NO_FIELDS, NULL },
-	{ { "watch", "PATH", 1, 1, "user recursive quiet output" },
+	  print_entry },
+	{ { "mv", "PATH PATH", 2, 2, WHO " describe parents" },
+	  SERVICE_MOVE,
+	  NO_FIELDS,
+	  print_entry },
+	{ { "rm", "PATH...", 1, ANY_NUMBER, WHO " recursive" }, SERVICE_REMOVE, NO_FIELDS, NULL },
+	{ { "watch", "PATH", 1, 1, WHO " describe entries local recursive quiet output" },
 	  SERVICE_WATCH,
-	  "path,event",
-	  "event,path",
+	  EVENT_FIELDS,
 	  print_event },
+	{ { "watch-start", "PATH", 1, 1, WHO " entries local recursive" },
+	  SERVICE_START_WATCHER,
+	  "id",
+	  "id",
+	  print_watcher },
+	{ { "watch-read", "ID", 1, 1, "describe quiet output" },
+	  SERVICE_READ_WATCHER,
+	  EVENT_FIELDS,
+	  print_event },
+	{ { "watch-stop", "ID", 1, 1, "" }, SERVICE_STOP_WATCHER, NO_FIELDS, NULL },
 	{ { "track", "[PATH]...", 0, ANY_NUMBER, "user include exclude no-default-excludes" },
 	  SERVICE_TRACK,
 	  NO_FIELDS,
@@ -144,15 +168,28 @@ static int begin(struct session *session, const struct target *target, const str
 		 const char *path, struct error *err)
 {
 	autobuf struct buf fields = { 0 };
+	const bool by_id = job->verb->service > SERVICE_START_WATCHER;
 	const struct errand_request request = {
 		.service = job->verb->service,
 		.flags = (job->recursive ? SERVICE_RECURSIVE : 0) |
-			 (job->follow ? SERVICE_FOLLOW : 0) | (job->append ? SERVICE_APPEND : 0),
+			 (job->follow ? SERVICE_FOLLOW : 0) | (job->append ? SERVICE_APPEND : 0) |
+			 (job->at_home ? SERVICE_AT_HOME : 0) |
+			 (job->override ? SERVICE_OVERRIDE : 0) |
+			 (job->describe ? SERVICE_DESCRIBE : 0) |
+			 (job->entries ? SERVICE_ENTRIES : 0) | (job->new ? SERVICE_NEW : 0) |
+			 (job->local ? SERVICE_LOCAL : 0),
 		.user = job->user,
-		.operands = { path, job->verb->service == SERVICE_MOVE ? job->paths[1] : NULL },
+		.operands = { by_id ? NULL : path,
+			      job->verb->service == SERVICE_MOVE ? job->paths[1] : NULL },
 		.fields = &fields,
 	};
+	uint64_t id = UNSET;
 
+	if (by_id && parse_number(path, 0, INT64_MAX, &id, NULL) < 0)
+		return fail(err, STATUS_NOT_FOUND, "there is no such watcher");
+	field_add_list(&fields, FIELD_XATTR, &job->xattrs);
+	field_add_string(&fields, FIELD_EXCLUDE, job->dropped);
+	add_if_set(&fields, FIELD_ID, id);
 	add_if_set(&fields, FIELD_OFFSET, job->offset);
 	add_if_set(&fields, FIELD_SIZE, job->size);
 	add_if_set(&fields, FIELD_DEPTH, job->depth);
@@ -168,10 +205,13 @@ static int run_once(const struct target *target, struct job *job, const char *pa
 	struct frame frame = { 0 };
 
 	job->printed = 0;
+	job->described = false;
 	if (begin(&session, target, job, path, err) < 0)
 		return -1;
 	if (verb->service == SERVICE_WRITE &&
-	    tree_send_stream(&session.call, STDIN_FILENO, UINT64_MAX, "standard input", err) < 0)
+	    (job->chunked ? send_chunks(&session.call, err)
+			  : tree_send_stream(&session.call, STDIN_FILENO, UINT64_MAX,
+					     "standard input", err)) < 0)
 		return session_explain(&session, err);
 	while (stream_next(&session.call, &frame, NEVER, err) == 0) {
 		if (frame.type == FRAME_DONE && field_number(&frame, FIELD_COUNT))
@@ -217,13 +257,20 @@ static int set_depth(void *field, const char *text, struct error *err)
 	return 0;
 }
 
+static int add_xattr(void *field, const char *text, struct error *err)
+{
+	if (*text == '=' || !strchr(text, '='))
+		return fail(err, STATUS_INVALID, "'%.60s' is not NAME=VALUE", text);
+	return add_text(field, text, err);
+}
+
 static const struct option_spec specs[] = {
 	{ 'u', "user", "USER[:GROUP]", set_text, offsetof(struct job, user),
 	  "as this user (root)" },
 	{ 'r', "recursive", NULL, set_flag, offsetof(struct job, recursive),
 	  "rm, watch: all that is below too" },
 	{ 'p', "parents", NULL, set_flag, offsetof(struct job, recursive),
-	  "mkdir, write: make the parents too" },
+	  "mkdir, mv, write: make the parents too" },
 	{ 'L', "follow-link", NULL, set_flag, offsetof(struct job, follow),
 	  "stat: of a symbolic link's target" },
 	{ 0, "offset", "BYTES", set_count, offsetof(struct job, offset), "read: from here on" },
@@ -234,6 +281,23 @@ static const struct option_spec specs[] = {
 	{ 0, "depth", "N", set_depth, offsetof(struct job, depth), "ls: this many levels (1)" },
 	{ 0, "limit", "N", set_limit, offsetof(struct job, limit),
 	  "ls: fail if there are more entries" },
+	{ 0, "home", NULL, set_flag, offsetof(struct job, at_home),
+	  "relative paths and ~ start at the user's home" },
+	{ 0, "override", NULL, set_flag, offsetof(struct job, override),
+	  "the user may do all that root may" },
+	{ 0, "describe", NULL, set_flag, offsetof(struct job, describe),
+	  "print all about each entry, as JSON" },
+	{ 0, "new", NULL, set_flag, offsetof(struct job, new), "mkdir -p: fail if it exists" },
+	{ 0, "chunked", NULL, set_flag, offsetof(struct job, chunked),
+	  "write: stdin is in HTTP's chunks" },
+	{ 0, "xattr", "NAME=VALUE", add_xattr, offsetof(struct job, xattrs),
+	  "write: set this extended attribute" },
+	{ 0, "drop-xattrs", "PREFIX", set_text, offsetof(struct job, dropped),
+	  "write: remove those that start so" },
+	{ 0, "entries", NULL, set_flag, offsetof(struct job, entries),
+	  "watch: note each event's entry, for --describe" },
+	{ 0, "local", NULL, set_flag, offsetof(struct job, local),
+	  "watch: refuse a network filesystem" },
 	{ 0 },
 };
 
@@ -244,7 +308,7 @@ int main(int argc, char **argv)
 	const struct tool tool = {
 		.name = "space-fs",
 		.operands =
-			"SANDBOX read|write|stat|ls|mkdir|mv|rm|watch|track|untrack|changes [PATH]...",
+			"SANDBOX read|write|stat|ls|mkdir|mv|rm|watch|watch-start|watch-read|watch-stop|track|untrack|changes [PATH]...",
 		.summary =
 			"Work on a sandbox's files, whatever programs it has. read and write use stdio.",
 		.example = "space-fs build write /work/notes.txt <notes.txt",
@@ -262,15 +326,19 @@ int main(int argc, char **argv)
 	job.listing.known = verb->known;
 	job.listing.usual = verb->usual;
 	job.listing.streaming = verb->service == SERVICE_WATCH || !verb->known;
-	if (verb->known)
+	if (job.describe && (job.listing.chosen || job.listing.quiet))
+		tool_usage_error("--describe goes with neither -o nor -q");
+	job.listing.streaming |= job.describe;
+	if (verb->known && !job.describe)
 		listing_begin(&job.listing);
 	tracking.service = verb->service;
 	tracking.user = job.user;
 	tracking.paths = job.paths;
 	tracking.listing = &job.listing;
 
-	const int status = verb->service < SERVICE_TRACK ? one_sandbox(operands[0], run_each, &job)
-							 : tracking_run(operands[0], &tracking);
+	const bool tracks = verb->service >= SERVICE_TRACK && verb->service <= SERVICE_UNTRACK;
+	const int status = !tracks ? one_sandbox(operands[0], run_each, &job)
+				   : tracking_run(operands[0], &tracking);
 
 	listing_end(&job.listing);
 	return tool_finish(status ? status : job.status);

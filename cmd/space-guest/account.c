@@ -3,6 +3,7 @@
 #include <grp.h>
 #include <pwd.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -74,4 +75,40 @@ int account_find(const char *spec, struct account *account, struct error *err)
 	if (!find_groups(colon ? colon + 1 : NULL, account))
 		return fail(err, STATUS_CANNOT_RUN, "no group for '%s' in the sandbox", spec);
 	return 0;
+}
+
+/* The latest answer: the files of a tree mostly have one owner. */
+struct known {
+	uint32_t id;
+	char *name;
+};
+
+static bool is_known(struct known *known, uint32_t id)
+{
+	if (known->id == id && known->name)
+		return true;
+	free(known->name);
+	*known = (struct known){ id, NULL };
+	return false;
+}
+
+const char *account_user_name(uid_t uid)
+{
+	static struct known known;
+	CLEANUP(close_stream)
+	FILE *file = is_known(&known, uid) ? NULL : fopen("/etc/passwd", "re");
+
+	for (const struct passwd *entry; file && !known.name && (entry = fgetpwent(file));)
+		known.name = entry->pw_uid == uid ? copy_string(entry->pw_name) : NULL;
+	return known.name;
+}
+
+const char *account_group_name(gid_t gid)
+{
+	static struct known known;
+	CLEANUP(close_stream) FILE *file = is_known(&known, gid) ? NULL : fopen("/etc/group", "re");
+
+	for (const struct group *entry; file && !known.name && (entry = fgetgrent(file));)
+		known.name = entry->gr_gid == gid ? copy_string(entry->gr_name) : NULL;
+	return known.name;
 }

@@ -18,3 +18,7 @@ struct account {
 
 /* SPEC is USER or USER:GROUP, each a name or a number. Numbers and root need no entry. */
 int account_find(const char *spec, struct account *account, struct error *err);
+
+/* NULL for a number with no entry. A name lasts until the next call of the same function. */
+const char *account_user_name(uid_t uid);
+const char *account_group_name(gid_t gid);

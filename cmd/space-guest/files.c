@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -39,9 +40,11 @@ int read_file(struct errand *errand, struct error *err)
 	/* And the kernel refuses a read whose end no offset can name. */
 	if (most > (uint64_t)(INT64_MAX - offset))
 		most = (uint64_t)(INT64_MAX - offset);
-	return errand_accept(errand, err) < 0
-		       ? -1
-		       : tree_send_stream(&errand->call, fd, most, path, err);
+	if (errand_accept(errand, err) < 0)
+		return -1;
+	if (errand->flags & SERVICE_DESCRIBE)
+		describe_entry(&errand->call.out, FRAME_ENTRY, AT_FDCWD, path, path, path, &about);
+	return tree_send_stream(&errand->call, fd, most, path, err);
 }
 
 int receive_tree(struct errand *errand, struct error *err)
@@ -67,12 +70,16 @@ int stat_path(struct errand *errand, struct error *err)
 		return tree_failure(path, err);
 	if (errand_accept(errand, err) < 0)
 		return -1;
-	tree_add_file_entry(&errand->call.out, AT_FDCWD, path, path, &about);
+	if (errand->flags & SERVICE_DESCRIBE)
+		describe_entry(&errand->call.out, FRAME_ENTRY, AT_FDCWD, path, path, path, &about);
+	else
+		tree_add_file_entry(&errand->call.out, AT_FDCWD, path, path, &about);
 	return errand_finish(errand, 0, err);
 }
 
 struct walk {
 	struct call *call; /* null to count and no more */
+	const char *top;   /* if the entries are to be described */
 	uint64_t most, count, left_out;
 };
 
@@ -89,11 +96,15 @@ static int list_one(struct walk *walk, int dir, const char *prefix, const char *
 		return errno == ENOENT ? 0 : tree_failure(path, err);
 	if (++walk->count > walk->most)
 		return fail(err, STATUS_INVALID, "more than %" PRIu64 " entries", walk->most);
-	if (walk->call) {
+	if (walk->top) {
+		autofree char *whole = format_string("%s/%s", walk->top, path);
+
+		describe_entry(&walk->call->out, FRAME_ENTRY, dir, name, path, whole, &about);
+	} else if (walk->call) {
 		tree_add_file_entry(&walk->call->out, dir, name, path, &about);
-		if (stream_send(walk->call, false, err) < 0)
-			return -1;
 	}
+	if (walk->call && stream_send(walk->call, false, err) < 0)
+		return -1;
 	if (depth <= 1 || !S_ISDIR(about.st_mode))
 		return 0;
 
@@ -124,7 +135,9 @@ int list_path(struct errand *errand, struct error *err)
 	const uint64_t depth = errand_number(errand, FIELD_DEPTH, 1);
 	const uint64_t most = errand_number(errand, FIELD_COUNT, UINT64_MAX);
 	autoclose int dir = dir_open(AT_FDCWD, path, NULL);
-	struct walk walk = { .call = &errand->call, .most = most };
+	struct walk walk = { .call = &errand->call,
+			     .top = errand->flags & SERVICE_DESCRIBE ? path : NULL,
+			     .most = most };
 
 	if (dir < 0)
 		return errno == ENOTDIR ? stat_path(errand, err) : tree_failure(path, err);
@@ -143,7 +156,28 @@ static int conclude(struct errand *errand, int result, struct error *err)
 {
 	if (result < 0)
 		return tree_failure(errand->operands.items[0], err);
-	return errand_accept(errand, err) < 0 ? -1 : errand_finish(errand, 0, err);
+	if (errand_accept(errand, err) < 0 ||
+	    errand_describe(errand, errand->operands.items[errand->operands.count - 1], err) < 0)
+		return -1;
+	return errand_finish(errand, 0, err);
+}
+
+static int make_parents(const char *path)
+{
+	autofree char *copy = copy_string(path);
+
+	return dir_make(AT_FDCWD, dirname(copy), 0777, NULL);
+}
+
+static int make_new(const char *path)
+{
+	struct stat about;
+
+	if (make_parents(path) == 0 && mkdir(path, 0777) == 0)
+		return 0;
+	if (errno == EEXIST)
+		errno = stat(path, &about) == 0 && S_ISDIR(about.st_mode) ? EEXIST : ENOTDIR;
+	return -1;
 }
 
 int make_path(struct errand *errand, struct error *err)
@@ -152,6 +186,8 @@ int make_path(struct errand *errand, struct error *err)
 
 	if (!(errand->flags & SERVICE_RECURSIVE))
 		return conclude(errand, mkdir(path, 0777), err);
+	if (errand->flags & SERVICE_NEW)
+		return conclude(errand, make_new(path), err);
 
 	autoclose int made =
 		dir_make(AT_FDCWD, path, 0777, err) < 0 ? -1 : dir_open(AT_FDCWD, path, err);
@@ -161,7 +197,12 @@ int make_path(struct errand *errand, struct error *err)
 
 int move_path(struct errand *errand, struct error *err)
 {
-	return conclude(errand, rename(errand->operands.items[0], errand->operands.items[1]), err);
+	const char *from = errand->operands.items[0], *to = errand->operands.items[1];
+	struct stat about;
+
+	if ((errand->flags & SERVICE_RECURSIVE) && lstat(from, &about) == 0 && make_parents(to) < 0)
+		return tree_failure(to, err);
+	return conclude(errand, rename(from, to), err);
 }
 
 int remove_path(struct errand *errand, struct error *err)

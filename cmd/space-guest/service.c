@@ -3,10 +3,12 @@
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include <linux/securebits.h>
 #include <linux/sockios.h>
 
 #include "account.h"
@@ -35,6 +37,9 @@ static const struct {
 	[SERVICE_TRACK] = { track_paths, 1, true },
 	[SERVICE_CHANGES] = { list_changes, 0, true },
 	[SERVICE_UNTRACK] = { untrack_paths, 0, true },
+	[SERVICE_START_WATCHER] = { start_watcher, 1, true },
+	[SERVICE_READ_WATCHER] = { read_watcher, 0, true },
+	[SERVICE_STOP_WATCHER] = { stop_watcher, 0, true },
 };
 
 uint64_t errand_number(const struct errand *errand, enum field_tag tag, uint64_t fallback)
@@ -97,8 +102,14 @@ static int run(struct errand *errand, const struct frame *request, struct error 
 		return -1;
 	if (services[service].secluded && seclude(errand->call.socket, err) < 0)
 		return -1;
-	return spawn_become_user(request, &account, err) < 0 ? -1
-							     : services[service].serve(errand, err);
+	if ((errand->flags & SERVICE_OVERRIDE) &&
+	    prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) < 0)
+		return fail_errno(err, "keep root's powers");
+	if (spawn_become_user(request, &account, err) < 0 ||
+	    ((errand->flags & SERVICE_AT_HOME) &&
+	     errand_start_at_home(errand, account.home, err) < 0))
+		return -1;
+	return services[service].serve(errand, err);
 }
 
 static void cut_off(int number)

@@ -1,22 +1,38 @@
 /* The service that reports changes to files as they happen. */
-#include "service.h"
+#include "watch.h"
 
+#include <fcntl.h>
 #include <poll.h>
+#include <string.h>
+#include <sys/vfs.h>
 #include <unistd.h>
+
+#include <linux/magic.h>
 
 #include "base/io.h"
 #include "guest/stream.h"
-#include "notifier.h"
+
+void watch_add_event(struct buf *out, const struct errand *errand, enum change change,
+		     const char *path)
+{
+	const char *top = errand->operands.items[0];
+	const size_t begun = frame_begin(out, FRAME_EVENT);
+	const bool gone = change == CHANGE_REMOVE || change == CHANGE_RENAME;
+	struct stat about;
+
+	field_add_string(out, FIELD_NAME, path ? path : top);
+	field_add_number(out, FIELD_FLAGS, change);
+	field_add_number(out, FIELD_SIZE, strlen(top));
+	if ((errand->flags & SERVICE_ENTRIES) && path && !gone && lstat(path, &about) == 0)
+		describe_entry(out, FIELD_ENTRY, AT_FDCWD, path, path, path, &about);
+	frame_end(out, begun);
+}
 
 static void report(void *context, enum change change, const char *path)
 {
 	struct errand *errand = context;
-	struct buf *out = &errand->call.out;
-	const size_t begun = frame_begin(out, FRAME_EVENT);
 
-	field_add_string(out, FIELD_NAME, path ? path : errand->operands.items[0]);
-	field_add_number(out, FIELD_FLAGS, change);
-	frame_end(out, begun);
+	watch_add_event(&errand->call.out, errand, change, path);
 }
 
 static int too_many(struct error *err)
@@ -24,24 +40,42 @@ static int too_many(struct error *err)
 	return fail(err, STATUS_FAILED, "more directories than fs.inotify.max_user_watches allows");
 }
 
-int watch_path(struct errand *errand, struct error *err)
+static bool is_remote(const char *path)
 {
-	static struct notifier notifier;
+	static const uint32_t types[] = { NFS_SUPER_MAGIC, SMB_SUPER_MAGIC, CIFS_SUPER_MAGIC,
+					  SMB2_SUPER_MAGIC, FUSE_SUPER_MAGIC };
+	struct statfs about = { 0 };
+
+	statfs(path, &about);
+	for (size_t i = 0; i < COUNT(types); i++)
+		if ((uint32_t)about.f_type == types[i])
+			return true;
+	return false;
+}
+
+int watch_begin(struct notifier *notifier, struct errand *errand, struct error *err)
+{
 	const char *path = errand->operands.items[0];
 
 	/* A directory is not gone while we stand in it. */
 	if (*path == '/')
 		(void)!chdir("/");
-	notifier = (struct notifier){ .recursive = errand->flags & SERVICE_RECURSIVE,
-				      .report = report,
-				      .context = errand };
-	if (notifier_open(&notifier, err) < 0 || notifier_add_top(&notifier, path, err) < 0)
+	if ((errand->flags & SERVICE_LOCAL) && is_remote(path))
+		return fail(err, STATUS_INVALID, "%s is on a network filesystem", path);
+	notifier->recursive = errand->flags & SERVICE_RECURSIVE;
+	notifier->context = errand;
+	if (notifier_open(notifier, err) < 0 || notifier_add_top(notifier, path, err) < 0)
 		return -1;
-	if (notifier.full)
-		return too_many(err);
-	if (errand_accept(errand, err) < 0)
+	return notifier->full ? too_many(err) : 0;
+}
+
+int watch_path(struct errand *errand, struct error *err)
+{
+	static struct notifier notifier = { .report = report };
+
+	if (watch_begin(&notifier, errand, err) < 0 || errand_accept(errand, err) < 0)
 		return -1;
-	report(errand, CHANGE_READY, path);
+	report(errand, CHANGE_READY, errand->operands.items[0]);
 	while (!notifier.lost_top && !notifier.full) {
 		if (stream_send(&errand->call, true, err) < 0 ||
 		    wait_fd(notifier.kernel, POLLIN, errand->call.socket, NEVER) < 0)

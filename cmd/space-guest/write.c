@@ -10,6 +10,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -57,6 +58,43 @@ static bool is_plain(const struct writing *self)
 		!starts_with(self->real, "/sys/"));
 }
 
+static bool is_dropped(const struct writing *self, const char *name)
+{
+	autofree char *prefix = field_string(self->errand->request, FIELD_EXCLUDE);
+
+	return prefix && starts_with(name, prefix);
+}
+
+static bool keeps_xattrs(const struct writing *self)
+{
+	autolist struct list names = { 0 };
+
+	xattr_names(self->real, &names);
+	for (size_t i = 0; i < names.count; i++)
+		if (!is_dropped(self, names.items[i]))
+			return true;
+	return false;
+}
+
+static int set_xattrs(const struct writing *self, const char *path)
+{
+	autolist struct list names = { 0 };
+	autolist struct list pairs = { 0 };
+
+	xattr_names(path, &names);
+	for (size_t i = 0; i < names.count; i++)
+		if (is_dropped(self, names.items[i]) && removexattr(path, names.items[i]) < 0)
+			return -1;
+	field_list(self->errand->request, FIELD_XATTR, &pairs);
+	for (size_t i = 0; i < pairs.count; i++) {
+		char *value = pairs.items[i], *name = strsep(&value, "=");
+
+		if (value && setxattr(path, name, value, strlen(value), 0) < 0)
+			return -1;
+	}
+	return 0;
+}
+
 static bool is_replaceable(const struct writing *self)
 {
 	struct stat link;
@@ -65,8 +103,7 @@ static bool is_replaceable(const struct writing *self)
 		return false;
 	if (!self->exists)
 		return lstat(self->path, &link) < 0;
-	return self->about.st_nlink == 1 && self->about.st_uid == geteuid() &&
-	       listxattr(self->real, NULL, 0) <= 0;
+	return self->about.st_nlink == 1 && self->about.st_uid == geteuid() && !keeps_xattrs(self);
 }
 
 /* Finds what would make it fail, before any data is sent. Sets errno. */
@@ -186,14 +223,14 @@ static int write_in_place(const struct writing *self)
 	autoclose int fd = open_target(self);
 
 	if (fd < 0 || !is_plain(self))
-		return fd < 0 ? -1 : copy_draft(self, fd);
+		return fd < 0 || set_xattrs(self, self->real) < 0 ? -1 : copy_draft(self, fd);
 	/* A full disk must show before the old contents are touched. */
 	if (fallocate(fd, FALLOC_FL_KEEP_SIZE, self->appends ? lseek(fd, 0, SEEK_END) : 0,
 		      (off_t)self->size) < 0 &&
 	    (errno == ENOSPC || errno == EDQUOT))
 		return -1;
-	if (copy_draft(self, fd) < 0 || (!self->appends && ftruncate(fd, (off_t)self->size) < 0) ||
-	    fsync(fd) < 0)
+	if (set_xattrs(self, self->real) < 0 || copy_draft(self, fd) < 0 ||
+	    (!self->appends && ftruncate(fd, (off_t)self->size) < 0) || fsync(fd) < 0)
 		return -1;
 	if (!self->exists)
 		file_sync(AT_FDCWD, self->folder, NULL);
@@ -223,7 +260,7 @@ static int write_directly(struct writing *self, struct error *err)
 {
 	autoclose int fd = open_target(self);
 
-	if (fd < 0)
+	if (fd < 0 || set_xattrs(self, self->real) < 0)
 		return tree_failure(self->path, err);
 	return errand_accept(self->errand, err) < 0 ? -1 : receive(self, fd, err);
 }
@@ -232,7 +269,7 @@ static int write_by_draft(struct writing *self, struct error *err)
 {
 	sigset_t before;
 
-	if (open_draft(self) < 0)
+	if (open_draft(self) < 0 || (self->draft_path && set_xattrs(self, self->draft_path) < 0))
 		return tree_failure(self->path, err);
 	if (errand_accept(self->errand, err) < 0 || receive(self, self->draft, err) < 0)
 		return -1;
@@ -262,5 +299,8 @@ static int write_somehow(struct errand *errand, struct error *err)
 
 int write_file(struct errand *errand, struct error *err)
 {
-	return write_somehow(errand, err) < 0 ? -1 : errand_finish(errand, 0, err);
+	if (write_somehow(errand, err) < 0 ||
+	    errand_describe(errand, errand->operands.items[0], err) < 0)
+		return -1;
+	return errand_finish(errand, 0, err);
 }

@@ -13,7 +13,8 @@
 #include "base/units.h"
 #include "sandbox/names.h"
 
-#define FILE_FORMS "read write stat list mkdir remove rename watch"
+#define FILE_FORMS \
+	"read write stat list mkdir remove rename watch watch-start watch-read watch-stop"
 #define COMMAND_FORMS "stream ps kill"
 
 struct json *answer_grant(struct monitor *monitor, const struct json *question, struct error *err)

@@ -17,6 +17,7 @@
 #include "store/settings.h"
 
 #define LAST_ERRNO 133
+#define WHO "user home override"
 
 /*
  * The words of a form are the tool, its fixed options and its operands. Of those, S is the sandbox,
@@ -49,14 +50,18 @@ static const struct form {
 	{ "kill", "kill S C", "signal", ENDS_SOON },
 	{ "port", "port S N", "", RELAYS },
 	{ "link", "port --url S N", "expires", ENDS_SOON },
-	{ "read", "fs S read P", "user offset length", RELAYS },
-	{ "write", "fs S write P", "user size append parents", ENDS_SOON },
-	{ "stat", "fs S stat P", "user follow-link", ENDS_SOON },
-	{ "list", "fs S ls P", "user depth limit", ENDS_SOON },
-	{ "mkdir", "fs S mkdir P", "user parents", ENDS_SOON },
-	{ "remove", "fs S rm P", "user recursive", ENDS_SOON },
-	{ "rename", "fs S mv P P", "user", ENDS_SOON },
-	{ "watch", "fs S watch P", "user recursive", RELAYS },
+	{ "read", "fs S read P", WHO " describe offset length", RELAYS },
+	{ "write", "fs S write P", WHO " describe size append parents chunked xattr drop-xattrs",
+	  ENDS_SOON },
+	{ "stat", "fs S stat P", WHO " describe follow-link", ENDS_SOON },
+	{ "list", "fs S ls P", WHO " describe depth limit", ENDS_SOON },
+	{ "mkdir", "fs S mkdir P", WHO " describe parents new", ENDS_SOON },
+	{ "remove", "fs S rm P", WHO " recursive", ENDS_SOON },
+	{ "rename", "fs S mv P P", WHO " describe parents", ENDS_SOON },
+	{ "watch", "fs S watch P", WHO " describe recursive entries local", RELAYS },
+	{ "watch-start", "fs S watch-start P", WHO " recursive entries local", ENDS_SOON },
+	{ "watch-read", "fs S watch-read N", "describe", ENDS_SOON },
+	{ "watch-stop", "fs S watch-stop N", "", ENDS_SOON },
 	{ "track", "fs S track P...", "user include exclude no-default-excludes", ENDS_SOON },
 	{ "untrack", "fs S untrack", "user", ENDS_SOON },
 	{ "changes", "fs S changes", "user since window cursor", ENDS_SOON },

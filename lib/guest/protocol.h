@@ -124,6 +124,13 @@ enum field_tag {
 	FIELD_DEPTH = 36,
 	FIELD_INCLUDE = 37,
 	FIELD_EXCLUDE = 38,
+	FIELD_PATH = 41,
+	FIELD_OWNER = 42,
+	FIELD_GROUP = 43,
+	FIELD_REAL_PATH = 44,
+	FIELD_REAL_MODE = 45,
+	FIELD_XATTR = 46, /* NAME=VALUE */
+	FIELD_ENTRY = 47, /* the fields of a FRAME_ENTRY */
 	FIELD_TAG = 48,
 	FIELD_OWN_ENV = 49, /* how many of the last ENV are the command's and not the sandbox's */
 };

@@ -6,6 +6,8 @@
 #pragma once
 
 #define MAX_LIST_DEPTH 128
+#define MAX_WATCHERS 64
+#define MAX_KEPT_EVENTS (2 << 20) /* bytes, for each */
 #define MAX_TRACKED_PATHS 10000
 #define MAX_TRACKED_BYTES (1 << 20) /* of those paths */
 
@@ -18,14 +20,15 @@ enum service {
 	SERVICE_MAKE_DIR = 5,
 	SERVICE_MOVE = 6, /* PATH, PATH */
 	SERVICE_REMOVE = 7,
-	SERVICE_WATCH = 8,	 /* PATH; sends events */
+	SERVICE_WATCH = 8,	 /* PATH; sends events, whose SIZE is that of PATH in their NAME */
 	SERVICE_CONNECT = 9,	 /* PORT; once accepted, the connection is that port's */
 	SERVICE_AWAIT_PORT = 10, /* PORT; sends FRAME_DONE once it listens */
 	/* As SERVICE_RECEIVE, with its parents made; then an owner and a mode, which may be empty.
 	 */
 	SERVICE_INSTALL = 11,
-	SERVICE_READ = 12,  /* PATH, and the fields OFFSET and SIZE; sends one file of any kind */
-	SERVICE_WRITE = 13, /* PATH, and the field SIZE if that is known; takes one */
+	SERVICE_READ = 12, /* PATH, and the fields OFFSET and SIZE; sends one file of any kind */
+	/* PATH, and the fields SIZE if known, XATTR..., and EXCLUDE (a prefix of those to drop) */
+	SERVICE_WRITE = 13,
 	/* PATH, and the fields NAME... (the roots), INCLUDE..., EXCLUDE...; answers as the next
 	 * does */
 	SERVICE_TRACK = 14,
@@ -37,14 +40,28 @@ enum service {
 	 */
 	SERVICE_CHANGES = 15,
 	SERVICE_UNTRACK = 16,
+	/* As SERVICE_WATCH, but it sends only CHANGE_READY, with an ID. The events are kept. */
+	SERVICE_START_WATCHER = 17,
+	SERVICE_READ_WATCHER = 18, /* the field ID; sends the events since the last time */
+	SERVICE_STOP_WATCHER = 19, /* the field ID */
 	SERVICES,
 };
 
 enum service_flag {
-	SERVICE_RECURSIVE = 1, /* for SERVICE_MAKE_DIR and SERVICE_WRITE, with its parents */
+	SERVICE_RECURSIVE = 1, /* to make, move or write: with its parents */
 	SERVICE_FOLLOW = 2,    /* a path that is a symbolic link stands for its target */
 	SERVICE_DISK_ONLY = 8, /* with nothing mounted on the root filesystem */
 	SERVICE_APPEND = 16,
+	SERVICE_AT_HOME = 32, /* a path that is relative, or starts with ~, is in the user's home */
+	SERVICE_OVERRIDE = 64, /* the user has root's powers */
+	/*
+	 * Entries also have PATH, OWNER, GROUP and XATTR..., and a link that leads somewhere has
+	 * REAL_PATH and REAL_MODE. One is sent for what is read, written, made or moved.
+	 */
+	SERVICE_DESCRIBE = 128,
+	SERVICE_ENTRIES = 256, /* events have an ENTRY, if there is one */
+	SERVICE_NEW = 512,     /* the directory must not exist, though its parents may */
+	SERVICE_LOCAL = 1024,  /* a network filesystem is not to be watched */
 };
 
 enum change {

@@ -3,12 +3,25 @@
 #include "guest/stream.h"
 
 static const char *const service_names[SERVICES] = {
-	[SERVICE_SEND] = "read",       [SERVICE_RECEIVE] = "write",  [SERVICE_STAT] = "stat",
-	[SERVICE_LIST] = "ls",	       [SERVICE_MAKE_DIR] = "mkdir", [SERVICE_MOVE] = "mv",
-	[SERVICE_REMOVE] = "rm",       [SERVICE_WATCH] = "watch",    [SERVICE_CONNECT] = "connect",
-	[SERVICE_AWAIT_PORT] = "wait", [SERVICE_INSTALL] = "write",  [SERVICE_READ] = "read",
-	[SERVICE_WRITE] = "write",     [SERVICE_TRACK] = "track",    [SERVICE_CHANGES] = "changes",
+	[SERVICE_SEND] = "read",
+	[SERVICE_RECEIVE] = "write",
+	[SERVICE_STAT] = "stat",
+	[SERVICE_LIST] = "ls",
+	[SERVICE_MAKE_DIR] = "mkdir",
+	[SERVICE_MOVE] = "mv",
+	[SERVICE_REMOVE] = "rm",
+	[SERVICE_WATCH] = "watch",
+	[SERVICE_CONNECT] = "connect",
+	[SERVICE_AWAIT_PORT] = "wait",
+	[SERVICE_INSTALL] = "write",
+	[SERVICE_READ] = "read",
+	[SERVICE_WRITE] = "write",
+	[SERVICE_TRACK] = "track",
+	[SERVICE_CHANGES] = "changes",
 	[SERVICE_UNTRACK] = "untrack",
+	[SERVICE_START_WATCHER] = "watch-start",
+	[SERVICE_READ_WATCHER] = "watch-read",
+	[SERVICE_STOP_WATCHER] = "watch-stop",
 };
 
 int errand_begin(struct session *session, const struct target *target,
@@ -17,7 +30,7 @@ int errand_begin(struct session *session, const struct target *target,
 	const char *subject = request->operands[0];
 	const bool is_port =
 		request->service == SERVICE_CONNECT || request->service == SERVICE_AWAIT_PORT;
-	const bool is_relative = !is_port && subject &&
+	const bool is_relative = !is_port && subject && !(request->flags & SERVICE_AT_HOME) &&
 				 (*subject != '/' || (request->service == SERVICE_MOVE &&
 						      *request->operands[1] != '/'));
 	autofree char *detail = format_string("%s%s%s", service_names[request->service],

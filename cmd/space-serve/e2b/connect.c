@@ -27,6 +27,7 @@ static const struct code {
 	[FAULT_PRECONDITION] = { "failed_precondition", 400 },
 	[FAULT_TOO_LARGE] = { "resource_exhausted", 429 },
 	[FAULT_QUOTA] = { "resource_exhausted", 429 },
+	[FAULT_DISK_FULL] = { "resource_exhausted", 429 },
 	[FAULT_CAPACITY] = { "unavailable", 503 },
 	[FAULT_UNAVAILABLE] = { "unavailable", 503 },
 	[FAULT_NOT_READY] = { "unavailable", 503 },

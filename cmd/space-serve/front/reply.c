@@ -32,6 +32,7 @@ static const struct {
 	[FAULT_CAPACITY] = { "capacity_unavailable", 503, 5 },
 	[FAULT_UNAVAILABLE] = { "service_unavailable", 503, 1 },
 	[FAULT_NOT_READY] = { "not_ready", 503, 2 },
+	[FAULT_DISK_FULL] = { "invalid_request", 507, 0 },
 };
 
 void set_refusal(struct request *request, enum fault fault, const char *format, ...)

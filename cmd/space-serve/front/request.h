@@ -30,6 +30,7 @@ enum fault {
 	FAULT_CAPACITY,
 	FAULT_UNAVAILABLE,
 	FAULT_NOT_READY,
+	FAULT_DISK_FULL, /* the guest's */
 	FAULTS,
 };
 
@@ -131,6 +132,9 @@ void events_begin(struct request *request, unsigned status);
 void event_add(struct request *request, uint64_t id, const char *name, struct json *data);
 
 /* input.c */
+
+/* Below this on average, a body is cut off even if it never stalls. */
+#define SLOWEST_BYTES_A_SECOND 8192
 
 const char *header(const struct request *request, const char *name);
 const char *argument(const struct request *request, const char *name);

@@ -1,0 +1,39 @@
+#include "chunks.h"
+
+#include <poll.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "guest/stream.h"
+#include "http/body.h"
+
+int send_chunks(struct call *call, struct error *err)
+{
+	struct http_body body = { .framing = FRAMING_CHUNKED };
+	CLEANUP(fields_free) struct fields trailers = { 0 };
+	autobuf struct buf in = { 0 };
+	autobuf struct buf data = { 0 };
+
+	for (int whole = 0; !whole;) {
+		if (call->in.size || wait_fd(call->socket, POLLIN, STDIN_FILENO, NEVER) == 0)
+			return 0;
+
+		const ssize_t got = buf_read(&in, STDIN_FILENO, WINDOW);
+
+		if (got < 0 && !try_again())
+			return fail_errno(err, "standard input");
+		if (!got)
+			return fail(err, STATUS_INVALID, "the input ends before its last chunk");
+		if ((whole = http_body_read(&body, &in, &data, &trailers, err)) < 0)
+			return -1;
+		for (size_t size; (size = data.size < MAX_DATA ? data.size : MAX_DATA);) {
+			frame_add(&call->out, FRAME_DATA, data.data, size);
+			buf_consume(&data, size);
+		}
+		if (whole)
+			stream_add_done(&call->out, 0);
+		if (stream_send(call, true, err) < 0)
+			return -1;
+	}
+	return 0;
+}

@@ -1,0 +1,294 @@
+/*
+ * POST /files. The body is unframed, unpacked and split as it comes. Each file goes to its tool in
+ * chunks, and without the last of those the guest changes nothing.
+ */
+#include "files.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/units.h"
+#include "http/coding.h"
+#include "http/multipart.h"
+
+#define METADATA_FIELD "x-metadata-"
+#define MAX_METADATA 4096
+#define MAX_REPLY (4 * MIB)
+#define PIECE (128 << 10)
+
+struct upload {
+	struct request *request;
+	char *path; /* of the query, or null */
+	struct list xattrs;
+	struct coding *coding; /* or null */
+	bool in_parts, writing;
+	struct multipart parts;
+	struct buf packed, plain;
+	uint64_t received, waited_us; /* from and for the client */
+	struct buf written;	      /* the reply's items */
+};
+
+static void upload_free(struct upload *self)
+{
+	free_pointer(&self->path);
+	list_free(&self->xattrs);
+	coding_close(self->coding);
+	multipart_free(&self->parts);
+	buf_free(&self->packed);
+	buf_free(&self->plain);
+	buf_free(&self->written);
+}
+
+static bool is_printable(const char *text)
+{
+	while (*text >= ' ' && *text <= '~')
+		text++;
+	return !*text;
+}
+
+static int take_metadata(struct upload *self)
+{
+	struct request *request = self->request;
+	size_t total = 0;
+
+	fields_each(field, &request->head.fields) {
+		if (strncasecmp(field.name, METADATA_FIELD, strlen(METADATA_FIELD)) != 0)
+			continue;
+
+		autofree char *name =
+			format_string(METADATA_PREFIX "%s", field.name + strlen(METADATA_FIELD));
+
+		lower_case(name);
+		if (pairs_get(&self->xattrs, name))
+			continue;
+		if (same(name, METADATA_PREFIX) || strlen(name) > XATTR_NAME_MAX)
+			return refuse(request, FAULT_INVALID,
+				      "a key of metadata has 1 to 246 bytes");
+		if (!is_printable(field.value))
+			return refuse(request, FAULT_INVALID, "metadata must be printable ASCII");
+		if ((total += strlen(name) + strlen(field.value)) > MAX_METADATA)
+			return refuse(request, FAULT_INVALID,
+				      "the metadata is longer than %d bytes", MAX_METADATA);
+		list_adopt(&self->xattrs, format_string("%s=%s", name, field.value));
+	}
+	return 0;
+}
+
+static int take_format(struct upload *self)
+{
+	struct request *request = self->request;
+	const char *type = header(request, "content-type"),
+		   *coding = header(request, "content-encoding");
+	autofree char *media = copy_bytes(type ? type : "", type ? strcspn(type, "; \t") : 0);
+	struct error err;
+
+	lower_case(media);
+	self->in_parts = same(media, "multipart/form-data");
+	if (!self->in_parts && !same(media, "application/octet-stream"))
+		return refuse(
+			request, FAULT_INVALID,
+			"the Content-Type must be multipart/form-data or application/octet-stream");
+	if (self->in_parts && multipart_open(&self->parts, type, &err) < 0)
+		return refuse_for(request, &err);
+	if (fields_count(&request->head.fields, "content-encoding") > 1 ||
+	    (coding && strcasecmp(coding, "identity") != 0 &&
+	     !(self->coding = coding_open(coding))))
+		return refuse(request, FAULT_INVALID,
+			      "the Content-Encoding can only be gzip or deflate");
+	return 0;
+}
+
+static int file_begin(struct upload *self, const char *path)
+{
+	struct request *request = self->request;
+
+	if (!path || !*path || strlen(path) >= PATH_MAX || ends_with(path, "/") ||
+	    !utf8_valid(path))
+		return refuse(request, FAULT_INVALID, "an upload needs the path of a file");
+	if (self->written.size > MAX_REPLY)
+		return refuse(request, FAULT_INVALID, "the upload has too many files");
+
+	struct json *call = e2b_file_call(request, "write", path);
+
+	call_option(call, "describe");
+	call_option(call, "parents");
+	call_option(call, "chunked");
+	call_option(call, "drop-xattrs=" METADATA_PREFIX);
+	for (size_t i = 0; i < self->xattrs.count; i++)
+		call_option(call, "xattr=%s", self->xattrs.items[i]);
+	self->writing = true;
+	return use_begin(request, call);
+}
+
+static int file_end(struct upload *self)
+{
+	struct request *request = self->request;
+
+	if (!self->writing)
+		return 0;
+	self->writing = false;
+	http_body_end(FRAMING_CHUNKED, &(struct fields){ 0 }, &request->tool.out);
+
+	autojson struct json *row = e2b_file_result(request);
+
+	if (!row)
+		return -1;
+
+	autojson struct json *entry = e2b_entry(row);
+	autojson struct json *item =
+		OBJECT({ "name", json_of_member(entry, "name") },
+		       { "path", json_of_member(entry, "path") }, { "type", json_of_text("file") },
+		       { "metadata", json_duplicate(json_get(entry, "metadata")) });
+
+	buf_add_string(&self->written, self->written.size ? "," : "[");
+	json_write(&self->written, item);
+	return 0;
+}
+
+/* Consumes DATA. */
+static int file_add(struct upload *self, struct buf *data)
+{
+	struct request *request = self->request;
+	const deadline_t deadline = deadline_in(LONGEST_STALL);
+
+	if (!self->writing) {
+		buf_free(data);
+		return 0;
+	}
+	http_body_write(FRAMING_CHUNKED, data, &request->tool.out);
+	while (request->tool.out.size && !request->tool.ended)
+		if (pump(request, -1, deadline) != FLOW_ON)
+			return refuse(request, FAULT_UNAVAILABLE, "the upload was cut short");
+	if (!request->tool.ended)
+		return 0;
+	return file_end(self) < 0 ? -1 : refuse(request, FAULT_INTERNAL, "a write ended early");
+}
+
+static int split(struct upload *self)
+{
+	const struct multipart *parts = &self->parts;
+	autobuf struct buf data = { 0 };
+	struct error err;
+
+	if (!self->in_parts)
+		return file_add(self, &self->plain);
+	for (;;) {
+		const int begun = multipart_read(&self->parts, &self->plain, &data, &err);
+
+		if (begun < 0)
+			return refuse_for(self->request, &err);
+		if (file_add(self, &data) < 0)
+			return -1;
+		if (!begun)
+			return 0;
+
+		const bool is_file = same_or_null(parts->name, "file");
+
+		if (is_file && self->path && (self->writing || self->written.size))
+			return refuse(self->request, FAULT_INVALID,
+				      "with a path in the query, there can be only one file");
+		if (file_end(self) < 0 ||
+		    (is_file && file_begin(self, self->path ? self->path : parts->filename) < 0))
+			return -1;
+	}
+}
+
+static int unpack(struct upload *self)
+{
+	if (!self->coding) {
+		buf_move(&self->plain, &self->packed, self->packed.size);
+		return split(self);
+	}
+	for (int more = 1; more;) {
+		more = coding_unpack(self->coding, &self->packed, &self->plain, PIECE);
+		if (more < 0)
+			return refuse(self->request, FAULT_INVALID,
+				      "the compressed body is damaged");
+		if (split(self) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+/* By the rules of body_receive(), but the time that the guest takes is not held against it. */
+static int await_client(struct upload *self)
+{
+	struct request *request = self->request;
+	const uint64_t patience = request->server->timeout_ms, begun_us = monotonic_us();
+	const uint64_t earned = 3 * patience + SECONDS(self->received) / SLOWEST_BYTES_A_SECOND,
+		       spent = self->waited_us / 1000, left = earned > spent ? earned - spent : 0;
+
+	if (client_await(request->client, deadline_in(left < patience ? left : patience)) < 0)
+		return refuse(request, errno == ETIMEDOUT ? FAULT_TIMEOUT : FAULT_INVALID,
+			      "the body did not arrive whole");
+	self->waited_us += monotonic_us() - begun_us;
+	return 0;
+}
+
+/* A client that is still sending would get a reset in place of the refusal. */
+static int discard_rest(struct request *request)
+{
+	const deadline_t deadline = deadline_in(request->server->timeout_ms);
+	CLEANUP(fields_free) struct fields trailers = { 0 };
+	autobuf struct buf data = { 0 };
+	struct error err;
+
+	close_fd(&request->tool.fd);
+	while (!request->body_read && deadline_left(deadline)) {
+		const int whole = http_body_read(&request->framing, &request->client->in, &data,
+						 &trailers, &err);
+
+		buf_consume(&data, data.size);
+		request->body_read = whole > 0;
+		if (whole || client_await(request->client, deadline) < 0)
+			break;
+	}
+	return -1;
+}
+
+static int receive(struct upload *self)
+{
+	struct request *request = self->request;
+	CLEANUP(fields_free) struct fields trailers = { 0 };
+	struct error err;
+
+	if (fields_have_token(&request->head.fields, "expect", "100-continue"))
+		buf_add_string(&request->client->out, "HTTP/1.1 100 Continue\r\n\r\n");
+	while (!request->body_read) {
+		const int whole = http_body_read(&request->framing, &request->client->in,
+						 &self->packed, &trailers, &err);
+		const size_t size = self->packed.size;
+
+		if (whole < 0)
+			return refuse(request, FAULT_INVALID, "%s", err.text);
+		request->body_read = whole;
+		self->received += size;
+		if (size && unpack(self) < 0)
+			return discard_rest(request);
+		if (!size && !whole && await_client(self) < 0)
+			return -1;
+	}
+	if ((self->coding && !coding_is_whole(self->coding)) ||
+	    (self->in_parts && !multipart_is_whole(&self->parts)))
+		return refuse(request, FAULT_INVALID, "the body ends before its contents do");
+	return 0;
+}
+
+int e2b_upload(struct request *request)
+{
+	CLEANUP(upload_free)
+	struct upload self = { .request = request, .path = query_value(request, "path") };
+
+	if (self.path && !*self.path)
+		free_pointer(&self.path);
+	if (take_metadata(&self) < 0 || take_format(&self) < 0 ||
+	    (!self.in_parts && file_begin(&self, self.path) < 0) || receive(&self) < 0 ||
+	    file_end(&self) < 0)
+		return -1;
+	if (!self.written.size)
+		return refuse(request, FAULT_INVALID, "the form has no part called 'file'");
+	buf_add_string(&self.written, "]\n");
+	return reply(request, 200, "application/json", &self.written);
+}
