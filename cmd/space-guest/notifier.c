@@ -95,7 +95,8 @@ static void forget_tree(struct notifier *self, const char *path)
 	for (size_t at = self->count; at-- > 0;) {
 		const struct watched *one = &self->watched[at];
 
-		if (starts_with(one->path, path) && (!one->path[size] || one->path[size] == '/')) {
+		if (starts_with(one->path, path) &&
+		    (!one->path[size] || one->path[size] == '/' || ends_with(path, "/"))) {
 			self->lost_top |= one->is_top;
 			inotify_rm_watch(self->kernel, one->number);
 			forget(self, at);

@@ -1,0 +1,130 @@
+#!/usr/bin/env bats
+# E2B's service Filesystem, and /files.
+
+load ../common
+load e2b
+
+setup_file() {
+	e2b_start
+	e2b_share
+	export BOX=sbx_$SANDBOX_ID
+}
+
+teardown_file() { e2b_stop; }
+setup() { cd "$BATS_TEST_TMPDIR" || return; }
+
+call() { envd "/filesystem.Filesystem/$1" --json "$2"; }
+# status PATH [CURL_OPTION...]: leaves the reply in a file of that name.
+status() { envd "$@" -o reply -w '%{http_code}'; }
+put() { status "/files?path=$1" -H 'Content-Type: application/octet-stream' -X POST -T - "${@:2}"; }
+drafts() { [[ $(space-fs "$BOX" ls -q /home/user | grep -c '^\.space') == "$1" ]]; }
+
+# begin_upload ADDRESS: sends half of a new ~/kept on descriptor 5, and waits until the guest has it.
+begin_upload() {
+	exec 5<>"/dev/tcp/${1%:*}/${1#*:}"
+	printf '%s\r\n' 'POST /files?path=kept HTTP/1.1' 'Host: e2b.test' "E2b-Sandbox-Id: $SANDBOX_ID" \
+		'E2b-Sandbox-Port: 49983' "X-Access-Token: $ACCESS_TOKEN" 'Content-Type: application/octet-stream' \
+		'Content-Length: 10' '' new >&5
+	eventually drafts 1
+}
+
+still_old() {
+	eventually drafts 0
+	same "$(envd '/files?path=kept')" old
+}
+
+# another_server [OPTION...]: sets OTHER and ADDRESS.
+another_server() {
+	mkfifo ready
+	setsid space-serve --listen 0 "$@" </dev/null >ready 2>errors 3>&- 4>&- &
+	OTHER=$!
+	disown
+	read -r ADDRESS <ready
+}
+
+teardown() { [[ -z ${OTHER-} ]] || kill -- "-$OTHER" 2>/dev/null || true; }
+
+@test "the SDK for JavaScript writes, reads, lists and watches" { js files.mjs; }
+@test "the SDK for Python makes, moves and removes entries" { py files.py entries; }
+@test "watchers keep their events, also through a pause" { py files.py watcher; }
+@test "the asynchronous SDK for Python gets events as they happen" { py files.py stream; }
+
+@test "links, pipes, special modes and owners with no name are described" {
+	space-exec -n -u root "$BOX" sh -c 'mkdir /odd && cd /odd && mkdir -m 1777 dir && ln -s dir link &&
+		ln -s nowhere loose && mkfifo -m 600 pipe && chown 777:888 pipe'
+	same "$(call ListDir '{"path": "/odd"}' | jq -r '.entries[] | "\(.type) \(.permissions) \(.mode) \(.owner):\(.group) \(.symlinkTarget)"')" \
+		'FILE_TYPE_DIRECTORY dtrwxrwxrwx 511 root:root null
+FILE_TYPE_DIRECTORY Lrwxrwxrwx 511 root:root /odd/dir
+FILE_TYPE_SYMLINK Lrwxrwxrwx 511 root:root nowhere
+FILE_TYPE_UNSPECIFIED prw------- 384 777:888 null'
+	same "$(call Stat '{"path": "/odd", "follow": true}' | jq -r .code)" invalid_argument
+	same "$(call Remove '{}' | jq -r .code)" invalid_argument
+}
+
+@test "a download has its length, even from the kernel" {
+	head -c 3M /dev/urandom >noise
+	same "$(status /files -F 'file=@noise;filename=/tmp/noise' -F other=ignored)" 200
+	same "$(envd '/files?path=/tmp/noise' -o reply -w '%header{content-length}')" $((3 << 20))
+	cmp noise reply
+	same "$(envd '/files?path=/proc/sys/kernel/ostype' -w '%header{content-length}')" $'Linux\n6'
+}
+
+@test "metadata is replaced within its limits, also in a file with two links" {
+	guest "$BOX" 'echo old >~/linked && ln ~/linked ~/twin'
+	same "$(put linked -H 'X-Metadata-A: first' -H 'x-metadata-a: second' -H "X-Metadata-$(printf %0246d 0): 1" <<<new)" 200
+	same "$(call Stat '{"path": "twin"}' | jq -c '.entry.metadata | [.a, length]')" '["first",2]'
+	for field in "$(printf %0247d 0): 1" "a: $(printf %04087d 0)" 'a: é'; do
+		same "$(put linked -H "X-Metadata-$field" <<<bad)" 400
+	done
+	same "$(put linked -H 'X-Metadata-B: 2' <<<newer)" 200
+	same "$(jq -c '.[].metadata' reply)" '{"b":"2"}'
+}
+
+@test "an upload that is malformed or does not fit leaves the old file" {
+	same "$(printf old | put kept)" 200
+	same "$(seq 50000 | gzip | head -c -4 | put kept -H 'Content-Encoding: gzip')" 400
+	same "$(put kept -H 'Content-Encoding: br' <<<new)" 400
+	same "$(status '/files?path=kept' -H 'Content-Type: multipart/form-data; boundary=b' \
+		--data-binary $'--b\r\nContent-Disposition: form-data; name=file\r\n\r\nwith no end to it')" 400
+	same "$(status '/files?path=kept' -F file=one -F file=two)" 400
+	still_old
+	space-exec -n -u root "$BOX" sh -c 'mkdir /small && mount -t tmpfs -o size=64k none /small && echo old >/small/file'
+	same "$(head -c 8M /dev/zero | put /small/file)" 507
+	same "$(envd '/files?path=/small/file')" old
+}
+
+@test "an upload whose client leaves or stalls, or whose server is killed, leaves the old file" {
+	same "$(printf old | put kept)" 200
+	begin_upload "${E2B_SANDBOX_URL#http://}"
+	exec 5>&-
+	still_old
+	another_server --timeout "$(seconds 2)s"
+	begin_upload "$ADDRESS"
+	like "$(head -n 1 <&5)" '^HTTP/1.1 408 '
+	still_old
+	begin_upload "$ADDRESS"
+	kill -KILL -- "-$OTHER"
+	still_old
+}
+
+@test "a signed URL serves one path, one way" {
+	local query
+	query=path=signed\&signature=v1_$(printf %s "signed:write::$ACCESS_TOKEN" | openssl sha256 -binary | base64 | tr -d = | sed 's/+/%2B/g')
+	same "$(curl -sS -F 'file=data;filename=/etc/other' "$E2B_SANDBOX_URL/files?$query" | jq -r '.[].path')" /home/user/signed
+	same "$(curl -sS "$E2B_SANDBOX_URL/files?$query" | jq .code)" 401
+}
+
+@test "a watcher that overflows gives what it has kept, says so once, and goes on" {
+	local id question deep
+	deep=/tmp/busy$(printf '/%0250d' {1..15})
+	space-fs "$BOX" mkdir -p "$deep"
+	id=$(call CreateWatcher '{"path": "/tmp/busy", "recursive": true}' | jq -r .watcherId)
+	question="{\"watcherId\": \"$id\"}"
+	guest "$BOX" "cd $deep && for i in {1..600}; do : >\$i; done"
+	same "$(call GetWatcherEvents "$question" | jq '.events | length | . > 500 and . < 600')" true
+	same "$(call GetWatcherEvents "$question" | jq -r .code)" resource_exhausted
+	space-fs "$BOX" mkdir /tmp/busy/later
+	same "$(space-fs "$BOX" watch-read "$id")" $'create\t/tmp/busy/later'
+	refuses 3 'no such watcher' space-fs "$BOX" watch-stop $((id + 64))
+	space-fs "$BOX" watch-stop "$id"
+}
