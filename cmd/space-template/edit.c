@@ -12,7 +12,7 @@ static int commit_one(const struct target *target, void *context, struct error *
 	struct job *job = context;
 	char digest[DIGEST_SIZE];
 
-	if (sandbox_commit(target, job->operands[1], job->live, digest, err) < 0)
+	if (sandbox_commit(target, job->operands[1], job->live, job->private, digest, err) < 0)
 		return -1;
 	return print_made(job, job->operands[1], digest, err);
 }

@@ -37,7 +37,7 @@ int template_ls(struct job *job, struct error *err)
 	if (template_list(&job->store, &references, err) < 0)
 		return -1;
 	for (size_t i = 0; i < references.count; i++)
-		if (add_row(job, references.items[i], err) < 0)
+		if (add_row(job, references.items[i], err) < 0 && err->status != STATUS_NOT_FOUND)
 			status = tool_report(err);
 	listing_end(&job->listing);
 	return status;

@@ -15,7 +15,7 @@ static const struct verb {
 	{ { "build", "NAME[:TAG] CONTEXT", 2, 2,
 	    MACHINE_OPTIONS "file target build-arg secret no-cache pull quiet" },
 	  template_build },
-	{ { "commit", "SANDBOX NAME[:TAG]", 2, 2, "live" }, template_commit },
+	{ { "commit", "SANDBOX NAME[:TAG]", 2, 2, "live private" }, template_commit },
 	{ { "tag", "TEMPLATE NAME[:TAG]", 2, 2, "" }, template_add_tag },
 	{ { "rm", "NAME[:TAG]...", 1, ANY_NUMBER, "" }, template_rm },
 	{ { "set", "NAME", 1, 1, MACHINE_OPTIONS "scope reset" }, template_set },
@@ -37,6 +37,8 @@ static const struct option_spec specs[] = {
 	{ 0, "live", NULL, set_flag, FIELD(live), "commit: keep the running programs too" },
 	{ 0, "scope", "PATH", set_text, FIELD(scope),
 	  "set: show it only in, above and below this scope" },
+	{ 0, "private", NULL, set_flag, FIELD(private),
+	  "commit: hide it from the scopes that cannot see the sandbox" },
 	{ 0, "reset", NULL, set_flag, FIELD(reset), "set: first drop the defaults that it has" },
 	{ 0 },
 };

@@ -72,7 +72,7 @@ static const struct form {
 	{ "secret-set", "secret set N",
 	  "host header format basic query method path inherit rate expires", ENDS_SOON },
 	{ "secret-rm", "secret rm N", "", ENDS_SOON },
-	{ "commit", "template commit S N", "live", ENDS_SOON },
+	{ "commit", "template --private commit S N", "live", ENDS_SOON },
 	{ "untag", "template rm N", "", ENDS_SOON },
 	{ "templates", "template ls", "", ENDS_SOON },
 };

@@ -37,7 +37,7 @@ static int take_vm(const struct target *target, const struct sandbox *sandbox, i
 	return 0;
 }
 
-int sandbox_commit(const struct target *target, const char *reference, bool live,
+int sandbox_commit(const struct target *target, const char *reference, bool live, bool private,
 		   char digest[DIGEST_SIZE], struct error *err)
 {
 	const struct store *store = target->store;
@@ -59,6 +59,8 @@ int sandbox_commit(const struct target *target, const char *reference, bool live
 	json_add_optional(config, "workdir", sandbox.workdir);
 	json_add_bool(config, "grown", true);
 	json_add_string(config, "sandbox", sandbox.id);
+	if (private)
+		json_add_string(config, "private_to", scope_text(&sandbox.scope));
 	if ((live ? take_vm(target, &sandbox, stage.dir, config, err)
 		  : take_disk(target, stage.dir, err)) < 0)
 		return -1;

@@ -15,6 +15,7 @@ struct fork_wishes {
 int sandbox_fork(const struct target *parent, const struct fork_wishes *wishes, struct brood *brood,
 		 struct error *err);
 
-/* Makes a template of its disk, or if LIVE of its memory too. */
-int sandbox_commit(const struct target *target, const char *reference, bool live,
+/* Makes a template of its disk, or if LIVE of its memory too. If PRIVATE, only who sees it sees
+ * that. */
+int sandbox_commit(const struct target *target, const char *reference, bool live, bool private,
 		   char digest[DIGEST_SIZE], struct error *err);

@@ -174,9 +174,12 @@ int template_find(const struct store *store, const char *reference, struct relea
 	if (folder < 0)
 		return -1;
 	release->defaults = template_defaults(folder, err);
-	return !release->defaults || load_release(store, release, err) < 0
-		       ? fail_in(err, "template %s", reference)
-		       : 0;
+	if (!release->defaults || load_release(store, release, err) < 0)
+		return fail_in(err, "template %s", reference);
+
+	const char *owner = json_string(release->config, "private_to", NULL);
+
+	return !owner || caller_sees(owner) ? 0 : not_found(reference, err);
 }
 
 int template_list(const struct store *store, struct list *references, struct error *err)

@@ -1,0 +1,76 @@
+#!/usr/bin/env bats
+# E2B's routes for sandboxes.
+
+load ../common
+load e2b
+
+setup_file() { e2b_start; }
+teardown_file() { e2b_stop; }
+teardown() { remove_all; }
+
+# control METHOD PATH [BODY [CURL_OPTION...]]: prints the status, and then the reply.
+control() {
+	curl -sS -o "$BATS_TEST_TMPDIR/reply" -w '%{http_code} ' -X "$1" -H "X-API-Key: $E2B_API_KEY" \
+		--json "${3-}" "${@:4}" "$E2B_API_URL$2" && cat "$BATS_TEST_TMPDIR/reply"
+}
+
+@test "the README's example prints hello, and leaves no sandbox" {
+	local BATS_TEST_DIRNAME=$BATS_TEST_DIRNAME/..
+	same "$("$BUILD/test/e2b-python/bin/python" -c "$(readme_block "## With E2B's SDKs")")" hello
+	no_sandboxes
+}
+
+@test "a sandbox is listed, forked, paused, resumed, snapshotted and timed out" {
+	py sandboxes.py life
+	same "$(space-template ls -q)" seed:latest
+}
+
+@test "its network rules become a policy that decides as they say" { py sandboxes.py network; }
+
+@test "an open network is as open as the scope's ceiling" {
+	space-scope set /narrow --policy - <<<'{"egress": {"default_action": "deny", "allow": [{"domain": "a.test"}]}}'
+	E2B_API_KEY=$(space-token create --scope /narrow narrow) py sandboxes.py ceiling
+	space-scope rm /narrow
+}
+
+@test "what cannot be honoured is refused in E2B's shape, and a key makes one sandbox" {
+	local member first
+	for member in '"secure": false' '"mcp": {}' '"volumeMounts": [{}]' '"unheardOf": 1' \
+		'"network": {"rules": {"a.test": [{}]}}' '"network": {"denyOut": ["a.test"]}'; do
+		like "$(control POST /v2/sandboxes "{\"templateID\": \"base\", $member}")" '^400 \{"code":400,"message":"[^"]+"\}$'
+	done
+	no_sandboxes
+	first=$(control POST /v2/sandboxes '{"templateID": "base"}' -H 'Idempotency-Key: once')
+	like "$first" '^201 '
+	same "$(control POST /v2/sandboxes '{"templateID": "base"}' -H 'Idempotency-Key: once')" "$first"
+	same "$(space-ls -q | wc -l)" 1
+}
+
+@test "another scope finds nothing, and an access token opens only its own sandbox" {
+	local other path
+	e2b_share
+	other=$SANDBOX_ID
+	e2b_share
+	same "$(SANDBOX_ID=$other envd /health -o /dev/null -w '%{http_code}') $(envd /health -w '%{http_code}')" '401 204'
+	like "$(control POST "/sandboxes/$other/snapshots" '{"name": "mine"}')" '^201 '
+	local E2B_API_KEY
+	E2B_API_KEY=$(space-token create --scope /stranger stranger)
+	for path in GET: DELETE: GET:/metrics POST:/{connect,resume,pause,fork,snapshots} PUT:/network; do
+		like "$path $(control "${path%:*}" "/sandboxes/$other${path#*:}" '{}')" ' 404 '
+	done
+	like "$(control POST "/sandboxes/$other/timeout" '{"timeout": 1}')" '^404 '
+	same "$(control GET /v2/sandboxes) $(control GET /snapshots)" '200 [] 200 []'
+	path=$(space-template ls -q | grep mine)
+	like "$(control POST /sandboxes "{\"templateID\": \"$path\"}") $(control DELETE "/templates/$path")" '^404 .* 404 '
+	space-template rm "$path"
+}
+
+@test "a port is open to all, unless it needs the traffic token" {
+	local open guarded
+	visit() { curl -sS -o /dev/null -w '%{http_code}' -H "Host: 8000-$(jq -r .sandboxID <<<"${1#201 }").e2b.test" "${@:2}" "$E2B_API_URL"; }
+	open=$(control POST /sandboxes '{"templateID": "base"}')
+	guarded=$(control POST /sandboxes '{"templateID": "base", "network": {"allowPublicTraffic": false}}')
+	# A 502 is from a guest in which nothing listens.
+	same "$(visit "$open") $(visit "$guarded")" '502 401'
+	same "$(visit "$guarded" -H "e2b-traffic-access-token: $(jq -r .trafficAccessToken <<<"${guarded#201 }")")" 502
+}
