@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "api/preview.h"
+#include "base/units.h"
 #include "store/template.h"
 
 #define USUAL_SECONDS 300
@@ -29,8 +30,9 @@ static int check_offered(struct request *request)
 	const char *lacking = json_get(body, "mcp")				      ? "mcp"
 			      : json_first(json_get(json_get(body, "iam"), "tokens")) ? "iam"
 			      : json_first(json_get(body, "volumeMounts")) ? "volumeMounts"
-			      : is_false(body, "secure")		   ? "secure: false"
-									   : NULL;
+			      : json_get(body, "pausedRetentionSeconds") ? "pausedRetentionSeconds"
+			      : is_false(body, "secure")		 ? "secure: false"
+									 : NULL;
 
 	return lacking ? refuse(request, FAULT_INVALID, "this server does not offer %s", lacking)
 		       : 0;
@@ -96,7 +98,11 @@ static struct json *create(struct request *request)
 {
 	const struct json *body = request->body, *network = json_get(body, "network");
 	const struct json *metadata = json_get(body, "metadata");
-	autojson struct json *spec = OBJECT({ "env", json_duplicate(json_get(body, "envVars")) });
+	const uint64_t memory = json_number(body, "memoryMB", 0) * MIB;
+	autojson struct json *spec =
+		OBJECT({ "env", json_duplicate(json_get(body, "envVars")) },
+		       { "cpus", json_duplicate(json_get(body, "cpuCount")) },
+		       { "memory_bytes", memory ? json_of_count(memory) : NULL });
 
 	if (check_offered(request) < 0 || add_lifecycle(request, spec) < 0 ||
 	    add_template(request, spec) < 0 ||

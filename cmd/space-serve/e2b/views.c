@@ -84,7 +84,10 @@ static struct json *with_summary(const struct json *row, struct json *view)
 		{ "memoryMB", json_of_count(json_number(row, "memory_bytes", 0) / MIB) },
 		{ "diskSizeMB", json_of_count(json_number(row, "disk_bytes", 0) / MIB) },
 		{ "state", json_of_text(runs ? "running" : "paused") },
-		{ "metadata", metadata_of(row) }, { "volumeMounts", json_new(JSON_ARRAY) });
+		{ "metadata", metadata_of(row) }, { "volumeMounts", json_new(JSON_ARRAY) },
+		/* One that is paused is kept for good. */
+		{ "pausedRetentionSeconds", json_of_text(NULL) },
+		{ "expiresAt", json_of_text(NULL) });
 
 	json_blend(view, summary);
 	return view;
