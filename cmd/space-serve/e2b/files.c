@@ -52,8 +52,10 @@ int e2b_refuse_file(struct request *request, const struct error *err)
 	if (fault_of(err) == FAULT_INTERNAL && protocol_allows_cause((uint64_t)err->cause))
 		return refuse(request, FAULT_INVALID, "%s", err->text);
 	/* The sandbox may have gone meanwhile. */
-	if (fault_of(err) == FAULT_UNAVAILABLE && require_running(request, false, false) < 0)
-		return -1;
+	if (fault_of(err) == FAULT_UNAVAILABLE || err->cause == EPIPE)
+		return require_running(request, false, false) < 0
+			       ? -1
+			       : refuse(request, FAULT_UNAVAILABLE, "%s", err->text);
 	return refuse_use(request, err);
 }
 

@@ -212,15 +212,14 @@ static int unpack(struct upload *self)
 	return 0;
 }
 
-/* By the rules of body_receive(), but the time that the guest takes is not held against it. */
+/* The time that the guest takes is not held against the client. */
 static int await_client(struct upload *self)
 {
 	struct request *request = self->request;
-	const uint64_t patience = request->server->timeout_ms, begun_us = monotonic_us();
-	const uint64_t earned = 3 * patience + SECONDS(self->received) / SLOWEST_BYTES_A_SECOND,
-		       spent = self->waited_us / 1000, left = earned > spent ? earned - spent : 0;
+	const uint64_t begun_us = monotonic_us();
+	const deadline_t as_if_begun = deadline_in(0) - (deadline_t)(self->waited_us / 1000);
 
-	if (client_await(request->client, deadline_in(left < patience ? left : patience)) < 0)
+	if (client_await(request->client, body_deadline(request, as_if_begun, self->received)) < 0)
 		return refuse(request, errno == ETIMEDOUT ? FAULT_TIMEOUT : FAULT_INVALID,
 			      "the body did not arrive whole");
 	self->waited_us += monotonic_us() - begun_us;

@@ -10,6 +10,8 @@
 #include "json/schema.h"
 
 #define USUAL_BODY (2 * MIB)
+/* Below this on average, a body is cut off even if it never stalls. */
+#define SLOWEST_BYTES_A_SECOND 8192
 
 const char *header(const struct request *request, const char *name)
 {

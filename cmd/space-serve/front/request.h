@@ -133,9 +133,6 @@ void event_add(struct request *request, uint64_t id, const char *name, struct js
 
 /* input.c */
 
-/* Below this on average, a body is cut off even if it never stalls. */
-#define SLOWEST_BYTES_A_SECOND 8192
-
 const char *header(const struct request *request, const char *name);
 const char *argument(const struct request *request, const char *name);
 /* The decoded values of a parameter of the query: all, and the first or NULL. */
