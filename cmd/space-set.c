@@ -29,7 +29,7 @@ static int apply_policy(const struct target *target, const struct json *value, c
 static int set_policy(const struct target *target, const struct job *job, struct error *err)
 {
 	const bool resets = json_get(job->spec, "policy")->type == JSON_NULL;
-	autojson struct json *spec = json_duplicate(job->spec);
+	autojson struct json *spec = json_copy(job->spec);
 	autosandbox struct sandbox trial = { 0 };
 	autojson struct json *defaults = NULL;
 	autoclose int lock = network_lock(target->dir, err);

@@ -147,7 +147,7 @@ static struct json *report(struct follower *self)
 	autolist struct list notes = { 0 };
 	struct json *result =
 		OBJECT({ "command_id", json_of_text(self->id) }, { "state", json_of_text(state) },
-		       { "exit_code", json_duplicate(json_get(ending, "status")) },
+		       { "exit_code", json_copy(json_get(ending, "status")) },
 		       { "cursor", ending ? NULL : json_of_count(self->cursor) });
 
 	if (same(state, "timeout"))

@@ -121,7 +121,7 @@ struct json *do_create(const struct job *job, struct error *err)
 
 static struct json *chosen_checkpoint(const struct job *job)
 {
-	return json_duplicate(json_get(job->arguments, "checkpoint"));
+	return json_copy(json_get(job->arguments, "checkpoint"));
 }
 
 struct json *do_fork(const struct job *job, struct error *err)
@@ -193,7 +193,7 @@ static struct json *describe(const struct job *job, const struct json *row, cons
 	return OBJECT({ "sandbox", json_of_member(row, "name") },
 		      { "state", json_of_member(row, "state") },
 		      { "created_at", json_of_member(row, "created_at") },
-		      { "forked_from", json_duplicate(json_get(parent, "name")) },
+		      { "forked_from", json_copy(json_get(parent, "name")) },
 		      { "checkpoints", names });
 }
 

@@ -42,7 +42,7 @@ struct json *answer_attach(struct monitor *monitor, const struct json *question,
 		return NULL;
 	monitor->role = ATTACHED;
 	json_remove(record, "request");
-	monitor->attachment = json_duplicate(record);
+	monitor->attachment = json_copy(record);
 	return take(record);
 }
 
@@ -124,8 +124,7 @@ static void add_busy(const struct monitor *monitor, const char *sandbox, struct 
 		if (its && !operation_has_ended(operation) && !json_get(busy, its))
 			json_add(busy, its,
 				 OBJECT({ "kind", json_of_member(operation, "kind") },
-					{ "sketch",
-					  json_duplicate(json_get(operation, "sketch")) }));
+					{ "sketch", json_copy(json_get(operation, "sketch")) }));
 	}
 }
 
@@ -160,12 +159,12 @@ struct json *answer_standing(struct monitor *monitor, const struct json *questio
 		return NULL;
 	}
 	return OBJECT({ "state", seen ? json_of_text(state_names[state_read(dir).state]) : NULL },
-		      { "kind", json_duplicate(json_get(busy->first, "kind")) },
+		      { "kind", json_copy(json_get(busy->first, "kind")) },
 		      { "port_closed",
 			json_of_truth(is_closed(
 				notes,
 				json_number(json_get(monitor->attachment, "target"), "port", 0))) },
-		      { "wake_on", json_duplicate(json_get(notes, "wake_on")) });
+		      { "wake_on", json_copy(json_get(notes, "wake_on")) });
 }
 
 /* One that was made on the command line has no such list, and wakes as it does there. */

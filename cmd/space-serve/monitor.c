@@ -98,7 +98,7 @@ static struct json *answer_run(struct monitor *monitor, const struct json *quest
 		return NULL;
 	}
 
-	autojson struct json *call = json_duplicate(given);
+	autojson struct json *call = json_copy(given);
 
 	if (monitor->role != HOLDER && json_true(call, "wake") && may_wake(monitor, true, err) <= 0)
 		json_remove(call, "wake");

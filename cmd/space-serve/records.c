@@ -75,7 +75,7 @@ struct json *answer_remember(struct monitor *monitor, const struct json *questio
 
 	if (!memory && monitor->key_lock >= 0)
 		ledger_remove(monitor->store, KEYS, monitor->key);
-	else if (remember(monitor, json_duplicate(memory), life < LEDGER_LIFE ? life : LEDGER_LIFE,
+	else if (remember(monitor, json_copy(memory), life < LEDGER_LIFE ? life : LEDGER_LIFE,
 			  err) < 0)
 		return NULL;
 	return json_new(JSON_OBJECT);
@@ -132,7 +132,7 @@ static void put_id(const struct json *object, const char *key, const char *id)
 /* A new sandbox's ID is ours to choose: links and tokens follow from it, even after it has gone. */
 static struct json *prepare(struct monitor *monitor, const struct json *question, struct error *err)
 {
-	autojson struct json *wish = json_duplicate(question);
+	autojson struct json *wish = json_copy(question);
 	const enum nature nature = call_nature(json_get(wish, "call"));
 	char id[ID_SIZE];
 

@@ -99,8 +99,8 @@ int attachment_make(const struct store *store, const struct caller *caller, cons
 		{ "created_at", json_of_time(realtime_ms()) },
 		{ "expires_at", json_of_time(realtime_ms() + LEDGER_LIFE) },
 		{ "call", json_of_member(wish, "call") },
-		{ "request", json_duplicate(json_get(wish, "request")) },
-		{ "target", json_duplicate(json_get(wish, "target")) });
+		{ "request", json_copy(json_get(wish, "request")) },
+		{ "target", json_copy(json_get(wish, "target")) });
 
 	if (!attachment_id_valid(id) || !id_valid(sandbox, SANDBOX_ID_PREFIX) ||
 	    file_exists(store->dir, path) ||
@@ -204,7 +204,7 @@ int attachment_request(const struct store *store, const char *id, struct json **
 		    json_number(record, "tried_on", 0) != supervisor_of(store, record))) {
 		drop_command(record);
 	}
-	*request = json_duplicate(json_get(record, "request"));
+	*request = json_copy(json_get(record, "request"));
 	return 0;
 }
 

@@ -25,7 +25,7 @@ struct json *operation_prepare(const struct store *store, const struct caller *c
 		       { "sandbox_id", json_of_text(sandbox) }, { "state", json_of_text("queued") },
 		       { "created_at", json_of_time(realtime_ms()) },
 		       { "call", json_of_member(wish, "call") },
-		       { "sketch", json_duplicate(json_get(wish, "sketch")) });
+		       { "sketch", json_copy(json_get(wish, "sketch")) });
 
 	ledger_sign(operation, caller);
 	if (!id_valid(sandbox, SANDBOX_ID_PREFIX))

@@ -37,7 +37,7 @@ struct json {
 void json_release(struct json **value);
 
 struct json *json_new(enum json_type type);
-/* With all its children, but not its own key. */
+/* With all its children, but not its own key. NULL gives NULL. */
 struct json *json_copy(const struct json *value);
 /* Appends to an object, or with a null KEY to an array. PARENT takes CHILD, which is returned. */
 struct json *json_add(struct json *parent, const char *key, struct json *child);

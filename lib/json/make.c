@@ -69,20 +69,11 @@ struct json *json_of_texts(const char *const *texts, size_t count)
 	return array;
 }
 
-struct json *json_duplicate(const struct json *value)
-{
-	struct json *copy = value ? scalar(value->type, copy_optional(value->text)) : NULL;
-
-	json_each(child, value)
-		json_add(copy, child->key, json_duplicate(child));
-	return copy;
-}
-
 struct json *json_of_member(const struct json *object, const char *key)
 {
 	const struct json *member = json_get(object, key);
 
-	return member ? json_duplicate(member) : json_new(JSON_NULL);
+	return member ? json_copy(member) : json_new(JSON_NULL);
 }
 
 void json_put(struct json *object, const char *key, struct json *value)
@@ -100,7 +91,7 @@ void json_blend(struct json *object, const struct json *other)
 		if (own && own->type == JSON_OBJECT && member->type == JSON_OBJECT)
 			json_blend(own, member);
 		else
-			json_put(object, member->key, json_duplicate(member));
+			json_put(object, member->key, json_copy(member));
 	}
 }
 

@@ -23,8 +23,6 @@ struct json *json_of_time(uint64_t unix_ms); /* JSON's null for 0 */
 		      sizeof((const char *const[]){ __VA_ARGS__ }) / sizeof(char *))
 struct json *json_of_texts(const char *const *texts, size_t count);
 
-/* A copy of a value, or NULL for none. */
-struct json *json_duplicate(const struct json *value);
 /* A copy of a member, or JSON's null for none. */
 struct json *json_of_member(const struct json *object, const char *key);
 

@@ -39,6 +39,9 @@ struct json *json_add(struct json *parent, const char *key, struct json *child)
 
 struct json *json_copy(const struct json *value)
 {
+	if (!value)
+		return NULL;
+
 	struct json *copy = json_new(value->type);
 
 	copy->text = copy_optional(value->text);

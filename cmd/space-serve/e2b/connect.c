@@ -190,7 +190,7 @@ bool connect_pump(struct request *request, const struct json *ping, deadline_t d
 		 (client->ended && client->on_socket))
 		client->broken = true;
 	else if (flow == FLOW_QUIET)
-		connect_send(request, json_duplicate(ping));
+		connect_send(request, json_copy(ping));
 	return !client->broken &&
 	       (flow == FLOW_ON || (flow == FLOW_QUIET && deadline_left(deadline)));
 }

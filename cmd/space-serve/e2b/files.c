@@ -68,7 +68,7 @@ struct json *e2b_file_result(struct request *request)
 		e2b_refuse_file(request, &err);
 	else if (!rows->first)
 		set_refusal(request, FAULT_INTERNAL, "a tool printed nothing");
-	return json_duplicate(json_first(rows));
+	return json_copy(json_first(rows));
 }
 
 /* As Go writes a mode: a letter for each of these that holds, or else '-'. */

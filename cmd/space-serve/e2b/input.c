@@ -127,7 +127,7 @@ int e2b_resize(struct request *request)
 	if (!started)
 		return -1;
 	return reply_unless(request,
-			    size ? order(request, "resize", json_duplicate(size), deadline) : 0);
+			    size ? order(request, "resize", json_copy(size), deadline) : 0);
 }
 
 int e2b_signal(struct request *request)

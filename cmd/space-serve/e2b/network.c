@@ -122,14 +122,14 @@ int e2b_set_network(struct request *request)
 	    e2b_policy(request, request->body, !internet || same(internet->text, "true"), spec) < 0)
 		return -1;
 
-	struct json *noted = e2b_note(row) ? json_duplicate(e2b_note(row)) : json_new(JSON_OBJECT);
-	struct json *network = json_duplicate(request->body);
+	struct json *noted = e2b_note(row) ? json_copy(e2b_note(row)) : json_new(JSON_OBJECT);
+	struct json *network = json_copy(request->body);
 
 	json_remove(network, "allow_internet_access");
 	json_put(network, "allowPublicTraffic",
-		 json_duplicate(json_get(json_get(noted, "network"), "allowPublicTraffic")));
+		 json_copy(json_get(json_get(noted, "network"), "allowPublicTraffic")));
 	json_put(noted, "network", network);
-	json_put(noted, "allow_internet_access", json_duplicate(internet));
+	json_put(noted, "allow_internet_access", json_copy(internet));
 	note(spec, "e2b", noted);
 	return set_now(request, take(spec)) < 0 ? -1 : reply(request, 204, NULL, NULL);
 }

@@ -105,7 +105,7 @@ static int start(struct request *request)
 	struct json *line = OBJECT(
 		{ "argv", argv }, { "env", json_of_member(config, "envs") },
 		{ "user", json_of_text(user) }, { "workdir", directory_of(config) },
-		{ "tag", json_of_text(*tag ? tag : NULL) }, { "terminal", json_duplicate(size) },
+		{ "tag", json_of_text(*tag ? tag : NULL) }, { "terminal", json_copy(size) },
 		{ "timeout_ms",
 		  deadline == NEVER ? NULL : json_of_count(left > 0 ? (uint64_t)left + 1 : 1) },
 		{ "input",
@@ -135,7 +135,7 @@ static struct json *process_view(const struct json *row)
 
 	for (const struct json *word = program ? program->next : NULL; word; word = word->next)
 		json_add_string(args, NULL, word->text);
-	return OBJECT({ "config", OBJECT({ "cmd", json_duplicate(program) }, { "args", args },
+	return OBJECT({ "config", OBJECT({ "cmd", json_copy(program) }, { "args", args },
 					 { "envs", json_of_member(row, "env") },
 					 { "cwd", text_if_any(row, "workdir") }) },
 		      { "pid", json_of_member(row, "pid") }, { "tag", text_if_any(row, "tag") });

@@ -100,21 +100,21 @@ static struct json *create(struct request *request)
 	const struct json *metadata = json_get(body, "metadata");
 	const uint64_t memory = json_number(body, "memoryMB", 0) * MIB;
 	autojson struct json *spec =
-		OBJECT({ "env", json_duplicate(json_get(body, "envVars")) },
-		       { "cpus", json_duplicate(json_get(body, "cpuCount")) },
+		OBJECT({ "env", json_copy(json_get(body, "envVars")) },
+		       { "cpus", json_copy(json_get(body, "cpuCount")) },
 		       { "memory_bytes", memory ? json_of_count(memory) : NULL });
 
 	if (check_offered(request) < 0 || add_lifecycle(request, spec) < 0 ||
 	    add_template(request, spec) < 0 ||
 	    e2b_policy(request, network, !is_false(body, "allow_internet_access"), spec) < 0)
 		return NULL;
-	note(spec, "metadata", metadata ? json_duplicate(metadata) : json_new(JSON_OBJECT));
+	note(spec, "metadata", metadata ? json_copy(metadata) : json_new(JSON_OBJECT));
 	note(spec, OPEN_NOTE, json_of_truth(!is_false(network, "allowPublicTraffic")));
 	note(spec, "e2b",
 	     OBJECT({ "template", json_of_member(body, "templateID") },
-		    { "network", json_duplicate(network) },
+		    { "network", json_copy(network) },
 		    { "allow_internet_access",
-		      json_duplicate(json_get(body, "allow_internet_access")) }));
+		      json_copy(json_get(body, "allow_internet_access")) }));
 	return make(request, "create_sandbox", "create", take(spec), 0);
 }
 
@@ -145,7 +145,7 @@ static struct json *branch(struct request *request)
 
 	struct json *spec = OBJECT({ "ttl_ms", json_of_count(lifetime_of(request)) });
 
-	note(spec, OPEN_NOTE, json_duplicate(json_get(json_get(parent, "notes"), OPEN_NOTE)));
+	note(spec, OPEN_NOTE, json_copy(json_get(json_get(parent, "notes"), OPEN_NOTE)));
 	return make(request, "fork_sandbox", "fork", spec, json_number(request->body, "count", 1));
 }
 

@@ -140,7 +140,7 @@ static int file_end(struct upload *self)
 	autojson struct json *item =
 		OBJECT({ "name", json_of_member(entry, "name") },
 		       { "path", json_of_member(entry, "path") }, { "type", json_of_text("file") },
-		       { "metadata", json_duplicate(json_get(entry, "metadata")) });
+		       { "metadata", json_copy(json_get(entry, "metadata")) });
 
 	buf_add_string(&self->written, self->written.size ? "," : "[");
 	json_write(&self->written, item);

@@ -104,7 +104,7 @@ int e2b_get(struct request *request)
 	json_list(json_get(row, "notes"), "wake_on", &wake_on);
 	json_add(view, "allowInternetAccess",
 		 json_of_member(e2b_note(row), "allow_internet_access"));
-	json_put(view, "network", json_duplicate(json_get(e2b_note(row), "network")));
+	json_put(view, "network", json_copy(json_get(e2b_note(row), "network")));
 	json_add(view, "lifecycle",
 		 OBJECT({ "autoResume", json_of_truth(list_has(&wake_on, "access")) },
 			{ "onTimeout",

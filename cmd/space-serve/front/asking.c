@@ -183,7 +183,7 @@ struct json *tool_object(struct request *request, struct json *call)
 
 	if (rows && !rows->first)
 		set_refusal(request, FAULT_INTERNAL, "a tool printed nothing");
-	return json_duplicate(json_first(rows));
+	return json_copy(json_first(rows));
 }
 
 int remember(struct request *request, struct json *memory, uint64_t life_ms)
@@ -195,6 +195,6 @@ int remember(struct request *request, struct json *memory, uint64_t life_ms)
 int reply_remembered(struct request *request, struct json *value, uint64_t life_ms)
 {
 	/* It has been done, whether or not that can be remembered. */
-	remember(request, OBJECT({ "reply", json_duplicate(value) }), life_ms);
+	remember(request, OBJECT({ "reply", json_copy(value) }), life_ms);
 	return reply_json(request, 200, value);
 }

@@ -258,7 +258,7 @@ static int stream(struct attach *attach, unsigned status, const struct json *com
 	if (command)
 		frame_send(attach, 0,
 			   OBJECT({ "type", json_of_text("command") },
-				  { "command", json_duplicate(command) }));
+				  { "command", json_copy(command) }));
 	frames_begin(attach, line);
 	relay(attach);
 	return 0;

@@ -90,7 +90,7 @@ int get_template(struct request *request)
 
 	if (views && !view)
 		return refuse(request, FAULT_NOT_FOUND, "there is no such template");
-	return view ? reply_json(request, 200, json_duplicate(view)) : -1;
+	return view ? reply_json(request, 200, json_copy(view)) : -1;
 }
 
 uint64_t template_size(struct request *request, const char *reference)
@@ -163,7 +163,7 @@ static struct json *find(struct request *request, const char *name)
 	json_each(view, views)
 		if (same(json_string(view, "id", ""), name) ||
 		    same(json_string(view, "label", ""), name))
-			return json_duplicate(view);
+			return json_copy(view);
 	if (views)
 		set_refusal(request, FAULT_NOT_FOUND, "there is no such snapshot");
 	return NULL;

@@ -268,7 +268,7 @@ static int reply_printed(struct request *request, struct json *call)
 
 	if (rows && !rows->first)
 		return refuse(request, FAULT_INTERNAL, "a tool printed nothing");
-	return rows ? reply_json(request, 200, json_duplicate(rows->first)) : -1;
+	return rows ? reply_json(request, 200, json_copy(rows->first)) : -1;
 }
 
 int changes_enable(struct request *request)

@@ -142,7 +142,7 @@ void frames_for_line(struct attach *attach, const struct json *line)
 				 false);
 		attach->over = true;
 	} else if (same(type, "stdout") || same(type, "stderr")) {
-		frame_send(attach, FIRST_ID + seq * ID_STEP, json_duplicate(line));
+		frame_send(attach, FIRST_ID + seq * ID_STEP, json_copy(line));
 		attach->seq = seq;
 		attach->spoken = true;
 	} else if (same(type, "gap")) {

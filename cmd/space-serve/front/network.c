@@ -16,7 +16,7 @@ static struct json *bindings_of(const struct json *rule)
 int policy_set(struct request *request, const struct json *policy, struct json *spec)
 {
 	struct json *own =
-		json_add(spec, "policy", policy ? json_duplicate(policy) : json_new(JSON_NULL));
+		json_add(spec, "policy", policy ? json_copy(policy) : json_new(JSON_NULL));
 	struct json *references = json_new(JSON_OBJECT);
 
 	note(spec, "credentials", references);
@@ -60,7 +60,7 @@ int get_policy(struct request *request)
 				json_get(references, json_string(binding, REFERENCE, ""));
 
 			if (id)
-				json_put(binding, REFERENCE, json_duplicate(id));
+				json_put(binding, REFERENCE, json_copy(id));
 		}
 	}
 	json_write(&text, policy);

@@ -36,7 +36,7 @@ static struct json *result_of(const struct json *operation)
 	struct json *children = json_new(JSON_ARRAY);
 
 	json_each(id, json_get(operation, "made"))
-		json_add(children, NULL, OBJECT({ "sandbox_id", json_duplicate(id) }));
+		json_add(children, NULL, OBJECT({ "sandbox_id", json_copy(id) }));
 	return OBJECT({ "type", json_of_text("fork") }, { "results", children });
 }
 

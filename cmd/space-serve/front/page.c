@@ -121,12 +121,12 @@ void page_offer_all(struct page *page, const struct json *items, const char *fir
 		autofree char *key = format_string("%s %s", json_string(item, first, ""),
 						   second ? json_string(item, second, "") : "");
 
-		json_add(keyed, key, json_duplicate(item));
+		json_add(keyed, key, json_copy(item));
 	}
 	json_sort(keyed, page->descending ? falling : rising);
 	json_each(item, keyed)
 		if (!page->more)
-			page_offer(page, item->key, json_duplicate(item));
+			page_offer(page, item->key, json_copy(item));
 }
 
 int reply_page(struct request *request, const char *kind, bool descending, const struct json *items,

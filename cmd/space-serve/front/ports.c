@@ -8,7 +8,7 @@
 
 static struct json *exposure_view(const struct json *noted)
 {
-	struct json *view = json_duplicate(noted);
+	struct json *view = json_copy(noted);
 	autojson struct json *rest = OBJECT(
 		{ "apply_state", json_of_text("applied") }, { "last_error", json_of_text(NULL) },
 		{ "last_bridge_status", json_of_text(NULL) },
@@ -62,7 +62,7 @@ static struct json *expose(struct request *request, uint64_t port, const char *p
 		       { "updated_at", json_of_text(now.text) });
 	struct json *spec = json_new(JSON_OBJECT);
 
-	note(spec, key, json_duplicate(noted));
+	note(spec, key, json_copy(noted));
 	return set_now(request, spec) < 0 ? NULL : exposure_view(noted);
 }
 

@@ -132,7 +132,7 @@ struct json *refusal_view(const struct request *request)
 	return OBJECT({ "code", json_of_text(faults[fault].code) },
 		      { "message", json_of_text(fault_message(request->fault, &request->error)) },
 		      { "retryable", json_of_truth(faults[fault].retry_after) },
-		      { "details", json_duplicate(request->details) });
+		      { "details", json_copy(request->details) });
 }
 
 void reply_refusal(struct request *request)

@@ -147,16 +147,16 @@ static void add_resources(struct request *request, struct json *spec)
 	const uint64_t disk = json_number(asked, "disk_mib", 0) * MIB;
 	const uint64_t least = disk ? template_size(request, json_string(spec, "template", "")) : 0;
 
-	json_put(spec, "cpus", json_duplicate(json_get(asked, "vcpu")));
+	json_put(spec, "cpus", json_copy(json_get(asked, "vcpu")));
 	json_put(spec, "memory_bytes", memory ? json_of_count(memory) : NULL);
 	json_put(spec, "disk_bytes", disk ? json_of_count(disk > least ? disk : least) : NULL);
-	note(spec, "resources", asked ? json_duplicate(asked) : json_new(JSON_OBJECT));
+	note(spec, "resources", asked ? json_copy(asked) : json_new(JSON_OBJECT));
 }
 
 /* Enough of a row for it to be shown while it is being made. */
 static struct json *sketch_of(const struct request *request, const struct json *spec)
 {
-	struct json *sketch = json_duplicate(spec);
+	struct json *sketch = json_copy(spec);
 
 	json_remove(sketch, "env");
 	json_remove(sketch, "policy");
@@ -173,10 +173,9 @@ int create_sandbox(struct request *request)
 	const struct json *body = request->body, *metadata = json_get(body, "metadata");
 	const struct json *policy = json_get(body, "network_policy");
 	const char *runtime = json_string(body, "runtime", "fc");
-	autojson struct json *spec =
-		OBJECT({ "template", json_of_member(body, "template") },
-		       { "env", json_duplicate(json_get(body, "env")) },
-		       { "secrets", json_duplicate(json_get(body, "secrets")) });
+	autojson struct json *spec = OBJECT({ "template", json_of_member(body, "template") },
+					    { "env", json_copy(json_get(body, "env")) },
+					    { "secrets", json_copy(json_get(body, "secrets")) });
 
 	if (!same(runtime, "fc") && !same(runtime, "firecracker")) {
 		set_refusal(request, FAULT_INVALID, "the runtime %s is not offered here", runtime);
@@ -186,8 +185,8 @@ int create_sandbox(struct request *request)
 	    (policy && policy_set(request, policy, spec) < 0))
 		return -1;
 	add_resources(request, spec);
-	note(spec, "name", json_duplicate(json_get(body, "name")));
-	note(spec, "metadata", metadata ? json_duplicate(metadata) : json_new(JSON_OBJECT));
+	note(spec, "name", json_copy(json_get(body, "name")));
+	note(spec, "metadata", metadata ? json_copy(metadata) : json_new(JSON_OBJECT));
 
 	struct json *sketch = sketch_of(request, spec);
 
@@ -234,7 +233,7 @@ int update_sandbox(struct request *request)
 	    (has_network && policy_set(request, network, spec) < 0) ||
 	    (has_lifecycle && lifecycle_set(request, lifecycle, spec) < 0))
 		return -1;
-	note(spec, "metadata", json_duplicate(json_get(request->body, "metadata")));
+	note(spec, "metadata", json_copy(json_get(request->body, "metadata")));
 	return operate(request, "update_sandbox", "update", call_with(request, "set", take(spec)),
 		       NULL);
 }
@@ -253,13 +252,13 @@ static int choose_snapshot(struct request *request, struct json *call)
 int fork_sandbox(struct request *request)
 {
 	const struct json *body = request->body;
-	struct json *spec = OBJECT({ "env", json_duplicate(json_get(body, "env")) });
+	struct json *spec = OBJECT({ "env", json_copy(json_get(body, "env")) });
 	autojson struct json *call = call_with(request, "fork", spec);
 
 	if (check_variables(request) < 0 || choose_snapshot(request, call) < 0)
 		return -1;
 	note(spec, "name", json_of_member(body, "name"));
-	note(spec, "metadata", json_duplicate(json_get(body, "metadata")));
+	note(spec, "metadata", json_copy(json_get(body, "metadata")));
 	call_option(call, "count=%" PRIu64, json_number(body, "count", 1));
 	return operate(request, "fork_sandbox", "fork", take(call), NULL);
 }

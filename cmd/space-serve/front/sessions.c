@@ -109,9 +109,9 @@ static struct json *wish_to_run(const struct request *request, struct json *argv
 		{ "call", call_new(request, "stream") },
 		{ "target", OBJECT({ "terminal", json_of_truth(terminal) }) },
 		{ "request",
-		  OBJECT({ "argv", argv }, { "env", json_duplicate(json_get(body, "env")) },
-			 { "user", json_duplicate(json_get(body, "user")) },
-			 { "workdir", json_duplicate(json_get(body, "cwd")) },
+		  OBJECT({ "argv", argv }, { "env", json_copy(json_get(body, "env")) },
+			 { "user", json_copy(json_get(body, "user")) },
+			 { "workdir", json_copy(json_get(body, "cwd")) },
 			 { "timeout_ms", timeout ? json_of_count(duration_ms(timeout)) : NULL },
 			 { "input", json_of_truth(terminal || json_true(body, "stdin")) },
 			 { "terminal", terminal }) });
@@ -120,7 +120,7 @@ static struct json *wish_to_run(const struct request *request, struct json *argv
 static struct json *wish_for_process(const struct request *request)
 {
 	return wish_to_run(request, json_of_member(request->body, "command"),
-			   json_duplicate(json_get(request->body, "pty")));
+			   json_copy(json_get(request->body, "pty")));
 }
 
 int create_command(struct request *request)
@@ -163,8 +163,8 @@ int create_terminal(struct request *request)
 
 	return reply_session(request, "terminal",
 			     wish_to_run(request,
-					 json_first(argv) ? json_duplicate(argv) : TEXTS("/bin/sh"),
-					 size ? json_duplicate(size)
+					 json_first(argv) ? json_copy(argv) : TEXTS("/bin/sh"),
+					 size ? json_copy(size)
 					      : OBJECT({ "cols", json_of_count(80) },
 						       { "rows", json_of_count(24) })));
 }
@@ -177,7 +177,7 @@ int create_watch(struct request *request)
 	if (json_true(request->body, "recursive"))
 		call_option(call, "recursive");
 	return reply_session(request, "file_watch",
-			     OBJECT({ "call", call }, { "target", json_duplicate(request->body) }));
+			     OBJECT({ "call", call }, { "target", json_copy(request->body) }));
 }
 
 int create_port_session(struct request *request)
@@ -195,7 +195,7 @@ int create_port_session(struct request *request)
 
 	call_operand(call, number);
 	return reply_session(request, request->route->detail,
-			     OBJECT({ "call", call }, { "target", json_duplicate(request->body) }));
+			     OBJECT({ "call", call }, { "target", json_copy(request->body) }));
 }
 
 static struct json *load(struct request *request, const char *id)
