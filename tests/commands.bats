@@ -82,7 +82,7 @@ while True:
 	curl -fsS --no-progress-meter --noproxy '*' -Z -o 'got#1' "http://$address/file?[1-6]"
 	same "$(md5sum got* | cut -c -32 | sort -u)" "$(guest s 'md5sum <file' | cut -c -32)"
 	refuses 1 'already in use' space-port --listen "$address" s 8000
-	refuses 2 'not ADDRESS:PORT' space-port --listen 8000 s 8000
+	refuses 2 'not ADDRESS:PORT' space-port --listen 127.0.0.1 s 8000
 	space-rm s
 	run ! curl -sS --noproxy '*' "http://$address/"
 	wait $! || same "$?" 3

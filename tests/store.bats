@@ -97,6 +97,8 @@ loops() { losetup -j "$SPACE_ROOT.img" | wc -l; }
 	space-init --size 512M
 	space-create --name hog
 	space-create --name neighbour
+	# With nothing left to write back, which would have it paused too.
+	space-exec -n neighbour echo well && space-exec -n neighbour sync
 	(($(stat -c %s "$SPACE_ROOT.img") > 1900 << 20))
 	btrfs filesystem sync "$SPACE_ROOT" && btrfs subvolume sync "$SPACE_ROOT"
 	# Brings the end near, which a slow guest would take long to reach.
