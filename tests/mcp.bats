@@ -135,7 +135,6 @@ codes() { space-mcp | jq -c '[.id, .error.code]' | paste -sd ' '; }
 	same "$(space-ls -q)" "$other"
 }
 
-# bats test_tags=kvm
 @test "a cancelled call is never answered, and all that its command started is killed" {
 	serve
 	create
