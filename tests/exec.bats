@@ -112,6 +112,19 @@ setup() { cd "$BATS_TEST_TMPDIR" || return; }
 	kill $! 2>/dev/null || true
 }
 
+@test "errors pass a stalled reader, wherever in a write its window ends" {
+	local odd reader
+	for odd in 8000 40000; do
+		mkfifo "stalled$odd"
+		space-exec -n s bash -c "head -c $odd /dev/zero; sleep 1; dd if=/dev/zero bs=64K status=none &
+			sleep $(seconds 2); echo passed >&2" >"stalled$odd" 2>"err$odd" &
+		exec {reader}<"stalled$odd"
+		eventually grep -q passed "err$odd"
+		exec {reader}<&-
+		wait $!
+	done
+}
+
 @test "a command that does not read holds up our writer" {
 	mkfifo input
 	space-exec s sh -c 'echo started; exec sleep 600' <input >out &

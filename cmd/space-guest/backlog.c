@@ -45,7 +45,7 @@ static struct block *block_with_room(struct backlog *backlog, size_t span)
 	return block;
 }
 
-static void add_frame(struct backlog *backlog, enum stream stream, const char *bytes, size_t size)
+void backlog_add(struct backlog *backlog, enum stream stream, const char *bytes, size_t size)
 {
 	const size_t span = FRAME_HEADER + size;
 	struct block *block = block_with_room(backlog, span);
@@ -61,13 +61,6 @@ static void add_frame(struct backlog *backlog, enum stream stream, const char *b
 		backlog->memory += touched - block->memory;
 		block->memory = touched;
 	}
-}
-
-void backlog_add(struct backlog *backlog, enum stream stream, const char *bytes, size_t size)
-{
-	for (size_t at = 0; at < size; at += MAX_CHUNK)
-		add_frame(backlog, stream, bytes + at,
-			  size - at < MAX_CHUNK ? size - at : MAX_CHUNK);
 }
 
 static void drop_oldest(struct backlog *backlog)

@@ -15,7 +15,7 @@ struct backlog {
 	size_t memory;		 /* that it takes */
 };
 
-/* As frames of at most MAX_CHUNK. */
+/* As one frame, so SIZE is at most MAX_CHUNK. */
 void backlog_add(struct backlog *backlog, enum stream stream, const char *bytes, size_t size);
 /* Drops the oldest, but neither the last KEEP bytes nor anything from the position HELD on. */
 void backlog_trim(struct backlog *backlog, size_t keep, uint64_t held);

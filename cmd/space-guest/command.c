@@ -244,7 +244,8 @@ void command_close_output(struct command *command, enum stream stream)
 
 void command_read_output(struct command *command, enum stream stream)
 {
-	static char bytes[MAX_DATA];
+	/* One frame: a second could be left without credit, and hold up the other stream. */
+	static char bytes[MAX_CHUNK];
 	const ssize_t got = read(command->child.streams[stream], bytes, sizeof bytes);
 	size_t *unread = &command->unread[stream];
 
