@@ -117,6 +117,7 @@ neighbour_works() { same "$(guest neighbour 'curl -sS http://a.test/')" a.test; 
 	LC_ALL=C run -1 grep -aP '^forged|[\x00-\x08\x0b-\x1f\x7f\x9b]' "$BATS_TEST_TMPDIR/log"
 }
 
+# bats test_tags=slow
 @test "12: the log is bounded, and keeps the newest" {
 	local log=$SPACE_ROOT/names/s/egress.log path
 	[[ -z ${TEST_SHRINK-} ]] || skip 'filling the log takes too long on a slow host'

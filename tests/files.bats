@@ -55,6 +55,7 @@ make_tree() {
 	refuses 2 'exactly one' space-cp dir ./a:b
 }
 
+# bats test_tags=slow
 @test "files of no bytes and of twice the guest's memory make the round trip, in constant memory" {
 	: >empty
 	head -c "$(scaled $((384 << 20)))" /dev/urandom >large

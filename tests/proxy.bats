@@ -187,6 +187,7 @@ except ConnectionError:
 	same "$(awk -F '[/ ]' '$5 == $6' <<<"$output" | wc -l)" "$count"
 }
 
+# bats test_tags=slow
 @test "git clones a repository with many refs, and pushes a large commit" {
 	clone_and_push many
 }

@@ -236,6 +236,7 @@ setup() {
 	same "$(world_log echo | grep -i ^authorization | cut -d ' ' -f 3 | xargs)" 'value-of-/acme/web value-of-/acme value-of-/'
 }
 
+# bats test_tags=slow
 @test "19: sandboxes that share a limit get exactly that many requests through, and then a 429" {
 	local count limit
 	count=$(($(scaled 6) + 2)) limit=$((5 * count + 1))

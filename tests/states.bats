@@ -123,6 +123,7 @@ with_settings() {
 	same "$(guest s 'cat /root/file')" kept
 }
 
+# bats test_tags=slow
 @test "a suspended sandbox outlasts two hundred others, and then nothing is left" {
 	space-create --name s
 	space-exec -d s sleep 6000
@@ -279,6 +280,7 @@ with_settings() {
 	in_state "$two" running
 }
 
+# bats test_tags=slow
 @test "conflicting commands at once end in a state that some order of them explains" {
 	local round command pids
 	space-create --name s
