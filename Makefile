@@ -17,7 +17,8 @@ LINK = $(CC) $(CFLAGS) -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed,--gc-secti
 LIBRARIES = -lbtrfsutil -lcap -lseccomp -larchive -lssl -lcrypto -lnghttp2 -lresolv \
 	-lnftnl -lmnl -lz
 
-INTERNAL = space-supervise space-gateway space-keeper space-operate space-guest qemu-preload.so
+INTERNAL = space-supervise space-gateway space-keeper space-operate space-refill \
+	space-guest qemu-preload.so
 PUBLIC = $(filter-out $(INTERNAL),$(basename $(notdir $(wildcard cmd/space*))))
 PROGRAMS = $(PUBLIC:%=$(BUILD)/bin/%) $(INTERNAL:%=$(BUILD)/libexec/space/%)
 ARCHIVE = $(BUILD)/libspace.a

@@ -3,6 +3,7 @@
 
 #include "cli/tool.h"
 #include "jail/cgroup.h"
+#include "sandbox/refill.h"
 #include "sandbox/remove.h"
 #include "store/caller.h"
 
@@ -19,6 +20,11 @@ static int remove_all_in(const struct store *store, const char *folder, struct e
 			return fail_in(err, "%s/%s/%s", store->path, folder, names.items[i]);
 	}
 	return 0;
+}
+
+static int remove_staged(const struct store *store, struct error *err)
+{
+	return remove_all_in(store, "tmp", err);
 }
 
 int main(int argc, char **argv)
@@ -47,7 +53,7 @@ int main(int argc, char **argv)
 		return tool_report(&err);
 	}
 	/* Staged ones first, so that none is published behind our back. */
-	if (remove_all_in(&store, "tmp", &err) < 0 ||
+	if (pools_abolish(&store, remove_staged, &err) < 0 || remove_staged(&store, &err) < 0 ||
 	    remove_all_in(&store, "sandboxes", &err) < 0 ||
 	    cgroup_remove_group(store.cgroup, &err) < 0 || store_destroy(&store, &err) < 0)
 		return tool_report(&err);

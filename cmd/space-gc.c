@@ -5,6 +5,7 @@
 #include "cli/each.h"
 #include "cli/tool.h"
 #include "sandbox/prune.h"
+#include "sandbox/refill.h"
 #include "sandbox/remove.h"
 #include "store/caller.h"
 
@@ -60,8 +61,11 @@ int main(int argc, char **argv)
 
 	int status = every_sandbox(tend, NULL);
 
+	if (pools_trim(&store, &err) < 0)
+		status = tool_report(&err);
 	if (store_prune(&store, &removed, &err) < 0)
 		status = tool_report(&err);
+	pools_nudge(&store);
 	for (size_t i = 0; i < removed.count; i++)
 		tell("pruned", removed.items[i]);
 	return tool_finish(status);

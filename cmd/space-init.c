@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "cli/tool.h"
 #include "jail/cgroup.h"
+#include "sandbox/refill.h"
 #include "sandbox/remove.h"
 #include "setup/setup.h"
 #include "store/caller.h"
@@ -105,5 +106,6 @@ int main(int argc, char **argv)
 	    store_open(&store, NULL, &err) < 0 ||
 	    furnish(&(struct setup){ &store, &settings, options.update, tool_progress }, &err) < 0)
 		return tool_report(&err);
+	pools_nudge(&store);
 	return tool_finish(0);
 }

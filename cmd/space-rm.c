@@ -10,7 +10,7 @@ static const struct option_spec specs[] = {
 
 static int remove_one(const struct target *target, void *context, struct error *err)
 {
-	return sandbox_remove(target->store, target->dir, target->id, err);
+	return sandbox_discard(target->store, target->dir, target->id, err);
 }
 
 int main(int argc, char **argv)

@@ -167,7 +167,7 @@ int main(int argc, char **argv)
 
 	if (status && own.keep_failed && keep(&target))
 		return status;
-	if (sandbox_remove(&store, dir, id, &err) < 0)
+	if (sandbox_discard(&store, dir, id, &err) < 0)
 		tool_warn("%s was not removed: %s", id, err.text);
 	return status;
 }

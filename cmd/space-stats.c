@@ -67,7 +67,9 @@ static uint64_t count_refusals(int dir, const char *log)
 
 static uint64_t tasks_figure(const struct target *target, pid_t vmm, const char *name)
 {
-	return vmm ? cgroup_tasks_figure(target->store->cgroup, target->id, name) : 0;
+	autofree char *cgroup = sandbox_cgroup_name(target->dir);
+
+	return vmm ? cgroup_tasks_figure(target->store->cgroup, cgroup, name) : 0;
 }
 
 static int add_row(const struct target *target, void *listing, struct error *err)

@@ -4,7 +4,7 @@
 
 #include "cli/each.h"
 #include "cli/tool.h"
-#include "sandbox/capacity.h"
+#include "sandbox/refill.h"
 
 #define AT_ONCE 16
 
@@ -70,6 +70,8 @@ static int suspend_all(void)
 
 	while (crew.busy)
 		await_one(&crew);
+	if (pools_trim(&store, &err) < 0)
+		crew.status = tool_report(&err);
 	return status ? status : crew.status;
 }
 

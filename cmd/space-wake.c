@@ -2,6 +2,7 @@
 #include "cli/each.h"
 #include "cli/wait.h"
 #include "sandbox/capacity.h"
+#include "sandbox/refill.h"
 #include "sandbox/snapshot.h"
 
 struct options {
@@ -42,7 +43,11 @@ static int wake_at_boot(struct options *options)
 
 	if (store_open(&store, NULL, &err) < 0 || capacity_close(&store, false, &err) < 0)
 		return tool_report(&err);
-	return every_sandbox(wake_one, options);
+
+	const int status = every_sandbox(wake_one, options);
+
+	pools_nudge(&store);
+	return status;
 }
 
 int main(int argc, char **argv)

@@ -15,6 +15,7 @@ static const struct verb {
 	{ "df", "show what takes the room in the store" },
 	{ "gc", "recover, expire and prune" },
 	{ "template", "import, build, list and tag templates" },
+	{ "pool", "keep VMs ready, so that sandboxes start at once" },
 	{ "run", "run a command in a sandbox of its own" },
 	{ "create", "start a sandbox" },
 	{ "exec", "run a command in a sandbox" },

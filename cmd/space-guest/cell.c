@@ -84,10 +84,10 @@ int cells_restore(struct error *err)
 	return set_number(cells.parent, "memory.max", cells.memory, err);
 }
 
-int cell_make(struct cell *cell, struct error *err)
+int cell_make(struct cell *cell, bool counted, struct error *err)
 {
 	*cell = (struct cell){ .dir = -1 };
-	snprintf(cell->name, sizeof cell->name, "%" PRIu64, ++cells.made);
+	snprintf(cell->name, sizeof cell->name, "%" PRIu64, counted ? ++cells.made : 0);
 	if (dir_make(cells.parent, cell->name, 0755, err) < 0)
 		return fail_in(err, "the command's cgroup");
 	cell->dir = dir_open(cells.parent, cell->name, err);

@@ -22,7 +22,8 @@ int cells_start(int cgroups, struct error *err);
 /* Sets the limits on all commands together again, in case a workload has changed them. */
 int cells_restore(struct error *err);
 
-int cell_make(struct cell *cell, struct error *err);
+/* One that is not COUNTED has the number 0. */
+int cell_make(struct cell *cell, bool counted, struct error *err);
 /* Raises its memory limit, if files that were in memory have gone since it was set. */
 void cell_relax(struct cell *cell);
 /* To all that is in it, even once it has been released. */

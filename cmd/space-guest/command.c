@@ -80,7 +80,7 @@ struct command *command_start(const struct frame *request, int pts, struct error
 	command->child = (struct child){ .streams = { -1, -1, -1 }, .report = -1 };
 	command->started_us = monotonic_us();
 	command->deadline = timeout ? deadline_in(timeout) : NEVER;
-	if (cell_make(&command->cell, err) < 0 ||
+	if (cell_make(&command->cell, !(command->flags & COMMAND_REHEARSAL), err) < 0 ||
 	    spawn(request, pts, command->cell.dir, &command->child, err) < 0) {
 		command_free(command);
 		return NULL;

@@ -50,7 +50,8 @@ static void forget_records(struct agent *agent, deadline_t now)
 					    ? RESUMABLE_COMMANDS
 					    : KEPT_COMMANDS;
 
-		if (over && (count >= most || command->phase == PHASE_REFUSED)) {
+		if (over && (count >= most || command->phase == PHASE_REFUSED ||
+			     (command->flags & COMMAND_REHEARSAL))) {
 			*link = command->next;
 			command_free(command);
 		} else {

@@ -120,7 +120,7 @@ static void cut_off(int number)
 
 int service_start(struct agent *agent, int socket, const struct frame *request, struct error *err)
 {
-	if (agent->services.dir < 0 && cell_make(&agent->services, err) < 0)
+	if (agent->services.dir < 0 && cell_make(&agent->services, true, err) < 0)
 		return -1;
 
 	const pid_t pid = process_clone(0, agent->services.dir, NULL);

@@ -50,14 +50,20 @@ void gateway_read_log(struct supervisor *self)
 		logfile_write(&gateway->log, lines.data, lines.size, NULL);
 }
 
+void gateway_kill(const struct supervisor *self)
+{
+	pidfd_send_signal(self->gateway.pidfd, SIGKILL, NULL, 0);
+	pidfd_send_signal(self->gateway.keeper, SIGKILL, NULL, 0);
+}
+
 void gateway_stop(struct supervisor *self)
 {
 	struct gateway *gateway = &self->gateway;
-	autofree char *name = gateway_cgroup_name(self->sandbox.id);
+	autofree char *name = gateway_cgroup_name(self->dir);
 	int status;
 
+	gateway_kill(self);
 	if (gateway->pidfd >= 0) {
-		pidfd_send_signal(gateway->pidfd, SIGKILL, NULL, 0);
 		if (waitpid(gateway->pid, &status, 0) > 0 && !self->ending) {
 			autofree char *how = describe_wait_status(status);
 
@@ -65,10 +71,8 @@ void gateway_stop(struct supervisor *self)
 		}
 		gateway_read_log(self);
 	}
-	if (gateway->keeper >= 0) {
-		pidfd_send_signal(gateway->keeper, SIGKILL, NULL, 0);
+	if (gateway->keeper >= 0)
 		waitid(P_PIDFD, (id_t)gateway->keeper, &(siginfo_t){ 0 }, WEXITED);
-	}
 	gateway->pid = 0;
 	close_fd(&gateway->keeper);
 	close_fd(&gateway->keeper_socket);
@@ -84,8 +88,9 @@ static pid_t spawn(struct supervisor *self, const char *const *argv, uint64_t na
 {
 	autofree char *relative = format_string("libexec/space/%s", argv[0]);
 	autofree char *program = installed_path(relative);
-	autofree char *settings = format_string("SPACE_ETC=%s", self->settings_dir);
-	autofree char *name = gateway_cgroup_name(self->sandbox.id);
+	autofree char *etc = settings_dir();
+	autofree char *settings = format_string("SPACE_ETC=%s", etc);
+	autofree char *name = gateway_cgroup_name(self->dir);
 	CLEANUP(cgroup_close) struct cgroup cgroup;
 
 	if (cgroup_create(&cgroup, self->store.cgroup, name, &limits, err) < 0)

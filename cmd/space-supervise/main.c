@@ -2,12 +2,14 @@
 #include <errno.h>
 #include <poll.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/io.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "jail/detach.h"
 #include "policy/policy.h"
 #include "sandbox/remove.h"
 #include "store/audit.h"
@@ -56,6 +58,8 @@ static void leash_closed(struct supervisor *self)
 	struct error err;
 
 	close_fd(&self->leash);
+	if (self->sandbox.spare)
+		return;
 	if (self->sandbox.ephemeral || !has_verdict()) {
 		vm_request_end(self, "the process that made it has ended", FATE_REMOVED);
 		return;
@@ -79,7 +83,7 @@ static void hang_up(struct supervisor *self, struct loop *loop, size_t index)
 {
 	if (loop->is_user[index])
 		idle_drop_user(self);
-	close(loop->fds[index].fd);
+	close_fd(&loop->fds[index].fd);
 	loop->fds[index] = loop->fds[--loop->count];
 	loop->is_user[index] = loop->is_user[loop->count];
 }
@@ -91,6 +95,9 @@ static void serve_connections(struct supervisor *self, struct loop *loop)
 			loop->fds[i].revents ? request_serve(self, loop->fds[i].fd) : SERVED_DONE;
 
 		if (served == SERVED_CLOSED) {
+			hang_up(self, loop, i);
+		} else if (served == SERVED_CLAIM) {
+			self->leash = take_fd(&loop->fds[i].fd);
 			hang_up(self, loop, i);
 		} else if (served == SERVED_AT_THE_END) {
 			loop->ender = loop->fds[i].fd;
@@ -125,9 +132,18 @@ static void tend_gateway(struct supervisor *self, struct loop *loop)
 		vm_publish(self);
 }
 
+static bool is_alone(const struct supervisor *self, const struct loop *loop)
+{
+	return self->leash < 0 && loop->count == FIRST_CONNECTION &&
+	       wait_fd(loop->listener, POLLIN, -1, 0) < 0;
+}
+
 static void turn(struct supervisor *self, struct loop *loop)
 {
 	const bool resting = deadline_left(loop->logs_resume) > 0;
+	/* What the programs of a spare send waits for the policy of whoever claims it. */
+	const bool trapping = !self->gateway.pid && !self->sandbox.spare;
+	const deadline_t chores = deadline_first(self->room_check, self->refill);
 	struct pollfd *fds = loop->fds;
 
 	for (size_t i = 0; i < FIRST_CONNECTION; i++)
@@ -135,14 +151,14 @@ static void turn(struct supervisor *self, struct loop *loop)
 	fds[LEASH].fd = self->leash;
 	fds[VMM].fd = self->vmm.process.pidfd;
 	fds[CONSOLE].fd = resting ? -1 : self->vmm.output;
-	fds[TRAP_TCP].fd = self->gateway.pid ? -1 : self->gateway.trap.tcp;
-	fds[TRAP_UDP].fd = self->gateway.pid ? -1 : self->gateway.trap.udp;
+	fds[TRAP_TCP].fd = trapping ? self->gateway.trap.tcp : -1;
+	fds[TRAP_UDP].fd = trapping ? self->gateway.trap.udp : -1;
 	fds[GATEWAY].fd = self->gateway.pidfd;
 	fds[KEEPER].fd = self->gateway.keeper;
 	fds[DECISIONS].fd = resting ? -1 : self->gateway.decisions;
 	fds[LISTENER].fd = loop->count < MAX_CONNECTIONS ? loop->listener : -1;
 	poll(fds, loop->count,
-	     deadline_left(deadline_first(deadline_first(self->room_check, timers_due(self)),
+	     deadline_left(deadline_first(deadline_first(chores, timers_due(self)),
 					  resting ? loop->logs_resume : NEVER)));
 	if (fds[LEASH].revents)
 		leash_closed(self);
@@ -163,6 +179,11 @@ static void turn(struct supervisor *self, struct loop *loop)
 	if (!self->ending)
 		timers_run(self);
 	vm_correct_clock(self);
+	/* In this order, as whoever takes it connects first. */
+	if (self->sandbox.spare && !spare_is_in_pool(self) && is_alone(self, loop))
+		vm_request_end(self, "it is out of the pool, and was not claimed", FATE_REMOVED);
+	if (!self->ending)
+		refill_run(self);
 }
 
 static int prepare(struct supervisor *self, char **argv, struct loop *loop, struct error *err)
@@ -178,7 +199,7 @@ static int prepare(struct supervisor *self, char **argv, struct loop *loop, stru
 		return fail_errno(err, "listen for requests");
 	vmm_init(&self->vmm, &(struct vmm_config){ .dir = self->dir,
 						   .cgroup_group = self->store.cgroup,
-						   .cgroup_name = self->sandbox.id });
+						   .cgroup_name = sandbox_cgroup_name(self->dir) });
 	return 0;
 }
 
@@ -187,8 +208,16 @@ static void finish(struct supervisor *self, const struct loop *loop)
 {
 	struct error failure, ending;
 
-	if (self->sandbox.ephemeral)
+	if (self->sandbox.ephemeral || self->sandbox.spare)
 		self->fate = FATE_REMOVED;
+	if (self->sandbox.spare)
+		spare_retire(self);
+
+	const bool answered =
+		self->fate == FATE_REMOVED && loop->ender >= 0 && vm_withdraw(self, &failure) == 0;
+
+	if (answered)
+		supervisor_reply(loop->ender, NULL, -1);
 	if (self->fate == FATE_LOST)
 		idle_assume_busy(self);
 
@@ -204,18 +233,21 @@ static void finish(struct supervisor *self, const struct loop *loop)
 	for (size_t i = FIRST_CONNECTION; i < loop->count; i++) {
 		const int connection = loop->fds[i].fd;
 
-		if (connection == loop->ender)
-			supervisor_reply(connection, failed ? &failure : NULL, -1);
-		else
+		if (connection != loop->ender)
 			supervisor_reply(connection, &ending, -1);
+		else if (!answered)
+			supervisor_reply(connection, failed ? &failure : NULL, -1);
 	}
+	refill_run(self);
 }
 
 int main(int argc, char **argv)
 {
-	static struct supervisor self = {
-		.dir = DIRECTORY_FD, .leash = LEASH_FD, .slot = SLOT_FD, .netns = -1
-	};
+	static struct supervisor self = { .dir = DIRECTORY_FD,
+					  .leash = LEASH_FD,
+					  .slot = SLOT_FD,
+					  .netns = -1,
+					  .refill = NEVER };
 	static struct loop loop = { .count = FIRST_CONNECTION, .ender = -1 };
 	struct error err;
 
@@ -229,7 +261,8 @@ int main(int argc, char **argv)
 	audit_act_as("space-supervise");
 	loop.fds = allocate(loop.count * sizeof *loop.fds);
 	self.log = logfile_in(self.dir, "supervisor.log", 128 * KIB);
-	self.settings_dir = argv[5];
+	self.title = argv[2];
+	setenv("SPACE_ETC", argv[5], true);
 	gateway_init(&self);
 	if (prepare(&self, argv, &loop, &err) < 0) {
 		supervisor_reply(self.leash, &err, -1);
@@ -244,6 +277,7 @@ int main(int argc, char **argv)
 			room_watch(&self);
 		timers_restart(&self);
 		idle_begin(&self);
+		refill_schedule(&self);
 	}
 	while (!self.ending)
 		turn(&self, &loop);

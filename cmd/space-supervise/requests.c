@@ -16,6 +16,7 @@ struct exchange {
 	const struct json *request;
 	int given;  /* the descriptor that came with it, or -1 */
 	int result; /* one to send with the reply, or -1 */
+	bool claimed;
 };
 
 #define ON_REQUEST "on request"
@@ -37,7 +38,7 @@ static int connect_guest(struct supervisor *self, struct exchange *exchange, str
 static int pause_vm(struct supervisor *self, struct exchange *exchange, struct error *err)
 {
 	idle_ask_last(self);
-	return vm_set_paused(self, ON_REQUEST, err);
+	return vmm_bring_forward(&self->vmm, err) < 0 ? -1 : vm_set_paused(self, ON_REQUEST, err);
 }
 
 static int wake_vm(struct supervisor *self, struct exchange *exchange, struct error *err)
@@ -137,6 +138,15 @@ static int flush_log(struct supervisor *self, struct exchange *exchange, struct 
 	return 0;
 }
 
+static int claim(struct supervisor *self, struct exchange *exchange, struct error *err)
+{
+	if (spare_become_sandbox(self, exchange->request, exchange->given, err) < 0)
+		return -1;
+	exchange->claimed = true;
+	exchange->result = fcntl(VERDICT_FD, F_DUPFD_CLOEXEC, 0);
+	return 0;
+}
+
 static const struct verb {
 	const char *name;
 	int (*serve)(struct supervisor *self, struct exchange *exchange, struct error *err);
@@ -153,6 +163,7 @@ static const struct verb {
 	{ "set", amend },
 	{ "policy", set_policy },
 	{ "flush", flush_log },
+	{ "claim", claim },
 };
 
 static int dispatch(struct supervisor *self, struct exchange *exchange, struct error *err)
@@ -174,7 +185,7 @@ enum served request_serve(struct supervisor *self, int connection)
 {
 	autoclose int given = -1;
 	autojson struct json *request = json_receive(connection, MAX_SUPERVISOR_MESSAGE, &given);
-	struct exchange exchange = { request, given, -1 };
+	struct exchange exchange = { request, given, -1, false };
 	struct error err;
 
 	if (!request)
@@ -189,5 +200,5 @@ enum served request_serve(struct supervisor *self, int connection)
 	if (failed && err.cause == EPIPE)
 		err.cause = 0;
 	supervisor_reply(connection, failed ? &err : NULL, result);
-	return result < 0 ? SERVED_DONE : SERVED_USER;
+	return exchange.claimed ? SERVED_CLAIM : result < 0 ? SERVED_DONE : SERVED_USER;
 }

@@ -44,7 +44,7 @@ struct supervisor {
 	struct supervisor_limits limits;
 	struct logfile log;
 	int dir, leash, slot, netns;
-	const char *settings_dir;
+	char *title; /* the ID among our arguments */
 	struct vmm vmm;
 	struct gateway gateway;
 	const char *paused_for; /* why it was asked to pause, or null */
@@ -53,20 +53,20 @@ struct supervisor {
 	struct idle idle;
 	struct timers timers;
 	deadline_t room_check; /* NEVER while we wait for the disk to be written */
+	deadline_t refill;     /* when the pools are to be told of us, or NEVER */
 
 	/* Set once the VM is to end. */
 	char *ending;
 	enum fate fate;
 };
 
-/* detach.c: sheds whatever was inherited from the tool that started us. */
-void detach_from_caller(void);
-
 /* vm.c */
 /* Whether the sandbox is there to stay. */
 bool has_verdict(void);
 void note(struct supervisor *self, const char *format, ...) PRINTF(2, 3);
 int vm_start(struct supervisor *self, struct error *err);
+/* Has a paused spare go on as self->sandbox. */
+int vm_take_over(struct supervisor *self, struct error *err);
 /* Pauses or resumes as the two paused_* members say, and publishes the state. */
 int vm_settle(struct supervisor *self, bool was_paused, struct error *err);
 void vm_publish(const struct supervisor *self);
@@ -79,6 +79,8 @@ int vm_call(struct supervisor *self, enum frame_type type, uint64_t patience, ui
 void vm_correct_clock(struct supervisor *self);
 /* The first reason counts, and the later fate in their order. */
 void vm_request_end(struct supervisor *self, const char *reason, enum fate fate);
+/* The quick part of a removal: after it nothing runs on, and nobody can find the sandbox. */
+int vm_withdraw(struct supervisor *self, struct error *err);
 /* Stops the VM and records why, or removes the sandbox. */
 int vm_end(struct supervisor *self, struct error *err);
 
@@ -121,6 +123,7 @@ void gateway_start(struct supervisor *self);
 /* Returns once the policy file, and the secrets in the record, are in force. */
 void gateway_reload(struct supervisor *self);
 void gateway_read_log(struct supervisor *self);
+void gateway_kill(const struct supervisor *self);
 void gateway_stop(struct supervisor *self);
 
 /* room.c: keeps the guest from filling the store. */
@@ -128,11 +131,22 @@ void room_watch(struct supervisor *self);
 void room_disk_written(struct supervisor *self);
 void room_check(struct supervisor *self);
 
+/* spare.c: waiting in the pool, and leaving it. */
+int spare_become_sandbox(struct supervisor *self, const struct json *request, int slot,
+			 struct error *err);
+bool spare_is_in_pool(const struct supervisor *self);
+/* Takes one that is ending out of the pool. */
+void spare_retire(const struct supervisor *self);
+/* The pools are told of each start: it may have taken a spare, or the capacity for one. */
+void refill_schedule(struct supervisor *self);
+void refill_run(struct supervisor *self);
+
 /* requests.c */
 enum served {
 	SERVED_DONE,
 	SERVED_USER,	   /* the tool goes on to call the guest */
 	SERVED_AT_THE_END, /* the VM is ending for it, and the answer is yet to be sent */
+	SERVED_CLAIM,	   /* the connection is to be the leash */
 	SERVED_CLOSED,
 };
 

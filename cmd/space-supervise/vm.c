@@ -32,6 +32,8 @@ void note(struct supervisor *self, const char *format, ...)
 	char text[1024];
 	va_list args;
 
+	if (self->sandbox.spare)
+		return;
 	va_start(args, format);
 	vsnprintf(text, sizeof text, format, args);
 	va_end(args);
@@ -64,6 +66,7 @@ static int configure(struct supervisor *self, struct error *err)
 	if (!config->driver)
 		return fail(err, STATUS_FAILED, "this release has no driver for %s", machine->vmm);
 	config->kvm = machine->kvm;
+	config->background = self->sandbox.background;
 	config->cpus = self->sandbox.resources.cpus;
 	config->memory_bytes = self->sandbox.resources.memory_bytes;
 	config->disk_bytes = self->sandbox.resources.disk_bytes;
@@ -156,14 +159,27 @@ static int greet(struct supervisor *self, bool booted, uint64_t flags, deadline_
 			  deadline, err);
 }
 
+static void note_start(struct supervisor *self, const char *how)
+{
+	const struct machine *machine = &self->sandbox.machine;
+
+	note(self, "%s by %s %s (%s), pid %d, uid %u", how, machine->vmm, machine->vmm_version,
+	     machine->kvm ? "KVM" : "emulation", self->vmm.process.pid, self->vmm.config.uid);
+}
+
+static int limit_cpu(struct supervisor *self, struct error *err)
+{
+	const uint64_t quota = self->sandbox.terms.cpu_percent;
+
+	return quota ? vmm_limit_cpu(&self->vmm, quota, err) : 0;
+}
+
 int vm_start(struct supervisor *self, struct error *err)
 {
 	const deadline_t deadline = deadline_in(self->limits.start_ms);
 	const bool saved = file_exists(self->dir, "vmstate");
 	/* Such a guest may make no connection until it has dropped its old ones. */
 	const bool was_online = saved && file_exists(self->dir, NAMES_FILE);
-	const struct machine *machine = &self->sandbox.machine;
-	const uint64_t quota = self->sandbox.terms.cpu_percent;
 
 	if (configure(self, err) < 0 ||
 	    (!was_online && route_everything_home(self->netns, err) < 0) ||
@@ -171,13 +187,24 @@ int vm_start(struct supervisor *self, struct error *err)
 		return -1;
 	if (!saved)
 		vm_publish(self);
-	note(self, "%s by %s %s (%s), pid %d, uid %u", saved ? "restored" : "booted", machine->vmm,
-	     machine->vmm_version, machine->kvm ? "KVM" : "emulation", self->vmm.process.pid,
-	     self->vmm.config.uid);
+	note_start(self, saved ? "restored" : "booted");
 	if (greet(self, !saved, was_online ? GREETING_RESET_TCP : 0, deadline, err) < 0 ||
 	    (was_online && route_everything_home(self->netns, err) < 0))
 		return -1;
-	return quota ? vmm_limit_cpu(&self->vmm, quota, err) : 0;
+	return limit_cpu(self, err);
+}
+
+int vm_take_over(struct supervisor *self, struct error *err)
+{
+	self->paused_for = NULL;
+	self->paused_for_room = self->clock_behind = false;
+	if (vmm_resume(&self->vmm, err) < 0)
+		return -1;
+	idle_begin(self);
+	note_start(self, "restored for the pool");
+	if (greet(self, false, 0, deadline_in(self->limits.start_ms), err) < 0)
+		return -1;
+	return limit_cpu(self, err);
 }
 
 int vm_call(struct supervisor *self, enum frame_type type, uint64_t patience, uint64_t *answer,
@@ -254,6 +281,14 @@ void vm_request_end(struct supervisor *self, const char *reason, enum fate fate)
 	if (!self->ending)
 		self->ending = copy_string(reason);
 	self->fate = fate > self->fate ? fate : self->fate;
+}
+
+int vm_withdraw(struct supervisor *self, struct error *err)
+{
+	gateway_kill(self);
+	vmm_kill(&self->vmm);
+	close_fd(&self->slot);
+	return sandbox_withdraw(&self->store, self->dir, self->sandbox.id, err);
 }
 
 int vm_end(struct supervisor *self, struct error *err)

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "cli/pairs.h"
+#include "sandbox/refill.h"
 
 #define MACHINE_OPTIONS "cpus memory disk allow deny policy "
 
@@ -79,5 +80,7 @@ int main(int argc, char **argv)
 
 	const int status = store_open(&job.store, NULL, &err) < 0 ? -1 : verb->run(&job, &err);
 
+	if (job.store.path && verb->run != template_ls && verb->run != template_show)
+		pools_nudge(&job.store);
 	return tool_finish(status < 0 ? tool_report(&err) : status);
 }

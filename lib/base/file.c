@@ -49,6 +49,13 @@ bool file_is(int dir, const char *name, int fd)
 	       named.st_dev == held.st_dev && named.st_ino == held.st_ino;
 }
 
+uint64_t file_number(int fd)
+{
+	struct stat about;
+
+	return fstat(fd, &about) == 0 ? about.st_ino : 0;
+}
+
 int file_sync(int dir, const char *name, struct error *err)
 {
 	autoclose int fd = file_open(dir, name, O_RDONLY, err);

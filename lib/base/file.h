@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "base/buf.h"
 #include "base/list.h"
@@ -22,6 +23,8 @@ int dir_lock(int dir, const char *name, int operation, struct error *err);
 bool file_exists(int dir, const char *name);
 /* Whether NAME is, at this moment, the file that FD has open. */
 bool file_is(int dir, const char *name, int fd);
+/* Its inode number, or 0. */
+uint64_t file_number(int fd);
 int file_sync(int dir, const char *name, struct error *err);
 
 /* Append all of the input to CONTENTS. More than LIMIT bytes is an error. */

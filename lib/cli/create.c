@@ -14,11 +14,28 @@ static int set_cpus(void *field, const char *text, struct error *err)
 	return parse_number(text, 1, MAX_CPUS, field, err);
 }
 
+#define SIZE_OPTIONS(at) \
+	{ 0, \
+	  "cpus", \
+	  "COUNT", \
+	  set_cpus, \
+	  (at) + offsetof(struct resources, cpus), \
+	  "virtual processors (1)" }, \
+		{ 0, \
+		  "memory", \
+		  "SIZE", \
+		  set_size, \
+		  (at) + offsetof(struct resources, memory_bytes), \
+		  "memory (512M)" }, \
+	{ \
+		0, "disk", "SIZE", set_size, (at) + offsetof(struct resources, disk_bytes), \
+			"the whole disk (8G more than the template)" \
+	}
+
+const struct option_spec size_option_specs[] = { SIZE_OPTIONS(0), { 0 } };
+
 const struct option_spec machine_option_specs[] = {
-	{ 0, "cpus", "COUNT", set_cpus, FIELD(wishes.resources.cpus), "virtual processors (1)" },
-	{ 0, "memory", "SIZE", set_size, FIELD(wishes.resources.memory_bytes), "memory (512M)" },
-	{ 0, "disk", "SIZE", set_size, FIELD(wishes.resources.disk_bytes),
-	  "the whole disk (8G more than the template)" },
+	SIZE_OPTIONS(FIELD(wishes.resources)),
 	{ 0, "allow", "HOST", add_text, FIELD(allowed), "let it reach a host; see space-net(1)" },
 	{ 0, "deny", "HOST", add_text, FIELD(denied), "keep it from a host that would be allowed" },
 	{ 0, "policy", "FILE", set_text, FIELD(policy_path), "start from this network policy" },

@@ -15,6 +15,8 @@ struct create_options {
 
 /* The name and the scope; and the sizes and the network. */
 extern const struct option_spec create_option_specs[], machine_option_specs[];
+/* The sizes alone, for a struct resources. */
+extern const struct option_spec size_option_specs[];
 
 #define CREATE_GROUPS(options) \
 	{ create_option_specs, (options) }, { machine_option_specs, (options) }, \

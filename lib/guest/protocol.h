@@ -144,6 +144,7 @@ enum command_flag {
 	COMMAND_FEED = 32,	/* for a join: this caller's input and resizes count from now on */
 	COMMAND_SHARE = 64,	/* for a join: they count whoever feeds */
 	COMMAND_NEW_OUTPUT = 128, /* for a join: in place of a COUNT, all that there has been */
+	COMMAND_REHEARSAL = 256,  /* it leaves no record, and uses up no number */
 };
 
 enum verdict {

@@ -86,6 +86,18 @@ int cgroup_limit_cpu(const struct cgroup *cgroup, uint64_t percent, struct error
 	return set(cgroup->dirs[CPU], "cpu.cfs_quota_us", err, "%" PRIu64, quota);
 }
 
+int cgroup_set_background(const struct cgroup *cgroup, bool background, struct error *err)
+{
+	const int dir = cgroup->dirs[CPU];
+
+	/* Since Linux 5.15. */
+	if (file_exists(dir, "cpu.idle"))
+		return set(dir, "cpu.idle", err, "%d", background);
+	if (cgroup->unified >= 0)
+		return set(dir, "cpu.weight", err, "%d", background ? 1 : 100);
+	return set(dir, "cpu.shares", err, "%d", background ? 2 : 1024);
+}
+
 static int apply_limits(const struct cgroup *cgroup, const struct cgroup_limits *limits,
 			struct error *err)
 {

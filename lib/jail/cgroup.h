@@ -1,5 +1,5 @@
 /*
- * The cgroups of one store: GROUP/ID for each VMM, under version 2, or under the memory, cpu and
+ * The cgroups of one store: GROUP/NAME for each VMM, under version 2, or under the memory, cpu and
  * pids hierarchies of version 1 where version 2 has no controllers.
  *
  * Moving a whole process between cgroups waits for a grace period of the kernel's, which takes
@@ -34,6 +34,8 @@ int cgroup_create(struct cgroup *cgroup, const char *group, const char *id,
 /* For a child with one thread. Does nothing under version 2. */
 int cgroup_join(const struct cgroup *cgroup, struct error *err);
 int cgroup_limit_cpu(const struct cgroup *cgroup, uint64_t percent, struct error *err);
+/* In the background it gets what the other cgroups of its group leave of the processors. */
+int cgroup_set_background(const struct cgroup *cgroup, bool background, struct error *err);
 bool cgroup_oom_killed(const struct cgroup *cgroup);
 void cgroup_close(struct cgroup *cgroup);
 

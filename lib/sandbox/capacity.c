@@ -115,21 +115,26 @@ static bool is_closed(const struct store *store)
 	return boot && same(boot, closed_in);
 }
 
+int capacity_check(const struct store *store, const struct capacity *most,
+		   const struct capacity *wanted, struct error *err)
+{
+	if (is_closed(store))
+		return fail_for_now(
+			err, "the host is shutting down; if it is not, run space-wake --boot");
+
+	const struct capacity used = capacity_in_use(store);
+
+	return check(most, &used, wanted, err);
+}
+
 int capacity_claim(const struct store *store, const struct capacity *most, uint64_t memory_bytes,
 		   int *slots, size_t count, struct error *err)
 {
 	autoclose int file = take_turn(store, err);
 	off_t next = 0;
 
-	if (file < 0)
-		return -1;
-	if (is_closed(store))
-		return fail_for_now(
-			err, "the host is shutting down; if it is not, run space-wake --boot");
-
-	const struct capacity used = add_up(file);
-
-	if (check(most, &used, &(struct capacity){ count, count * memory_bytes }, err) < 0)
+	if (file < 0 ||
+	    capacity_check(store, most, &(struct capacity){ count, count * memory_bytes }, err) < 0)
 		return -1;
 	for (size_t i = 0; i < count; i++) {
 		slots[i] = take_slot(store, memory_bytes, &next, err);

@@ -132,6 +132,10 @@ int sandbox_start(const struct store *store, const struct sandbox *sandbox,
 
 	if (brood_open(&brood, store, sandbox, 1, limits, err) < 0)
 		return -1;
+	if (brood_claim(&brood, store, limits, err) == 0)
+		return take_fd(&brood.members->leash);
+	if (err->cause != ENOENT)
+		return -1;
 	if (file_exists(store->dir, base)) {
 		const int leash = launch_from_base(&brood, store, limits, err);
 
@@ -148,7 +152,7 @@ int sandbox_start(const struct store *store, const struct sandbox *sandbox,
 	return launch_from_base(&brood, store, limits, err);
 }
 
-/* Returns a lock. An ID names cgroups too, so a second user must be stopped before it starts. */
+/* Returns a lock. */
 static int reserve_id(const struct store *store, const char *id, struct error *err)
 {
 	autofree char *path = sandbox_path(id);

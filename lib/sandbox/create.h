@@ -31,7 +31,10 @@ int resources_plan(const struct resources *wished, const struct release *release
 int sandbox_plan(const struct store *store, const struct wishes *wishes,
 		 const struct machine *machine, struct sandbox *sandbox, struct error *err);
 
-/* Starts a planned sandbox from its base, which is made first if need be. Returns its leash. */
+/*
+ * Starts a planned sandbox from a spare, or else from its base, which is made first if need be.
+ * Returns its leash.
+ */
 int sandbox_start(const struct store *store, const struct sandbox *sandbox,
 		  const struct supervisor_limits *limits, progress_function *progress,
 		  struct error *err);

@@ -1,5 +1,6 @@
 #include "sandbox/launch.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/file.h>
@@ -11,6 +12,7 @@
 #include "sandbox/quota.h"
 #include "sandbox/remove.h"
 #include "sandbox/snapshot.h"
+#include "sandbox/spare.h"
 #include "sandbox/vet.h"
 #include "store/audit.h"
 
@@ -67,7 +69,20 @@ int brood_open(struct brood *brood, const struct store *store, const struct sand
 	return 0;
 }
 
-/* From here on they count against the quotas. */
+/* From here on it counts against the quotas. POLICY is as admit() has left it. */
+static int enrol(struct member *member, const struct buf *policy, struct error *err)
+{
+	struct sandbox *sandbox = &member->sandbox;
+
+	if (policy->size) {
+		buf_free(&sandbox->policy);
+		buf_add(&sandbox->policy, policy->data, policy->size);
+	}
+	COPY_INTO(sandbox->created_at, timestamp_now().text);
+	terms_begin(&sandbox->terms);
+	return sandbox_save(member->stage.dir, sandbox, UNSYNCED, err);
+}
+
 static int stage_all(struct brood *brood, const struct store *store, struct error *err)
 {
 	autobuf struct buf policy = { 0 };
@@ -75,20 +90,11 @@ static int stage_all(struct brood *brood, const struct store *store, struct erro
 
 	if (admit(store, &brood->members->sandbox, brood->count, &policy, &lock, err) < 0)
 		return -1;
-	for (size_t i = 0; i < brood->count; i++) {
-		struct member *member = &brood->members[i];
-		struct sandbox *sandbox = &member->sandbox;
-
-		if (policy.size) {
-			buf_free(&sandbox->policy);
-			buf_add(&sandbox->policy, policy.data, policy.size);
-		}
-		COPY_INTO(sandbox->created_at, timestamp_now().text);
-		terms_begin(&sandbox->terms);
-		if (stage_open(&member->stage, store, sandbox->id, err) < 0 ||
-		    sandbox_save(member->stage.dir, sandbox, UNSYNCED, err) < 0)
+	for (struct member *member = brood->members; member < brood->members + brood->count;
+	     member++)
+		if (stage_open(&member->stage, store, member->sandbox.id, err) < 0 ||
+		    enrol(member, &policy, err) < 0)
 			return -1;
-	}
 	return 0;
 }
 
@@ -146,6 +152,44 @@ int brood_launch(struct brood *brood, const struct store *store, int from, bool 
 		 const struct supervisor_limits *limits, struct error *err)
 {
 	if (launch(brood, store, from, with_memory, limits, err) == 0)
+		return 0;
+	brood_undo(brood, store);
+	return -1;
+}
+
+static int stage_spare(struct member *member, const struct store *store, struct error *err)
+{
+	autobuf struct buf policy = { 0 };
+	autoclose int lock = -1;
+
+	if (admit(store, &member->sandbox, 1, &policy, &lock, err) < 0)
+		return -1;
+	member->leash = spare_take(&member->stage, store, &member->sandbox, err);
+	return member->leash < 0 ? -1 : enrol(member, &policy, err);
+}
+
+static int claim(struct brood *brood, const struct store *store,
+		 const struct supervisor_limits *limits, struct error *err)
+{
+	struct member *member = brood->members;
+	autoclose int bounds = bounds_lock(store, LOCK_SH, err);
+
+	if (bounds < 0 || stage_spare(member, store, err) < 0)
+		return -1;
+
+	autoclose int verdict = spare_claim(member->leash, *brood->slots, limits, err);
+
+	if (verdict < 0)
+		return fail_because(err, ENOENT, STATUS_NOT_FOUND, "the spare is of no use");
+	if (publish(member, store, err) < 0)
+		return -1;
+	return eventfd_write(verdict, 1) < 0 ? fail_errno(err, "tell the supervisor") : 0;
+}
+
+int brood_claim(struct brood *brood, const struct store *store,
+		const struct supervisor_limits *limits, struct error *err)
+{
+	if (claim(brood, store, limits, err) == 0)
 		return 0;
 	brood_undo(brood, store);
 	return -1;

@@ -27,6 +27,9 @@ int brood_open(struct brood *brood, const struct store *store, const struct sand
 /* Returns once each can run a command. It may be tried again after a failure. */
 int brood_launch(struct brood *brood, const struct store *store, int from, bool with_memory,
 		 const struct supervisor_limits *limits, struct error *err);
+/* The same for a brood of one, from a spare. If none will do, err->cause is ENOENT. */
+int brood_claim(struct brood *brood, const struct store *store,
+		const struct supervisor_limits *limits, struct error *err);
 /* Removes them again. */
 void brood_undo(struct brood *brood, const struct store *store);
 /* Closes the leashes too; see supervisor_start(). */

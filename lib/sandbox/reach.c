@@ -13,12 +13,12 @@
 #define LOCK_TIME SECONDS(300)
 
 /* Clears what an owner that was killed has left. */
-static int tidy(const struct store *store, int dir, const char *id, struct error *err)
+static int tidy(const struct store *store, int dir, struct error *err)
 {
 	autolist struct list names = { 0 };
 
 	/* This also waits for a VMM that is still dying, and could write to the disk. */
-	if (sandbox_remove_cgroups(store, id, err) < 0 || dir_list(dir, ".", &names, err) < 0)
+	if (sandbox_remove_cgroups(store, dir, err) < 0 || dir_list(dir, ".", &names, err) < 0)
 		return -1;
 	for (size_t i = 0; i < names.count; i++) {
 		const char *name = names.items[i];
@@ -40,7 +40,7 @@ static int seize(const struct store *store, int dir, const char *id, int *lock, 
 
 	if (!file_is(store->dir, path, dir))
 		return fail(err, STATUS_NOT_FOUND, "it has just been removed");
-	if (held >= 0 && tidy(store, dir, id, err) < 0)
+	if (held >= 0 && tidy(store, dir, err) < 0)
 		return -1;
 	*lock = take_fd(&held);
 	return 0;

@@ -1,6 +1,7 @@
 #include "sandbox/record.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -59,6 +60,8 @@ int sandbox_load(int dir, struct sandbox *sandbox, struct error *err)
 		.notes = json_copy_string(record, "notes"),
 		.updated_at = json_time(record, "updated_at"),
 		.ephemeral = json_true(record, "ephemeral"),
+		.spare = json_true(record, "spare"),
+		.background = json_true(record, "background"),
 	};
 	if (!record)
 		return -1;
@@ -111,6 +114,10 @@ int sandbox_save(int dir, const struct sandbox *sandbox, enum durability durabil
 	json_add_optional(record, "workdir", sandbox->workdir);
 	json_add_optional(record, "notes", sandbox->notes);
 	json_add_time(record, "updated_at", realtime_ms());
+	if (sandbox->spare) {
+		json_add_bool(record, "spare", true);
+		json_add_bool(record, "background", sandbox->background);
+	}
 	machine_to_json(&sandbox->machine, json_add(record, "machine", json_new(JSON_OBJECT)));
 	if (sandbox->policy.size &&
 	    file_replace(dir, POLICY_FILE, &sandbox->policy, durability, err) < 0)
@@ -168,9 +175,14 @@ char *sandbox_hostname(const struct sandbox *sandbox)
 	return format_string("sbx-%s", strrchr(sandbox->id, '-') + 1);
 }
 
-char *gateway_cgroup_name(const char *id)
+char *sandbox_cgroup_name(int dir)
 {
-	return format_string("%s.gateway", id);
+	return format_string("vm-%" PRIu64, file_number(dir));
+}
+
+char *gateway_cgroup_name(int dir)
+{
+	return format_string("vm-%" PRIu64 ".gateway", file_number(dir));
 }
 
 char *sandbox_path(const char *id)

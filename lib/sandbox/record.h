@@ -38,6 +38,8 @@ struct sandbox {
 	char *notes;	      /* see notes.h */
 	struct buf policy;    /* the file that a new one starts with, if any; never loaded */
 	bool ephemeral;	      /* it lasts only as long as the process that made it */
+	bool spare;	      /* see spare.h */
+	bool background;      /* a spare that starts only as others leave processors free */
 };
 
 #define autosandbox CLEANUP(sandbox_free)
@@ -67,5 +69,7 @@ int sandbox_audit_in(const struct store *store, int dir, const char *action, con
 
 /* Its name if that is a valid host name, and otherwise one made from its ID. */
 char *sandbox_hostname(const struct sandbox *sandbox);
-char *gateway_cgroup_name(const char *id); /* its VMM's is the ID itself */
-char *sandbox_path(const char *id);	   /* relative to the store */
+/* Of the VMM and the gateway of the sandbox in DIR. They outlast a change of its ID. */
+char *sandbox_cgroup_name(int dir);
+char *gateway_cgroup_name(int dir);
+char *sandbox_path(const char *id); /* relative to the store */

@@ -1,8 +1,10 @@
 #include "sandbox/remove.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/file.h>
 #include <sys/pidfd.h>
 #include <sys/socket.h>
@@ -16,30 +18,59 @@
 #define SUPERVISOR_TIME SECONDS(10)
 #define LOCK_TIME SECONDS(60)
 
-int sandbox_remove_cgroups(const struct store *store, const char *id, struct error *err)
+int sandbox_remove_cgroups(const struct store *store, int dir, struct error *err)
 {
-	autofree char *gateway = gateway_cgroup_name(id);
+	autofree char *vmm = sandbox_cgroup_name(dir);
+	autofree char *gateway = gateway_cgroup_name(dir);
 
 	return cgroup_remove(store->cgroup, gateway, err) < 0
 		       ? -1
-		       : cgroup_remove(store->cgroup, id, err);
+		       : cgroup_remove(store->cgroup, vmm, err);
 }
 
-int sandbox_erase(const struct store *store, int dir, const char *id, struct error *err)
+static char *remains_path(int dir)
 {
+	return format_string("tmp/" REMAINS "%" PRIu64, file_number(dir));
+}
+
+/* Returns 1 if it was at PATH. Once it has left, another sandbox may take its ID. */
+static int move_away(const struct store *store, const char *path, int dir, struct error *err)
+{
+	autofree char *remains = remains_path(dir);
+
+	if (!file_is(store->dir, path, dir))
+		return 0;
+	if (renameat(store->dir, path, store->dir, remains) == 0)
+		return 1;
+	return errno == ENOENT ? 0 : fail_errno(err, "remove %s/%s", store->path, path);
+}
+
+int sandbox_withdraw(const struct store *store, int dir, const char *id, struct error *err)
+{
+	autofree char *staged = format_string("tmp/%s", id);
 	autofree char *path = sandbox_path(id);
-	const bool published = file_exists(store->dir, path);
+	/* In this order, as its maker may be publishing it. */
+	const int published =
+		move_away(store, staged, dir, err) < 0 ? -1 : move_away(store, path, dir, err);
 	autosandbox struct sandbox sandbox;
 
 	sandbox_load(dir, &sandbox, NULL);
 	COPY_INTO(sandbox.id, id);
-	if (sandbox_remove_cgroups(store, id, err) < 0 || stage_retire(store, path, id, err) < 0)
-		return -1;
 	name_release(store, &sandbox);
-	/* Last, and whatever comes of it: removing is how a full store gets room. */
-	if (published)
+	/* Whatever comes of it: removing is how a full store gets room. */
+	if (published > 0)
 		sandbox_audit(store, &sandbox, "sandbox.remove", NULL, NULL);
-	return 0;
+	return published < 0 ? -1 : 0;
+}
+
+int sandbox_erase(const struct store *store, int dir, const char *id, struct error *err)
+{
+	autofree char *remains = remains_path(dir);
+
+	if (sandbox_remove_cgroups(store, dir, err) < 0 ||
+	    sandbox_withdraw(store, dir, id, err) < 0)
+		return -1;
+	return tree_remove(store->dir, remains, err);
 }
 
 /* Returns a pidfd for the other end. While the connection is open, its pid cannot be reused. */
@@ -56,7 +87,7 @@ static int open_peer(int connection)
 }
 
 /* Returns 1 if the supervisor did the job, and 0 if there is none any more. */
-static int ask_supervisor(int dir, struct error *err)
+static int ask_supervisor(int dir, bool to_the_end, struct error *err)
 {
 	autojson struct json *request = supervisor_request("remove");
 	autoclose int connection = supervisor_connect(dir);
@@ -73,18 +104,19 @@ static int ask_supervisor(int dir, struct error *err)
 		return fail(err, answer.status, "%s", answer.text);
 	if (result < 0 && answer.cause == ETIMEDOUT)
 		pidfd_send_signal(process, SIGKILL, NULL, 0);
-	if (process >= 0)
+	if (process >= 0 && (to_the_end || result < 0))
 		wait_fd(process, POLLIN, -1, deadline_in(SUPERVISOR_TIME));
 	return result == 0;
 }
 
-int sandbox_remove(const struct store *store, int dir, const char *id, struct error *err)
+static int remove_sandbox(const struct store *store, int dir, const char *id, bool to_the_end,
+			  struct error *err)
 {
 	const deadline_t deadline = deadline_in(LOCK_TIME);
 
 	/* Whoever holds the lock without listening is about to listen or about to let go. */
 	do {
-		const int done = ask_supervisor(dir, err);
+		const int done = ask_supervisor(dir, to_the_end, err);
 
 		if (done)
 			return done < 0 ? -1 : 0;
@@ -95,6 +127,16 @@ int sandbox_remove(const struct store *store, int dir, const char *id, struct er
 	return fail(err, STATUS_CONFLICT, "another process holds it locked");
 }
 
+int sandbox_remove(const struct store *store, int dir, const char *id, struct error *err)
+{
+	return remove_sandbox(store, dir, id, true, err);
+}
+
+int sandbox_discard(const struct store *store, int dir, const char *id, struct error *err)
+{
+	return remove_sandbox(store, dir, id, false, err);
+}
+
 static void undo_sandbox(const struct store *store, const char *id)
 {
 	autofree char *path = format_string("tmp/%s", id);
@@ -102,7 +144,7 @@ static void undo_sandbox(const struct store *store, const char *id)
 	autosandbox struct sandbox sandbox;
 
 	sandbox_load(dir, &sandbox, NULL);
-	sandbox_remove_cgroups(store, id, NULL);
+	sandbox_remove_cgroups(store, dir, NULL);
 	name_release(store, &sandbox);
 }
 

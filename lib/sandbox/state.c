@@ -159,6 +159,7 @@ struct json *sandbox_describe(int dir, const char *id)
 	struct error damage;
 	const bool whole = sandbox_load(dir, &sandbox, &damage) == 0;
 	const struct machine *machine = &sandbox.machine;
+	autofree char *cgroup = report.vmm ? sandbox_cgroup_name(dir) : NULL;
 
 	json_add_string(object, "id", id);
 	json_add_optional(object, "name", sandbox.name);
@@ -188,6 +189,7 @@ struct json *sandbox_describe(int dir, const char *id)
 					 : "emulation");
 	json_add_optional(object, "warning", whole && !machine->kvm ? EMULATION_WARNING : NULL);
 	json_add_optional(object, "kernel", machine->kernel_release);
+	json_add_optional(object, "cgroup", cgroup);
 	add_pid(object, "supervisor_pid", report.supervisor);
 	add_pid(object, "vmm_pid", report.vmm);
 	add_pid(object, "gateway_pid", report.gateway);

@@ -5,35 +5,11 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include "base/io.h"
 #include "base/process.h"
-#include "jail/cgroup.h"
+#include "jail/detach.h"
 #include "store/audit.h"
-
-/* In a child that exits at once, so that the supervisor is nobody's but init's. */
-static void detach(const char *const *argv, int refuge, int leash, const struct charge *charge)
-{
-	const int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
-	const int fds[SUPERVISOR_FDS] = { nothing,	  nothing,
-					  nothing,	  leash,
-					  charge->dir,	  charge->slot < 0 ? nothing : charge->slot,
-					  charge->verdict };
-	const pid_t pid = setsid() < 0 ? -1 : process_clone(0, refuge, NULL);
-	struct error err;
-
-	if (pid == 0 && process_arrange_fds(fds, SUPERVISOR_FDS) == 0) {
-		leash = LEASH_FD;
-		execve(argv[0], (char *const *)argv, (char *const[]){ NULL });
-	}
-	if (pid <= 0) {
-		error_set_errno(&err, "run %s", argv[0]);
-		supervisor_reply(leash, &err, -1);
-	}
-	_exit(0);
-}
 
 struct supervisor_limits limits_of(const struct settings *settings)
 {
@@ -65,21 +41,17 @@ int supervisor_start(const struct store *store, const struct charge *charge,
 	autofree char *start = format_string("%" PRIu64, limits->start_ms);
 	autofree char *min_free = format_string("%" PRIu64, limits->min_free);
 	autofree char *settings = settings_dir();
-	autoclose int refuge = -1;
 	autoclose int leash = -1;
 	autoclose int collar = -1;
 
-	if (cgroup_open_refuge(store->cgroup, &refuge, err) < 0)
-		return -1;
-
-	const pid_t child = message_pair(&leash, &collar) < 0 ? -1 : fork();
-
-	if (child == 0)
-		detach(ARGV(program, store->path, charge->id, start, min_free, settings), refuge,
-		       collar, charge);
-	if (child < 0)
+	if (message_pair(&leash, &collar) < 0)
 		return fail_errno(err, "start a supervisor");
-	waitpid(child, NULL, 0);
+	if (detach_program(store->cgroup,
+			   ARGV(program, store->path, charge->id, start, min_free, settings),
+			   (const int[SUPERVISOR_FDS]){ -1, -1, -1, collar, charge->dir,
+							charge->slot, charge->verdict },
+			   SUPERVISOR_FDS, err) < 0)
+		return -1;
 	return take_fd(&leash);
 }
 

@@ -4,7 +4,12 @@
  *
  *   connect     The reply has a socket in the sandbox's network namespace. A second message on the
  *               connection, or its end, means that the VM has ended.
- *   pause, wake, remove
+ *   pause, wake
+ *   remove      The reply comes once it is killed and out of sight. The supervisor ends when all
+ *               of it is gone.
+ *   claim       A spare becomes the sandbox of the record that it now has, with the slot that comes
+ *               with the request, "min_free" and "etc". The connection becomes its leash, and the
+ *               reply has its verdict.
  *   stop        With "now", the guest is not told.
  *   suspend     With "until_boot", a running one is marked to be woken when the host is back.
  *   save        A snapshot, into the directory that comes with the request; with "all", every page.

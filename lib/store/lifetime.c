@@ -15,8 +15,8 @@
 #include "store/image.h"
 
 static const char *const folders[] = {
-	"tmp",	 "names", "bases", "templates", "releases", "assets", "secrets",
-	"audit", CACHE,	  STEPS,   "sandboxes", "tokens",   "scopes", "api",
+	"tmp", "names", "bases",     "templates", "releases", "assets", "secrets", "audit",
+	CACHE, STEPS,	"sandboxes", "tokens",	  "scopes",   "api",	"spares",
 };
 
 static int require_empty(const char *root, struct error *err)

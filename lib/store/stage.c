@@ -30,6 +30,21 @@ int stage_open(struct stage *stage, const struct store *store, const char *name,
 	return fail_errno(err, "make %s", stage->path);
 }
 
+int stage_take(struct stage *stage, const struct store *store, const char *name, const char *path,
+	       struct error *err)
+{
+	autofree char *staged = format_string("%s/tmp/%s", store->path, name);
+	autoclose int dir = dir_open(store->dir, path, err);
+
+	if (dir < 0)
+		return -1;
+	if (renameat2(store->dir, path, AT_FDCWD, staged, RENAME_NOREPLACE) < 0)
+		return fail_errno(err, "take %s/%s", store->path, path);
+	*stage = (struct stage){ .store = store, .dir = take_fd(&dir), .path = take(staged) };
+	COPY_INTO(stage->name, name);
+	return 0;
+}
+
 int stage_publish(struct stage *stage, const char *target, struct error *err)
 {
 	if (renameat2(AT_FDCWD, stage->path, stage->store->dir, target, RENAME_NOREPLACE) < 0)

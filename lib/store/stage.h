@@ -18,6 +18,9 @@ struct stage {
 
 /* NAME is a sandbox's ID, or null for a new name. */
 int stage_open(struct stage *stage, const struct store *store, const char *name, struct error *err);
+/* The same with the directory at PATH, whose lock another holds. Of all who try, one succeeds. */
+int stage_take(struct stage *stage, const struct store *store, const char *name, const char *path,
+	       struct error *err);
 /* Renames it to TARGET, relative to the store. If that exists, err->cause is EEXIST. */
 int stage_publish(struct stage *stage, const char *target, struct error *err);
 /* The same, on the disk when it returns. A TARGET that exists is taken to be as good. */

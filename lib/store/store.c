@@ -2,10 +2,13 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -15,6 +18,7 @@
 
 /* Enough for what a guest on a fast disk writes between two looks at the free space. */
 #define HEADROOM GIB
+#define DELETION_TIME SECONDS(10)
 
 const char *store_default_path(void)
 {
@@ -86,6 +90,28 @@ void store_close(struct store *store)
 	free_pointer(&store->path);
 }
 
+static bool is_being_deleted(const struct store *store, const char *name)
+{
+	autofree char *path = format_string("tmp/%s", name);
+	autoclose int lock = dir_lock(store->dir, path, LOCK_SH | LOCK_NB, NULL);
+
+	return lock < 0 && file_exists(store->dir, path);
+}
+
+/* What was just deleted is free only once btrfs has committed that. */
+static void await_deletions(const struct store *store)
+{
+	const deadline_t deadline = deadline_in(DELETION_TIME);
+	autolist struct list names = { 0 };
+
+	dir_list(store->dir, "tmp", &names, NULL);
+	for (size_t i = 0; i < names.count; i++)
+		while (starts_with(names.items[i], REMAINS) &&
+		       is_being_deleted(store, names.items[i]) && deadline_left(deadline))
+			poll(NULL, 0, 2);
+	syncfs(store->dir);
+}
+
 int store_make_room(const struct store *store, uint64_t needed, uint64_t reserve, struct error *err)
 {
 	const uint64_t wanted = (needed > reserve ? needed : reserve) + HEADROOM;
@@ -94,10 +120,8 @@ int store_make_room(const struct store *store, uint64_t needed, uint64_t reserve
 		return 0;
 	if (image_exists(store->path))
 		image_grow(store->path, wanted, reserve, NULL);
-
-	/* What was just deleted is free only once btrfs has committed that. */
 	if (free_bytes(store->path) < needed)
-		syncfs(store->dir);
+		await_deletions(store);
 
 	const uint64_t left = free_bytes(store->path);
 

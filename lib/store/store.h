@@ -6,6 +6,8 @@
 #include "base/own.h"
 
 #define STORE_FORMAT 1
+/* Starts the name, under tmp/, of a sandbox that has been removed and is yet to be deleted. */
+#define REMAINS "gone-"
 
 struct store {
 	char *path; /* absolute, with no links; null if the store is not open */

@@ -73,6 +73,14 @@ int vmm_limit_cpu(struct vmm *vmm, uint64_t percent, struct error *err)
 	return cgroup_limit_cpu(&vmm->cgroup, percent && percent < full ? percent : full, err);
 }
 
+int vmm_bring_forward(struct vmm *vmm, struct error *err)
+{
+	const bool was_behind = vmm->config.background;
+
+	vmm->config.background = false;
+	return was_behind ? cgroup_set_background(&vmm->cgroup, false, err) : 0;
+}
+
 static int start(struct vmm *vmm, bool booting, struct error *err)
 {
 	const struct vmm_config *config = &vmm->config;
@@ -87,6 +95,7 @@ static int start(struct vmm *vmm, bool booting, struct error *err)
 
 	if (cgroup_create(&vmm->cgroup, config->cgroup_group, config->cgroup_name, &limits, err) <
 		    0 ||
+	    (config->background && cgroup_set_background(&vmm->cgroup, true, err) < 0) ||
 	    vmm_give(vmm, config->dir, "disk", err) < 0 ||
 	    dir_make(config->dir, "save", 0700, err) < 0)
 		return -1;
@@ -227,18 +236,25 @@ static char *explain(struct vmm *vmm, int status)
 			     WIFSIGNALED(status) ? "" : words);
 }
 
+void vmm_kill(struct vmm *vmm)
+{
+	if (vmm->process.pidfd < 0 || wait_fd(vmm->process.pidfd, POLLIN, -1, 0) == 0)
+		return;
+	vmm->killed = true;
+	pidfd_send_signal(vmm->process.pidfd, SIGKILL, NULL, 0);
+	vmm_bring_forward(vmm, NULL);
+}
+
 char *vmm_stop(struct vmm *vmm)
 {
 	char *reason = NULL;
 	int status = 0;
 
 	if (vmm->process.pidfd >= 0) {
-		const bool had_ended = wait_fd(vmm->process.pidfd, POLLIN, -1, 0) == 0;
-
-		pidfd_send_signal(vmm->process.pidfd, SIGKILL, NULL, 0);
+		vmm_kill(vmm);
 		waitpid(vmm->process.pid, &status, 0);
 		vmm_read_output(vmm);
-		reason = had_ended ? explain(vmm, status) : NULL;
+		reason = vmm->killed ? NULL : explain(vmm, status);
 	}
 	close_fd(&vmm->process.pidfd);
 	close_fd(&vmm->process.run);

@@ -26,6 +26,7 @@ struct vmm_config {
 	int netns;	 /* has the taps, which belong to UID */
 	uid_t uid;
 	const char *cgroup_group, *cgroup_name;
+	bool background; /* until vmm_bring_forward() */
 };
 
 struct vmm {
@@ -39,7 +40,7 @@ struct vmm {
 	struct buf replies;
 	int mapped;    /* the file behind the guest's memory, if there is one */
 	int last_save; /* the memory that the dirty pages are relative to; -1 after a boot */
-	bool must_save_all;
+	bool must_save_all, killed;
 	uint64_t *page_sums; /* for a driver that must find the changed pages itself */
 };
 
@@ -86,11 +87,14 @@ uint64_t vmm_save_estimate(const struct vmm *vmm);
 
 /* PERCENT is of one processor; 0 is as much as the guest has. */
 int vmm_limit_cpu(struct vmm *vmm, uint64_t percent, struct error *err);
+int vmm_bring_forward(struct vmm *vmm, struct error *err);
 
 void vmm_read_output(struct vmm *vmm);
 /* Whether the guest's kernel has said that it has stopped for good, which no VMM notices. */
 bool vmm_guest_halted(const struct vmm *vmm);
 
+/* Does not wait for it to end. */
+void vmm_kill(struct vmm *vmm);
 /*
  * Kills the VMM if it still runs, and releases everything. Returns why it had ended by itself, for
  * the caller to free, or NULL if it had not.

@@ -1,14 +1,19 @@
-#include "supervisor.h"
+#include "jail/detach.h"
 
+#include <errno.h>
 #include <sched.h>
 #include <string.h>
 #include <sys/personality.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/process.h"
+#include "base/units.h"
+#include "jail/cgroup.h"
 
 #define IOPRIO_WHO_PROCESS 1
 
@@ -32,7 +37,40 @@ static void reset_limit(const struct limit *limit)
 		setrlimit(limit->resource, &(struct rlimit){ old.rlim_max, old.rlim_max });
 }
 
-/* supervisor_start() has seen to the descriptors, the environment and the version 2 cgroup. */
+/* In a child that exits at once, with 0 or an errno value. */
+static _Noreturn void hand_to_init(const char *const *argv, int refuge, const int *fds, int count)
+{
+	const int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+	int *given = allocate((size_t)count * sizeof *given);
+
+	for (int i = 0; i < count; i++)
+		given[i] = fds[i] < 0 ? nothing : fds[i];
+
+	const pid_t pid = setsid() < 0 ? -1 : process_clone(0, refuge, NULL);
+
+	if (pid == 0 && process_arrange_fds(given, count) == 0)
+		execve(argv[0], (char *const *)argv, (char *const[]){ NULL });
+	_exit(pid > 0 ? 0 : errno);
+}
+
+int detach_program(const char *group, const char *const *argv, const int *fds, int count,
+		   struct error *err)
+{
+	autoclose int refuge = -1;
+	int status = 0;
+
+	if (cgroup_open_refuge(group, &refuge, err) < 0)
+		return -1;
+
+	const pid_t child = access(argv[0], X_OK) < 0 ? -1 : fork();
+
+	if (child == 0)
+		hand_to_init(argv, refuge, fds, count);
+	if (child > 0 && waitpid(child, &status, 0) > 0)
+		errno = WIFEXITED(status) ? WEXITSTATUS(status) : EINTR;
+	return child < 0 || status ? fail_errno(err, "run %s", argv[0]) : 0;
+}
+
 void detach_from_caller(void)
 {
 	cpu_set_t every_cpu;

@@ -1,0 +1,80 @@
+/* space-pool: keeps VMs ready for space-create. */
+#include "cli/create.h"
+#include "cli/listing.h"
+#include "sandbox/refill.h"
+#include "store/caller.h"
+
+static const struct option_spec specs[] = {
+	{ 0, "list", NULL, set_flag, 0, "show the pools" },
+	{ 0 },
+};
+
+static int list_pools(const struct store *store, struct listing *listing, struct error *err)
+{
+	autopools struct pools pools = { 0 };
+
+	listing_begin(listing);
+	if (pools_load(store, &pools, err) < 0)
+		return -1;
+	for (const struct pool *pool = pools.items; pool < pools.items + pools.count; pool++) {
+		const struct resources *size =
+			pool->prefix ? &pool->model.resources : &pool->wished;
+		autojson struct json *row = json_new(JSON_OBJECT);
+
+		json_add_string(row, "template", pool->template);
+		json_add_number(row, "count", pool->count);
+		json_add_number(row, "ready", pool->ready);
+		json_add_number(row, "cpus", size->cpus);
+		json_add_number(row, "memory_bytes", size->memory_bytes);
+		json_add_number(row, "disk_bytes", size->disk_bytes);
+		json_add_optional(row, "problem", pool->problem.text);
+		listing_add(listing, row);
+	}
+	listing_end(listing);
+	return 0;
+}
+
+static int keep(const struct store *store, const char *template, const struct resources *wished,
+		uint64_t count, struct error *err)
+{
+	if (pool_set(store, template, wished, count, err) < 0)
+		return -1;
+	return pool_fill(store, template, wished, err);
+}
+
+int main(int argc, char **argv)
+{
+	static struct listing listing = {
+		.known = "template,count,ready,cpus,memory_bytes,disk_bytes,problem",
+		.usual = "template,count,ready,cpus,memory_bytes,disk_bytes,problem",
+	};
+	struct resources wished = { 0 };
+	bool list = false;
+	const struct tool tool = {
+		.name = "space-pool",
+		.operands = "TEMPLATE COUNT | --list",
+		.summary =
+			"Keep COUNT VMs ready for space-create to claim, and return once they are.\n"
+			"0 drains the pool.",
+		.example = "space-pool --memory 1G seed 4",
+		.groups = { { size_option_specs, &wished },
+			    { specs, &list },
+			    { listing_options, &listing } },
+		.most = 2,
+	};
+	char **operands = tool_start(&tool, argc, argv);
+	autostore struct store store = { 0 };
+	struct error err;
+	uint64_t count = 0;
+
+	if (list ? *operands || wished.cpus || wished.memory_bytes || wished.disk_bytes
+		 : !*operands || !operands[1] || listing.quiet || listing.chosen)
+		tool_usage_error("expected %s", tool.operands);
+	if (!list && parse_number(operands[1], 0, MAX_POOL, &count, &err) < 0)
+		tool_usage_error("COUNT: %s", err.text);
+	if (caller_require_top(&err) < 0 || store_open(&store, NULL, &err) < 0 ||
+	    (list ? list_pools(&store, &listing, &err)
+		  : keep(&store, *operands, &wished, count, &err)) < 0)
+		return tool_report(&err);
+	return tool_finish(0);
+}

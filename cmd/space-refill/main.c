@@ -1,0 +1,25 @@
+/* space-refill: brings the pools back to their counts, and ends. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "jail/detach.h"
+#include "sandbox/refill.h"
+#include "store/audit.h"
+
+int main(int argc, char **argv)
+{
+	autostore struct store store = { 0 };
+	int turn = TURN_FD;
+	struct error err;
+
+	if (argc != 3 || fcntl(turn, F_SETFD, FD_CLOEXEC) < 0) {
+		fputs("space-refill: the tools start this; see space-refill(8)\n", stderr);
+		return STATUS_INVALID;
+	}
+	detach_from_caller();
+	audit_act_as("space-refill");
+	setenv("SPACE_ETC", argv[2], true);
+	return store_open(&store, argv[1], &err) < 0 || pools_refill(&store, &turn, &err) < 0
+		       ? (int)err.status
+		       : 0;
+}

@@ -1,0 +1,161 @@
+#include "sandbox/spare.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/process.h"
+#include "base/text.h"
+#include "guest/stream.h"
+#include "sandbox/base.h"
+#include "sandbox/remove.h"
+#include "sandbox/session.h"
+#include "sandbox/snapshot.h"
+
+#define CLAIM_TIME SECONDS(30)
+#define REHEARSAL_TIME SECONDS(60)
+
+char *spare_prefix(const struct sandbox *model)
+{
+	autofree char *base = base_path(model);
+
+	return format_string("%s+", basename(base));
+}
+
+char *spare_path(const struct sandbox *spare)
+{
+	autofree char *prefix = spare_prefix(spare);
+
+	return format_string(SPARES "/%s%s", prefix, spare->id);
+}
+
+/* An image need not have the program. */
+static int rehearse(int dir, const char *const *argv, struct error *err)
+{
+	const deadline_t deadline = deadline_in(2 * REHEARSAL_TIME);
+	autosession struct session session = SESSION_INIT;
+	struct buf *out = &session.call.out;
+	const size_t begun = protocol_begin_request(out, FRAME_EXEC);
+	struct frame frame = { 0 };
+	uint64_t flags;
+
+	field_add_number(out, FIELD_FLAGS, COMMAND_REHEARSAL | COMMAND_NO_INPUT);
+	field_add_number(out, FIELD_TIMEOUT, REHEARSAL_TIME);
+	while (*argv)
+		field_add_string(out, FIELD_ARG, *argv++);
+	frame_end(out, begun);
+	if (session_begin(&session, dir, &flags, err) < 0)
+		return err->status == STATUS_NO_COMMAND || err->status == STATUS_CANNOT_RUN ? 0
+											    : -1;
+	while (frame.type != FRAME_ENDED)
+		if (!deadline_left(deadline) ||
+		    stream_next(&session.call, &frame, deadline, err) < 0)
+			return fail(err, STATUS_FAILED, "the guest does not finish a command");
+	return 0;
+}
+
+/* Brings in the pages, and under emulation the translations, that a first command would wait for.
+ */
+static int warm_up(int dir, struct error *err)
+{
+	autojson struct json *pause = supervisor_request("pause");
+
+	if (rehearse(dir, ARGV("true"), err) < 0 || rehearse(dir, ARGV("sh", "-c", ":"), err) < 0 ||
+	    rehearse(dir, ARGV("true"), err) < 0)
+		return -1;
+	return supervisor_ask(dir, pause, -1, err);
+}
+
+int spare_make(const struct store *store, const struct sandbox *model, bool background,
+	       const struct supervisor_limits *limits, struct error *err)
+{
+	struct sandbox blank = { .resources = model->resources,
+				 .machine = model->machine,
+				 .spare = true,
+				 .background = background };
+	autofree char *source = base_path(model);
+	autostage struct stage stage = { 0 };
+
+	id_generate(blank.id, SANDBOX_ID_PREFIX);
+	COPY_INTO(blank.digest, model->digest);
+	if (base_make(store, model, limits, err) < 0 ||
+	    store_make_room(store, limits->min_free, limits->min_free, err) < 0)
+		return -1;
+
+	autofree char *path = spare_path(&blank);
+	autoclose int base = dir_open(store->dir, source, err);
+	autoclose int verdict = verdict_open(false, err);
+
+	if (base < 0 || verdict < 0 || stage_open(&stage, store, blank.id, err) < 0 ||
+	    sandbox_save(stage.dir, &blank, UNSYNCED, err) < 0 ||
+	    snapshot_share(base, stage.dir, true, err) < 0)
+		return -1;
+
+	autoclose int leash = supervisor_start(
+		store, &(struct charge){ blank.id, stage.dir, -1, verdict }, limits, err);
+
+	if (leash >= 0 && supervisor_await(leash, err) == 0 && warm_up(stage.dir, err) == 0 &&
+	    stage_publish(&stage, path, err) == 0)
+		return 0;
+	sandbox_remove(store, stage.dir, blank.id, NULL);
+	return -1;
+}
+
+static int connect_to(const struct store *store, const char *path)
+{
+	autoclose int dir = dir_open(store->dir, path, NULL);
+
+	return dir < 0 ? -1 : supervisor_connect(dir);
+}
+
+bool spare_is_alive(const struct store *store, const char *name)
+{
+	autofree char *path = format_string(SPARES "/%s", name);
+	autoclose int dir = dir_open(store->dir, path, NULL);
+
+	return state_read(dir).state == STATE_PAUSED;
+}
+
+int spare_remove(const struct store *store, const char *name, struct error *err)
+{
+	autofree char *path = format_string(SPARES "/%s", name);
+	const char *own_id = strrchr(name, '+');
+	autostage struct stage stage = { 0 };
+
+	if (!own_id || !id_valid(++own_id, SANDBOX_ID_PREFIX))
+		return tree_remove(store->dir, path, err);
+	if (stage_take(&stage, store, own_id, path, err) < 0)
+		return err->cause == ENOENT ? 0 : -1;
+	return sandbox_remove(store, stage.dir, own_id, err);
+}
+
+int spare_take(struct stage *stage, const struct store *store, const struct sandbox *sandbox,
+	       struct error *err)
+{
+	autofree char *prefix = spare_prefix(sandbox);
+	autolist struct list names = { 0 };
+
+	dir_list(store->dir, SPARES, &names, NULL);
+	for (size_t i = 0; i < names.count; i++) {
+		autofree char *path = format_string(SPARES "/%s", names.items[i]);
+		/* First, so that it is never out of the pool with nobody to watch over it. */
+		autoclose int connection =
+			starts_with(names.items[i], prefix) ? connect_to(store, path) : -1;
+
+		if (connection >= 0 && stage_take(stage, store, sandbox->id, path, NULL) == 0)
+			return take_fd(&connection);
+	}
+	return fail_because(err, ENOENT, STATUS_NOT_FOUND, "the pool has no such VM");
+}
+
+int spare_claim(int connection, int slot, const struct supervisor_limits *limits, struct error *err)
+{
+	autojson struct json *request = supervisor_request("claim");
+	autofree char *settings = settings_dir();
+	autoclose int verdict = -1;
+
+	json_add_number(request, "min_free", limits->min_free);
+	json_add_string(request, "etc", settings);
+	if (supervisor_call(connection, request, slot, &verdict, deadline_in(CLAIM_TIME), err) < 0)
+		return -1;
+	return take_fd(&verdict);
+}

@@ -1,0 +1,31 @@
+/*
+ * A spare is a VM that has been restored from a base, has run a few commands and is paused, under
+ * spares/. It has a supervisor, but no capacity, gateway or identity until it is claimed.
+ */
+#pragma once
+
+#include "sandbox/record.h"
+#include "sandbox/supervisor.h"
+
+#define SPARES "spares"
+
+/* What the names of the spares for sandboxes like MODEL start with. Its own ID follows. */
+char *spare_prefix(const struct sandbox *model);
+char *spare_path(const struct sandbox *spare); /* relative to the store */
+
+/* Makes one, and first its base if need be. */
+int spare_make(const struct store *store, const struct sandbox *model, bool background,
+	       const struct supervisor_limits *limits, struct error *err);
+bool spare_is_alive(const struct store *store, const char *name);
+/* One that has just been taken is no error. */
+int spare_remove(const struct store *store, const char *name, struct error *err);
+
+/*
+ * Makes the oldest one the stage of SANDBOX, and returns a connection to it. If there is none,
+ * err->cause is ENOENT. Once the connection closes, a spare that was not claimed removes itself.
+ */
+int spare_take(struct stage *stage, const struct store *store, const struct sandbox *sandbox,
+	       struct error *err);
+/* Call once the stage has the record. Returns its verdict; the connection is then its leash. */
+int spare_claim(int connection, int slot, const struct supervisor_limits *limits,
+		struct error *err);
