@@ -58,7 +58,7 @@ test-demo:
 	cat $$dir/output; grep -q '^Hello from sbx-.*-cloud-amd64$$' $$dir/output || status=1; \
 	$(BUILD)/bin/space-destroy $$dir/store && rm -r $$dir && exit $$status
 
-# PARTS=lifecycle, branching, building, copying, gateway or serving runs just that.
+# PARTS picks from those of space-performance(7).
 bench: test-packages
 	@share/install-packages tests/bench/packages
 	@$(PARALLEL) $(FIXTURES)/squid test-fixtures test-programs

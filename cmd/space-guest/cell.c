@@ -136,8 +136,12 @@ struct cell_usage cell_measure(const struct cell *cell)
 	return (struct cell_usage){
 		.cpu_us = read_counter(cell, "cpu.stat", "usage_usec "),
 		.peak_bytes = read_counter(cell, "memory.peak", ""),
-		.oom_killed = read_counter(cell, "memory.events", "\noom_kill ") > 0,
 	};
+}
+
+bool cell_ran_out_of_memory(const struct cell *cell)
+{
+	return read_counter(cell, "memory.events", "\noom_kill ") > 0;
 }
 
 void cell_release(struct cell *cell)

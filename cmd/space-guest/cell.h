@@ -15,7 +15,6 @@ struct cell {
 
 struct cell_usage {
 	uint64_t cpu_us, peak_bytes;
-	bool oom_killed;
 };
 
 int cells_start(int cgroups, struct error *err);
@@ -29,6 +28,7 @@ void cell_relax(struct cell *cell);
 /* To all that is in it, even once it has been released. */
 void cell_signal(const struct cell *cell, int number);
 struct cell_usage cell_measure(const struct cell *cell);
+bool cell_ran_out_of_memory(const struct cell *cell);
 /* Gives a cell up. It is removed once its last process has gone. */
 void cell_release(struct cell *cell);
 /* Removes the released cells that have emptied. */

@@ -142,7 +142,7 @@ static void record_ending(struct command *command, int status)
 	/* A shell whose child was killed passes that on as an exit status. */
 	if (command->timed_out && code == 128 + SIGKILL)
 		ending = ENDING_TIMEOUT;
-	else if (usage.oom_killed && code == 128 + SIGKILL)
+	else if (code == 128 + SIGKILL && cell_ran_out_of_memory(&command->cell))
 		ending = ENDING_OUT_OF_MEMORY;
 	field_add_number(out, FIELD_ENDING, ending);
 	field_add_number(out, FIELD_STATUS, (uint64_t)code);

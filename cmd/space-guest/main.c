@@ -36,6 +36,15 @@ static void add_watch(struct watches *watches, int fd, short events)
 	watches->fds[watches->count++] = (struct pollfd){ .fd = fd, .events = events };
 }
 
+/* Most are records of commands that have ended. */
+static bool is_quiet(const struct command *command)
+{
+	const struct child *child = &command->child;
+
+	return command->deadline == NEVER && child->report < 0 && child->streams[STREAM_IN] < 0 &&
+	       child->streams[STREAM_OUT] < 0 && child->streams[STREAM_ERR] < 0;
+}
+
 /* The order here is the order in which serve() reads the results. */
 static void wait_for_events(const struct agent *agent, int children, struct watches *watches)
 {
@@ -45,6 +54,8 @@ static void wait_for_events(const struct agent *agent, int children, struct watc
 	add_watch(watches, agent->listener, POLLIN);
 	add_watch(watches, children, POLLIN);
 	for (const struct command *command = agent->commands; command; command = command->next) {
+		if (is_quiet(command))
+			continue;
 		add_watch(watches, command->child.report, POLLIN);
 		add_watch(watches, command->input.size ? command->child.streams[STREAM_IN] : -1,
 			  POLLOUT);
@@ -114,7 +125,8 @@ static void serve(struct agent *agent, int children, const struct pollfd *fds)
 	const struct pollfd *ready = fds + FIXED_WATCHES;
 
 	for (struct command *command = agent->commands; command; command = command->next)
-		ready = serve_command(agent, command, ready);
+		if (!is_quiet(command))
+			ready = serve_command(agent, command, ready);
 	for (struct caller *caller = agent->callers; caller; caller = caller->next, ready++)
 		if (caller->socket >= 0 && (ready->revents & ~POLLOUT))
 			caller_receive(agent, caller);

@@ -80,6 +80,9 @@ static uint64_t trim_each(const struct agent *agent, deadline_t now)
 	uint64_t in_use = 0, ordinary = 0;
 
 	for (struct command *command = agent->commands; command; command = command->next) {
+		if (!command->log.memory)
+			continue;
+
 		const bool resumable = is_resumable(command, now, RESUMABLE_OUTPUT_TIME);
 
 		backlog_trim(&command->log, resumable ? RESUMABLE_OUTPUT : KEPT_OUTPUT,
@@ -103,7 +106,8 @@ void retain_within_limits(struct agent *agent)
 
 	/* The one that ended last is first. */
 	for (struct command *command = agent->commands; command; command = command->next)
-		if (is_left(command) && (total += command->log.memory) > budget())
+		if (command->log.memory && is_left(command) &&
+		    (total += command->log.memory) > budget())
 			backlog_clear(&command->log);
 	for (struct command *command = agent->commands; command && in_use > budget();
 	     command = command->next) {

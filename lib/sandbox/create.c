@@ -6,6 +6,7 @@
 #include "sandbox/amend.h"
 #include "sandbox/launch.h"
 #include "sandbox/names.h"
+#include "sandbox/pool.h"
 #include "sandbox/remove.h"
 #include "store/caller.h"
 
@@ -132,10 +133,12 @@ int sandbox_start(const struct store *store, const struct sandbox *sandbox,
 
 	if (brood_open(&brood, store, sandbox, 1, limits, err) < 0)
 		return -1;
-	if (brood_claim(&brood, store, limits, err) == 0)
-		return take_fd(&brood.members->leash);
-	if (err->cause != ENOENT)
-		return -1;
+	if (file_exists(store->dir, POOLS_FILE)) {
+		if (brood_claim(&brood, store, limits, err) == 0)
+			return take_fd(&brood.members->leash);
+		if (err->cause != ENOENT)
+			return -1;
+	}
 	if (file_exists(store->dir, base)) {
 		const int leash = launch_from_base(&brood, store, limits, err);
 

@@ -24,6 +24,9 @@ enum {
 	STATE_FD
 };
 
+/* With ERMS a guest copies and clears memory by `rep movsb`, which is emulated a byte at a time. */
+#define EMULATED_CPU "max,la57=off,svm=off,erms=off"
+
 static void add_option(struct list *argv, const char *option, char *value)
 {
 	list_add(argv, option);
@@ -57,7 +60,7 @@ static void describe_machine(const struct vmm_config *config, struct list *argv)
 		     "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny",
 		     "-machine", "microvm,acpi=on,memory-backend=ram,suppress-vmdesc=on", "-accel",
 		     config->kvm ? "kvm" : "tcg,tb-size=64", "-cpu",
-		     config->kvm ? "host,vmx=off,svm=off" : "max,la57=off,svm=off");
+		     config->kvm ? "host,vmx=off,svm=off" : EMULATED_CPU);
 	add_option(argv, "-smp", format_string("%" PRIu64, config->cpus));
 	add_option(argv, "-m", format_string("%" PRIu64 "M", mebibytes));
 	add_option(argv, "-object",

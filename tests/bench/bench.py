@@ -3,8 +3,7 @@
 
 usage: bench.py RESULTS.json [ROUNDS]
 
-BENCH_PARTS, if set, names the parts to run: lifecycle, branching, building, copying, gateway,
-serving.
+BENCH_PARTS, if set, names the parts to run.
 """
 
 import json
@@ -17,15 +16,21 @@ from pathlib import Path
 import branching
 import building
 import copying
+import crowding
+import density
 import gateway
 import lifecycle
+import pooling
 import serving
 from process import tool
 from table import print_table
 
-# Each with its usual number of rounds.
+# Each with its usual number of rounds, which for density is that of the sandboxes.
 PARTS = {
     "lifecycle": (lifecycle.measure, 30),
+    "pooling": (pooling.measure, 100),
+    "density": (density.measure, 100),
+    "crowding": (crowding.measure, 30),
     "branching": (branching.measure, 20),
     "building": (building.measure, 3),
     "copying": (copying.measure, 3),

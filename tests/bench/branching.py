@@ -3,25 +3,13 @@
 import os
 import re
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 
-from lifecycle import PAUSE_SECONDS, timed
-from process import tool
-from table import Row, percentile, row
+from process import PAUSE_SECONDS, sandbox, timed, tool
+from table import Row, beside, row
 
 CHAIN = 50
 CHAINS = 3
 CHILDREN = 10
-
-
-@contextmanager
-def sandbox(*options: str) -> Iterator[str]:
-    made = tool("space-create", *options)
-    try:
-        yield made
-    finally:
-        tool("space-rm", made)
 
 
 def dirty(parent: str) -> None:
@@ -30,12 +18,6 @@ def dirty(parent: str) -> None:
 
 def pauses(parent: str) -> list[float]:
     return [float(ms) for ms in re.findall(r"paused for ([\d.]+) ms", tool("space-logs", parent))]
-
-
-def beside(item: Row, peer: str, samples: list[float], most: float) -> Row:
-    item.peer, item.peer_p50 = peer, percentile(samples, 0.5)
-    item.target, item.met = f"{most} x peer", item.p50 <= most * item.peer_p50
-    return item
 
 
 def time_forks(rounds: int) -> list[Row]:

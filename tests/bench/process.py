@@ -1,7 +1,18 @@
-"""Running programs, and weighing them."""
+"""Running programs, timing them and weighing them."""
 
+import os
 import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+# Long enough for the last VM's teardown, which the kernel finishes in the background.
+PAUSE_SECONDS = 0.3
+
+
+def store() -> Path:
+    return Path(os.environ["SPACE_ROOT"])
 
 
 def tool(*argv: str | Path) -> str:
@@ -10,6 +21,27 @@ def tool(*argv: str | Path) -> str:
     ).stdout.strip()
 
 
+def timed(samples: list[float], *argv: str) -> str:
+    """Adds the milliseconds that the whole process took."""
+    started = time.perf_counter()
+    output = tool(*argv)
+    samples.append((time.perf_counter() - started) * 1000)
+    return output
+
+
+@contextmanager
+def sandbox(*options: str) -> Iterator[str]:
+    made = tool("space-create", *options)
+    try:
+        yield made
+    finally:
+        tool("space-rm", made)
+
+
+def kib_in(path: str, key: str) -> float:
+    lines = Path(path).read_text().splitlines()
+    return next(float(line.split()[1]) for line in lines if line.startswith(f"{key}:"))
+
+
 def pss_kib(pid: int) -> float:
-    lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
-    return next(float(line.split()[1]) for line in lines if line.startswith("Pss:"))
+    return kib_in(f"/proc/{pid}/smaps_rollup", "Pss")

@@ -10,8 +10,7 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from lifecycle import PAUSE_SECONDS, timed
-from process import tool
+from process import PAUSE_SECONDS, timed, tool
 from table import Row, percentile, row
 
 ALLOWANCE_MS = 10

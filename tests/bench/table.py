@@ -1,5 +1,6 @@
 """The rows of the results, and their table."""
 
+import math
 from dataclasses import dataclass
 
 
@@ -9,6 +10,8 @@ class Row:
     unit: str
     p50: float
     p90: float
+    p99: float
+    samples: int
     peer: str | None = None
     peer_p50: float | None = None
     target: str | None = None
@@ -16,23 +19,40 @@ class Row:
 
 
 def percentile(samples: list[float], fraction: float) -> float:
-    return round(sorted(samples)[min(len(samples) - 1, int(len(samples) * fraction))], 1)
+    """By nearest rank, so that of fewer than 100 samples the 99th is the largest."""
+    return round(sorted(samples)[max(0, math.ceil(len(samples) * fraction) - 1)], 1)
 
 
 def row(measure: str, unit: str, samples: list[float]) -> Row:
-    return Row(measure, unit, percentile(samples, 0.5), percentile(samples, 0.9))
+    p50, p90, p99 = (percentile(samples, fraction) for fraction in (0.5, 0.9, 0.99))
+    return Row(measure, unit, p50, p90, p99, len(samples))
+
+
+def beside(item: Row, peer: str, samples: list[float], most: float | None = None) -> Row:
+    """MOST, if given, is the target for the ratio."""
+    item.peer, item.peer_p50 = peer, percentile(samples, 0.5)
+    if most:
+        item.target, item.met = f"{most:.3g} x peer", item.p50 <= most * item.peer_p50
+    return item
+
+
+def at_most(item: Row, most: float) -> Row:
+    item.target, item.met = f"{most:g}", item.p50 <= most
+    return item
 
 
 def print_table(rows: list[Row]) -> None:
-    lines = [("MEASURE", "UNIT", "P50", "P90", "PEER", "RATIO", "TARGET")]
+    lines = [("MEASURE", "UNIT", "N", "P50", "P90", "P99", "PEER", "RATIO", "TARGET")]
     for item in rows:
         lines.append((
             item.measure,
             item.unit,
+            str(item.samples),
             f"{item.p50:g}",
-            f"{item.p90:g}",
+            f"{item.p90:g}" if item.samples > 1 else "",
+            f"{item.p99:g}" if item.samples > 1 else "",
             f"{item.peer} {item.peer_p50:g}" if item.peer else "",
-            f"{item.p50 / item.peer_p50:.2f}" if item.peer_p50 else "",
+            f"{item.p50 / item.peer_p50:.3f}" if item.peer_p50 else "",
             f"{item.target}: {'met' if item.met else 'MISSED'}" if item.target else "",
         ))
     widths = [max(len(cell) for cell in column) for column in zip(*lines)]
