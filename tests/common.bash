@@ -49,10 +49,18 @@ field() { space-inspect "$1" | jq -r ".$2"; }
 in_state() { [[ $(field "$1" state) == "$2" ]]; }
 is_gone() { [[ ! -e /proc/$1 ]]; }
 no_sandboxes() { [[ -z $(space-ls -q) ]]; }
-remove_all() { space-ls -q | space-rm -f -; }
+# A removal is finished behind space-rm.
+removals_done() { ! compgen -G "$SPACE_ROOT/tmp/gone-*" >/dev/null; }
+remove_all() { space-ls -q | space-rm -f - && eventually removals_done; }
 
 # guest SANDBOX SCRIPT
-guest() { space-exec -n "$1" bash -c "$2"; }
+guest() {
+	local status=0
+	space-exec -n "$1" bash -c "$2" || status=$?
+	# Only the console tells whether the guest's kernel has done that.
+	((status != 137)) || space-logs "$1" | tail -n 60 >&2
+	return "$status"
+}
 
 # readme_block HEADING: the first block of code after it.
 readme_block() {
@@ -75,9 +83,13 @@ inventory() {
 	find "$SPACE_ROOT" \( -path "$SPACE_ROOT/bases" -o -path "$SPACE_ROOT/audit" \) -prune -o -print | sort
 }
 
+# No supervisor of this store is left, nor one of any that is yet to be reaped.
+is_quiet() { ! pgrep -f "space-supervise $SPACE_ROOT " >/dev/null && ! pgrep -r Z '^(space|vmm)' >/dev/null; }
+
 # Call with no sandbox running. Sets BEFORE, for nothing_left.
 take_inventory() {
 	STORE_GROUP=$(jq -er .cgroup "$SPACE_ETC/machine")
+	eventually is_quiet
 	BEFORE=$(inventory)
 }
 

@@ -49,7 +49,7 @@ fetch() { guest s "curl -sS $*"; }
 	for set in Inh Prm Eff Bnd Amb; do same "$(status_of "$gateway" "Cap$set")" 0000000000000000; done
 	same "$(status_of "$gateway" NoNewPrivs)" 1
 	(($(status_of "$gateway" Seccomp_filters) > $(status_of self Seccomp_filters)))
-	grep -q "/$(field s id).gateway$" "/proc/$gateway/cgroup"
+	grep -q "/$(field s cgroup).gateway$" "/proc/$gateway/cgroup"
 	same "$(ls -A "/proc/$gateway/root/")" ''
 	same "$(find -L "/proc/$gateway/fd" -mindepth 1 -maxdepth 1 -type d)" ''
 	same "$(tr -d '\0' <"/proc/$gateway/environ")" "SPACE_ETC=$SPACE_ETC"

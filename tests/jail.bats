@@ -78,7 +78,7 @@ limit() {
 	local controller=$1 path
 	shift
 	path=$(awk -F : -v name="$controller" '$2 ~ "(^|,)" name "(,|$)" { print name $3; exit } $1 == 0 { print $3 }' "$VMM/cgroup")
-	like "$path" "/$(field s id)$" && (cd "/sys/fs/cgroup/$path" && cat "$@" 2>/dev/null | cut -d ' ' -f 1)
+	like "$path" "/$(field s cgroup)$" && (cd "/sys/fs/cgroup/$path" && cat "$@" 2>/dev/null | cut -d ' ' -f 1)
 }
 
 @test "its memory, processor time and tasks are limited" {

@@ -203,3 +203,31 @@ teardown() { remove_all; }
 	same "$(space-run -n -- echo mended)" mended
 	nothing_left
 }
+
+@test "once rm returns, the name, the ID and the capacity are free, though the VM may still be dying" {
+	local id vmm
+	id=$(space-create --name s)
+	for _ in 1 2 3; do
+		vmm=$(field s vmm_pid)
+		space-rm s
+		same "$(grep -c "$(stat -c :%i "$SPACE_ROOT/capacity") " /proc/locks)" 0
+		same "$(space-create --name s --spec - <<<"{\"id\": \"$id\"}")" "$id"
+		eventually is_gone "$vmm"
+	done
+	space-exec -n s true
+	space-rm s
+	nothing_left
+}
+
+# bats test_tags=kvm
+@test "clones share the pages that they have not written" {
+	local name shared private
+	for name in a b c; do
+		space-create --name "$name"
+		guest "$name" 'ls -R /etc >/dev/null'
+	done
+	read -r shared private < <(awk '/^[0-9a-f]+-/ { ours = /\/memory$/ } ours && /^Shared_Clean/ { shared += $2 }
+		ours && /^Private_Clean/ { private += $2 } END { print shared, private }' "/proc/$(field c vmm_pid)/smaps")
+	echo "# of a clone's clean pages, ${shared}K are shared and ${private}K are not" >&3
+	((shared > 4096 && shared > 4 * private))
+}

@@ -92,10 +92,8 @@ bool pool_is(const struct pool *pool, const struct store *store, const char *tem
 		return same(pool->template, model.template) &&
 		       same_size(&pool->model.resources, &model.resources);
 	/* Its template has gone, or no longer fits those sizes. */
-	return (starts_with(pool->template, template) && strchr(template, '@')) ||
-			       same(pool->template, template) || same(pool->template, tagged)
-		       ? same_size(&pool->wished, wished)
-		       : false;
+	return same_size(&pool->wished, wished) &&
+	       (same(pool->template, template) || same(pool->template, tagged));
 }
 
 static void add_entry(struct json *entries, const char *template, const struct resources *wished,

@@ -7,8 +7,8 @@ from pathlib import Path
 from process import kib_in, pss_kib, tool
 from table import Row, at_most, row
 
-# For the guests to finish what their first command has stirred up.
-SETTLING_SECONDS = 15
+# For the guests to write out what their start has left dirty, which wakes a supervisor.
+SETTLING_SECONDS = 60
 WATCH_SECONDS = 20
 
 
@@ -50,7 +50,7 @@ def weigh(made: list[str], available_before: float) -> list[Row]:
 
 def measure(count: int) -> list[Row]:
     made: list[str] = []
-    time.sleep(SETTLING_SECONDS / 3)
+    time.sleep(SETTLING_SECONDS / 10)
     available = available_mib()
     try:
         for _ in range(count):
