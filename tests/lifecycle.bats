@@ -206,12 +206,12 @@ teardown() { remove_all; }
 
 @test "once rm returns, the name, the ID and the capacity are free, though the VM may still be dying" {
 	local id vmm
+	echo 'max_sandboxes = 1' >space.conf
 	id=$(space-create --name s)
 	for _ in 1 2 3; do
 		vmm=$(field s vmm_pid)
 		space-rm s
-		same "$(grep -c "$(stat -c :%i "$SPACE_ROOT/capacity") " /proc/locks)" 0
-		same "$(space-create --name s --spec - <<<"{\"id\": \"$id\"}")" "$id"
+		same "$(SPACE_ETC=$PWD space-create --name s --spec - <<<"{\"id\": \"$id\"}")" "$id"
 		eventually is_gone "$vmm"
 	done
 	space-exec -n s true

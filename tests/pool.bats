@@ -19,7 +19,8 @@ teardown() {
 	local template memory
 	cp "$SPACE_ETC"/space.conf{.usual,}
 	space-pool --list -o template,memory_bytes | while read -r template memory; do
-		space-pool "$template" 0 2>/dev/null && space-pool --memory "$((memory >> 20))M" "$template" 0 2>/dev/null || true
+		space-pool "$template" 0 2>/dev/null || true
+		space-pool --memory "$((memory >> 20))M" "$template" 0 2>/dev/null || true
 	done
 	remove_all
 	eventually no_refill
@@ -74,10 +75,10 @@ ticks() { cat "/proc/$1/task"/*/stat | awk '{ sum += $14 + $15 } END { print sum
 			for file in cpu.idle cpu.shares cpu.weight cpu.max cpu.cfs_quota_us; do
 				cat /sys/fs/cgroup/{.,cpu}/"$STORE_GROUP/$(field "$name" cgroup)/$file" 2>/dev/null || true
 			done
-		} | sed "s/$name/NAME/g" >"$name"
+		} | sed "s/$name/NAME/g" >"$name.seen"
 	done
-	diff fresh claimed
-	like "$(<fresh)" 'commands/1.*MODE=test.*example.com.*sandbox.create'
+	diff fresh.seen claimed.seen
+	like "$(<fresh.seen)" 'commands/1.*MODE=test.*example.com.*sandbox.create'
 	same "$(space-exec -n claimed cat /etc/machine-id)" "$(field claimed id | tr -d - | cut -c 5-)"
 	same "$(space-ls -o name)" $'fresh\nclaimed'
 	pgrep -f "space-supervise .* $(field claimed id) "

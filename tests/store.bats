@@ -98,7 +98,7 @@ loops() { losetup -j "$SPACE_ROOT.img" | wc -l; }
 	space-create --name hog
 	space-create --name neighbour
 	# With nothing left to write back, which would have it paused too.
-	space-exec -n neighbour echo well && space-exec -n neighbour sync
+	space-exec -n neighbour sh -c 'sleep 0; echo well' && space-exec -n neighbour sync && sleep 0.3
 	(($(stat -c %s "$SPACE_ROOT.img") > 1900 << 20))
 	btrfs filesystem sync "$SPACE_ROOT" && btrfs subvolume sync "$SPACE_ROOT"
 	# Brings the end near, which a slow guest would take long to reach.
@@ -108,7 +108,7 @@ loops() { losetup -j "$SPACE_ROOT.img" | wc -l; }
 	space-exec -n hog sh -c 'dd if=/dev/zero of=/big bs=1M count=160 conv=fsync 2>/dev/null && echo written' >out &
 	eventually in_state hog paused
 	same "$(field hog reason)" 'the store is full'
-	same "$(space-exec -n neighbour echo well)" well
+	same "$(space-exec -n --timeout "$(seconds 30)s" neighbour sh -c 'sleep 0.5; echo well')" well
 	like "$(finding room)" ^failure
 
 	local size

@@ -174,7 +174,7 @@ static void turn(struct supervisor *self, struct loop *loop)
 	}
 	tend_gateway(self, loop);
 	if (!self->ending && deadline_left(self->room_check) == 0)
-		room_check(self);
+		room_check_if_written(self);
 	serve_connections(self, loop);
 	if (!self->ending)
 		timers_run(self);

@@ -5,6 +5,8 @@
  */
 #include "supervisor.h"
 
+#include <sys/stat.h>
+
 #define BUSY_CHECK_MS 100
 #define PAUSED_CHECK_MS 1000
 
@@ -36,4 +38,20 @@ void room_check(struct supervisor *self)
 		vm_settle(self, was_paused, &err);
 	if (self->paused_for_room)
 		self->room_check = deadline_in(PAUSED_CHECK_MS);
+}
+
+/* Our own status and logs are in the directory too, and a guest that only reads needs no room. */
+void room_check_if_written(struct supervisor *self)
+{
+	struct stat disk = { 0 };
+
+	room_watch(self);
+	fstatat(self->dir, "disk", &disk, 0);
+
+	const struct timespec before = self->disk_written;
+
+	self->disk_written = disk.st_mtim;
+	if (self->paused_for_room || disk.st_mtim.tv_sec != before.tv_sec ||
+	    disk.st_mtim.tv_nsec != before.tv_nsec)
+		room_check(self);
 }

@@ -1,6 +1,8 @@
 /* All that a supervisor holds, and what its parts do with it. */
 #pragma once
 
+#include <time.h>
+
 #include "guest/protocol.h"
 #include "net/trap.h"
 #include "sandbox/state.h"
@@ -52,8 +54,9 @@ struct supervisor {
 	bool clock_behind; /* the guest has stood still for a while */
 	struct idle idle;
 	struct timers timers;
-	deadline_t room_check; /* NEVER while we wait for the disk to be written */
-	deadline_t refill;     /* when the pools are to be told of us, or NEVER */
+	deadline_t room_check;	      /* NEVER while we wait for the disk to be written */
+	struct timespec disk_written; /* as of the last look */
+	deadline_t refill;	      /* when the pools are to be told of us, or NEVER */
 
 	/* Set once the VM is to end. */
 	char *ending;
@@ -130,6 +133,7 @@ void gateway_stop(struct supervisor *self);
 void room_watch(struct supervisor *self);
 void room_disk_written(struct supervisor *self);
 void room_check(struct supervisor *self);
+void room_check_if_written(struct supervisor *self);
 
 /* spare.c: waiting in the pool, and leaving it. */
 int spare_become_sandbox(struct supervisor *self, const struct json *request, int slot,
