@@ -85,6 +85,7 @@ static void add_rest(struct listing *listing, const struct store *store)
 	add_folder(listing, store, "release", RELEASES);
 	add_folder(listing, store, "step", STEPS);
 	add_folder(listing, store, "base", "bases");
+	add_folder(listing, store, "origin", "origins");
 	add_tree(listing, "pool", "spares", store->dir, "spares");
 	add_folder(listing, store, "asset", "assets");
 	add_tree(listing, "audit", AUDIT_DIR, store->dir, AUDIT_DIR);

@@ -13,7 +13,6 @@
 #include "sandbox/vet.h"
 #include "json/make.h"
 
-#define LONGEST_MS (SECONDS(86400) * 3650)
 #define MAX_NAMES 1024
 #define ANY_USE (SPEC_CREATE | SPEC_FORK | SPEC_SET)
 #define AS_WISH 8  /* beside the uses: it is no change to a record */
@@ -173,7 +172,8 @@ static const struct member members[] = {
 	{ "ttl_action", ANY_USE, JSON_STRING, check_action, 0, 0 },
 	{ "checkpoint_ms", ANY_USE | OR_ZERO, JSON_NUMBER, NULL, SECONDS(1), LONGEST_MS },
 	{ "checkpoints_kept", ANY_USE, JSON_NUMBER, NULL, 0, MAX_KEPT_CHECKPOINTS },
-	{ "cpu_percent", ANY_USE | OR_ZERO, JSON_NUMBER, NULL, 5, 3200 },
+	{ "cpu_percent", ANY_USE | OR_ZERO, JSON_NUMBER, NULL, LEAST_CPU_PERCENT,
+	  MOST_CPU_PERCENT },
 	{ "unlabel", SPEC_SET, JSON_ARRAY, check_strings, 0, MAX_NAMES },
 	{ "unsecrets", SPEC_SET, JSON_ARRAY, check_strings, 0, MAX_NAMES },
 	{ 0 },
@@ -255,18 +255,11 @@ int spec_clip(const struct store *store, const struct scope *scope, struct json 
 {
 	const struct json *given = json_get(spec, "policy");
 	autopolicy struct policy policy = { 0 };
-	autochain struct chain chain = { 0 };
-	struct openings openings;
 
 	if (!given || given->type != JSON_OBJECT)
 		return 0;
-	if (policy_from_json(given, &policy, err) < 0 ||
-	    chain_load(store, scope, &chain, err) < 0 || vet_openings(&openings, err) < 0)
+	if (policy_from_json(given, &policy, err) < 0 || vet_clip(store, scope, &policy, err) < 0)
 		return -1;
-	for (size_t i = 0; i < chain.count; i++)
-		if (chain.items[i].has_ceiling)
-			ceiling_clip(&(struct ceiling){ &chain.items[i].ceiling, &openings },
-				     &policy);
 	json_put(spec, "policy", policy_to_json(&policy));
 	return 0;
 }

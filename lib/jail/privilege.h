@@ -7,6 +7,8 @@
 
 /* For the fronts of space-serve, just above those below. */
 #define SERVER_UID 0x72000000
+/* For whatever decompresses an export. */
+#define UNPACKER_UID (SERVER_UID + 1)
 
 /*
  * A uid that no other sandbox on this host has while NETNS exists, whatever store or PID namespace

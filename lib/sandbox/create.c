@@ -10,7 +10,6 @@
 #include "sandbox/remove.h"
 #include "store/caller.h"
 
-#define DEFAULT_MEMORY (512 * MIB)
 #define DEFAULT_SPARE_DISK (8 * GIB)
 
 int resources_check(const struct resources *size, struct error *err)
@@ -155,8 +154,7 @@ int sandbox_start(const struct store *store, const struct sandbox *sandbox,
 	return launch_from_base(&brood, store, limits, err);
 }
 
-/* Returns a lock. */
-static int reserve_id(const struct store *store, const char *id, struct error *err)
+int sandbox_reserve_id(const struct store *store, const char *id, struct error *err)
 {
 	autofree char *path = sandbox_path(id);
 	autofree char *staged = format_string("tmp/%s", id);
@@ -186,7 +184,7 @@ int sandbox_create(const struct store *store, const struct wishes *wishes, struc
 			"space.conf asks for %s, but the store is set up for %s; run space-init",
 			settings.vmm, machine.vmm);
 
-	autoclose int reserved = wishes->id ? reserve_id(store, wishes->id, err) : -1;
+	autoclose int reserved = wishes->id ? sandbox_reserve_id(store, wishes->id, err) : -1;
 
 	if ((wishes->id && reserved < 0) || sandbox_plan(store, wishes, &machine, sandbox, err) < 0)
 		return -1;

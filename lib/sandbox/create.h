@@ -6,6 +6,7 @@
 #include "store/template.h"
 
 #define MAX_CPUS 32
+#define DEFAULT_MEMORY (512 * MIB)
 #define LEAST_MEMORY (192 * MIB)
 #define MOST_MEMORY (256 * GIB)
 #define MOST_DISK (512 * GIB)
@@ -38,6 +39,9 @@ int sandbox_plan(const struct store *store, const struct wishes *wishes,
 int sandbox_start(const struct store *store, const struct sandbox *sandbox,
 		  const struct supervisor_limits *limits, progress_function *progress,
 		  struct error *err);
+
+/* Returns a lock that keeps others from taking an ID. Fails with STATUS_CONFLICT if one has. */
+int sandbox_reserve_id(const struct store *store, const char *id, struct error *err);
 
 /* Plans one for the store's machine and starts it. Returns its leash; see supervisor_start(). */
 int sandbox_create(const struct store *store, const struct wishes *wishes, struct sandbox *sandbox,

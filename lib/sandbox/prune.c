@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "sandbox/checkpoint.h"
+#include "sandbox/origin.h"
 #include "store/cache.h"
 #include "store/caller.h"
 
@@ -63,6 +64,9 @@ static int need_machines_under(struct needs *needs, int dir, const char *folder,
 	if (dir_list(dir, folder, &names, err) < 0)
 		return err->cause == ENOENT ? 0 : -1;
 	for (size_t i = 0; i < names.count; i++) {
+		if (same(folder, "tmp") && starts_with(names.items[i], REMAINS))
+			continue;
+
 		autofree char *record = format_string("%s/%s/" RECORD_FILE, folder, names.items[i]);
 		autofree char *snapshot =
 			format_string("%s/%s/" SNAPSHOT_FILE, folder, names.items[i]);
@@ -109,6 +113,14 @@ static bool needs_base(const struct needs *needs, const char *name)
 		format_string("%.16s%s", name, strchr(name, '-') ? strrchr(name, '-') : "");
 
 	return list_has(&needs->bases, key);
+}
+
+static bool needs_origin(const struct needs *needs, const char *name)
+{
+	for (size_t i = 0; i < needs->releases.count; i++)
+		if (strncmp(needs->releases.items[i], name, 16) == 0)
+			return true;
+	return false;
 }
 
 /* A download is kept so that it need not be made again. */
@@ -173,6 +185,7 @@ int store_prune(const struct store *store, struct list *removed, struct error *e
 	    need_machines_under(&needs, store->dir, "sandboxes", err) < 0)
 		return fail_in(err, "no release or asset was pruned");
 	if (subvolumes_prune(store, RELEASES, &needs.releases, removed, err) < 0 ||
+	    prune_folder(store, ORIGINS, &needs, needs_origin, removed, err) < 0 ||
 	    cache_prune(store, CACHE_LIFE, removed, err) < 0)
 		return -1;
 	templates_forget_pruned(store);

@@ -46,9 +46,8 @@ struct sandbox sandbox_copy(const struct sandbox *sandbox)
 	return copy;
 }
 
-int sandbox_load(int dir, struct sandbox *sandbox, struct error *err)
+int sandbox_from_json(const struct json *record, struct sandbox *sandbox, struct error *err)
 {
-	autojson struct json *record = json_load(dir, RECORD_FILE, err);
 	const char *digest = json_string(record, "template_digest", "");
 
 	*sandbox = (struct sandbox){
@@ -81,6 +80,13 @@ int sandbox_load(int dir, struct sandbox *sandbox, struct error *err)
 	    machine_from_json(&sandbox->machine, json_get(record, "machine"), NULL) < 0)
 		return fail(err, STATUS_FAILED, RECORD_FILE " is damaged");
 	return 0;
+}
+
+int sandbox_load(int dir, struct sandbox *sandbox, struct error *err)
+{
+	autojson struct json *record = json_load(dir, RECORD_FILE, err);
+
+	return sandbox_from_json(record, sandbox, err);
 }
 
 void sandbox_add_basics(const struct sandbox *sandbox, struct json *object)

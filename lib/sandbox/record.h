@@ -46,6 +46,8 @@ struct sandbox {
 
 void sandbox_free(struct sandbox *sandbox);
 struct sandbox sandbox_copy(const struct sandbox *sandbox);
+/* A null RECORD fails, and leaves ERR as it is. */
+int sandbox_from_json(const struct json *record, struct sandbox *sandbox, struct error *err);
 int sandbox_load(int dir, struct sandbox *sandbox, struct error *err);
 int sandbox_save(int dir, const struct sandbox *sandbox, enum durability durability,
 		 struct error *err);

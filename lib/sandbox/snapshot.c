@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/extent.h"
 #include "base/text.h"
 #include "sandbox/checkpoint.h"
@@ -15,6 +16,17 @@ int snapshot_load(int dir, struct snapshot *snapshot, struct error *err)
 	snapshot->has_memory = json_true(about, "memory");
 	COPY_INTO(snapshot->created_at, json_string(about, "created_at", ""));
 	return about ? machine_from_json(&snapshot->machine, json_get(about, "machine"), err) : -1;
+}
+
+int snapshot_save(int dir, const struct snapshot *snapshot, enum durability durability,
+		  struct error *err)
+{
+	autojson struct json *about = json_new(JSON_OBJECT);
+
+	json_add_string(about, "created_at", snapshot->created_at);
+	json_add_bool(about, "memory", snapshot->has_memory);
+	machine_to_json(&snapshot->machine, json_add(about, "machine", json_new(JSON_OBJECT)));
+	return json_save(dir, SNAPSHOT_FILE, about, durability, err);
 }
 
 uint64_t snapshot_size(int dir)
@@ -38,15 +50,14 @@ static int share_names(int from, int to, struct error *err)
 static int describe(int from, const struct machine *machine, int to, enum durability durability,
 		    struct error *err)
 {
-	autojson struct json *about = json_new(JSON_OBJECT);
+	struct snapshot snapshot = { .has_memory = file_exists(to, "vmstate"),
+				     .machine = *machine };
 
-	json_add_time(about, "created_at", checkpoint_next_time(from));
-	json_add_bool(about, "memory", file_exists(to, "vmstate"));
-	machine_to_json(machine, json_add(about, "machine", json_new(JSON_OBJECT)));
+	COPY_INTO(snapshot.created_at, timestamp_of(checkpoint_next_time(from)).text);
 	if (durability == DURABLE && file_exists(to, NAMES_FILE) &&
 	    file_sync(to, NAMES_FILE, err) < 0)
 		return -1;
-	return json_save(to, SNAPSHOT_FILE, about, durability, err);
+	return snapshot_save(to, &snapshot, durability, err);
 }
 
 int snapshot_complete(int from, const struct machine *machine, int to, enum durability durability,

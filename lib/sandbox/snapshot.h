@@ -20,6 +20,8 @@ struct snapshot {
 };
 
 int snapshot_load(int dir, struct snapshot *snapshot, struct error *err);
+int snapshot_save(int dir, const struct snapshot *snapshot, enum durability durability,
+		  struct error *err);
 /* What its files hold, shared or not. */
 uint64_t snapshot_size(int dir);
 /* Adds snapshot.json, and the names of the sandbox in FROM, to the images in TO. */

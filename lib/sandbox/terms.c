@@ -101,3 +101,15 @@ bool terms_expired(const struct terms *terms)
 {
 	return terms->expires_at && terms->expires_at <= realtime_ms();
 }
+
+bool terms_valid(const struct terms *terms)
+{
+	for (size_t i = 0; i < terms->stage_count; i++)
+		if (terms->stages[i].after_ms > LONGEST_MS)
+			return false;
+	return terms->idle_ms <= LONGEST_MS && terms->checkpoint_ms <= LONGEST_MS &&
+	       !terms->ttl_ms && (!terms->checkpoint_ms || terms->checkpoint_ms >= SECONDS(1)) &&
+	       terms->checkpoints_kept <= MAX_KEPT_CHECKPOINTS &&
+	       (!terms->cpu_percent || (terms->cpu_percent >= LEAST_CPU_PERCENT &&
+					terms->cpu_percent <= MOST_CPU_PERCENT));
+}

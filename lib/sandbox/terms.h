@@ -6,6 +6,9 @@
 #define MAX_KEPT_CHECKPOINTS 1000
 #define USUALLY_KEPT_CHECKPOINTS 3
 #define MAX_IDLE_STAGES 12
+#define LONGEST_MS (UINT64_C(86400000) * 3650)
+#define LEAST_CPU_PERCENT 5
+#define MOST_CPU_PERCENT 3200
 
 enum action {
 	ACTION_PAUSE,
@@ -51,3 +54,5 @@ void terms_update(struct terms *terms, const struct json *object);
 /* Turns `ttl_ms` into a time. */
 void terms_begin(struct terms *terms);
 bool terms_expired(const struct terms *terms);
+/* Whether they are within the limits that the tools set. */
+bool terms_valid(const struct terms *terms);

@@ -49,6 +49,21 @@ int vet_reach(const struct chain *chain, struct policy *policy, struct error *er
 				err);
 }
 
+int vet_clip(const struct store *store, const struct scope *scope, struct policy *policy,
+	     struct error *err)
+{
+	autochain struct chain chain = { 0 };
+	struct openings openings;
+
+	if (chain_load(store, scope, &chain, err) < 0 || vet_openings(&openings, err) < 0)
+		return -1;
+	for (size_t i = 0; i < chain.count; i++)
+		if (chain.items[i].has_ceiling)
+			ceiling_clip(&(struct ceiling){ &chain.items[i].ceiling, &openings },
+				     policy);
+	return 0;
+}
+
 static bool had_binding(const struct policy *old, const struct credential_rule *rule, size_t index)
 {
 	for (size_t i = 0; old && i < old->credentials.count; i++) {

@@ -19,3 +19,7 @@ int vet_credentials(const struct store *store, const struct scope *scope,
 
 /* The ranges that space.conf opens. */
 int vet_openings(struct openings *openings, struct error *err);
+
+/* Cuts a policy down to the ceilings of a scope and those above it. */
+int vet_clip(const struct store *store, const struct scope *scope, struct policy *policy,
+	     struct error *err);

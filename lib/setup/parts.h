@@ -1,4 +1,4 @@
-/* What the steps of the set-up share. Private to lib/setup. */
+/* What the steps of the set-up share. */
 #pragma once
 
 #include "setup/setup.h"

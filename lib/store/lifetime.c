@@ -16,7 +16,7 @@
 
 static const char *const folders[] = {
 	"tmp", "names", "bases",     "templates", "releases", "assets", "secrets", "audit",
-	CACHE, STEPS,	"sandboxes", "tokens",	  "scopes",   "api",	"spares",
+	CACHE, STEPS,	"sandboxes", "tokens",	  "scopes",   "api",	"spares",  "origins",
 };
 
 static int require_empty(const char *root, struct error *err)
@@ -101,7 +101,8 @@ static int remove_contents(const struct store *store, struct error *err)
 	if (subvolumes_prune(store, RELEASES, &(struct list){ 0 }, &removed, err) < 0 ||
 	    cache_prune(store, 0, &removed, err) < 0 ||
 	    tree_remove(store->dir, "machine.json", err) < 0 ||
-	    tree_remove(store->dir, "capacity", err) < 0)
+	    tree_remove(store->dir, "capacity", err) < 0 ||
+	    tree_remove(store->dir, "fleet", err) < 0)
 		return -1;
 	for (size_t i = 0; i < COUNT(folders); i++)
 		if (tree_remove(store->dir, folders[i], err) < 0)

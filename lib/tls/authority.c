@@ -111,7 +111,8 @@ int authority_load(struct authority *authority, const struct buf *certificate,
 		key_text ? PEM_read_bio_PrivateKey(key_text, NULL, NULL, NULL) : NULL,
 		new_key(),
 	};
-	if (!authority->certificate || !authority->key || !authority->leaf_key)
+	if (!authority->certificate || !authority->key || !authority->leaf_key ||
+	    !X509_check_private_key(authority->certificate, authority->key))
 		return fail(err, STATUS_FAILED, "the certificate authority's files are damaged");
 	return 0;
 }

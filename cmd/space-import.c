@@ -1,0 +1,75 @@
+/* space-import: makes a sandbox or a template of a stream on stdin. */
+#include <stdio.h>
+#include <unistd.h>
+
+#include "cli/tool.h"
+#include "export/export.h"
+#include "sandbox/refill.h"
+#include "store/caller.h"
+#include "store/template.h"
+#include "json/make.h"
+
+struct options {
+	struct import_wishes wishes;
+	const char *scope;
+};
+
+#define FIELD(member) offsetof(struct options, member)
+
+static const struct option_spec specs[] = {
+	{ 0, "name", "NAME", set_text, FIELD(wishes.name),
+	  "give the sandbox or the template this name" },
+	{ 0, "new-id", NULL, set_flag, FIELD(wishes.new_id), "give the sandbox a new ID" },
+	{ 0, "scope", "PATH", set_text, FIELD(scope), "put it in this scope, and not in its own" },
+	{ 0, "cold", NULL, set_flag, FIELD(wishes.cold),
+	  "where saved memory cannot run here, take the disk alone" },
+	{ 0 },
+};
+
+static void print_result(const struct store *store, const struct imported *imported)
+{
+	autofree char *path = sandbox_path(imported->id);
+	autoclose int dir = *imported->id ? dir_open(store->dir, path, NULL) : -1;
+	autojson struct json *result =
+		*imported->id ? sandbox_describe(dir, imported->id)
+			      : OBJECT({ "reference", json_of_text(imported->reference) },
+				       { "digest",
+					 json_of_format(DIGEST_PREFIX "%s", imported->digest) });
+
+	if (tool_wants_json())
+		print_json_line(result);
+	else
+		puts(*imported->id ? imported->id : imported->reference);
+}
+
+int main(int argc, char **argv)
+{
+	struct options options = { .wishes.warn = tool_warn };
+	const struct tool tool = {
+		.name = "space-import",
+		.operands = "",
+		.summary =
+			"Read a stream of space-export, and print the sandbox's ID or the template's name.",
+		.example = "rclone cat s3:bucket/build.zst | space-import",
+		.groups = { { specs, &options } },
+	};
+	autostore struct store store = { 0 };
+	autoreader struct reader reader = { 0 };
+	struct imported imported;
+	struct scope scope;
+	struct error err;
+
+	tool_start(&tool, argc, argv);
+	if (options.scope && scope_parse(options.scope, &scope, &err) < 0)
+		tool_usage_error("--scope: %s", err.text);
+	if (isatty(STDIN_FILENO))
+		tool_usage_error("standard input is a terminal; give it a stream of space-export");
+	options.wishes.scope = options.scope ? &scope : NULL;
+	if (caller_require_top(&err) < 0 || store_open(&store, NULL, &err) < 0 ||
+	    reader_open(&reader, STDIN_FILENO, &err) < 0 ||
+	    import_stream(&store, &reader, &options.wishes, &imported, &err) < 0)
+		return tool_report(&err);
+	pools_nudge(&store);
+	print_result(&store, &imported);
+	return tool_finish(0);
+}

@@ -1,0 +1,32 @@
+/* Sandboxes and templates as streams. Either end takes constant memory. */
+#pragma once
+
+#include "export/wire.h"
+#include "sandbox/lifecycle.h"
+
+enum thinness {
+	WHOLE,
+	THIN_DISK, /* less the release */
+	THIN,	   /* and less the base and the kernel's modules */
+};
+
+/* Of one with no VM, as it is when this is called. It is not held up meanwhile. */
+int export_sandbox(const struct target *target, enum thinness thinness, int fd, struct error *err);
+int export_template(const struct store *store, const char *reference, bool with_bases, int fd,
+		    struct error *err);
+
+struct import_wishes {
+	const char *name;	   /* a sandbox's, or a template's NAME[:TAG]; null for its own */
+	const struct scope *scope; /* null for its own */
+	bool new_id, cold;
+	progress_function *warn;
+};
+
+struct imported {
+	char id[ID_SIZE]; /* of a sandbox; or else these of a template */
+	char reference[400], digest[DIGEST_SIZE];
+};
+
+/* What it makes is on the disk when it returns. If it fails it has made nothing. */
+int import_stream(const struct store *store, struct reader *reader,
+		  const struct import_wishes *wishes, struct imported *imported, struct error *err);

@@ -1,0 +1,213 @@
+/* Importing a sandbox. */
+#include "export/import.h"
+
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "sandbox/amend.h"
+#include "sandbox/checkpoint.h"
+#include "sandbox/create.h"
+#include "sandbox/names.h"
+#include "sandbox/network.h"
+#include "sandbox/origin.h"
+#include "sandbox/vet.h"
+#include "vault/vault.h"
+#include "json/make.h"
+
+#define MAX_CHECKPOINTS 10000
+
+static bool is_digest(const char *text)
+{
+	return strlen(text) == DIGEST_SIZE - 1 && made_of(text, HEX_DIGITS, DIGEST_SIZE);
+}
+
+static bool is_sound(const struct store *store, struct sandbox *sandbox)
+{
+	autojson struct json *nothing_new = OBJECT({ "notes", json_new(JSON_OBJECT) });
+	struct error err;
+
+	for (size_t i = 0; i < sandbox->secrets.count; i++)
+		if (i == MAX_SECRETS || secret_check_name(sandbox->secrets.items[i], &err) < 0)
+			return false;
+	return import_sizes_valid(&sandbox->resources) && sandbox->resources.disk_bytes &&
+	       is_digest(sandbox->digest) && timestamp_parse(sandbox->created_at) &&
+	       made_of(sandbox->template, ALPHANUMERICS "._-:@", sizeof sandbox->template) &&
+	       (!*sandbox->name || name_check(sandbox->name, &err) == 0) &&
+	       (!*sandbox->parent || id_valid(sandbox->parent, SANDBOX_ID_PREFIX)) &&
+	       terms_valid(&sandbox->terms) &&
+	       sandbox_amend(store, sandbox, nothing_new, &err) == 0;
+}
+
+static int read_record(const struct store *store, const struct json *about,
+		       const struct import_wishes *wishes, struct sandbox *sandbox,
+		       struct error *err)
+{
+	if (sandbox_from_json(json_get(about, "record"), sandbox, err) < 0 ||
+	    !is_sound(store, sandbox))
+		return damaged(err, "its record is not that of a sandbox");
+	sandbox->ephemeral = sandbox->spare = sandbox->background = false;
+	if (wishes->new_id)
+		id_generate(sandbox->id, SANDBOX_ID_PREFIX);
+	if (wishes->scope)
+		sandbox->scope = *wishes->scope;
+	if (wishes->name && name_check(wishes->name, err) < 0)
+		return -1;
+	if (wishes->name)
+		COPY_INTO(sandbox->name, wishes->name);
+	return 0;
+}
+
+static int find_likenesses(const struct store *store, const struct json *about,
+			   const struct sandbox *sandbox, struct lineage *lineage,
+			   struct error *err)
+{
+	const struct json *base = json_get(about, "needs_base");
+	autofree char *release = format_string(RELEASES "/%s/disk", sandbox->digest);
+	char digest[DIGEST_SIZE];
+
+	if (base && (!origin_key_valid(json_string(base, "key", "")) ||
+		     !COPY_INTO(digest, json_string(base, "digest", "")) || !is_digest(digest)))
+		return damaged(err, "its base is malformed");
+
+	autoclose int origin = base ? origin_find(store, json_string(base, "key", ""), digest) : -1;
+
+	if (json_true(about, "needs_release"))
+		lineage->disk = (struct likeness){ LIKE_RELEASE,
+						   file_open(store->dir, release, O_RDONLY, NULL) };
+	if (base)
+		lineage->memory =
+			(struct likeness){ LIKE_BASE, file_open(origin, "memory", O_RDONLY, NULL) };
+	if (lineage->disk.fd >= 0 && lineage->memory.fd >= 0)
+		return 0;
+	return fail(
+		err, STATUS_NOT_FOUND,
+		"the stream is thin, and this store lacks its %s; first import what space-export "
+		"--template %.*s@" DIGEST_PREFIX "%.12s gives there",
+		lineage->disk.fd < 0 ? "release" : "base", (int)strcspn(sandbox->template, ":@"),
+		sandbox->template, sandbox->digest);
+}
+
+static int receive_checkpoint(struct arrival *arrival, const struct json *about, int stage,
+			      struct error *err)
+{
+	const char *name = json_string(about, "checkpoint", "");
+	autofree char *path = format_string(CHECKPOINTS "/%s", name);
+	struct snapshot snapshot;
+
+	if ((!starts_with(name, ROLLING) && checkpoint_check_name(name, err) < 0) ||
+	    !made_of(name, ALPHANUMERICS "._-", MAX_NAME) || file_exists(stage, path))
+		return damaged(err, "a checkpoint's name is malformed or repeated");
+
+	autoclose int dir = dir_make(stage, path, 0700, err) < 0 ? -1 : dir_open(stage, path, err);
+
+	if (dir < 0 || snapshot_receive(arrival, about, dir, &snapshot, err) < 0)
+		return -1;
+	return snapshot_save(dir, &snapshot, UNSYNCED, err);
+}
+
+static int receive_all(struct arrival *arrival, int stage, struct snapshot *present,
+		       struct error *err)
+{
+	for (size_t count = 0; count <= MAX_CHECKPOINTS; count++) {
+		autojson struct json *about =
+			reader_take_json(arrival->reader, PIECE_SNAPSHOT, err);
+
+		if (about && !json_string(about, "checkpoint", NULL))
+			return snapshot_receive(arrival, about, stage, present, err);
+		if (!about || receive_checkpoint(arrival, about, stage, err) < 0)
+			return -1;
+	}
+	return fail(err, STATUS_INVALID, "it has more than %d checkpoints", MAX_CHECKPOINTS);
+}
+
+/* Its sandbox is cut down to this store's ceilings, as it would have been had it been here. */
+static int adopt_policy(const struct store *store, const struct json *given,
+			struct sandbox *sandbox, progress_function *warn, struct error *err)
+{
+	autopolicy struct policy policy = { 0 };
+	autobuf struct buf before = { 0 };
+
+	if (!given)
+		return 0;
+	if (policy_from_json(given, &policy, err) < 0 || network_render(&policy, &before, err) < 0)
+		return damaged(err, "its policy: %s", err->text);
+	if (vet_clip(store, &sandbox->scope, &policy, err) < 0 ||
+	    network_render(&policy, &sandbox->policy, err) < 0)
+		return -1;
+	if (!same(buf_string(&before), buf_string(&sandbox->policy)))
+		warn("its network policy was clipped to the ceilings of %s",
+		     scope_text(&sandbox->scope));
+	return 0;
+}
+
+static void tell_of_secrets(const struct store *store, const struct sandbox *sandbox,
+			    progress_function *warn)
+{
+	struct error err;
+
+	for (size_t i = 0; i < sandbox->secrets.count; i++) {
+		autoentry struct entry entry = { 0 };
+
+		if (vault_find(store, sandbox->secrets.items[i], &sandbox->scope, &entry, &err) < 0)
+			warn("it uses the secret %s, which %s does not have here; space-secret set gives it",
+			     sandbox->secrets.items[i], scope_text(&sandbox->scope));
+	}
+}
+
+static int publish(const struct arrival *arrival, const struct json *about, struct stage *stage,
+		   struct sandbox *sandbox, struct error *err)
+{
+	const struct store *store = stage->store;
+	const struct status_report report = {
+		.state = file_exists(stage->dir, "vmstate") ? STATE_SUSPENDED : STATE_STOPPED,
+		.reason = "it was imported",
+	};
+	autoclose int bounds = bounds_lock(store, LOCK_SH, err);
+
+	if (bounds < 0 ||
+	    adopt_policy(store, json_get(about, "policy"), sandbox, arrival->warn, err) < 0 ||
+	    sandbox_save(stage->dir, sandbox, UNSYNCED, err) < 0 ||
+	    state_publish(stage->dir, &report, err) < 0 ||
+	    name_check_free(store, sandbox, err) < 0 ||
+	    sandbox_audit(store, sandbox, "sandbox.import", NULL, err) < 0 ||
+	    kits_install(arrival->kits, err) < 0)
+		return -1;
+	if (syncfs(stage->dir) < 0)
+		return fail_errno(err, "sync %s", store->path);
+	if (name_publish(stage, sandbox, err) < 0)
+		return -1;
+	return syncfs(stage->dir) < 0 ? fail_errno(err, "sync %s", store->path) : 0;
+}
+
+int import_sandbox(struct arrival *arrival, const struct json *about,
+		   const struct import_wishes *wishes, struct imported *imported, struct error *err)
+{
+	const struct store *store = arrival->kits->store;
+	autosandbox struct sandbox sandbox = { 0 };
+	struct snapshot present;
+
+	if (read_record(store, about, wishes, &sandbox, err) < 0)
+		return -1;
+
+	autoclose int reserved = sandbox_reserve_id(store, sandbox.id, err);
+	autostage struct stage stage = { 0 };
+
+	if (reserved < 0 && err->status == STATUS_CONFLICT)
+		return fail(err, STATUS_CONFLICT, "%s; --new-id gives it another", err->text);
+	if (reserved >= 0 && name_check_free(store, &sandbox, err) < 0)
+		return fail(err, STATUS_CONFLICT, "%s; --name gives it another", err->text);
+	arrival->size = sandbox.resources;
+	if (reserved < 0 || find_likenesses(store, about, &sandbox, &arrival->lineage, err) < 0 ||
+	    stage_open(&stage, store, sandbox.id, err) < 0 ||
+	    receive_all(arrival, stage.dir, &present, err) < 0 ||
+	    reader_end(arrival->reader, err) < 0)
+		return -1;
+	sandbox.machine = present.machine;
+	if (publish(arrival, about, &stage, &sandbox, err) < 0)
+		return -1;
+	tell_of_secrets(store, &sandbox, arrival->warn);
+	COPY_INTO(imported->id, sandbox.id);
+	return 0;
+}

@@ -1,0 +1,60 @@
+#include "sandbox/origin.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/process.h"
+#include "base/text.h"
+
+bool origin_key_valid(const char *key)
+{
+	return made_of(key, ALPHANUMERICS "-", 100) && strspn(key, HEX_DIGITS) == 16;
+}
+
+int origin_digest(int dir, char digest[DIGEST_SIZE], struct error *err)
+{
+	return digest_of_images("", dir, ARGV("memory"), digest, err);
+}
+
+static bool fits(const char *found, char digest[DIGEST_SIZE])
+{
+	return *digest ? same(found, digest) : copy_into(digest, DIGEST_SIZE, found);
+}
+
+int origin_find(const struct store *store, const char *key, char digest[DIGEST_SIZE])
+{
+	autofree char *path = format_string("bases/%s", key);
+	autofree char *prefix = format_string("%s+", key);
+	autoclose int base = dir_open(store->dir, path, NULL);
+	autoclose int origins = dir_open(store->dir, ORIGINS, NULL);
+	autolist struct list names = { 0 };
+	char found[DIGEST_SIZE];
+
+	if (base >= 0 && origin_digest(base, found, NULL) == 0 && fits(found, digest))
+		return take_fd(&base);
+	dir_list(origins, ".", &names, NULL);
+	for (size_t i = 0; i < names.count; i++)
+		if (starts_with(names.items[i], prefix) &&
+		    fits(names.items[i] + strlen(prefix), digest))
+			return dir_open(origins, names.items[i], NULL);
+	return -1;
+}
+
+int origin_adopt(const struct store *store, int dir, const char *key, struct error *err)
+{
+	autoclose int folder = dir_open(dir, key, err);
+	char digest[DIGEST_SIZE];
+
+	if (folder < 0 || origin_digest(folder, digest, err) < 0)
+		return -1;
+
+	autoclose int known = origin_find(store, key, digest);
+	autofree char *path = format_string(ORIGINS "/%s+%s", key, digest);
+
+	if (known < 0 && renameat2(dir, key, store->dir, path, RENAME_NOREPLACE) < 0 &&
+	    errno != EEXIST)
+		return fail_errno(err, "make %s/%s", store->path, path);
+	return 0;
+}

@@ -1,0 +1,22 @@
+/*
+ * An origin is the memory of another store's base, which came with a template so that thin exports
+ * from there can refer to it: origins/KEY+DIGEST. No two boots leave the same memory, so a base's
+ * key alone does not say which is meant.
+ */
+#pragma once
+
+#include "store/digest.h"
+#include "store/store.h"
+
+#define ORIGINS "origins"
+
+bool origin_key_valid(const char *key);
+/* Of the `memory` in DIR. */
+int origin_digest(int dir, char digest[DIGEST_SIZE], struct error *err);
+/*
+ * Returns the folder of a base or an origin with that key, or -1. If DIGEST is not empty it must be
+ * that of its memory, and otherwise it is set.
+ */
+int origin_find(const struct store *store, const char *key, char digest[DIGEST_SIZE]);
+/* Makes one of the folder KEY in DIR, which is on the disk, unless the store has its like. */
+int origin_adopt(const struct store *store, int dir, const char *key, struct error *err);

@@ -1,0 +1,288 @@
+#!/usr/bin/env bats
+# Moving sandboxes and templates between two stores.
+# shellcheck disable=SC2016,SC2154
+
+load common
+
+setup_file() {
+	local name
+	for name in there here; do
+		own_store "$BATS_FILE_TMPDIR/$name"
+		space-init --json --size 2G >"$SPACE_ETC/machine"
+		space-template set seed --memory 192M --disk 256M
+	done
+	echo hunter2-not-for-export | space-secret set KEY --host api.test
+	space-create --name s -l job=ci -e MODE=test --secret KEY --allow api.test --idle 1h >/dev/null
+	space-exec -n s sh -c 'echo one >/file; echo one >/dev/shm/memory'
+	space-exec -d s sh -c 'mkfifo /dev/shm/ask; n=41; while read -r _ </dev/shm/ask; do n=$((n + 1)); echo $n >/dev/shm/count; done' >/dev/null
+	space-checkpoint s one >/dev/null
+	space-exec -n s sh -c 'echo two >/file; echo two >/dev/shm/memory; echo >/dev/shm/ask'
+	space-suspend s
+	export WHOLE=$BATS_FILE_TMPDIR/whole
+	space-export s >"$WHOLE"
+}
+
+teardown_file() {
+	space-destroy "$SPACE_ROOT"
+	space-destroy "$BATS_FILE_TMPDIR/there/store"
+}
+
+setup() { cd "$BATS_TEST_TMPDIR" && there space-gc; }
+
+teardown() {
+	there remove_all
+	there space-template ls -o reference | grep -vx seed:latest | there xargs -r space-template rm
+	space-ls -q | grep -vx "$(field s id)" | space-rm -f -
+}
+
+there() { SPACE_ROOT=$BATS_FILE_TMPDIR/there/store SPACE_ETC=$BATS_FILE_TMPDIR/there/etc "$@"; }
+forge() { /usr/bin/python3 "$BATS_TEST_DIRNAME/tools/restream.py" "$1" <"${2:-$WHOLE}"; }
+size_of() { stat -c %s "$1"; }
+
+# goes_on SANDBOX: its memory, its disk and its program are as they were left.
+goes_on() {
+	same "$(there space-exec -n "$1" sh -c 'echo >/dev/shm/ask; until [ "$(cat /dev/shm/count)" = 43 ]; do sleep 0.1; done; cat /file /dev/shm/memory' | xargs)" 'two two'
+}
+
+# turned_down STATUS REGEX FILE [OPTION...]: and nothing is left.
+turned_down() { there refuses "$1" "$2" space-import "${@:4}" <"$3" && there inventory_unchanged; }
+
+# bats test_tags=kvm
+@test "a running program goes on in the other store, with its checkpoints, its terms and its ID" {
+	run -0 --separate-stderr there space-import <"$WHOLE"
+	same "$output" "$(field s id)"
+	like "$stderr" '^space-import: it uses the secret KEY, which / does not have here'
+	local kept='{id, name, state, created_at, template_digest, labels, env, secrets, idle_ms, memory_bytes}'
+	same "$(there space-inspect s | jq "$kept")" "$(space-inspect s | jq "$kept")"
+	same "$(there space-net show s)" "$(space-net show s)"
+	same "$(there space-checkpoint --list -o name,created_at s)" "$(space-checkpoint --list -o name,created_at s)"
+	there space-gc
+	goes_on s
+	there space-rollback s@one
+	same "$(there space-exec -n s cat /file /dev/shm/memory | xargs)" 'one one'
+	same "$(there space-exec -n "$(there space-fork s)" cat /dev/shm/memory)" one
+}
+
+@test "a stream is zstd, has the names of secrets and no value, and shares what checkpoints share" {
+	zstd -dq <"$WHOLE" >frames
+	grep -q '"secrets": *\["KEY"\]' frames
+	run -1 grep -c hunter2 frames
+	space-fork --name alone s
+	space-suspend alone
+	space-export alone >alone
+	(($(size_of "$WHOLE") < $(size_of alone) * 5 / 4))
+}
+
+@test "the guest still trusts its own store's authority, until it boots" {
+	there space-import <"$WHOLE"
+	authority() { jq -r .machine.authority "$1/sandboxes/$(field s id)/sandbox.json"; }
+	local own
+	own=$(authority "$SPACE_ROOT")
+	same "$(authority "$BATS_FILE_TMPDIR/there/store")" "$own"
+	diff -r "$SPACE_ROOT/assets/$own" "$BATS_FILE_TMPDIR/there/store/assets/$own"
+	there space-stop s
+	same "$(there space-exec -n s cat /file)" two
+	[[ $(authority "$BATS_FILE_TMPDIR/there/store") != "$own" ]]
+}
+
+@test "a thin stream is small, says what it lacks, and goes there and back" {
+	space-export --thin s >thin
+	space-export --thin-disk s >thin-disk
+	(($(size_of thin) * 3 < $(size_of "$WHOLE") && $(size_of thin-disk) < $(size_of "$WHOLE")))
+	there take_inventory
+	turned_down 3 'lacks its release; first import .*--template seed@sha256:' thin
+	space-export --template seed --no-bases | there space-import --name theirs
+	there take_inventory
+	turned_down 3 'lacks its base' thin
+	there space-import --name other --new-id <thin-disk
+	goes_on other
+	same "$(space-export --template seed | there space-import --name theirs)" theirs:latest
+	there space-gc
+	there space-import <thin
+	goes_on s
+	there space-suspend s
+	there space-export --thin s | tee back | space-import --name back --new-id
+	(($(size_of back) * 3 < $(size_of "$WHOLE")))
+	same "$(space-exec -n back cat /dev/shm/count)" 43
+}
+
+@test "a stopped sandbox moves through ssh" {
+	local sshd=$BUILD/test/servers/usr/sbin/sshd
+	[[ -x $sshd ]] || skip 'this host has no sshd'
+	space-fork --name cold s
+	space-stop cold
+	ssh-keygen -q -t ed25519 -N '' -f key
+	printf '%s\n' root:x:0:0::/:/bin/sh sshd:x:65534:65534::/:/bin/false >passwd
+	cat >server <<-END
+		#!/bin/sh
+		mount -t tmpfs none /run && mkdir /run/sshd && mount --bind $PWD/passwd /etc/passwd
+		exec $sshd -i -f /dev/null -h $PWD/key -o AuthorizedKeysFile=$PWD/key.pub -o StrictModes=no
+	END
+	space-export cold | ssh -F /dev/null -i key -o ProxyCommand='unshare --mount sh server' -o BatchMode=yes \
+		-o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null there.test \
+		"SPACE_ROOT=$BATS_FILE_TMPDIR/there/store SPACE_ETC=$BATS_FILE_TMPDIR/there/etc $BUILD/bin/space-import"
+	same "$(there field cold state) $(there space-exec -n cold cat /file)" 'stopped two'
+}
+
+@test "a template keeps its digest and its defaults, and a live one its programs" {
+	space-template commit s plain
+	space-template commit --live s busy
+	space-suspend s
+	space-template set plain --memory 192M --scope /acme --allow api.test
+	same "$(space-export --template plain | there space-import)" plain:latest
+	same "$(there space-template ls -o name,digest | grep ^plain)" "$(space-template ls -o name,digest | grep ^plain)"
+	same "$(there space-template show plain)" "$(space-template show plain)"
+	same "$(there space-run -n plain -- cat /file)" two
+	space-export --template busy >busy
+	like "$(space-export --template "busy@$(space-template ls -o name,digest | sed -n 's/^busy\t//p')" | there space-import)" '^busy:sha256-[0-9a-f]{12}$'
+	there space-import <busy
+	there space-gc
+	there space-create --name s busy
+	goes_on s
+	forge 'snapshots[0]["saved"]["processor"] = "Another"' busy | there space-import --cold --name was-busy
+	same "$(there space-run -n --memory 192M was-busy -- sh -c 'cat /file; ls /dev/shm')" two
+	space-template rm plain busy
+}
+
+@test "another VMM or processor is named, and the disk alone is offered" {
+	local change
+	there take_inventory
+	for change in 'update(vmm="other")' 'update(kvm=not kit["machine"]["kvm"])' 'update(vmm_version="0.1", runtime="qemu-0")'; do
+		forge "kit = snapshots[-1]['saved']; kit['machine'].$change" >foreign
+		turned_down 4 'its memory cannot run here: it was saved by .*, and this store has .*; --cold takes the disk alone' foreign
+	done
+	forge 'snapshots[0]["saved"]["processor"] = "Another"' >foreign
+	turned_down 4 "one's memory cannot run here: .*processor Another, and this host has" foreign
+	forge 'for each in snapshots: each["saved"]["processor"] = "Another"' >foreign
+	run -0 there space-import --cold <foreign
+	like "$output" 'only the disk is taken'
+	same "$(there field s state) $(there space-exec -n s sh -c 'cat /file; ls /dev/shm')" 'stopped two'
+	there space-rollback s@one
+	there space-exec -n s true
+}
+
+@test "a guest kernel that the store lacks comes as modules alone, under a name of our own" {
+	forge 'for each in snapshots: each["saved"]["machine"].update(kernel="kernel-0123456789abcdef", initrd="../..")' >other
+	there space-import <other
+	same "$(cd "$BATS_FILE_TMPDIR/there/store/assets" && echo kernel-0123* && ls modules-*)" $'kernel-0123*\nmodules'
+	goes_on s
+	there space-stop s
+	same "$(there space-exec -n s cat /file)" two
+}
+
+@test "a stream that is cut off or damaged is refused, and leaves nothing" {
+	local size at
+	size=$(size_of "$WHOLE")
+	there take_inventory
+	turned_down 2 'the stream is empty' /dev/null
+	turned_down 2 'no stream of space-export' "$BUILD/test/small/seed.tar"
+	for at in 20 21 500 $((size / 2)) $((size - 40)) $((size - 1)); do
+		head -c "$at" "$WHOLE" >short
+		turned_down 2 'cut off' short
+	done
+	for at in 30 $((size / 3)) $((size / 2)) $((size - 8)); do
+		cp "$WHOLE" flipped
+		printf 'damage' | dd of=flipped bs=1 seek="$at" conv=notrunc status=none
+		turned_down 2 'damaged|cut off' flipped
+	done
+	cat "$WHOLE" "$WHOLE" >twice
+	turned_down 2 damaged twice
+	{ head -c 19 "$WHOLE" && printf '\2' && tail -c +21 "$WHOLE"; } >newer
+	turned_down 2 'has format 2 .*upgrade' newer
+}
+
+@test "a forged stream is refused, and leaves nothing" {
+	local statement
+	space-export --template seed --no-bases | there space-import --name theirs
+	space-export --template seed >template
+	there space-import --name theirs <template
+	space-export --thin s >thin
+	there take_inventory
+	while read -r statement; do
+		echo "$statement"
+		forge "$statement" thin >forged
+		turned_down 2 damaged forged
+	done <<-'END'
+		about["kind"] = "other"
+		record["id"] = "../../escape"
+		record["name"] = "../escape"
+		record["scope"] = "/../escape"
+		record["template_digest"] = "sha256:../../../escape"
+		record["secrets"] = ["../../escape"]
+		record["cpus"] = 4096
+		record["disk_bytes"] = 1 << 50
+		record["checkpoint_ms"] = 1
+		about["policy"] = {"allow": 7}
+		about["needs_base"]["key"] = "../sandboxes"
+		snapshots[0]["checkpoint"] = "../../../escape"
+		snapshots[0]["checkpoint"] = "auto-/../../../escape"
+		snapshots[0]["saved"]["machine"]["kernel"] = "../sandboxes"
+		snapshots[0]["saved"].update(certificate="junk")
+		images["vmstate"]["name"] = "../escape"
+		images["vmstate"]["size"] = 1 << 40
+		images["vmstate"]["like"] = "release"
+		images["memory"]["size"] += 4096
+		pieces.append([DATA, run(1 << 40, b"x")])
+		pieces.append([DATA, run(0, b"x")])
+		pieces.append([ZEROS, run(4096, (1 << 64) - 1)])
+		pieces.append([DATA, b"x"])
+		pieces.append([99, b""])
+		pieces.insert(1, [SNAPSHOT, b"[" * 5000000])
+	END
+	while read -r statement; do
+		forge "$statement" template >forged
+		turned_down 2 'damaged|not a template' forged
+	done <<-'END'
+		about["reference"] = "../escape:latest"
+		about["defaults"]["cpus"] = 4096
+		about["release"]["live"] = {"machine": {"runtime": "../.."}}
+		[each for kind, each in pieces if kind == ORIGIN][0]["key"] = "../escape"
+	END
+}
+
+@test "a stream that would fill the store is stopped at the reserve" {
+	there take_inventory
+	cp "$BATS_FILE_TMPDIR"/there/etc/space.conf{,.usual}
+	echo 'min_free = 100T' >>"$BATS_FILE_TMPDIR/there/etc/space.conf"
+	run turned_down 75 'store is full' "$WHOLE"
+	mv "$BATS_FILE_TMPDIR"/there/etc/space.conf{.usual,}
+	same "$status $output" '0 '
+}
+
+@test "either end takes little memory, however much the sandbox holds" {
+	space-create --name large --disk 1G
+	space-exec -n large sh -c 'yes 0123456789 | head -c 16M >/part; for i in 1 2 3 4 5 6 7 8; do cp /part /part$i; done'
+	space-stop large
+	set -o pipefail
+	(ulimit -d 49152 && space-export large | there space-import)
+	cmp "$SPACE_ROOT/sandboxes/$(field large id)/disk" "$BATS_FILE_TMPDIR/there/store/sandboxes/$(field large id)/disk"
+}
+
+@test "what is taken here is not replaced, and a ceiling here holds" {
+	there space-import <"$WHOLE"
+	there refuses 4 'ID is taken.*--new-id' space-import <"$WHOLE"
+	there refuses 4 'name is taken.*--name' space-import --new-id <"$WHOLE"
+	echo '{"egress": {"default_action": "deny", "allow": [{"domain": "other.test"}]}}' >ceiling
+	there space-scope set /acme --policy ceiling
+	run -0 there space-import --new-id --scope /acme <"$WHOLE"
+	there space-scope rm /acme
+	like "$output" 'clipped to the ceilings of /acme'
+	[[ $(there space-net show /acme/s) != *api.test* ]]
+	goes_on /acme/s
+}
+
+@test "an export refuses what it cannot give whole, and a reader that leaves costs nothing" {
+	space-create --name busy
+	refuses 4 'it is running; suspend or stop it' space-export busy
+	space-rm busy
+	take_inventory
+	refuses 3 'no such sandbox' space-export absent
+	refuses 3 'no such template' space-export --template absent
+	refuses 2 'expected SANDBOX or --template' space-export --template seed s
+	refuses 2 'for a sandbox' space-export --thin --template seed
+	SPACE_SCOPE=/acme refuses 5 '' space-export s
+	SPACE_SCOPE=/acme refuses 5 '' space-import <"$WHOLE"
+	refuses 1 'No space left' sh -c 'space-export s >/dev/full'
+	run -1 bash -c 'set -o pipefail; space-export s | head -c 100 >/dev/null'
+	inventory_unchanged
+}
