@@ -15,7 +15,7 @@ COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) $(CPPFLAGS) $(CFLAGS) \
 LINK = $(CC) $(CFLAGS) -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed,--gc-sections $(LDFLAGS)
 # With --as-needed and an archive, each program links only what it uses.
 LIBRARIES = -lbtrfsutil -lcap -lseccomp -larchive -lssl -lcrypto -lnghttp2 -lresolv \
-	-lnftnl -lmnl -lz
+	-lnftnl -lmnl -lz -lzstd
 
 INTERNAL = space-supervise space-gateway space-keeper space-operate space-refill \
 	space-guest qemu-preload.so
@@ -26,7 +26,7 @@ SOURCES = $(wildcard lib/*/*.c cmd/*.c cmd/*/*.c cmd/*/*/*.c)
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
 
-.PHONY: all install uninstall clean packages demo
+.PHONY: all install uninstall clean packages image demo
 .DELETE_ON_ERROR:
 .SECONDARY:
 .SECONDEXPANSION:
@@ -55,6 +55,10 @@ $(BUILD)/libexec/space/%: $$(call objects,cmd/$$*/*.c) $(ARCHIVE)
 	@mkdir -p $(@D)
 	$(LINK) -pie -o $@ $^ $(LIBRARIES)
 
+$(BUILD)/bin/space-fleet: cmd/space-fleet.bash Makefile
+	@mkdir -p $(@D)
+	sed 's/@VERSION@/$(VERSION)/' $< >$@ && chmod +x $@
+
 $(BUILD)/bin/%: $$(call objects,cmd/$$*.c cmd/$$*/*.c cmd/$$*/*/*.c) $(ARCHIVE)
 	@mkdir -p $(@D)
 	$(LINK) -pie -o $@ $^ $(LIBRARIES)
@@ -79,7 +83,7 @@ install: all
 	install -D -t $(DESTDIR)$(PREFIX)/bin $(PUBLIC:%=$(BUILD)/bin/%)
 	install -D -t $(DESTDIR)$(PREFIX)/libexec/space $(INTERNAL:%=$(BUILD)/libexec/space/%)
 	install -D -t $(DESTDIR)$(PREFIX)/share/space/recipes share/recipes/*
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/space/openapi share/openapi/*
+	$(foreach folder,openapi fleet kubernetes,install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/space/$(folder) share/$(folder)/* &&) true
 	install -D -t $(DESTDIR)$(PREFIX)/share/space/completion share/completion/candidates
 	install -D -m 644 -t $(DESTDIR)$(ZSH_COMPLETIONS) share/completion/_space
 	install -D -m 644 share/completion/space.bash $(COMPLETIONS)/space
@@ -101,6 +105,25 @@ clean:
 
 packages:
 	@share/install-packages share/packages
+
+# An OCI archive of a node of a fleet, with the guest kernel and the default template in it.
+KERNEL_PACKAGE ?= $(BUILD)/test/kernel.deb
+SEED_ARCHIVE ?= $(BUILD)/test/seed.tar
+
+image: packages
+	@share/install-packages share/image/packages
+	@$(MAKE) -s -j$$(nproc) $(BUILD)/space.oci.tar
+	@echo $(BUILD)/space.oci.tar
+
+$(BUILD)/image-root.tar: share/image/make-root share/packages
+	$< $@.new && mv $@.new $@
+
+$(BUILD)/space.oci.tar: share/image/make-image $(BUILD)/image-root.tar $(KERNEL_PACKAGE) $(SEED_ARCHIVE) \
+		$(PROGRAMS) $(wildcard share/fleet/* share/openapi/*)
+	rm -rf $@.tree
+	$(MAKE) -s install DESTDIR=$@.tree PREFIX=/usr/local
+	$< $@ $(VERSION) $(BUILD)/image-root.tar $(KERNEL_PACKAGE) $(SEED_ARCHIVE) $@.tree
+	rm -r $@.tree
 
 demo: packages
 	@echo 'Building in $(BUILD)/'

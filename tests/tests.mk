@@ -9,7 +9,7 @@ E2B_FIXTURES = $(FIXTURES)/e2b-python $(if $(shell command -v npm),$(FIXTURES)/e
 PARALLEL = $(MAKE) -s -j$$(nproc)
 
 .PHONY: test test-firecracker test-clients test-crash test-reboot test-demo bench lint format
-.PHONY: test-examples test-slow test-packages test-programs test-fixtures test-host
+.PHONY: test-kubernetes test-examples test-slow test-packages test-programs test-fixtures test-host
 
 test-packages:
 	@share/install-packages share/packages tests/packages
@@ -50,6 +50,12 @@ test-slow: test-packages
 	@echo 'Building the programs, and a root filesystem with Docker'
 	@$(PARALLEL) $(FIXTURES)/docker.tar $(FIXTURES)/schemathesis test-fixtures test-programs
 	@BUILD=$(BUILD) FIRECRACKER=$(FIRECRACKER) tests/run slow $(FILES)
+
+test-kubernetes: test-packages
+	@share/install-packages tests/kubernetes/packages
+	@echo 'Building the image, and fetching Kubernetes and an S3 server'
+	@$(PARALLEL) $(FIXTURES)/kubernetes/fetched $(BUILD)/space.oci.tar test-fixtures test-programs
+	@BUILD=$(BUILD) tests/run kubernetes $(FILES)
 
 # The demo as a user runs it, downloads included, but in a store that is thrown away.
 test-demo:
@@ -95,6 +101,9 @@ $(FIXTURES)/servers $(FIXTURES)/squid:
 $(FIXTURES)/generator $(FIXTURES)/schemathesis: $(FIXTURES)/%: tests/api/make-venv tests/api/%.txt
 	$^ $@
 
+$(FIXTURES)/kubernetes/fetched: tests/kubernetes/fetch-programs
+	$< $(@D)
+
 $(FIXTURES)/mcp: tests/api/make-venv tests/mcp/requirements.txt
 	$^ $@
 
@@ -107,7 +116,7 @@ $(FIXTURES)/e2b-node $(FIXTURES)/e2b-python:
 	$^ $@
 
 C_FILES = $(wildcard lib/*/*.[ch] cmd/*.c cmd/*/*.[ch] cmd/*/*/*.[ch] tests/*/*.[ch])
-SCRIPTS = $(wildcard tests/*.bats tests/*.bash tests/*/*.bats tests/*/*.bash share/*/*.bash) \
+SCRIPTS = $(wildcard tests/*.bats tests/*.bash tests/*/*.bats tests/*/*.bash share/*/*.bash cmd/*.bash) \
 	$(shell grep -rlE '^\#!/bin/(ba)?sh' .ci share tests)
 TIDIED = $(patsubst %.c,$(BUILD)/lint/%.tidy,$(filter %.c,$(C_FILES)))
 

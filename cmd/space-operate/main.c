@@ -1,9 +1,13 @@
 /* space-operate: carries out one of the server's operations, whatever becomes of the server. */
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "api/fleet.h"
 #include "api/operation.h"
+#include "base/process.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "cli/tool.h"
 
@@ -53,6 +57,10 @@ static int carry_out(const struct store *store, const char *id, struct json *ope
 	    run_finish(&run, false, err) < 0)
 		return -1;
 	add_made(operation, output);
+	/* So that other nodes find the children at once. They would in a few seconds anyway. */
+	if (fleet_is_joined(store) &&
+	    same(json_string(json_get(operation, "call"), "form", ""), "fork"))
+		free(fleet_ask(ARGV("enrol"), NULL));
 	return 0;
 }
 

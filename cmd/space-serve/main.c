@@ -10,6 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "api/fleet.h"
 #include "api/preview.h"
 #include "base/process.h"
 #include "base/text.h"
@@ -114,6 +115,7 @@ static int set_up(struct server *server, struct error *err)
 	if (store_open(&server->store, NULL, err) < 0 || ledger_open(&server->store, err) < 0 ||
 	    map_counters(server, err) < 0 || load_documents(server, err) < 0)
 		return -1;
+	server->in_fleet = fleet_is_joined(&server->store);
 	return server->certificate ? load_tls(server, err) : 0;
 }
 

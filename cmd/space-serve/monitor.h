@@ -12,8 +12,9 @@ enum role {
 	ATTACHED = 4, /* to a session */
 	VISITOR = 8,  /* of a preview */
 	INSIDER = 16, /* with a sandbox's access token, or a URL that is signed with it */
-	DISMISSED = 32,
-	ANYBODY = 63,
+	PEER = 32,    /* another node of the fleet */
+	DISMISSED = 64,
+	ANYBODY = 127,
 };
 
 /* It is forgotten at the start of each request. */
@@ -28,6 +29,9 @@ struct monitor {
 	int key_lock;
 	char key[DIGEST_SIZE];
 	char *fingerprint;
+	char tail[TAIL_DIGITS +
+		  1];  /* in a fleet: of the sandbox that the request is about, or is to make */
+	bool was_held; /* by this node, when the request came */
 
 	int fd; /* to go with the answer */
 };
@@ -56,6 +60,11 @@ bool grant_covers(const struct json *grant, const struct json *call);
 /* records.c */
 answer_function answer_recall, answer_remember, answer_operate, answer_operation, answer_history,
 	answer_open, answer_issue, answer_session, answer_advance, answer_alarm;
+
+/* fleet.c */
+answer_function answer_locate, answer_left, answer_place, answer_provide, answer_share, answer_peer;
+/* In a fleet, fails if the request's key has been used for a sandbox on another node. */
+int reserve_key(const struct monitor *monitor, struct error *err);
 
 /* references.c */
 answer_function answer_refer, answer_reference, answer_unrefer;

@@ -59,7 +59,8 @@ static int remember(const struct monitor *monitor, struct json *memory, uint64_t
 {
 	autojson struct json *record =
 		OBJECT({ "fingerprint", json_of_text(monitor->fingerprint) },
-		       { "expires_at", json_of_time(realtime_ms() + life) }, { "memory", memory });
+		       { "expires_at", json_of_time(realtime_ms() + life) }, { "memory", memory },
+		       { "tail", *monitor->tail ? json_of_text(monitor->tail) : NULL });
 
 	if (monitor->key_lock < 0)
 		return fail(err, STATUS_FAILED, "no key is held");
@@ -141,10 +142,11 @@ static struct json *prepare(struct monitor *monitor, const struct json *question
 		return NULL;
 	}
 	if (check_pending(monitor, err) < 0 ||
-	    (nature == CHANGES && check_own(monitor, wish, err) < 0))
+	    (nature == CHANGES &&
+	     (reserve_key(monitor, err) < 0 || check_own(monitor, wish, err) < 0)))
 		return NULL;
 	if (nature == MAKES) {
-		id_generate(id, SANDBOX_ID_PREFIX);
+		id_generate_with(id, SANDBOX_ID_PREFIX, monitor->tail);
 		put_id(wish, "sandbox_id", id);
 		put_id(json_get(wish, "sketch"), "id", id);
 		put_id(json_get(json_get(wish, "call"), "input"), "id", id);

@@ -30,6 +30,7 @@ struct server {
 	uint64_t max_connections, timeout_ms;
 
 	struct store store;
+	bool in_fleet;
 	SSL_CTX *tls;		       /* or null */
 	struct json *parts[DOCUMENTS]; /* of the OpenAPI documents, each less the one before */
 	struct json *schemas;

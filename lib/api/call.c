@@ -42,6 +42,7 @@ static const struct form {
 	{ "checkpoints", "checkpoint --list S", "", ENDS_SOON },
 	{ "rollback", "rollback S", "no-wake", CHANGES },
 	{ "ls", "ls", "", ENDS_SOON },
+	{ "fleet-ls", "fleet rows", "", ENDS_SOON },
 	{ "inspect", "inspect S", "", ENDS_SOON },
 	{ "stats", "stats S", "", ENDS_SOON },
 	{ "all-stats", "stats", "", ENDS_SOON },

@@ -17,7 +17,7 @@ struct json *operation_prepare(const struct store *store, const struct caller *c
 	autolist struct list argv = { 0 };
 	char id[ID_SIZE];
 
-	id_generate(id, OPERATION_ID_PREFIX);
+	id_generate_with(id, OPERATION_ID_PREFIX, sandbox);
 
 	autojson struct json *operation =
 		OBJECT({ "id", json_of_text(id) }, { "kind", json_of_member(wish, "kind") },

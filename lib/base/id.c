@@ -36,6 +36,20 @@ void id_generate(char id[ID_SIZE], const char *prefix)
 		 hex + 16, hex + 20);
 }
 
+const char *id_tail(const char *id)
+{
+	const char *tail = strlen(id) < TAIL_DIGITS ? "" : id + strlen(id) - TAIL_DIGITS;
+
+	return made_of(tail, HEX_DIGITS, TAIL_DIGITS) ? tail : NULL;
+}
+
+void id_generate_with(char id[ID_SIZE], const char *prefix, const char *tail)
+{
+	id_generate(id, prefix);
+	if (id_tail(tail))
+		memcpy(id + strlen(id) - TAIL_DIGITS, id_tail(tail), TAIL_DIGITS);
+}
+
 void id_from_hash(char id[ID_SIZE], const char *prefix, const char *digits)
 {
 	snprintf(id, ID_SIZE, "%.8s%.8s-%.4s-8%.3s-8%.3s-%.12s", prefix, digits, digits + 8,

@@ -3,11 +3,13 @@
 #include <errno.h>
 #include <poll.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include <linux/loop.h>
@@ -50,6 +52,21 @@ static int lock_image(const char *root, struct error *err)
 	return take_fd(&image);
 }
 
+/* A container's /dev has only the devices that there were when it started. */
+static int open_loop(const char *name, struct error *err)
+{
+	autofree char *path = format_string("/dev/%s", name);
+	autofree char *about = format_string("/sys/block/%s/dev", name);
+	autofree char *numbers = file_exists(AT_FDCWD, path) ? NULL : file_value(AT_FDCWD, about);
+	char *minor_number = numbers ? strchr(numbers, ':') : NULL;
+
+	if (minor_number)
+		mknod(path, S_IFBLK | 0600,
+		      makedev((unsigned)strtoul(numbers, NULL, 10),
+			      (unsigned)strtoul(minor_number + 1, NULL, 10)));
+	return file_open(AT_FDCWD, path, O_RDWR, err);
+}
+
 /* Returns the loop device that has IMAGE behind it, or -1. */
 static int find_loop(int image)
 {
@@ -63,8 +80,7 @@ static int find_loop(int image)
 		if (!starts_with(devices.items[i], "loop"))
 			continue;
 
-		autofree char *path = format_string("/dev/%s", devices.items[i]);
-		autoclose int loop = file_open(AT_FDCWD, path, O_RDWR, NULL);
+		autoclose int loop = open_loop(devices.items[i], NULL);
 		struct loop_info64 info;
 
 		if (loop >= 0 && ioctl(loop, LOOP_GET_STATUS64, &info) == 0 &&
@@ -86,9 +102,8 @@ static int attach_loop(int image, struct error *err)
 		return -1;
 	/* Someone else may take the free device first. */
 	for (int attempt = 0; attempt < 100; attempt++) {
-		autofree char *path =
-			format_string("/dev/loop%d", ioctl(control, LOOP_CTL_GET_FREE));
-		autoclose int loop = file_open(AT_FDCWD, path, O_RDWR, err);
+		autofree char *name = format_string("loop%d", ioctl(control, LOOP_CTL_GET_FREE));
+		autoclose int loop = open_loop(name, err);
 
 		if (loop < 0)
 			return -1;

@@ -9,9 +9,10 @@ API_SOURCE=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
 UUID='[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}'
 NOBODY=01890000-0000-7000-8000-000000000000
 
-# api_start [OPTION...]: sets API, PORT and SERVER.
+# api_start [OPTION...]: sets API, PORT and SERVER. A fleet, whose origin is FLEET_API, is running already.
 api_start() {
 	local ready address
+	[[ -z ${FLEET_API-} ]] || { export API=$FLEET_API PORT=80 && return; }
 	ready=$(mktemp -u)
 	mkfifo "$ready"
 	space-serve --listen 0 "$@" </dev/null >"$ready" 2>>"$BATS_FILE_TMPDIR/errors" 3>&- 4>&- &
@@ -24,6 +25,7 @@ api_start() {
 # Kills the listener, and the two processes of each of its connections.
 api_stop() {
 	local monitors fronts
+	[[ -z ${FLEET_API-} ]] || return 0
 	kill -STOP "$SERVER"
 	if monitors=$(pgrep -d , -P "$SERVER"); then fronts=$(pgrep -x -P "$monitors" space-serve || true); fi
 	# shellcheck disable=SC2086 # lists of IDs, of which some may have ended

@@ -10,9 +10,9 @@ static int refuse_builds(struct request *request)
 }
 
 const struct route e2b_control_routes[] = {
-	{ "POST", "/sandboxes", e2b_create, .flags = AT_ROOT | KEY_OPTIONAL,
+	{ "POST", "/sandboxes", e2b_create, .flags = AT_ROOT | KEY_OPTIONAL | CREATES,
 	  .schema = "E2bCreate" },
-	{ "POST", "/v2/sandboxes", e2b_create, .flags = AT_ROOT | KEY_OPTIONAL,
+	{ "POST", "/v2/sandboxes", e2b_create, .flags = AT_ROOT | KEY_OPTIONAL | CREATES,
 	  .schema = "E2bCreate" },
 	{ "GET", "/sandboxes", e2b_list, .flags = AT_ROOT, .detail = "running" },
 	{ "GET", "/v2/sandboxes", e2b_list, .flags = AT_ROOT, .detail = "running,paused" },

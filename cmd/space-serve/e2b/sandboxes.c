@@ -73,6 +73,9 @@ static int add_template(struct request *request, struct json *spec)
 
 	if (!has_format("template-reference", name))
 		return refuse(request, FAULT_NOT_FOUND, "there is no such template");
+	if (!same(given, BASE) &&
+	    (fleet_provide(request, name) < 0 || fleet_provide(request, snapshot) < 0))
+		return -1;
 	json_add_string(spec, "template",
 			!same(given, BASE) && !template_size(request, name) &&
 					template_size(request, snapshot)

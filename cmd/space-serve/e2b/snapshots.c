@@ -61,7 +61,9 @@ int e2b_snapshot(struct request *request)
 
 	autojson struct json *rows = tool_rows(request, call);
 
-	return rows ? reply_json(request, 201, snapshot_view(request, reference)) : -1;
+	return rows && fleet_share(request, true) == 0
+		       ? reply_json(request, 201, snapshot_view(request, reference))
+		       : -1;
 }
 
 int e2b_list_snapshots(struct request *request)
@@ -95,6 +97,10 @@ int e2b_list_snapshots(struct request *request)
 int e2b_remove_snapshot(struct request *request)
 {
 	autofree char *reference = snapshot_template(request, argument(request, "template"));
+
+	if (fleet_provide(request, reference) < 0)
+		return -1;
+
 	struct json *call = call_new(request, "untag");
 
 	call_operand(call, reference);
@@ -103,5 +109,5 @@ int e2b_remove_snapshot(struct request *request)
 
 	if (!rows && request->fault == FAULT_INVALID)
 		return refuse(request, FAULT_NOT_FOUND, "there is no such snapshot");
-	return rows ? reply(request, 204, NULL, NULL) : -1;
+	return rows && fleet_share(request, true) == 0 ? reply(request, 204, NULL, NULL) : -1;
 }

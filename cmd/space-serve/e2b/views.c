@@ -200,12 +200,12 @@ int e2b_list(struct request *request)
 	if (order && !same(order, "asc") && !same(order, "desc"))
 		return refuse(request, FAULT_INVALID, "the order is asc or desc");
 
-	autojson struct json *rows = tool_rows(request, call_new(request, "ls"));
+	autojson struct json *rows = all_rows(request);
 
 	json_each(row, rows) {
 		autojson struct json *view = with_summary(row, basics_of(request, row));
 
-		if (passes(&filter, view))
+		if (json_get(row, "state") && passes(&filter, view))
 			json_add(views, NULL, take(view));
 	}
 	page_offer_all(&page, views, "startedAt", "sandboxID");

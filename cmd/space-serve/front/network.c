@@ -89,7 +89,7 @@ int remove_reference(struct request *request)
 	autojson struct json *rows =
 		tell(request, "reference", OBJECT({ "id", json_of_text(id) })) < 0
 			? NULL
-			: tool_rows(request, call_new(request, "ls"));
+			: all_rows(request);
 
 	json_each(row, rows)
 		json_each(used, json_get(json_get(row, "notes"), "credentials"))

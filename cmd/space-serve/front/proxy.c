@@ -1,4 +1,5 @@
-/* Passes one request to a port of the guest, and its response back. Both are framed anew. */
+/* Passes one request to a port of the guest, or to another node, and its response back. Both are
+ * framed anew. */
 #include "routes.h"
 
 #include <errno.h>
@@ -15,7 +16,7 @@ struct passage {
 	int alarm;
 	struct http_head response;
 	struct http_body framing;
-	bool tunnel, answered;
+	bool to_peer, tunnel, answered;
 	uint64_t received, interim;
 };
 
@@ -51,13 +52,13 @@ static bool is_withheld(const struct field *field)
 	return starts_with(value, PREVIEW_TOKEN);
 }
 
-static void copy_fields(struct fields *to, const struct fields *from, bool upgrading)
+static void copy_fields(struct fields *to, const struct fields *from, bool upgrading, bool to_peer)
 {
 	const char *length = fields_get(from, "content-length"),
 		   *upgrade = fields_get(from, "upgrade");
 
 	fields_each(field, from)
-		if (!is_hop_by_hop(field.name, from) && !is_withheld(&field))
+		if (!is_hop_by_hop(field.name, from) && (to_peer || !is_withheld(&field)))
 			fields_add(to, field.name, field.value);
 	if (length && !fields_get(from, "transfer-encoding"))
 		fields_add(to, "Content-Length", length);
@@ -73,11 +74,11 @@ static bool asks_to_upgrade(const struct request *request)
 	       header(request, "upgrade");
 }
 
-static void send_head(struct request *request, const char *target)
+static void send_head(struct request *request, const char *target, bool to_peer)
 {
 	struct http_head head = { .method = request->head.method, .target = (char *)target };
 
-	copy_fields(&head.fields, &request->head.fields, asks_to_upgrade(request));
+	copy_fields(&head.fields, &request->head.fields, asks_to_upgrade(request), to_peer);
 	if (!asks_to_upgrade(request))
 		fields_add(&head.fields, "Connection", "close");
 	if (request->framing.framing == FRAMING_CHUNKED)
@@ -86,7 +87,8 @@ static void send_head(struct request *request, const char *target)
 	fields_add(&head.fields, "X-Forwarded-Proto", request->server->tls ? "https" : "http");
 	http_write_request(&request->tool.out, &head, "");
 	fields_free(&head.fields);
-	if (fields_have_token(&request->head.fields, "expect", "100-continue"))
+	if (!request->body_read &&
+	    fields_have_token(&request->head.fields, "expect", "100-continue"))
 		buf_add_string(&request->client->out, "HTTP/1.1 100 Continue\r\n\r\n");
 }
 
@@ -134,7 +136,7 @@ static int begin_response(struct passage *passage, const char *protocol, struct 
 	passage->tunnel = response->status == 101;
 	if (passage->tunnel && !asks_to_upgrade(request))
 		return fail(err, STATUS_FAILED, "it switched protocols unasked");
-	copy_fields(&request->fields, &response->fields, passage->tunnel);
+	copy_fields(&request->fields, &response->fields, passage->tunnel, passage->to_peer);
 	if (passage->tunnel || response->status == 204)
 		fields_remove(&request->fields, "content-length");
 	/* A browser that has offered any wants one of them back. */
@@ -166,7 +168,9 @@ static int pass_outward(struct passage *passage, const char *protocol)
 		return refuse(request, FAULT_UPSTREAM, "%s", err.text);
 	if (!whole && !request->tool.ended)
 		return 0;
-	if (!whole && tool_end(request, &err) < 0)
+	if (!whole && passage->to_peer && !request->status)
+		return refuse(request, FAULT_UNAVAILABLE, "the sandbox's node has gone");
+	if (!whole && !passage->to_peer && tool_end(request, &err) < 0)
 		return err.cause == ENOTCONN ? refuse_use(request, &err)
 					     : refuse(request, FAULT_UPSTREAM, "%s", err.text);
 	if (!whole && !passage->tunnel &&
@@ -183,35 +187,63 @@ static void passage_free(struct passage *passage)
 	http_head_free(&passage->response);
 }
 
-int proxy(struct request *request, const struct json *session, const char *target,
-	  const char *protocol)
+static int carry(struct passage *passage, const char *protocol)
 {
-	CLEANUP(passage_free) struct passage passage = { .request = request, .alarm = -1 };
+	struct request *request = passage->request;
 	const struct client *client = request->client;
-
-	if (session_join(request, session, json_new(JSON_OBJECT), &passage.alarm) < 0)
-		return -1;
-	send_head(request, target);
-
 	const deadline_t begun = deadline_in(0);
 
-	while (pass_inward(&passage) == 0 && pass_outward(&passage, protocol) == 0) {
-		if (passage.answered)
+	while (pass_inward(passage) == 0 && pass_outward(passage, protocol) == 0) {
+		if (passage->answered)
 			return client_flush(request->client, LONGEST_STALL);
 
 		const bool left = client->ended && !request->tool.out.size && client->on_socket;
 		const bool awaited =
 			!request->body_read && !request->status && !request->tool.out.size;
 		const deadline_t deadline =
-			awaited ? body_deadline(request, begun, passage.received)
-			: passage.tunnel && !client->out.size ? NEVER
-							      : deadline_in(LONGEST_STALL);
+			awaited ? body_deadline(request, begun, passage->received)
+			: passage->tunnel && !client->out.size ? NEVER
+							       : deadline_in(LONGEST_STALL);
 
-		if (left || pump(request, passage.alarm, deadline) != FLOW_ON)
+		/* Whether it has left, or only has no more to say, is for the other node to find
+		 * out. */
+		if (left && passage->to_peer)
+			shutdown(request->tool.fd, SHUT_WR);
+		if ((left && !passage->to_peer) ||
+		    pump(request, passage->alarm, deadline) != FLOW_ON)
 			return refuse(request, awaited ? FAULT_TIMEOUT : FAULT_UPSTREAM,
 				      "the exchange was cut short");
 	}
 	return -1;
+}
+
+int proxy(struct request *request, const struct json *session, const char *target,
+	  const char *protocol)
+{
+	CLEANUP(passage_free) struct passage passage = { .request = request, .alarm = -1 };
+
+	if (session_join(request, session, json_new(JSON_OBJECT), &passage.alarm) < 0)
+		return -1;
+	send_head(request, target, false);
+	return carry(&passage, protocol);
+}
+
+int proxy_to_peer(struct request *request, struct buf *body)
+{
+	CLEANUP(passage_free)
+	struct passage passage = { .request = request, .alarm = -1, .to_peer = true };
+	autofree char *length = format_string("%zu", body ? body->size : 0);
+
+	if (body) {
+		request->framing.framing = FRAMING_LENGTH;
+		fields_remove(&request->head.fields, "transfer-encoding");
+		fields_remove(&request->head.fields, "content-length");
+		fields_add(&request->head.fields, "Content-Length", length);
+	}
+	send_head(request, request->head.target, true);
+	if (body)
+		buf_move(&request->tool.out, body, body->size);
+	return carry(&passage, NULL);
 }
 
 /* Takes the session's token out of the request, and has it look as if it were made in the guest. */

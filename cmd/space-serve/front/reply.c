@@ -57,7 +57,7 @@ enum fault fault_of(const struct error *err)
 	case STATUS_NO_COMMAND:
 		return FAULT_NOT_FOUND;
 	case STATUS_CONFLICT:
-		return FAULT_CONFLICT;
+		return err->cause == EALREADY ? FAULT_KEY_REUSED : FAULT_CONFLICT;
 	case STATUS_DENIED:
 		return FAULT_FORBIDDEN;
 	case STATUS_NO_CAPACITY:

@@ -43,6 +43,8 @@ enum route_flag {
 	AT_ROOT = 32,	 /* with no /v1 */
 	KEY_OPTIONAL = 129,
 	READS_BODY = 64, /* by itself */
+	CREATES = 256,	 /* a sandbox, on whichever node of a fleet has room */
+	SHARED = 512,	 /* it reads or changes what all nodes share */
 };
 
 struct request;

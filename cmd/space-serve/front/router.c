@@ -121,20 +121,9 @@ static int recall(struct request *request)
 		      "%s", err.text);
 }
 
-static int dispatch(struct request *request)
+static int serve_here(struct request *request)
 {
-	request->close |= http_wants_close(&request->head);
-	request->body_read = request->framing.framing == FRAMING_LENGTH && !request->framing.left;
-	if (is_preview(request))
-		return preview(request);
-	if (route_find(request) < 0)
-		return -1;
-
-	const unsigned flags = request->route->flags;
-
-	if (request->dialect->admit(request) < 0 ||
-	    (!(flags & READS_BODY) && body_read(request) < 0) ||
-	    ((flags & KEYED) && recall(request) < 0))
+	if ((request->route->flags & KEYED) && recall(request) < 0)
 		return -1;
 	if (request->dialect == &native && json_get(request->memory, "operation"))
 		return operation_replay(request, json_string(request->memory, "operation", ""));
@@ -145,6 +134,45 @@ static int dispatch(struct request *request)
 		return refuse(request, FAULT_OUTCOME_UNKNOWN,
 			      "a request with this key was cut short, and may have taken effect");
 	return request->route->handle(request);
+}
+
+/* The reply is not sent until this returns, by when the other nodes can see what it has changed. */
+static int serve_shared(struct request *request)
+{
+	const bool is_shared = request->route->flags & SHARED;
+	const bool may_name_secrets = json_first(json_get(request->body, "secrets")) ||
+				      json_get(request->body, "network_policy");
+
+	if ((is_shared || may_name_secrets) && fleet_share(request, false) < 0)
+		return -1;
+	if (serve_here(request) < 0)
+		return -1;
+	if (is_shared && !same(request->head.method, "GET"))
+		fleet_share(request, false);
+	return 0;
+}
+
+static int dispatch(struct request *request)
+{
+	const bool previews = is_preview(request);
+
+	request->close |= http_wants_close(&request->head);
+	request->body_read = request->framing.framing == FRAMING_LENGTH && !request->framing.left;
+	if (!previews && route_find(request) < 0)
+		return -1;
+
+	int passed = fleet_pass_on(request);
+
+	if (passed || previews)
+		return passed ? passed : preview(request);
+
+	const unsigned flags = request->route->flags;
+
+	if (request->dialect->admit(request) < 0 ||
+	    (!(flags & READS_BODY) && body_read(request) < 0))
+		return -1;
+	passed = flags & CREATES ? fleet_place(request) : 0;
+	return passed ? passed : serve_shared(request);
 }
 
 /* With no query, where a token may be. */
@@ -222,8 +250,10 @@ void front_run(const struct server *server, struct bond *bond, int input, int ou
 		welcome = request.caller ? NEVER : welcome;
 		/* A reply that fails half way can only be cut off. */
 		request.close |= refused && request.status;
-		if (refused && !request.status)
+		if (refused && !request.status) {
+			fleet_review_refusal(&request);
 			request.dialect->send_refusal(&request);
+		}
 		client_push(&client);
 		close_fd(&request.tool.fd);
 

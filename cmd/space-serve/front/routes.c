@@ -5,7 +5,8 @@
 #define OPTIONAL_KEYED (KEYED | BODY_OPTIONAL)
 
 static const struct route routes[] = {
-	{ "POST", "/sandboxes", create_sandbox, .flags = KEYED, .schema = "CreateSandboxRequest" },
+	{ "POST", "/sandboxes", create_sandbox, .flags = KEYED | CREATES,
+	  .schema = "CreateSandboxRequest" },
 	{ "GET", "/sandboxes", .handle = list_sandboxes },
 	{ "POST", SBX ":pause", act, .flags = KEYED, .detail = "pause" },
 	{ "POST", SBX ":suspend", act, .flags = KEYED, .detail = "suspend" },
@@ -91,16 +92,17 @@ static const struct route routes[] = {
 	{ "GET", SBX "/network-policy", .handle = get_policy },
 	{ "GET", SBX "/egress-log", .handle = egress_log },
 	{ "GET", "/audit-log", .handle = audit_log },
-	{ "POST", "/credential-references", create_reference,
+	{ "POST", "/credential-references", create_reference, .flags = SHARED,
 	  .schema = "CreateCredentialReferenceRequest" },
-	{ "DELETE", "/credential-references/{reference}", .handle = remove_reference },
-	{ "GET", "/secrets", .handle = list_secrets },
-	{ "PUT", "/secrets/{secret}", put_secret, .schema = "PutSecretRequest" },
-	{ "DELETE", "/secrets/{secret}", .handle = remove_secret },
+	{ "DELETE", "/credential-references/{reference}", remove_reference, .flags = SHARED },
+	{ "GET", "/secrets", list_secrets, .flags = SHARED },
+	{ "PUT", "/secrets/{secret}", put_secret, .flags = SHARED, .schema = "PutSecretRequest" },
+	{ "DELETE", "/secrets/{secret}", remove_secret, .flags = SHARED },
 	{ "GET", "/templates", .handle = list_templates },
 	{ "GET", "/templates/{template}", .handle = get_template },
 
 	{ "GET", "/healthz", get_health, .flags = AT_ROOT | UNGUARDED },
+	{ "GET", "/fleet/rows", fleet_rows, .flags = AT_ROOT | UNGUARDED },
 	{ "GET", "/metrics", get_metrics, .flags = AT_ROOT },
 	{ "GET", "/openapi-m1.json", get_document, .flags = AT_ROOT | UNGUARDED,
 	  .detail = "stable" },

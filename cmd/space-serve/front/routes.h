@@ -15,6 +15,12 @@ int arguments_check(struct request *request);
 
 /* sandboxes.c */
 handler list_sandboxes, get_sandbox, create_sandbox, update_sandbox, fork_sandbox, act, roll_back;
+/*
+ * The rows of space-ls, of this node or of all. Each has the kind of operation that is `under_way`,
+ * if any. One that is still being made is a sketch, with no `state`.
+ */
+struct json *own_rows(struct request *request);
+struct json *all_rows(struct request *request);
 struct json *inspect(struct request *request);
 struct json *resources_of(const struct json *row);
 /* Has a spec set one of the notes to VALUE, which this takes; NULL leaves it as it is. */
@@ -97,6 +103,22 @@ handler session_proxy;
 /* PROTOCOL, unless null, is given back to a WebSocket for which the guest chooses none. */
 int proxy(struct request *request, const struct json *session, const char *target,
 	  const char *protocol);
+
+/* Passes the request on as it is, over request->tool.fd, with the BODY that has been read or null.
+ */
+int proxy_to_peer(struct request *request, struct buf *body);
+
+/* fleet.c: outside a fleet these do nothing. The first two return 1 if another node has answered.
+ */
+int fleet_pass_on(struct request *request);
+int fleet_place(struct request *request);
+/* Fetches a template that this node lacks. */
+int fleet_provide(struct request *request, const char *template);
+/* Exchanges tokens, scopes and secrets with the other nodes; and TEMPLATES if that is true. */
+int fleet_share(struct request *request, bool templates);
+/* If a sandbox was not found because it has just left this node, has the client try again. */
+void fleet_review_refusal(struct request *request);
+handler fleet_rows;
 
 /* preview.c */
 handler preview;

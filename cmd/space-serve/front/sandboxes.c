@@ -46,11 +46,10 @@ struct json *resources_of(const struct json *row)
 		      { "disk_mib", json_of_count(json_number(row, "disk_bytes", 0) / MIB) });
 }
 
-/* ROW is as space-inspect prints it, or a sketch. BUSY is the monitor's answer. */
-static struct json *sandbox_view(const struct json *row, const struct json *busy)
+/* ROW is as space-inspect prints it, or a sketch. KIND is of the operation under way, or null. */
+static struct json *sandbox_view(const struct json *row, const char *kind)
 {
 	const struct json *notes = json_get(row, "notes");
-	const char *kind = json_string(json_get(busy, json_string(row, "id", "")), "kind", NULL);
 	const char *state = state_during(json_string(row, "state", NULL), kind);
 	struct json *view =
 		OBJECT({ "id", json_of_member(row, "id") },
@@ -73,22 +72,38 @@ static struct json *sandbox_view(const struct json *row, const struct json *busy
 	return view;
 }
 
-int list_sandboxes(struct request *request)
+struct json *own_rows(struct request *request)
 {
 	autojson struct json *busy = ask(request, "busy", NULL);
-	autojson struct json *rows = busy ? tool_rows(request, call_new(request, "ls")) : NULL;
+	struct json *rows = busy ? tool_rows(request, call_new(request, "ls")) : NULL;
+
+	for (struct json *row = rows ? rows->first : NULL; row; row = row->next) {
+		const char *id = json_string(row, "id", "");
+
+		json_put(row, "under_way", json_copy(json_get(json_get(busy, id), "kind")));
+		json_remove(busy, id);
+	}
+	json_each(operation, rows ? busy : NULL)
+		if (json_get(operation, "sketch"))
+			json_put(json_add(rows, NULL, json_of_member(operation, "sketch")),
+				 "under_way", json_of_member(operation, "kind"));
+	return rows;
+}
+
+struct json *all_rows(struct request *request)
+{
+	return request->server->in_fleet ? tool_rows(request, call_new(request, "fleet-ls"))
+					 : own_rows(request);
+}
+
+int list_sandboxes(struct request *request)
+{
+	autojson struct json *rows = all_rows(request);
 	autojson struct json *views = json_new(JSON_ARRAY);
 
-	if (!rows)
-		return -1;
-	json_each(row, rows) {
-		json_add(views, NULL, sandbox_view(row, busy));
-		json_remove(busy, json_string(row, "id", ""));
-	}
-	json_each(operation, busy)
-		if (json_get(operation, "sketch"))
-			json_add(views, NULL, sandbox_view(json_get(operation, "sketch"), busy));
-	return reply_page(request, "sandboxes", true, views, "created_at", "id");
+	json_each(row, rows)
+		json_add(views, NULL, sandbox_view(row, json_string(row, "under_way", NULL)));
+	return rows ? reply_page(request, "sandboxes", true, views, "created_at", "id") : -1;
 }
 
 struct json *inspect(struct request *request)
@@ -103,7 +118,9 @@ int get_sandbox(struct request *request)
 	autojson struct json *row = busy ? inspect(request) : NULL;
 	const struct json *shown = row ? row : json_get(json_first(busy), "sketch");
 
-	return shown ? reply_json(request, 200, sandbox_view(shown, busy)) : -1;
+	return shown ? reply_json(request, 200,
+				  sandbox_view(shown, json_string(busy->first, "kind", NULL)))
+		     : -1;
 }
 
 struct json *call_with(const struct request *request, const char *form, struct json *spec)
@@ -182,7 +199,8 @@ int create_sandbox(struct request *request)
 		return detail(request, "field", "runtime");
 	}
 	if (check_variables(request) < 0 || lifecycle_of_create(request, spec) < 0 ||
-	    (policy && policy_set(request, policy, spec) < 0))
+	    (policy && policy_set(request, policy, spec) < 0) ||
+	    fleet_provide(request, json_string(spec, "template", "")) < 0)
 		return -1;
 	add_resources(request, spec);
 	note(spec, "name", json_copy(json_get(body, "name")));

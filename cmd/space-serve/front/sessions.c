@@ -80,7 +80,7 @@ static struct json *open_session(struct request *request, const char *kind, stru
 			detail(request, "reason", "session_ended");
 		return session;
 	}
-	id_generate(id, attachment_prefix(kind));
+	id_generate_with(id, attachment_prefix(kind), request->sandbox);
 	json_add_string(wish, "id", id);
 	json_add_string(wish, "kind", kind);
 	json_add_string(wish, "sandbox_id", request->sandbox);

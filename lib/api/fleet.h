@@ -1,0 +1,14 @@
+/* What the server needs of space-fleet(8), in a store that is a node of a fleet. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "store/store.h"
+
+#define FLEET "fleet"
+
+bool fleet_is_joined(const struct store *store);
+/* Whether this node holds the sandbox whose ID has that TAIL. */
+bool fleet_holds(const struct store *store, const char *tail);
+/* Runs the verb that starts WORDS, and returns what it has printed, trimmed. */
+char *fleet_ask(const char *const *words, struct error *err);

@@ -1,0 +1,132 @@
+# Handing sandboxes to the bucket, and taking them from it.
+#
+# A sandbox is in a node's store only while that node holds the Lease sbx-TAIL. A Lease changes hands
+# only by way of nobody: its holder uploads a parcel, takes the sandbox out of its store and then lets
+# go. None is ever taken from a holder, so no clock and no partition can run a sandbox twice.
+# These run under the lock of their TAIL.
+# shellcheck shell=bash
+# shellcheck disable=SC2034,SC2154,SC2016
+
+MOST_ROW_BYTES=200000
+LEDGER_PATH='^(operations|sessions|keys|histories)/[a-z0-9_-]+$'
+
+# with_tail TAIL COMMAND...: tails of one ending share a lock, so that there are few.
+with_tail() { locked "tail-${1: -3}" "${@:2}"; }
+
+has_pending_operation() { [[ $(find "$ROOT/api/pending" -lname "*-$1" -print -quit) ]]; }
+
+# Whatever runs or changes a sandbox replaces one of these.
+stamp_of() { (cd "$1" && stat -c '%n %i %y' ./*.json checkpoints/*); }
+
+# The server's records of it: its operations, sessions and idempotency keys.
+ledger_files() {
+	printf '%s\n' {operations,sessions,histories}/*-"$1" | grep .
+	grep -rlF "\"tail\":\"$1\"" keys || true
+}
+
+# Ends a hand-over that was cut short, on whichever side of letting go that was.
+settle() {
+	local dirs=("$FLEET"/leaving/*-"$1")
+	((${#dirs[@]})) || return 0
+	lease_read "$1" || return
+	if [[ $holder == "$NODE" || -z $version ]]; then
+		mv -t "$ROOT/sandboxes" "${dirs[@]}"
+	else
+		rm -rf "${dirs[@]}" && (cd "$ROOT/api" && ledger_files "$1" | xargs -r rm -f)
+	fi
+}
+
+# send_sandbox ID PARCEL: prints its row. A live release may have another digest on another node.
+send_sandbox() {
+	local row template digest thin=
+	row=$(space-inspect --json "$1") || return
+	read -r template digest < <(jq -r 'select(.state == "suspended" or .state == "stopped") |
+		"\(.template | sub("[:@].*"; "")) \(.template_digest[7:])"' <<<"$row") || return
+	[[ ! -e $ROOT/releases/$digest/disk || -e $ROOT/releases/$digest/vmstate ]] ||
+		! send_release "$template" "$digest" || thin=--thin-disk
+	space-export $thin "$1" | bucket rcat "$2/$1.zst" || fail "$1 could not be uploaded" || return
+	jq -c --arg thin "$thin" --argjson wake "$([[ -e $ROOT/sandboxes/$1/wake-at-boot ]] && echo true || echo false)" \
+		--argjson most "$MOST_ROW_BYTES" '. + {thin: ($thin != ""), wake: $wake} |
+		if (tojson | tojson | utf8bytelength) > $most then .notes = {} else . end' <<<"$row"
+}
+
+# withdraw DIR STAMP TAIL: unless it has changed since it was uploaded.
+# shellcheck disable=SC2094 # a directory is opened, for its lock
+withdraw() {
+	{ flock -n 3 && [[ $(stamp_of "$1") == "$2" ]] && ! has_pending_operation "$3" && mv -t "$FLEET/leaving" "$1"; } 3<"$1"
+}
+
+hand_over() {
+	local tail=$1 place=$2 dir rows=
+	local -A stamps=()
+	for dir in "$ROOT"/sandboxes/*-"$tail"; do
+		stamps[$dir]=$(stamp_of "$dir") && rows+=$(send_sandbox "${dir##*/}" "$place") || return
+	done
+	rm -f "$FLEET/held/$tail"
+	for dir in "${!stamps[@]}"; do withdraw "$dir" "${stamps[$dir]}" "$tail" || return; done
+	sync -f "$FLEET" && (cd "$ROOT/api" && ledger_files "$tail" | xargs -r grep -H '') | bucket rcat "$place/ledger" || return
+	letting_go=yes
+	lease_change "$tail" '' "$(jq -sc --arg place "$place" '{"space/parcel": $place, "space/rows": tojson}' <<<"$rows")"
+}
+
+# park TAIL: fails if one of its sandboxes has a VM, or is used meanwhile.
+park() {
+	local place=sandboxes/$1/$NODE-$EPOCHSECONDS-$SRANDOM letting_go='' status=0
+	settle "$1" && lease_read "$1" && [[ $holder == "$NODE" && -z $parcel ]] && ! has_pending_operation "$1" || return
+	hand_over "$1" "$place" || status=1
+	# A request that has timed out may yet take effect, unless the Lease has changed since.
+	((status == 0)) || [[ -z $letting_go ]] || lease_change "$1" "$NODE" "{\"space/kept\": \"$SRANDOM\"}" ||
+		[[ $code == 409 ]] || return
+	settle "$1" && lease_read "$1" || return
+	[[ $holder == "$NODE" ]] || return 0
+	bucket purge "$place" 2>/dev/null
+	: >"$FLEET/held/$1"
+	return 1
+}
+
+# take_sandbox ID [OPTION...]
+take_sandbox() { bucket cat "$parcel/$1.zst" | space-import --cold "${@:2}" >/dev/null; }
+
+take_ledger() {
+	local records path line
+	local -A begun=()
+	records=$(bucket cat "$parcel/ledger") || return
+	while IFS=: read -r path line; do
+		[[ $path =~ $LEDGER_PATH ]] || continue
+		[[ ${begun[$path]-} ]] || { begun[$path]=yes && : >"$ROOT/api/$path"; }
+		printf '%s\n' "$line" >>"$ROOT/api/$path"
+	done <<<"$records"
+}
+
+# unpack TAIL: of a Lease that is ours and has just been read. It can be repeated if it is cut short.
+unpack() {
+	local rows id name digest thin wake options waking=()
+	rows=$(jq -r '.metadata.annotations."space/rows" | fromjson[] |
+		"\(.id) \(.name // "-") \(.template_digest[7:]) \(.thin) \(.wake)"' <<<"$reply") || return
+	while read -r id name digest thin wake; do
+		[[ $id =~ ^sbx_[0-9a-f-]{36}$ && $digest =~ ^[0-9a-f]{64}$ ]] || continue
+		[[ $wake != true ]] || waking+=("$id")
+		[[ ! -d $ROOT/sandboxes/$id ]] || continue
+		options=()
+		# Names are unique only on one node.
+		[[ $name == - || -z $(find -L "$ROOT/names" -maxdepth 1 -type d \( -name "$name" -o -name "$name+*" \)) ]] ||
+			options=(--name "${name:0:50}-$1")
+		if [[ $thin == true && ! -d $ROOT/releases/$digest ]]; then
+			locked templates with_release "$digest" take_sandbox "$id" "${options[@]}"
+		else
+			take_sandbox "$id" "${options[@]}"
+		fi || fail "$id could not be taken from $parcel" || return
+	done <<<"$rows"
+	take_ledger && lease_change "$1" "$NODE" '{"space/parcel": null, "space/rows": null}' || return
+	bucket purge "$parcel"
+	((${#waking[@]} == 0)) || space-wake --warm "${waking[@]}" || say "${waking[*]} ran on its last node, and does not wake here"
+}
+
+# collect TAIL: as unpack. If nothing has come, another node may try.
+collect() {
+	local dirs
+	unpack "$1" && return
+	dirs=("$ROOT"/sandboxes/*-"$1")
+	((${#dirs[@]})) || lease_change "$1" ''
+	return 1
+}

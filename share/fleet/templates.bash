@@ -1,0 +1,102 @@
+# Templates. A release lies in the bucket as releases/DIGEST.zst. fleet/tags/NAME:TAG, which all nodes
+# share, has its digest and the template's defaults. A node fetches one when it first needs it, and
+# then follows the tag; fleet/known has what the two were when they last agreed.
+# shellcheck shell=bash
+# shellcheck disable=SC2034,SC2154,SC2016
+
+# A release is unpacked under this name, which no tenant can see.
+PASSAGE=fleet.passage
+
+# Prints a tag as it is in the store, in the form of fleet/tags.
+own_tag() {
+	local folder=$ROOT/templates/${1%:*} release defaults={}
+	release=$(readlink "$folder/${1#*:}") || return
+	[[ ! -e $folder/.defaults.json ]] || defaults=$(<"$folder/.defaults.json")
+	printf '%s\n%s\n' "${release##*/}" "$defaults"
+}
+
+remember_tag() { echo "$(own_tag "$1" | sum_of) $(sum_of <"$FLEET/tags/$1")" >"$FLEET/known/$1"; }
+
+# send_release NAME DIGEST. It has its name only once it is whole.
+send_release() {
+	local draft=drafts/$NODE-$SRANDOM
+	[[ $(bucket lsf "releases/$2.zst" 2>/dev/null) == "$2.zst" ]] && return
+	space-export --no-bases --template "$1@sha256:$2" | bucket rcat "$draft" &&
+		bucket moveto "$draft" "$BUCKET/releases/$2.zst" && return
+	bucket deletefile "$draft" 2>/dev/null
+	fail "the release $2 of $1 could not be uploaded"
+}
+
+# with_release DIGEST COMMAND...: runs it while $PASSAGE is that release.
+with_release() {
+	local status=0
+	install -D -m 600 <(echo '{"scope": "/fleet.passage"}') "$ROOT/templates/$PASSAGE/.defaults.json" &&
+		bucket cat "releases/$1.zst" | space-import --cold --name "$PASSAGE" >/dev/null && "${@:2}" || status=$?
+	space-template rm "$PASSAGE" 2>/dev/null || rm -rf "${ROOT:?}/templates/$PASSAGE"
+	((status == 0)) || fail "the release $1 could not be fetched and used"
+}
+
+# The defaults first, so that one that is for a scope is never seen outside it.
+adopt_tag() {
+	install -D -m 600 <(tail -n +2 "$FLEET/tags/$1") "$FLEET/defaults" && mkdir -p "$ROOT/templates/${1%:*}" &&
+		mv "$FLEET/defaults" "$ROOT/templates/${1%:*}/.defaults.json" &&
+		{ [[ -z ${2-} ]] || space-template tag "$2" "$1" >/dev/null; } && remember_tag "$1"
+}
+
+fetch_tag() {
+	local digest
+	read -r digest <"$FLEET/tags/$1" && [[ $digest =~ ^[0-9a-f]{64}$ ]] || return
+	if [[ $(own_tag "$1") == "$digest"* ]]; then adopt_tag "$1"; else with_release "$digest" adopt_tag "$1" "$PASSAGE"; fi
+}
+
+publish_tag() {
+	local tag
+	tag=$(own_tag "$1") && send_release "${1%:*}" "${tag:0:64}" &&
+		echo "$tag" >"$FLEET/tag" && mv "$FLEET/tag" "$FLEET/tags/$1" && remember_tag "$1"
+}
+
+reconcile_tag() {
+	local ours='' theirs=''
+	[[ ! -e $FLEET/known/$1 ]] || read -r ours theirs <"$FLEET/known/$1"
+	if [[ $(own_tag "$1" | sum_of) != "$ours" ]]; then
+		publish_tag "$1"
+	elif [[ ! -e $FLEET/tags/$1 ]]; then
+		space-template rm "$1" && rm "$FLEET/known/$1"
+	elif [[ $(sum_of <"$FLEET/tags/$1") != "$theirs" ]]; then
+		fetch_tag "$1"
+	fi
+}
+
+# Every node makes a seed of its own.
+reconcile_templates() {
+	local path tag status=0
+	for path in "$FLEET"/known/*; do
+		tag=${path##*/}
+		[[ -L $ROOT/templates/${tag/://} ]] || rm -f "$FLEET/tags/$tag" "$path"
+	done
+	for path in "$ROOT"/templates/*/*; do
+		tag=${path#"$ROOT/templates/"} tag=${tag/\//:}
+		[[ $tag == @(seed|"$PASSAGE"):* ]] || reconcile_tag "$tag" || status=1
+	done
+	return "$status"
+}
+
+fetch_missing() {
+	local path digest
+	if [[ $1 == *@sha256:* ]]; then
+		for path in "$FLEET/tags/${1%@*}":*; do
+			read -r digest <"$path"
+			[[ $digest != "${1#*@sha256:}"* ]] || { fetch_missing "${path##*/}"; return; }
+		done
+	elif [[ -e $FLEET/tags/$1 && ! -L $ROOT/templates/${1/://} ]]; then
+		fetch_tag "$1"
+	fi
+}
+
+# fetch REFERENCE: one that the fleet does not have is no failure.
+verb_fetch() {
+	[[ ${1-} =~ ^[A-Za-z0-9._-]+(:[A-Za-z0-9._-]+|@sha256:[0-9a-f]+)?$ ]] || return 0
+	[[ $1 == *:* ]] || set -- "$1:latest"
+	verb_exchange
+	locked templates fetch_missing "$1"
+}
