@@ -69,8 +69,8 @@ turned_down() { there refuses "$1" "$2" space-import "${@:4}" <"$3" && there inv
 	run -1 grep -c hunter2 frames
 	space-fork --name alone s
 	space-suspend alone
-	space-export alone >alone
-	(($(size_of "$WHOLE") < $(size_of alone) * 5 / 4))
+	space-export alone >stream
+	(($(size_of "$WHOLE") < $(size_of stream) * 5 / 4))
 }
 
 @test "the guest still trusts its own store's authority, until it boots" {
@@ -90,7 +90,7 @@ turned_down() { there refuses "$1" "$2" space-import "${@:4}" <"$3" && there inv
 	space-export --thin-disk s >thin-disk
 	(($(size_of thin) * 3 < $(size_of "$WHOLE") && $(size_of thin-disk) < $(size_of "$WHOLE")))
 	there take_inventory
-	turned_down 3 'lacks its release; first import .*--template seed@sha256:' thin
+	turned_down 3 'lacks its release; first import .*--template NAME@sha256:' thin
 	space-export --template seed --no-bases | there space-import --name theirs
 	there take_inventory
 	turned_down 3 'lacks its base' thin
@@ -104,6 +104,7 @@ turned_down() { there refuses "$1" "$2" space-import "${@:4}" <"$3" && there inv
 	there space-export --thin s | tee back | space-import --name back --new-id
 	(($(size_of back) * 3 < $(size_of "$WHOLE")))
 	same "$(space-exec -n back cat /dev/shm/count)" 43
+	there space-export --template theirs | zstd -dq | grep -aq '{"key":"[0-9a-f]*-1cpu-192M'
 }
 
 @test "a stopped sandbox moves through ssh" {
@@ -133,13 +134,15 @@ turned_down() { there refuses "$1" "$2" space-import "${@:4}" <"$3" && there inv
 	same "$(there space-template ls -o name,digest | grep ^plain)" "$(space-template ls -o name,digest | grep ^plain)"
 	same "$(there space-template show plain)" "$(space-template show plain)"
 	same "$(there space-run -n plain -- cat /file)" two
-	space-export --template busy >busy
+	space-export --template seed --no-bases | there space-import --name plain:other
+	same "$(there space-template show plain | jq -r .scope)" /acme
+	space-export --template busy >live
 	like "$(space-export --template "busy@$(space-template ls -o name,digest | sed -n 's/^busy\t//p')" | there space-import)" '^busy:sha256-[0-9a-f]{12}$'
-	there space-import <busy
+	there space-import <live
 	there space-gc
 	there space-create --name s busy
 	goes_on s
-	forge 'snapshots[0]["saved"]["processor"] = "Another"' busy | there space-import --cold --name was-busy
+	forge 'snapshots[0]["saved"]["processor"] = "Another"' live | there space-import --cold --name was-busy
 	same "$(there space-run -n --memory 192M was-busy -- sh -c 'cat /file; ls /dev/shm')" two
 	space-template rm plain busy
 }
@@ -259,7 +262,7 @@ turned_down() { there refuses "$1" "$2" space-import "${@:4}" <"$3" && there inv
 }
 
 @test "what is taken here is not replaced, and a ceiling here holds" {
-	there space-import <"$WHOLE"
+	like "$(forge 'record["expires_at"] = "2020-01-01T00:00:00.000Z"' | there space-import 2>&1)" 'its lifetime is over'
 	there refuses 4 'ID is taken.*--new-id' space-import <"$WHOLE"
 	there refuses 4 'name is taken.*--name' space-import --new-id <"$WHOLE"
 	echo '{"egress": {"default_action": "deny", "allow": [{"domain": "other.test"}]}}' >ceiling

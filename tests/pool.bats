@@ -217,7 +217,6 @@ ticks() { cat "/proc/$1/task"/*/stat | awk '{ sum += $14 + $15 } END { print sum
 	eventually has_ready 0
 	refuses 75 max_sandboxes space-create
 	remove_all
-	space-gc
 	eventually has_ready 2
 	space-scope set /small --max-sandboxes 1
 	space-create --scope /small

@@ -71,6 +71,14 @@ static struct json *find(struct monitor *monitor, const char *verb, const struct
 	if (monitor->was_held && !file_exists(monitor->store->dir, FLEET "/draining"))
 		return json_new(JSON_OBJECT);
 
+	/* Only on the first hop, or two nodes could send a request back and forth. */
+	autofree char *known = monitor->was_held || json_number(question, "hops", 0)
+				       ? NULL
+				       : fleet_recall_route(monitor->store, monitor->tail);
+
+	if (known && (monitor->fd = dial(known, err)) >= 0)
+		return OBJECT({ "elsewhere", json_of_truth(true) });
+
 	const uint64_t wished = json_number(question, "memory_bytes", 0);
 	const bool room =
 		has_room(monitor->store, wished && wished <= MOST_MEMORY ? wished : DEFAULT_MEMORY);
@@ -80,6 +88,8 @@ static struct json *find(struct monitor *monitor, const char *verb, const struct
 
 	if (!node || (*node && (monitor->fd = dial(node, err)) < 0))
 		return NULL;
+	if (*node)
+		fleet_note_route(monitor->store, monitor->tail, node);
 	monitor->was_held = fleet_holds(monitor->store, monitor->tail);
 	return OBJECT({ "elsewhere", json_of_truth(*node) });
 }
@@ -97,6 +107,7 @@ struct json *answer_locate(struct monitor *monitor, const struct json *question,
 	if (!is_joined(monitor, err) || !tail)
 		return NULL;
 	COPY_INTO(monitor->tail, tail);
+	monitor->placed = false;
 	return find(monitor, "locate", question, err);
 }
 
@@ -120,6 +131,7 @@ struct json *answer_place(struct monitor *monitor, const struct json *question, 
 	const struct signature signature = sign(&signer, "create", key);
 
 	COPY_INTO(monitor->tail, id_tail(signature.text));
+	monitor->placed = true;
 	return find(monitor, "place", question, err);
 }
 
@@ -127,7 +139,7 @@ static struct json *have_done(const char *const *words, struct error *err)
 {
 	autofree char *output = fleet_ask(words, err);
 
-	return output ? json_new(JSON_OBJECT) : NULL;
+	return output ? OBJECT({ "full", json_of_truth(same(output, "full")) }) : NULL;
 }
 
 struct json *answer_provide(struct monitor *monitor, const struct json *question, struct error *err)

@@ -146,7 +146,7 @@ static const struct {
 	{ "access", NOBODY, answer_access },
 	{ "signed", NOBODY, answer_signed },
 	{ "peer", NOBODY, answer_peer },
-	{ "locate", NOBODY, answer_locate },
+	{ "locate", NOBODY | HOLDER, answer_locate },
 	{ "left", ANYBODY, answer_left },
 	{ "place", HOLDER, answer_place },
 	{ "provide", HOLDER, answer_provide },

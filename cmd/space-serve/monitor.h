@@ -31,6 +31,7 @@ struct monitor {
 	char *fingerprint;
 	char tail[TAIL_DIGITS +
 		  1];  /* in a fleet: of the sandbox that the request is about, or is to make */
+	bool placed;   /* the tail is for a new one */
 	bool was_held; /* by this node, when the request came */
 
 	int fd; /* to go with the answer */

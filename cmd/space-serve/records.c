@@ -146,7 +146,7 @@ static struct json *prepare(struct monitor *monitor, const struct json *question
 	     (reserve_key(monitor, err) < 0 || check_own(monitor, wish, err) < 0)))
 		return NULL;
 	if (nature == MAKES) {
-		id_generate_with(id, SANDBOX_ID_PREFIX, monitor->tail);
+		id_generate_with(id, SANDBOX_ID_PREFIX, monitor->placed ? monitor->tail : "");
 		put_id(wish, "sandbox_id", id);
 		put_id(json_get(wish, "sketch"), "id", id);
 		put_id(json_get(json_get(wish, "call"), "input"), "id", id);

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "jail/detach.h"
 #include "policy/policy.h"
+#include "sandbox/refill.h"
 #include "sandbox/remove.h"
 #include "store/audit.h"
 #include "supervisor.h"
@@ -181,7 +182,7 @@ static void turn(struct supervisor *self, struct loop *loop)
 	vm_correct_clock(self);
 	/* In this order, as whoever takes it connects first. */
 	if (self->sandbox.spare && !spare_is_in_pool(self) && is_alone(self, loop))
-		vm_request_end(self, "it is out of the pool, and was not claimed", FATE_REMOVED);
+		spare_abandon(self);
 	if (!self->ending)
 		refill_run(self);
 }
@@ -238,7 +239,9 @@ static void finish(struct supervisor *self, const struct loop *loop)
 		else if (!answered)
 			supervisor_reply(connection, failed ? &failure : NULL, -1);
 	}
-	refill_run(self);
+	/* Its capacity may be what a spare has been lacking. */
+	if (has_verdict())
+		pools_nudge(&self->store);
 }
 
 int main(int argc, char **argv)

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/io.h"
 #include "base/text.h"
 #include "sandbox/refill.h"
 #include "sandbox/spare.h"
@@ -61,6 +62,19 @@ void spare_retire(const struct supervisor *self)
 	renameat(self->store.dir, path, self->store.dir, staged);
 }
 
+void spare_abandon(struct supervisor *self)
+{
+	autofree char *where = link_target(AT_FDCWD, fd_path(self->dir).text);
+
+	/* Whoever took it has named it for a sandbox that is never to be. */
+	if (where && id_valid(basename(where), SANDBOX_ID_PREFIX) &&
+	    !same(basename(where), self->sandbox.id)) {
+		COPY_INTO(self->sandbox.id, basename(where));
+		pools_nudge(&self->store);
+	}
+	vm_request_end(self, "it is out of the pool, and was not claimed", FATE_REMOVED);
+}
+
 void refill_schedule(struct supervisor *self)
 {
 	self->refill = self->sandbox.spare ? NEVER : deadline_in(REFILL_DELAY_MS);
@@ -68,7 +82,7 @@ void refill_schedule(struct supervisor *self)
 
 void refill_run(struct supervisor *self)
 {
-	if (self->refill == NEVER || (deadline_left(self->refill) && !self->ending))
+	if (self->refill == NEVER || deadline_left(self->refill))
 		return;
 	/* One with no verdict is the boot of a base, or its maker is slow. */
 	if (has_verdict())

@@ -139,6 +139,8 @@ void room_check_if_written(struct supervisor *self);
 int spare_become_sandbox(struct supervisor *self, const struct json *request, int slot,
 			 struct error *err);
 bool spare_is_in_pool(const struct supervisor *self);
+/* Ends one that is out of the pool, with nobody left to claim it. */
+void spare_abandon(struct supervisor *self);
 /* Takes one that is ending out of the pool. */
 void spare_retire(const struct supervisor *self);
 /* The pools are told of each start: it may have taken a spare, or the capacity for one. */

@@ -43,6 +43,7 @@ static const struct form {
 	{ "rollback", "rollback S", "no-wake", CHANGES },
 	{ "ls", "ls", "", ENDS_SOON },
 	{ "fleet-ls", "fleet rows", "", ENDS_SOON },
+	{ "fleet-ls-all", "fleet rows all", "", ENDS_SOON },
 	{ "inspect", "inspect S", "", ENDS_SOON },
 	{ "stats", "stats S", "", ENDS_SOON },
 	{ "all-stats", "stats", "", ENDS_SOON },

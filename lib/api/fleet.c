@@ -1,8 +1,15 @@
 #include "api/fleet.h"
 
+#include <sys/stat.h>
+
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/process.h"
 #include "base/text.h"
+
+#define ROUTES FLEET "/routes"
+/* Short, as a pod's address passes to another once it has gone. */
+#define ROUTE_LIFE SECONDS(10)
 
 bool fleet_is_joined(const struct store *store)
 {
@@ -14,6 +21,26 @@ bool fleet_holds(const struct store *store, const char *tail)
 	autofree char *mark = format_string(FLEET "/held/%s", tail);
 
 	return file_exists(store->dir, mark);
+}
+
+char *fleet_recall_route(const struct store *store, const char *tail)
+{
+	autofree char *path = format_string(ROUTES "/%s", tail);
+	struct stat about;
+
+	if (fstatat(store->dir, path, &about, 0) < 0 ||
+	    realtime_ms() - SECONDS((uint64_t)about.st_mtime) > ROUTE_LIFE)
+		return NULL;
+	return file_value(store->dir, path);
+}
+
+void fleet_note_route(const struct store *store, const char *tail, const char *node)
+{
+	autoclose int routes = dir_open(store->dir, ROUTES, NULL);
+	autobuf struct buf text = { 0 };
+
+	buf_add_string(&text, node);
+	file_replace(routes, tail, &text, UNSYNCED, NULL);
 }
 
 char *fleet_ask(const char *const *words, struct error *err)

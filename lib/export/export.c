@@ -61,6 +61,9 @@ static int copy_sandbox(const struct target *target, int stage, struct list *che
 	    snapshot_of_files(target->dir, stage, UNSYNCED, err) < 0 ||
 	    checkpoint_list(target->dir, checkpoints, err) < 0)
 		return -1;
+	if (checkpoints->count > MAX_CHECKPOINTS)
+		return fail(err, STATUS_CONFLICT, "a stream holds at most %d checkpoints",
+			    MAX_CHECKPOINTS);
 	for (size_t i = 0; i < checkpoints->count; i++)
 		if (copy_checkpoint(target->dir, checkpoints->items[i], stage, err) < 0)
 			return fail_in(err, "checkpoint %s", checkpoints->items[i]);
@@ -121,7 +124,8 @@ int export_sandbox(const struct target *target, enum thinness thinness, int fd, 
 		add_likenesses(store, &sandbox,
 			       thinness == THIN && file_exists(stage.dir, "vmstate"), &lineage,
 			       about);
-	if (thinness == THIN)
+	/* Modules that came with an import have a name that no other store need know. */
+	if (thinness == THIN && starts_with(sandbox.machine.kernel, "kernel-"))
 		list_add(&kernels, sandbox.machine.kernel);
 	if (writer_open(&writer, fd, err) < 0 ||
 	    writer_add_json(&writer, PIECE_ABOUT, take(about), err) < 0)
@@ -134,19 +138,30 @@ int export_sandbox(const struct target *target, enum thinness thinness, int fd, 
 	return writer_end(&writer, err);
 }
 
+/* Of each key, the one that a thin stream from here would refer to. */
 static int send_bases(struct writer *writer, const struct store *store, const char *digest,
 		      struct error *err)
 {
-	autojson struct json *bases = bases_describe(store, digest);
+	autolist struct list names = { 0 };
+	autolist struct list sent = { 0 };
 
-	json_each(base, bases) {
-		autofree char *path = format_string("bases/%s", json_string(base, "name", ""));
-		autoclose int dir = dir_open(store->dir, path, NULL);
+	dir_list(store->dir, "bases", &names, NULL);
+	dir_list(store->dir, ORIGINS, &names, NULL);
+	for (size_t i = 0; i < names.count && sent.count < MAX_ORIGINS; i++) {
+		char *key = names.items[i], found[DIGEST_SIZE] = "";
 
-		if (dir >= 0 &&
-		    (writer_add_json(writer, PIECE_ORIGIN,
-				     OBJECT({ "key", json_of_member(base, "name") }), err) < 0 ||
-		     image_send(writer, dir, "memory", &(struct likeness){ 0 }, err) < 0))
+		*strchrnul(key, '+') = '\0';
+
+		autoclose int dir = strncmp(key, digest, 16) != 0 || list_has(&sent, key)
+					    ? -1
+					    : origin_find(store, key, found);
+
+		if (dir < 0)
+			continue;
+		list_add(&sent, key);
+		if (writer_add_json(writer, PIECE_ORIGIN, OBJECT({ "key", json_of_text(key) }),
+				    err) < 0 ||
+		    image_send(writer, dir, "memory", &(struct likeness){ 0 }, err) < 0)
 			return -1;
 	}
 	return 0;

@@ -209,7 +209,7 @@ int kit_receive(struct reader *reader, struct kits *kits, const struct json *kit
 		COPY_INTO(machine->kernel, pairs_get(&kits->kernels, kernel));
 	else if (!have(kits, kernel, "kernel") && !have(kits, kernel, MODULES))
 		return cannot_run(
-			err, "its guest has the kernel %s, whose modules a thin stream leaves out",
+			err, "its guest has the kernel %s, whose modules come only without --thin",
 			machine->kernel_release);
 	/* A restore does not read it. */
 	if (!have(kits, machine->initrd, "initrd"))

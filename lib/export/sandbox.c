@@ -16,8 +16,6 @@
 #include "vault/vault.h"
 #include "json/make.h"
 
-#define MAX_CHECKPOINTS 10000
-
 static bool is_digest(const char *text)
 {
 	return strlen(text) == DIGEST_SIZE - 1 && made_of(text, HEX_DIGITS, DIGEST_SIZE);
@@ -84,9 +82,8 @@ static int find_likenesses(const struct store *store, const struct json *about,
 	return fail(
 		err, STATUS_NOT_FOUND,
 		"the stream is thin, and this store lacks its %s; first import what space-export "
-		"--template %.*s@" DIGEST_PREFIX "%.12s gives there",
-		lineage->disk.fd < 0 ? "release" : "base", (int)strcspn(sandbox->template, ":@"),
-		sandbox->template, sandbox->digest);
+		"--template NAME@" DIGEST_PREFIX "%.12s gives there",
+		lineage->disk.fd < 0 ? "release" : "base", sandbox->digest);
 }
 
 static int receive_checkpoint(struct arrival *arrival, const struct json *about, int stage,
@@ -208,6 +205,9 @@ int import_sandbox(struct arrival *arrival, const struct json *about,
 	if (publish(arrival, about, &stage, &sandbox, err) < 0)
 		return -1;
 	tell_of_secrets(store, &sandbox, arrival->warn);
+	if (terms_expired(&sandbox.terms))
+		arrival->warn(
+			"its lifetime is over; give it another with space-set --ttl before it is used");
 	COPY_INTO(imported->id, sandbox.id);
 	return 0;
 }

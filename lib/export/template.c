@@ -12,8 +12,6 @@
 #include "store/audit.h"
 #include "json/make.h"
 
-#define MAX_ORIGINS 256
-
 /* One that was exported by its digest has no tag, and is given one from that. */
 static char *reference_for(const struct json *about, const char *wished)
 {
@@ -112,8 +110,12 @@ static int adopt_defaults(const struct store *store, const char *reference,
 	autoclose int folder = dir_make(store->dir, path, 0700, err) < 0
 				       ? -1
 				       : dir_lock(store->dir, path, LOCK_EX, err);
+	autojson struct json *old = folder < 0 ? NULL : template_defaults(folder, err);
+	autojson struct json *new = json_copy(defaults);
 
-	return folder < 0 ? -1 : json_save(folder, TEMPLATE_DEFAULTS, defaults, DURABLE, err);
+	if (json_get(old, "scope"))
+		json_put(new, "scope", json_of_member(old, "scope"));
+	return old ? json_save(folder, TEMPLATE_DEFAULTS, new, DURABLE, err) : -1;
 }
 
 static int audit(const struct store *store, const char *reference, struct error *err)

@@ -14,6 +14,8 @@
 #define EXPORT_FORMAT 1
 #define EXPORT_BLOCK (4 * KIB)
 #define EXPORT_CHUNK MIB
+#define MAX_CHECKPOINTS 10000
+#define MAX_ORIGINS 256
 
 /* No number may change or be reused. */
 enum piece {

@@ -5,6 +5,7 @@
 TICK_SECONDS=5
 TICKS_A_ROUND=12
 DRAINS_AT_ONCE=4
+DRAIN_ROUNDS=12
 # A Lease with nothing behind it may be that of a create that is about to be recorded.
 GRACE_SECONDS=600
 
@@ -21,17 +22,31 @@ join() {
 	BUCKET=${SPACE_FLEET_BUCKET:?} PARK_SECONDS=${SPACE_FLEET_PARK_SECONDS:-300}
 	CLUSTER=https://$([[ $host == *:* ]] && echo "[$host]" || echo "$host"):$KUBERNETES_SERVICE_PORT
 	[[ $PARK_SECONDS =~ ^[0-9]+$ ]] || fail 'SPACE_FLEET_PARK_SECONDS must be a number' || return
+	# A drain has closed the store until the next boot, and a new pod is none. At first there is no store.
+	space-wake --boot 2>/dev/null
 	space-init || return
 	umask 077
 	rm -rf "$FLEET"/{held,draining}
-	mkdir -p "$FLEET"/{held,leaving,locks,tags,known} "$ROOT"/api/{credentials,pending,keys,operations,sessions,histories} &&
+	mkdir -p "$FLEET"/{held,routes,leaving,locks,tags,known} "$ROOT"/api/{credentials,pending,keys,operations,sessions,histories} &&
 		derive_key link >"$ROOT/api/link.key" && derive_key peer >"$FLEET/peer.key" &&
-		declare -p NODE NAMESPACE PORT BUCKET PARK_SECONDS CLUSTER >"$FLEET/node" && settle_all && verb_exchange
+		declare -p NODE NAMESPACE PORT BUCKET PARK_SECONDS CLUSTER >"$FLEET/node" && settle_all && verb_exchange >/dev/null && end_fetches
 }
 
 settle_all() {
 	local dir
 	for dir in "$FLEET"/leaving/*; do with_tail "${dir: -12}" settle "${dir: -12}" || return; done
+}
+
+end_fetch() { give_back "$1" || { [[ $holder == "$NODE" && $parcel ]] && unpack "$1"; }; }
+
+# Those that were cut short, or are under way.
+end_fetches() {
+	local name
+	leases sbx "space/holder=$NODE" || return
+	for name in $(jq -r '.items[].metadata | select(.annotations."space/parcel") | .name' <<<"$reply"); do
+		with_tail "${name: -12}" end_fetch "${name: -12}"
+	done
+	return 0
 }
 
 park_sleepers() {
@@ -76,7 +91,7 @@ forget_keys() {
 }
 
 # A loop of its own, so that no upload holds up the removal of a token.
-keep_exchanging() { while sleep "$TICK_SECONDS"; do verb_exchange; done; }
+keep_exchanging() { while sleep "$TICK_SECONDS"; do verb_exchange >/dev/null; done; }
 
 keep_house() {
 	local tick
@@ -87,7 +102,7 @@ keep_house() {
 		settle_all
 		locked templates reconcile_templates
 		park_sleepers
-		((tick % TICKS_A_ROUND)) || { reclaim_due; space-gc; release_leases unused; }
+		((tick % TICKS_A_ROUND)) || { reclaim_due; space-gc; release_leases unused; find "$FLEET/routes" -type f -mmin +1 -delete; }
 		((tick % (60 * TICKS_A_ROUND))) || forget_keys
 	done
 }
@@ -105,26 +120,31 @@ verb_serve() {
 	wait $!
 }
 
-drain_one() {
-	local attempt
-	for attempt in 1 2 3; do
-		[[ $(compgen -G "$ROOT/sandboxes/*-$1") ]] || return 0
-		with_tail "$1" park "$1" || sleep "$attempt"
-	done
-}
+# Prints the tails of the sandboxes that are in the store, or half way out of it.
+own_tails() { printf '%s\n' "$ROOT"/sandboxes/* "$FLEET"/leaving/* | grep -oE '[0-9a-f]{12}$' | sort -u; }
 
-verb_drain() {
-	local dir left
-	: >"$FLEET/draining"
-	verb_sync
+drain_round() {
+	local tail
+	end_fetches
 	space-suspend --shutdown
 	verb_enrol
-	for dir in "$ROOT"/sandboxes/*; do
+	for tail in $(own_tails); do
 		while (($(jobs -rp | wc -l) >= DRAINS_AT_ONCE)); do wait -n; done
-		drain_one "${dir: -12}" &
+		with_tail "$tail" park "$tail" &
 	done
 	wait
+}
+
+# An operation that is under way may yet make a sandbox, or keep one from being handed over.
+verb_drain() {
+	local round
+	: >"$FLEET/draining"
+	verb_sync
+	for ((round = 1; round <= DRAIN_ROUNDS; round++)); do
+		drain_round
+		[[ $(ls "$ROOT/api/pending")$(own_tails) ]] || break
+		sleep "$round"
+	done
 	release_leases all
-	left=("$ROOT"/sandboxes/*)
-	((${#left[@]} == 0)) || fail "${#left[@]} sandboxes stay in this node's store, and return with it"
+	[[ -z $(own_tails) ]] || fail "$(own_tails | wc -l) sandboxes stay in this node's store, and return with it"
 }

@@ -29,8 +29,12 @@ settle() {
 	local dirs=("$FLEET"/leaving/*-"$1")
 	((${#dirs[@]})) || return 0
 	lease_read "$1" || return
-	if [[ $holder == "$NODE" || -z $version ]]; then
-		mv -t "$ROOT/sandboxes" "${dirs[@]}"
+	if [[ $holder == "$NODE" ]]; then
+		# A request to let go that has timed out could yet take effect, unless the Lease has changed since.
+		lease_change "$1" "$NODE" "{\"space/kept\": \"$SRANDOM\"}" && mv -t "$ROOT/sandboxes" "${dirs[@]}"
+	elif [[ -z $version ]]; then
+		mkdir -p "$FLEET/orphans" && mv -t "$FLEET/orphans" "${dirs[@]}" &&
+			say "the Lease sbx-$1 has gone, so the copy of its sandbox here is set aside in $FLEET/orphans"
 	else
 		rm -rf "${dirs[@]}" && (cd "$ROOT/api" && ledger_files "$1" | xargs -r rm -f)
 	fi
@@ -59,24 +63,21 @@ withdraw() {
 hand_over() {
 	local tail=$1 place=$2 dir rows=
 	local -A stamps=()
+	[[ $(compgen -G "$ROOT/sandboxes/*-$tail") ]] || return
 	for dir in "$ROOT"/sandboxes/*-"$tail"; do
 		stamps[$dir]=$(stamp_of "$dir") && rows+=$(send_sandbox "${dir##*/}" "$place") || return
 	done
 	rm -f "$FLEET/held/$tail"
 	for dir in "${!stamps[@]}"; do withdraw "$dir" "${stamps[$dir]}" "$tail" || return; done
 	sync -f "$FLEET" && (cd "$ROOT/api" && ledger_files "$tail" | xargs -r grep -H '') | bucket rcat "$place/ledger" || return
-	letting_go=yes
 	lease_change "$tail" '' "$(jq -sc --arg place "$place" '{"space/parcel": $place, "space/rows": tojson}' <<<"$rows")"
 }
 
 # park TAIL: fails if one of its sandboxes has a VM, or is used meanwhile.
 park() {
-	local place=sandboxes/$1/$NODE-$EPOCHSECONDS-$SRANDOM letting_go='' status=0
+	local place=sandboxes/$1/$NODE-$EPOCHSECONDS-$SRANDOM
 	settle "$1" && lease_read "$1" && [[ $holder == "$NODE" && -z $parcel ]] && ! has_pending_operation "$1" || return
-	hand_over "$1" "$place" || status=1
-	# A request that has timed out may yet take effect, unless the Lease has changed since.
-	((status == 0)) || [[ -z $letting_go ]] || lease_change "$1" "$NODE" "{\"space/kept\": \"$SRANDOM\"}" ||
-		[[ $code == 409 ]] || return
+	hand_over "$1" "$place"
 	settle "$1" && lease_read "$1" || return
 	[[ $holder == "$NODE" ]] || return 0
 	bucket purge "$place" 2>/dev/null
@@ -85,7 +86,13 @@ park() {
 }
 
 # take_sandbox ID [OPTION...]
-take_sandbox() { bucket cat "$parcel/$1.zst" | space-import --cold "${@:2}" >/dev/null; }
+take_sandbox() {
+	local told status=0
+	told=$({ bucket cat "$parcel/$1.zst" | space-import --cold "${@:2}" >/dev/null; } 2>&1) || status=$?
+	[[ -z $told ]] || say "$1: $told"
+	[[ $told != *'only the disk is taken'* ]] || has_lost_memory=yes
+	return "$status"
+}
 
 take_ledger() {
 	local records path line
@@ -100,7 +107,7 @@ take_ledger() {
 
 # unpack TAIL: of a Lease that is ours and has just been read. It can be repeated if it is cut short.
 unpack() {
-	local rows id name digest thin wake options waking=()
+	local rows id name digest thin wake options waking=() has_lost_memory=''
 	rows=$(jq -r '.metadata.annotations."space/rows" | fromjson[] |
 		"\(.id) \(.name // "-") \(.template_digest[7:]) \(.thin) \(.wake)"' <<<"$reply") || return
 	while read -r id name digest thin wake; do
@@ -118,15 +125,14 @@ unpack() {
 		fi || fail "$id could not be taken from $parcel" || return
 	done <<<"$rows"
 	take_ledger && lease_change "$1" "$NODE" '{"space/parcel": null, "space/rows": null}' || return
-	bucket purge "$parcel"
+	if [[ $has_lost_memory ]]; then say "its memory stays in the bucket, under $parcel"; else bucket purge "$parcel"; fi
 	((${#waking[@]} == 0)) || space-wake --warm "${waking[@]}" || say "${waking[*]} ran on its last node, and does not wake here"
 }
 
-# collect TAIL: as unpack. If nothing has come, another node may try.
-collect() {
-	local dirs
-	unpack "$1" && return
-	dirs=("$ROOT"/sandboxes/*-"$1")
-	((${#dirs[@]})) || lease_change "$1" ''
-	return 1
+# give_back TAIL: a parcel of which nothing has come is for any node to try.
+give_back() {
+	lease_read "$1" && [[ $holder == "$NODE" && $parcel && -z $(compgen -G "$ROOT/sandboxes/*-$1") ]] && lease_change "$1" ''
 }
+
+# collect TAIL: as unpack.
+collect() { unpack "$1" || { give_back "$1"; false; }; }

@@ -73,6 +73,7 @@ verb_reserve() {
 parked_rows() { leases sbx && jq -c '.items[].metadata.annotations."space/rows" // empty | fromjson' <<<"$reply"; }
 rows_of() { curl -sSf --noproxy '*' --connect-timeout 3 -m 60 -H @<(echo "Authorization: Bearer $(<"$FLEET/peer.key")") "http://$1/fleet/rows"; }
 
+# rows [all]: with that word, a node that does not answer is a failure.
 # The Leases are read before and after the nodes, so that a sandbox that is moving is seen somewhere.
 verb_rows() {
 	local all name address before after work
@@ -84,6 +85,7 @@ verb_rows() {
 		[[ $name == "$NODE" || -z $name ]] || { rows_of "$address" >"$work/.$name" 2>/dev/null && mv "$work"/{.,}"$name"; } &
 	done <<<"$all"
 	rows_of "127.0.0.1:$PORT" >"$work/$NODE" && wait && after=$(parked_rows) || return
+	[[ ${1-} != all || -z $(compgen -G "$work/.[!.]*") ]] || fail 'a node does not answer' || return
 	cat "$work"/* - <<<"$after$before" | jq -sc --arg scope "${SPACE_SCOPE:-/}" '
 		add | map(select($scope == "/" or (.scope + "/" | startswith($scope + "/")))) | unique_by(.id)[]'
 }

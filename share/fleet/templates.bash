@@ -1,5 +1,5 @@
 # Templates. A release lies in the bucket as releases/DIGEST.zst. fleet/tags/NAME:TAG, which all nodes
-# share, has its digest and the template's defaults. A node fetches one when it first needs it, and
+# share, has its digest. A node fetches one when it first needs it, and
 # then follows the tag; fleet/known has what the two were when they last agreed.
 # shellcheck shell=bash
 # shellcheck disable=SC2034,SC2154,SC2016
@@ -7,15 +7,10 @@
 # A release is unpacked under this name, which no tenant can see.
 PASSAGE=fleet.passage
 
-# Prints a tag as it is in the store, in the form of fleet/tags.
-own_tag() {
-	local folder=$ROOT/templates/${1%:*} release defaults={}
-	release=$(readlink "$folder/${1#*:}") || return
-	[[ ! -e $folder/.defaults.json ]] || defaults=$(<"$folder/.defaults.json")
-	printf '%s\n%s\n' "${release##*/}" "$defaults"
-}
+# Prints the digest that a tag has in the store.
+own_tag() { readlink "$ROOT/templates/${1/://}" | grep -oE '[0-9a-f]{64}$'; }
 
-remember_tag() { echo "$(own_tag "$1" | sum_of) $(sum_of <"$FLEET/tags/$1")" >"$FLEET/known/$1"; }
+remember_tag() { echo "$(own_tag "$1") $(<"$FLEET/tags/$1")" >"$FLEET/known/$1"; }
 
 # send_release NAME DIGEST. It has its name only once it is whole.
 send_release() {
@@ -36,33 +31,27 @@ with_release() {
 	((status == 0)) || fail "the release $1 could not be fetched and used"
 }
 
-# The defaults first, so that one that is for a scope is never seen outside it.
-adopt_tag() {
-	install -D -m 600 <(tail -n +2 "$FLEET/tags/$1") "$FLEET/defaults" && mkdir -p "$ROOT/templates/${1%:*}" &&
-		mv "$FLEET/defaults" "$ROOT/templates/${1%:*}/.defaults.json" &&
-		{ [[ -z ${2-} ]] || space-template tag "$2" "$1" >/dev/null; } && remember_tag "$1"
-}
-
 fetch_tag() {
 	local digest
 	read -r digest <"$FLEET/tags/$1" && [[ $digest =~ ^[0-9a-f]{64}$ ]] || return
-	if [[ $(own_tag "$1") == "$digest"* ]]; then adopt_tag "$1"; else with_release "$digest" adopt_tag "$1" "$PASSAGE"; fi
+	[[ $(own_tag "$1") == "$digest" ]] || with_release "$digest" space-template tag "$PASSAGE" "$1" >/dev/null || return
+	remember_tag "$1"
 }
 
 publish_tag() {
-	local tag
-	tag=$(own_tag "$1") && send_release "${1%:*}" "${tag:0:64}" &&
-		echo "$tag" >"$FLEET/tag" && mv "$FLEET/tag" "$FLEET/tags/$1" && remember_tag "$1"
+	local digest
+	digest=$(own_tag "$1") && send_release "${1%:*}" "$digest" &&
+		echo "$digest" >"$FLEET/tag" && mv "$FLEET/tag" "$FLEET/tags/$1" && echo "$digest $digest" >"$FLEET/known/$1"
 }
 
 reconcile_tag() {
 	local ours='' theirs=''
 	[[ ! -e $FLEET/known/$1 ]] || read -r ours theirs <"$FLEET/known/$1"
-	if [[ $(own_tag "$1" | sum_of) != "$ours" ]]; then
+	if [[ $(own_tag "$1") != "$ours" ]]; then
 		publish_tag "$1"
 	elif [[ ! -e $FLEET/tags/$1 ]]; then
 		space-template rm "$1" && rm "$FLEET/known/$1"
-	elif [[ $(sum_of <"$FLEET/tags/$1") != "$theirs" ]]; then
+	elif [[ $(<"$FLEET/tags/$1") != "$theirs" ]]; then
 		fetch_tag "$1"
 	fi
 }
@@ -97,6 +86,6 @@ fetch_missing() {
 verb_fetch() {
 	[[ ${1-} =~ ^[A-Za-z0-9._-]+(:[A-Za-z0-9._-]+|@sha256:[0-9a-f]+)?$ ]] || return 0
 	[[ $1 == *:* ]] || set -- "$1:latest"
-	verb_exchange
+	verb_exchange >/dev/null
 	locked templates fetch_missing "$1"
 }

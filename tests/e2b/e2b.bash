@@ -8,11 +8,15 @@ e2b_start() {
 	local ready=$BATS_FILE_TMPDIR/ready address token
 	# An SDK that is wrongly set up would call E2B's service.
 	[[ -z $(ip route show default) ]] || { echo 'these tests run only inside tests/sealed' >&2 && return 1; }
-	mkfifo "$ready"
-	setsid space-serve --listen 0 --domain e2b.test "$@" </dev/null >"$ready" 2>>"$BATS_FILE_TMPDIR/errors" 3>&- 4>&- &
-	export SERVER=$!
-	disown
-	read -r address <"$ready" || { cat "$BATS_FILE_TMPDIR/errors" >&2 && return 1; }
+	if [[ ${FLEET_API-} ]]; then
+		address=${FLEET_API#http://}
+	else
+		mkfifo "$ready"
+		setsid space-serve --listen 0 --domain e2b.test "$@" </dev/null >"$ready" 2>>"$BATS_FILE_TMPDIR/errors" 3>&- 4>&- &
+		export SERVER=$!
+		disown
+		read -r address <"$ready" || { cat "$BATS_FILE_TMPDIR/errors" >&2 && return 1; }
+	fi
 	token=$(space-token create e2b)
 	export E2B_API_URL=http://$address E2B_SANDBOX_URL=http://$address E2B_API_KEY=e2b_${token#spt_} E2B_DOMAIN=e2b.test
 	unset {http,https,all}_proxy {HTTP,HTTPS,ALL}_PROXY
@@ -23,8 +27,7 @@ e2b_start() {
 
 # For teardown_file.
 e2b_stop() {
-	kill -- "-$SERVER"
-	eventually is_gone "$SERVER"
+	[[ ${FLEET_API-} ]] || { kill -- "-$SERVER" && eventually is_gone "$SERVER"; }
 	space-token ls -q | xargs -r space-token rm
 	remove_all
 }

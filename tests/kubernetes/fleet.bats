@@ -15,17 +15,17 @@ setup_file() {
 
 teardown() {
 	local id
-	[[ ${BATS_TEST_COMPLETED-} ]] || for id in 0 1; do kubectl logs "space-$id" | grep -v '"status":2' | tail -n 20; done
+	[[ ${BATS_TEST_COMPLETED-} ]] || for id in 0 1; do kubectl logs "space-$id" | grep -vE '"status":[24]' | tail -n 20; done
 	api 200 GET /sandboxes
 	for id in $(value '.data[].id'); do succeeds DELETE "/sandboxes/$id"; done
 }
 
-node() { kubectl exec -i "space-$1" -- "${@:2}"; }
+node() { kubectl exec -i "space-$1" -- "${@:2}" 2> >(grep -v '^command terminated' >&2); }
 # at NODE COMMAND...: its requests go to that node, and not to the Service.
 at() { API=http://$(kubectl get pod "space-$1" -o 'jsonpath={.status.podIP}'):8080 "${@:2}"; }
 holder() { kubectl get lease "sbx-${1: -12}" -o 'jsonpath={.spec.holderIdentity}'; }
 is_parked() { [[ $(kubectl get lease "sbx-${1: -12}" -o json | jq -r '.spec.holderIdentity + .metadata.annotations."space/parcel"') == sandboxes/* ]]; }
-settled() { kubectl rollout status statefulset/space --timeout 10m && eventually api 200 GET /sandboxes; }
+settled() { kubectl rollout status statefulset/space --timeout 5m && eventually api 200 GET /sandboxes; }
 copies_of() { space-ls -q | grep -c "$1"; }
 
 # says SANDBOX SCRIPT: prints its output.
@@ -87,9 +87,10 @@ count() { says "$1" 'echo >/dev/shm/ask; cat /dev/shm/tell'; }
 @test "tokens, scopes and secrets are given on one node, and hold on all" {
 	local token
 	token=$(node 1 space-token create --scope /small small)
+	node 1 sh -c 'cp $SPACE_ROOT/tokens/$(grep -l small $SPACE_ROOT/tokens/* | xargs basename) /tmp'
 	node 1 space-scope set /small --max-sandboxes 1 --max-memory 4G
 	TOKEN=$token eventually at 0 api 200 GET /sandboxes 2>/dev/null
-	eventually node 0 sh -c 'space-scope ls | grep -q ^/small.1.4294967296'
+	eventually node 0 sh -c 'space-scope ls | grep -q ^/small.0.1.0.4294967296'
 	at 0 api 200 PUT /secrets/KEY '{"value": "hunter2-of-the-fleet", "hosts": ["api.test"]}'
 	at 1 create '"secrets": ["KEY"]'
 	same "$(holder "$sandbox") $(says "$sandbox" 'echo $KEY')" 'space-1 space-placeholder-KEY'
@@ -98,6 +99,9 @@ count() { says "$1" 'echo >/dev/shm/ask; cat /dev/shm/tell'; }
 	node 0 space-scope rm /small
 	TOKEN=$token eventually at 1 refused 401 unauthorized GET /sandboxes 2>/dev/null
 	eventually node 1 sh -c '[ -z "$(space-scope ls)" ]'
+	# As a node would that had died before it noted where the token came from.
+	node 1 sh -c 'mv /tmp/*.json $SPACE_ROOT/tokens && space-fleet sync'
+	TOKEN=$token at 1 refused 401 unauthorized GET /sandboxes
 }
 
 @test "a template comes from the bucket when a node first needs it, and follows its tag" {
@@ -110,6 +114,8 @@ count() { says "$1" 'echo >/dev/shm/ask; cat /dev/shm/tell'; }
 	node 1 space-template commit "$sandbox" tiny
 	eventually node 0 sh -c "space-template ls -o digest | grep -q $(node 1 space-template ls -o name,digest | sed -n 's/^tiny\t//p')"
 	same "$(node 0 space-run -n tiny -- cat /version)" second
+	node 0 space-template set tiny --scope /other
+	eventually node 1 sh -c 'space-template show tiny | grep -q /other'
 	node 0 space-template rm tiny
 	eventually node 1 sh -c '! space-template ls | grep -q tiny'
 }

@@ -61,7 +61,7 @@ int e2b_snapshot(struct request *request)
 
 	autojson struct json *rows = tool_rows(request, call);
 
-	return rows && fleet_share(request, true) == 0
+	return rows && fleet_share(request, true) >= 0
 		       ? reply_json(request, 201, snapshot_view(request, reference))
 		       : -1;
 }
@@ -109,5 +109,5 @@ int e2b_remove_snapshot(struct request *request)
 
 	if (!rows && request->fault == FAULT_INVALID)
 		return refuse(request, FAULT_NOT_FOUND, "there is no such snapshot");
-	return rows && fleet_share(request, true) == 0 ? reply(request, 204, NULL, NULL) : -1;
+	return rows && fleet_share(request, true) >= 0 ? reply(request, 204, NULL, NULL) : -1;
 }

@@ -200,7 +200,7 @@ int e2b_list(struct request *request)
 	if (order && !same(order, "asc") && !same(order, "desc"))
 		return refuse(request, FAULT_INVALID, "the order is asc or desc");
 
-	autojson struct json *rows = all_rows(request);
+	autojson struct json *rows = all_rows(request, false);
 
 	json_each(row, rows) {
 		autojson struct json *view = with_summary(row, basics_of(request, row));

@@ -101,9 +101,13 @@ int fleet_provide(struct request *request, const char *template)
 
 int fleet_share(struct request *request, bool templates)
 {
-	return request->server->in_fleet
-		       ? tell(request, "share", OBJECT({ "templates", json_of_truth(templates) }))
-		       : 0;
+	if (!request->server->in_fleet)
+		return 0;
+
+	autojson struct json *answer =
+		ask(request, "share", OBJECT({ "templates", json_of_truth(templates) }));
+
+	return answer ? json_true(answer, "full") : -1;
 }
 
 void fleet_review_refusal(struct request *request)

@@ -89,7 +89,7 @@ int remove_reference(struct request *request)
 	autojson struct json *rows =
 		tell(request, "reference", OBJECT({ "id", json_of_text(id) })) < 0
 			? NULL
-			: all_rows(request);
+			: all_rows(request, true);
 
 	json_each(row, rows)
 		json_each(used, json_get(json_get(row, "notes"), "credentials"))

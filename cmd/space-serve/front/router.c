@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "../e2b/e2b.h"
 #include "base/id.h"
 #include "base/io.h"
 
@@ -143,11 +144,16 @@ static int serve_shared(struct request *request)
 	const bool may_name_secrets = json_first(json_get(request->body, "secrets")) ||
 				      json_get(request->body, "network_policy");
 
-	if ((is_shared || may_name_secrets) && fleet_share(request, false) < 0)
+	const bool reads = same(request->head.method, "GET");
+	const int full = is_shared || may_name_secrets ? fleet_share(request, false) : 0;
+
+	if (full > 0 && is_shared && !reads && !same(request->head.method, "DELETE"))
+		return refuse(request, FAULT_QUOTA,
+			      "the fleet has no room for more secrets and references");
+	if (full < 0 || serve_here(request) < 0)
 		return -1;
-	if (serve_here(request) < 0)
-		return -1;
-	if (is_shared && !same(request->head.method, "GET"))
+	/* If this fails, the node tries again by itself. */
+	if (is_shared && !reads)
 		fleet_share(request, false);
 	return 0;
 }
@@ -161,6 +167,13 @@ static int dispatch(struct request *request)
 	if (!previews && route_find(request) < 0)
 		return -1;
 
+	/* Any node can check an API token. The others are for the sandbox's own node to check. */
+	const bool early =
+		!previews && (request->dialect == &native || request->dialect == &e2b_control);
+
+	if (early && request->dialect->admit(request) < 0)
+		return -1;
+
 	int passed = fleet_pass_on(request);
 
 	if (passed || previews)
@@ -168,7 +181,7 @@ static int dispatch(struct request *request)
 
 	const unsigned flags = request->route->flags;
 
-	if (request->dialect->admit(request) < 0 ||
+	if ((!early && request->dialect->admit(request) < 0) ||
 	    (!(flags & READS_BODY) && body_read(request) < 0))
 		return -1;
 	passed = flags & CREATES ? fleet_place(request) : 0;

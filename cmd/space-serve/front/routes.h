@@ -20,7 +20,8 @@ handler list_sandboxes, get_sandbox, create_sandbox, update_sandbox, fork_sandbo
  * if any. One that is still being made is a sketch, with no `state`.
  */
 struct json *own_rows(struct request *request);
-struct json *all_rows(struct request *request);
+/* Unless STRICTLY, a node that does not answer is left out. */
+struct json *all_rows(struct request *request, bool strictly);
 struct json *inspect(struct request *request);
 struct json *resources_of(const struct json *row);
 /* Has a spec set one of the notes to VALUE, which this takes; NULL leaves it as it is. */
@@ -114,7 +115,8 @@ int fleet_pass_on(struct request *request);
 int fleet_place(struct request *request);
 /* Fetches a template that this node lacks. */
 int fleet_provide(struct request *request, const char *template);
-/* Exchanges tokens, scopes and secrets with the other nodes; and TEMPLATES if that is true. */
+/* Exchanges tokens, scopes and secrets with the other nodes; and TEMPLATES if that is true. Returns
+ * 1 if there is no room for more. */
 int fleet_share(struct request *request, bool templates);
 /* If a sandbox was not found because it has just left this node, has the client try again. */
 void fleet_review_refusal(struct request *request);

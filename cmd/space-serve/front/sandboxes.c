@@ -90,15 +90,17 @@ struct json *own_rows(struct request *request)
 	return rows;
 }
 
-struct json *all_rows(struct request *request)
+struct json *all_rows(struct request *request, bool strictly)
 {
-	return request->server->in_fleet ? tool_rows(request, call_new(request, "fleet-ls"))
-					 : own_rows(request);
+	return request->server->in_fleet
+		       ? tool_rows(request,
+				   call_new(request, strictly ? "fleet-ls-all" : "fleet-ls"))
+		       : own_rows(request);
 }
 
 int list_sandboxes(struct request *request)
 {
-	autojson struct json *rows = all_rows(request);
+	autojson struct json *rows = all_rows(request, false);
 	autojson struct json *views = json_new(JSON_ARRAY);
 
 	json_each(row, rows)
