@@ -53,6 +53,9 @@ no_sandboxes() { [[ -z $(space-ls -q) ]]; }
 removals_done() { ! compgen -G "$SPACE_ROOT/tmp/gone-*" >/dev/null; }
 remove_all() { space-ls -q | space-rm -f - && eventually removals_done; }
 
+# one_host REASON: skips the rest of a test that runs against a fleet.
+one_host() { [[ -z ${FLEET_API-} ]] || skip "in a fleet, $1"; }
+
 # guest SANDBOX SCRIPT
 guest() {
 	local status=0

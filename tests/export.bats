@@ -47,7 +47,6 @@ goes_on() {
 # turned_down STATUS REGEX FILE [OPTION...]: and nothing is left.
 turned_down() { there refuses "$1" "$2" space-import "${@:4}" <"$3" && there inventory_unchanged; }
 
-# bats test_tags=kvm
 @test "a running program goes on in the other store, with its checkpoints, its terms and its ID" {
 	run -0 --separate-stderr there space-import <"$WHOLE"
 	same "$output" "$(field s id)"
@@ -107,6 +106,7 @@ turned_down() { there refuses "$1" "$2" space-import "${@:4}" <"$3" && there inv
 	there space-export --template theirs | zstd -dq | grep -aq '{"key":"[0-9a-f]*-1cpu-192M'
 }
 
+# bats test_tags=slow
 @test "a stopped sandbox moves through ssh" {
 	local sshd=$BUILD/test/servers/usr/sbin/sshd
 	[[ -x $sshd ]] || skip 'this host has no sshd'
@@ -164,6 +164,7 @@ turned_down() { there refuses "$1" "$2" space-import "${@:4}" <"$3" && there inv
 	there space-exec -n s true
 }
 
+# bats test_tags=slow
 @test "a guest kernel that the store lacks comes as modules alone, under a name of our own" {
 	forge 'for each in snapshots: each["saved"]["machine"].update(kernel="kernel-0123456789abcdef", initrd="../..")' >other
 	there space-import <other
@@ -252,6 +253,7 @@ turned_down() { there refuses "$1" "$2" space-import "${@:4}" <"$3" && there inv
 	same "$status $output" '0 '
 }
 
+# bats test_tags=slow
 @test "either end takes little memory, however much the sandbox holds" {
 	space-create --name large --disk 1G
 	space-exec -n large sh -c 'yes 0123456789 | head -c 16M >/part; for i in 1 2 3 4 5 6 7 8; do cp /part /part$i; done'

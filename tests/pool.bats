@@ -116,6 +116,7 @@ ticks() { cat "/proc/$1/task"/*/stat | awk '{ sum += $14 + $15 } END { print sum
 	space-run -n -- test ! -e /mark
 }
 
+# bats test_tags=slow
 @test "only a create of the same release and sizes is served from it" {
 	space-pool --memory 200M seed 1
 	space-pool seed 2
@@ -243,6 +244,7 @@ ticks() { cat "/proc/$1/task"/*/stat | awk '{ sum += $14 + $15 } END { print sum
 	same "$(space-exec -n "$sandbox" hostname)" "sbx-${sandbox: -12}"
 }
 
+# bats test_tags=slow
 @test "a store can be destroyed while its pool is being refilled" {
 	own_store "$BATS_TEST_TMPDIR"
 	space-init --size 2G

@@ -324,6 +324,7 @@ setup() {
 	same "$(outcomes)" 'unusable unusable unusable'
 }
 
+# bats test_tags=slow
 @test "git clones many refs and pushes a large commit, with a token that it never has" {
 	space-secret set KEY --host git.test --basic token <<<git-test-password
 	mkdir "$WORLD/git/private"

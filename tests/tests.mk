@@ -54,7 +54,8 @@ test-slow: test-packages
 test-kubernetes: test-packages
 	@share/install-packages tests/kubernetes/packages
 	@echo 'Building the image, and fetching Kubernetes and an S3 server'
-	@$(PARALLEL) $(FIXTURES)/kubernetes/fetched $(BUILD)/space.oci.tar test-fixtures test-programs
+	@$(PARALLEL) $(FIXTURES)/kubernetes/fetched $(BUILD)/space.oci.tar $(E2B_FIXTURES) \
+		$(FIXTURES)/generator test-fixtures test-programs
 	@BUILD=$(BUILD) tests/run kubernetes $(FILES)
 
 # The demo as a user runs it, downloads included, but in a store that is thrown away.

@@ -4,7 +4,8 @@ metadata:
   name: space
 spec:
   ports:
-    - {name: http, port: 80, targetPort: http}
+    # As on the nodes, whose port is in the links that they sign.
+    - {name: http, port: 8080, targetPort: http}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

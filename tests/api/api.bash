@@ -12,7 +12,7 @@ NOBODY=01890000-0000-7000-8000-000000000000
 # api_start [OPTION...]: sets API, PORT and SERVER. A fleet, whose origin is FLEET_API, is running already.
 api_start() {
 	local ready address
-	[[ -z ${FLEET_API-} ]] || { export API=$FLEET_API PORT=80 && return; }
+	[[ -z ${FLEET_API-} ]] || { export API=$FLEET_API PORT=${FLEET_API##*:} && return; }
 	ready=$(mktemp -u)
 	mkfifo "$ready"
 	space-serve --listen 0 "$@" </dev/null >"$ready" 2>>"$BATS_FILE_TMPDIR/errors" 3>&- 4>&- &

@@ -142,7 +142,8 @@ async def tunnel() -> None:
 async def proxied() -> None:
     """With the WebSocket of website.py, through a session or a preview host."""
     headers = BEARER if TOKEN else {}
-    async with connect(URL, host="127.0.0.1", port=int(os.environ["PORT"]), extra_headers=headers) as socket:
+    host, port = os.environ["API"].removeprefix("http://").split(":")
+    async with connect(URL, host=host, port=int(port), extra_headers=headers) as socket:
         for word in "one", "two":
             await socket.send(word)
             assert await socket.recv() == word.upper()

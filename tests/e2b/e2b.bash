@@ -12,13 +12,13 @@ e2b_start() {
 		address=${FLEET_API#http://}
 	else
 		mkfifo "$ready"
-		setsid space-serve --listen 0 --domain e2b.test "$@" </dev/null >"$ready" 2>>"$BATS_FILE_TMPDIR/errors" 3>&- 4>&- &
+		setsid space-serve --listen 0 --domain preview.test "$@" </dev/null >"$ready" 2>>"$BATS_FILE_TMPDIR/errors" 3>&- 4>&- &
 		export SERVER=$!
 		disown
 		read -r address <"$ready" || { cat "$BATS_FILE_TMPDIR/errors" >&2 && return 1; }
 	fi
 	token=$(space-token create e2b)
-	export E2B_API_URL=http://$address E2B_SANDBOX_URL=http://$address E2B_API_KEY=e2b_${token#spt_} E2B_DOMAIN=e2b.test
+	export E2B_API_URL=http://$address E2B_SANDBOX_URL=http://$address E2B_API_KEY=e2b_${token#spt_} E2B_DOMAIN=preview.test
 	unset {http,https,all}_proxy {HTTP,HTTPS,ALL}_PROXY
 	# A module looks for packages only above itself.
 	cp "$E2B_SOURCE"/*.mjs "$BATS_FILE_TMPDIR"

@@ -67,7 +67,7 @@ control() {
 
 @test "a port is open to all, unless it needs the traffic token" {
 	local open guarded
-	visit() { curl -sS -o /dev/null -w '%{http_code}' -H "Host: 8000-$(jq -r .sandboxID <<<"${1#201 }").e2b.test" "${@:2}" "$E2B_API_URL"; }
+	visit() { curl -sS -o /dev/null -w '%{http_code}' -H "Host: 8000-$(jq -r .sandboxID <<<"${1#201 }").$E2B_DOMAIN" "${@:2}" "$E2B_API_URL"; }
 	open=$(control POST /sandboxes '{"templateID": "base"}')
 	guarded=$(control POST /sandboxes '{"templateID": "base", "network": {"allowPublicTraffic": false}}')
 	# A 502 is from a guest in which nothing listens.
