@@ -124,6 +124,7 @@ TIDIED = $(patsubst %.c,$(BUILD)/lint/%.tidy,$(filter %.c,$(C_FILES)))
 lint: test-packages
 	@clang-format --dry-run --Werror $(C_FILES)
 	@shellcheck -x $(sort $(SCRIPTS))
+	@tests/layers
 	@mandoc -Tlint -Wwarning $(MANUAL)
 	/usr/bin/mypy --strict --cache-dir=$(BUILD)/lint/mypy $(wildcard share/examples/*/*.py tests/*/*.py)
 	@$(PARALLEL) BUILD=$(BUILD)/lint CFLAGS='-O2 -Werror' test-programs
