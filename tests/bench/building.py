@@ -5,9 +5,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from branching import beside
 from process import tool
-from table import Row, row
+from table import Row, beside, row
 
 FILES = 1000
 DOCKERFILE = """\

@@ -6,9 +6,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from branching import beside, sandbox
-from process import tool
-from table import Row, row
+from process import sandbox, tool
+from table import Row, beside, row
 
 LARGE = 256 << 20
 SMALL_FILES = 10000
