@@ -41,6 +41,7 @@ rolling() { space-checkpoint --list s -o name | grep ^auto-; }
 	nothing_left
 }
 
+# bats test_tags=slow
 @test "any checkpoint of a chain restores after the others, or the parent, are deleted" {
 	local -a expected
 	local round

@@ -81,6 +81,7 @@ c 9:8
 ./c/a.c,./c/b.c,./c/ran,./docs/A,./docs/B,./made.txt,./root.tgz,./src/.hidden,./src/a.c,./src/b.c,./src/link,./src/skip/deep/keep,./two words,./x.o,./y.o,"
 }
 
+# bats test_tags=slow
 @test "a change reruns only its step and those after it, and a failed step leaves nothing" {
 	local first again
 	echo 1 >data

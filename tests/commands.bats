@@ -27,6 +27,7 @@ while True:
 	same "$(space-ps -q s | sed -n 2p) $(wc -l <list)" "$command 3"
 }
 
+# bats test_tags=slow
 @test "a command that outlasts many others is remembered when it ends" {
 	local command
 	[[ -z ${TEST_SHRINK-} ]] || skip 'so many commands take too long on a slow host'

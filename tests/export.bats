@@ -147,6 +147,7 @@ turned_down() { there refuses "$1" "$2" space-import "${@:4}" <"$3" && there inv
 	space-template rm plain busy
 }
 
+# bats test_tags=slow
 @test "another VMM or processor is named, and the disk alone is offered" {
 	local change
 	there take_inventory

@@ -143,7 +143,7 @@ teardown() { remove_all; }
 	nothing_left
 }
 
-# bats test_tags=kvm
+# bats test_tags=kvm,slow
 @test "forty sandboxes, eight at a time, leave nothing behind" {
 	seq "$(scaled 40)" | xargs -P 8 -I {} space-create --name 'n{}' >ids
 	same "$(space-ls -q --state running | wc -l)" "$(scaled 40)"
@@ -219,7 +219,6 @@ teardown() { remove_all; }
 	nothing_left
 }
 
-# bats test_tags=kvm
 @test "clones share the pages that they have not written" {
 	local name shared private
 	for name in a b c; do

@@ -181,6 +181,9 @@ ticks() { cat "/proc/$1/task"/*/stat | awk '{ sum += $14 + $15 } END { print sum
 	mapfile -t vmms < <(spares vmm_pid)
 	mapfile -t supervisors < <(spares supervisor_pid)
 	kill -KILL "${vmms[0]}" "${supervisors[1]}"
+	# One that dies during the claim is answered with a restore instead.
+	eventually is_gone "${supervisors[0]}"
+	eventually is_gone "${supervisors[1]}"
 	run -0 space-create --name s
 	like "$output" '^sbx_[0-9a-f-]*$'
 	same "$(field s vmm_pid)" "${vmms[2]}"

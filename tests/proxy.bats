@@ -198,6 +198,7 @@ except ConnectionError:
 	same "$(guest s 'cat /usr/share/greeting')" 'hello from apt'
 }
 
+# bats test_tags=slow
 @test "pip installs a package" {
 	guest s 'pip install -q --disable-pip-version-check --index-url https://pip.test/simple greeting'
 	same "$(guest s 'python3 -m greeting')" 'hello from pip'

@@ -144,6 +144,7 @@ loops() { losetup -j "$SPACE_ROOT.img" | wc -l; }
 	same "$(space-exec -n s cat /dev/shm/memory) $(space-exec -n child cat /dev/shm/memory)" 'kept kept'
 }
 
+# bats test_tags=slow
 @test "gc keeps the kernel that a checkpoint needs, and a boot takes the current one" {
 	own_store "$DISK"
 	space-init --size 1G

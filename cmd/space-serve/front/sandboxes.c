@@ -121,7 +121,7 @@ int get_sandbox(struct request *request)
 	const struct json *shown = row ? row : json_get(json_first(busy), "sketch");
 
 	return shown ? reply_json(request, 200,
-				  sandbox_view(shown, json_string(busy->first, "kind", NULL)))
+				  sandbox_view(shown, json_string(json_first(busy), "kind", NULL)))
 		     : -1;
 }
 
