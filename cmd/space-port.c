@@ -87,11 +87,12 @@ static int forward(const struct target *target, void *context, struct error *err
 		return join(target, job->port, STDIN_FILENO, STDOUT_FILENO, err);
 
 	autoclose int listener = open_listener(job->listen, err);
+	autofree char *path = sandbox_path(target->id);
 
 	while (listener >= 0) {
 		autoclose int connection = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
 
-		if (!file_exists(target->dir, RECORD_FILE))
+		if (!file_is(target->store->dir, path, target->dir))
 			return fail(err, STATUS_NOT_FOUND, "it has been removed");
 
 		const pid_t child = connection < 0 ? -1 : fork();

@@ -73,7 +73,7 @@ while True:
 }
 
 @test "a listener on the host serves many connections, until the sandbox is removed" {
-	local address
+	local address id
 	guest s 'head -c 2M /dev/urandom >/root/file'
 	space-exec -d s python3 -m http.server --bind 127.0.0.1 8000
 	space-wait --timeout "$(seconds 60)" s --port 8000
@@ -84,9 +84,14 @@ while True:
 	same "$(md5sum got* | cut -c -32 | sort -u)" "$(guest s 'md5sum <file' | cut -c -32)"
 	refuses 1 'already in use' space-port --listen "$address" s 8000
 	refuses 2 'not ADDRESS:PORT' space-port --listen 127.0.0.1 s 8000
-	space-rm s
+	# As a removal leaves it until the VM has ended: out of sight, with its files still there.
+	id=$(field s id)
+	mv "$SPACE_ROOT/sandboxes/$id" "$SPACE_ROOT/aside"
 	run ! curl -sS --noproxy '*' "http://$address/"
-	wait $! || same "$?" 3
+	mv "$SPACE_ROOT/aside" "$SPACE_ROOT/sandboxes/$id"
+	eventually is_gone $!
+	wait $! || status=$?
+	same "$status" 3
 }
 
 @test "a child of a fork is rid of its parent's connections" {
