@@ -9,7 +9,7 @@ E2B_FIXTURES = $(FIXTURES)/e2b-python $(if $(shell command -v npm),$(FIXTURES)/e
 PARALLEL = $(MAKE) -s -j$$(nproc)
 
 .PHONY: test test-firecracker test-clients test-crash test-reboot test-demo bench lint format
-.PHONY: test-kubernetes test-examples test-slow test-packages test-programs test-fixtures test-host
+.PHONY: test-install test-kubernetes test-examples test-slow test-packages test-programs test-fixtures test-host
 
 test-packages:
 	@share/install-packages share/packages tests/packages
@@ -57,6 +57,11 @@ test-kubernetes: test-packages
 	@$(PARALLEL) $(FIXTURES)/kubernetes/fetched $(BUILD)/space.oci.tar $(E2B_FIXTURES) \
 		$(FIXTURES)/generator test-fixtures test-programs
 	@BUILD=$(BUILD) tests/run kubernetes $(FILES)
+
+test-install: test-packages
+	@share/install-packages tests/install/packages
+	@$(PARALLEL) test-fixtures test-programs
+	@BUILD=$(BUILD) tests/run install $(FILES)
 
 # The demo as a user runs it, downloads included, but in a store that is thrown away.
 test-demo:
