@@ -1,4 +1,4 @@
-/* One connection from the host: its request, and then the command that it watches. */
+/* One connection from the host, and what passes between it and the command that it watches. */
 #pragma once
 
 #include "agent.h"
@@ -28,6 +28,10 @@ void callers_accept(struct agent *agent);
 void callers_prune(struct agent *agent);
 
 void caller_receive(struct agent *agent, struct caller *caller);
+/* Accepts its request. */
+void caller_answer(struct caller *caller, uint64_t flags);
+/* It feeds its command from now on, and no other does. */
+void caller_take_over_input(const struct agent *agent, struct caller *caller);
 /* Sends what its command has for it, as far as its credit goes. */
 void caller_flush(struct caller *caller);
 
