@@ -146,3 +146,9 @@ tidy-folders:
 
 format:
 	clang-format -i $(C_FILES)
+
+# The real agent, with a hook before each request.
+test-programs: $(BUILD)/test-bin/stand-in
+$(BUILD)/test-bin/stand-in: $(call objects,cmd/space-guest/*.c tests/stand-in/*.c) $(ARCHIVE)
+	@mkdir -p $(@D)
+	$(LINK) -static-pie -Wl,--wrap=request_take -o $@ $^
