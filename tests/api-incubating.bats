@@ -257,8 +257,9 @@ preview() { TOKEN='' request GET "^$2" '' -H "Host: $1-${SBX#sbx_}.preview.test:
 
 @test "changes to files are recorded, and watched" {
 	files "$SBX" mkdir '{"path": "/tmp/w/below"}'
-	files "$SBX" changes_enable '{"roots": ["/tmp/w"], "exclude_globs": ["*.log"]}'
+	KEY=track files "$SBX" changes_enable '{"roots": ["/tmp/w"], "exclude_globs": ["*.log"]}'
 	holds '.monitoring_enabled and .observed_since != null'
+	KEY=track refused 409 idempotency_conflict POST "$AT/files:changes_enable" '{"roots": ["/tmp"]}'
 	open_session "$SBX" file-watch-sessions '{"path": "/tmp/w", "recursive": true}'
 	holds '(.id | startswith("watch_")) and .target_path == "/tmp/w" and .attach.events_url != null'
 	follow resync_required -H 'Last-Event-ID: 41'
@@ -271,7 +272,8 @@ preview() { TOKEN='' request GET "^$2" '' -H "Host: $1-${SBX#sbx_}.preview.test:
 	holds '.monitoring_enabled and (.overflowed | not) and (.files | map([.root, .path]) == [["/tmp/w", "below/new"]] and (.[0].kinds | index("created") != null))'
 	files "$SBX" modified "{\"cursor\": \"$(value .cursor)\"}"
 	holds '.files == []'
-	files "$SBX" changes_disable ''
+	KEY=untrack files "$SBX" changes_disable ''
+	KEY=untrack refused 409 idempotency_conflict POST "$AT/files:changes_disable" '{"user": "user"}'
 	files "$SBX" modified '{}'
 	holds '.monitoring_enabled | not'
 }

@@ -244,7 +244,12 @@ int file_rename(struct request *request)
 	return reply_remembered(request, OBJECT({ "ok", json_of_truth(true) }), DEDUPLICATED_FOR);
 }
 
-/* A replay of these runs again, so all that is remembered is which request the key was for. */
+/* For a request whose replay runs again: all that is remembered is which one the key was for. */
+static void spend_key(struct request *request)
+{
+	remember(request, json_new(JSON_OBJECT), LEDGER_LIFE);
+}
+
 int file_act(struct request *request)
 {
 	const bool makes = same(request->route->detail, "mkdir");
@@ -258,7 +263,7 @@ int file_act(struct request *request)
 
 	if (!rows)
 		return -1;
-	remember(request, json_new(JSON_OBJECT), LEDGER_LIFE);
+	spend_key(request);
 	return reply_ok(request);
 }
 
@@ -289,14 +294,20 @@ int changes_enable(struct request *request)
 		call_option(call, "exclude=%s", glob->text);
 	if (json_get(body, "use_default_excludes") && !json_true(body, "use_default_excludes"))
 		call_option(call, "no-default-excludes");
-	return reply_printed(request, call);
+	if (reply_printed(request, call) < 0)
+		return -1;
+	spend_key(request);
+	return 0;
 }
 
 int changes_disable(struct request *request)
 {
 	autojson struct json *rows = run(request, file_call(request, "untrack", NULL), NULL);
 
-	return rows ? reply_ok(request) : -1;
+	if (!rows)
+		return -1;
+	spend_key(request);
+	return reply_ok(request);
 }
 
 int changes_list(struct request *request)
