@@ -307,9 +307,11 @@ preview() { TOKEN='' request GET "^$2" '' -H "Host: $1-${SBX#sbx_}.preview.test:
 	KEY=open api 200 POST "$AT/ports/8000/open" '{"visibility": "public"}'
 	preview 8000 /v1/sandboxes
 	like "$code $reply" '^200 GET /v1/sandboxes '
-	preview 8000 /cookies -H "Authorization: Bearer $TOKEN"
-	[[ $reply != *"$TOKEN"* ]]
+	preview 8000 /cookies -H "Authorization: Bearer $TOKEN" -H "X-API-Key: e2b_${TOKEN#spt_}"
+	[[ $reply != *"${TOKEN#spt_}"* ]]
 	same "$(header set-cookie)" own=1
+	preview 8000 / -H 'X-API-Key: e2b_of-the-site'
+	like "$reply" e2b_of-the-site
 	SBX=$(space-fork "$SBX") preview 8000 /
 	same "$code" 401
 	preview 8001 /

@@ -32,6 +32,14 @@ static bool is_hop_by_hop(const char *name, const struct fields *fields)
 	return fields_have_token(fields, "connection", name);
 }
 
+/* An API token may have E2B's prefix. E2B's own keys are shorter, and a guest may have use for one.
+ */
+static bool is_our_token(const char *text)
+{
+	return starts_with(text, TOKEN_PREFIX) || starts_with(text, ATTACH_TOKEN_PREFIX) ||
+	       (starts_with(text, "e2b_") && strlen(text) == strlen("e2b_") + TOKEN_DIGITS);
+}
+
 /* Our tokens are not for a guest, and the cookies of other previews are not its to set. */
 static bool is_withheld(const struct field *field)
 {
@@ -40,7 +48,7 @@ static bool is_withheld(const struct field *field)
 	if (strcasecmp(field->name, "authorization") == 0 ||
 	    strcasecmp(field->name, "x-api-key") == 0) {
 		value = strrchr(value, ' ') ? strrchr(value, ' ') + 1 : value;
-		return starts_with(value, TOKEN_PREFIX) || starts_with(value, ATTACH_TOKEN_PREFIX);
+		return is_our_token(value);
 	}
 	if (strcasecmp(field->name, "set-cookie") != 0)
 		return false;
