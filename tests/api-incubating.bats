@@ -336,6 +336,15 @@ preview() { TOKEN='' request GET "^$2" '' -H "Host: $1-${SBX#sbx_}.preview.test:
 	space-kill "$SBX" "$session"
 }
 
+@test "so does a stream of lifecycle events" {
+	TOKEN=$(space-token create --scope /incubating watcher) listen "$AT/lifecycle-events"
+	heard operation.completed
+	space-token rm watcher
+	heard operation.error
+	to_the_end
+	holds 'last.data.code == "forbidden"'
+}
+
 @test "a signed link opens one port for a while, and the guest never sees it" {
 	local link brief cookie
 	space-wait --timeout "$(seconds 60)s" "$SBX" --port 8000

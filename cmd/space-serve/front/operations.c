@@ -265,6 +265,10 @@ int lifecycle_events(struct request *request)
 				   { "operations", json_of_truth(true) },
 				   { "after", json_of_text(finished) }));
 
+		if (!history) {
+			event_add(request, 0, "operation.error", refusal_view(request));
+			break;
+		}
 		json_each(id, json_get(history, "ids")) {
 			ended = send_events(request, id->text, &sent);
 			if (ended <= 0)
