@@ -28,8 +28,7 @@ static const struct option_spec specs[] = {
 
 static void print_result(const struct store *store, const struct imported *imported)
 {
-	autofree char *path = sandbox_path(imported->id);
-	autoclose int dir = *imported->id ? dir_open(store->dir, path, NULL) : -1;
+	autoclose int dir = *imported->id ? sandbox_dir(store, imported->id, NULL) : -1;
 	autojson struct json *result =
 		*imported->id ? sandbox_describe(dir, imported->id)
 			      : OBJECT({ "reference", json_of_text(imported->reference) },

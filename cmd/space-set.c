@@ -4,7 +4,6 @@
 #include "cli/each.h"
 #include "sandbox/amend.h"
 #include "sandbox/network.h"
-#include "json/make.h"
 
 struct job {
 	const struct json *changes;

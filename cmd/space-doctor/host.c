@@ -1,5 +1,4 @@
 /* What sandboxes need of the host. */
-#include <stdlib.h>
 #include <string.h>
 #include <sys/utsname.h>
 

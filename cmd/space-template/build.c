@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "base/extent.h"
-#include "base/process.h"
 #include "base/text.h"
 #include "sandbox/amend.h"
 #include "store/cache.h"
@@ -102,7 +101,7 @@ static int publish(const struct build *build, const struct layer *layer, char di
 	buf_printf(&recipe, "release of %s in %ju with ", layer->id,
 		   (uintmax_t)layer->size.disk_bytes);
 	json_write(&recipe, config);
-	if (digest_of(buf_string(&recipe), ARGV(NULL), key, err) < 0)
+	if (digest_of_text(buf_string(&recipe), key, err) < 0)
 		return -1;
 	if (!cache_find(build->store, key, digest) &&
 	    (make_release(build, layer, config, digest, err) < 0 ||

@@ -3,10 +3,7 @@
 
 #include <errno.h>
 #include <linux/openat2.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "base/io.h"
 #include "base/process.h"
@@ -16,10 +13,9 @@
 /* Returns a descriptor that only names the file, or -1 with errno set. */
 static int find_within(const struct build *build, const char *path)
 {
-	const struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT };
 	autoclose int root = dir_open(AT_FDCWD, *build->context ? build->context : "/", NULL);
 
-	return (int)syscall(SYS_openat2, root, *path ? path : ".", &how, sizeof how);
+	return file_locate(root, *path ? path : ".", RESOLVE_IN_ROOT);
 }
 
 /* Of a context's own files, none may show one of the host's, or be a device or a pipe. */

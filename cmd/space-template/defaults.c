@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <sys/file.h>
 
+#include "json/make.h"
+
 int template_show(struct job *job, struct error *err)
 {
 	autoclose int folder = template_open(&job->store, job->operands[0], err);
@@ -19,10 +21,8 @@ int template_show(struct job *job, struct error *err)
 
 static void set_size_member(struct json *defaults, const char *key, uint64_t value)
 {
-	if (!value)
-		return;
-	json_remove(defaults, key);
-	json_add_number(defaults, key, value);
+	if (value)
+		json_put(defaults, key, json_of_count(value));
 }
 
 /* A reset keeps the scope, or it would show the template to everyone. */
@@ -62,8 +62,7 @@ int template_set(struct job *job, struct error *err)
 
 		if (!parsed)
 			return -1;
-		json_remove(defaults, "policy");
-		json_add(defaults, "policy", parsed);
+		json_put(defaults, "policy", parsed);
 	}
 	return json_save(folder, TEMPLATE_DEFAULTS, defaults, DURABLE, err);
 }

@@ -1,7 +1,6 @@
 /* space-template: lists, makes, tags and removes templates. */
 #include "verbs.h"
 
-#include "base/text.h"
 #include "cli/pairs.h"
 #include "sandbox/refill.h"
 

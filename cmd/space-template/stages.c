@@ -6,7 +6,6 @@
 #include <string.h>
 #include <strings.h>
 
-#include "base/process.h"
 #include "base/text.h"
 #include "import/import.h"
 #include "store/cache.h"
@@ -164,9 +163,8 @@ static int start_as_image(const struct build *build, struct layer *layer, const 
 	autorelease struct release release = { 0 };
 	char key[DIGEST_SIZE];
 	struct stat disk;
-	autoclose int lock = digest_of(recipe, ARGV(NULL), key, err) < 0
-				     ? -1
-				     : store_lock(build->store, key, err);
+	autoclose int lock =
+		digest_of_text(recipe, key, err) < 0 ? -1 : store_lock(build->store, key, err);
 
 	if (lock < 0 || ((build->job->pull || !cache_find(build->store, key, release.digest)) &&
 			 fetch(build, image, key, release.digest, err) < 0))

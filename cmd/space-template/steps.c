@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "base/extent.h"
-#include "base/process.h"
 #include "base/text.h"
 #include "store/cache.h"
 #include "tree/tree.h"
@@ -100,7 +99,7 @@ int step_take(struct build *build, struct layer *layer, struct step *step, struc
 	buf_printf(&recipe, " on %s of %" PRIu64 " after ", layer->id, layer->size.disk_bytes);
 	recipe_add_list(&recipe, &layer->unmade);
 
-	autoclose int lock = digest_of(buf_string(&recipe), ARGV(NULL), key, err) < 0
+	autoclose int lock = digest_of_text(buf_string(&recipe), key, err) < 0
 				     ? -1
 				     : store_lock(build->store, key, err);
 

@@ -22,10 +22,10 @@ typedef int verb_function(struct job *job, struct error *err);
 
 verb_function template_ls;				      /* list.c */
 verb_function template_commit, template_add_tag, template_rm; /* edit.c */
-verb_function template_prune;
-verb_function template_import;		   /* import.c */
-verb_function template_build;		   /* build.c */
-verb_function template_show, template_set; /* defaults.c */
+verb_function template_prune;				      /* edit.c */
+verb_function template_import;				      /* import.c */
+verb_function template_build;				      /* build.c */
+verb_function template_show, template_set;		      /* defaults.c */
 
 /* list.c: prints the digest of what a verb has made, or with --json its row. */
 int print_made(struct job *job, const char *reference, const char *digest, struct error *err);

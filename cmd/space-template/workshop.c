@@ -27,9 +27,8 @@ int workshop_open(struct workshop *workshop, const struct build *build, const st
 		return -1;
 
 	const char *id = workshop->brood.members->sandbox.id;
-	autofree char *path = sandbox_path(id);
 
-	workshop->target = (struct target){ store, dir_open(store->dir, path, err), id };
+	workshop->target = (struct target){ store, sandbox_dir(store, id, err), id };
 	COPY_INTO(workshop->id, layer->id);
 	return workshop->target.dir < 0 ? -1 : 0;
 }

@@ -40,9 +40,10 @@ void error_prefix(struct error *err, const char *format, ...) PRINTF(2, 3);
 /* Puts context and ": " before an error that is already set. */
 #define fail_in(...) (error_prefix(__VA_ARGS__), -1)
 
-/* STATUS_NO_CAPACITY where waiting may help, which has the cause EAGAIN. ERR is evaluated twice. */
-#define fail_for_now(err, ...) fail_because(err, EAGAIN, STATUS_NO_CAPACITY, __VA_ARGS__)
+/* As fail(), with the errno value WHY as the cause. ERR is evaluated twice. */
 #define fail_because(err, why, ...) (error_set(err, __VA_ARGS__), error_set_cause(err, why), -1)
+/* STATUS_NO_CAPACITY where waiting may help. */
+#define fail_for_now(err, ...) fail_because(err, EAGAIN, STATUS_NO_CAPACITY, __VA_ARGS__)
 
 /* The name of a status in JSON, such as "not_found". */
 const char *status_name(enum status status);

@@ -3,12 +3,14 @@
 #include <dirent.h>
 #include <errno.h>
 #include <limits.h>
+#include <linux/openat2.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/id.h"
@@ -26,6 +28,18 @@ int file_open(int dir, const char *name, int flags, struct error *err)
 int dir_open(int dir, const char *name, struct error *err)
 {
 	return file_open(dir, name, O_RDONLY | O_DIRECTORY, err);
+}
+
+int file_locate(int dir, const char *path, uint64_t resolve)
+{
+	const struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = resolve };
+	long fd;
+
+	/* A mount or a rename anywhere on the host upsets the check of a "..". */
+	do
+		fd = syscall(SYS_openat2, dir, path, &how, sizeof how);
+	while (fd < 0 && errno == EAGAIN);
+	return (int)fd;
 }
 
 int dir_lock(int dir, const char *name, int operation, struct error *err)
@@ -105,6 +119,14 @@ char *file_value(int dir, const char *name)
 	if (file_read(dir, name, MIB, &contents, NULL) < 0)
 		return NULL;
 	return copy_string(trim(buf_string(&contents)));
+}
+
+uint64_t file_figure(int dir, const char *name, const char *key)
+{
+	autofree char *text = file_value(dir, name);
+	const char *found = text ? strstr(text, key) : NULL;
+
+	return found ? strtoull(found + strlen(key), NULL, 10) : 0;
 }
 
 int file_set(int dir, const char *name, const char *value, struct error *err)

@@ -17,6 +17,12 @@ enum durability {
 int file_open(int dir, const char *name, int flags, struct error *err);
 int dir_open(int dir, const char *name, struct error *err);
 
+/*
+ * Returns a descriptor that only names PATH, found under these RESOLVE_ flags of openat2(2); or -1
+ * with errno set.
+ */
+int file_locate(int dir, const char *path, uint64_t resolve);
+
 /* Opens a directory and waits for flock(2) on it. */
 int dir_lock(int dir, const char *name, int operation, struct error *err);
 
@@ -34,6 +40,9 @@ int file_read(int dir, const char *name, size_t limit, struct buf *contents, str
 int file_read_lines(const char *path, struct list *lines, struct error *err);
 /* Returns the trimmed contents of a small file, such as one under /proc, or NULL. */
 char *file_value(int dir, const char *name);
+/* The number after the first KEY in such a file, or 0. */
+uint64_t file_figure(int dir, const char *name, const char *key);
+
 /* Writes a value to a file that exists, such as one under /proc or /sys. */
 int file_set(int dir, const char *name, const char *value, struct error *err);
 

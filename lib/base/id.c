@@ -22,7 +22,7 @@ void random_bytes(void *bytes, size_t size)
 
 void id_generate(char id[ID_SIZE], const char *prefix)
 {
-	const uint64_t now = realtime_ns() / 1000000;
+	const uint64_t now = realtime_ms();
 	uint8_t uuid[16];
 	char hex[33];
 

@@ -33,6 +33,21 @@ bool made_of(const char *text, const char *allowed, size_t longest)
 	return size > 0 && size <= longest && text[size] == '\0';
 }
 
+bool is_hex(const char *text, size_t digits)
+{
+	return made_of(text, HEX_DIGITS, digits) && strlen(text) == digits;
+}
+
+int plain_name_check(const char *name, size_t longest, const char *what, struct error *err)
+{
+	if (made_of(name, ALPHANUMERICS "._-", longest) && strchr(ALPHANUMERICS, *name))
+		return 0;
+	return fail(err, STATUS_INVALID,
+		    "'%.100s' is not %s: use up to %zu letters, digits, '.', '_' and '-', "
+		    "starting with a letter or a digit",
+		    name, what, longest);
+}
+
 char *trim(char *text)
 {
 	size_t size = strlen(text);
@@ -88,7 +103,7 @@ void hex_encode(char *digits, const uint8_t *bytes, size_t size)
 
 bool hex_decode(uint8_t *bytes, size_t size, const char *digits)
 {
-	if (strlen(digits) != 2 * size || !made_of(digits, HEX_DIGITS, 2 * size))
+	if (!is_hex(digits, 2 * size))
 		return false;
 	for (size_t i = 0; i < size; i++)
 		bytes[i] = (uint8_t)strtoul((const char[]){ digits[2 * i], digits[2 * i + 1], 0 },

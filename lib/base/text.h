@@ -17,6 +17,15 @@ bool starts_with(const char *text, const char *prefix);
 bool ends_with(const char *text, const char *suffix);
 /* True if TEXT has between 1 and LONGEST bytes, all of them in ALLOWED. */
 bool made_of(const char *text, const char *allowed, size_t longest);
+/* True if TEXT is exactly that many hexadecimal DIGITS, in lower case. */
+bool is_hex(const char *text, size_t digits);
+
+/*
+ * Fails with STATUS_INVALID unless NAME has up to LONGEST letters, digits, '.', '_' and '-', and
+ * starts with a letter or a digit. WHAT it should be is for the message, such as "a name".
+ */
+int plain_name_check(const char *name, size_t longest, const char *what, struct error *err);
+
 /* Cuts white space from both ends, in place. */
 char *trim(char *text);
 void lower_case(char *text);

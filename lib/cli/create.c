@@ -133,8 +133,8 @@ int print_new_sandboxes(const struct store *store, const struct list *ids)
 {
 	signal(SIGPIPE, SIG_IGN);
 	for (size_t i = 0; i < ids->count; i++) {
-		autofree char *path = sandbox_path(ids->items[i]);
-		autoclose int dir = tool_wants_json() ? dir_open(store->dir, path, NULL) : -1;
+		autoclose int dir =
+			tool_wants_json() ? sandbox_dir(store, ids->items[i], NULL) : -1;
 		autojson struct json *description =
 			dir < 0 ? NULL : sandbox_describe(dir, ids->items[i]);
 
@@ -147,8 +147,7 @@ int print_new_sandboxes(const struct store *store, const struct list *ids)
 	const int status = tool_finish(0);
 
 	for (size_t i = 0; i < ids->count && status; i++) {
-		autofree char *path = sandbox_path(ids->items[i]);
-		autoclose int dir = dir_open(store->dir, path, NULL);
+		autoclose int dir = sandbox_dir(store, ids->items[i], NULL);
 
 		if (dir >= 0)
 			sandbox_remove(store, dir, ids->items[i], NULL);

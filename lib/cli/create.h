@@ -1,4 +1,4 @@
-/* The options that space-create and space-run share. */
+/* The options that say what a new sandbox is to be, and making one from them. */
 #pragma once
 
 #include "cli/changes.h"

@@ -1,6 +1,5 @@
 #include "cli/listing.h"
 
-#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -124,8 +123,7 @@ static void print_table(struct listing *listing)
 
 		if (ends_with(heading, "_bytes"))
 			*strrchr(heading, '_') = '\0';
-		for (char *letter = heading; *letter; letter++)
-			*letter = (char)toupper((unsigned char)*letter);
+		upper_case(heading);
 		widths[i] = width(heading);
 		for (size_t at = i; at < listing->cells.count; at += columns)
 			if (width(listing->cells.items[at]) > widths[i])

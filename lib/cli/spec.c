@@ -1,13 +1,12 @@
 #include "cli/spec.h"
 
 #include <inttypes.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/text.h"
 #include "cli/pairs.h"
-#include "policy/ceiling.h"
+#include "policy/policy.h"
 #include "sandbox/create.h"
 #include "sandbox/notes.h"
 #include "sandbox/vet.h"
@@ -241,8 +240,7 @@ void spec_add_changes(const struct json *spec, struct json *changes)
 
 		struct json *merged = merge(json_get(spec, key), json_get(changes, key), &removed);
 
-		json_remove(changes, key);
-		json_add(changes, key, merged);
+		json_put(changes, key, merged);
 	}
 	json_each(value, spec)
 		if (!(member_for(members, value, ANY_USE)->flags & AS_WISH) &&

@@ -18,7 +18,6 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "jail/privilege.h"
-#include "store/settings.h"
 #include "json/json.h"
 
 #define PARENT 3 /* the child's socket */
@@ -29,15 +28,6 @@
 static const char *const program_paths[] = {
 	"/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/ld.so.cache", "/etc/mke2fs.conf",
 };
-
-int require_room(const struct store *store, uint64_t bytes, struct error *err)
-{
-	autosettings struct settings settings = { 0 };
-
-	if (settings_load(&settings, err) < 0)
-		return -1;
-	return store_make_room(store, settings.min_free + bytes, settings.min_free, err);
-}
 
 int confined_take_room(uint64_t bytes, struct error *err)
 {

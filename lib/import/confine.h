@@ -36,7 +36,5 @@ int confined_run(const struct confinement *confinement,
 		 int (*body)(const void *context, struct error *err), const void *context,
 		 struct error *err);
 
-/* For the child, before it writes BYTES to the store. */
+/* For the child, before it writes BYTES to the store: has its parent call require_room(). */
 int confined_take_room(uint64_t bytes, struct error *err);
-/* The same for anyone else: that many are free above the setting `min_free`. */
-int require_room(const struct store *store, uint64_t bytes, struct error *err);

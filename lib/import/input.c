@@ -8,7 +8,6 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "import/confine.h"
 #include "import/extract.h"
 
 #define SPOOL_STEP (32 * MIB)

@@ -4,7 +4,6 @@
 #include <linux/openat2.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/io.h"
@@ -21,14 +20,9 @@ void image_free(struct image *image)
 int layout_open(int dir, const char *path, struct error *err)
 {
 	/* Not yet for reading: opening a device is enough to set it off. */
-	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_BENEATH };
-	autoclose int fd = -1;
+	autoclose int fd = file_locate(dir, path, RESOLVE_BENEATH);
 	struct stat about;
 
-	/* A mount or a rename anywhere on the host upsets the check of a "..". */
-	do
-		fd = (int)syscall(SYS_openat2, dir, path, &how, sizeof how);
-	while (fd < 0 && errno == EAGAIN);
 	if (fd < 0)
 		return fail(err, STATUS_INVALID, "%.200s: %s", path,
 			    errno == EXDEV ? "leads outside the image" : strerror(errno));

@@ -12,7 +12,7 @@ const char *digest_digits(const char *text, struct error *err)
 	const char *digits =
 		text && starts_with(text, DIGEST_PREFIX) ? text + strlen(DIGEST_PREFIX) : "";
 
-	if (strlen(digits) == DIGEST_SIZE - 1 && made_of(digits, HEX_DIGITS, DIGEST_SIZE))
+	if (is_hex(digits, DIGEST_SIZE - 1))
 		return digits;
 	error_set(err, STATUS_INVALID, "'%.80s' is not a SHA-256 digest", text ? text : "");
 	return NULL;
@@ -22,7 +22,7 @@ struct json *document_parse(struct buf *bytes, const char *expected, char digest
 			    struct error *err)
 {
 	/* JSON has no NUL, so one that parses is all in the digest. */
-	if (digest_of(buf_string(bytes), (const char *[]){ NULL }, digest, err) < 0)
+	if (digest_of_text(buf_string(bytes), digest, err) < 0)
 		return NULL;
 	if (!expected || same(expected, digest))
 		return json_parse(bytes->data, bytes->size, err);

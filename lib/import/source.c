@@ -1,7 +1,6 @@
 #include "import/import.h"
 
 #include "base/text.h"
-#include "import/confine.h"
 #include "import/ext4.h"
 #include "import/kind.h"
 
@@ -23,7 +22,7 @@ int source_open(struct source *source, const struct store *store, const char *te
 		format_string(RECIPE " %s %s %s", source->kind->name, source->contents,
 			      source->tag && !source->manifest ? source->tag : "");
 
-	return digest_of(identity, (const char *[]){ NULL }, source->key, err);
+	return digest_of_text(identity, source->key, err);
 }
 
 static int unpack(struct source *source, int to, struct order *order, struct error *err)

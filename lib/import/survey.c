@@ -2,7 +2,6 @@
 
 #include <elf.h>
 #include <errno.h>
-#include <inttypes.h>
 #include <poll.h>
 #include <search.h>
 #include <stdlib.h>
@@ -165,7 +164,7 @@ int survey_stamp(int tree, char digest[DIGEST_SIZE], struct error *err)
 	if (stamp.fresh)
 		poll(NULL, 0, LONGEST_TICK_MS);
 	if (result == 0)
-		result = digest_of(buf_string(&stamp.text), (const char *[]){ NULL }, digest, err);
+		result = digest_of_text(buf_string(&stamp.text), digest, err);
 	buf_free(&stamp.text);
 	return result;
 }

@@ -22,8 +22,6 @@ struct tarball {
 	struct error failure;
 };
 
-#define autotarball CLEANUP(tarball_close)
-
 /* DIGEST is what its bytes must have once they are decompressed, or null. Both are borrowed. */
 int tarball_open(struct tarball *tarball, int fd, const char *digest, struct error *err);
 /* Both return 1, or 0 at the end: of the archive, which is then known to be whole; of the entry. */

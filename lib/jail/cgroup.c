@@ -6,14 +6,11 @@
 #include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/statfs.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/text.h"
 
 #define ROOT "/sys/fs/cgroup"
 #define ENABLE "+memory +cpu +pids"
@@ -166,13 +163,9 @@ int cgroup_join(const struct cgroup *cgroup, struct error *err)
 
 bool cgroup_oom_killed(const struct cgroup *cgroup)
 {
-	static const char key[] = "\noom_kill ";
-	autofree char *events =
-		file_value(cgroup->dirs[MEMORY],
-			   cgroup->unified >= 0 ? "memory.events" : "memory.oom_control");
-	const char *count = events ? strstr(events, key) : NULL;
+	const char *events = cgroup->unified >= 0 ? "memory.events" : "memory.oom_control";
 
-	return count && count[strlen(key)] != '0';
+	return file_figure(cgroup->dirs[MEMORY], events, "\noom_kill ") > 0;
 }
 
 void cgroup_close(struct cgroup *cgroup)
@@ -186,9 +179,8 @@ uint64_t cgroup_tasks_figure(const char *group, const char *id, const char *name
 {
 	autofree char *folder = path_of(PIDS, group, id);
 	autofree char *path = format_string("%s/%s", folder, name);
-	autofree char *text = file_value(AT_FDCWD, path);
 
-	return text ? strtoull(text, NULL, 10) : 0;
+	return file_figure(AT_FDCWD, path, "");
 }
 
 int cgroup_remove(const char *group, const char *id, struct error *err)

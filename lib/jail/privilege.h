@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 
-/* For the fronts of space-serve, just above those below. */
+/* For the fronts of space-serve. It is just above every uid that a sandbox can get. */
 #define SERVER_UID 0x72000000
 /* For whatever decompresses an export. */
 #define UNPACKER_UID (SERVER_UID + 1)

@@ -142,8 +142,6 @@ int base_make(const struct store *store, const struct sandbox *model,
 void base_drop(const struct store *store, const struct sandbox *model)
 {
 	autofree char *path = base_path(model);
-	char name[ID_SIZE];
 
-	id_generate(name, "work_");
-	stage_retire(store, path, name, NULL);
+	stage_retire(store, path, NULL);
 }

@@ -27,7 +27,7 @@ bool bounds_have_quota(const struct bounds *bounds)
 	return bounds->quota.sandboxes != UNLIMITED || bounds->quota.memory_bytes != UNLIMITED;
 }
 
-bool bounds_are_empty(const struct bounds *bounds)
+static bool bounds_are_empty(const struct bounds *bounds)
 {
 	return !bounds_have_quota(bounds) && !bounds->has_ceiling;
 }

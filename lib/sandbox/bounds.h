@@ -31,7 +31,6 @@ struct chain {
 void bounds_free(struct bounds *bounds);
 void chain_free(struct chain *chain);
 bool bounds_have_quota(const struct bounds *bounds);
-bool bounds_are_empty(const struct bounds *bounds);
 struct json *bounds_to_json(const struct bounds *bounds);
 
 /*

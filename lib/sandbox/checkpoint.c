@@ -9,13 +9,7 @@
 
 static int check_form(const char *name, struct error *err)
 {
-	if (made_of(name, ALPHANUMERICS "._-", MAX_NAME) && strchr(ALPHANUMERICS, *name))
-		return 0;
-	return fail(
-		err, STATUS_INVALID,
-		"'%.100s' is not a checkpoint's name: use up to %d letters, digits, '.', '_' and '-', "
-		"starting with a letter or a digit",
-		name, MAX_NAME);
+	return plain_name_check(name, MAX_NAME, "a checkpoint's name", err);
 }
 
 int checkpoint_check_name(const char *name, struct error *err)
@@ -117,10 +111,8 @@ int checkpoint_delete(const struct store *store, int dir, const char *id, const 
 	autofree char *found = NULL;
 	autoclose int checkpoint = checkpoint_open(dir, name, &found, err);
 	autofree char *path = checkpoint < 0 ? NULL : path_in_store(id, found);
-	char retired[ID_SIZE];
 
-	id_generate(retired, "work_");
-	return path ? stage_retire(store, path, retired, err) : -1;
+	return path ? stage_retire(store, path, err) : -1;
 }
 
 int checkpoint_set_aside(const struct store *store, int dir, const char *id, struct error *err)

@@ -45,11 +45,9 @@ int sandbox_commit(const struct target *target, const char *reference, bool live
 	autojson struct json *config = json_new(JSON_OBJECT);
 	autosandbox struct sandbox sandbox = { 0 };
 	autostage struct stage stage = { 0 };
-	struct supervisor_limits limits;
 
-	if (!link || limits_load(&limits, err) < 0 ||
-	    sandbox_load(target->dir, &sandbox, err) < 0 ||
-	    store_make_room(store, limits.min_free, limits.min_free, err) < 0 ||
+	if (!link || sandbox_load(target->dir, &sandbox, err) < 0 ||
+	    require_room(store, 0, err) < 0 ||
 	    sandbox_audit(store, &sandbox, "sandbox.commit", reference, err) < 0 ||
 	    stage_open(&stage, store, NULL, err) < 0)
 		return -1;

@@ -14,6 +14,8 @@
 
 int resources_check(const struct resources *size, struct error *err)
 {
+	if (size->cpus > MAX_CPUS)
+		return fail(err, STATUS_INVALID, "there can be at most %d processors", MAX_CPUS);
 	if (size->memory_bytes &&
 	    (size->memory_bytes < LEAST_MEMORY || size->memory_bytes > MOST_MEMORY))
 		return fail(err, STATUS_INVALID, "memory must be from %s to %s",

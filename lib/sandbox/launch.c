@@ -148,6 +148,18 @@ static int launch(struct brood *brood, const struct store *store, int from, bool
 	return eventfd_write(verdict, 1) < 0 ? fail_errno(err, "tell the supervisors") : 0;
 }
 
+/* Removes them again. */
+static void brood_undo(struct brood *brood, const struct store *store)
+{
+	for (struct member *member = brood->members; member < brood->members + brood->count;
+	     member++) {
+		if (member->leash >= 0)
+			sandbox_remove(store, member->stage.dir, member->sandbox.id, NULL);
+		close_fd(&member->leash);
+		stage_close(&member->stage);
+	}
+}
+
 int brood_launch(struct brood *brood, const struct store *store, int from, bool with_memory,
 		 const struct supervisor_limits *limits, struct error *err)
 {
@@ -193,17 +205,6 @@ int brood_claim(struct brood *brood, const struct store *store,
 		return 0;
 	brood_undo(brood, store);
 	return -1;
-}
-
-void brood_undo(struct brood *brood, const struct store *store)
-{
-	for (struct member *member = brood->members; member < brood->members + brood->count;
-	     member++) {
-		if (member->leash >= 0)
-			sandbox_remove(store, member->stage.dir, member->sandbox.id, NULL);
-		close_fd(&member->leash);
-		stage_close(&member->stage);
-	}
 }
 
 void brood_free(struct brood *brood)

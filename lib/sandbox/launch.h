@@ -30,7 +30,5 @@ int brood_launch(struct brood *brood, const struct store *store, int from, bool 
 /* The same for a brood of one, from a spare. If none will do, err->cause is ENOENT. */
 int brood_claim(struct brood *brood, const struct store *store,
 		const struct supervisor_limits *limits, struct error *err);
-/* Removes them again. */
-void brood_undo(struct brood *brood, const struct store *store);
 /* Closes the leashes too; see supervisor_start(). */
 void brood_free(struct brood *brood);

@@ -195,15 +195,6 @@ int sandbox_stop_now(const struct target *target, struct error *err)
 	return state_publish(target->dir, &report, err);
 }
 
-static int make_room(const struct store *store, struct error *err)
-{
-	struct supervisor_limits limits;
-
-	return limits_load(&limits, err) < 0
-		       ? -1
-		       : store_make_room(store, limits.min_free, limits.min_free, err);
-}
-
 /* Whoever asked to save a running VM must not be given its bare disk. */
 static int reach_to_save(const struct target *target, const struct json *request, int fd, int *lock,
 			 struct error *err)
@@ -244,7 +235,8 @@ int sandbox_checkpoint(const struct target *target, const char *name, struct err
 	if (lock < 0)
 		return 0;
 	if (checkpoint_check_free(target->dir, name, err) < 0 ||
-	    make_room(target->store, err) < 0 || stage_open(&stage, target->store, NULL, err) < 0 ||
+	    require_room(target->store, 0, err) < 0 ||
+	    stage_open(&stage, target->store, NULL, err) < 0 ||
 	    snapshot_of_files(target->dir, stage.dir, DURABLE, err) < 0)
 		return -1;
 	return checkpoint_publish(&stage, target->dir, target->id, name, err);

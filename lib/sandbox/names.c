@@ -13,12 +13,8 @@
 
 int name_check(const char *name, struct error *err)
 {
-	if (!made_of(name, NAME_LETTERS, MAX_NAME) || !strchr(ALPHANUMERICS, *name))
-		return fail(
-			err, STATUS_INVALID,
-			"'%.100s' is not a name: use up to %d letters, digits, '.', '_' and '-', "
-			"starting with a letter or a digit",
-			name, MAX_NAME);
+	if (plain_name_check(name, MAX_NAME, "a name", err) < 0)
+		return -1;
 	if (starts_with(name, SANDBOX_ID_PREFIX))
 		return fail(err, STATUS_INVALID,
 			    "'%s' is not a name: only IDs start with " SANDBOX_ID_PREFIX, name);
@@ -174,8 +170,7 @@ int sandbox_find(const struct store *store, const char *reference, char id[ID_SI
 	if (*id && !is_seen(store, id))
 		*id = '\0';
 
-	autofree char *path = sandbox_path(id);
-	const int dir = *id ? dir_open(store->dir, path, err) : -1;
+	const int dir = *id ? sandbox_dir(store, id, err) : -1;
 
 	if (dir < 0 && (!*id || errno == ENOENT))
 		return fail(err, STATUS_NOT_FOUND, "%s: no such sandbox", reference);

@@ -13,7 +13,8 @@ bool origin_key_valid(const char *key)
 	return made_of(key, ALPHANUMERICS "-", 100) && strspn(key, HEX_DIGITS) == 16;
 }
 
-int origin_digest(int dir, char digest[DIGEST_SIZE], struct error *err)
+/* Of the `memory` in DIR. */
+static int origin_digest(int dir, char digest[DIGEST_SIZE], struct error *err)
 {
 	return digest_of_images("", dir, ARGV("memory"), digest, err);
 }

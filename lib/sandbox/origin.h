@@ -11,8 +11,6 @@
 #define ORIGINS "origins"
 
 bool origin_key_valid(const char *key);
-/* Of the `memory` in DIR. */
-int origin_digest(int dir, char digest[DIGEST_SIZE], struct error *err);
 /*
  * Returns the folder of a base or an origin with that key, or -1. If DIGEST is not empty it must be
  * that of its memory, and otherwise it is set.

@@ -134,16 +134,14 @@ static int prune_folder(const struct store *store, const char *folder, const str
 			struct error *err)
 {
 	autolist struct list names = { 0 };
-	char retired[ID_SIZE];
 
 	if (dir_list(store->dir, folder, &names, err) < 0)
 		return -1;
 	for (size_t i = 0; i < names.count; i++) {
 		if (needed(needs, names.items[i]))
 			continue;
-		id_generate(retired, "work_");
 		list_adopt(removed, format_string("%s/%s", folder, names.items[i]));
-		if (stage_retire(store, removed->items[removed->count - 1], retired, err) < 0)
+		if (stage_retire(store, removed->items[removed->count - 1], err) < 0)
 			return -1;
 	}
 	return 0;

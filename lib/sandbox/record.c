@@ -195,3 +195,10 @@ char *sandbox_path(const char *id)
 {
 	return format_string("sandboxes/%s", id);
 }
+
+int sandbox_dir(const struct store *store, const char *id, struct error *err)
+{
+	autofree char *path = sandbox_path(id);
+
+	return dir_open(store->dir, path, err);
+}

@@ -75,3 +75,5 @@ char *sandbox_hostname(const struct sandbox *sandbox);
 char *sandbox_cgroup_name(int dir);
 char *gateway_cgroup_name(int dir);
 char *sandbox_path(const char *id); /* relative to the store */
+/* Opens that directory, in whatever scope it is. */
+int sandbox_dir(const struct store *store, const char *id, struct error *err);

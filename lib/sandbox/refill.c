@@ -1,6 +1,5 @@
 #include "sandbox/refill.h"
 
-#include <errno.h>
 #include <inttypes.h>
 
 #include "base/process.h"
@@ -43,6 +42,14 @@ static bool give_one_up(struct pools *pools, const struct list *spares)
 	return false;
 }
 
+static int remove_unwanted(const struct store *store, const struct pools *pools, struct error *err)
+{
+	for (size_t i = 0; i < pools->unwanted.count; i++)
+		if (spare_remove(store, pools->unwanted.items[i], err) < 0)
+			return -1;
+	return 0;
+}
+
 static int trim_and_load(const struct store *store, struct pools *pools,
 			 struct supervisor_limits *limits, struct error *err)
 {
@@ -53,10 +60,7 @@ static int trim_and_load(const struct store *store, struct pools *pools,
 	dir_list(store->dir, SPARES, &spares, NULL);
 	while (check_capacity(store, pools, NULL, limits, err) < 0 && give_one_up(pools, &spares))
 		;
-	for (size_t i = 0; i < pools->unwanted.count; i++)
-		if (spare_remove(store, pools->unwanted.items[i], err) < 0)
-			return -1;
-	return 0;
+	return remove_unwanted(store, pools, err);
 }
 
 int pools_trim(const struct store *store, struct error *err)
@@ -162,8 +166,5 @@ int pools_abolish(const struct store *store, int (*interrupt)(const struct store
 
 	if (lock < 0 || pools_load(store, &pools, err) < 0)
 		return -1;
-	for (size_t i = 0; i < pools.unwanted.count; i++)
-		if (spare_remove(store, pools.unwanted.items[i], err) < 0)
-			return -1;
-	return 0;
+	return remove_unwanted(store, &pools, err);
 }

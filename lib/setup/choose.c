@@ -1,6 +1,4 @@
 /* Choosing the VMM. /dev/kvm can open and still not run a guest, so each one is tried for real. */
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -21,14 +19,11 @@ static const struct candidate {
 	{ "qemu", false, "QEMU under emulation" },
 };
 
-static unsigned long seccomp_filters(pid_t pid)
+static uint64_t seccomp_filters(pid_t pid)
 {
-	static const char key[] = "\nSeccomp_filters:";
 	autofree char *path = format_string("/proc/%d/status", pid);
-	autofree char *status = file_value(AT_FDCWD, path);
-	const char *count = status ? strstr(status, key) : NULL;
 
-	return count ? strtoul(count + strlen(key), NULL, 10) : 0;
+	return file_figure(AT_FDCWD, path, "\nSeccomp_filters:");
 }
 
 /* Boots the default template if it has no base yet, restores that, and has the guest answer. */

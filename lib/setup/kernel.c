@@ -3,7 +3,6 @@
  * modules; drivers/, those that the initramfs needs, in order; and `release`.
  */
 #include <elf.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 

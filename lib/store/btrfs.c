@@ -1,6 +1,5 @@
 #include "store/btrfs.h"
 
-#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
@@ -42,9 +41,8 @@ static uint64_t promised_bytes(int fd)
 		autofree char *path =
 			format_string("/sys/fs/btrfs/%.8s-%.4s-%.4s-%.4s-%.12s/allocation/data/%s",
 				      id, id + 8, id + 12, id + 16, id + 20, counters[i]);
-		autofree char *value = file_value(AT_FDCWD, path);
 
-		bytes += value ? strtoull(value, NULL, 10) : 0;
+		bytes += file_figure(AT_FDCWD, path, "");
 	}
 	return bytes;
 }

@@ -83,6 +83,11 @@ int digest_of(const char *text, const char *const *files, char digest[DIGEST_SIZ
 	return compute(text, AT_FDCWD, files, add_file, digest, err);
 }
 
+int digest_of_text(const char *text, char digest[DIGEST_SIZE], struct error *err)
+{
+	return digest_of(text, (const char *const[]){ NULL }, digest, err);
+}
+
 int digest_of_images(const char *text, int dir, const char *const *files, char digest[DIGEST_SIZE],
 		     struct error *err)
 {

@@ -5,6 +5,8 @@
 
 #define DIGEST_SIZE 65 /* in hexadecimal, with its NUL */
 
+int digest_of_text(const char *text, char digest[DIGEST_SIZE], struct error *err);
+
 /* The digest of TEXT followed by the contents of each of the FILES, an array that ends in NULL. */
 int digest_of(const char *text, const char *const *files, char digest[DIGEST_SIZE],
 	      struct error *err);

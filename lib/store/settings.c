@@ -60,7 +60,7 @@ static int read_digest(void *field, const char *value, struct error *err)
 	autofree char *digest = copy_string(value);
 
 	lower_case(digest);
-	if (strlen(digest) != 64 || !made_of(digest, HEX_DIGITS, 64))
+	if (!is_hex(digest, 64))
 		return fail(err, STATUS_INVALID, "'%s' is not 64 hexadecimal digits", value);
 	return read_text(field, digest, err);
 }

@@ -9,13 +9,15 @@
 #include "base/file.h"
 #include "base/text.h"
 
+#define WORK "work_"
+
 int stage_open(struct stage *stage, const struct store *store, const char *name, struct error *err)
 {
 	*stage = (struct stage){ .store = store, .dir = -1 };
 	if (name)
 		COPY_INTO(stage->name, name);
 	else
-		id_generate(stage->name, "work_");
+		id_generate(stage->name, WORK);
 	stage->path = format_string("%s/tmp/%s", store->path, stage->name);
 
 	/* A sweep can take the directory between the making and the locking. */
@@ -72,8 +74,12 @@ void stage_close(struct stage *stage)
 	close_fd(&stage->dir);
 }
 
-int stage_retire(const struct store *store, const char *path, const char *name, struct error *err)
+int stage_retire(const struct store *store, const char *path, struct error *err)
 {
+	char name[ID_SIZE];
+
+	id_generate(name, WORK);
+
 	autofree char *retired = format_string("tmp/%s", name);
 
 	if (renameat(store->dir, path, store->dir, retired) < 0 && errno != ENOENT)

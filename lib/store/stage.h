@@ -28,8 +28,8 @@ int stage_publish_durably(struct stage *stage, const char *target, struct error 
 /* Removes it unless it was published. */
 void stage_close(struct stage *stage);
 
-/* Takes PATH out of the store at one stroke, to tmp/NAME, and then removes it. */
-int stage_retire(const struct store *store, const char *path, const char *name, struct error *err);
+/* Takes PATH out of the store at one stroke, to tmp/, and then removes it. */
+int stage_retire(const struct store *store, const char *path, struct error *err);
 
 /* Removes the rubbish. Before each directory goes, UNDO is called with its name. */
 void stage_sweep(const struct store *store, void (*undo)(const struct store *, const char *));

@@ -43,3 +43,5 @@ int store_destroy_unfinished(const char *path, struct error *err);
  */
 int store_make_room(const struct store *store, uint64_t needed, uint64_t reserve,
 		    struct error *err);
+/* The same for BYTES above the setting `min_free`, which is also the reserve. */
+int require_room(const struct store *store, uint64_t bytes, struct error *err);

@@ -90,7 +90,6 @@ int template_untag(const struct store *store, const char *reference, struct erro
 	autofree char *link = template_link(reference, err);
 	autoclose int templates = link ? lock_templates(store, LOCK_EX, err) : -1;
 	autofree char *target = templates < 0 ? NULL : link_target(store->dir, link);
-	char retired[ID_SIZE];
 
 	if (templates < 0)
 		return -1;
@@ -105,8 +104,7 @@ int template_untag(const struct store *store, const char *reference, struct erro
 	if (count_tags(store->dir, folder) > 1)
 		return unlinkat(store->dir, link, 0) < 0 ? fail_errno(err, "remove %s", link)
 							 : file_sync(store->dir, folder, err);
-	id_generate(retired, "work_");
-	return stage_retire(store, folder, retired, err) < 0 ? -1 : file_sync(templates, ".", err);
+	return stage_retire(store, folder, err) < 0 ? -1 : file_sync(templates, ".", err);
 }
 
 void templates_forget_pruned(const struct store *store)

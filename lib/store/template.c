@@ -12,7 +12,7 @@
 
 char *release_path(const char *digest)
 {
-	return format_string("releases/%s", digest);
+	return format_string(RELEASES "/%s", digest);
 }
 
 void release_free(struct release *release)

@@ -15,16 +15,6 @@
 #define E2B_PREFIX "e2b_"
 #define SUFFIX ".json"
 
-static bool is_hex(const char *text, size_t digits)
-{
-	return made_of(text, HEX_DIGITS, digits) && strlen(text) == digits;
-}
-
-static int hash(const char *digits, char id[DIGEST_SIZE], struct error *err)
-{
-	return digest_of(digits, (const char *const[]){ NULL }, id, err);
-}
-
 static int unknown(struct error *err)
 {
 	return fail(err, STATUS_DENIED, "the token is not valid");
@@ -61,7 +51,7 @@ static int read_token(const struct store *store, const char *id, struct token *t
 	return 0;
 }
 
-bool token_has_expired(const struct token *token)
+static bool token_has_expired(const struct token *token)
 {
 	return token->expires_at && token->expires_at <= realtime_ms();
 }
@@ -80,7 +70,9 @@ int token_check(const struct store *store, const char *text, struct token *token
 	if ((!starts_with(text, TOKEN_PREFIX) && !starts_with(text, E2B_PREFIX)) ||
 	    !is_hex(strchr(text, '_') + 1, TOKEN_DIGITS))
 		return unknown(err);
-	return hash(strchr(text, '_') + 1, id, err) < 0 ? -1 : token_load(store, id, token, err);
+	return digest_of_text(strchr(text, '_') + 1, id, err) < 0
+		       ? -1
+		       : token_load(store, id, token, err);
 }
 
 struct json *token_to_json(const struct token *token)
@@ -151,12 +143,8 @@ static int begin_edit(const struct store *store, const char *name, struct list *
 {
 	const size_t longest = sizeof((struct token *)NULL)->name - 1;
 
-	if (!made_of(name, ALPHANUMERICS "._-", longest) || !strchr(ALPHANUMERICS, *name))
-		return fail(
-			err, STATUS_INVALID,
-			"'%.100s' is not a name: use up to %zu letters, digits, '.', '_' and '-', "
-			"starting with a letter or a digit",
-			name, longest);
+	if (plain_name_check(name, longest, "a name", err) < 0)
+		return -1;
 
 	autoclose int tokens = dir_lock(store->dir, TOKENS, LOCK_EX, err);
 
@@ -179,7 +167,8 @@ int token_create(const struct store *store, const char *name, struct token *toke
 	hex_encode(digits, bytes, sizeof bytes);
 	COPY_INTO(token->name, name);
 	token->created_at = realtime_ms();
-	if (hash(digits, token->id, err) < 0 || audit(store, "token.create", token, err) < 0)
+	if (digest_of_text(digits, token->id, err) < 0 ||
+	    audit(store, "token.create", token, err) < 0)
 		return -1;
 
 	autojson struct json *file = token_to_json(token);

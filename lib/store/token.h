@@ -26,8 +26,6 @@ int token_check(const struct store *store, const char *text, struct token *token
 		struct error *err);
 /* The same, by its hash. */
 int token_load(const struct store *store, const char *id, struct token *token, struct error *err);
-
-bool token_has_expired(const struct token *token);
 /* Returns an array of those that the caller can see, expired ones too, by name; or NULL. */
 struct json *token_list(const struct store *store, struct error *err);
 struct json *token_to_json(const struct token *token);

@@ -1,6 +1,5 @@
 /* Firecracker, through its HTTP API. The requests follow its OpenAPI description for 1.15. */
 #include <errno.h>
-#include <inttypes.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>

@@ -1,10 +1,7 @@
 #include "vmm/pagemap.h"
 
 #include <errno.h>
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -14,7 +11,6 @@
 
 #include "base/file.h"
 #include "base/io.h"
-#include "base/text.h"
 #include "base/units.h"
 
 #define BATCH 512 /* pages */
@@ -35,7 +31,7 @@ static int find_mapping(int process, int mapped, uint64_t size, uint64_t *start,
 		return -1;
 	list_split(&lines, buf_string(&maps), "\n");
 	for (size_t i = 0; i < lines.count; i++) {
-		autolist struct list columns = { 0 }; /* start, end, mode, offset, device, inode */
+		autolist struct list columns = { 0 }; /* range, mode, offset, device, inode, path */
 
 		list_split(&columns, lines.items[i], " ");
 		if (columns.count < 6 || strtoull(columns.items[4], NULL, 10) != about.st_ino)

@@ -6,7 +6,6 @@
 #include <inttypes.h>
 #include <linux/fs.h>
 #include <poll.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>

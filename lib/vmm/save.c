@@ -6,8 +6,6 @@
 #include "vmm/driver.h"
 
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -23,12 +21,9 @@
 uint64_t vmm_save_estimate(const struct vmm *vmm)
 {
 	autofree char *path = format_string("/proc/%d/status", vmm->process.pid);
-	autofree char *status = file_value(AT_FDCWD, path);
-	const char *own = status ? strstr(status, "\nRssAnon:") : NULL;
+	const uint64_t own = file_figure(AT_FDCWD, path, "\nRssAnon:") * KIB;
 
-	if (!own || vmm->must_save_all)
-		return vmm->config.memory_bytes;
-	return strtoull(strchr(own, ':') + 1, NULL, 10) * KIB;
+	return own && !vmm->must_save_all ? own : vmm->config.memory_bytes;
 }
 
 void vmm_save_end(struct save *save)

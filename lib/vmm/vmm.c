@@ -1,6 +1,5 @@
 #include "vmm/driver.h"
 
-#include <errno.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/pidfd.h>

@@ -1,9 +1,15 @@
 #include "unit.h"
 
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/base64.h"
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/glob.h"
 #include "base/id.h"
 #include "base/text.h"
@@ -183,6 +189,32 @@ TEST(a_time_needs_its_zone)
 	assert_false(time_parse("2026-01-01T00:00:00.Z", &ms));
 }
 
+TEST(a_path_that_climbs_is_found_while_files_are_renamed)
+{
+	char top[] = "/tmp/space-test-XXXXXX";
+	autoclose int dir = dir_open(AT_FDCWD, mkdtemp(top), NULL);
+	unsigned missed = 0;
+	int status;
+
+	assert_int_equal(dir_make(dir, "a/b", 0700, NULL), 0);
+	assert_int_equal(dir_make(dir, "c", 0700, NULL), 0);
+
+	const pid_t renamer = fork();
+
+	assert_true(renamer >= 0);
+	for (unsigned i = 0; renamer == 0; i++)
+		if (i == 4000 || renameat(dir, i % 2 ? "d" : "c", dir, i % 2 ? "c" : "d") < 0)
+			_exit(i != 4000);
+	while (waitpid(renamer, &status, WNOHANG) == 0) {
+		autoclose int found = file_locate(dir, "a/b/../b/../../a", RESOLVE_IN_ROOT);
+
+		missed += !file_is(dir, "a", found);
+	}
+	assert_int_equal(tree_remove(AT_FDCWD, top, NULL), 0);
+	assert_int_equal(status, 0);
+	assert_int_equal(missed, 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -195,6 +227,7 @@ int main(void)
 		cmocka_unit_test(base64_has_one_spelling),
 		cmocka_unit_test(a_glob_covers_what_is_below_its_match),
 		cmocka_unit_test(a_time_needs_its_zone),
+		cmocka_unit_test(a_path_that_climbs_is_found_while_files_are_renamed),
 		cmocka_unit_test(a_frame_is_never_read_past_its_end),
 	};
 
