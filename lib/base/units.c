@@ -52,7 +52,7 @@ int parse_size(const char *text, uint64_t *bytes, struct error *err)
 	};
 	const long double value = scaled(text, units, strcasecmp);
 
-	if (value < 1 || value > (long double)(GIB * MIB))
+	if (value < 1 || value >= (long double)(GIB * MIB + 1))
 		return fail(err, STATUS_INVALID, "'%s' is not a size such as 512M or 2G", text);
 	*bytes = (uint64_t)value;
 	return 0;
