@@ -5,6 +5,7 @@
 #include "cli/each.h"
 #include "cli/tool.h"
 #include "sandbox/refill.h"
+#include "store/caller.h"
 
 #define AT_ONCE 16
 
@@ -60,7 +61,7 @@ static int suspend_all(void)
 	struct crew crew = { 0 };
 	struct error err;
 
-	if (store_open(&store, NULL, &err) < 0)
+	if (caller_require_top(&err) < 0 || store_open(&store, NULL, &err) < 0)
 		return tool_report(&err);
 	/* Or else whatever uses a sandbox would wake it again. */
 	if (capacity_close(&store, true, &err) < 0)

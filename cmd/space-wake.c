@@ -4,6 +4,7 @@
 #include "sandbox/capacity.h"
 #include "sandbox/refill.h"
 #include "sandbox/snapshot.h"
+#include "store/caller.h"
 
 struct options {
 	bool cold, warm, boot;
@@ -41,7 +42,8 @@ static int wake_at_boot(struct options *options)
 	autostore struct store store = { 0 };
 	struct error err;
 
-	if (store_open(&store, NULL, &err) < 0 || capacity_close(&store, false, &err) < 0)
+	if (caller_require_top(&err) < 0 || store_open(&store, NULL, &err) < 0 ||
+	    capacity_close(&store, false, &err) < 0)
 		return tool_report(&err);
 
 	const int status = every_sandbox(wake_one, options);

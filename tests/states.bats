@@ -335,6 +335,15 @@ with_settings() {
 	in_state running suspended
 }
 
+@test "only a caller with the whole store closes it for a shutdown, or opens it again" {
+	SPACE_SCOPE=/acme refuses 5 'whole store' space-suspend --shutdown
+	test ! -s "$SPACE_ROOT/capacity"
+	space-suspend --shutdown
+	SPACE_SCOPE=/acme refuses 5 'whole store' space-wake --boot
+	refuses 75 'the host is shutting down' space-create
+	space-wake --boot
+}
+
 @test "stats and df follow what a guest does" {
 	local before
 	space-create --name s
