@@ -180,6 +180,15 @@ c 9:8
 	refuses 3 'no such template' space-create "t@$old"
 }
 
+@test "ls and gc pass over a template or a tag that goes while they look" {
+	local templates=$SPACE_ROOT/templates listed status=0
+	# Each of these is in its folder's listing, and is then not found.
+	ln -s nowhere "$templates/gone" && touch "$templates/seed/gone"
+	listed=$(space-template ls -q) && space-gc || status=$?
+	rm "$templates"/{,seed/}gone
+	same "$status $listed" '0 seed:latest'
+}
+
 @test "a template's defaults give way to options, and go with its last tag" {
 	space-template tag seed t
 	space-template set t --memory 256M --allow a.test

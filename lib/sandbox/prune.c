@@ -92,8 +92,12 @@ static int need_templates(struct needs *needs, const struct store *store,
 		autorelease struct release release = { 0 };
 		struct machine machine = *current;
 
-		if (template_find(store, references.items[i], &release, err) < 0)
+		if (template_find(store, references.items[i], &release, err) < 0) {
+			/* Our lock keeps tags from being added, but not from being removed. */
+			if (err->status == STATUS_NOT_FOUND)
+				continue;
 			return -1;
+		}
 
 		const struct json *live = json_get(release.config, "live");
 

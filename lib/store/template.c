@@ -194,7 +194,8 @@ int template_list(const struct store *store, struct list *references, struct err
 
 		if (!is_seen(store, names.items[i]))
 			continue;
-		if (dir_list(store->dir, path, &tags, err) < 0)
+		/* Its last tag may have been removed since it was listed. */
+		if (dir_list(store->dir, path, &tags, err) < 0 && err->cause != ENOENT)
 			return -1;
 		for (size_t at = 0; at < tags.count; at++)
 			if (*tags.items[at] != '.')
