@@ -29,7 +29,11 @@ int stage_open(struct stage *stage, const struct store *store, const char *name,
 			return 0;
 		close_fd(&stage->dir);
 	}
-	return fail_errno(err, "make %s", stage->path);
+	error_set_errno(err, "make %s", stage->path);
+	/* It is another's, and stage_close() must leave it. */
+	if (errno == EEXIST)
+		free_pointer(&stage->path);
+	return -1;
 }
 
 int stage_take(struct stage *stage, const struct store *store, const char *name, const char *path,
