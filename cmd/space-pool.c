@@ -16,7 +16,7 @@ static int list_pools(const struct store *store, struct listing *listing, struct
 	listing_begin(listing);
 	if (pools_load(store, &pools, err) < 0)
 		return -1;
-	for (const struct pool *pool = pools.items; pool < pools.items + pools.count; pool++) {
+	items_each(pool, pools.items, pools.count) {
 		const struct resources *size =
 			pool->prefix ? &pool->model.resources : &pool->wished;
 		autojson struct json *row = json_new(JSON_OBJECT);

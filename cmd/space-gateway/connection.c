@@ -144,8 +144,7 @@ static bool some_rule_names_port(const struct connection *connection)
 {
 	const struct rules *allowed = &flow_policy(connection->flow)->allow;
 
-	for (const struct rule *rule = allowed->items; rule < allowed->items + allowed->count;
-	     rule++)
+	items_each(rule, allowed->items, allowed->count)
 		for (size_t i = 0; i < rule->port_count; i++)
 			if (rule->ports[i] == connection->port)
 				return true;

@@ -111,7 +111,7 @@ static enum outcome judge(struct hearing *hearing, struct claim *claim)
 /* Of two for one place, the one that the request mentions gets it, or else the earlier. */
 static void settle_places(struct hearing *hearing)
 {
-	for (struct claim *late = hearing->claims; late < hearing->claims + hearing->count; late++)
+	items_each(late, hearing->claims, hearing->count)
 		for (struct claim *early = hearing->claims; early < late; early++)
 			if (early->outcome == SENT && late->outcome == SENT &&
 			    places_collide(&early->entry.secret.place, &late->entry.secret.place))
@@ -192,8 +192,7 @@ static void audit(struct hearing *hearing)
 {
 	struct error err;
 
-	for (const struct claim *claim = hearing->claims; claim < hearing->claims + hearing->count;
-	     claim++)
+	items_each(claim, hearing->claims, hearing->count)
 		if (claim->outcome != UNCONCERNED && put_on_record(hearing, claim, &err) < 0)
 			refuse(hearing, 502, &err);
 }
@@ -220,8 +219,7 @@ static void hear_request(struct hearing *hearing, struct json *last)
 	settle_places(hearing);
 	apply_rates(hearing);
 	audit(hearing);
-	for (struct claim *claim = hearing->claims; claim < hearing->claims + hearing->count;
-	     claim++)
+	items_each(claim, hearing->claims, hearing->count)
 		if (!hearing->status && claim->value.size &&
 		    secret_is_for_host(&claim->entry.secret, hearing->host, 0))
 			hand_over(claim);
@@ -238,8 +236,7 @@ static bool is_bound(struct hearing *hearing)
 	struct error err;
 
 	/* For a damaged one too, so that the request can be told. */
-	for (struct claim *claim = hearing->claims; claim < hearing->claims + hearing->count;
-	     claim++)
+	items_each(claim, hearing->claims, hearing->count)
 		if (vault_find(&keeper->store, claim->name, &keeper->sandbox.scope, &claim->entry,
 			       &err) < 0
 			    ? err.status != STATUS_NOT_FOUND

@@ -8,6 +8,12 @@
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define CLEANUP(function) __attribute__((cleanup(function)))
 
+/* ITEM points at each in turn. ITEMS may be NULL while there are none. */
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+#define items_each(item, items, count) \
+	for (typeof(*(items)) *item = (items); (item) && (item) < (items) + (count); (item)++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
 #define autofree CLEANUP(free_pointer)
 #define autoclose CLEANUP(close_fd)
 

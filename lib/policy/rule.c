@@ -188,7 +188,7 @@ int rules_add_host(struct rules *rules, const char *host, struct error *err)
 
 	if (rule_parse(host, &rule, err) < 0)
 		return -1;
-	for (const struct rule *old = rules->items; old < rules->items + rules->count; old++)
+	items_each(old, rules->items, rules->count)
 		if (same_host(old, &rule) && !rule_is_narrow(old) &&
 		    old->port_count == rule.port_count && old->ports[0] == rule.ports[0])
 			return 0;

@@ -90,8 +90,7 @@ static int stage_all(struct brood *brood, const struct store *store, struct erro
 
 	if (admit(store, &brood->members->sandbox, brood->count, &policy, &lock, err) < 0)
 		return -1;
-	for (struct member *member = brood->members; member < brood->members + brood->count;
-	     member++)
+	items_each(member, brood->members, brood->count)
 		if (stage_open(&member->stage, store, member->sandbox.id, err) < 0 ||
 		    enrol(member, &policy, err) < 0)
 			return -1;
@@ -151,8 +150,7 @@ static int launch(struct brood *brood, const struct store *store, int from, bool
 /* Removes them again. */
 static void brood_undo(struct brood *brood, const struct store *store)
 {
-	for (struct member *member = brood->members; member < brood->members + brood->count;
-	     member++) {
+	items_each(member, brood->members, brood->count) {
 		if (member->leash >= 0)
 			sandbox_remove(store, member->stage.dir, member->sandbox.id, NULL);
 		close_fd(&member->leash);

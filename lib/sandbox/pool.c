@@ -37,7 +37,7 @@ static void add_pool(struct pools *pools, const struct store *store, const struc
 
 static bool count_spare(struct pools *pools, const char *name)
 {
-	for (struct pool *pool = pools->items; pool < pools->items + pools->count; pool++) {
+	items_each(pool, pools->items, pools->count) {
 		if (pool->prefix && starts_with(name, pool->prefix) && pool->ready < pool->count) {
 			pool->ready++;
 			return true;
@@ -118,7 +118,7 @@ int pool_set(const struct store *store, const char *template, const struct resou
 
 	if (lock < 0 || pools_load(store, &pools, err) < 0)
 		return -1;
-	for (const struct pool *pool = pools.items; pool < pools.items + pools.count; pool++) {
+	items_each(pool, pools.items, pools.count) {
 		if (pool_is(pool, store, template, wished))
 			found = true;
 		else

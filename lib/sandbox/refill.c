@@ -17,7 +17,7 @@ static int check_capacity(const struct store *store, const struct pools *pools,
 {
 	struct capacity wanted = { model != NULL, model ? model->resources.memory_bytes : 0 };
 
-	for (const struct pool *pool = pools->items; pool < pools->items + pools->count; pool++) {
+	items_each(pool, pools->items, pools->count) {
 		wanted.sandboxes += pool->ready;
 		wanted.memory_bytes += pool->ready * pool->model.resources.memory_bytes;
 	}
@@ -29,7 +29,7 @@ static bool give_one_up(struct pools *pools, const struct list *spares)
 {
 	struct pool *largest = pools->items;
 
-	for (struct pool *pool = pools->items; pool < pools->items + pools->count; pool++)
+	items_each(pool, pools->items, pools->count)
 		largest = pool->ready > largest->ready ? pool : largest;
 	for (size_t i = spares->count; largest && largest->ready && i-- > 0;) {
 		if (starts_with(spares->items[i], largest->prefix) &&
@@ -123,7 +123,7 @@ static const struct pool *neediest(const struct pools *pools, const struct list 
 {
 	const struct pool *found = NULL;
 
-	for (const struct pool *pool = pools->items; pool < pools->items + pools->count; pool++)
+	items_each(pool, pools->items, pools->count)
 		if (pool->prefix && pool->ready < pool->count && !list_has(failed, pool->prefix) &&
 		    (!found || pool->ready < found->ready))
 			found = pool;
