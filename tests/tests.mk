@@ -3,18 +3,21 @@
 FIXTURES = $(BUILD)/test
 UNITS = $(patsubst tests/unit/%.c,$(FIXTURES)/unit/%,$(wildcard tests/unit/*.c))
 TEST_TOOLS = $(patsubst tests/tools/%.c,$(BUILD)/test-bin/%,$(wildcard tests/tools/*.c))
+FUZZ_TARGETS = $(basename $(notdir $(wildcard tests/fuzz/*.seeds)))
+REPLAYS = $(FUZZ_TARGETS:%=$(FIXTURES)/replay/%)
 CLIENT_FIXTURES = $(FIXTURES)/clients.tar $(FIXTURES)/go/client $(FIXTURES)/go/server
 # Debian 12's Node cannot load E2B's SDK, so none is installed for it.
 E2B_FIXTURES = $(FIXTURES)/e2b-python $(if $(shell command -v npm),$(FIXTURES)/e2b-node)
 PARALLEL = $(MAKE) -s -j$$(nproc)
 
 .PHONY: test test-firecracker test-clients test-crash test-reboot test-demo bench lint format
+.PHONY: fuzz soak test-sanitized sanitized-programs
 .PHONY: test-install test-kubernetes test-examples test-slow test-packages test-programs test-fixtures test-host
 
 test-packages:
 	@share/install-packages share/packages tests/packages
 
-test-programs: all $(UNITS) $(TEST_TOOLS)
+test-programs: all $(UNITS) $(REPLAYS) $(TEST_TOOLS)
 test-fixtures: $(FIXTURES)/kernel.deb $(FIXTURES)/seed.tar $(FIXTURES)/small $(FIXTURES)/servers
 
 test-host:
@@ -63,6 +66,40 @@ test-install: test-packages
 	@$(PARALLEL) test-fixtures test-programs
 	@BUILD=$(BUILD) tests/run install $(FILES)
 
+SANITIZED = $(BUILD)/sanitized
+SANITIZE = -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
+CLANG = CC=clang WARNINGS= HARDENING=-fPIE
+# These two run where no sanitizer's runtime is: in guests, and in QEMU.
+UNSANITIZED = libexec/space/space-guest libexec/space/qemu-preload.so
+
+sanitized-programs: $(UNSANITIZED:%=$(BUILD)/%)
+	@mkdir -p $(SANITIZED)/test $(SANITIZED)/libexec/space
+	@cp $^ $(SANITIZED)/libexec/space
+	@ln -sfr $(filter-out %/unit %/replay,$(wildcard $(FIXTURES)/*)) $(SANITIZED)/test
+	@clang $(LANGUAGE) -fPIE -DREPORTS='"$(abspath $(SANITIZED))/reports"' -c -o $(SANITIZED)/reports.o \
+		tests/sanitized/reports.c
+	@$(PARALLEL) BUILD=$(SANITIZED) $(CLANG) CFLAGS='$(SANITIZE)' LDFLAGS=$(SANITIZED)/reports.o \
+		$(UNSANITIZED:%=-o $(SANITIZED)/%) test-programs
+
+test-sanitized: test-packages
+	@share/install-packages tests/sanitized/packages
+	@$(PARALLEL) $(FIXTURES)/mcp $(E2B_FIXTURES) $(FIXTURES)/generator test-fixtures
+	@$(PARALLEL) sanitized-programs
+	@BUILD=$(SANITIZED) tests/run sanitized $(FILES)
+
+FUZZ_SECONDS ?= 300
+
+fuzz: test-packages
+	@share/install-packages tests/sanitized/packages
+	@$(PARALLEL) BUILD=$(BUILD)/fuzz $(CLANG) CFLAGS='$(SANITIZE) -fsanitize=fuzzer-no-link' \
+		$(FUZZ_TARGETS:%=$(BUILD)/fuzz/fuzzers/%)
+	@printf '%s\n' $(FUZZ_TARGETS) | xargs -n 1 -P $$(nproc) tests/fuzz/run $(BUILD)/fuzz/fuzzers $(FUZZ_SECONDS)
+
+# SOAK has options for tests/soak/soak.py, such as --seed 7 --minutes 5.
+soak: test-packages
+	@$(PARALLEL) test-fixtures test-programs
+	@BUILD=$(BUILD) FIRECRACKER=$(FIRECRACKER) SOAK='$(SOAK)' tests/run soak
+
 # The demo as a user runs it, downloads included, but in a store that is thrown away.
 test-demo:
 	@dir=$$(mktemp -d /var/tmp/space-demo.XXXXXX); \
@@ -79,6 +116,14 @@ bench: test-packages
 $(FIXTURES)/unit/%: $(BUILD)/obj/tests/unit/%.o $(ARCHIVE)
 	@mkdir -p $(@D)
 	$(LINK) -pie -o $@ $^ $(LIBRARIES) -lcmocka
+
+$(FIXTURES)/replay/%: $(addprefix $(BUILD)/obj/tests/fuzz/,%.o fuzz.o replay.o) $(ARCHIVE)
+	@mkdir -p $(@D)
+	$(LINK) -pie -o $@ $^ $(LIBRARIES)
+
+$(BUILD)/fuzzers/%: $(addprefix $(BUILD)/obj/tests/fuzz/,%.o fuzz.o) $(ARCHIVE)
+	@mkdir -p $(@D)
+	$(LINK) -pie -fsanitize=fuzzer -o $@ $^ $(LIBRARIES)
 
 # Beside bin/, so that they find the internal programs as the tools do.
 $(BUILD)/test-bin/%: $(BUILD)/obj/tests/tools/%.o $(ARCHIVE)

@@ -1,0 +1,60 @@
+/* DNS messages as they come over TCP: a guest's queries, and a resolver's answers to them. */
+#include "fuzz.h"
+
+#include "dns/message.h"
+
+#define MAX_OVER_UDP 512
+
+static void check_passed_on(const struct dns_query *query)
+{
+	autobuf struct buf message = { 0 };
+	struct dns_query read;
+
+	dns_write_query(&message, query);
+	holds(dns_read_query(&message, &read));
+	holds(read.id == query->id && read.type == query->type && same(read.name, query->name));
+}
+
+static void check_passed_back(const struct dns_query *query, const struct dns_answer *answer)
+{
+	autobuf struct buf message = { 0 };
+	struct dns_answer read = { .ttl = UINT32_MAX };
+
+	holds(answer->count <= DNS_MAX_ADDRESSES);
+	dns_write_answer(&message, query, answer);
+	holds(message.size <= MAX_OVER_UDP && dns_read_answer(&message, query, &read));
+	holds(read.code == answer->code && read.count <= answer->count);
+	for (size_t i = 0; i < read.count; i++)
+		holds(address_same(&read.addresses[i], &answer->addresses[i]));
+}
+
+static bool read_messages(struct feed *feed, struct buf *told)
+{
+	autobuf struct buf in = { 0 };
+	struct dns_query query = { 0 }, next;
+	bool valid = true;
+
+	for (bool more = true; more && valid;) {
+		autobuf struct buf message = { 0 };
+		struct dns_answer answer = { .ttl = UINT32_MAX };
+
+		if (!dns_unframe(&in, &message)) {
+			more = feed_more(feed, &in);
+		} else if (dns_read_query(&message, &next)) {
+			query = next;
+			check_passed_on(&query);
+			buf_printf(told, "%s\n", query.name);
+		} else if ((valid = dns_read_answer(&message, &query, &answer))) {
+			check_passed_back(&query, &answer);
+			buf_printf(told, "%zu\n", answer.count);
+		}
+	}
+	return valid && !in.size;
+}
+
+bool fuzz(const struct buf *input)
+{
+	autobuf struct buf told = { 0 };
+
+	return read_both_ways(input, read_messages, &told);
+}

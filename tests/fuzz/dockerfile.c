@@ -1,0 +1,108 @@
+/* A Dockerfile with its words expanded; and after a NUL, a .dockerignore. */
+#include "fuzz.h"
+
+#include <string.h>
+
+#include "dockerfile/dockerfile.h"
+#include "dockerfile/ignore.h"
+
+static bool tell_expanded(char *expanded, const struct error *err, struct buf *told)
+{
+	autofree char *text = expanded;
+
+	holds(text ? strlen(text) <= MAX_DOCKERFILE : err->status == STATUS_INVALID);
+	buf_printf(told, "%s\n", text ? text : "");
+	return text;
+}
+
+static bool expand(const struct instruction *instruction, char escape, struct list *variables,
+		   struct buf *told)
+{
+	autolist struct list words = { 0 };
+	struct error err;
+	bool valid = true;
+
+	buf_printf(told, "%zu %s\n", instruction->line, instruction->name);
+	words_split(instruction->text, escape, &words);
+	list_append(&words, &instruction->flags);
+	list_append(&words, &instruction->array);
+	for (size_t i = 0; i < words.count; i++) {
+		char *word = word_expand(words.items[i], escape, variables, &err);
+
+		if (word && instruction->keyword == KEYWORD_ENV && strchr(word, '=') &&
+		    strlen(word) < 256)
+			pairs_set(variables, word);
+		valid &= tell_expanded(word, &err, told);
+	}
+	for (size_t i = 0; i < instruction->heredoc_count; i++)
+		valid &= tell_expanded(body_expand(instruction->heredocs[i].body, variables, &err),
+				       &err, told);
+	return valid;
+}
+
+static bool read_dockerfile(const struct buf *text, struct buf *told)
+{
+	autodockerfile struct dockerfile file;
+	autolist struct list variables = { 0 };
+	struct error err;
+	bool valid = true;
+
+	if (dockerfile_parse("Dockerfile", text, &file, &err) < 0) {
+		holds(err.status == STATUS_INVALID && starts_with(err.text, "Dockerfile:"));
+		buf_add_string(told, err.text);
+		return false;
+	}
+	for (size_t i = 0; i < file.count; i++)
+		valid &= expand(&file.instructions[i], file.escape, &variables, told);
+	return valid;
+}
+
+static void check_saved_on_windows(const char *text, const struct buf *told)
+{
+	autobuf struct buf saved = { 0 };
+	autobuf struct buf again = { 0 };
+
+	for (; *text; text++) {
+		buf_add(&saved, "\r", *text == '\n');
+		buf_add(&saved, text, 1);
+	}
+	read_dockerfile(&saved, &again);
+	holds(same_bytes(told, &again));
+}
+
+/* The patterns are also the paths that they are tried on. */
+static bool read_ignore(const struct buf *text)
+{
+	CLEANUP(ignore_free) struct ignore ignore = { 0 };
+	autolist struct list lines = { 0 };
+	struct error err;
+
+	if (text_lines(text, &lines, &err) < 0 || ignore_parse("ignore", &lines, &ignore, &err) < 0)
+		return false;
+	for (size_t i = 0; i < lines.count && i < 8; i++) {
+		autofree char *path = path_clean(lines.items[i]);
+		autofree char *framed = format_string("/%s/", path);
+
+		holds(!*path ||
+		      !(strstr(framed, "/../") || strstr(framed, "/./") || strstr(framed, "//")));
+		if (strlen(path) < 256)
+			ignore_matches(&ignore, path);
+	}
+	return true;
+}
+
+bool fuzz(const struct buf *input)
+{
+	autofree char *text = copy_bytes(input->data, input->size);
+	const size_t size = strlen(text);
+	autobuf struct buf told = { 0 };
+	const bool valid = read_dockerfile(&(struct buf){ .data = text, .size = size }, &told);
+
+	if (!strchr(text, '\r'))
+		check_saved_on_windows(text, &told);
+	if (size == input->size)
+		return valid;
+	return read_ignore(
+		       &(struct buf){ .data = text + size + 1, .size = input->size - size - 1 }) &&
+	       valid;
+}

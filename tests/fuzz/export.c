@@ -1,0 +1,149 @@
+/*
+ * The pieces of an export, imported into a real store. The right checksum is added after them, and
+ * a snapshot's `saved` gets this host's processor and authority unless it has its own.
+ */
+#include "fuzz.h"
+
+#include <openssl/sha.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "export/export.h"
+#include "export/kit.h"
+#include "sandbox/record.h"
+#include "store/template.h"
+#include "tls/authority.h"
+#include "json/make.h"
+
+static const struct machine machine = { .vmm = "qemu", .authority = "own" };
+static struct store store;
+static struct json *own_kit;
+
+static void add_authority(void)
+{
+	autofree char *path = asset_path(machine.authority);
+	autobuf struct buf certificate = { 0 };
+	autobuf struct buf key = { 0 };
+
+	holds(dir_make(store.dir, path, 0700, NULL) == 0);
+
+	autoclose int dir = asset_open(&store, machine.authority, NULL);
+
+	holds(authority_generate(&certificate, &key, NULL) == 0);
+	holds(file_replace(dir, AUTHORITY_CERTIFICATE, &certificate, UNSYNCED, NULL) == 0);
+	holds(file_replace(dir, AUTHORITY_KEY, &key, UNSYNCED, NULL) == 0);
+}
+
+/* Inside another, whose btrfs outlasts it. */
+static void open_empty_store(void)
+{
+	static char *path;
+	struct error err;
+
+	if (!path) {
+		const char *scratch = scratch_mount();
+		autofree char *outer = format_string("%s/outer", scratch);
+		autoclose int etc = dir_open(AT_FDCWD, scratch, NULL);
+		autobuf struct buf settings = { 0 };
+
+		buf_add_string(&settings, "min_free = 64M\n");
+		holds(file_replace(etc, "space.conf", &settings, UNSYNCED, NULL) == 0);
+		setenv("SPACE_ETC", scratch, 1);
+		holds(store_create(outer, 512 * MIB, 0, &err) == 0);
+		path = format_string("%s/inner", outer);
+	}
+	holds(store_create(path, 0, 0, &err) == 0 && store_open(&store, path, &err) == 0);
+	holds(machine_save(&store, &machine, NULL, &err) == 0);
+	if (!own_kit) {
+		add_authority();
+		own_kit = kit_describe(&store, &machine, &(struct list){ 0 }, &err);
+	}
+}
+
+static void add_piece(struct buf *out, const struct frame *frame)
+{
+	autojson struct json *about =
+		frame->type == PIECE_SNAPSHOT ? json_parse(frame->data, frame->size, NULL) : NULL;
+	const struct json *saved = json_get(about, "saved");
+	const size_t begun = frame_begin(out, frame->type);
+
+	if (saved && saved->type == JSON_OBJECT) {
+		struct json *kit = json_copy(own_kit);
+
+		json_blend(kit, saved);
+		json_put(about, "saved", kit);
+		json_write(out, about);
+	} else {
+		buf_add(out, frame->data, frame->size);
+	}
+	frame_end(out, begun);
+}
+
+static int make_stream(const struct buf *input)
+{
+	autobuf struct buf rest = { 0 };
+	autobuf struct buf stream = { 0 };
+	uint8_t digest[SHA256_DIGEST_LENGTH];
+	struct frame frame;
+
+	buf_add(&rest, input->data, input->size);
+	while (frame_peek(rest.data, rest.size, rest.size, &frame) > 0) {
+		add_piece(&stream, &frame);
+		buf_consume(&rest, frame_span(&frame));
+	}
+	buf_move(&stream, &rest, rest.size);
+	SHA256((const uint8_t *)buf_string(&stream), stream.size, digest);
+	frame_add(&stream, PIECE_END, digest, sizeof digest);
+
+	const int fd = file_in_memory(&stream, NULL);
+
+	holds(fd >= 0 && lseek(fd, 0, SEEK_SET) == 0);
+	return fd;
+}
+
+static void ignore_warning(const char *format, ...)
+{
+}
+
+static bool is_empty(const char *folder)
+{
+	autolist struct list names = { 0 };
+
+	return dir_list(store.dir, folder, &names, NULL) == 0 && !names.count;
+}
+
+static void check_loads(const struct imported *imported)
+{
+	autofree char *path = sandbox_path(imported->id);
+	autoclose int dir = dir_open(store.dir, path, NULL);
+	autosandbox struct sandbox sandbox = { 0 };
+	autorelease struct release release = { 0 };
+	struct error err;
+
+	holds((*imported->id ? sandbox_load(dir, &sandbox, &err)
+			     : template_find(&store, imported->reference, &release, &err)) == 0);
+}
+
+bool fuzz(const struct buf *input)
+{
+	autoreader struct reader reader = { 0 };
+	struct imported imported;
+	struct error err;
+
+	if (!store.path)
+		open_empty_store();
+
+	const struct import_wishes wishes = { .cold = input->size % 2, .warn = ignore_warning };
+	const bool valid = reader_open_frames(&reader, make_stream(input), &err) == 0 &&
+			   import_stream(&store, &reader, &wishes, &imported, &err) == 0;
+
+	holds(is_empty("tmp"));
+	if (!valid) {
+		holds(is_empty("sandboxes") && is_empty("names") && is_empty("templates"));
+		holds(is_empty(RELEASES));
+		return false;
+	}
+	check_loads(&imported);
+	holds(store_destroy(&store, &err) == 0);
+	return true;
+}

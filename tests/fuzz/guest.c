@@ -1,0 +1,108 @@
+/* What a guest agent sends: a tree to be copied out or archived, endings and refusals. */
+#include "fuzz.h"
+
+#include <ftw.h>
+#include <sys/fsuid.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "guest/relay.h"
+#include "tree/tree.h"
+
+#define NOBODY 65534
+
+const char *__lsan_default_suppressions(void);
+
+/* It keeps one block of an archive that is abandoned. */
+const char *__lsan_default_suppressions(void)
+{
+	return "leak:libarchive";
+}
+
+/* All of the input has been read, and the guest has closed its end. */
+static struct call call_with(const struct buf *input)
+{
+	struct call call = { .cancel = -1 };
+	int ends[2];
+
+	holds(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0);
+	close(ends[1]);
+	call.socket = ends[0];
+	buf_add(&call.in, input->data, input->size);
+	return call;
+}
+
+static int check_harmless(const char *path, const struct stat *about, int kind, struct FTW *walk)
+{
+	holds(kind == FTW_NS || S_ISDIR(about->st_mode) || S_ISLNK(about->st_mode) ||
+	      (S_ISREG(about->st_mode) && about->st_nlink == 1));
+	holds(kind == FTW_NS || !(about->st_mode & (S_ISUID | S_ISGID)));
+	return 0;
+}
+
+static size_t count_names(const char *path)
+{
+	autolist struct list names = { 0 };
+
+	holds(dir_list(AT_FDCWD, path, &names, NULL) == 0);
+	return names.count;
+}
+
+/* As nobody, so that a fault which this finds can harm nothing but the scratch filesystem. */
+static bool copy_out(const struct buf *input)
+{
+	static const char *scratch;
+
+	scratch = scratch ? scratch : scratch_mount();
+
+	autofree char *into = format_string("%s/into", scratch);
+	autocall struct call call = call_with(input);
+	struct destination destination = { .path = into, .source_name = "top" };
+	struct error err;
+
+	setfsuid(NOBODY);
+	holds(dir_make(AT_FDCWD, into, 0700, NULL) == 0);
+
+	const bool valid = tree_receive(&call, &destination, &err) == 0;
+
+	setfsuid(0);
+	holds(count_names(scratch) == 1 && count_names(into) <= 1);
+	nftw(into, check_harmless, 16, FTW_PHYS);
+	holds(tree_remove(AT_FDCWD, into, NULL) == 0);
+	return valid;
+}
+
+static bool archive(const struct buf *input)
+{
+	autoclose int nowhere = file_open(AT_FDCWD, "/dev/null", O_WRONLY, NULL);
+	autocall struct call call = call_with(input);
+	uint64_t left_out = 0;
+	struct error err;
+
+	return tree_receive_tar(&call, nowhere, "top", &left_out, &err) == 0;
+}
+
+static bool read_ending(const struct buf *input)
+{
+	struct outcome outcome;
+	struct frame frame;
+	struct error err;
+
+	if (frame_peek(input->data, input->size, MAX_DATA, &frame) <= 0)
+		return false;
+	protocol_read_refusal(&frame, &err);
+	holds(err.status != STATUS_OK && err.status != STATUS_NO_CAPACITY);
+	holds(!err.cause || protocol_allows_cause((uint64_t)err.cause));
+	if (frame.type != FRAME_ENDED || !outcome_read(&frame, &outcome))
+		return false;
+	holds(outcome.status >= 0 && outcome.status <= 255 && outcome.ending < ENDINGS);
+	return true;
+}
+
+bool fuzz(const struct buf *input)
+{
+	const bool copied = copy_out(input), archived = archive(input);
+
+	return read_ending(input) || (copied && archived);
+}

@@ -1,0 +1,64 @@
+/* The start of a TLS connection. OpenSSL stands for the server, which must see the same name. */
+#include "fuzz.h"
+
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+
+#include "http/sniff.h"
+#include "tls/hello.h"
+
+static const char *our_name;
+static bool compared;
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): OpenSSL's signature */
+static int compare_names(SSL *ssl, int *alert, void *context)
+{
+	holds(same_or_null(SSL_get_servername(ssl, TLSEXT_NAMETYPE_host_name), our_name));
+	compared = true;
+	return SSL_TLSEXT_ERR_ALERT_FATAL;
+}
+
+/* Returns false if it refuses the hello before it looks at the name. */
+static bool server_agrees(const struct buf *input, const char *name)
+{
+	static SSL_CTX *context;
+
+	if (!context) {
+		context = or_abort(SSL_CTX_new(TLS_server_method()));
+		SSL_CTX_set_tlsext_servername_callback(context, compare_names);
+	}
+
+	SSL *ssl = or_abort(SSL_new(context));
+
+	our_name = name;
+	compared = false;
+	SSL_set_bio(ssl, BIO_new_mem_buf(input->data, (int)input->size), BIO_new(BIO_s_null()));
+	SSL_accept(ssl);
+	SSL_free(ssl);
+	ERR_clear_error();
+	return compared;
+}
+
+static bool read_name(struct feed *feed, struct buf *told)
+{
+	autobuf struct buf in = { 0 };
+	autofree char *name = NULL;
+	struct error err;
+	int result = 0;
+
+	while (!result && feed_more(feed, &in))
+		result = hello_read(&in, &name, &err);
+	if (name)
+		buf_add_string(told, name);
+	return result > 0;
+}
+
+bool fuzz(const struct buf *input)
+{
+	autobuf struct buf name = { 0 };
+
+	if (!read_both_ways(input, read_name, &name))
+		return false;
+	holds(sniff(input) == SPEECH_TLS);
+	return server_agrees(input, name.size ? buf_string(&name) : NULL);
+}

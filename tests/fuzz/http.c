@@ -1,0 +1,84 @@
+/* HTTP/1 messages, one after another: requests, or responses if the first starts as one. */
+#include "fuzz.h"
+
+#include <string.h>
+
+#include "http/basic.h"
+#include "http/body.h"
+#include "http/sniff.h"
+#include "http/upgrade.h"
+
+static bool has_responses(const struct buf *input)
+{
+	return input->size >= 5 && memcmp(input->data, "HTTP/", 5) == 0;
+}
+
+static void read_known_fields(const struct http_head *request)
+{
+	const char *authorization = fields_get(&request->fields, "authorization");
+	autofree char *credentials = authorization ? basic_decode(authorization) : NULL;
+	CLEANUP(fields_free) struct fields reply = { 0 };
+
+	if (ws_is_upgrade(request) && ws_accept(request, &reply))
+		holds(fields_get(&reply, "sec-websocket-accept"));
+	http_wants_close(request);
+}
+
+/* Writes the message to TOLD as a gateway would pass it on. Returns as the parsers do. */
+static int pass_message(struct feed *feed, struct buf *in, struct buf *told)
+{
+	const bool responses = has_responses(feed->input);
+	CLEANUP(http_head_free) struct http_head head = { 0 };
+	CLEANUP(fields_free) struct fields trailers = { 0 };
+	autobuf struct buf data = { 0 };
+	struct http_body body;
+	struct error err;
+	int whole;
+
+	while (!(whole = (responses ? http_read_response : http_read_request)(in, &head, &err)))
+		if (!feed_more(feed, in))
+			return in->size ? -1 : 0;
+	if (whole < 0 || (responses ? http_response_framing(&head, "GET", &body, &err)
+				    : http_request_framing(&head, &body, &err)) < 0)
+		return -1;
+	while (!(whole = http_body_read(&body, in, &data, &trailers, &err)) && feed_more(feed, in))
+		;
+	if (whole < 0 || (!whole && body.framing != FRAMING_CLOSE))
+		return -1;
+	if (responses) {
+		http_write_response(told, &head);
+	} else {
+		read_known_fields(&head);
+		http_write_request(told, &head, "");
+	}
+	http_body_write(body.framing, &data, told);
+	http_body_end(body.framing, &trailers, told);
+	return 1;
+}
+
+static bool pass_all(struct feed *feed, struct buf *told)
+{
+	autobuf struct buf in = { 0 };
+	int result;
+
+	while ((result = pass_message(feed, &in, told)) > 0)
+		;
+	return result == 0 && told->size;
+}
+
+bool fuzz(const struct buf *input)
+{
+	autobuf struct buf passed = { 0 };
+	autobuf struct buf twice = { 0 };
+	const bool valid = read_both_ways(input, pass_all, &passed);
+	const enum speech speech = sniff(input);
+
+	/* Or a request could go by as plain TCP, unjudged. */
+	holds(!passed.size || has_responses(input) || speech == SPEECH_HTTP1);
+	/* The next reader must find the same messages. A head near the limit may grow past it. */
+	if (passed.size && passed.size < HTTP_MAX_HEAD) {
+		holds(pass_all(&(struct feed){ .input = &passed }, &twice));
+		holds(same_bytes(&passed, &twice));
+	}
+	return valid;
+}

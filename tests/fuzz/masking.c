@@ -1,0 +1,82 @@
+/* A body in gzip or deflate, as the gateway unpacks it, masks secrets in it, and packs it again. */
+#include "fuzz.h"
+
+#include <string.h>
+
+#include "http/coding.h"
+#include "http/mask.h"
+
+#define STEP 4096
+#define MOST_UNPACKED (64 << 10)
+
+static const char *const secrets[] = { "secret", "retry", "aaa" };
+
+static const char *coding_of(const struct buf *input)
+{
+	return input->size && *input->data == 0x1f ? "gzip" : "deflate";
+}
+
+static bool unpack(struct feed *feed, struct buf *plain)
+{
+	struct coding *coding = coding_open(coding_of(feed->input));
+	autobuf struct buf in = { 0 };
+	int result = 0;
+
+	while (plain->size < MOST_UNPACKED && (result > 0 || (!result && feed_more(feed, &in)))) {
+		const size_t before = plain->size;
+
+		result = coding_unpack(coding, &in, plain, STEP);
+		holds(plain->size - before <= STEP);
+	}
+
+	const bool whole = !result && coding_is_whole(coding) && plain->size < MOST_UNPACKED;
+
+	coding_close(coding);
+	if (!whole)
+		buf_free(plain);
+	return whole;
+}
+
+static void mask_and_pack(const struct buf *plain, struct buf *packed)
+{
+	struct feed feed = { plain, true, .state = plain->size };
+	struct coding *coding = coding_open("gzip");
+	CLEANUP(mask_free) struct mask mask = { 0 };
+	autobuf struct buf in = { 0 };
+	autobuf struct buf out = { 0 };
+
+	for (size_t i = 0; i < COUNT(secrets); i++)
+		mask_add(&mask, secrets[i]);
+	for (bool more = true; more;) {
+		more = feed_more(&feed, &in);
+		mask_take(&mask, &in, in.size);
+		mask_release(&mask, more ? (enum release)draw(&feed.state, 2) : RELEASE_ALL, &out);
+		coding_pack(coding, &out, !more, packed);
+	}
+	coding_close(coding);
+}
+
+static void check_masking(const struct buf *plain)
+{
+	autobuf struct buf packed = { 0 };
+	autobuf struct buf seen = { 0 };
+
+	mask_and_pack(plain, &packed);
+	holds(unpack(&(struct feed){ .input = &packed }, &seen) && seen.size == plain->size);
+	for (size_t i = 0; i < seen.size; i++)
+		holds(seen.data[i] == plain->data[i] ||
+		      (seen.data[i] == '*' && strchr("secrtya", plain->data[i])));
+	for (size_t i = 0; i < COUNT(secrets) && seen.size; i++)
+		holds(!memmem(seen.data, seen.size, secrets[i], strlen(secrets[i])));
+}
+
+bool fuzz(const struct buf *input)
+{
+	autobuf struct buf plain = { 0 };
+	const bool valid = read_both_ways(input, unpack, &plain);
+
+	/* Few mutations leave a checksum right, so the others are masked as they are. */
+	if (input->size < MOST_UNPACKED)
+		check_masking(valid ? &plain : input);
+	return valid;
+}

@@ -1,0 +1,110 @@
+/* A policy, as JSON or as a command line's hosts; and after a NUL, a ceiling for it. */
+#include "fuzz.h"
+
+#include <string.h>
+
+#include "policy/ceiling.h"
+#include "policy/decide.h"
+
+#define RULES_ASKED 3 /* of each list */
+
+static const struct openings no_openings;
+
+static void write_policy(const struct policy *policy, struct buf *text)
+{
+	autojson struct json *value = policy_to_json(policy);
+
+	json_write(text, value);
+}
+
+/* The store keeps it as JSON, and the gateway reads that. */
+static void check_stored(const struct policy *policy)
+{
+	autopolicy struct policy read = { 0 };
+	autobuf struct buf text = { 0 };
+	autobuf struct buf again = { 0 };
+
+	write_policy(policy, &text);
+	holds(policy_parse(&text, &read, NULL) == 0);
+	write_policy(&read, &again);
+	holds(same_bytes(&text, &again));
+}
+
+static bool read_policy(const char *text, struct policy *policy)
+{
+	autolist struct list hosts = { 0 };
+	struct error err = { 0 };
+	int result = 0;
+
+	if (strchr(text, '{'))
+		result = policy_parse(&(struct buf){ .data = (char *)text, .size = strlen(text) },
+				      policy, &err);
+	else
+		list_split(&hosts, text, " ");
+	for (size_t i = 0; i < hosts.count && !result; i++)
+		result = *hosts.items[i] == '!'
+				 ? policy_deny_host(policy, hosts.items[i] + 1, &err)
+				 : rules_add_host(&policy->allow, hosts.items[i], &err);
+	holds(!result || err.status == STATUS_INVALID);
+	if (!result)
+		check_stored(policy);
+	return !result;
+}
+
+/* Asks about what RULE names, in every protocol. */
+static void check_within(const struct policy *policy, const struct policy *ceiling,
+			 const struct rule *rule)
+{
+	autofree char *name =
+		rule->name
+			? format_string("%s%s", rule->kind == RULE_WILDCARD ? "x." : "", rule->name)
+			: NULL;
+	const bool has_range = rule->kind == RULE_RANGE || rule->pinned;
+	struct question question = {
+		.name = name,
+		.provenance = name ? WE_RESOLVED : GUEST_CHOSE,
+		.address = has_range ? rule->range.address : address_from_v4("\xcb\0\x71\1"),
+	};
+
+	for (enum protocol protocol = PROTOCOL_HTTP; protocol < PROTOCOLS; protocol++) {
+		const bool seen = protocol <= PROTOCOL_HTTPS;
+
+		question.protocol = protocol;
+		question.port = rule->port_count	    ? rule->ports[0]
+				: protocol == PROTOCOL_HTTP ? 80
+							    : 443;
+		question.method = !seen ? NULL : rule->methods.count ? *rule->methods.items : "GET";
+		question.target = !seen ? NULL : rule->path_prefix ? rule->path_prefix : "/";
+		holds(!policy_decide(policy, &no_openings, &question).allowed ||
+		      policy_decide(ceiling, &no_openings, &question).allowed);
+	}
+}
+
+static void check_clipped(struct policy *policy, const struct policy *outer)
+{
+	const struct ceiling ceiling = { outer, &no_openings };
+	const struct rules *const lists[] = { &policy->allow, &outer->allow, &outer->deny };
+
+	ceiling_clip(&ceiling, policy);
+	check_stored(policy);
+	for (size_t i = 0; i < COUNT(lists); i++)
+		for (size_t at = 0; at < lists[i]->count && at < RULES_ASKED; at++)
+			check_within(policy, outer, &lists[i]->items[at]);
+	holds(ceiling_impose(&ceiling, policy, NULL) == 0);
+}
+
+bool fuzz(const struct buf *input)
+{
+	autofree char *text = copy_bytes(input->data, input->size);
+	autopolicy struct policy policy = { 0 };
+	autopolicy struct policy ceiling = { 0 };
+
+	if (!read_policy(text, &policy))
+		return false;
+	if (strlen(text) == input->size)
+		return true;
+	if (!read_policy(text + strlen(text) + 1, &ceiling))
+		return false;
+	check_clipped(&policy, &ceiling);
+	return true;
+}

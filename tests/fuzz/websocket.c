@@ -1,0 +1,77 @@
+/* WebSocket frames: a client's, which the server reads, or a server's, which the gateway masks. */
+#include "fuzz.h"
+
+#include <string.h>
+
+#include "http/upgrade.h"
+#include "http/websocket.h"
+
+#define SECRET "secret"
+
+static bool read_messages(struct feed *feed, struct buf *told)
+{
+	struct ws_reader reader = { 0 };
+	autobuf struct buf in = { 0 };
+	int opcode = 0;
+
+	while (opcode > 0 || (!opcode && feed_more(feed, &in))) {
+		autobuf struct buf message = { 0 };
+
+		opcode = ws_read(&reader, &in, &message);
+		holds(message.size <= (opcode >= WS_CLOSE ? 125 : opcode > 0 ? WS_MAX_MESSAGE : 0));
+		if (opcode > 0)
+			ws_write(told, (enum ws_opcode)opcode, message.data, message.size);
+	}
+	buf_printf(told, "%d", opcode);
+	buf_free(&reader.fragments);
+	return !opcode && !in.size && !reader.fragmented;
+}
+
+/* Puts the messages together as a guest would, also the last if it is cut off. */
+static void check_no_secret(const struct buf *frames)
+{
+	const uint8_t *bytes = (const uint8_t *)frames->data;
+	autobuf struct buf message = { 0 };
+	autobuf struct buf control = { 0 };
+
+	for (size_t at = 0; at + 2 <= frames->size;) {
+		const uint8_t first = bytes[at], length = bytes[at + 1];
+		struct buf *into = first & 0x08 ? &control : &message;
+		size_t wide = length == 127 ? 8 : length == 126 ? 2 : 0, size = wide ? 0 : length;
+
+		for (at += 2; wide--; at++)
+			size = size << 8 | bytes[at];
+		size = size < frames->size - at ? size : frames->size - at;
+		buf_add(into, bytes + at, size);
+		at += size;
+		holds(!memmem(buf_string(into), into->size, SECRET, strlen(SECRET)));
+		if (first & 0x88)
+			buf_consume(into, into->size);
+	}
+}
+
+static bool mask_frames(struct feed *feed, struct buf *out)
+{
+	CLEANUP(mask_free) struct mask mask = { 0 };
+	CLEANUP(websocket_free) struct websocket socket = { .mask = &mask };
+	autobuf struct buf in = { 0 };
+	bool valid = true;
+
+	mask_add(&mask, SECRET);
+	while (valid && feed_more(feed, &in))
+		valid = websocket_pass(&socket, &in, out);
+	holds(out->size <= feed->input->size);
+	for (size_t i = 0; i < out->size; i++)
+		holds(out->data[i] == feed->input->data[i] ||
+		      (out->data[i] == '*' && strchr(SECRET, feed->input->data[i])));
+	check_no_secret(out);
+	return valid && out->size == feed->input->size;
+}
+
+bool fuzz(const struct buf *input)
+{
+	const bool from_client = input->size >= 2 && (input->data[1] & 0x80);
+	autobuf struct buf told = { 0 };
+
+	return read_both_ways(input, from_client ? read_messages : mask_frames, &told);
+}

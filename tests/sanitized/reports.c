@@ -1,0 +1,42 @@
+/*
+ * Linked into each sanitized program. Many have no stderr that a test reads, and some can open no
+ * file. So each maps the file REPORTS as it starts, and adds to it all that a sanitizer prints.
+ */
+#include <fcntl.h>
+#include <stdint.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#ifndef REPORTS
+#define REPORTS "reports"
+#endif
+
+struct reports {
+	_Atomic uint64_t used;
+	char text[(1 << 20) - sizeof(uint64_t)];
+};
+
+static struct reports *reports = MAP_FAILED;
+
+const char *__asan_default_options(void);
+void __sanitizer_on_print(const char *text);
+
+/* The leak checker needs ptrace and /proc, which confined programs lack. The fuzzers have it. */
+const char *__asan_default_options(void)
+{
+	return "detect_leaks=0:use_sigaltstack=0:handle_abort=1:quarantine_size_mb=4:symbolize=0";
+}
+
+void __sanitizer_on_print(const char *text)
+{
+	for (; reports != MAP_FAILED && *text; text++)
+		reports->text[reports->used++ % sizeof reports->text] = *text;
+}
+
+__attribute__((constructor)) static void map_reports(void)
+{
+	const int fd = open(REPORTS, O_RDWR | O_CLOEXEC);
+
+	reports = mmap(NULL, sizeof *reports, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	close(fd);
+}

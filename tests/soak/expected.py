@@ -1,0 +1,48 @@
+"""The model: what each sandbox must hold."""
+
+from dataclasses import dataclass, field, replace
+
+
+@dataclass(frozen=True)
+class Contents:
+    """Digests of the files in /data, and of one in memory that a running process stands beside."""
+
+    files: frozenset[tuple[str, str]] = frozenset()
+    memory: str | None = None
+
+    def cold(self) -> "Contents":
+        return replace(self, memory=None)
+
+    def with_file(self, name: str, digest: str | None) -> "Contents":
+        others = {file for file in self.files if file[0] != name}
+        return replace(self, files=frozenset(others | ({(name, digest)} if digest else set())))
+
+
+# A kill leaves more than one possibility, until the sandbox is looked into.
+Possible = frozenset[Contents]
+
+
+def or_cold(possible: Possible) -> Possible:
+    return possible | {contents.cold() for contents in possible}
+
+
+@dataclass
+class Box:
+    id: str
+    contents: Contents = Contents()
+    state: str = "running"
+    note: str | None = None  # a label
+    allowed: frozenset[str] = frozenset()
+    checkpoints: dict[str, Possible] = field(default_factory=dict)
+
+
+LOOK = """echo 3 >/proc/sys/vm/drop_caches
+for file in /data/*; do [ ! -e "$file" ] || md5sum "$file"; done
+if pidof sleep >/dev/null || [ -e /dev/shm/memory ]; then pidof sleep >/dev/null && md5sum /dev/shm/memory; fi"""
+
+
+def contents_seen(output: bytes) -> Contents:
+    """From what LOOK prints."""
+    digests = {path: digest for digest, path in map(str.split, output.decode().splitlines())}
+    memory = digests.pop("/dev/shm/memory", None)
+    return Contents(frozenset(digests.items()), memory)

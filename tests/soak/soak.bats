@@ -1,0 +1,54 @@
+#!/usr/bin/env bats
+# soak.py, with the options in SOAK; and then that all it made can be removed without a trace.
+
+load ../common
+
+unset BATS_TEST_TIMEOUT
+
+setup() {
+	own_store "$BATS_TEST_TMPDIR" 'max_memory = 1T'
+	space-init --json --size 8G >"$SPACE_ETC/machine"
+}
+teardown() { space-destroy "$SPACE_ROOT"; }
+
+used_megabytes() { btrfs subvolume sync "$SPACE_ROOT" >/dev/null && sync -f "$SPACE_ROOT" && df -m --output=used "$SPACE_ROOT" | tail -n 1; }
+
+empty_store() {
+	space-pool --memory 192M seed 0
+	remove_all
+	space-template ls -q | grep -v '^seed:' | xargs -r space-template rm
+	space-template prune
+	# What the server remembers is forgotten after a day.
+	find "$SPACE_ROOT/api" -mindepth 1 -exec touch -h -d '2 days ago' {} +
+	space-gc
+}
+
+serve() {
+	local output
+	exec {output}< <(exec space-serve --listen 0 3>&-)
+	SERVER=$!
+	read -r -u "$output" SOAK_ADDRESS
+	export SOAK_ADDRESS SOAK_TOKEN
+}
+
+@test "under a random mix of operations and kills, nothing is lost and nothing leaks" {
+	local used
+	SOAK_TOKEN=$(space-token create soak)
+	# These leave what a store makes once and keeps.
+	serve && kill "$SERVER"
+	space-secret set FIRST --host a.test <<<a-value-of-no-worth && space-secret rm FIRST
+	space-pool --memory 192M seed 1
+	empty_store
+	take_inventory
+	used=$(used_megabytes)
+
+	serve
+	# shellcheck disable=SC2086 # a list of words
+	/usr/bin/python3 -B "$BATS_TEST_DIRNAME/soak.py" ${SOAK-} >&3
+	kill "$SERVER"
+
+	empty_store
+	nothing_left
+	echo "# megabytes used before and after: $((used)) $(($(used_megabytes)))" >&3
+	(($(used_megabytes) < used + 32))
+}
