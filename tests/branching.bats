@@ -220,8 +220,8 @@ for at in range(0, len(pages), 8192): pages[at] = int(sys.argv[1])' round
 	same "$(ls "$SPACE_ROOT"/{releases,assets})" "$before"
 }
 
-@test "the README's best of N picks the child that did best" {
-	run -0 bash -e -o pipefail -c "$(readme_block '## Suspend, checkpoint, fork')" </dev/null
+@test "the tour's best of N picks the child that did best" {
+	run -0 bash -e -o pipefail -c "$(manual_block space-tour.7 Forks)" </dev/null
 	same "$output" 'try 2 won'
 	same "$(space-ls -q | wc -l)" 2
 }

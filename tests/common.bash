@@ -65,9 +65,14 @@ guest() {
 	return "$status"
 }
 
-# readme_block HEADING: the first block of code after it.
+# readme_block TEXT: the first block of code after it.
 readme_block() {
-	awk -v heading="$1" '$0 == heading { found = 1 } found && /^```/ { if (on++) exit; next } on' "$BATS_TEST_DIRNAME/../README.md"
+	awk -v text="$1" 'index($0, text) { found = 1 } found && /^```/ { if (on++) exit; next } on' "${BASH_SOURCE[0]%/*}/../README.md"
+}
+
+# manual_block PAGE SUBSECTION: its first example.
+manual_block() {
+	sed -n "/^\.Ss $2\$/,/^\.Ed/ p" "${BASH_SOURCE[0]%/*}/../man/$1" | sed '1,/^\.Bd/ d; $ d; s/\\e/\\/g'
 }
 
 # make_here TARGET PREFIX: install or uninstall, with nothing built anew.

@@ -17,6 +17,13 @@ teardown_file() {
 	world_saw web ' git.test git.test HTTP/2.0 POST /repo/git-upload-pack 200'
 }
 
+@test "the tour's sandbox clones a repository, and its log shows why it could" {
+	run -0 bash -e -c "$(manual_block space-tour.7 'The network' | sed 's/example.com/test/g; s/example.org/wild.test/g')" </dev/null
+	like "$output" 'allow.https.git\.test.*allow git\.test'
+	like "$(space-net show "$(space-ls -q)")" '\*\.wild\.test'
+	remove_all
+}
+
 # bats test_tags=kvm
 @test "any other host gets a refusal or a 403, which the log explains" {
 	space-create --name s --allow git.test

@@ -292,3 +292,10 @@ turned_down() { there refuses "$1" "$2" space-import "${@:4}" <"$3" && there inv
 	run -1 bash -c 'set -o pipefail; space-export s | head -c 100 >/dev/null'
 	inventory_unchanged
 }
+
+@test "the tour's pipeline moves a sandbox" {
+	# shellcheck disable=SC2317 # the example calls it
+	ssh() { there "${@:2}"; }
+	id=s eval "$(manual_block space-tour.7 'Another host')"
+	goes_on s
+}

@@ -421,3 +421,14 @@ two_architectures() {
 	spoil registry/docker/registry/v2/blobs/sha256/*/"${layer#sha256:}"/data 4
 	rejects 2 'did not match' "$from"
 }
+
+# bats test_tags=slow
+@test "the tour's image is pulled, built upon, and given a job" {
+	export HOME=$PWD REGISTRY_AUTH_FILE=$PWD/auth.json NO_PROXY='*'
+	start_registry
+	image base:a "$BUSYBOX"
+	copy_image oci:base:a "docker://$REGISTRY/team/base"
+	mkdir src && echo 'echo built >/out/result' >src/build.sh
+	bash -e -c "$(manual_block space-tour.7 'Your own image' | sed "s/registry.example.com/$REGISTRY/")" </dev/null
+	same "$(<out/result)" built
+}

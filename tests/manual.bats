@@ -35,9 +35,31 @@ TOP=$BATS_TEST_DIRNAME/..
 	local address server
 	exec {server}< <(exec space-serve --listen 0 3>&-)
 	read -r -u "$server" address
-	run env api="http://$address" token="$(space-token create demo)" bash -e -o pipefail -c "$(readme_block '## Over HTTP')"
+	run env api="http://$address" token="$(space-token create demo)" bash -e -o pipefail -c "$(readme_block '## From programs')"
 	kill $!
 	space-token rm demo
 	remove_all
 	same "$status $output" '0 hello'
+}
+
+@test "the manual's new tool builds, and keeps the conventions" {
+	[[ -z ${TEST_NEEDS_KVM-} ]] || skip 'the emulated host has no compiler'
+	[[ -z ${TEST_SANITIZED-} ]] || skip 'the library would need the sanitizers'
+	cd "$BATS_TEST_TMPDIR"
+	mkdir cmd build
+	ln -s "$TOP"/{Makefile,lib,share} .
+	ln -s "$BUILD/libspace.a" build
+	manual_block space.7 'Adding a tool' >cmd/space-state.c
+	MAKEFLAGS='' make -s -o build/libspace.a BUILD=build CFLAGS='-O2 -Werror' build/bin/space-state
+	same "$(space-create | build/bin/space-state -)" running
+	refuses 3 nobody build/bin/space-state nobody
+	remove_all
+}
+
+@test "the README's table names every page" {
+	local page
+	for page in "$TOP"/man/*; do
+		page=${page##*/}
+		grep -qF "\`${page%.*}(${page##*.})\`" "$TOP/README.md" || { echo "the README lacks $page" && false; }
+	done
 }

@@ -10,7 +10,7 @@ teardown() { remove_all; }
 
 # The SDK passes on only a few variables, and these say which store to use.
 client() {
-	readme_block '## MCP' | jq '.mcpServers[].env = (env | { SPACE_ROOT, SPACE_ETC })' |
+	readme_block 'For an MCP client' | jq '.mcpServers[].env = (env | { SPACE_ROOT, SPACE_ETC })' |
 		"$BUILD/test/mcp/bin/python" -B "$BATS_TEST_DIRNAME/mcp/scenarios.py" "$1"
 }
 

@@ -347,9 +347,9 @@ setup() {
 	same "$(git -C "$WORLD/git/private/app.git" branch)" '* main'
 }
 
-@test "the README's agent calls an API with a key that it never sees" {
+@test "the tour's agent calls an API with a key that it never sees" {
 	local example
-	example=$(readme_block '## Secrets' | sed 's/api.example.com/a.test/g; s,/v1/whoami,/mirror,')
+	example=$(manual_block space-tour.7 Secrets | sed 's/api.example.com/a.test/g; s,/v1/whoami,/mirror,')
 	echo "$VALUE" >"$BATS_TEST_TMPDIR/key.txt"
 	run -0 env -C "$BATS_TEST_TMPDIR" bash -e -c "$example" </dev/null
 	like "$output" "^space-placeholder-API_KEY.<Bearer $STARS>.GET./mirror.sent$"

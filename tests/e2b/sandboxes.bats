@@ -15,8 +15,7 @@ control() {
 }
 
 @test "the README's example prints hello, and leaves no sandbox" {
-	local BATS_TEST_DIRNAME=$BATS_TEST_DIRNAME/..
-	same "$("$BUILD/test/e2b-python/bin/python" -c "$(readme_block "## With E2B's SDKs")")" hello
+	same "$("$BUILD/test/e2b-python/bin/python" -c "$(readme_block "For E2B's SDKs")")" hello
 	no_sandboxes
 }
 
