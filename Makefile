@@ -26,7 +26,7 @@ SOURCES = $(wildcard lib/*/*.c cmd/*.c cmd/*/*.c cmd/*/*/*.c)
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
 
-.PHONY: all install uninstall clean packages image demo
+.PHONY: all install uninstall clean packages deb image demo
 .DELETE_ON_ERROR:
 .SECONDARY:
 .SECONDEXPANSION:
@@ -105,6 +105,16 @@ clean:
 
 packages:
 	@share/install-packages share/packages
+
+DEB = $(BUILD)/space_$(VERSION)_amd64.deb
+
+deb:
+	@share/install-packages share/packages share/debian/packages
+	@$(MAKE) -s $(DEB)
+	@echo $(DEB)
+
+$(DEB): Makefile README.md $(shell find cmd lib man share)
+	share/debian/make-deb $@ $(VERSION)
 
 # An OCI archive of a node of a fleet, with the guest kernel and the default template in it.
 KERNEL_PACKAGE ?= $(BUILD)/test/kernel.deb
