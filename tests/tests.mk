@@ -8,6 +8,10 @@ REPLAYS = $(FUZZ_TARGETS:%=$(FIXTURES)/replay/%)
 CLIENT_FIXTURES = $(FIXTURES)/clients.tar $(FIXTURES)/go/client $(FIXTURES)/go/server
 # Debian 12's Node cannot load E2B's SDK, so none is installed for it.
 E2B_FIXTURES = $(FIXTURES)/e2b-python $(if $(shell command -v npm),$(FIXTURES)/e2b-node)
+# if_run PATTERN FIXTURES: nothing is fetched for a file that FILES leaves out.
+if_run = $(if $(FILES),$(if $(findstring $(1),$(FILES)),$(2)),$(2))
+SDK_FIXTURES = $(call if_run,mcp-sdk,$(FIXTURES)/mcp) $(call if_run,e2b/,$(E2B_FIXTURES)) \
+	$(call if_run,api/clients,$(FIXTURES)/generator)
 PARALLEL = $(MAKE) -s -j$$(nproc)
 
 .PHONY: test test-firecracker test-clients test-crash test-reboot test-demo bench lint format
@@ -25,7 +29,7 @@ test-host:
 
 test: test-packages
 	@echo 'Building the programs, the fixtures and the emulated host'
-	@$(PARALLEL) test-host $(FIXTURES)/mcp $(E2B_FIXTURES) $(FIXTURES)/generator test-fixtures test-programs
+	@$(PARALLEL) test-host $(SDK_FIXTURES) test-fixtures test-programs
 	@BUILD=$(BUILD) FIRECRACKER=$(FIRECRACKER) tests/run all $(FILES)
 
 test-firecracker: test-packages
