@@ -21,7 +21,7 @@ PARALLEL = $(MAKE) -s -j$$(nproc)
 test-packages:
 	@share/install-packages share/packages tests/packages
 
-test-programs: all $(UNITS) $(REPLAYS) $(TEST_TOOLS)
+test-programs: all $(UNITS) $(REPLAYS) $(TEST_TOOLS) $(BUILD)/test-bin/stand-in
 test-fixtures: $(FIXTURES)/kernel.deb $(FIXTURES)/seed.tar $(FIXTURES)/small $(FIXTURES)/servers
 
 test-host:
@@ -73,16 +73,16 @@ test-install: test-packages
 SANITIZED = $(BUILD)/sanitized
 SANITIZE = -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
 CLANG = CC=clang WARNINGS= HARDENING=-fPIE
-# These two run where no sanitizer's runtime is: in guests, and in QEMU.
-UNSANITIZED = libexec/space/space-guest libexec/space/qemu-preload.so
+# These run where no sanitizer's runtime is: in guests, and in QEMU.
+UNSANITIZED = libexec/space/space-guest test-bin/stand-in libexec/space/qemu-preload.so
 
 sanitized-programs: $(UNSANITIZED:%=$(BUILD)/%)
-	@mkdir -p $(SANITIZED)/test $(SANITIZED)/libexec/space
-	@cp $^ $(SANITIZED)/libexec/space
+	@mkdir -p $(SANITIZED)/test
+	@cd $(BUILD) && cp --parents $(UNSANITIZED) sanitized
 	@ln -sfr $(filter-out %/unit %/replay,$(wildcard $(FIXTURES)/*)) $(SANITIZED)/test
-	@clang $(LANGUAGE) -fPIE -DREPORTS='"$(abspath $(SANITIZED))/reports"' -c -o $(SANITIZED)/reports.o \
-		tests/sanitized/reports.c
-	@$(PARALLEL) BUILD=$(SANITIZED) $(CLANG) CFLAGS='$(SANITIZE)' LDFLAGS=$(SANITIZED)/reports.o \
+	@clang $(LANGUAGE) -fPIE -DREPORTS='"$(abspath $(SANITIZED))/reports"' -c -o $(SANITIZED)/runtime.o \
+		tests/sanitized/runtime.c
+	@$(PARALLEL) BUILD=$(SANITIZED) $(CLANG) CFLAGS='$(SANITIZE)' LDFLAGS=$(SANITIZED)/runtime.o \
 		$(UNSANITIZED:%=-o $(SANITIZED)/%) test-programs
 
 test-sanitized: test-packages
@@ -133,6 +133,11 @@ $(BUILD)/fuzzers/%: $(addprefix $(BUILD)/obj/tests/fuzz/,%.o fuzz.o) $(ARCHIVE)
 $(BUILD)/test-bin/%: $(BUILD)/obj/tests/tools/%.o $(ARCHIVE)
 	@mkdir -p $(@D)
 	$(LINK) -pie -o $@ $^ $(LIBRARIES)
+
+# The real agent, with a hook before each request.
+$(BUILD)/test-bin/stand-in: $(call objects,cmd/space-guest/*.c tests/stand-in/*.c) $(ARCHIVE)
+	@mkdir -p $(@D)
+	$(LINK) -static-pie -Wl,--wrap=request_take -o $@ $^
 
 # Fetched once, by the product's own recipes, so that the tests themselves need no network.
 $(FIXTURES)/kernel.deb: share/recipes/kernel
@@ -195,9 +200,3 @@ tidy-folders:
 
 format:
 	clang-format -i $(C_FILES)
-
-# The real agent, with a hook before each request.
-test-programs: $(BUILD)/test-bin/stand-in
-$(BUILD)/test-bin/stand-in: $(call objects,cmd/space-guest/*.c tests/stand-in/*.c) $(ARCHIVE)
-	@mkdir -p $(@D)
-	$(LINK) -static-pie -Wl,--wrap=request_take -o $@ $^

@@ -105,7 +105,7 @@ static void make_tight(struct buf *buf)
 
 bool fuzz_written(const uint8_t *text, size_t size)
 {
-	struct decoder decoder = { text, text + size, { 0 } };
+	struct decoder decoder = { text, size ? text + size : text, { 0 } };
 
 	decode(&decoder);
 	make_tight(&decoder.out);

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <stdint.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #ifndef REPORTS
@@ -39,4 +40,10 @@ __attribute__((constructor)) static void map_reports(void)
 
 	reports = mmap(NULL, sizeof *reports, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	close(fd);
+}
+
+/* AddressSanitizer's shadow is far above any limit on data, so none is set. */
+int setrlimit(__rlimit_resource_t resource, const struct rlimit *limits)
+{
+	return resource == RLIMIT_DATA ? 0 : prlimit(0, resource, limits, NULL);
 }
