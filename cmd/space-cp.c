@@ -6,19 +6,23 @@
 #include "base/text.h"
 #include "cli/each.h"
 #include "cli/tool.h"
-#include "sandbox/errand.h"
+#include "cli/transfer.h"
 
 struct job {
-	struct copy copy;
+	struct transfer copy;
 	const char *host_path, *path;
 	bool inward;
 };
 
 static const struct option_spec specs[] = {
-	{ 'u', "user", "USER[:GROUP]", set_text, offsetof(struct copy, user),
+	{ 'u', "user", "USER[:GROUP]", set_text, offsetof(struct transfer, user),
 	  "read or write as this user (root)" },
-	{ 'L', "follow-link", NULL, set_flag, offsetof(struct copy, follow),
+	{ 'L', "follow-link", NULL, set_flag, offsetof(struct transfer, follow),
 	  "if SRC is a symbolic link, copy its target" },
+	{ 0, "max-size", "SIZE", set_size, offsetof(struct transfer, most_bytes),
+	  "fail rather than copy more than this out" },
+	{ 0, "timeout", "DURATION", set_duration, offsetof(struct transfer, timeout_ms),
+	  "then give up" },
 	{ 0 },
 };
 
@@ -38,8 +42,8 @@ static int copy(const struct target *target, void *context, struct error *err)
 {
 	struct job *job = context;
 
-	return job->inward ? sandbox_copy_in(target, job->host_path, job->path, &job->copy, err)
-			   : sandbox_copy_out(target, job->path, job->host_path, &job->copy, err);
+	return job->inward ? transfer_in(target, job->host_path, job->path, &job->copy, err)
+			   : transfer_out(target, job->path, job->host_path, &job->copy, err);
 }
 
 int main(int argc, char **argv)
@@ -62,6 +66,8 @@ int main(int argc, char **argv)
 	if (!from == !to)
 		tool_usage_error("exactly one of SRC and DST must be SANDBOX:PATH");
 	job.inward = to != NULL;
+	if (job.inward && job.copy.most_bytes)
+		tool_usage_error("--max-size is for copying out");
 	job.path = to ? to : from;
 	job.host_path = operands[!job.inward];
 	if (same(job.host_path, "-") && isatty(job.inward ? STDIN_FILENO : STDOUT_FILENO))

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/units.h"
 #include "cli/each.h"
 #include "cli/exec.h"
 #include "cli/listing.h"
@@ -9,9 +10,9 @@
 #include "guest/stream.h"
 #include "sandbox/session.h"
 
-#define ANSWER_TIME SECONDS(60)
 /* More than any honest agent keeps. */
 #define MAX_ROWS 8192
+#define MAX_BYTES (64 * MIB)
 
 static void add_variables(struct json *row, const struct frame *frame)
 {
@@ -74,27 +75,50 @@ static int by_id(const void *a, const void *b)
 	return strcmp(one ? one : "", other ? other : "");
 }
 
+struct rows {
+	struct frame *frames; /* each owns its bytes */
+	size_t count;
+};
+
+static void rows_free(struct rows *rows)
+{
+	for (size_t i = 0; i < rows->count; i++)
+		free_pointer(&rows->frames[i].data);
+	free(rows->frames);
+}
+
+static int receive_rows(struct session *session, struct rows *rows, struct error *err)
+{
+	const deadline_t deadline = deadline_in(REST_TIME);
+	struct frame frame = { 0 };
+
+	for (size_t bytes = 0; stream_next(&session->call, &frame, deadline, err) == 0;) {
+		if (frame.type == FRAME_DONE)
+			return 0;
+		if (frame.type != FRAME_COMMAND)
+			return protocol_broken(err);
+		bytes += frame.size;
+		if (rows->count == MAX_ROWS || bytes > MAX_BYTES)
+			return fail(err, STATUS_FAILED, "the guest's list of commands is too long");
+		rows->frames[rows->count++] =
+			(struct frame){ frame.type, copy_bytes(frame.data, frame.size),
+					frame.size };
+	}
+	return session_explain(session, err);
+}
+
 static int list_rows(struct session *session, struct listing *listing, struct error *err)
 {
-	static struct frame rows[MAX_ROWS];
-	struct frame frame = { 0 };
-	size_t count = 0;
+	CLEANUP(rows_free) struct rows rows = { allocate(MAX_ROWS * sizeof *rows.frames), 0 };
 
-	do {
-		if (stream_next(&session->call, &frame, deadline_in(ANSWER_TIME), err) < 0)
-			return session_explain(session, err);
-		if (frame.type == FRAME_COMMAND)
-			rows[count++] =
-				(struct frame){ frame.type, copy_bytes(frame.data, frame.size),
-						frame.size };
-	} while (frame.type == FRAME_COMMAND && count < MAX_ROWS);
+	if (receive_rows(session, &rows, err) < 0)
+		return -1;
 	/* IDs sort by age. */
-	qsort(rows, count, sizeof *rows, by_id);
-	for (size_t i = 0; i < count; i++) {
-		autojson struct json *row = describe(&rows[i]);
+	qsort(rows.frames, rows.count, sizeof *rows.frames, by_id);
+	for (size_t i = 0; i < rows.count; i++) {
+		autojson struct json *row = describe(&rows.frames[i]);
 
 		listing_add(listing, row);
-		free_pointer(&rows[i].data);
 	}
 	return 0;
 }

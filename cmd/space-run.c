@@ -4,13 +4,14 @@
 #include "base/text.h"
 #include "cli/create.h"
 #include "cli/exec.h"
+#include "cli/transfer.h"
 #include "sandbox/amend.h"
-#include "sandbox/errand.h"
 #include "sandbox/names.h"
 #include "sandbox/remove.h"
 
 struct run_options {
 	struct list put, get; /* each FROM:TO */
+	uint64_t most_bytes;
 	bool keep_failed;
 };
 
@@ -28,20 +29,21 @@ static const struct option_spec specs[] = {
 	  "copy this in first" },
 	{ 0, "get", "PATH:HOSTPATH", add_transfer, offsetof(struct run_options, get),
 	  "copy this out afterwards" },
+	{ 0, "max-size", "SIZE", set_size, offsetof(struct run_options, most_bytes),
+	  "fail a --get that is larger" },
 	{ 0, "keep-failed", NULL, set_flag, offsetof(struct run_options, keep_failed),
 	  "keep the sandbox if anything fails" },
 	{ 0 },
 };
 
 /* The guest's path is the one with no ':'. */
-static int transfer(const struct target *target, char *pair, bool inward,
-		    const struct exec_options *exec, struct error *err)
+static int transfer(const struct target *target, char *pair, bool inward, struct transfer copy,
+		    struct error *err)
 {
 	char *colon = inward ? strrchr(pair, ':') : strchr(pair, ':');
-	struct copy copy = { .user = exec->user, .workdir = exec->workdir };
 
 	*colon = '\0';
-	if ((inward ? sandbox_copy_in : sandbox_copy_out)(target, pair, colon + 1, &copy, err) < 0)
+	if ((inward ? transfer_in : transfer_out)(target, pair, colon + 1, &copy, err) < 0)
 		return fail_in(err, inward ? "--put" : "--get");
 	if (copy.left_out)
 		tool_warn("%s: devices, sockets or pipes were left out", pair);
@@ -50,7 +52,7 @@ static int transfer(const struct target *target, char *pair, bool inward,
 
 /* MEANT is where its host path led before the guest had sent anything, such as a link. */
 static int get_one(const struct target *target, char *pair, const char *meant,
-		   const struct exec_options *exec, struct error *err)
+		   const struct transfer *how, struct error *err)
 {
 	autofree char *leads_to = path_resolve(strchr(pair, ':') + 1);
 
@@ -58,12 +60,12 @@ static int get_one(const struct target *target, char *pair, const char *meant,
 		return fail(err, STATUS_DENIED,
 			    "--get %s: the path leads through a link that the guest has sent",
 			    pair);
-	return transfer(target, pair, false, exec, err);
+	return transfer(target, pair, false, *how, err);
 }
 
 /* What a failed command has left is often the most wanted. */
 static int get_all(const struct target *target, const struct list *pairs,
-		   const struct exec_options *exec, int status)
+		   const struct transfer *how, int status)
 {
 	autolist struct list meant = { 0 };
 	struct error err;
@@ -71,7 +73,7 @@ static int get_all(const struct target *target, const struct list *pairs,
 	for (size_t i = 0; i < pairs->count; i++)
 		list_adopt(&meant, path_resolve(strchr(pairs->items[i], ':') + 1));
 	for (size_t i = 0; i < pairs->count; i++) {
-		const int failure = get_one(target, pairs->items[i], meant.items[i], exec, &err) < 0
+		const int failure = get_one(target, pairs->items[i], meant.items[i], how, &err) < 0
 					    ? tool_report(&err)
 					    : 0;
 
@@ -84,13 +86,16 @@ static int work(const struct target *target, const struct sandbox *sandbox,
 		const struct run_options *options, const struct exec_options *exec,
 		char *const *command, int status_file)
 {
+	const struct transfer how = { .user = exec->user,
+				      .workdir = exec->workdir,
+				      .most_bytes = options->most_bytes };
 	struct error err;
 
 	for (size_t i = 0; i < options->put.count; i++)
-		if (transfer(target, options->put.items[i], true, exec, &err) < 0)
+		if (transfer(target, options->put.items[i], true, how, &err) < 0)
 			return exec_fail(status_file, &err);
 	return get_all(
-		target, &options->get, exec,
+		target, &options->get, &how,
 		exec_command(target->store, target->dir, sandbox, exec, command, status_file));
 }
 

@@ -35,6 +35,8 @@ static int await(const struct target *target, void *context, struct error *err)
 	struct frame frame = { 0 };
 	uint64_t flags;
 
+	/* A timeout that is too short for any answer must still find what has ended already. */
+	session.call.timeout_ms = job->timeout_ms ? job->timeout_ms + TIMEOUT_GRACE : 0;
 	if (job->port)
 		return errand_begin(
 			       &session, target,
@@ -55,7 +57,7 @@ static int await(const struct target *target, void *context, struct error *err)
 		return session_explain(&session, err);
 	return frame.type == FRAME_ENDED && outcome_read(&frame, &job->outcome)
 		       ? 0
-		       : fail(err, STATUS_FAILED, "the guest agent broke the protocol");
+		       : protocol_broken(err);
 }
 
 int main(int argc, char **argv)

@@ -1,5 +1,6 @@
 #include "chunks.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <unistd.h>
 
@@ -15,7 +16,10 @@ int send_chunks(struct call *call, struct error *err)
 	autobuf struct buf data = { 0 };
 
 	for (int whole = 0; !whole;) {
-		if (call->in.size || wait_fd(call->socket, POLLIN, STDIN_FILENO, NEVER) == 0)
+		/* Whoever reads the answer next finds that the time is up, if it is. */
+		if (call->in.size ||
+		    wait_fd(call->socket, POLLIN, STDIN_FILENO, call_deadline(call, NEVER)) == 0 ||
+		    errno == ETIMEDOUT)
 			return 0;
 
 		const ssize_t got = buf_read(&in, STDIN_FILENO, WINDOW);

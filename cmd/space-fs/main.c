@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/io.h"
+#include "base/units.h"
 #include "chunks.h"
 #include "cli/each.h"
 #include "cli/listing.h"
@@ -14,6 +15,9 @@
 #include "tree/tree.h"
 
 #define UNSET UINT64_MAX
+/* A table is held until it is whole, so a longer list becomes several. */
+#define MAX_TABLE (16 * MIB)
+#define ROW_COST 256
 
 struct job {
 	const struct verb *verb;
@@ -22,10 +26,12 @@ struct job {
 	bool recursive, follow, append, at_home, override, describe, entries, new, local, chunked;
 	struct list xattrs;
 	const char *dropped;
-	bool described; /* this path */
-	uint64_t offset, size, depth, limit;
+	bool described;	   /* this path */
+	unsigned brackets; /* the frames around its data */
+	uint64_t offset, size, depth, limit, timeout_ms;
 	uint64_t printed; /* bytes or entries, of this path */
 	struct listing listing;
+	size_t table_size;
 	int status;
 };
 
@@ -35,15 +41,25 @@ struct verb {
 	struct verb_spec spec;
 	enum service service;
 	const char *known, *usual; /* the fields of its list */
-	frame_function *print;	   /* for each frame before the last; may be null */
+	frame_function *print;	   /* for each frame before the last; null if there is none */
 };
 
 /* The guest is not trusted to keep to a limit. */
 static int count(struct job *job, uint64_t more, uint64_t most, struct error *err)
 {
 	job->printed += more;
-	return job->printed > most ? fail(err, STATUS_FAILED, "the guest agent broke the protocol")
-				   : 0;
+	return job->printed > most ? protocol_broken(err) : 0;
+}
+
+static void add_row(struct job *job, const struct frame *frame, const struct json *row)
+{
+	job->table_size += frame->size + ROW_COST;
+	if (job->table_size > MAX_TABLE) {
+		listing_end(&job->listing);
+		listing_begin(&job->listing);
+		job->table_size = 0;
+	}
+	listing_add(&job->listing, row);
 }
 
 static int print_data(struct job *job, const struct frame *frame, struct error *err)
@@ -52,8 +68,11 @@ static int print_data(struct job *job, const struct frame *frame, struct error *
 		job->described = true;
 		return print_description(frame, err);
 	}
+	/* The file comes as a tree of one entry. */
+	if (frame->type == FRAME_ENTRY || frame->type == FRAME_LEAVE)
+		return ++job->brackets > 2 ? protocol_broken(err) : 0;
 	if (frame->type != FRAME_DATA)
-		return 0;
+		return protocol_broken(err);
 	if (count(job, frame->size, job->size, err) < 0)
 		return -1;
 	if (write_all(STDOUT_FILENO, frame->data, frame->size) < 0)
@@ -71,7 +90,7 @@ static int print_entry(struct job *job, const struct frame *frame, struct error 
 	autojson struct json *row = entry_row(frame, err);
 
 	if (row && job->verb->known)
-		listing_add(&job->listing, row);
+		add_row(job, frame, row);
 	return row ? 0 : -1;
 }
 
@@ -79,13 +98,15 @@ static int print_event(struct job *job, const struct frame *frame, struct error 
 {
 	autojson struct json *row = event_row(frame, job->describe);
 
+	if (frame->type != FRAME_EVENT)
+		return protocol_broken(err);
 	if (job->verb->service == SERVICE_READ_WATCHER &&
 	    count(job, frame_span(frame), MAX_KEPT_EVENTS, err) < 0)
 		return -1;
 	if (job->describe)
 		print_json_line(row);
 	else
-		listing_add(&job->listing, row);
+		add_row(job, frame, row);
 	return fflush(stdout) == 0 ? 0 : fail_errno(err, "standard output");
 }
 
@@ -94,9 +115,11 @@ static int print_watcher(struct job *job, const struct frame *frame, struct erro
 	autofree char *id = format_string("%" PRIu64, field_number(frame, FIELD_ID));
 	autojson struct json *row = json_new(JSON_OBJECT);
 
+	if (frame->type != FRAME_EVENT || job->printed++)
+		return protocol_broken(err);
 	json_add_string(row, "id", id);
 	listing_add(&job->listing, row);
-	return count(job, 1, 1, err);
+	return 0;
 }
 
 #define ENTRY_FIELDS \
@@ -104,7 +127,7 @@ static int print_watcher(struct job *job, const struct frame *frame, struct erro
 		"type,mode,uid,gid,size_bytes,modified_at,name"
 #define EVENT_FIELDS "path,event", "event,path"
 #define NO_FIELDS NULL, NULL
-#define WHO "user home override"
+#define WHO "timeout user home override"
 
 static const struct verb verbs[] = {
 	{ { "read", "PATH...", 1, ANY_NUMBER, WHO " describe offset length" },
@@ -141,17 +164,18 @@ static const struct verb verbs[] = {
 	  "id",
 	  "id",
 	  print_watcher },
-	{ { "watch-read", "ID", 1, 1, "describe quiet output" },
+	{ { "watch-read", "ID", 1, 1, "timeout describe quiet output" },
 	  SERVICE_READ_WATCHER,
 	  EVENT_FIELDS,
 	  print_event },
-	{ { "watch-stop", "ID", 1, 1, "" }, SERVICE_STOP_WATCHER, NO_FIELDS, NULL },
-	{ { "track", "[PATH]...", 0, ANY_NUMBER, "user include exclude no-default-excludes" },
+	{ { "watch-stop", "ID", 1, 1, "timeout" }, SERVICE_STOP_WATCHER, NO_FIELDS, NULL },
+	{ { "track", "[PATH]...", 0, ANY_NUMBER,
+	    "timeout user include exclude no-default-excludes" },
 	  SERVICE_TRACK,
 	  NO_FIELDS,
 	  NULL },
-	{ { "untrack", "", 0, 0, "user" }, SERVICE_UNTRACK, NO_FIELDS, NULL },
-	{ { "changes", "", 0, 0, "user since window cursor quiet output" },
+	{ { "untrack", "", 0, 0, "timeout user" }, SERVICE_UNTRACK, NO_FIELDS, NULL },
+	{ { "changes", "", 0, 0, "timeout user since window cursor quiet output" },
 	  SERVICE_CHANGES,
 	  "path,root,last_modified_at,kinds",
 	  "last_modified_at,kinds,root,path",
@@ -197,6 +221,29 @@ static int begin(struct session *session, const struct target *target, const str
 	return errand_begin(session, target, &request, err);
 }
 
+/* The others have done their work by the time that they accept. */
+static bool takes_time(enum service service)
+{
+	return service == SERVICE_READ || service == SERVICE_WRITE || service == SERVICE_LIST ||
+	       service == SERVICE_WATCH;
+}
+
+static int conclude(const struct job *job, const char *path, uint64_t left_out, struct error *err)
+{
+	const enum service service = job->verb->service;
+	const bool owes_row =
+		service == SERVICE_STAT || service == SERVICE_START_WATCHER ||
+		(job->describe && job->verb->print == print_entry && service != SERVICE_LIST);
+
+	if ((owes_row && !job->printed) ||
+	    (service == SERVICE_READ && job->describe && !job->described))
+		return protocol_broken(err);
+	if (left_out)
+		tool_warn("%s: %" PRIu64 " of the directories in it could not be read", path,
+			  left_out);
+	return 0;
+}
+
 static int run_once(const struct target *target, struct job *job, const char *path,
 		    struct error *err)
 {
@@ -206,6 +253,8 @@ static int run_once(const struct target *target, struct job *job, const char *pa
 
 	job->printed = 0;
 	job->described = false;
+	job->brackets = 0;
+	session.call.timeout_ms = job->timeout_ms;
 	if (begin(&session, target, job, path, err) < 0)
 		return -1;
 	if (verb->service == SERVICE_WRITE &&
@@ -213,13 +262,13 @@ static int run_once(const struct target *target, struct job *job, const char *pa
 			  : tree_send_stream(&session.call, STDIN_FILENO, UINT64_MAX,
 					     "standard input", err)) < 0)
 		return session_explain(&session, err);
-	while (stream_next(&session.call, &frame, NEVER, err) == 0) {
-		if (frame.type == FRAME_DONE && field_number(&frame, FIELD_COUNT))
-			tool_warn("%s: %" PRIu64 " of the directories in it could not be read",
-				  path, field_number(&frame, FIELD_COUNT));
+
+	const deadline_t deadline = takes_time(verb->service) ? NEVER : deadline_in(REST_TIME);
+
+	while (stream_next(&session.call, &frame, deadline, err) == 0) {
 		if (frame.type == FRAME_DONE)
-			return 0;
-		if (verb->print && verb->print(job, &frame, err) < 0)
+			return conclude(job, path, field_number(&frame, FIELD_COUNT), err);
+		if ((verb->print ? verb->print(job, &frame, err) : protocol_broken(err)) < 0)
 			return -1;
 	}
 	return session_explain(&session, err);
@@ -298,6 +347,8 @@ static const struct option_spec specs[] = {
 	  "watch: note each event's entry, for --describe" },
 	{ 0, "local", NULL, set_flag, offsetof(struct job, local),
 	  "watch: refuse a network filesystem" },
+	{ 0, "timeout", "DURATION", set_duration, offsetof(struct job, timeout_ms),
+	  "then give up on a path" },
 	{ 0 },
 };
 
@@ -333,6 +384,7 @@ int main(int argc, char **argv)
 		listing_begin(&job.listing);
 	tracking.service = verb->service;
 	tracking.user = job.user;
+	tracking.timeout_ms = job.timeout_ms;
 	tracking.paths = job.paths;
 	tracking.listing = &job.listing;
 

@@ -139,9 +139,10 @@ static bool take_file(struct answer *answer, const struct frame *frame)
 
 static int receive(struct session *session, struct answer *answer, struct error *err)
 {
+	const deadline_t deadline = deadline_in(REST_TIME);
 	struct frame frame = { 0 };
 
-	for (bool first = true; stream_next(&session->call, &frame, NEVER, err) == 0;
+	for (bool first = true; stream_next(&session->call, &frame, deadline, err) == 0;
 	     first = false) {
 		if (frame.type == FRAME_DONE)
 			return 0;
@@ -151,7 +152,7 @@ static int receive(struct session *session, struct answer *answer, struct error 
 			answer->retained_ns = field_number(&frame, FIELD_TIME);
 			answer->overflowed = field_number(&frame, FIELD_FLAGS);
 		} else if (!take_file(answer, &frame)) {
-			return fail(err, STATUS_FAILED, "the guest agent broke the protocol");
+			return protocol_broken(err);
 		}
 	}
 	return session_explain(session, err);
@@ -199,6 +200,7 @@ static int call_tracker(const struct target *target, void *context, struct error
 	struct answer answer = { .object = object,
 				 .files = json_add(object, "files", json_new(JSON_ARRAY)) };
 
+	session.call.timeout_ms = tracking->timeout_ms;
 	/* It goes on record, and a relative one has the service start where a command would. */
 	if (tracking->service == SERVICE_TRACK)
 		request.operands[0] = *tracking->paths ? *tracking->paths : ".";

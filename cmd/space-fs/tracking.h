@@ -12,6 +12,7 @@ struct tracking {
 
 	enum service service;
 	const char *user;
+	uint64_t timeout_ms;
 	char **paths;
 	struct listing *listing;
 };

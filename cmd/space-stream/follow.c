@@ -27,6 +27,7 @@ struct follower {
 	struct outlet outlet;
 	struct buf frames, text; /* on their way to stdout */
 	uint64_t seq;		 /* of the latest output that has become text */
+	uint64_t heard;		 /* the same, of that which has come */
 	int64_t credit[STREAMS]; /* what the agent has */
 	size_t owed[STREAMS];
 	bool started, at_gap;
@@ -63,7 +64,7 @@ static bool start(struct follower *self, const struct frame *frame)
 	const char *id = *self->request->id ? self->request->id : found;
 
 	self->started = true;
-	self->seq = field_number(frame, FIELD_COUNT);
+	self->seq = self->heard = field_number(frame, FIELD_COUNT);
 	if (self->seq > MAX_SEQ || field_number(frame, FIELD_PID) > INT32_MAX || !id ||
 	    !id_valid(id, COMMAND_ID_PREFIX))
 		return false;
@@ -90,14 +91,17 @@ static bool take_frame(struct follower *self, const struct frame *frame)
 			return false;
 		self->credit[frame->type] -= (int64_t)frame->size;
 		frame_add(&self->frames, frame->type, frame->data, frame->size);
+		self->heard++;
 		self->at_gap = false;
 		return true;
 	case FRAME_GAP:
 		/* It takes no credit, so only its size and the output between two bound the queue.
 		 */
 		if (self->at_gap || frame->size > MAX_GAP_SIZE ||
+		    field_number(frame, FIELD_COUNT) < self->heard ||
 		    field_number(frame, FIELD_COUNT) > MAX_SEQ)
 			return false;
+		self->heard = field_number(frame, FIELD_COUNT);
 		frame_add(&self->frames, frame->type, frame->data, frame->size);
 		self->at_gap = true;
 		return true;
@@ -120,8 +124,7 @@ static void take_frames(struct follower *self)
 
 	while (!self->over && (whole = frame_peek(in->data, in->size, MAX_DATA, &frame))) {
 		if (whole < 0 || !take_frame(self, &frame)) {
-			error_set(&self->failure, STATUS_FAILED,
-				  "the guest agent broke the protocol");
+			(void)protocol_broken(&self->failure);
 			self->over = true;
 			return;
 		}

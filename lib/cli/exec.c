@@ -184,6 +184,8 @@ int exec_command(const struct store *store, int dir, const struct sandbox *sandb
 	uint64_t flags;
 
 	id_generate(id, COMMAND_ID_PREFIX);
+	/* For the start. The relay keeps its own time. */
+	session.call.timeout_ms = options->timeout_ms ? options->timeout_ms + TIMEOUT_GRACE : 0;
 	if (build_request(&session.call.out, sandbox, options, id, relay.terminal, argv, &err) <
 		    0 ||
 	    command_audit(store, sandbox, id, argv, &err) < 0 ||

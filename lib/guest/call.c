@@ -19,23 +19,40 @@ void call_close(struct call *call)
 	buf_free(&call->out);
 }
 
-static int unanswered(struct error *err)
+deadline_t call_deadline(const struct call *call, deadline_t deadline)
 {
+	return call->timeout_ms
+		       ? deadline_first(deadline, call->began + (deadline_t)call->timeout_ms)
+		       : deadline;
+}
+
+static int unanswered(const struct call *call, struct error *err)
+{
+	if (errno == ETIMEDOUT && deadline_left(call_deadline(call, NEVER)) == 0)
+		return fail(err, STATUS_TIMED_OUT,
+			    "timed out, with no answer from the guest agent");
 	return fail_errno(err, "the guest agent does not answer");
 }
 
-static int await(const struct call *call, short events, deadline_t deadline)
+/* *DUE is when call->meanwhile is. It outlasts one wait, or a trickle of bytes would put it off. */
+static int await(const struct call *call, short events, deadline_t deadline, deadline_t *due)
 {
-	while (call->meanwhile && deadline_left(deadline) > MEANWHILE_MS &&
-	       wait_fd(call->socket, events, call->cancel, deadline_in(MEANWHILE_MS)) < 0 &&
-	       errno == ETIMEDOUT)
-		call->meanwhile(call->context);
+	while (call->meanwhile && *due < deadline) {
+		if (deadline_left(*due) == 0) {
+			call->meanwhile(call->context);
+			*due = deadline_in(MEANWHILE_MS);
+		} else if (wait_fd(call->socket, events, call->cancel, *due) == 0 ||
+			   errno != ETIMEDOUT) {
+			break;
+		}
+	}
 	return wait_fd(call->socket, events, call->cancel, deadline);
 }
 
 static int dial(const struct call *call, deadline_t deadline, struct error *err)
 {
 	const struct sockaddr_in agent = ipv4_address(control_link.guest_address, AGENT_PORT);
+	deadline_t due = deadline_in(MEANWHILE_MS);
 	int cause = 0;
 
 	/* A socket that lingered would keep the namespace of a removed sandbox alive. */
@@ -45,28 +62,29 @@ static int dial(const struct call *call, deadline_t deadline, struct error *err)
 	setsockopt(call->socket, IPPROTO_TCP, TCP_USER_TIMEOUT, &(int){ INT_MAX }, sizeof(int));
 	if ((connect(call->socket, (const struct sockaddr *)&agent, sizeof agent) < 0 &&
 	     errno != EINPROGRESS) ||
-	    await(call, POLLOUT, deadline) < 0)
-		return unanswered(err);
+	    await(call, POLLOUT, deadline, &due) < 0)
+		return unanswered(call, err);
 	getsockopt(call->socket, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){ sizeof cause });
 	errno = cause;
-	return cause ? unanswered(err) : 0;
+	return cause ? unanswered(call, err) : 0;
 }
 
 static int ask(struct call *call, deadline_t deadline, uint64_t *flags, struct error *err)
 {
+	deadline_t due = deadline_in(MEANWHILE_MS);
 	struct frame reply;
 	int whole;
 
 	if (send_all(call->socket, &call->out, call->cancel, deadline) < 0)
-		return unanswered(err);
+		return unanswered(call, err);
 	while ((whole = frame_peek(call->in.data, call->in.size, MAX_DATA, &reply)) == 0)
-		if (await(call, POLLIN, deadline) < 0 ||
+		if (await(call, POLLIN, deadline, &due) < 0 ||
 		    receive_more(call->socket, &call->in, call->cancel, deadline) < 0)
-			return unanswered(err);
+			return unanswered(call, err);
 	if (whole > 0 && reply.type == FRAME_REFUSED)
 		return protocol_read_refusal(&reply, err);
 	if (whole < 0 || reply.type != FRAME_ACCEPTED)
-		return fail(err, STATUS_FAILED, "the guest agent broke the protocol");
+		return protocol_broken(err);
 	*flags = field_number(&reply, FIELD_FLAGS);
 	buf_consume(&call->in, frame_span(&reply));
 	return 0;
@@ -74,6 +92,8 @@ static int ask(struct call *call, deadline_t deadline, uint64_t *flags, struct e
 
 int call_begin(struct call *call, deadline_t deadline, uint64_t *flags, struct error *err)
 {
+	call->began = deadline_in(0);
+	deadline = call_deadline(call, deadline);
 	return dial(call, deadline, err) < 0 ? -1 : ask(call, deadline, flags, err);
 }
 

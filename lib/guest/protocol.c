@@ -79,5 +79,5 @@ int protocol_read_refusal(const struct frame *frame, struct error *err)
 		if (field_number(frame, FIELD_STATUS) == believed[i])
 			status = believed[i];
 	return fail_because(err, protocol_allows_cause(cause) ? (int)cause : 0, status, "%s",
-			    message ? message : "the guest agent refused");
+			    message && *message ? message : "the guest agent refused");
 }

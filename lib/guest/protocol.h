@@ -179,5 +179,7 @@ void protocol_add_acceptance(struct buf *out, uint64_t flags);
 void protocol_add_refusal(struct buf *out, const struct error *err);
 /* Whether a refusal may have this cause. None has one that says what became of a VM or a call. */
 bool protocol_allows_cause(uint64_t cause);
+/* For what no honest agent sends. Sets ERR and returns -1. */
+#define protocol_broken(err) fail(err, STATUS_FAILED, "the guest agent broke the protocol")
 /* Sets ERR from a refusal and returns -1. */
 int protocol_read_refusal(const struct frame *frame, struct error *err);

@@ -5,14 +5,17 @@
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
+
+#include <linux/sockios.h>
 
 #include "base/io.h"
 #include "base/process.h"
 #include "guest/local.h"
 
-/* How long past a timeout we believe that the agent will still report it. */
-#define TIMEOUT_GRACE SECONDS(10)
+/* More than a command that has been killed leaves in its pipes and with the agent. */
+#define MAX_LATE_OUTPUT (4 << 20)
 #define SIGNAL_TIME SECONDS(5)
 #define BACKGROUND_RETRY_MS 250
 
@@ -33,8 +36,10 @@ struct relay {
 	int signals;
 	bool reading, ended;
 	int64_t input_credit;
-	deadline_t input_resumes, give_up, signal_check;
-	struct error failure; /* reported once the output that did arrive has been written */
+	deadline_t input_resumes, signal_check;
+	deadline_t overdue, give_up; /* the second is put off while our reader holds us up */
+	size_t late_output;	     /* what has come since the first */
+	struct error failure;	     /* reported once the output that did arrive has been written */
 };
 
 enum {
@@ -157,6 +162,8 @@ static bool take_frame(struct relay *relay, const struct frame *frame)
 	case FRAME_STDERR:
 		if (relay->outputs[frame->type].pending.size >= WINDOW)
 			return false;
+		if (deadline_left(relay->overdue) == 0)
+			relay->late_output += frame->size;
 		if (relay->outputs[frame->type].outlet.fd >= 0)
 			buf_add(&relay->outputs[frame->type].pending, frame->data, frame->size);
 		return true;
@@ -190,8 +197,7 @@ static void take_frames(struct relay *relay)
 
 	while (!relay->ended && (whole = frame_peek(in->data, in->size, MAX_DATA, &frame))) {
 		if (whole < 0 || !take_frame(relay, &frame)) {
-			error_set(&relay->failure, STATUS_FAILED,
-				  "the guest agent broke the protocol");
+			(void)protocol_broken(&relay->failure);
 			relay->ended = true;
 			return;
 		}
@@ -255,11 +261,16 @@ static void wait_for_events(struct relay *relay, struct pollfd fds[WATCHES])
 /* A command may ignore a signal, but a paused or hung guest must not make us unkillable. */
 static void check_signal_arrived(struct relay *relay)
 {
+	const uint64_t long_ago = SIGNAL_TIME * 9 / 10;
 	struct tcp_info tcp = { 0 };
+	int unsent = 0;
 
 	relay->signal_check = NEVER;
 	getsockopt(relay->call->socket, IPPROTO_TCP, TCP_INFO, &tcp, &(socklen_t){ sizeof tcp });
-	if (tcp.tcpi_unacked && tcp.tcpi_last_ack_recv >= SIGNAL_TIME * 9 / 10) {
+	ioctl(relay->call->socket, SIOCOUTQNSD, &unsent);
+	/* Its kernel acknowledges nothing, or its agent reads nothing. */
+	if ((tcp.tcpi_unacked && tcp.tcpi_last_ack_recv >= long_ago) ||
+	    (unsent && tcp.tcpi_last_data_sent >= long_ago)) {
 		error_set(&relay->failure, STATUS_FAILED,
 			  "the guest does not respond, so the signal did not reach the command");
 		relay->ended = true;
@@ -294,7 +305,7 @@ static void step(struct relay *relay)
 		buf_send(&relay->call->out, relay->call->socket);
 	if (deadline_left(relay->signal_check) == 0)
 		check_signal_arrived(relay);
-	if (deadline_left(relay->give_up) == 0) {
+	if (deadline_left(relay->give_up) == 0 || relay->late_output > MAX_LATE_OUTPUT) {
 		error_set(&relay->failure, STATUS_TIMED_OUT,
 			  "timed out, and the guest did not confirm that the command ended");
 		relay->ended = true;
@@ -304,6 +315,8 @@ static void step(struct relay *relay)
 int relay_run(struct call *call, const struct relay_options *options, struct outcome *outcome,
 	      struct error *err)
 {
+	const deadline_t overdue =
+		options->timeout_ms ? deadline_in(options->timeout_ms + TIMEOUT_GRACE) : NEVER;
 	sigset_t before;
 
 	sigprocmask(SIG_BLOCK, NULL, &before);
@@ -316,8 +329,8 @@ int relay_run(struct call *call, const struct relay_options *options, struct out
 		.reading = options->input,
 		.input_credit = WINDOW,
 		.signal_check = NEVER,
-		.give_up = options->timeout_ms ? deadline_in(options->timeout_ms + TIMEOUT_GRACE)
-					       : NEVER,
+		.overdue = overdue,
+		.give_up = overdue,
 	};
 
 	*outcome = (struct outcome){ 0 };

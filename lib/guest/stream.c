@@ -4,6 +4,7 @@
 #include <poll.h>
 
 #include "base/io.h"
+#include "base/units.h"
 
 #define BATCH (256 << 10)
 
@@ -17,7 +18,20 @@ int stream_send(struct call *call, bool all, struct error *err)
 {
 	if (!all && call->out.size < BATCH)
 		return 0;
-	return send_all(call->socket, &call->out, call->cancel, NEVER) < 0 ? broken(err) : 0;
+	return send_all(call->socket, &call->out, call->cancel, call_deadline(call, NEVER)) < 0
+		       ? broken(err)
+		       : 0;
+}
+
+static int charge(struct call *call, const struct frame *frame, struct error *err)
+{
+	call->bytes += frame->type == FRAME_ENTRY  ? ENTRY_COST
+		       : frame->type == FRAME_DATA ? frame->size
+						   : 0;
+	if (call->most_bytes && call->bytes > call->most_bytes)
+		return fail(err, STATUS_FAILED, "the copy is larger than %s",
+			    format_size(call->most_bytes).text);
+	return 0;
 }
 
 int stream_next(struct call *call, struct frame *frame, deadline_t deadline, struct error *err)
@@ -27,7 +41,13 @@ int stream_next(struct call *call, struct frame *frame, deadline_t deadline, str
 	if (frame->data)
 		buf_consume(&call->in, frame_span(frame));
 	while ((whole = frame_peek(call->in.data, call->in.size, MAX_DATA, frame)) == 0) {
-		const ssize_t got = wait_fd(call->socket, POLLIN, call->cancel, deadline) < 0
+		/* A peer that never stops sending must not outlast the timeout. */
+		errno = ETIMEDOUT;
+		if (deadline_left(call_deadline(call, NEVER)) == 0)
+			break;
+
+		const ssize_t got = wait_fd(call->socket, POLLIN, call->cancel,
+					    call_deadline(call, deadline)) < 0
 					    ? -1
 					    : buf_read(&call->in, call->socket, BATCH);
 
@@ -37,10 +57,10 @@ int stream_next(struct call *call, struct frame *frame, deadline_t deadline, str
 	}
 	if (whole <= 0) {
 		*frame = (struct frame){ 0 };
-		return whole ? fail(err, STATUS_FAILED, "the guest agent broke the protocol")
-			     : broken(err);
+		return whole ? protocol_broken(err) : broken(err);
 	}
-	return frame->type == FRAME_REFUSED ? protocol_read_refusal(frame, err) : 0;
+	return frame->type == FRAME_REFUSED ? protocol_read_refusal(frame, err)
+					    : charge(call, frame, err);
 }
 
 void stream_add_done(struct buf *out, uint64_t left_out)

@@ -7,11 +7,21 @@
 #include "base/file.h"
 #include "base/text.h"
 
+#define LEFT_OUT "..."
+
 void tree_entry_free(struct tree_entry *entry)
 {
 	free_pointer(&entry->name);
 	free_pointer(&entry->target);
 	free_pointer(&entry->link);
+}
+
+/* As a string it would be cut short, and name something else. */
+static bool has_nul(const struct frame *frame, enum field_tag tag)
+{
+	struct frame field;
+
+	return field_find(frame, tag, &field) && memchr(field.data, '\0', field.size);
 }
 
 int tree_entry_read(const struct frame *frame, bool top, struct tree_entry *entry,
@@ -34,7 +44,8 @@ int tree_entry_read(const struct frame *frame, bool top, struct tree_entry *entr
 			   !same(name, ".") && !same(name, "..");
 
 	if (frame->type != FRAME_ENTRY || (!top && !named) ||
-	    (S_ISLNK(entry->mode) && !entry->target))
+	    (S_ISLNK(entry->mode) && !entry->target) || has_nul(frame, FIELD_NAME) ||
+	    has_nul(frame, FIELD_TARGET))
 		return fail(err, STATUS_FAILED, "an entry is malformed");
 	return 0;
 }
@@ -94,6 +105,16 @@ int tree_failure(const char *path, struct error *err)
 		if (errno == statuses[i].cause)
 			err->status = statuses[i].status;
 	return -1;
+}
+
+int tree_failure_in(const char *name, struct error *err)
+{
+	/* The cause is at the end, and must not be pushed out. The tool adds context too. */
+	if (starts_with(err->text, LEFT_OUT ": "))
+		return -1;
+	return fail_in(err, "%s",
+		       strlen(err->text) + strlen(name) < sizeof err->text * 3 / 4 ? name
+										   : LEFT_OUT);
 }
 
 char *tree_source_name(const char *path)

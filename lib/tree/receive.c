@@ -158,7 +158,7 @@ static int receive_directory(struct receiver *receiver, int parent, const char *
 	if (dir < 0)
 		return tree_failure(name, err);
 	if (receive_children(receiver, dir, depth, err) < 0)
-		return same(name, ".") || err->cause == ECANCELED ? -1 : fail_in(err, "%s", name);
+		return same(name, ".") || err->cause == ECANCELED ? -1 : tree_failure_in(name, err);
 	if (!made && !(builds && !link && depth && entry->time_ns))
 		return 0;
 	return set_attributes(receiver, dir, entry, false) < 0 ? tree_failure(name, err) : 0;

@@ -95,7 +95,7 @@ static int send_one(struct sender *sender, int dir, const char *path, size_t dep
 		return tree_failure(path, err);
 	tree_add_file_entry(&call->out, dir, path, depth ? path : NULL, &about);
 	if (S_ISDIR(about.st_mode) && send_children(sender, fd, depth, err) < 0)
-		return fail_in(err, "%s", path);
+		return tree_failure_in(path, err);
 	if (S_ISREG(about.st_mode) &&
 	    send_contents(call, fd, (uint64_t)about.st_size, path, err) < 0)
 		return -1;

@@ -189,42 +189,77 @@ static int write_header(struct packer *packer, const char *path, const struct tr
 		       : 0;
 }
 
-/* The entry that is the current frame, and all that is in it. FOLDER is null at the top. */
-static int pack(struct packer *packer, const char *folder, const char *top_name, size_t depth,
-		struct error *err)
+static int next(struct packer *packer, struct error *err)
+{
+	return stream_next(packer->call, &packer->frame, NEVER, err);
+}
+
+static int malformed(struct error *err)
+{
+	return fail(err, STATUS_FAILED, "the stream is malformed");
+}
+
+static int pack_contents(struct packer *packer, const char *path, uint64_t left, struct error *err)
 {
 	const struct frame *frame = &packer->frame;
-	autotreeentry struct tree_entry entry = { 0 };
-	uint64_t size = 0;
 
-	if (tree_entry_read(frame, !folder, &entry, err) < 0)
-		return -1;
-
-	autofree char *path =
-		folder ? format_string("%s/%s", folder, entry.name) : copy_string(top_name);
-	const bool kept = S_ISREG(entry.mode) || S_ISDIR(entry.mode) || S_ISLNK(entry.mode);
-
-	packer->left_out += !kept;
-	if (kept && write_header(packer, path, &entry, err) < 0)
-		return -1;
-	while (stream_next(packer->call, &packer->frame, NEVER, err) == 0) {
+	while (next(packer, err) == 0) {
+		if (frame->type != FRAME_DATA && frame->type != FRAME_LEAVE)
+			return malformed(err);
+		if (frame->type == FRAME_LEAVE ? left != 0 : frame->size > left)
+			return fail(err, STATUS_FAILED, "%.400s changed its size while it was read",
+				    path);
 		if (frame->type == FRAME_LEAVE)
-			return !S_ISREG(entry.mode) || size == entry.size
-				       ? 0
-				       : fail(err, STATUS_FAILED,
-					      "%s changed its size while it was read", path);
-		if (S_ISDIR(entry.mode) && depth < MAX_TREE_DEPTH) {
-			if (pack(packer, path, NULL, depth + 1, err) < 0)
-				return -1;
-			continue;
-		}
-		if (frame->type != FRAME_DATA || !S_ISREG(entry.mode))
-			return fail(err, STATUS_FAILED, "the stream is malformed");
-		size += frame->size;
+			return 0;
+		left -= frame->size;
 		if (archive_write_data(packer->archive, frame->data, frame->size) < 0)
 			return damaged(packer->archive, err);
 	}
 	return -1;
+}
+
+static int pack(struct packer *packer, const char *path, const struct tree_entry *entry,
+		size_t depth, struct error *err);
+
+/* Names must rise: one that came twice could be a link, and then a directory to write through it.
+ */
+static int pack_children(struct packer *packer, const char *folder, size_t depth, struct error *err)
+{
+	autofree char *before = NULL;
+
+	if (depth == MAX_TREE_DEPTH)
+		return fail(err, STATUS_FAILED, "the tree is more than %d deep", MAX_TREE_DEPTH);
+	while (next(packer, err) == 0) {
+		autotreeentry struct tree_entry entry = { 0 };
+
+		if (packer->frame.type == FRAME_LEAVE)
+			return 0;
+		if (tree_entry_read(&packer->frame, false, &entry, err) < 0)
+			return -1;
+		if (before && strcmp(before, entry.name) >= 0)
+			return malformed(err);
+
+		autofree char *path = format_string("%s/%s", folder, entry.name);
+
+		if (pack(packer, path, &entry, depth + 1, err) < 0)
+			return -1;
+		free_pointer(&before);
+		before = take(entry.name);
+	}
+	return -1;
+}
+
+/* An entry that has been read, and all that is in it. */
+static int pack(struct packer *packer, const char *path, const struct tree_entry *entry,
+		size_t depth, struct error *err)
+{
+	if (!S_ISREG(entry->mode) && !S_ISDIR(entry->mode) && !S_ISLNK(entry->mode))
+		packer->left_out++;
+	else if (write_header(packer, path, entry, err) < 0)
+		return -1;
+	return S_ISDIR(entry->mode)
+		       ? pack_children(packer, path, depth, err)
+		       : pack_contents(packer, path, S_ISREG(entry->mode) ? entry->size : 0, err);
 }
 
 int tree_receive_tar(struct call *call, int fd, const char *source_name, uint64_t *left_out,
@@ -232,12 +267,13 @@ int tree_receive_tar(struct call *call, int fd, const char *source_name, uint64_
 {
 	CLEANUP(close_archive) struct archive *archive = or_abort(archive_write_new());
 	struct packer packer = { .call = call, .archive = archive };
+	autotreeentry struct tree_entry top = { 0 };
 
 	archive_write_set_format_gnutar(archive);
 	if (archive_write_open_fd(archive, fd) != ARCHIVE_OK)
 		return damaged(archive, err);
-	if (stream_next(call, &packer.frame, NEVER, err) < 0 ||
-	    pack(&packer, NULL, *source_name ? source_name : ".", 0, err) < 0) {
+	if (next(&packer, err) < 0 || tree_entry_read(&packer.frame, true, &top, err) < 0 ||
+	    pack(&packer, *source_name ? source_name : ".", &top, 0, err) < 0) {
 		/* Or else it would be padded and ended as if it were whole. */
 		archive_write_fail(archive);
 		return -1;

@@ -37,6 +37,8 @@ void tree_add_file_entry(struct buf *out, int dir, const char *path, const char 
 			 const struct stat *about);
 /* With errno set: fails with the status that fits it. */
 int tree_failure(const char *path, struct error *err);
+/* As fail_in() for a directory, as long as the text has room. */
+int tree_failure_in(const char *name, struct error *err);
 /* The name that PATH has in a directory that it is copied into; "" for its contents alone. */
 char *tree_source_name(const char *path);
 
@@ -71,10 +73,8 @@ struct stamp {
 
 struct destination {
 	const char *path;
-	const char
-		*source_name; /* null if PATH is the file itself, and no directory to put it in */
-	/* From a trusted sender come hard links and set-ID bits, and PATH may be a symbolic link.
-	 */
+	const char *source_name; /* null if PATH is the file, and no directory to put it in */
+	/* A trusted sender may give hard links and set-ID bits, and PATH may be a symbolic link. */
 	bool trusted;
 	const struct stamp *stamp; /* or null, for all to be the receiver's */
 	uint64_t left_out;	   /* set: how many were devices, sockets or the like */
