@@ -17,7 +17,7 @@ struct tracking {
 	struct listing *listing;
 };
 
-/* For the first six members. */
+/* For the members above `service`. */
 extern const struct option_spec tracking_options[];
 
 /* Reports its own errors, and returns the exit status. */
