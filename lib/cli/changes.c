@@ -38,23 +38,23 @@ static int set_period(void *field, const char *key, const char *text, const char
 	return 0;
 }
 
-static int set_action(void *field, const char *key, const char *name, struct error *err)
-{
-	if (name && action_check(name, err) < 0)
-		return -1;
-	if (name)
-		json_add_string(terms_without(field, key), key, name);
-	return 0;
-}
-
-/* With no action, a sandbox keeps the one that it has. */
-static int set_idle(void *field, const char *text, struct error *err)
+/* Reads TIME[:ACTION]. With no action, a sandbox keeps the one that it has. */
+static int set_timer(void *field, const char *time_key, const char *action_key, const char *text,
+		     struct error *err)
 {
 	const char *action = NULL;
 
-	return set_period(field, "idle_ms", text, &action, err) < 0
-		       ? -1
-		       : set_action(field, "idle_action", action, err);
+	if (set_period(field, time_key, text, &action, err) < 0 ||
+	    (action && action_check(action, err) < 0))
+		return -1;
+	if (action)
+		json_add_string(terms_without(field, action_key), action_key, action);
+	return 0;
+}
+
+static int set_idle(void *field, const char *text, struct error *err)
+{
+	return set_timer(field, "idle_ms", "idle_action", text, err);
 }
 
 static int add_stage(struct json *stages, const char *text, struct error *err)
@@ -95,11 +95,7 @@ static int set_stages(void *field, const char *text, struct error *err)
 
 static int set_ttl(void *field, const char *text, struct error *err)
 {
-	const char *action = NULL;
-
-	return set_period(field, "ttl_ms", text, &action, err) < 0
-		       ? -1
-		       : set_action(field, "ttl_action", action, err);
+	return set_timer(field, "ttl_ms", "ttl_action", text, err);
 }
 
 static int set_checkpoints(void *field, const char *text, struct error *err)
