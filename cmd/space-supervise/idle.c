@@ -67,7 +67,7 @@ static int ask_guest(struct supervisor *self, uint64_t patience)
 	uint64_t idle_ms;
 	struct error err;
 
-	if (vm_call(self, FRAME_IDLE, patience, &idle_ms, &err) < 0)
+	if (agent_call(self, FRAME_IDLE, patience, &idle_ms, &err) < 0)
 		return -1;
 
 	const deadline_t now = deadline_in(0);

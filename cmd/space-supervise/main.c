@@ -43,12 +43,44 @@ struct loop {
 	int ender;     /* the connection that asked for the VM to end, or -1 */
 };
 
+static struct loop *loop_new(void)
+{
+	struct loop *loop = allocate(sizeof *loop);
+
+	*loop = (struct loop){ .fds = allocate(FIRST_CONNECTION * sizeof *loop->fds),
+			       .count = FIRST_CONNECTION,
+			       .ender = -1 };
+	return loop;
+}
+
 static void watch(struct loop *loop, int fd)
 {
 	loop->fds = reallocate(loop->fds, loop->count + 1, sizeof *loop->fds);
 	loop->is_user = reallocate(loop->is_user, loop->count + 1, sizeof *loop->is_user);
 	loop->is_user[loop->count] = false;
 	loop->fds[loop->count++] = (struct pollfd){ .fd = fd, .events = POLLIN };
+}
+
+static bool admit(struct loop *loop)
+{
+	const int connection = loop->count < MAX_CONNECTIONS ? accept4(loop->listener, NULL, NULL,
+								       SOCK_CLOEXEC | SOCK_NONBLOCK)
+							     : -1;
+
+	if (connection >= 0)
+		watch(loop, connection);
+	return connection >= 0;
+}
+
+/* This comes in the middle of a turn, and may move loop->fds. */
+bool loop_has_kill_waiting(struct loop *loop)
+{
+	while (admit(loop))
+		;
+	for (size_t i = FIRST_CONNECTION; i < loop->count; i++)
+		if (request_would_kill(loop->fds[i].fd))
+			return true;
+	return false;
 }
 
 /* The creator has finished or died. No request is served before this is done. */
@@ -107,13 +139,8 @@ static void serve_connections(struct supervisor *self, struct loop *loop)
 			idle_add_user(self);
 		}
 	}
-	if (loop->fds[LISTENER].revents) {
-		const int connection =
-			accept4(loop->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-
-		if (connection >= 0)
-			watch(loop, connection);
-	}
+	if (loop->fds[LISTENER].revents)
+		admit(loop);
 }
 
 static void tend_gateway(struct supervisor *self, struct loop *loop)
@@ -179,7 +206,7 @@ static void turn(struct supervisor *self, struct loop *loop)
 	serve_connections(self, loop);
 	if (!self->ending)
 		timers_run(self);
-	vm_correct_clock(self);
+	agent_correct_clock(self);
 	/* In this order, as whoever takes it connects first. */
 	if (self->sandbox.spare && !spare_is_in_pool(self) && is_alone(self, loop))
 		spare_abandon(self);
@@ -195,7 +222,7 @@ static int prepare(struct supervisor *self, char **argv, struct loop *loop, stru
 	    sandbox_load(self->dir, &self->sandbox, err) < 0 || state_claim(self->dir, err) < 0)
 		return -1;
 	loop->fds[SIGNALS].fd = signals_open((const int[]){ SIGHUP, SIGINT, SIGTERM, SIGIO, 0 });
-	loop->listener = unix_listen(self->dir, SUPERVISOR_SOCKET, SOCK_SEQPACKET);
+	loop->listener = unix_listen(self->dir, SUPERVISOR_SOCKET, SOCK_SEQPACKET | SOCK_NONBLOCK);
 	if (loop->listener < 0 || loop->fds[SIGNALS].fd < 0)
 		return fail_errno(err, "listen for requests");
 	vmm_init(&self->vmm, &(struct vmm_config){ .dir = self->dir,
@@ -251,7 +278,6 @@ int main(int argc, char **argv)
 					  .slot = SLOT_FD,
 					  .netns = -1,
 					  .refill = NEVER };
-	static struct loop loop = { .count = FIRST_CONNECTION, .ender = -1 };
 	struct error err;
 
 	if (argc != 6 || fcntl(VERDICT_FD, F_GETFD) < 0 ||
@@ -262,12 +288,15 @@ int main(int argc, char **argv)
 	}
 	detach_from_caller();
 	audit_act_as("space-supervise");
-	loop.fds = allocate(loop.count * sizeof *loop.fds);
+
+	struct loop *loop = loop_new();
+
+	self.loop = loop;
 	self.log = logfile_in(self.dir, "supervisor.log", 128 * KIB);
 	self.title = argv[2];
 	setenv("SPACE_ETC", argv[5], true);
 	gateway_init(&self);
-	if (prepare(&self, argv, &loop, &err) < 0) {
+	if (prepare(&self, argv, loop, &err) < 0) {
 		supervisor_reply(self.leash, &err, -1);
 		return STATUS_FAILED;
 	}
@@ -283,7 +312,7 @@ int main(int argc, char **argv)
 		refill_schedule(&self);
 	}
 	while (!self.ending)
-		turn(&self, &loop);
-	finish(&self, &loop);
+		turn(&self, loop);
+	finish(&self, loop);
 	return 0;
 }

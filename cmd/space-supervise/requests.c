@@ -30,7 +30,7 @@ static int connect_guest(struct supervisor *self, struct exchange *exchange, str
 	if (self->paused_for_room)
 		return fail(err, STATUS_CONFLICT,
 			    "the sandbox is paused until the store has room; remove a sandbox");
-	vm_correct_clock(self);
+	agent_correct_clock(self);
 	exchange->result = netns_socket(self->netns, AF_INET, SOCK_STREAM, 0, err);
 	return exchange->result < 0 ? -1 : 0;
 }
@@ -179,6 +179,16 @@ static int dispatch(struct supervisor *self, struct exchange *exchange, struct e
 			return verbs[i].serve(self, exchange, err);
 	return fail(err, STATUS_FAILED, "its supervisor is from an older release, and cannot '%s'",
 		    verb);
+}
+
+bool request_would_kill(int connection)
+{
+	char text[MAX_SUPERVISOR_MESSAGE];
+	const ssize_t size = recv(connection, text, sizeof text, MSG_PEEK | MSG_DONTWAIT);
+	autojson struct json *request = size > 0 ? json_parse(text, (size_t)size, NULL) : NULL;
+	const char *verb = json_string(request, "verb", "");
+
+	return same(verb, "remove") || (same(verb, "stop") && json_true(request, "now"));
 }
 
 enum served request_serve(struct supervisor *self, int connection)

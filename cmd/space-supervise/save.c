@@ -43,13 +43,10 @@ static int publish(struct supervisor *self, const struct save *save, struct erro
 		copy && store_make_room(&self->store, reserve + copy, reserve, NULL) == 0, err);
 }
 
-/* A VMM that fails at this is in a state that nobody knows. */
+/* One that is paused anyway stays so. */
 static int hold_still(struct supervisor *self, bool still, struct error *err)
 {
-	if (vm_paused(self) || (still ? vmm_pause : vmm_resume)(&self->vmm, err) == 0)
-		return 0;
-	vm_request_end(self, err->text, FATE_LOST);
-	return -1;
+	return vm_paused(self) ? 0 : vm_hold_still(self, still, err);
 }
 
 int save_snapshot(struct supervisor *self, int to, enum save_kind kind, enum durability durability,
@@ -123,7 +120,7 @@ int save_and_end(struct supervisor *self, const char *reason, bool until_boot, s
 	if (refuse_if_ephemeral(self, err) < 0 || make_room(self, err) < 0)
 		return -1;
 	/* Then its files are safe even if the memory is given up, or lost just after a wake. */
-	if (!vm_paused(self) && vm_call(self, FRAME_SYNC, SYNC_TIME, NULL, &ignored) < 0)
+	if (!vm_paused(self) && agent_call(self, FRAME_SYNC, SYNC_TIME, NULL, &ignored) < 0)
 		note(self, "the guest did not sync its disk: %s", ignored.text);
 	if (make_room(self, err) < 0 || save_as_next(self, err) < 0) {
 		tree_remove(self->dir, NEXT_DIR, NULL);
@@ -147,7 +144,8 @@ int shut_down_and_end(struct supervisor *self, const char *reason, struct error 
 	room_check(self);
 	if (!self->paused_for_room && vm_set_paused(self, NULL, err) < 0)
 		return -1;
-	if (!self->paused_for_room && vm_call(self, FRAME_SHUT_DOWN, SHUT_DOWN_TIME, NULL, err) < 0)
+	if (!self->paused_for_room &&
+	    agent_call(self, FRAME_SHUT_DOWN, SHUT_DOWN_TIME, NULL, err) < 0)
 		note(self, "the guest did not shut down in order: %s", err->text);
 	if (self->paused_for_room)
 		return fail_for_now(

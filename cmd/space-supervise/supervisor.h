@@ -47,6 +47,7 @@ struct supervisor {
 	struct logfile log;
 	int dir, leash, slot, netns;
 	char *title; /* the ID among our arguments */
+	struct loop *loop;
 	struct vmm vmm;
 	struct gateway gateway;
 	const char *paused_for; /* why it was asked to pause, or null */
@@ -63,6 +64,10 @@ struct supervisor {
 	enum fate fate;
 };
 
+/* main.c */
+/* Whether a request that is yet to be served would end the VM with no word to the guest. */
+bool loop_has_kill_waiting(struct loop *loop);
+
 /* vm.c */
 /* Whether the sandbox is there to stay. */
 bool has_verdict(void);
@@ -70,22 +75,30 @@ void note(struct supervisor *self, const char *format, ...) PRINTF(2, 3);
 int vm_start(struct supervisor *self, struct error *err);
 /* Has a paused spare go on as self->sandbox. */
 int vm_take_over(struct supervisor *self, struct error *err);
+/* Pauses or resumes, and ends the VM if that fails. */
+int vm_hold_still(struct supervisor *self, bool still, struct error *err);
 /* Pauses or resumes as the two paused_* members say, and publishes the state. */
 int vm_settle(struct supervisor *self, bool was_paused, struct error *err);
 void vm_publish(const struct supervisor *self);
 bool vm_paused(const struct supervisor *self);
 /* A null REASON resumes it. */
 int vm_set_paused(struct supervisor *self, const char *reason, struct error *err);
-/* Makes a request of the guest agent, which has so long to answer. ANSWER may be null. */
-int vm_call(struct supervisor *self, enum frame_type type, uint64_t patience, uint64_t *answer,
-	    struct error *err);
-void vm_correct_clock(struct supervisor *self);
 /* The first reason counts, and the later fate in their order. */
 void vm_request_end(struct supervisor *self, const char *reason, enum fate fate);
 /* The quick part of a removal: after it nothing runs on, and nobody can find the sandbox. */
 int vm_withdraw(struct supervisor *self, struct error *err);
 /* Stops the VM and records why, or removes the sandbox. */
 int vm_end(struct supervisor *self, struct error *err);
+
+/* agent.c */
+int agent_greet(struct supervisor *self, bool booted, uint64_t flags, deadline_t deadline,
+		struct error *err);
+/* Makes a request, which it has so long to answer. ANSWER may be null. */
+int agent_call(struct supervisor *self, enum frame_type type, uint64_t patience, uint64_t *answer,
+	       struct error *err);
+void agent_correct_clock(struct supervisor *self);
+/* Call ten times a second in a wait for the guest. It also minds the room. */
+bool agent_worth_waiting_for(struct supervisor *self, deadline_t began);
 
 /* save.c */
 int save_snapshot(struct supervisor *self, int to, enum save_kind kind, enum durability durability,
@@ -157,3 +170,5 @@ enum served {
 };
 
 enum served request_serve(struct supervisor *self, int connection);
+/* Looks at the next request, and leaves it there. */
+bool request_would_kill(int connection);

@@ -10,7 +10,6 @@
 
 #include "base/io.h"
 #include "base/text.h"
-#include "guest/call.h"
 #include "jail/privilege.h"
 #include "net/netns.h"
 #include "net/routing.h"
@@ -18,7 +17,6 @@
 #include "sandbox/remove.h"
 #include "sandbox/snapshot.h"
 
-#define CLOCK_TIME SECONDS(5)
 #define BOOT_CHECK_MS 100
 
 bool has_verdict(void)
@@ -84,15 +82,10 @@ static int configure(struct supervisor *self, struct error *err)
 	return trap_set(&self->gateway.trap, self->netns, err);
 }
 
-/* A guest that keeps us waiting may be writing all the while. */
-static void mind_the_room(void *self)
-{
-	room_check(self);
-}
-
 static int boot(struct supervisor *self, deadline_t deadline, struct error *err)
 {
 	const struct sockaddr_in address = ipv4_address(control_link.host_address, BOOTED_PORT);
+	const deadline_t began = deadline_in(0);
 	autoclose int booted = netns_socket(self->netns, AF_INET, SOCK_DGRAM, 0, err);
 
 	if (booted < 0)
@@ -110,10 +103,12 @@ static int boot(struct supervisor *self, deadline_t deadline, struct error *err)
 		};
 
 		poll(fds, COUNT(fds), BOOT_CHECK_MS);
-		mind_the_room(self);
+
+		const bool given_up = !agent_worth_waiting_for(self, began);
+
 		if (fds[0].revents)
 			return 0;
-		if (fds[1].revents || fds[2].revents)
+		if (fds[1].revents || fds[2].revents || given_up)
 			return fail(err, STATUS_FAILED, "the boot was cut short");
 		if (fds[3].revents)
 			vmm_read_output(&self->vmm);
@@ -134,29 +129,6 @@ static int restore(struct supervisor *self, struct error *err)
 	if (unlinkat(self->dir, "vmstate", 0) < 0 && errno != ENOENT)
 		return fail_errno(err, "remove vmstate");
 	return vmm_resume(&self->vmm, err);
-}
-
-static int greet(struct supervisor *self, bool booted, uint64_t flags, deadline_t deadline,
-		 struct error *err)
-{
-	autofree char *hostname = sandbox_hostname(&self->sandbox);
-	autofree char *certificate =
-		format_string("assets/%s/" AUTHORITY_CERTIFICATE, self->sandbox.machine.authority);
-	autobuf struct buf authority = { 0 };
-	autocall struct call call = {
-		.socket = netns_socket(self->netns, AF_INET, SOCK_STREAM, 0, err),
-		.cancel = self->vmm.process.pidfd,
-		.meanwhile = mind_the_room,
-		.context = self,
-	};
-
-	if (call.socket < 0 ||
-	    (booted && file_read(self->store.dir, certificate, MIB, &authority, err) < 0))
-		return -1;
-	return call_greet(&call,
-			  &(struct identity){ self->sandbox.id, hostname, flags,
-					      booted ? buf_string(&authority) : NULL },
-			  deadline, err);
 }
 
 static void note_start(struct supervisor *self, const char *how)
@@ -188,7 +160,7 @@ int vm_start(struct supervisor *self, struct error *err)
 	if (!saved)
 		vm_publish(self);
 	note_start(self, saved ? "restored" : "booted");
-	if (greet(self, !saved, was_online ? GREETING_RESET_TCP : 0, deadline, err) < 0 ||
+	if (agent_greet(self, !saved, was_online ? GREETING_RESET_TCP : 0, deadline, err) < 0 ||
 	    (was_online && route_everything_home(self->netns, err) < 0))
 		return -1;
 	return limit_cpu(self, err);
@@ -202,36 +174,9 @@ int vm_take_over(struct supervisor *self, struct error *err)
 		return -1;
 	idle_begin(self);
 	note_start(self, "restored for the pool");
-	if (greet(self, false, 0, deadline_in(self->limits.start_ms), err) < 0)
+	if (agent_greet(self, false, 0, deadline_in(self->limits.start_ms), err) < 0)
 		return -1;
 	return limit_cpu(self, err);
-}
-
-int vm_call(struct supervisor *self, enum frame_type type, uint64_t patience, uint64_t *answer,
-	    struct error *err)
-{
-	autocall struct call call = {
-		.socket = netns_socket(self->netns, AF_INET, SOCK_STREAM, 0, err),
-		.cancel = self->vmm.process.pidfd,
-		.meanwhile = mind_the_room,
-		.context = self,
-	};
-	uint64_t unwanted;
-
-	return call.socket < 0 ? -1
-			       : call_simply(&call, type, deadline_in(patience),
-					     answer ? answer : &unwanted, err);
-}
-
-void vm_correct_clock(struct supervisor *self)
-{
-	struct error err;
-
-	if (!self->clock_behind || vm_paused(self) || self->ending)
-		return;
-	self->clock_behind = false;
-	if (vm_call(self, FRAME_CLOCK, CLOCK_TIME, NULL, &err) < 0)
-		note(self, "the guest's clock was not set: %s", err.text);
 }
 
 bool vm_paused(const struct supervisor *self)
@@ -251,16 +196,22 @@ void vm_publish(const struct supervisor *self)
 	publish(self, vm_paused(self) ? STATE_PAUSED : STATE_RUNNING, pause_reason(self));
 }
 
+int vm_hold_still(struct supervisor *self, bool still, struct error *err)
+{
+	if ((still ? vmm_pause : vmm_resume)(&self->vmm, err) == 0)
+		return 0;
+	/* A VMM that fails at this is in a state that nobody knows. */
+	vm_request_end(self, err->text, FATE_LOST);
+	return -1;
+}
+
 int vm_settle(struct supervisor *self, bool was_paused, struct error *err)
 {
 	const bool paused = vm_paused(self);
 
 	if (paused != was_paused) {
-		/* A VMM that fails at this is in a state that nobody knows. */
-		if ((paused ? vmm_pause : vmm_resume)(&self->vmm, err) < 0) {
-			vm_request_end(self, err->text, FATE_LOST);
+		if (vm_hold_still(self, paused, err) < 0)
 			return -1;
-		}
 		self->clock_behind = true;
 		note(self, "%s%s", paused ? "paused: " : "resumed", pause_reason(self));
 	}

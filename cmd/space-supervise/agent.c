@@ -1,0 +1,93 @@
+/* The supervisor's own calls to the guest agent. It serves no request while it waits for one. */
+#include "supervisor.h"
+
+#include <sys/socket.h>
+
+#include "guest/call.h"
+#include "net/netns.h"
+#include "sandbox/gateway.h"
+
+#define CLOCK_TIME SECONDS(5)
+/* How long a guest can hold up its own removal. */
+#define LEAST_PATIENCE SECONDS(5)
+
+bool agent_worth_waiting_for(struct supervisor *self, deadline_t began)
+{
+	/* A guest that keeps us waiting may be writing all the while. */
+	room_check(self);
+	return deadline_left(began + (deadline_t)LEAST_PATIENCE) ||
+	       !loop_has_kill_waiting(self->loop);
+}
+
+struct waiting {
+	struct supervisor *supervisor;
+	struct call call;
+	deadline_t began;
+};
+
+static void waiting_end(struct waiting *waiting)
+{
+	call_close(&waiting->call);
+}
+
+static void meanwhile(void *context)
+{
+	const struct waiting *waiting = context;
+
+	if (!agent_worth_waiting_for(waiting->supervisor, waiting->began))
+		shutdown(waiting->call.socket, SHUT_RDWR);
+}
+
+static int waiting_begin(struct waiting *waiting, struct supervisor *self, struct error *err)
+{
+	*waiting = (struct waiting){
+		.supervisor = self,
+		.call = { .socket = netns_socket(self->netns, AF_INET, SOCK_STREAM, 0, err),
+			  .cancel = self->vmm.process.pidfd,
+			  .meanwhile = meanwhile,
+			  .context = waiting },
+		.began = deadline_in(0),
+	};
+	return waiting->call.socket < 0 ? -1 : 0;
+}
+
+int agent_greet(struct supervisor *self, bool booted, uint64_t flags, deadline_t deadline,
+		struct error *err)
+{
+	autofree char *hostname = sandbox_hostname(&self->sandbox);
+	autofree char *certificate =
+		format_string("assets/%s/" AUTHORITY_CERTIFICATE, self->sandbox.machine.authority);
+	autobuf struct buf authority = { 0 };
+	CLEANUP(waiting_end) struct waiting waiting;
+
+	if (waiting_begin(&waiting, self, err) < 0 ||
+	    (booted && file_read(self->store.dir, certificate, MIB, &authority, err) < 0))
+		return -1;
+	return call_greet(&waiting.call,
+			  &(struct identity){ self->sandbox.id, hostname, flags,
+					      booted ? buf_string(&authority) : NULL },
+			  deadline, err);
+}
+
+int agent_call(struct supervisor *self, enum frame_type type, uint64_t patience, uint64_t *answer,
+	       struct error *err)
+{
+	CLEANUP(waiting_end) struct waiting waiting;
+	uint64_t unwanted;
+
+	if (waiting_begin(&waiting, self, err) < 0)
+		return -1;
+	return call_simply(&waiting.call, type, deadline_in(patience), answer ? answer : &unwanted,
+			   err);
+}
+
+void agent_correct_clock(struct supervisor *self)
+{
+	struct error err;
+
+	if (!self->clock_behind || vm_paused(self) || self->ending)
+		return;
+	self->clock_behind = false;
+	if (agent_call(self, FRAME_CLOCK, CLOCK_TIME, NULL, &err) < 0)
+		note(self, "the guest's clock was not set: %s", err.text);
+}
