@@ -1,0 +1,113 @@
+# A store whose guests have the agent of tests/stand-in, and what the tools owe whatever that says.
+# The sandbox is `s`. tests/stand-in/script.h has the words of a lie. Load this after common.
+# shellcheck shell=bash
+# shellcheck disable=SC2034 # the bats files read these
+
+TOOLS=exec,attach,join,list,kill,service
+PROC=proc_01890000-0000-7000-8000-000000000000
+BROKE='the guest agent broke the protocol'
+# Terminal escapes, a new line, a C1 control, bytes that are no UTF-8, and JSON's own marks.
+NASTY='\x1b]0;title\x07\x1b[2J\x0d\x0a\xc2\x9b\xff\xc0\x80\xed\xa0\x80"\x5c\x7f'
+HUGE=0xffffffffffffffff
+FILE='mode=0100644 time=1' DIR='mode=040755 time=1' LINK='mode=0120777 time=1'
+
+# stand_in_store DIR [SETTING...]: only space-init looks for the agent, which it finds beside itself.
+stand_in_store() {
+	local prefix=$BATS_FILE_TMPDIR/prefix
+	if [[ ! -d $prefix ]]; then
+		mkdir -p "$prefix"/{bin,libexec/space}
+		cp "$BUILD/bin/space-init" "$prefix/bin"
+		ln -s "$BUILD/share" "$prefix"
+		ln -s "$BUILD"/libexec/space/* "$prefix/libexec/space"
+		ln -sf "$BUILD/test-bin/stand-in" "$prefix/libexec/space/space-guest"
+	fi
+	own_store "$@"
+	"$prefix/bin/space-init" --json --size "${STORE_SIZE:-2G}" >"$SPACE_ETC/machine"
+}
+
+new_guest() { space-create --name "${1:-s}" --memory 192M "${@:2}" >/dev/null; }
+
+# lie REQUESTS SCRIPT [SANDBOX]: from now on.
+lie() {
+	echo "lie: $1 ${2:0:200}" >&2
+	space-fs -u root "${3:-s}" write /lie <<<"$1 ${2//$'\n'/ }"
+}
+
+# bounded COMMAND...: it is killed if it takes long, and aborts if it takes much memory.
+bounded() { timeout -s KILL "$((${LONGEST:-0} + $(seconds 30)))" prlimit --data=$((160 << 20)): "$@"; }
+
+# printable FILE: UTF-8, with no control character but tabs and the ends of lines.
+# JSON need not escape those above ASCII.
+printable() {
+	! LC_ALL=C sed 's/\t//g; /^{"/s/\xc2[\x80-\x9f]//g' "$1" | LC_ALL=C.UTF-8 grep -avx -m 1 '[^[:cntrl:]]*' | cut -c -200 | od -c | grep ' ' >&2
+}
+
+# is_json FILE: an object on each line. jq would pass what is not UTF-8.
+is_json() {
+	! LC_ALL=C.UTF-8 grep -aqvx '.*' "$1" && jq -enR '[inputs | fromjson | type == "object"] | all' "$1" >/dev/null
+}
+
+# ends STATUS REGEX COMMAND...: with that one line on stderr, or with none if REGEX is empty.
+# Its input is $INPUT. Leaves the files `out`, unless $OUTPUT names another, and `err`.
+ends() {
+	local expected=$1 cause=$2 status=0
+	shift 2
+	bounded "$@" <"${INPUT:-/dev/null}" >"${OUTPUT:-out}" 2>err || status=$?
+	same "$status" "$expected" && printable err && if [[ -z $cause ]]; then
+		same "$(<err)" ''
+	else
+		like "$(<err)" "^(\\{\"tool\":\")?space-[^"$'\n'"]*$" && like "$(<err)" "$cause"
+	fi && if [[ " $* " == *' --json '* ]]; then is_json err && is_json "${OUTPUT:-out}"; fi && return
+	echo "from: $*, which said: $(head -c 600 err)" >&2
+	return 1
+}
+
+# Each way in which a tool reads the agent, after the status of its own failures.
+READERS=(
+	'125 space-exec -n s true'
+	"125 space-attach s $PROC"
+	"125 space-wait s $PROC"
+	'125 space-wait s --port 80'
+	'1 space-stream --json s'
+	'1 space-ps --json s'
+	'1 space-cp s:/file copy'
+	'1 space-cp s:/file -'
+	'1 space-cp request s:/file'
+	'1 space-fs s read /file'
+	'1 space-fs s write /file'
+	'1 space-fs --json s stat /file'
+	'1 space-fs s ls /'
+	'1 space-fs s rm /file'
+	'1 space-fs s watch /'
+	'1 space-fs s watch-start /'
+	'1 space-fs s watch-read 1'
+	'1 space-fs --json s changes'
+)
+# These read no frame after the first.
+ASKERS=("1 space-kill s $PROC" '125 space-exec -d s true' '1 space-port s 80')
+
+# all_fail REGEX ROW...
+all_fail() {
+	local cause=$1 row words
+	shift
+	echo '{"argv": ["true"]}' >request
+	for row; do
+		read -ra words <<<"$row"
+		INPUT=request ends "${words[0]}" "$cause" "${words[@]:1}" || return
+	done
+}
+
+# Of all that is here but `to`, and what `ends` leaves.
+surroundings() { find . -mindepth 1 \( -path ./to -o -path ./out -o -path ./err \) -prune -o -printf '%p %y %m %n %s %T@\n' | sort; }
+
+# copies STATUS REGEX ENTRIES: the guest sends a directory with these in it, to be copied to `to`.
+copies() {
+	local before
+	rm -rf to
+	[[ -d outside ]] || { mkdir outside && echo mine >outside/file; }
+	before=$(surroundings)
+	lie service "accepted{} entry{ $DIR } $3 leave{} done{}" && ends "$1" "$2" space-cp --max-size 4M s:/tree to &&
+		same "$(surroundings)" "$before" &&
+		same "$(find to -perm /7000 -o ! -type d \( -links +1 -o ! -type f ! -type l \) -o ! -user root)" '' &&
+		(($(du -sm to | cut -f 1) <= 5))
+}

@@ -1,0 +1,38 @@
+#!/usr/bin/env bats
+# A guest whose agent lies crashes, hangs and fools no tool. This is a sample of slow/lying.bats.
+
+load common
+load lying
+
+setup_file() { stand_in_store "$BATS_FILE_TMPDIR" && new_guest; }
+teardown_file() { space-destroy "$SPACE_ROOT"; }
+setup() { cd "$BATS_TEST_TMPDIR" || return; }
+
+@test "endless frames of an unknown type end every tool, with one line" {
+	lie "$TOOLS" 'accepted{} ever( 200:x*1000 )'
+	all_fail 'broke the protocol|malformed' "${READERS[@]}"
+}
+
+@test "an agent's words cannot drive a terminal, or break JSON" {
+	lie "$TOOLS" "refused{ status=0 message:$NASTY*500 }"
+	all_fail 'title' '125 space-exec -n s true' '1 space-ps --json s'
+	lie list "accepted{} command{ user:$NASTY arg:$NASTY time=$HUGE } done{}"
+	ends 0 '' space-ps s
+	printable out
+	ends 0 '' space-ps --json s
+}
+
+@test "a copy writes nothing outside its destination, and no more than it may" {
+	copies 0 '' 'entry{ name:a mode=0106755 time=1 } data:hello leave{}'
+	same "$(<to/a)" hello
+	copies 1 malformed "entry{ name:../outside/file $FILE } leave{}"
+	copies 4 'Not a directory' "entry{ name:a $LINK target:../outside } leave{} entry{ name:a $DIR } entry{ name:file $FILE }"
+	copies 1 'larger than 4M' "entry{ name:a $FILE } ever( data:x*65536 )"
+}
+
+@test "half a frame and then silence outlasts neither a timeout nor the sandbox" {
+	lie "$TOOLS" 'accepted{} raw:\x31\x00\x00\x10\x00half'
+	ends 124 'timed out' space-fs --timeout 200ms s read /file
+	ends 124 'timed out' space-wait --timeout 200ms s "$PROC"
+	ends 0 '' space-rm s
+}

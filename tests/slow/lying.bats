@@ -1,0 +1,552 @@
+#!/usr/bin/env bats
+# A guest whose agent lies crashes, hangs and fools no tool.
+# shellcheck disable=SC2016,SC2030,SC2031,SC2154
+
+load ../common
+load ../lying
+load ../api/api
+
+# shellcheck disable=SC2034 # bats reads it
+BATS_TEST_TIMEOUT=$((300 + $(seconds 120)))
+
+setup_file() { stand_in_store "$BATS_FILE_TMPDIR"; }
+teardown_file() { space-destroy "$SPACE_ROOT"; }
+setup() { cd "$BATS_TEST_TMPDIR" && new_guest; }
+teardown() {
+	[[ -z ${SERVER-} ]] || api_stop
+	remove_all
+}
+
+# No frame, a frame that is too long, and frames that are not due. None is right at any point.
+GARBAGE=(
+	'raw:\x20\xff\xff\xff\xff'
+	'raw:\x01\x00\x01\x00\x01 ever( raw:x*65536 )'
+	'ever( raw:\xff*65536 )'
+	'ever( raw:\x00*65536 )'
+	'ever( 200:x*1000 )'
+	'raw:HTTP/1.1\x20200\x20OK\x0d\x0a\x0d\x0a'
+)
+CUT_SHORT=(fin reset 'raw:\x20\x00 fin' 'raw:\x20\x00\x00\x10\x00half fin')
+HALF='raw:\x31\x00\x00\x10\x00half'
+
+# meanwhile COMMAND...: in the background, and in a directory of its own. all_done has the results.
+JOBS=()
+meanwhile() {
+	(cd "$(mktemp -d -p .)" && "$@") 3>&- &
+	JOBS+=($!)
+}
+all_done() {
+	local job status=0
+	for job in "${JOBS[@]}"; do wait "$job" || status=1; done
+	JOBS=()
+	return "$status"
+}
+
+# liar NAME REQUESTS SCRIPT [OPTION...]: one more sandbox.
+liar() { new_guest "$1" "${@:4}" && lie "$2" "$3" "$1"; }
+
+# has_calls COUNT [SANDBOX]: so many of the agent's connections are open, if only towards the host.
+has_calls() { [[ $(grep -c ':1B59 0[15] ' "/proc/$(field "${2:-s}" vmm_pid)/net/tcp") == "$1" ]]; }
+
+@test "until it is told to lie, the stand-in is the real agent" {
+	same "$(echo well | space-exec s cat)" well
+	lie exec 'accepted{} stdout:ab*2 ended{ status=7 }'
+	ends 7 '' space-exec s true
+	same "$(<out)" abab
+}
+
+@test "in place of an answer: garbage, a frame that is not due, or the end" {
+	local script rows=("${READERS[@]}" "${ASKERS[@]}" '1 space-template commit s new')
+	for script in "${GARBAGE[@]}" 'done{}' 'stdout:early accepted{}'; do
+		lie "$TOOLS,sync" "$script"
+		all_fail "$BROKE" "${rows[@]}"
+	done
+	for script in "${CUT_SHORT[@]}"; do
+		lie "$TOOLS,sync" "$script"
+		all_fail 'does not answer' "${rows[@]}"
+	done
+	same "$(space-template ls -q | grep -c new)" 0
+}
+
+@test "after an answer: garbage, a frame that is not due, or the end" {
+	local script row
+	for script in "${GARBAGE[@]}" 'ever( accepted{} )' 'ever( receipt{} )' 'ever( leave{} )'; do
+		lie "$TOOLS" "accepted{} $script"
+		all_fail "$BROKE|malformed" "${READERS[@]}"
+	done
+	for script in fin 'raw:\x31\x00 fin' "$HALF fin"; do
+		lie "$TOOLS" "accepted{} $script"
+		for row in "${READERS[@]}"; do
+			all_fail 'connection' "${row/#1 space-stream/4 space-stream}"
+		done
+	done
+	[[ ! -e copy ]]
+}
+
+@test "a refusal gives no status or cause that says something of the host, and no raw byte" {
+	local fields
+	for fields in 'status=0' 'status=75 cause=11' 'status=124 cause=110' "status=$HUGE cause=$HUGE" \
+		'status=0x100000003 cause=107' 'status:x cause=125' 'cause=32'; do
+		lie "$TOOLS" "refused{ $fields message:$NASTY*2000 }"
+		all_fail title "${READERS[@]}" "${ASKERS[@]}"
+		ends 1 title space-ps --json s
+		same "$(jq -c '[.code, .cause]' err)" '["failed",null]'
+	done
+	for fields in '' 'message:' 'message:\x00hidden' 'raw:\x12\xff\xff\xff\xff'; do
+		lie "$TOOLS" "refused{ $fields }"
+		all_fail 'the guest agent refused' '125 space-exec -n --status-file status s true' '1 space-fs s ls /'
+		is_json status
+	done
+}
+
+@test "a command's frames with absurd numbers, or beyond their credit" {
+	local script
+	for script in 'ended{ status=256 }' 'ended{ signal=65 }' "ended{ ending=$HUGE }" "credit{ count=$HUGE }" 'credit{ count=1 }'; do
+		lie "$TOOLS" "accepted{} $script"
+		all_fail "$BROKE" '125 space-exec -n s true' "125 space-attach s $PROC" "125 space-wait s $PROC"
+	done
+	lie exec "accepted{ flags=$HUGE } ended{ status=255 wall_time=$HUGE cpu_time=$HUGE peak_memory=$HUGE } 200{}"
+	ends 255 '' space-exec -n --status-file status s true
+	is_json status
+
+	# Nothing reads the output until the agent has sent far more than it may.
+	lie exec 'accepted{} ever( stdout:x*65536 )'
+	mkfifo pipe
+	{ eventually has_stalled && cat; } <pipe >output 3>&- &
+	OUTPUT=pipe ends 125 "$BROKE" space-exec -n s true
+	wait $!
+	(($(stat -c %s output) < 1 << 20))
+}
+
+# The agent's process for a lie can write no more.
+has_stalled() { awk '$3 ~ /:1B59$/ && $5 !~ /:00000000$/ { found = 1 } END { exit !found }' "/proc/$(field s vmm_pid)/net/tcp"; }
+
+@test "a stream's frames with absurd numbers, out of order or beyond their credit" {
+	local script
+	for script in "joined{ count=$HUGE }" "joined{ pid=$HUGE }" 'joined{} joined{}' 'joined{} stdout:' \
+		'joined{} stdout:x*32769' 'joined{} ever( gap{} )' "joined{} gap{ count=$HUGE }" 'joined{} gap{ tag:x*60000 }' \
+		'joined{} stdout:a stdout:b gap{ count=1 } stdout:c ended{}' 'joined{} receipt{}' 'joined{} ended{ ending=9 }'; do
+		lie join "accepted{} $script"
+		all_fail "$BROKE" '1 space-stream --json s'
+	done
+	lie join "accepted{} joined{ id:$NASTY }"
+	echo '{"pid": 1}' >request
+	INPUT=request ends 1 "$BROKE" space-stream --json s
+	lie join "accepted{} joined{} hear receipt{ status=$HUGE }"
+	printf '%s\n' '{"argv": ["true"]}' '{"type": "signal", "signal": 2}' >request
+	INPUT=request ends 1 "$BROKE" space-stream --json s
+	lie join "accepted{ flags=$HUGE } joined{ id:$NASTY } stdout:$NASTY\\x00 ended{ wall_time=$HUGE peak_memory=$HUGE }"
+	INPUT=request ends 0 '' space-stream --json s
+	printable out
+}
+
+@test "lists of commands that are endless, or full of escapes" {
+	lie list 'accepted{} ever( command{} )'
+	ends 1 'too long' space-ps s
+	lie list 'accepted{} ever( command{ arg:x*65000 } )'
+	LONGEST=60 ends 1 'too long' space-ps s
+	lie list "accepted{} command{} command{ raw:$NASTY } command{ id:$NASTY user:$NASTY directory:$NASTY tag:$NASTY
+		arg:$NASTY arg:a\\x00b env:$NASTY=$NASTY env:= env:bare 2000( env:%=x ) pid=$HUGE time=$HUGE end_time=$HUGE
+		status=$HUGE } done{}"
+	ends 0 '' space-ps -o id,state,status,pid,user,started_at,ended_at,workdir,command,argv,tag,env s
+	printable out
+	same "$(awk -F '\t' '{ print NF, $1 }' out | xargs)" '12 - 12 - 12 -'
+	ends 0 '' space-ps --json s
+}
+
+@test "entries and events that are full of escapes, too many or missing" {
+	local verb entry="name:$NASTY target:$NASTY path:$NASTY owner:$NASTY xattr:$NASTY=$NASTY xattr:user.a=$NASTY
+		mode=$HUGE time=$HUGE size=$HUGE uid=$HUGE count=$HUGE"
+	lie service "accepted{} entry{ $entry } done{}"
+	for verb in stat ls; do
+		ends 0 '' space-fs s "$verb" -o name,type,mode,target,modified_at /
+		printable out
+		same "$(awk -F '\t' '{ print NF }' out)" 5
+		ends 0 '' space-fs --json s "$verb" /
+		ends 0 '' space-fs --json s "$verb" --describe /
+	done
+	lie service "accepted{} event{ name:$NASTY flags=$HUGE size=$HUGE entry{ $entry } } event{} event{ name:a entry:x } done{}"
+	for verb in 'watch /' 'watch-read 1'; do
+		# shellcheck disable=SC2086 # a list of words
+		ends 0 '' space-fs s $verb && printable out && ends 0 '' space-fs --json --describe s $verb
+	done
+	lie service "accepted{} tracker{ id=$HUGE count=$HUGE time=$HUGE } event{ name:$NASTY size=3 time=$HUGE flags=$HUGE } done{}"
+	ends 0 '' space-fs s changes
+	printable out
+	ends 0 '' space-fs --json s changes
+
+	lie service 'accepted{} done{}'
+	all_fail "$BROKE" '1 space-fs s stat /' '1 space-fs s watch-start /' '1 space-fs s mkdir --describe /a' '1 space-fs s read --describe /a'
+	lie service "accepted{} ever( entry{ name:% $FILE } )"
+	all_fail "$BROKE" '1 space-fs s stat /' '1 space-fs s ls --limit 100 /' '1 space-fs s mkdir /a' '1 space-fs s read /a'
+	lie service 'accepted{} ever( event{ name:x*1000 } )'
+	all_fail "$BROKE" '1 space-fs s watch-start /' '1 space-fs s watch-read 1' '1 space-fs s changes' '1 space-fs s track'
+	lie service "accepted{} event{ name:a size=$HUGE } done{}"
+	all_fail "$BROKE" '1 space-fs s changes'
+	lie service "accepted{} entry{ $FILE } ever( data:x*1000 )"
+	ends 1 "$BROKE" space-fs s read --length 2500 /a
+	same "$(stat -c %s out)" 2000
+}
+
+@test "a list that is longer than the memory reaches a terminal" {
+	lie service 'accepted{} 3000( entry{ name:x*60000 } ) done{}'
+	LONGEST=120 bounded script -qec 'space-fs s ls -o type,name /' /dev/null </dev/null | grep -c ^other >count
+	same "$(<count)" 3000
+}
+
+@test "a tree with bad names is refused, on the disk and in an archive" {
+	local name
+	for name in .. . '' ../outside/file "$PWD/outside/file" a/b / 'a\x00b' '..\x00' 'x*256' 'x*60000'; do
+		copies 1 malformed "entry{ name:$name $FILE } data:theirs leave{}"
+		same "$(ls -A to)" ''
+		ends 1 malformed space-cp s:/tree -
+		copies 1 malformed "entry{ name:$name $DIR } entry{ name:file $FILE } leave{} leave{}"
+	done
+	copies 1 malformed "leave{} entry{ name:file $FILE } leave{}"
+	copies 1 malformed "entry{ name:a $FILE } entry{ name:b $FILE } leave{} leave{}"
+	copies 1 malformed "entry{ name:a $LINK } leave{}"
+	copies 1 'more than 256 deep' "ever( entry{ name:x*255 $DIR } )"
+	ends 1 'more than 256 deep' space-cp s:/tree -
+	copies 1 'File name too long' "entry{ name:a $LINK target:x*60000 } leave{}"
+	copies 4 'title.*Not a directory' "entry{ name:$NASTY $FILE } leave{} entry{ name:$NASTY $DIR }"
+	copies 0 '' "entry{ name:$NASTY $FILE } leave{}"
+	same "$(find to -type f -printf x)" x
+}
+
+@test "no link in a tree is followed, and it gets no hard link, device, owner or set-ID bit" {
+	copies 4 'Not a directory' "entry{ name:a $LINK target:$PWD/outside } leave{} entry{ name:a $DIR } entry{ name:file $FILE }
+		leave{} leave{}"
+	ends 1 malformed space-cp s:/tree -
+	copies 0 '' "entry{ name:a $LINK target:../outside/file } leave{} entry{ name:a $FILE } data:theirs leave{}"
+	same "$(stat -c %F to/a)" 'regular file'
+	copies 1 malformed "entry{ name:a $FILE link:../outside/file } leave{}"
+	copies 0 '4 devices' "entry{ name:a mode=020666 } leave{} entry{ name:b mode=060666 } leave{} entry{ name:c mode=010666 } leave{}
+		entry{ name:d mode=$HUGE } leave{} entry{ name:e mode=0107777 uid=7 gid=7 time=$HUGE } leave{}
+		entry{ name:f mode=047777 uid=7 time=1 } leave{}"
+	ends 0 '4 devices' space-cp s:/tree -
+	same "$(tar -tvf out | cut -c -10 | xargs)" 'drwxr-xr-x -rwxrwxrwx drwxrwxrwx'
+
+	# The guest does not name the top, nor make it a link.
+	lie service "accepted{} entry{ name:../outside/file $FILE } data:theirs leave{} done{}"
+	ends 0 '' space-cp s:/asked to
+	same "$(cat to/asked outside/file)" theirsmine
+	lie service "accepted{} entry{ $LINK target:outside } leave{} done{}"
+	ends 4 'symbolic link' space-cp s:/asked new
+	[[ ! -L new ]]
+}
+
+@test "an endless tree fills no more than it may, and a file that is cut short leaves the old" {
+	copies 1 'larger than 4M' "entry{ name:a $FILE size=1 } ever( data:x*65536 )"
+	same "$(ls -A to)" ''
+	ends 1 'changed its size' space-cp s:/tree -
+	copies 1 'larger than 4M' "ever( entry{ name:% $DIR } leave{} )"
+	ends 1 'larger than 4M' space-cp --max-size 4M s:/tree -
+	lie service "accepted{} entry{ $FILE size=$HUGE } data:theirs leave{} done{}"
+	ends 1 'changed its size' space-cp s:/file -
+	(($(stat -c %s out) < 1 << 20))
+	lie service "accepted{} entry{ $FILE } data:theirs"
+	ends 124 'timed out' space-cp --timeout 1s s:/file outside/file
+	same "$(ls -A outside) $(<outside/file)" 'file mine'
+}
+
+@test "a timeout ends a tool, whether the agent is silent, trickles or floods" {
+	local name
+	head -c 32M /dev/zero >large
+	echo '{"argv": ["true"]}' >request
+	lie "$TOOLS" deaf
+	liar half "$TOOLS" "accepted{} $HALF deaf"
+	liar trickle "$TOOLS" 'raw:\x20\x00\x01\x00\x00 ever( raw:x rest=50 )'
+	for name in s half trickle; do
+		meanwhile ends 124 'timed out' space-exec -n --timeout 1s "$name" true
+		meanwhile ends 124 'timed out' space-wait --timeout 1s "$name" "$PROC"
+		meanwhile ends 124 'timed out' space-wait --timeout 1s "$name" --port 80
+		meanwhile ends 124 'timed out' space-cp --timeout 1s "$name:/file" copy
+		meanwhile ends 124 'timed out' space-fs --timeout 1s "$name" watch /
+		meanwhile ends 124 'timed out' space-fs --timeout 1s "$name" changes
+	done
+	all_done
+	lie service 'accepted{} deaf'
+	ends 124 'timed out' space-cp --timeout 1s large s:/file
+	INPUT=large ends 124 'timed out' space-fs --timeout 1s s write /file
+	lie service "accepted{} entry{ $FILE } ever( raw:\\x31\\x00\\x00\\x00\\x00*10000 )"
+	ends 124 'timed out' space-cp --timeout 1s s:/file copy
+	ends 124 'timed out' space-fs --timeout 1s s read /file
+	lie exec 'accepted{} ever( 100( gap{} close{} credit{} stdout: ) rest=10 )'
+	ends 124 'timed out' space-exec -n --timeout 1s s true
+}
+
+# Slower than the guest, so that some output is always waiting for it.
+sip() { while (($(head -c 65536 | wc -c))); do sleep 0.1; done; }
+
+@test "a slow reader does not let an agent that goes on writing outlast the timeout" {
+	lie exec 'accepted{} stdout:x*65536 stdout:x*65536 ever( stdout:x*65536 hear )'
+	mkfifo pipe
+	sip <pipe 3>&- &
+	LONGEST=30 OUTPUT=pipe ends 124 'timed out' space-exec -n --timeout 1s s true
+	wait $!
+}
+
+@test "a signal ends a tool that waits, and so does the end of the sandbox" {
+	local row words pids=() pid
+	echo '{"argv": ["true"]}' >request
+	lie "$TOOLS" "accepted{} $HALF"
+	# The first two pass signals on.
+	for row in "${READERS[@]:2}" '1 space-port s 80'; do
+		read -ra words <<<"$row"
+		"${words[@]:1}" <request >/dev/null 3>&- &
+		pids+=($!)
+	done
+	eventually has_calls ${#pids[@]}
+	ends 0 '' space-stats --json s
+	kill -TERM "${pids[@]}"
+	for pid in "${pids[@]}"; do wait "$pid" || same $? 143; done
+
+	eventually has_calls 0
+	for row in "${READERS[@]}"; do meanwhile all_fail 'removed|connection' "${row/#1 /4 }"; done
+	eventually has_calls ${#READERS[@]}
+	ends 0 '' space-rm s
+	all_done
+}
+
+# The agent's window is closed, and input waits behind it.
+is_blocked() { awk '$3 ~ /:1B59$/ && $6 ~ /^04:/ { found = 1 } END { exit !found }' "/proc/$(field s vmm_pid)/net/tcp"; }
+
+@test "a signal that the agent will not read ends space-exec" {
+	lie exec 'accepted{} deaf'
+	bounded sh -c 'echo $$ >pid; exec space-exec s cat' </dev/zero 2>err 3>&- &
+	eventually is_blocked
+	kill -TERM "$(<pid)"
+	wait $! || same $? 125
+	like "$(<err)" 'the signal did not reach the command'
+}
+
+@test "a port passes any bytes, in constant memory" {
+	lie service 'accepted{} 3200( raw:\x21*65536 ) fin'
+	same "$(LONGEST=60 bounded space-port s 80 </dev/null | wc -c)" $((200 << 20))
+}
+
+@test "space-run fails, keeps its limits and leaves no sandbox" {
+	space-rm s
+	run_with() { echo "$1" >lie && ends "$2" "$3" space-run -n --memory 192M --put lie:/lie "${@:4}" -- true; }
+	run_with 'exec accepted{} 200{}' 125 "$BROKE"
+	run_with "service accepted{} entry{ $FILE } ever( data:x*65536 )" 125 'larger than 1M' --max-size 1M --get /a:copy
+	run_with 'service accepted{}' 125 'lifetime was over' --ttl "$(seconds 3)s" --get /a:copy
+	[[ ! -e copy ]]
+	eventually no_sandboxes
+}
+
+@test "a build fails, and makes no template" {
+	local row status
+	mkdir context
+	printf '%s\n' 'FROM seed AS first' 'COPY lie /lie' 'FROM first AS second' 'RUN true' 'FROM seed' \
+		'COPY --from=second /b*n /copy/' >context/Dockerfile
+	for row in "sync refused{ message:$NASTY }" 'exec accepted{} ever( 200{} )' 'shut_down raw:\xff*9' \
+		"service accepted{} entry{ name:.. $DIR }" "service accepted{} ever( entry{ name:% $FILE } )"; do
+		echo "$row" | tee context/lie
+		status=0
+		LONGEST=120 bounded space-template build --memory 192M new context </dev/null >out 2>err || status=$?
+		cat err
+		like "$status" '^[12]$'
+		printable err
+		like "$(tail -n 1 err)" '^space-template: '
+	done
+	same "$(space-template ls -q | grep -c new)" 0
+	same "$(space-ls -o name)" s
+}
+
+@test "an agent that answers its supervisor with garbage is paused, saved, forked and stopped all the same" {
+	local script
+	for script in "refused{ status=3 message:$NASTY*2000 }" "${GARBAGE[2]}" "$HALF fin" "accepted{ flags=$HUGE } ${GARBAGE[4]}"; do
+		lie sync,clock,idle,shut_down "$script"
+		ends 0 '' space-set s --stages 1h:suspend
+		ends 0 '' space-pause s
+		ends 0 '' space-wake s
+		ends 0 '' space-checkpoint s
+		ends 0 '' space-fork s
+		ends 0 '' space-rm "$(<out)"
+		ends 0 '' space-suspend s
+		ends 0 '' space-wake s
+		ends 0 '' space-logs s
+		printable out
+	done
+	lie shut_down "refused{ message:$NASTY }"
+	ends 0 '' space-stop s
+	in_state s stopped
+	space-logs s | grep -F 'did not shut down in order: \x1b]0;title'
+}
+
+@test "an agent that lies when it is greeted fails the wake, the fork, the rollback and the boot" {
+	local script
+	space-checkpoint s honest
+	for script in "refused{ status=3 message:$NASTY*2000 }" 'refused{ message:title\x01*9000 }' "${GARBAGE[2]}" "$HALF fin"; do
+		lie greet "$script"
+		ends 1 "title|$BROKE|does not answer" space-fork s
+		same "$(space-ls -o name)" s
+		ends 0 '' space-suspend s
+		ends 1 "title|$BROKE|does not answer" space-wake s
+		in_state s stopped
+		ends 0 '' space-ls -o name,state,reason
+		printable out
+		ends 0 '' space-ls --json
+		[[ $script != *fin ]] || LONGEST=180 ends 1 'does not answer' space-wake s
+		ends 0 '' space-rollback s@honest
+	done
+}
+
+@test "an agent that claims to be busy, or idle for ever, does not outlive its lifetime" {
+	lie idle "accepted{ flags=$HUGE }"
+	space-set s --idle 1s:pause
+	eventually in_state s paused
+	liar busy idle 'accepted{ flags=0 }'
+	space-set busy --idle 1s:pause --ttl 3s:stop
+	eventually in_state busy stopped
+	same "$(field busy reason)" 'its lifetime was over'
+}
+
+@test "silence ends at each documented limit, and the sandbox can then be removed" {
+	lie "$TOOLS,sync" ''
+	liar rest "$TOOLS" "accepted{} $HALF"
+	liar stopping idle,clock,shut_down '' --stages 1h:suspend
+	liar saving sync ''
+	liar greeted greet ''
+	space-suspend greeted
+	LONGEST=180 meanwhile ends 1 'does not answer' space-wake greeted
+	LONGEST=120 meanwhile ends 125 'does not answer' space-exec -n s true
+	LONGEST=120 meanwhile ends 1 'does not answer' space-kill s "$PROC"
+	LONGEST=120 meanwhile ends 1 'does not answer' space-template commit s new
+	LONGEST=60 meanwhile ends 124 'timed out' space-ps rest
+	LONGEST=60 meanwhile ends 124 'timed out' space-fs rest stat /
+	LONGEST=60 meanwhile ends 124 'timed out' space-fs rest changes
+	LONGEST=62 meanwhile ends 0 '' space-stop stopping
+	LONGEST=30 meanwhile ends 0 '' space-suspend saving
+	all_done
+	same "$(space-ls -o state | xargs)" 'running running stopped suspended stopped'
+}
+
+# Each of these would otherwise outlast the limit of `bounded`.
+@test "a silent agent does not hold up its sandbox's removal, or a stop at once" {
+	lie shut_down ''
+	meanwhile ends 0 '' space-stop s
+	eventually has_calls 1
+	TEST_PATIENCE=1 ends 0 '' space-stop --now s
+	all_done
+	in_state s stopped
+
+	space-rm s
+	liar s greet ''
+	space-suspend s
+	meanwhile ends 1 'does not answer' space-wake s
+	eventually has_calls 1
+	ends 0 '' space-rm s
+	all_done
+	no_sandboxes
+}
+
+@test "an agent that trickles its answer does not keep its supervisor from minding the store" {
+	local disk=$PWD/disk
+	mkdir "$disk"
+	mount -t tmpfs -o size=2200M none "$disk"
+	(
+		trap 'space-destroy "$SPACE_ROOT"; umount "$disk"' EXIT
+		STORE_SIZE=512M stand_in_store "$disk" 'min_free = 256M'
+		liar s shut_down 'raw:\x20\x00\x01\x00\x00 ever( raw:x rest=10 )'
+		space-stop s 2>/dev/null 3>&- &
+		eventually has_calls 1
+		btrfs filesystem sync "$SPACE_ROOT" && btrfs subvolume sync "$SPACE_ROOT"
+		cp /dev/zero "$disk/ballast" 2>/dev/null || true
+		fallocate -l $(($(df -B1 --output=avail "$SPACE_ROOT" | tail -n 1) - (100 << 20))) "$SPACE_ROOT/ballast"
+		eventually in_state s paused
+		has_calls 1
+		kill "$(field s vmm_pid)"
+		wait $! || true
+	)
+}
+
+# answers STATUSES CURL_ARGUMENT...: with one of these, and JSON.
+answers() {
+	like "$(curl -sS -m "$(seconds 30)" -o reply -w '%{http_code}' "${@:2}")" "^($1)$" && is_json reply && return
+	echo "from: ${*: -1}, which said: $(head -c 400 reply)" >&2
+	return 1
+}
+
+# both_apis STATUSES CALL...: each is the end of a path, and perhaps a body.
+both_apis() {
+	local call path body options
+	for call in "${@:2}"; do
+		read -r path body <<<"$call"
+		options=(${body:+--json "$body"} -H "Idempotency-Key: $SRANDOM$SRANDOM")
+		if [[ $path == /* ]]; then
+			answers "$1" "${options[@]}" -H "E2b-Sandbox-Id: ${BOX#sbx_}" -H 'E2b-Sandbox-Port: 49983' \
+				-H "X-Access-Token: $ACCESS_TOKEN" "$API$path"
+		else
+			answers "$1" "${options[@]}" -H "Authorization: Bearer $TOKEN" "$API/v1/sandboxes/$BOX/$path"
+		fi || return
+	done
+}
+
+@test "both HTTP APIs answer with an error, or with sound JSON" {
+	local script made path='{"path": "/a"}'
+	local listing=(processes '/process.Process/List {}')
+	local entries=("files:stat $path" "files:list $path" "/filesystem.Filesystem/Stat $path" "/filesystem.Filesystem/ListDir $path")
+	local calls=("${listing[@]}" "${entries[@]}" 'files:read {"path": "/a", "length": 10}' 'files:modified {}' '/files?path=a'
+		'files:write {"path": "/a", "data_base64": "eA=="}' "/filesystem.Filesystem/CreateWatcher $path")
+	api_start
+	TOKEN=$(space-token create liar)
+	made=$(curl -sSf -H "X-API-Key: e2b_${TOKEN#spt_}" --json '{"templateID": "base", "timeout": 3600}' "$API/sandboxes")
+	read -r BOX ACCESS_TOKEN < <(jq -r '"sbx_\(.sandboxID) \(.envdAccessToken)"' <<<"$made")
+
+	for script in "${GARBAGE[2]}" "accepted{} ${GARBAGE[4]}" "accepted{} $HALF fin" "refused{ message:$NASTY*2000 }"; do
+		lie "$TOOLS" "$script" "$BOX"
+		both_apis '400|409|50[023]' "${calls[@]}"
+		open_session "$BOX" commands '{"command": ["true"]}'
+		TOKEN=$attach request GET "/sessions/$session/events" '' -H 'Accept: text/event-stream'
+		like "$(jq -c . <<<"$reply")" 'error|failed'
+	done
+	lie service 'accepted{} done{}' "$BOX"
+	both_apis '50[023]' "files:stat $path" "/filesystem.Filesystem/Stat $path"
+	lie service "accepted{} entry{ name:$NASTY path:$NASTY owner:$NASTY target:$NASTY mode=$HUGE size=$HUGE time=$HUGE } done{}" "$BOX"
+	both_apis 200 "${entries[@]}"
+	lie list "accepted{} command{} command{ id:$PROC pid=$HUGE arg:$NASTY env:$NASTY=$NASTY tag:$NASTY } done{}" "$BOX"
+	both_apis 200 "${listing[@]}"
+	lie service "accepted{} ever( entry{ name:% $FILE } )" "$BOX"
+	both_apis '50[023]' "files:list $path"
+
+	# A call that the agent never finishes ends with the sandbox.
+	lie "$TOOLS" 'accepted{}' "$BOX"
+	meanwhile both_apis '404|409|503' 'files:read {"path": "/a", "length": 1}'
+	eventually has_calls 1 "$BOX"
+	space-rm "$BOX"
+	all_done
+	same "$(grep -c -i 'killed\|abort' "$BATS_FILE_TMPDIR/errors")" 0
+}
+
+# tool NAME MEMBERS: of the MCP server, for its sandbox $BOX. Leaves the answer in `reply`.
+tool() {
+	jq -nc --arg name "$1" --arg sandbox "${BOX-}" \
+		"{jsonrpc: \"2.0\", id: 1, method: \"tools/call\", params: {name: \$name, arguments: {$2}}}" >&"$TO"
+	read -r -t "$((40 + $(seconds 30)))" -u "$FROM" && echo "$REPLY" >reply && is_json reply
+}
+tool_fails() { tool "${@:2}" && like "$(jq -r '.result | select(.isError).content[0].text' reply)" "$1"; }
+
+@test "the MCP server answers with an error, and goes on" {
+	local script
+	mkfifo to from
+	LONGEST=200 bounded space-mcp --memory 192M <to >from 3>&- &
+	exec {TO}>to {FROM}<from
+	echo '{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25"}}' >&"$TO"
+	read -r -u "$FROM"
+	tool create ''
+	BOX=$(jq -r .result.structuredContent.sandbox reply)
+	for script in "${GARBAGE[2]}" "accepted{} ${GARBAGE[4]}" "accepted{} $HALF fin" "refused{ message:$NASTY*2000 }"; do
+		lie "$TOOLS" "$script" "$BOX"
+		set -- "$BROKE|malformed|connection|title"
+		tool_fails "$1" run '$sandbox, command: "true"'
+		tool_fails "$1" wait "\$sandbox, command_id: \"$PROC\""
+		tool_fails "$1" read_file '$sandbox, path: "/a"'
+		tool_fails "$1" write_file '$sandbox, path: "/a", content: "x"'
+	done
+	lie join 'accepted{} joined{} ever( stdout:x*32768 stdout:\xff*32768 hear rest=20 )' "$BOX"
+	tool_fails 'did not end the command in time' run '$sandbox, command: "true", timeout_seconds: 1'
+	exec {TO}>&- {FROM}<&-
+	wait $!
+}
