@@ -145,6 +145,13 @@ loops() { losetup -j "$SPACE_ROOT.img" | wc -l; }
 }
 
 # bats test_tags=slow
+@test "gc removes the drafts that killed writers have left, but none that may be in use" {
+	touch -d '61 minutes ago' "$SPACE_ROOT"/{.,scopes,secrets,tokens,templates/seed}/.new-left
+	touch "$SPACE_ROOT/.new-busy"
+	space-gc
+	same "$(find "$SPACE_ROOT" -name '.new-*' -print -delete)" "$SPACE_ROOT/.new-busy"
+}
+
 @test "gc keeps the kernel that a checkpoint needs, and a boot takes the current one" {
 	own_store "$DISK"
 	space-init --size 1G

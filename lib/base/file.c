@@ -171,7 +171,7 @@ int file_replace(int dir, const char *name, const struct buf *contents, enum dur
 {
 	char draft[ID_SIZE];
 
-	id_generate(draft, ".new-");
+	id_generate(draft, FILE_DRAFT);
 
 	autoclose int fd = file_open(dir, draft, O_WRONLY | O_CREAT | O_EXCL, NULL);
 
@@ -185,7 +185,7 @@ int link_replace(int dir, const char *name, const char *target, struct error *er
 {
 	char draft[ID_SIZE];
 
-	id_generate(draft, ".new-");
+	id_generate(draft, FILE_DRAFT);
 	if (symlinkat(target, dir, draft) < 0 || renameat(dir, draft, dir, name) < 0)
 		return abandon(dir, draft, name, err);
 	return 0;

@@ -49,7 +49,8 @@ int file_set(int dir, const char *name, const char *value, struct error *err);
 /* Returns a file in memory with these contents, to be passed to another process. */
 int file_in_memory(const struct buf *contents, struct error *err);
 
-/* Replace the entry NAME of DIR by rename. */
+/* Replace the entry NAME of DIR by rename. A kill can leave a draft, whose name starts so. */
+#define FILE_DRAFT ".new-"
 int file_replace(int dir, const char *name, const struct buf *contents, enum durability durability,
 		 struct error *err);
 int link_replace(int dir, const char *name, const char *target, struct error *err);

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -14,6 +15,7 @@
 #include "store/caller.h"
 
 #define CACHE_LIFE (SECONDS(3600) * 24 * 7)
+#define DRAFT_LIFE SECONDS(3600)
 
 struct needs {
 	struct list assets, releases;
@@ -162,6 +164,35 @@ static void prune_names(const struct store *store, struct list *removed)
 			list_adopt(removed, format_string("names/%s", links.items[i]));
 }
 
+/* A draft holds no lock, so only its age shows that its writer has gone. */
+static void prune_drafts_in(int parent, const char *folder)
+{
+	autoclose int dir = dir_open(parent, folder, NULL);
+	autolist struct list names = { 0 };
+	struct stat about;
+
+	dir_list(dir, ".", &names, NULL);
+	items_each(name, names.items, names.count)
+		if (starts_with(*name, FILE_DRAFT) &&
+		    fstatat(dir, *name, &about, AT_SYMLINK_NOFOLLOW) == 0 &&
+		    SECONDS((uint64_t)about.st_mtime) + DRAFT_LIFE < realtime_ms())
+			unlinkat(dir, *name, 0);
+}
+
+/* Those in a sandbox are cleared by its next owner. */
+static void prune_drafts(const struct store *store)
+{
+	static const char *const folders[] = { ".", "api", CACHE, "scopes", "secrets", "tokens" };
+	autoclose int templates = dir_open(store->dir, "templates", NULL);
+	autolist struct list names = { 0 };
+
+	items_each(folder, folders, COUNT(folders))
+		prune_drafts_in(store->dir, *folder);
+	dir_list(templates, ".", &names, NULL);
+	items_each(name, names.items, names.count)
+		prune_drafts_in(templates, *name);
+}
+
 int store_prune(const struct store *store, struct list *removed, struct error *err)
 {
 	autoclose int assets = dir_lock(store->dir, "assets", LOCK_EX | LOCK_NB, NULL);
@@ -173,6 +204,7 @@ int store_prune(const struct store *store, struct list *removed, struct error *e
 	if (caller_require_top(err) < 0)
 		return -1;
 	prune_names(store, removed);
+	prune_drafts(store);
 	/* Something is being added, which nothing names yet. */
 	if (assets < 0 || releases < 0)
 		return 0;

@@ -23,7 +23,7 @@ static int tidy(const struct store *store, int dir, struct error *err)
 	for (size_t i = 0; i < names.count; i++) {
 		const char *name = names.items[i];
 
-		if (starts_with(name, ".new-") || same(name, "save") || same(name, NEXT_DIR) ||
+		if (starts_with(name, FILE_DRAFT) || same(name, "save") || same(name, NEXT_DIR) ||
 		    same(name, SUPERVISOR_SOCKET) ||
 		    (same(name, "memory") && !list_has(&names, "vmstate")))
 			tree_remove(dir, name, NULL);

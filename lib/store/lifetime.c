@@ -25,7 +25,7 @@ static int require_empty(const char *root, struct error *err)
 	if (dir_list(AT_FDCWD, root, &names, err) < 0)
 		return -1;
 	for (size_t i = 0; i < names.count; i++)
-		if (!starts_with(names.items[i], ".new-") && !same(names.items[i], "lost+found"))
+		if (!starts_with(names.items[i], FILE_DRAFT) && !same(names.items[i], "lost+found"))
 			return fail(
 				err, STATUS_CONFLICT,
 				"%s: holds files but no store; set SPACE_ROOT to a new directory",

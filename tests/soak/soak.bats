@@ -18,8 +18,9 @@ empty_store() {
 	remove_all
 	space-template ls -q | grep -v '^seed:' | xargs -r space-template rm
 	space-template prune
-	# What the server remembers is forgotten after a day.
-	find "$SPACE_ROOT/api" -mindepth 1 -exec touch -h -d '2 days ago' {} +
+	# What the server remembers is forgotten after a day, and a draft after an hour.
+	find "$SPACE_ROOT" \( -path '*/api/*' -o -name '.new-*' \) -exec touch -h -d '2 days ago' {} +
+	rm -f "$SPACE_ROOT/api/access.log"
 	space-gc
 }
 
