@@ -90,14 +90,52 @@ static void add_likenesses(const struct store *store, const struct sandbox *sand
 				{ "digest", json_of_text(digest) }));
 }
 
-static int send_one(struct writer *writer, const struct store *store, int stage, const char *name,
-		    struct lineage *lineage, struct list *kernels, struct error *err)
+/* Returns the directory of the checkpoint NAME, or for null of the sandbox itself. */
+static int open_snapshot(int stage, const char *name, struct snapshot *snapshot, struct error *err)
 {
 	autofree char *path = name ? format_string(CHECKPOINTS "/%s", name) : copy_string(".");
 	autoclose int dir = dir_open(stage, path, err);
-	struct snapshot snapshot;
 
-	if (dir < 0 || snapshot_load(dir, &snapshot, err) < 0)
+	return dir < 0 || snapshot_load(dir, snapshot, err) < 0 ? -1 : take_fd(&dir);
+}
+
+/* Counts as a store would that has none of them. The modules of the kernels in UNSENT stay here. */
+static int check_assets(int stage, const struct list *checkpoints, const struct list *unsent,
+			struct error *err)
+{
+	autolist struct list assets = { 0 };
+
+	for (size_t i = 0; i <= checkpoints->count; i++) {
+		struct snapshot snapshot;
+		const struct machine *machine = &snapshot.machine;
+		autoclose int dir =
+			open_snapshot(stage, i < checkpoints->count ? checkpoints->items[i] : NULL,
+				      &snapshot, err);
+
+		if (dir < 0)
+			return -1;
+		if (!snapshot.has_memory)
+			continue;
+		if (!list_has(&assets, machine->authority))
+			list_add(&assets, machine->authority);
+		if (!list_has(&assets, machine->kernel) && !list_has(unsent, machine->kernel))
+			list_add(&assets, machine->kernel);
+		if (assets.count > MAX_ASSETS)
+			return fail(err, STATUS_CONFLICT,
+				    "a stream holds at most %d authorities and kernels; "
+				    "delete some of its checkpoints",
+				    MAX_ASSETS);
+	}
+	return 0;
+}
+
+static int send_one(struct writer *writer, const struct store *store, int stage, const char *name,
+		    struct lineage *lineage, struct list *kernels, struct error *err)
+{
+	struct snapshot snapshot;
+	autoclose int dir = open_snapshot(stage, name, &snapshot, err);
+
+	if (dir < 0)
 		return -1;
 	return snapshot_send(writer, store, dir, name, &snapshot, lineage, kernels, err);
 }
@@ -115,7 +153,12 @@ int export_sandbox(const struct target *target, enum thinness thinness, int fd, 
 
 	if (stage_open(&stage, store, NULL, err) < 0 ||
 	    copy_sandbox(target, stage.dir, &checkpoints, err) < 0 ||
-	    sandbox_load(stage.dir, &sandbox, err) < 0 ||
+	    sandbox_load(stage.dir, &sandbox, err) < 0)
+		return -1;
+	/* Modules that came with an import have a name that no other store need know. */
+	if (thinness == THIN && starts_with(sandbox.machine.kernel, "kernel-"))
+		list_add(&kernels, sandbox.machine.kernel);
+	if (check_assets(stage.dir, &checkpoints, &kernels, err) < 0 ||
 	    sandbox_audit(store, &sandbox, "sandbox.export", NULL, err) < 0)
 		return -1;
 	json_put(about, "record", json_load(stage.dir, RECORD_FILE, NULL));
@@ -124,9 +167,6 @@ int export_sandbox(const struct target *target, enum thinness thinness, int fd, 
 		add_likenesses(store, &sandbox,
 			       thinness == THIN && file_exists(stage.dir, "vmstate"), &lineage,
 			       about);
-	/* Modules that came with an import have a name that no other store need know. */
-	if (thinness == THIN && starts_with(sandbox.machine.kernel, "kernel-"))
-		list_add(&kernels, sandbox.machine.kernel);
 	if (writer_open(&writer, fd, err) < 0 ||
 	    writer_add_json(&writer, PIECE_ABOUT, take(about), err) < 0)
 		return -1;

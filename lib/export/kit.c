@@ -19,7 +19,6 @@
 
 #define MODULES "modules"
 #define MAX_PEM (16 * KIB)
-#define MAX_KITS 64
 
 #define cannot_run(err, ...) (error_set(err, STATUS_CONFLICT, __VA_ARGS__), 1)
 
@@ -87,8 +86,9 @@ static bool have(const struct kits *kits, const char *name, const char *kind)
 /* Returns the folder for a new asset, which gets its name from keep(). */
 static int draft(const struct kits *kits, struct error *err)
 {
-	if (kits->assets.count + kits->kernels.count >= MAX_KITS)
-		return damaged(err, "it has too many machines");
+	if (kits->authorities + kits->kernels.count >= MAX_ASSETS)
+		return fail(err, STATUS_INVALID, "it has more than %d authorities and kernels",
+			    MAX_ASSETS);
 	if (tree_remove(kits->stage, "draft", err) < 0 ||
 	    dir_make(kits->stage, "draft", 0700, err) < 0)
 		return -1;
@@ -164,6 +164,7 @@ static int adopt_authority(struct kits *kits, const struct json *kit, char name[
 	if (dir < 0 || write_readable(dir, AUTHORITY_CERTIFICATE, &certificate, 0444, err) < 0 ||
 	    write_readable(dir, AUTHORITY_KEY, &key, 0400, err) < 0)
 		return -1;
+	kits->authorities++;
 	return keep(kits, name, err);
 }
 

@@ -20,6 +20,7 @@ struct kits {
 	int stage;	     /* borrowed; it has a folder for each */
 	struct list assets;  /* their names */
 	struct list kernels; /* the stream's name for each, '=', and ours */
+	size_t authorities;  /* how many of the assets are */
 };
 
 #define autokits CLEANUP(kits_free)

@@ -80,7 +80,9 @@ static int receive_origins(const struct arrival *arrival, int dir, struct list *
 
 		if (!about)
 			return -1;
-		if (!origin_key_valid(key) || file_exists(dir, key) || keys->count == MAX_ORIGINS)
+		if (keys->count == MAX_ORIGINS)
+			return fail(err, STATUS_INVALID, "it has more than %d bases", MAX_ORIGINS);
+		if (!origin_key_valid(key) || file_exists(dir, key))
 			return damaged(err, "a base's key is malformed or repeated");
 
 		autoclose int folder =

@@ -16,6 +16,7 @@
 #define EXPORT_CHUNK MIB
 #define MAX_CHECKPOINTS 10000
 #define MAX_ORIGINS 256
+#define MAX_ASSETS 64 /* authorities, and kernels whose modules are sent */
 
 /* No number may change or be reused. */
 enum piece {
