@@ -4,6 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* A short line takes far more memory in a list than in its file. */
+#define MAX_LINES 1000000
+
 bool same(const char *a, const char *b)
 {
 	return strcmp(a, b) == 0;
@@ -185,6 +188,8 @@ int text_lines(const struct buf *contents, struct list *lines, struct error *err
 		char *end = line + strcspn(line, "\r\n");
 		char *next = end + (starts_with(end, "\r\n") ? 2 : *end != '\0');
 
+		if (lines->count == MAX_LINES)
+			return fail(err, STATUS_INVALID, "has more than %d lines", MAX_LINES);
 		*end = '\0';
 		list_add(lines, trim(line));
 		line = next;
