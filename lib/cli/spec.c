@@ -127,6 +127,19 @@ static int check_env(const struct json *value, struct error *err)
 	return check_pairs(value, variable_check, err);
 }
 
+/* Here already, as a tree of too many values is costly to copy. */
+static int check_notes(const struct json *value, struct error *err)
+{
+	autobuf struct buf text = { 0 };
+
+	json_each(note, value)
+		if (note->type != JSON_NULL)
+			json_write(&text, note);
+	if (text.size > MAX_NOTES_BYTES)
+		return fail(err, STATUS_INVALID, "more than %s", format_size(MAX_NOTES_BYTES).text);
+	return 0;
+}
+
 static int check_policy(const struct json *value, struct error *err)
 {
 	autopolicy struct policy policy = { 0 };
@@ -163,7 +176,7 @@ static const struct member members[] = {
 	{ "env", SPEC_CREATE | SPEC_FORK, JSON_OBJECT, check_env, 0, MAX_ENV },
 	{ "labels", ANY_USE, JSON_OBJECT, check_labels, 0, MAX_LABELS },
 	{ "secrets", ANY_USE, JSON_ARRAY, check_strings, 0, MAX_NAMES },
-	{ "notes", ANY_USE, JSON_OBJECT, NULL, 0, MAX_NOTES },
+	{ "notes", ANY_USE, JSON_OBJECT, check_notes, 0, MAX_NOTES },
 	{ "idle_ms", ANY_USE, JSON_NUMBER, NULL, 0, LONGEST_MS },
 	{ "idle_action", ANY_USE, JSON_STRING, check_action, 0, 0 },
 	{ "stages", ANY_USE, JSON_ARRAY, check_stages, 0, MAX_IDLE_STAGES },
