@@ -2,6 +2,8 @@
 #include <archive.h>
 #include <archive_entry.h>
 #include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
 
 #include "base/process.h"
 #include "base/text.h"
@@ -14,7 +16,7 @@
 	"https://github.com/firecracker-microvm/firecracker/releases/download/" PINNED \
 	"/firecracker-" PINNED "-x86_64.tgz"
 #define PINNED_SHA256 "d4a32ab2322d887ca1bc4a4e7afa9cc35393e6362dfc2b3becb389d362e4275a"
-#define MAX_ARCHIVE "128M"
+#define MAX_ARCHIVE (128 * MIB)
 #define MAX_PROGRAM (128 * MIB)
 
 static const char *wanted_digest(const struct settings *settings)
@@ -80,6 +82,35 @@ static int extract(const char *archive, int dir, struct error *err)
 	return fail(err, STATUS_FAILED, "the archive holds no Firecracker");
 }
 
+/* Before 8.4, curl holds to its limit only if the server tells the length. So the kernel does too.
+ */
+static int fetch(const char *url, const char *archive, struct error *err)
+{
+	struct rlimit usual, bounded;
+	struct stat about;
+
+	if (getrlimit(RLIMIT_FSIZE, &usual) < 0)
+		return fail_errno(err, "read the limit on files");
+	bounded = usual;
+	if (bounded.rlim_cur > MAX_ARCHIVE)
+		bounded.rlim_cur = MAX_ARCHIVE + 1;
+	if (setrlimit(RLIMIT_FSIZE, &bounded) < 0)
+		return fail_errno(err, "limit its size");
+
+	const int result = process_run(
+		ARGV("curl", "--disable", "--fail", "--silent", "--show-error", "--location",
+		     "--proto", "=https,http,file", "--connect-timeout", "10", "--speed-limit",
+		     "1000", "--speed-time", "30", "--max-filesize", format_size(MAX_ARCHIVE).text,
+		     "--output", archive, "--url", url),
+		NULL, err);
+
+	setrlimit(RLIMIT_FSIZE, &usual);
+	if (stat(archive, &about) == 0 && (uint64_t)about.st_size > MAX_ARCHIVE)
+		return fail(err, STATUS_FAILED, "longer than the limit of %s",
+			    format_size(MAX_ARCHIVE).text);
+	return result;
+}
+
 static int download(const struct setup *setup, const char *url, struct error *err)
 {
 	const char *wanted = wanted_digest(setup->settings);
@@ -92,12 +123,7 @@ static int download(const struct setup *setup, const char *url, struct error *er
 
 	autofree char *archive = format_string("%s/archive", stage.path);
 
-	if (process_run(ARGV("curl", "--disable", "--fail", "--silent", "--show-error",
-			     "--location", "--proto", "=https,http,file", "--connect-timeout", "10",
-			     "--speed-limit", "1000", "--speed-time", "30", "--max-filesize",
-			     MAX_ARCHIVE, "--output", archive, "--url", url),
-			NULL, err) < 0 ||
-	    digest_of("", ARGV(archive), digest, err) < 0)
+	if (fetch(url, archive, err) < 0 || digest_of("", ARGV(archive), digest, err) < 0)
 		return -1;
 	/* Before a single byte of it is interpreted. */
 	if (!same(digest, wanted))

@@ -12,6 +12,8 @@
 #include "import/ext4.h"
 #include "setup/parts.h"
 
+#define MAX_IMAGE GIB
+
 /* From the x86 boot protocol. */
 #define SETUP_SECTORS 0x1f1
 #define HEADER_MAGIC 0x202
@@ -135,8 +137,13 @@ static int build_from_image(const char *path, const char *work, const struct sta
 	autobuf struct buf image = { 0 };
 	autobuf struct buf elf = { 0 };
 	autobuf struct buf line = { 0 };
+	struct stat about;
 
-	if (file_read(AT_FDCWD, path, GIB, &image, err) < 0)
+	/* Without reading so much into memory to find out. */
+	if (stat(path, &about) == 0 && (uint64_t)about.st_size > MAX_IMAGE)
+		return fail(err, STATUS_INVALID, "%s: longer than the limit of %s", path,
+			    format_size(MAX_IMAGE).text);
+	if (file_read(AT_FDCWD, path, MAX_IMAGE, &image, err) < 0)
 		return -1;
 	if (extract_elf(&image, &elf, err) < 0)
 		return fail_in(err, "%s", path);
