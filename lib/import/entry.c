@@ -128,7 +128,7 @@ static int describe(struct archive_entry *entry, const char *name, struct error 
 	const bool is_link = archive_entry_filetype(entry) == S_IFLNK;
 	const char *attribute;
 	const void *value;
-	size_t size;
+	size_t size, total = 0;
 
 	if (uid >= UINT32_MAX || gid >= UINT32_MAX)
 		return fail(err, STATUS_INVALID, "its owner or group is out of range");
@@ -142,6 +142,11 @@ static int describe(struct archive_entry *entry, const char *name, struct error 
 	       archive_entry_xattr_next(entry, &attribute, &value, &size) == ARCHIVE_OK) {
 		if (!is_kept(attribute))
 			continue;
+		total += size + strlen(attribute);
+		if (total > BLOCK)
+			return fail(err, STATUS_INVALID,
+				    "its attributes do not fit in a block of %s",
+				    format_size(BLOCK).text);
 		if (confined_take_room(size + strlen(attribute), err) < 0)
 			return -1;
 		if (lsetxattr(name, attribute, value, size, 0) < 0)

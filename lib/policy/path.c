@@ -11,6 +11,8 @@ int path_check_prefix(const char *prefix, struct error *err)
 {
 	autofree char *closed = format_string("%s/", prefix);
 
+	if (strlen(prefix) > MAX_PATH_PREFIX)
+		return fail(err, STATUS_INVALID, "is longer than %d bytes", MAX_PATH_PREFIX);
 	if (*prefix != '/' ||
 	    !made_of(prefix, ALPHANUMERICS "/-._~!$&'()*+,=:@", MAX_PATH_PREFIX) ||
 	    strstr(prefix, "//") || strstr(closed, "/./") || strstr(closed, "/../"))

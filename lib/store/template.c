@@ -52,7 +52,7 @@ char *template_link(const char *reference, struct error *err)
 		return format_string("templates/%s/%s", name, tag);
 	error_set(
 		err, STATUS_INVALID,
-		"'%.400s' is not a template's NAME or NAME:TAG (letters, digits, '.', '_' and '-')",
+		"'%.400s' is not a template's NAME or NAME:TAG (up to 255 and 128 letters, digits, '.', '_' and '-')",
 		reference);
 	return NULL;
 }
@@ -83,9 +83,10 @@ int template_open(const struct store *store, const char *name, struct error *err
 	autofree char *path = format_string("templates/%s", name);
 
 	if (!is_name(name))
-		return fail(err, STATUS_INVALID,
-			    "'%.300s' is not a template's NAME (letters, digits, '.', '_' and '-')",
-			    name);
+		return fail(
+			err, STATUS_INVALID,
+			"'%.300s' is not a template's NAME (up to 255 letters, digits, '.', '_' and '-')",
+			name);
 	if (!is_seen(store, name))
 		return not_found(name, err);
 

@@ -30,10 +30,13 @@ static int split_path(const char *path, struct list *names, struct error *err)
 {
 	list_split(names, path ? path : "..", "/");
 	list_remove(names, ".");
-	if (list_has(names, "..") || names->count >= MAX_TREE_DEPTH)
-		return fail(err, STATUS_INVALID,
-			    "the archive: '%.200s' leads outside it, or too deep",
+	if (list_has(names, ".."))
+		return fail(err, STATUS_INVALID, "the archive: '%.200s' leads outside it",
 			    path ? path : "");
+	/* The directory that it is unpacked into is the top of the tree. */
+	if (names->count >= MAX_TREE_DEPTH)
+		return fail(err, STATUS_INVALID, "the archive: '%.200s' is more than %d deep", path,
+			    MAX_TREE_DEPTH - 1);
 	return 0;
 }
 
