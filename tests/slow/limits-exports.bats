@@ -1,0 +1,140 @@
+#!/usr/bin/env bats
+# The limits of exports, and those of space-init, in a small store.
+# shellcheck disable=SC2016,SC2154
+
+load ../common
+load limits
+
+setup_file() {
+	export OTHER_ROOT=$SPACE_ROOT OTHER_ETC=$SPACE_ETC
+	cap_start
+	own_store "$BATS_FILE_TMPDIR"
+	space-init --json --size 512M >"$SPACE_ETC/machine"
+	space-create --name s --memory 192M --disk 512M >/dev/null
+	space-suspend s
+	space-export --thin s >"$BATS_FILE_TMPDIR/suspended"
+	space-stop --now s
+	space-export --thin s >"$BATS_FILE_TMPDIR/stopped"
+	space-export --template seed >"$BATS_FILE_TMPDIR/template"
+	remove_all
+}
+
+teardown_file() {
+	space-destroy "$SPACE_ROOT"
+	cap_stop
+}
+
+setup() { cap_watch; }
+teardown() {
+	local held=0
+	cap_held || held=1
+	remove_all && other remove_all && return "$held"
+}
+
+other() { SPACE_ROOT=$OTHER_ROOT SPACE_ETC=$OTHER_ETC "$@"; }
+# forge STREAM STATEMENT: which has n, and blank(NAME) for an image of zeros.
+forge() {
+	/usr/bin/python3 "$BATS_TEST_DIRNAME/../tools/restream.py" "n = ${n:-0}
+def blank(name): return [IMAGE, dict(images[name], like=None)]
+$2" <"$BATS_FILE_TMPDIR/$1"
+}
+arrives() {
+	local id
+	id=$(space-import) && space-rm "$id"
+}
+header() { head -c 20 "$BATS_FILE_TMPDIR/stopped"; }
+# windowed LOG: from a pipe, so that the window is not cut to the size.
+windowed() { header && zstd -dc "$BATS_FILE_TMPDIR/stopped" | zstd --zstd=wlog="$1"; }
+checkpoints() { forge stopped 'pieces[1:] = [piece for i in range(n + 1) for piece in ([SNAPSHOT, dict(snapshots[0], checkpoint=f"c{i}" if i < n else None)], blank("disk"))]'; }
+origins() {
+	forge template 'at = [kind for kind, _ in pieces].index(ORIGIN); key = pieces[at][1]["key"]
+pieces[at:] = [piece for i in range(n) for piece in ([ORIGIN, {"key": f"{key}-{i}"}], blank("memory"))]'
+}
+# Of a sandbox whose snapshots each have another authority, as if each had been taken in another store.
+authorities() {
+	forge suspended 'first = snapshots[0]; pieces[1:] = []
+for i in range(1, n + 1):
+    saved = dict(first["saved"], certificate=first["saved"]["certificate"] + "\n" * i)
+    pieces += [[SNAPSHOT, dict(first, checkpoint=f"c{i}" if i < n else None, saved=saved, resolved=False)], blank("disk"), blank("memory"), blank("vmstate")]'
+}
+
+@test "the frames and the pieces of a stream" {
+	limits <<-'END'
+		1  | + | 2 | format 2  | { header | head -c 19; printf "\\$n"; tail -c +21 "$BATS_FILE_TMPDIR/stopped"; } | arrives
+		23 | + | 2 | damaged   | windowed $n | arrives
+		4M | + | 2 | damaged   | forge stopped 'pieces[0][1] = json.dumps(about).encode().ljust(n)' | arrives
+		4M | + | 2 | damaged   | forge stopped 'pieces[2:] = [blank("disk"), [DATA, run(0, b"x" * (n - 8))]]' | arrives
+		4K | 4095 4097 | 2 | damaged | forge stopped 'pieces[2:] = [blank("disk"), [DATA, run(n, b"x" * 4096)]]' | arrives
+		   | 1 | 2 | damaged   | { header; { printf '\1\377\377\377\377'; flood; } | zstd -1; } 2>/dev/null | arrives
+	END
+}
+
+@test "10000 checkpoints, at both ends" {
+	limits <<<'| 10001 | 2 | 10000 checkpoints | checkpoints | space-import'
+	n=10000 checkpoints | space-import
+	space-checkpoint s more
+	refuses 4 '10000 checkpoints' space-export s
+	same "$(space-checkpoint --list -q s | wc -l)" 10001
+}
+
+@test "256 bases" {
+	limits <<<'256 | + | 2 | 256 | origins | space-import --name theirs'
+}
+
+@test "64 authorities and kernels, at both ends" {
+	limits <<-'END'
+		   | 65 | 2 | 64 authorities | authorities | space-import
+		64 |    |   |                | authorities | space-import
+	END
+	space-export --thin s >stream
+	# The kernel's modules are one more.
+	refuses 4 '64 authorities' space-export s
+	space-checkpoint --delete s@c1
+	space-export s >stream
+	other space-import --cold <stream
+	same "$(other space-checkpoint --list -q s | wc -l)" 62
+}
+
+@test "a disk of more than the cap passes both ways" {
+	forge stopped 'pieces[2:] = [blank("disk")] + [[DATA, run(i << 20, bytes([i + 1]) * (1 << 20))] for i in range(200)]' | space-import
+	space-export s >stream
+	other space-import <stream
+	cmp "$SPACE_ROOT/names/s/disk" "$OTHER_ROOT/names/s/disk"
+	same "$(od -An -tu1 -j $(((200 << 20) - 1)) -N 2 "$OTHER_ROOT/names/s/disk" | xargs)" '200 0'
+}
+
+@test "the first image has at least 512M, as this store's had" {
+	limits <<<'| 524287K | 2 | 512M | space-init --size $v'
+}
+
+@test "a kernel has up to 1G" {
+	limits <<<'| 1G+1 | 2 | 1G | truncate -s $n vmlinuz && with_settings "kernel = $PWD/vmlinuz" space-init'
+}
+
+@test "the download of Firecracker, with and without a length" {
+	local server
+	[[ -e /dev/kvm ]] || skip 'nothing is downloaded without /dev/kvm'
+	! PATH=$PATH:/usr/local/bin:/usr/local/sbin command -v firecracker || skip 'an installed Firecracker comes before a download'
+	[[ -z ${FIRECRACKER-} ]] || skip 'a Firecracker that is set comes before a download'
+	/usr/bin/python3 -u - >port 2>/dev/null 3>&- <<-'END' &
+		import http.server
+		class Zeros(http.server.BaseHTTPRequestHandler):
+		    def do_GET(self):
+		        _, how, size = self.path.split("/")
+		        self.wfile.write(b"HTTP/1.0 200 OK\r\n%s\r\n" % (b"Content-Length: %d\r\n" % int(size) * (how == "told")))
+		        self.wfile.write(bytes(int(size)))
+		server = http.server.HTTPServer(("127.0.0.1", 0), Zeros)
+		print(server.server_port)
+		server.serve_forever()
+	END
+	server=$!
+	eventually test -s port
+	# As far as the hash, which is wrong.
+	fetch() { with_settings $'vmm = firecracker\nfirecracker_url = '"http://127.0.0.1:$(<port)/$1" but 1 'SHA-256 is' space-init; }
+	run limits <<-'END'
+		128M | 128M+1      | 1 | size exceeded | fetch told/$n
+		128M | 128M+1 200M | 1 | limit of 128M | fetch untold/$n
+	END
+	kill "$server"
+	same "$status$output" 0
+}

@@ -1,0 +1,82 @@
+#!/usr/bin/env bats
+# The limits of network policies and of secrets, as they are set.
+# shellcheck disable=SC2016,SC2034
+
+load ../common
+load limits
+
+setup_file() {
+	local i
+	cap_start
+	start s
+	for i in {0..33}; do space-secret set "K$i" --host api.test --header X-Key <<<value; done
+}
+
+teardown_file() {
+	remove_all
+	space-secret ls -q | xargs space-secret rm
+	cap_stop
+}
+
+setup() { cap_watch; }
+teardown() { cap_held; }
+
+EMPTY='{"egress": {"default_action": "deny"}}'
+egress() { json "{egress: ({default_action: \"deny\"} + $1)} + ${2:-null}" | space-net set s -; }
+rule() { egress "{allow: [{domain: \"a.test\"} + $1]}"; }
+# lend RULES: each is added to a rule that is whole.
+lend() {
+	egress '{}' "{network_credential_rules: ($1 | map({rule_id: \"r\", destination: {exact_host: \"api.test\"}, supported_http_methods: [\"GET\"],
+		credential_header_bindings: [{header_name: \"X-Key\", credential_reference_id: (.secret // \"K0\")}]} + . | del(.secret)))}"
+}
+secret() { space-secret set "$@" <<<value; }
+
+@test "a policy" {
+	limits <<-'END'
+		4M   | + | 2 | 4M          | padded $n "$EMPTY" | space-net set s -
+		     | 1 | 2 | 4M          | flood | space-net set s -
+		     | 1 | 2 | 4M          | flood | space-create --policy /dev/stdin
+		     | 1 | 2 | 4M          | flood | space-scope set /a --policy -
+		64   | + | 2 | 64          | rule '{ports: many(. + 1)}'
+		32   | + | 2 | 33rd        | rule '{methods: many("M" + ([65 + . / 26, 65 + . % 26 | floor] | implode))}'
+		2048 | + | 2 | 2048        | rule '{path_prefix: ("/" + text($n - 1))}'
+		2    | 1 | 2 | full host   | space-net allow s "$(each $n 'a%d.')"
+		4096 | + | 2 | 4096        | egress '{deny: many({domain: "h\(.).test"})}'
+		     | 1 | 2 | 4096        | space-net deny s more.test
+		4096 | + | 2 | 4096        | egress '{allow: many({domain: "h\(.).test"})}'
+		     | 1 | 2 | 4096        | space-net allow s more.test
+	END
+	space-net check s https://h4095.test/
+}
+
+@test "an edit that would take a policy past 4M is refused, and the policy holds" {
+	n=1950 egress '{allow: many({domain: "h\(.).test", path_prefix: ("/" + text(2047))})}'
+	# shellcheck disable=SC2046
+	refuses 2 4M space-net allow s $(each 2000 "$(chars 60).$(chars 60).$(chars 60).n%d.test ")
+	space-net check s "https://h1.test/$(chars 2047)"
+}
+
+@test "credential rules" {
+	limits <<-'END'
+		256 | + | 2 | 256        | lend 'many({rule_id: "r\(.)"})'
+		128 | + | 2 | 128        | lend '[{rule_id: text($n)}]'
+		32  | + | 2 | 32 secrets | lend 'many({rule_id: "r\(.)", secret: "K\(.)"})'
+	END
+}
+
+@test "a secret" {
+	limits <<-'END'
+		8K       | +        | 2 | 8K         | chars $n | space-secret set LONG --host api.test
+		8K       | +        | 2 | 8K         | printf '\xef\xbb\xbf%s\r\n' "$(chars $n)" | space-secret set LONG
+		         | 1        | 2 | 8K         | flood | space-secret set LONG
+		100      | +        | 2 | 100        | secret "$(chars $n)" --host api.test
+		64       | +        | 2 | 64         | secret A $(each $n '--host h%d.test ')
+		32       | +        | 2 | 33rd       | secret A --host api.test $(printf -- '--method M%s\n' {A,B}{A..Z} | head -n $n)
+		32       | +        | 2 | 32         | secret A --host api.test $(each $n '--path /p%d ')
+		2048     | +        | 2 | 2048       | secret A --host api.test $(each 32 "--path /%02d$(chars $n-3) ")
+		1 100000 | 0 100001 | 2 | 100000     | secret A --host api.test --rate $n/1h
+		32       | +        | 2 | 32 secrets | made $(each $n '--secret K%d ')
+		32       | +        | 2 | 32 secrets | space-set $(each $n '--secret K%d ') s
+	END
+	same "$(space-secret ls -o state | sort -u)" ready
+}
