@@ -1,5 +1,6 @@
 #include "setup/runtime.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -45,6 +46,21 @@ static void add_from(struct runtime *runtime, const char *dir, const char *name,
 	add(runtime, source, target);
 }
 
+/*
+ * QEMU 10 loads the initrd at the very top of memory, over the ACPI tables that SeaBIOS keeps
+ * there, and the guest hangs. qboot keeps them low, so it stands in on any QEMU after 7.
+ */
+static void replace_seabios(struct runtime *runtime, const struct list *dirs)
+{
+	if (strtoul(runtime->version, NULL, 10) <= 7)
+		return;
+	for (size_t i = 0; i < dirs->count; i++) {
+		autofree char *qboot = format_string("%s/qboot.rom", dirs->items[i]);
+
+		add(runtime, qboot, JAILED_FIRMWARE "/bios-microvm.bin");
+	}
+}
+
 static int add_qemu_parts(struct runtime *runtime, const char *program, struct error *err)
 {
 	static const char *const firmware[] = { "bios-microvm.bin", "qboot.rom", "pvh.bin",
@@ -62,6 +78,7 @@ static int add_qemu_parts(struct runtime *runtime, const char *program, struct e
 		return -1;
 	add(runtime, preload, JAILED_PRELOAD);
 	list_split(&dirs, buf_string(&output), "\n");
+	replace_seabios(runtime, &dirs);
 	for (size_t i = 0; i < COUNT(firmware); i++)
 		for (size_t at = 0; at < dirs.count; at++)
 			add_from(runtime, dirs.items[at], firmware[i], JAILED_FIRMWARE);
