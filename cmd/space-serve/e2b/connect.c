@@ -1,7 +1,6 @@
 /* The Connect protocol. In a stream, each message follows a byte of flags and its length. */
 #include "e2b.h"
 
-#include <errno.h>
 #include <string.h>
 
 #include "base/units.h"
@@ -106,22 +105,15 @@ int connect_open(struct request *request)
 	return body_take(request, frame.data, frame.size);
 }
 
-static int receive_more(struct request *request, struct buf *pending, deadline_t deadline)
+static int await_more(struct request *request, struct buf *pending, deadline_t deadline)
 {
-	struct client *client = request->client;
-	CLEANUP(fields_free) struct fields trailers = { 0 };
 	const size_t before = pending->size;
-	struct error err;
 	int whole;
 
-	while (!(whole = http_body_read(&request->framing, &client->in, pending, &trailers,
-					&err)) &&
-	       pending->size == before)
-		if (client_await(client, deadline_first(deadline, deadline_in(LONGEST_STALL))) < 0)
-			return refuse(request, errno == ETIMEDOUT ? FAULT_TIMEOUT : FAULT_INVALID,
-				      "the body did not arrive whole");
-	request->body_read = whole > 0;
-	return whole < 0 ? refuse(request, FAULT_INVALID, "%s", err.text) : 0;
+	while (!(whole = body_unframe(request, pending)) && pending->size == before)
+		if (body_await(request, deadline_first(deadline, deadline_in(LONGEST_STALL))) < 0)
+			return -1;
+	return whole < 0 ? -1 : 0;
 }
 
 int connect_next(struct request *request, struct buf *pending, deadline_t deadline)
@@ -131,13 +123,13 @@ int connect_next(struct request *request, struct buf *pending, deadline_t deadli
 
 	if (!is_stream(request))
 		return refuse(request, FAULT_MEDIA_TYPE, "the Content-Type must be " STREAM_TYPE);
-	if (!request->body && fields_have_token(&request->head.fields, "expect", "100-continue"))
-		buf_add_string(&request->client->out, "HTTP/1.1 100 Continue\r\n\r\n");
+	if (!request->body)
+		body_invite(request);
 	json_release(&request->body);
 	while (!(whole = frame_peek(pending->data, pending->size, request->route->most_bytes,
 				    &frame)) &&
 	       !request->body_read)
-		if (receive_more(request, pending, deadline) < 0)
+		if (await_more(request, pending, deadline) < 0)
 			return -1;
 	if (!pending->size)
 		return 0;

@@ -114,12 +114,11 @@ int e2b_policy(struct request *request, const struct json *network, bool interne
 
 int e2b_set_network(struct request *request)
 {
-	const struct json *internet = json_get(request->body, "allow_internet_access");
 	autojson struct json *spec = json_new(JSON_OBJECT);
 	autojson struct json *row = inspect(request);
 
-	if (!row ||
-	    e2b_policy(request, request->body, !internet || same(internet->text, "true"), spec) < 0)
+	if (!row || e2b_policy(request, request->body,
+			       !is_false(request->body, "allow_internet_access"), spec) < 0)
 		return -1;
 
 	struct json *noted = e2b_note(row) ? json_copy(e2b_note(row)) : json_new(JSON_OBJECT);
@@ -129,7 +128,8 @@ int e2b_set_network(struct request *request)
 	json_put(network, "allowPublicTraffic",
 		 json_copy(json_get(json_get(noted, "network"), "allowPublicTraffic")));
 	json_put(noted, "network", network);
-	json_put(noted, "allow_internet_access", json_copy(internet));
+	json_put(noted, "allow_internet_access",
+		 json_copy(json_get(request->body, "allow_internet_access")));
 	note(spec, "e2b", noted);
 	return set_now(request, take(spec)) < 0 ? -1 : reply(request, 204, NULL, NULL);
 }

@@ -11,11 +11,6 @@
 #define BASE "base"
 #define BASE_USER "user"
 
-static bool is_false(const struct json *object, const char *key)
-{
-	return json_get(object, key) && !json_true(object, key);
-}
-
 /* For the tools, 0 would be never. */
 static uint64_t lifetime_of(const struct request *request)
 {

@@ -40,7 +40,6 @@ static struct json *snapshot_view(const struct request *request, const char *ref
 
 int e2b_snapshot(struct request *request)
 {
-	const struct json *memory = json_get(request->body, "memory");
 	char id[ID_SIZE];
 
 	id_generate(id, "");
@@ -56,7 +55,7 @@ int e2b_snapshot(struct request *request)
 	struct json *call = call_new(request, "commit");
 
 	call_operand(call, reference);
-	if (!memory || same(memory->text, "true"))
+	if (!is_false(request->body, "memory"))
 		call_option(call, "live");
 
 	autojson struct json *rows = tool_rows(request, call);

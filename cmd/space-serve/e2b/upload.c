@@ -4,7 +4,6 @@
  */
 #include "files.h"
 
-#include <errno.h>
 #include <limits.h>
 #include <string.h>
 #include <strings.h>
@@ -79,18 +78,17 @@ static int take_metadata(struct upload *self)
 static int take_format(struct upload *self)
 {
 	struct request *request = self->request;
-	const char *type = header(request, "content-type"),
-		   *coding = header(request, "content-encoding");
-	autofree char *media = copy_bytes(type ? type : "", type ? strcspn(type, "; \t") : 0);
+	const char *coding = header(request, "content-encoding");
+	autofree char *media = media_type(request);
 	struct error err;
 
-	lower_case(media);
 	self->in_parts = same(media, "multipart/form-data");
 	if (!self->in_parts && !same(media, "application/octet-stream"))
 		return refuse(
 			request, FAULT_INVALID,
 			"the Content-Type must be multipart/form-data or application/octet-stream");
-	if (self->in_parts && multipart_open(&self->parts, type, &err) < 0)
+	if (self->in_parts &&
+	    multipart_open(&self->parts, header(request, "content-type"), &err) < 0)
 		return refuse_for(request, &err);
 	if (fields_count(&request->head.fields, "content-encoding") > 1 ||
 	    (coding && strcasecmp(coding, "identity") != 0 &&
@@ -219,9 +217,8 @@ static int await_client(struct upload *self)
 	const uint64_t begun_us = monotonic_us();
 	const deadline_t as_if_begun = deadline_in(0) - (deadline_t)(self->waited_us / 1000);
 
-	if (client_await(request->client, body_deadline(request, as_if_begun, self->received)) < 0)
-		return refuse(request, errno == ETIMEDOUT ? FAULT_TIMEOUT : FAULT_INVALID,
-			      "the body did not arrive whole");
+	if (body_await(request, body_deadline(request, as_if_begun, self->received)) < 0)
+		return -1;
 	self->waited_us += monotonic_us() - begun_us;
 	return 0;
 }
@@ -250,19 +247,14 @@ static int discard_rest(struct request *request)
 static int receive(struct upload *self)
 {
 	struct request *request = self->request;
-	CLEANUP(fields_free) struct fields trailers = { 0 };
-	struct error err;
 
-	if (fields_have_token(&request->head.fields, "expect", "100-continue"))
-		buf_add_string(&request->client->out, "HTTP/1.1 100 Continue\r\n\r\n");
+	body_invite(request);
 	while (!request->body_read) {
-		const int whole = http_body_read(&request->framing, &request->client->in,
-						 &self->packed, &trailers, &err);
+		const int whole = body_unframe(request, &self->packed);
 		const size_t size = self->packed.size;
 
 		if (whole < 0)
-			return refuse(request, FAULT_INVALID, "%s", err.text);
-		request->body_read = whole;
+			return -1;
 		self->received += size;
 		if (size && unpack(self) < 0)
 			return discard_rest(request);

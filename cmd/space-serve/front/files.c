@@ -280,7 +280,7 @@ int changes_enable(struct request *request)
 {
 	const struct json *body = request->body;
 
-	if (json_get(body, "enabled") && !json_true(body, "enabled"))
+	if (is_false(body, "enabled"))
 		return refuse(request, FAULT_INVALID,
 			      "enabled can only be true; use files:changes_disable");
 
@@ -292,7 +292,7 @@ int changes_enable(struct request *request)
 		call_option(call, "include=%s", glob->text);
 	json_each(glob, json_get(body, "exclude_globs"))
 		call_option(call, "exclude=%s", glob->text);
-	if (json_get(body, "use_default_excludes") && !json_true(body, "use_default_excludes"))
+	if (is_false(body, "use_default_excludes"))
 		call_option(call, "no-default-excludes");
 	if (reply_printed(request, call) < 0)
 		return -1;

@@ -95,9 +95,8 @@ static void send_head(struct request *request, const char *target, bool to_peer)
 	fields_add(&head.fields, "X-Forwarded-Proto", request->server->tls ? "https" : "http");
 	http_write_request(&request->tool.out, &head, "");
 	fields_free(&head.fields);
-	if (!request->body_read &&
-	    fields_have_token(&request->head.fields, "expect", "100-continue"))
-		buf_add_string(&request->client->out, "HTTP/1.1 100 Continue\r\n\r\n");
+	if (!request->body_read)
+		body_invite(request);
 }
 
 static int pass_inward(struct passage *passage)

@@ -133,7 +133,7 @@ bool wants_events(const struct request *request);
 void events_begin(struct request *request, unsigned status);
 void event_add(struct request *request, uint64_t id, const char *name, struct json *data);
 
-/* input.c */
+/* head.c */
 
 const char *header(const struct request *request, const char *name);
 const char *argument(const struct request *request, const char *name);
@@ -142,13 +142,27 @@ void query_values(const struct request *request, const char *name, struct list *
 char *query_value(const struct request *request, const char *name);
 /* Returns the token of an Authorization field, or NULL. */
 const char *bearer(const struct request *request);
+/* The Content-Type in lower case and with no parameters, or "", for the caller to free. */
+char *media_type(const struct request *request);
+
+/* body.c */
+
 /* Reads the body; and if the route has a schema, checks it and sets request->body. */
 int body_read(struct request *request);
-/* By when more must come of a body that was BEGUN then, and of which so much has been RECEIVED. */
-deadline_t body_deadline(const struct request *request, deadline_t begun, uint64_t received);
 /* The two halves of that, for a body that is not just JSON. */
 int body_receive(struct request *request, struct buf *body);
 int body_take(struct request *request, const char *text, size_t size);
+
+/* For one that is taken as it comes: first tells a client that waits to go on. */
+void body_invite(struct request *request);
+/* Appends what has come to DATA. Returns 1, and sets request->body_read, once that is all. */
+int body_unframe(struct request *request, struct buf *data);
+int body_await(struct request *request, deadline_t deadline);
+/* By when more must come of a body that was BEGUN then, and of which so much has been RECEIVED. */
+deadline_t body_deadline(const struct request *request, deadline_t begun, uint64_t received);
+
+/* For a member whose default is true. */
+bool is_false(const struct json *object, const char *key);
 /* Checks another value, and has ERR say what is wrong with it. */
 int conforms(const struct request *request, const char *schema, struct json *value,
 	     struct error *err);

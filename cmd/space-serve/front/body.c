@@ -1,0 +1,127 @@
+/* A request's body: as it comes, or whole and checked against its route's schema. */
+#include "request.h"
+
+#include <errno.h>
+
+#include "base/units.h"
+#include "json/schema.h"
+
+#define USUAL_BODY (2 * MIB)
+/* Below this on average, a body is cut off even if it never stalls. */
+#define SLOWEST_BYTES_A_SECOND 8192
+
+void body_invite(struct request *request)
+{
+	if (fields_have_token(&request->head.fields, "expect", "100-continue"))
+		buf_add_string(&request->client->out, "HTTP/1.1 100 Continue\r\n\r\n");
+}
+
+int body_unframe(struct request *request, struct buf *data)
+{
+	CLEANUP(fields_free) struct fields trailers = { 0 };
+	struct error err;
+	const int whole =
+		http_body_read(&request->framing, &request->client->in, data, &trailers, &err);
+
+	request->body_read = whole > 0;
+	return whole < 0 ? refuse(request, FAULT_INVALID, "%s", err.text) : whole;
+}
+
+int body_await(struct request *request, deadline_t deadline)
+{
+	if (client_await(request->client, deadline) == 0)
+		return 0;
+	return refuse(request, errno == ETIMEDOUT ? FAULT_TIMEOUT : FAULT_INVALID,
+		      "the body did not arrive whole");
+}
+
+deadline_t body_deadline(const struct request *request, deadline_t begun, uint64_t received)
+{
+	const uint64_t patience = request->server->timeout_ms;
+
+	return deadline_first(
+		deadline_in(patience),
+		begun + (deadline_t)(3 * patience + SECONDS(received) / SLOWEST_BYTES_A_SECOND));
+}
+
+static size_t most_bytes(const struct request *request)
+{
+	return request->route->most_bytes ? request->route->most_bytes : USUAL_BODY;
+}
+
+int body_receive(struct request *request, struct buf *body)
+{
+	const size_t most = most_bytes(request);
+	const deadline_t begun = deadline_in(0);
+	int whole = 0;
+
+	if (request->framing.left <= most)
+		body_invite(request);
+	while (request->framing.left <= most && body->size <= most && !whole) {
+		whole = body_unframe(request, body);
+		if (whole < 0 ||
+		    (!whole && body_await(request, body_deadline(request, begun, body->size)) < 0))
+			return -1;
+	}
+	if (!whole || body->size > most)
+		return refuse(request, FAULT_TOO_LARGE, "the body is longer than %zu bytes", most);
+	return 0;
+}
+
+static bool is_json(const struct request *request)
+{
+	autofree char *media = media_type(request);
+
+	return same(media, "application/json") ||
+	       (starts_with(media, "application/") && ends_with(media, "+json"));
+}
+
+int body_take(struct request *request, const char *text, size_t size)
+{
+	const struct route *route = request->route;
+	struct schema_check check = { .schemas = request->server->schemas, .fits = has_format };
+	struct error err;
+
+	request->body = size ? json_parse_within(text, size, most_bytes(request), &err)
+			     : json_new(JSON_OBJECT);
+	if (!request->body)
+		return refuse(request, FAULT_INVALID, "the body is not JSON: %s", err.text);
+	if (schema_check(&check, route->schema, request->body, &err) == 0)
+		return 0;
+	if (err.status != STATUS_INVALID)
+		return refuse_for(request, &err);
+	/* The contract has a bad rollback be a 400, whatever is wrong with it. */
+	if (check.of_shape && !same(route->schema, "RollbackRequest"))
+		return refuse(request, FAULT_SHAPE, "%s", err.text);
+	set_refusal(request, FAULT_INVALID, "%s", err.text);
+	return *check.field ? detail(request, "field", check.field) : -1;
+}
+
+int body_read(struct request *request)
+{
+	CLEANUP(buf_wipe) struct buf text = { 0 };
+
+	if (body_receive(request, &text) < 0)
+		return -1;
+	if (!request->route->schema)
+		return 0;
+	if (!text.size && !(request->route->flags & BODY_OPTIONAL))
+		return refuse(request, FAULT_INVALID, "the request needs a body");
+	if (text.size && !is_json(request))
+		return refuse(request, FAULT_MEDIA_TYPE,
+			      "the Content-Type must be application/json");
+	return body_take(request, text.data, text.size);
+}
+
+int conforms(const struct request *request, const char *schema, struct json *value,
+	     struct error *err)
+{
+	struct schema_check check = { .schemas = request->server->schemas, .fits = has_format };
+
+	return schema_check(&check, schema, value, err);
+}
+
+bool is_false(const struct json *object, const char *key)
+{
+	return json_get(object, key) && !json_true(object, key);
+}
