@@ -105,8 +105,7 @@ static int admit_guest(struct request *request)
 	if (request->caller)
 		return e2b_choose(request, json_string(request->caller, "sandbox_id", "")) ? 0 : -1;
 	request->sandbox_absent = err.status == STATUS_NOT_FOUND;
-	return refuse(request, err.status == STATUS_DENIED ? FAULT_UNAUTHORIZED : fault_of(&err),
-		      "%s", err.text);
+	return refuse_entry(request, &err);
 }
 
 /* With no sandbox named, it is the server's own. */

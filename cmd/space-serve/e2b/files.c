@@ -66,9 +66,7 @@ struct json *e2b_file_result(struct request *request)
 
 	if (!rows)
 		e2b_refuse_file(request, &err);
-	else if (!rows->first)
-		set_refusal(request, FAULT_INTERNAL, "a tool printed nothing");
-	return json_copy(json_first(rows));
+	return first_row(request, rows);
 }
 
 /* As Go writes a mode: a letter for each of these that holds, or else '-'. */

@@ -143,15 +143,10 @@ static struct json *process_view(const struct json *row)
 
 static int list(struct request *request)
 {
-	struct error err;
-
-	if (use_begin(request, call_new(request, "ps")) < 0)
-		return -1;
-
-	autojson struct json *rows = tool_collect(request, &err);
+	autojson struct json *rows = use_rows(request, call_new(request, "ps"));
 
 	if (!rows)
-		return refuse_use(request, &err);
+		return -1;
 
 	struct json *views = json_new(JSON_ARRAY);
 

@@ -181,10 +181,7 @@ static int run(struct request *request, const char *form, const char *option)
 
 	if (option)
 		call_option(call, "%s", option);
-
-	autojson struct json *rows = tool_rows(request, call);
-
-	return rows ? 0 : -1;
+	return tool_do(request, call);
 }
 
 int e2b_kill(struct request *request)

@@ -57,12 +57,9 @@ int e2b_snapshot(struct request *request)
 	call_operand(call, reference);
 	if (!is_false(request->body, "memory"))
 		call_option(call, "live");
-
-	autojson struct json *rows = tool_rows(request, call);
-
-	return rows && fleet_share(request, true) >= 0
-		       ? reply_json(request, 201, snapshot_view(request, reference))
-		       : -1;
+	if (tool_do(request, call) < 0 || fleet_share(request, true) < 0)
+		return -1;
+	return reply_json(request, 201, snapshot_view(request, reference));
 }
 
 int e2b_list_snapshots(struct request *request)
@@ -103,10 +100,9 @@ int e2b_remove_snapshot(struct request *request)
 	struct json *call = call_new(request, "untag");
 
 	call_operand(call, reference);
-
-	autojson struct json *rows = tool_rows(request, call);
-
-	if (!rows && request->fault == FAULT_INVALID)
-		return refuse(request, FAULT_NOT_FOUND, "there is no such snapshot");
-	return rows && fleet_share(request, true) >= 0 ? reply(request, 204, NULL, NULL) : -1;
+	if (tool_do(request, call) < 0)
+		return request->fault == FAULT_INVALID
+			       ? refuse(request, FAULT_NOT_FOUND, "there is no such snapshot")
+			       : -1;
+	return fleet_share(request, true) < 0 ? -1 : reply(request, 204, NULL, NULL);
 }

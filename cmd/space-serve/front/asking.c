@@ -6,7 +6,6 @@
 #include <stdio.h>
 
 #include "api/call.h"
-#include "base/io.h"
 #include "base/units.h"
 
 #define TOOL_TIME SECONDS(600)
@@ -177,13 +176,25 @@ struct json *tool_rows(struct request *request, struct json *call)
 	return rows;
 }
 
+struct json *first_row(struct request *request, const struct json *rows)
+{
+	if (rows && !rows->first)
+		set_refusal(request, FAULT_INTERNAL, "a tool printed nothing");
+	return json_copy(json_first(rows));
+}
+
 struct json *tool_object(struct request *request, struct json *call)
 {
 	autojson struct json *rows = tool_rows(request, call);
 
-	if (rows && !rows->first)
-		set_refusal(request, FAULT_INTERNAL, "a tool printed nothing");
-	return json_copy(json_first(rows));
+	return first_row(request, rows);
+}
+
+int tool_do(struct request *request, struct json *call)
+{
+	autojson struct json *rows = tool_rows(request, call);
+
+	return rows ? 0 : -1;
 }
 
 int remember(struct request *request, struct json *memory, uint64_t life_ms)

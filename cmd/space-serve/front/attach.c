@@ -1,13 +1,5 @@
-/* Attaching to a session: its token, the tool that it runs, and the loop between that and a client.
- */
+/* The loop between a session's tool and a client that is attached, by events or by WebSocket. */
 #include "attach.h"
-
-#include <string.h>
-#include <strings.h>
-
-#include "api/attachment.h"
-
-#define TOKEN_DIGITS 64
 
 static void attach_free(struct attach *attach)
 {
@@ -17,115 +9,6 @@ static void attach_free(struct attach *attach)
 }
 
 #define autoattach CLEANUP(attach_free)
-
-void offered_protocols(const struct request *request, struct list *offered)
-{
-	fields_each(field, &request->head.fields)
-		if (strcasecmp(field.name, "sec-websocket-protocol") == 0)
-			list_split(offered, field.value, ", \t");
-}
-
-char *offered_protocol(const struct request *request, bool token)
-{
-	autolist struct list offered = { 0 };
-
-	offered_protocols(request, &offered);
-	for (size_t i = 0; i < offered.count; i++)
-		if (starts_with(offered.items[i], ATTACH_TOKEN_PREFIX) == token)
-			return copy_string(offered.items[i]);
-	return NULL;
-}
-
-static char *token_of(const struct request *request)
-{
-	char *offered = offered_protocol(request, true);
-
-	return offered ? offered : copy_optional(bearer(request));
-}
-
-static int check_query(struct request *request)
-{
-	static const char *const keys[] = { "token", "access_token", "data_plane_token" };
-
-	for (size_t i = 0; i < COUNT(keys); i++) {
-		autofree char *value = query_value(request, keys[i]);
-
-		if (value)
-			return refuse(request, FAULT_INVALID,
-				      "a token does not go in the query, where it is logged");
-	}
-	return 0;
-}
-
-static struct json *enter_with(struct request *request, const char *id, const char *token)
-{
-	const bool prefixed = token && starts_with(token, ATTACH_TOKEN_PREFIX);
-	const char *digits = prefixed ? token + strlen(ATTACH_TOKEN_PREFIX) : "";
-	struct error err;
-
-	if (strlen(digits) != TOKEN_DIGITS || !made_of(digits, HEX_DIGITS, TOKEN_DIGITS)) {
-		set_refusal(request, token ? FAULT_INVALID : FAULT_UNAUTHORIZED,
-			    "this needs the session's own token");
-		return NULL;
-	}
-
-	struct json *session = ask_plainly(
-		request, "attach",
-		OBJECT({ "id", json_of_text(id) }, { "token", json_of_text(token) }), NULL, &err);
-
-	if (!session) {
-		set_refusal(request,
-			    err.status == STATUS_DENIED ? FAULT_UNAUTHORIZED : fault_of(&err), "%s",
-			    err.text);
-		return NULL;
-	}
-	json_release(&request->caller);
-	request->caller = OBJECT({ "actor", json_of_member(session, "actor") },
-				 { "sandbox_id", json_of_member(session, "sandbox_id") });
-	request->sandbox = json_string(request->caller, "sandbox_id", NULL);
-	return session;
-}
-
-struct json *session_enter(struct request *request)
-{
-	autofree char *token = token_of(request);
-
-	return check_query(request) < 0 ? NULL
-					: enter_with(request, argument(request, "session"), token);
-}
-
-int session_join(struct request *request, const struct json *session, struct json *question,
-		 int *alarm)
-{
-	autojson struct json *own = question;
-	const bool pending = same(json_string(session, "state", ""), "pending");
-	const bool starts = pending && json_get(json_get(session, "target"), "terminal");
-	const int wake = require_running(request, starts, false);
-	struct error err;
-
-	if (wake < 0)
-		return -1;
-
-	autojson struct json *watching =
-		session ? ask_plainly(request, "alarm", NULL, alarm, &err) : NULL;
-
-	if (session && !watching)
-		return refuse(request,
-			      err.status == STATUS_DENIED ? FAULT_UNAUTHORIZED : fault_of(&err),
-			      "%s", err.text);
-	json_add_bool(own, "wake", wake);
-	return tool_begin_by(request, "join", take(own));
-}
-
-void session_advance(struct request *request, const struct json *session, const char *state)
-{
-	struct error err;
-	autojson struct json *after =
-		same(json_string(session, "state", ""), state)
-			? NULL
-			: ask_plainly(request, "advance", OBJECT({ "state", json_of_text(state) }),
-				      NULL, &err);
-}
 
 /* Returns the tool's first line, which says that it has got through. A port's has nothing to say.
  */
@@ -287,8 +170,8 @@ int session_stream(struct request *request, const struct json *session, const st
 
 	if (tell(request, "leave", NULL) < 0)
 		return -1;
-	attach.session = enter_with(request, json_string(session, "id", ""),
-				    json_string(session, "token", ""));
+	attach.session = session_enter_with(request, json_string(session, "id", ""),
+					    json_string(session, "token", ""));
 	return attach.session ? stream(&attach, 201, command) : -1;
 }
 
@@ -313,8 +196,8 @@ static const char *await_token(struct attach *attach)
 	if (!same(json_string(frame, "type", ""), "attach"))
 		return json_string(frame, "type", NULL) ? "attach_required"
 							: "attach_frame_invalid";
-	attach->session =
-		enter_with(request, argument(request, "session"), json_string(frame, "token", ""));
+	attach->session = session_enter_with(request, argument(request, "session"),
+					     json_string(frame, "token", ""));
 	if (attach->session)
 		return NULL;
 	return request->fault == FAULT_INVALID ? "invalid_token" : "unauthenticated";
@@ -356,12 +239,13 @@ int session_attach(struct request *request)
 {
 	autoattach struct attach attach = { .request = request, .alarm = -1, .websocket = true };
 	CLEANUP(fields_free) struct fields accepted = { 0 };
-	autofree char *token = token_of(request);
+	autofree char *token = session_token(request);
 	autofree char *other = offered_protocol(request, false);
 	autofree char *offered = other ? take(other) : offered_protocol(request, true);
 	autojson struct json *line = NULL;
 
-	if (check_query(request) < 0 || (token && !(attach.session = session_enter(request))))
+	if (forbid_token_in_query(request) < 0 ||
+	    (token && !(attach.session = session_enter(request))))
 		return -1;
 	if (!ws_is_upgrade(&request->head) || !ws_accept(&request->head, &accepted))
 		return refuse(request, FAULT_INVALID, "this is for a WebSocket, of version 13");

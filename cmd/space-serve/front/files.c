@@ -270,10 +270,9 @@ int file_act(struct request *request)
 static int reply_printed(struct request *request, struct json *call)
 {
 	autojson struct json *rows = run(request, call, NULL);
+	struct json *row = first_row(request, rows);
 
-	if (rows && !rows->first)
-		return refuse(request, FAULT_INTERNAL, "a tool printed nothing");
-	return rows ? reply_json(request, 200, json_copy(rows->first)) : -1;
+	return row ? reply_json(request, 200, row) : -1;
 }
 
 int changes_enable(struct request *request)

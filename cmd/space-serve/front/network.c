@@ -132,10 +132,7 @@ int put_secret(struct request *request)
 		call_option(call, "inherit");
 	if (life)
 		call_option(call, "expires=%" PRIu64 "ms", duration_ms(life));
-
-	autojson struct json *rows = tool_rows(request, call);
-
-	return rows ? reply_ok(request) : -1;
+	return tool_do(request, call) < 0 ? -1 : reply_ok(request);
 }
 
 int remove_secret(struct request *request)
@@ -143,8 +140,5 @@ int remove_secret(struct request *request)
 	struct json *call = call_new(request, "secret-rm");
 
 	call_operand(call, argument(request, "secret"));
-
-	autojson struct json *rows = tool_rows(request, call);
-
-	return rows ? reply(request, 204, NULL, NULL) : -1;
+	return tool_do(request, call) < 0 ? -1 : reply(request, 204, NULL, NULL);
 }

@@ -137,9 +137,7 @@ int preview(struct request *request)
 					     { "token", json_of_text(linked ? linked : cookie) }),
 				      NULL, &err);
 	if (!request->caller)
-		return refuse(request,
-			      err.status == STATUS_DENIED ? FAULT_UNAUTHORIZED : fault_of(&err),
-			      "%s", err.text);
+		return refuse_entry(request, &err);
 	json_add_string(request->caller, "sandbox_id", id);
 	request->sandbox = json_string(request->caller, "sandbox_id", NULL);
 	if (!linked)

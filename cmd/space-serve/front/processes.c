@@ -33,23 +33,9 @@ static struct json *process_view(const struct json *row)
 		{ "ended_at", ended ? json_of_member(row, "ended_at") : NULL });
 }
 
-static struct json *run(struct request *request, struct json *call)
-{
-	struct error err;
-
-	if (use_begin(request, call) < 0)
-		return NULL;
-
-	struct json *rows = tool_collect(request, &err);
-
-	if (!rows)
-		refuse_use(request, &err);
-	return rows;
-}
-
 int list_processes(struct request *request)
 {
-	autojson struct json *rows = run(request, call_new(request, "ps"));
+	autojson struct json *rows = use_rows(request, call_new(request, "ps"));
 	autojson struct json *views = json_new(JSON_ARRAY);
 
 	json_each(row, rows)
@@ -60,7 +46,7 @@ int list_processes(struct request *request)
 
 int get_process(struct request *request)
 {
-	autojson struct json *rows = run(request, call_new(request, "ps"));
+	autojson struct json *rows = use_rows(request, call_new(request, "ps"));
 
 	json_each(row, rows)
 		if (same(json_string(row, "id", ""), argument(request, "process")))
@@ -82,7 +68,7 @@ int signal_process(struct request *request)
 	call_option(call, "signal=%" PRIu64, json_number(request->body, "signal", SIGKILL));
 	call_operand(call, id);
 
-	autojson struct json *rows = run(request, call);
+	autojson struct json *rows = use_rows(request, call);
 
 	return rows ? reply_ok(request) : -1;
 }

@@ -81,6 +81,12 @@ int refuse_for(struct request *request, const struct error *err)
 	return refuse(request, fault_of(err), "%s", err->text);
 }
 
+int refuse_entry(struct request *request, const struct error *err)
+{
+	return refuse(request, err->status == STATUS_DENIED ? FAULT_UNAUTHORIZED : fault_of(err),
+		      "%s", err->text);
+}
+
 const char *fault_code(enum fault fault)
 {
 	return faults[fault].code;

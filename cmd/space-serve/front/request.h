@@ -107,6 +107,8 @@ void set_refusal(struct request *request, enum fault fault, const char *format, 
 #define refuse(...) (set_refusal(__VA_ARGS__), -1)
 /* For a tool's or the monitor's error. */
 int refuse_for(struct request *request, const struct error *err);
+/* The same, where a denial means that the client has not shown who it is. */
+int refuse_entry(struct request *request, const struct error *err);
 enum fault fault_of(const struct error *err);
 const char *fault_code(enum fault fault);
 unsigned fault_status(enum fault fault);
@@ -202,9 +204,12 @@ struct json *tool_next_row(struct request *request);
 int tool_end(struct request *request, struct error *err);
 /* Waits for it to end, and returns the objects that it has printed. */
 struct json *tool_collect(struct request *request, struct error *err);
-/* All of that. The second returns the only object. */
+/* All of that. The second returns the only object, and the third drops them. */
 struct json *tool_rows(struct request *request, struct json *call);
 struct json *tool_object(struct request *request, struct json *call);
+int tool_do(struct request *request, struct json *call);
+/* Returns a copy of the first of a tool's ROWS, which are null after a refusal; or NULL. */
+struct json *first_row(struct request *request, const struct json *rows);
 
 /* Has a request with the same key get MEMORY, which this takes; null forgets. */
 int remember(struct request *request, struct json *memory, uint64_t life_ms);

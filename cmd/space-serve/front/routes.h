@@ -42,8 +42,9 @@ int require_sandbox(struct request *request);
  * checked for LATER, one that is still being made is not ready.
  */
 int require_running(struct request *request, bool for_command, bool later);
-/* As tool_begin(), for a tool that needs it to be running. */
+/* As tool_begin() and tool_rows(), for a tool that needs it to be running. */
 int use_begin(struct request *request, struct json *call);
+struct json *use_rows(struct request *request, struct json *call);
 /* As refuse_for(), for a tool that needed it to be running. */
 int refuse_use(struct request *request, const struct error *err);
 
@@ -70,8 +71,16 @@ handler create_command, create_process, create_terminal, create_watch, create_po
 
 /* attach.c */
 handler session_events, session_attach;
+/* Replies 201 with the events of a SESSION that has just been given a token, after COMMAND. */
+int session_stream(struct request *request, const struct json *session, const struct json *command);
+
+/* entry.c */
 /* Finds the session's token in the request, and returns the session; or NULL. */
 struct json *session_enter(struct request *request);
+/* The steps of that. The token, for the caller to free, is NULL if the head has none. */
+int forbid_token_in_query(struct request *request);
+char *session_token(const struct request *request);
+struct json *session_enter_with(struct request *request, const char *id, const char *token);
 /*
  * Starts the tool of that SESSION, or for null of a preview, waking the sandbox if it may. Takes
  * QUESTION. A session's ALARM hangs up when it is revoked.
@@ -82,8 +91,6 @@ void session_advance(struct request *request, const struct json *session, const 
 /* Adds those of Sec-WebSocket-Protocol; and returns the first that is, or is not, a TOKEN. */
 void offered_protocols(const struct request *request, struct list *offered);
 char *offered_protocol(const struct request *request, bool token);
-/* Replies 201 with the events of a SESSION that has just been given a token, after COMMAND. */
-int session_stream(struct request *request, const struct json *session, const struct json *command);
 
 /* processes.c */
 handler list_processes, get_process, signal_process;

@@ -135,9 +135,7 @@ struct json *call_with(const struct request *request, const char *form, struct j
 
 int set_now(struct request *request, struct json *spec)
 {
-	autojson struct json *rows = tool_rows(request, call_with(request, "set", spec));
-
-	return rows ? 0 : -1;
+	return tool_do(request, call_with(request, "set", spec));
 }
 
 void note(struct json *spec, const char *key, struct json *value)

@@ -101,3 +101,17 @@ int use_begin(struct request *request, struct json *call)
 	json_add_bool(call, "wake", wake);
 	return tool_begin(request, call);
 }
+
+struct json *use_rows(struct request *request, struct json *call)
+{
+	struct error err;
+
+	if (use_begin(request, call) < 0)
+		return NULL;
+
+	struct json *rows = tool_collect(request, &err);
+
+	if (!rows)
+		refuse_use(request, &err);
+	return rows;
+}
