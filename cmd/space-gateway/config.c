@@ -9,8 +9,6 @@
 #include "store/machine.h"
 #include "store/settings.h"
 
-#define DNS_PORT 53
-
 struct config config;
 
 static void add_resolver(const char *text)

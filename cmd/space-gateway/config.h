@@ -5,6 +5,7 @@
 #include "policy/guard.h"
 #include "tls/authority.h"
 
+#define DNS_PORT 53
 #define MAX_RESOLVERS 3
 
 struct endpoint {

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "base/io.h"
+#include "config.h"
 #include "dns.h"
 #include "http/sniff.h"
 #include "log.h"
@@ -16,7 +17,6 @@
 #include "tls.h"
 #include "tls/hello.h"
 
-#define DNS_PORT 53
 /* A client in a busy guest may connect, and only then load its roots. */
 #define SPEAK_TIME SECONDS(20)
 /* A client of HTTP may open its TLS well before it has a request. */

@@ -228,14 +228,13 @@ void dispatch(struct proxy *proxy, struct exchange *exchange)
 	uint16_t port = 0;
 	struct error err;
 	const int screened = screen_request(exchange, &name, &port, &err);
+	const bool has_method = head->method && strlen(head->method) <= MAX_METHOD;
 	struct admission admission = { .question = {
 					       .protocol = connection->server_name ? PROTOCOL_HTTPS
 										   : PROTOCOL_HTTP,
 					       .name = name ? name : connection->server_name,
 					       .port = connection->port,
-					       .method = head->method && strlen(head->method) <= 32
-								 ? head->method
-								 : NULL,
+					       .method = has_method ? head->method : NULL,
 					       .target = head->target,
 				       } };
 	struct origin *origin = NULL;

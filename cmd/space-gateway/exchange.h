@@ -35,7 +35,7 @@ struct exchange {
 	bool judged;
 	bool websocket;
 	bool last;	 /* on HTTP/1, the guest's connection ends with it */
-	bool keep_alive; /* on HTTP/1, the request said so in as many words */
+	bool keep_alive; /* on HTTP/1, the head that was read last said so in as many words */
 	struct grant grant;
 	struct origin *origin;		     /* null if there is none, or no longer */
 	int32_t guest_stream, origin_stream; /* 0 once closed */

@@ -1,7 +1,6 @@
 /* HTTP/1 on either side: from bytes to exchanges, and back. */
 #include "base/text.h"
 #include "dial.h"
-#include "log.h"
 #include "proxy.h"
 #include "screen.h"
 #include "veil.h"
@@ -54,15 +53,7 @@ static void add_hop_fields(struct fields *fields, enum framing framing,
 
 static void refuse_request(struct proxy *proxy, struct exchange *exchange, const char *cause)
 {
-	const struct connection *connection = proxy->connection;
-
-	log_refusal(&(struct question){ .protocol = connection->server_name ? PROTOCOL_HTTPS
-									    : PROTOCOL_HTTP,
-					.name = connection->server_name,
-					.provenance = GUEST_CHOSE,
-					.address = connection->address,
-					.port = connection->port },
-		    cause);
+	proxy_log_refusal(proxy, cause);
 	proxy_detach(exchange);
 	exchange->judged = exchange->last = exchange->request.ended = true;
 	if (exchange->response.started)

@@ -7,7 +7,6 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "log.h"
 #include "proxy.h"
 #include "screen.h"
 
@@ -92,18 +91,10 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
 }
 
 static int on_invalid_frame(nghttp2_session *session, const nghttp2_frame *frame, int code,
-			    void *argument)
+			    void *proxy)
 {
-	if (!faces_guest(session) || frame->hd.type != NGHTTP2_HEADERS)
-		return 0;
-
-	const struct connection *connection = ((const struct proxy *)argument)->connection;
-
-	log_refusal(&(struct question){ .protocol = connection->server_name ? PROTOCOL_HTTPS
-									    : PROTOCOL_HTTP,
-					.name = connection->server_name,
-					.port = connection->port },
-		    nghttp2_strerror(code));
+	if (faces_guest(session) && frame->hd.type == NGHTTP2_HEADERS)
+		proxy_log_refusal(proxy, nghttp2_strerror(code));
 	return 0;
 }
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "idle.h"
+#include "log.h"
 #include "relay.h"
 #include "veil.h"
 
@@ -14,6 +15,20 @@ struct exchange *proxy_add_exchange(struct proxy *proxy)
 		link = &(*link)->next;
 	*link = allocate(sizeof **link);
 	return *link;
+}
+
+void proxy_log_refusal(const struct proxy *proxy, const char *cause)
+{
+	const struct connection *connection = proxy->connection;
+	const struct question question = {
+		.protocol = connection->server_name ? PROTOCOL_HTTPS : PROTOCOL_HTTP,
+		.name = connection->server_name,
+		.provenance = GUEST_CHOSE,
+		.address = connection->address,
+		.port = connection->port,
+	};
+
+	log_refusal(&question, cause);
 }
 
 void proxy_detach(struct exchange *exchange)

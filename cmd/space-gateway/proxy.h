@@ -50,6 +50,8 @@ struct proxy {
 
 void proxy_serve(struct connection *connection, bool h2);
 struct exchange *proxy_add_exchange(struct proxy *proxy);
+/* For a request that could not be read, so that only its connection is known. */
+void proxy_log_refusal(const struct proxy *proxy, const char *cause);
 /* The origin is done with the exchange, or the other way round. */
 void proxy_detach(struct exchange *exchange);
 /* For an origin that has failed it. Returns false if it cannot be dispatched anew. */

@@ -129,7 +129,7 @@ int screen_request(struct exchange *exchange, char **name, uint16_t *port, struc
 	struct address address;
 
 	if (!head->method || !http_is_token(head->method, strlen(head->method)) ||
-	    strlen(head->method) > 32)
+	    strlen(head->method) > MAX_METHOD)
 		return fail(err, STATUS_INVALID, "the method is malformed");
 	if (strcasecmp(head->method, "CONNECT") == 0)
 		return fail(err, STATUS_DENIED, "CONNECT does not pass");

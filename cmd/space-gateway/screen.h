@@ -3,6 +3,8 @@
 
 #include "exchange.h"
 
+#define MAX_METHOD 32 /* bytes */
+
 /*
  * Settles the exchange's one authority and leaves its target as a path. *NAME is the host, for the
  * caller to free, or null for an address; *PORT is 0 unless one is written.
