@@ -431,6 +431,13 @@ preview() { TOKEN='' request GET "^$2" '' -H "Host: $1-${SBX#sbx_}.preview.test:
 	holds '(.data | map(.action)) == ["sandbox.create"] and .next_cursor != null'
 	api 200 GET '/audit-log?since=2999-01-01T00:00:00Z'
 	holds '.data == []'
+	for since in 1969-01-01t00:00:00z 2000-01-01T00:00:00.123456%2B01:30 2000-01-01T00:00:00-08:00; do
+		api 200 GET "/audit-log?since=$since&limit=1"
+		holds '.data | length == 1'
+	done
+	for since in 2000-1-1T0:0:0Z 2000-01-01T00:00:{0%20Z,00{,.Z,-01,-0100}}; do
+		refused 400 invalid_request GET "/audit-log?since=$since"
+	done
 	run -1 grep -rl s3cr3t "$SPACE_ROOT"/{api,audit}
 }
 

@@ -4,7 +4,6 @@
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "base/base64.h"
 #include "store/template.h"
@@ -72,42 +71,28 @@ static bool is_variable(const char *text)
 	return made_of(text, ALPHANUMERICS "_", SIZE_MAX) && !isdigit((unsigned char)*text);
 }
 
-static bool read_moment(const char *text, int64_t *ms)
-{
-	autofree char *upper = copy_string(text);
-	struct tm fields = { 0 };
-	long double fraction = 0;
-
-	upper_case(upper);
-
-	char *rest = strptime(upper, "%Y-%m-%dT%H:%M:%S", &fields);
-
-	if (!rest || rest - upper != strlen("2000-01-01T00:00:00"))
-		return false;
-	if (*rest == '.' && isdigit((unsigned char)rest[1]))
-		fraction = strtold(rest, &rest);
-	rest = fraction < 1 && (same(rest, "Z") || strlen(rest) == strlen("+00:00"))
-		       ? strptime(rest, "%z", &fields)
-		       : NULL;
-
-	const int64_t offset = fields.tm_gmtoff;
-
-	*ms = (timegm(&fields) - offset) * 1000 + (int64_t)(fraction * 1000 + 0.0000005L);
-	return rest && !*rest;
-}
-
+/* Stricter than time_parse(), which also takes short fields and zones such as +01. */
 static bool is_moment(const char *text)
 {
-	int64_t ms;
+	const size_t size = strlen("2000-01-01T00:00:00");
+	uint64_t ms;
 
-	return read_moment(text, &ms);
+	if (strlen(text) <= size || text[size - 3] != ':' ||
+	    !isdigit((unsigned char)text[size - 1]) || !time_parse(text, &ms))
+		return false;
+
+	const char *zone =
+		text + size + (text[size] == '.' ? 1 + strspn(text + size + 1, DIGITS) : 0);
+
+	return same(zone, "Z") || same(zone, "z") ||
+	       (strchr("+-", *zone) && strlen(zone) == strlen("+00:00"));
 }
 
 uint64_t moment_ms(const char *text)
 {
-	int64_t ms;
+	uint64_t ms;
 
-	return read_moment(text, &ms) && ms > 0 ? (uint64_t)ms : 1;
+	return time_parse(text, &ms) && ms ? ms : 1;
 }
 
 bool has_format(const char *format, const char *text)

@@ -172,10 +172,10 @@ int conforms(const struct request *request, const char *schema, struct json *val
 /* formats.c */
 
 bool has_format(const char *format, const char *text);
-/* Of one that has the format: a duration, rounded up; a time, since 1970. */
+/* Of a text that has the format: rounded up and at most ten years; and as it is written. */
 uint64_t duration_ms(const char *text);
-/* As it is written, however long. */
 long double duration_seconds(const char *text);
+/* Likewise, since 1970 and at least 1. */
 uint64_t moment_ms(const char *text);
 
 /* asking.c */
