@@ -7,7 +7,7 @@
 #include <openssl/sha.h>
 #include <string.h>
 
-#include "api/preview.h"
+#include "api/signer.h"
 #include "base/base64.h"
 #include "base/text.h"
 #include "base/units.h"

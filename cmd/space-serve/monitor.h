@@ -17,7 +17,7 @@ enum role {
 	ANYBODY = 127,
 };
 
-/* It is forgotten at the start of each request. */
+/* It is forgotten at the end of each request. */
 struct monitor {
 	const struct store *store;
 	enum role role;

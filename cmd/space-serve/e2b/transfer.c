@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "net/url.h"
+
 #define BYTES_TYPE "application/octet-stream"
 /* Up to this, the length is measured: a file of the kernel's does not have the size that it says.
  */
@@ -11,15 +13,10 @@
 
 static void add_disposition(struct request *request, const char *path)
 {
-	autobuf struct buf text = { 0 };
+	autofree char *name = percent_encode(basename(path));
+	autofree char *disposition = format_string("inline; filename*=UTF-8''%s", name);
 
-	buf_add_string(&text, "inline; filename*=UTF-8''");
-	for (const char *byte = basename(path); *byte; byte++)
-		if (strchr(ALPHANUMERICS "._-", *byte))
-			buf_add(&text, byte, 1);
-		else
-			buf_printf(&text, "%%%02X", (unsigned char)*byte);
-	fields_add(&request->fields, "Content-Disposition", buf_string(&text));
+	fields_add(&request->fields, "Content-Disposition", disposition);
 	fields_add(&request->fields, "X-Content-Type-Options", "nosniff");
 }
 

@@ -1,12 +1,14 @@
 /* Templates and snapshots. */
 #include "routes.h"
 
-#include <openssl/sha.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/id.h"
+#include "base/process.h"
 #include "base/units.h"
 #include "sandbox/checkpoint.h"
+#include "store/digest.h"
 
 static struct json *variant_view(const struct json *row)
 {
@@ -112,11 +114,10 @@ static struct json *snapshot_id(const struct json *checkpoint)
 {
 	autofree char *text = format_string("%s %s", json_string(checkpoint, "reference", ""),
 					    json_string(checkpoint, "created_at", ""));
-	uint8_t digest[SHA256_DIGEST_LENGTH] = { 0 };
-	char digits[2 * sizeof digest + 1], id[ID_SIZE];
+	char digits[DIGEST_SIZE], id[ID_SIZE];
 
-	SHA256((const uint8_t *)text, strlen(text), digest);
-	hex_encode(digits, digest, sizeof digest);
+	if (digest_of(text, ARGV(NULL), digits, NULL) < 0)
+		abort();
 	id_from_hash(id, "snap_", digits);
 	return json_of_text(id);
 }

@@ -12,6 +12,7 @@
 #include "base/units.h"
 #include "net/url.h"
 #include "sandbox/record.h"
+#include "vault/secret.h"
 
 #define REST "/{rest}"
 #define MAX_PROCESS_ID 128
@@ -66,7 +67,7 @@ static bool is_well_formed(const char *pair)
 	if (starts_with(pair, "process="))
 		return strlen(value) <= MAX_PROCESS_ID;
 	if (starts_with(pair, "secret="))
-		return has_format("env-name", value) && strlen(value) <= 100;
+		return secret_check_name(value, NULL) == 0;
 	if (starts_with(pair, "port="))
 		return parse_number(value, 1, UINT16_MAX, &(uint64_t){ 0 }, NULL) == 0;
 	return true;

@@ -2,13 +2,14 @@
 #include "routes.h"
 
 #include <errno.h>
-#include <openssl/sha.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "../e2b/e2b.h"
 #include "base/id.h"
 #include "base/io.h"
+#include "base/process.h"
+#include "store/digest.h"
 
 #define MAX_KEY 1024
 #define MAX_REQUEST_ID 200
@@ -91,8 +92,7 @@ static int recall(struct request *request)
 	const char *key = header(request, "idempotency-key");
 	const bool own = (route->flags & SANDBOX_KEYED) == SANDBOX_KEYED;
 	CLEANUP(buf_wipe) struct buf text = { 0 };
-	uint8_t digest[SHA256_DIGEST_LENGTH];
-	char fingerprint[2 * sizeof digest + 1];
+	char fingerprint[DIGEST_SIZE];
 	struct error err;
 
 	if (!key && (route->flags & KEY_OPTIONAL) == KEY_OPTIONAL)
@@ -107,9 +107,8 @@ static int recall(struct request *request)
 		json_sort_keys(request->body);
 		json_write(&text, request->body);
 	}
-	if (!SHA256((const uint8_t *)buf_string(&text), text.size, digest))
-		return refuse(request, FAULT_INTERNAL, "SHA-256 failed");
-	hex_encode(fingerprint, digest, sizeof digest);
+	if (digest_of(buf_string(&text), ARGV(NULL), fingerprint, &err) < 0)
+		return refuse_for(request, &err);
 	request->memory = ask_plainly(
 		request, "recall",
 		OBJECT({ "key", json_of_format("%s %s %s %s", route->method, route->pattern,
@@ -129,8 +128,7 @@ static int serve_here(struct request *request)
 	if (request->dialect == &native && json_get(request->memory, "operation"))
 		return operation_replay(request, json_string(request->memory, "operation", ""));
 	if (json_get(request->memory, "reply"))
-		return reply_json(request, (unsigned)json_number(request->memory, "status", 200),
-				  json_of_member(request->memory, "reply"));
+		return reply_json(request, 200, json_of_member(request->memory, "reply"));
 	if (json_get(request->memory, "begun"))
 		return refuse(request, FAULT_OUTCOME_UNKNOWN,
 			      "a request with this key was cut short, and may have taken effect");

@@ -3,6 +3,9 @@
 #define SBX "/sandboxes/{sandbox}"
 #define FILES SBX "/files:"
 #define OPTIONAL_KEYED (KEYED | BODY_OPTIONAL)
+/* Room for 16M and for 3M of data in base 64, and for the rest of each request. */
+#define LONGEST_WRITE 23134210
+#define LONGEST_BATCH 6553600
 
 static const struct route routes[] = {
 	{ "POST", "/sandboxes", create_sandbox, .flags = KEYED | CREATES,
@@ -65,9 +68,9 @@ static const struct route routes[] = {
 	{ "POST", FILES "list", file_list, .schema = "FileListRequest" },
 	{ "POST", FILES "read", file_read_part, .schema = "FileReadRequest" },
 	{ "POST", FILES "write", file_write, .flags = SANDBOX_KEYED, .schema = "FileWriteRequest",
-	  .most_bytes = 23134210 },
+	  .most_bytes = LONGEST_WRITE },
 	{ "POST", FILES "write_batch", file_write_batch, .flags = SANDBOX_KEYED,
-	  .schema = "FileWriteBatchRequest", .most_bytes = 6553600 },
+	  .schema = "FileWriteBatchRequest", .most_bytes = LONGEST_BATCH },
 	{ "POST", FILES "mkdir", file_act, .flags = SANDBOX_KEYED, .schema = "FileMkdirRequest",
 	  .detail = "mkdir" },
 	{ "POST", FILES "remove", file_act, .flags = SANDBOX_KEYED, .schema = "FileRemoveRequest",
