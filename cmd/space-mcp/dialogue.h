@@ -6,15 +6,6 @@
 
 #define MAX_CALLS 64
 
-enum rpc_error {
-	PARSE_ERROR = -32700,
-	INVALID_REQUEST = -32600,
-	METHOD_NOT_FOUND = -32601,
-	INVALID_PARAMS = -32602,
-	INTERNAL_ERROR = -32603,
-	UNSUPPORTED_VERSION = -32022,
-};
-
 /* A tools/call that is under way. */
 struct pending {
 	struct json *id;    /* null once it is cancelled */

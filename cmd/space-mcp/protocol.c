@@ -13,6 +13,15 @@
 #define TICK SECONDS(1)
 #define FRESH_MS SECONDS(3600)
 
+enum rpc_error {
+	PARSE_ERROR = -32700,
+	INVALID_REQUEST = -32600,
+	METHOD_NOT_FOUND = -32601,
+	INVALID_PARAMS = -32602,
+	INTERNAL_ERROR = -32603,
+	UNSUPPORTED_VERSION = -32022,
+};
+
 /* The newest first. That one alone is stateless. */
 static const char *const revisions[] = { "2026-07-28", "2025-11-25", "2025-06-18", "2025-03-26",
 					 "2024-11-05" };

@@ -58,7 +58,7 @@ static int read_log(const struct job *job, record_function *handle, void *contex
 		return -1;
 	reader.file = file_open(job->dir, EGRESS_LOG ".1", O_RDONLY, NULL);
 	catch_up(&reader);
-	while (job->follow && fflush(stdout) == 0 && file_exists(job->dir, "sandbox.json")) {
+	while (job->follow && fflush(stdout) == 0 && file_exists(job->dir, RECORD_FILE)) {
 		/* Waiting on stdout notices a reader that has gone. */
 		if (poll(&(struct pollfd){ .fd = 1 }, 1, FOLLOW_MS) > 0)
 			break;

@@ -8,7 +8,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/io.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -66,7 +65,7 @@ static const struct form {
 	{ "watch-stop", "fs S watch-stop N", "", ENDS_SOON },
 	{ "track", "fs S track P...", "user include exclude no-default-excludes", ENDS_SOON },
 	{ "untrack", "fs S untrack", "user", ENDS_SOON },
-	{ "changes", "fs S changes", "user since window cursor", ENDS_SOON },
+	{ "changes", "fs S changes", "user since cursor", ENDS_SOON },
 	{ "policy", "net show S", "", ENDS_SOON },
 	{ "egress", "net log S", "", RELAYS },
 	{ "audit", "audit", "since sandbox secret", RELAYS },

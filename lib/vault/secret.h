@@ -39,8 +39,6 @@ struct secret {
 	uint64_t updated_at, expires_at; /* in Unix milliseconds, or 0 */
 };
 
-#define autosecret CLEANUP(secret_free)
-
 void secret_free(struct secret *secret);
 void place_free(struct place *place);
 
