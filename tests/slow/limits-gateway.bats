@@ -1,0 +1,196 @@
+#!/usr/bin/env bats
+# The limits of the gateway and of the keeper, which have a cap of their own.
+# shellcheck disable=SC2016,SC2154,SC2030,SC2031
+
+load ../common
+load ../world/world
+load ../world/sandbox
+load limits
+
+setup_file() {
+	cap_start
+	world_start
+	start_sandbox s --allow a.test --allow a.test:8080 --allow echo.test --allow '*.wild.test'
+	cap_supervisor s
+}
+
+teardown_file() {
+	remove_all
+	world_stop
+	cap_stop
+}
+
+setup() {
+	cap_watch
+	world_forget
+	world_settings
+	kill_gateway
+	space-exec -n s getent hosts a.test >/dev/null
+	GATEWAY=$(field s gateway_pid)
+}
+
+teardown() {
+	local held=0
+	cap_held || held=1
+	[[ -z $GATEWAY ]] || same "$(field s gateway_pid)" "$GATEWAY" || held=1
+	space-inspect s | jq '{unsecrets: .secrets}' | space-set --spec - s
+	space-secret ls -q | xargs -r space-secret rm
+	return "$held"
+}
+
+# For a test that ends the gateway itself.
+new_gateway() { kill_gateway && GATEWAY=; }
+established() { in_world ss -Htn state established 'sport = :80' | wc -l; }
+python() { space-exec s python3 -IS -c "import sys; sys.path += ['/opt']; $1" "${@:2}"; }
+
+# exchange <REQUEST: fails with the status line, unless that has 200.
+exchange() {
+	space-exec s bash -c 'exec 3<>/dev/tcp/echo.test/80 4<&0; cat <&4 >&3 2>/dev/null & read -r line <&3; echo "$line"' |
+		tr -d '\r' | { ! grep -v '^HTTP/1.1 200' >&2; }
+}
+# head_of BYTES [PATH]
+head_of() { padded $(($1 - 4)) "GET ${2:-/} HTTP/1.1"$'\r\nHost: echo.test\r\nAuthorization: ' x && printf '\r\n\r\n'; }
+
+# streams PATH AT_ONCE ROUNDS [open]: requests on one connection of HTTP/2. Counts the answers and the resets.
+streams() {
+	python 'import socket, ssl, wire
+path, at_once, rounds = sys.argv[1].encode(), int(sys.argv[2]), int(sys.argv[3])
+flags = wire.END_HEADERS | (0 if sys.argv[4:] else wire.END_STREAM)
+block = wire.header_block([b":method=POST", b":scheme=https", b":authority=echo.test", b":path=" + path])
+context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+context.set_alpn_protocols(["h2"])
+peer = context.wrap_socket(socket.create_connection(("echo.test", 443)), server_hostname="echo.test")
+peer.sendall(wire.H2_PREFACE + wire.frame(wire.SETTINGS, 0, 0, b"") + wire.frame(8, 0, 0, (1 << 30).to_bytes(4, "big")))
+incoming, counts = peer.makefile("rb"), [0, 0]
+for round in range(rounds):
+    peer.sendall(b"".join(wire.frame(wire.HEADERS, flags, 2 * (round * at_once + i) + 1, block) for i in range(at_once)))
+    while sum(counts) < (round + 1) * at_once:
+        head = incoming.read(9)
+        incoming.read(int.from_bytes(head[:3], "big"))
+        counts[0] += head[3] == wire.HEADERS if sys.argv[4:] else head[3] <= wire.HEADERS and head[4] & wire.END_STREAM
+        counts[1] += head[3] == wire.RST_STREAM
+print(*counts)' "$@"
+}
+
+@test "its memory and its processors" {
+	local group
+	group=${CAP%/*}/$(field s cgroup).gateway
+	same "$(cat "$group"/memory.{max,limit_in_bytes} 2>/dev/null)" $((512 << 20))
+	same "$(cat "${group/memory/cpu}"/cpu.{max,cfs_quota_us} 2>/dev/null | cut -d ' ' -f 1)" 200000
+}
+
+@test "the head of a message" {
+	limits <<-'END'
+		64K   | + | 1 | 400 | head_of $n | exchange
+		      | 1 | 1 | 400 | { printf 'GET / HTTP/1.1\r\nX: '; flood; } | exchange
+		512   | + | 1 | 400 | printf 'GET / HTTP/1.1\r\nHost: echo.test\r\n%b\r\n' "$(each $((n - 1)) 'X%d: v\\r\\n')" | exchange
+		64K-4 | + | 1 | 502 | head_of $n /mirror/plain | exchange
+	END
+}
+
+@test "2048 connections, of which 64 to servers are kept when they close" {
+	hold python 'import socket
+address, held = socket.gethostbyname("a.test"), []
+def ask():
+    held.append(socket.create_connection((address, 80)))
+    held[-1].sendall(b"GET / HTTP/1.1\r\nHost: a.test\r\n\r\n")
+    return held[-1].recv(4096)
+for _ in range(2048): assert ask().startswith(b"HTTP/1.1 200")
+try: assert not ask()
+except ConnectionError: print(flush=True)
+input()'
+	same "$(established)" 2048
+	logged '.rule == "too many connections at once"'
+	release
+	few_left() { between 1 64 "$(established)" 2>/dev/null; }
+	eventually few_left
+	same "$(guest s 'curl -sS http://a.test/')" a.test
+}
+
+@test "128 streams of one connection" {
+	same "$(streams /duplex 129 1 open)" '128 1'
+}
+
+@test "10000 new connections, and then 200 a second" {
+	local before start=$SECONDS
+	before=$(accepted)
+	# Until one is turned away, which is when too many wait for their turn.
+	run -0 python 'import collections, socket, time
+address, waiting, began = socket.gethostbyname("a.test"), collections.deque(), time.monotonic()
+try:
+    for count in range(60000):
+        if count > 2000 and count < 300 * (time.monotonic() - began):
+            print("slow")
+            break
+        waiting.append(socket.socket())
+        waiting[-1].connect((address, 8080))
+        waiting[-1].send(b"\0")
+        if len(waiting) > 900 and not waiting.popleft().recv(1): break
+except ConnectionError: pass'
+	[[ $output != slow ]] || skip 'the guest opens fewer than 300 connections a second, and would take too long to pass the rate'
+	between 10000 $((10000 + 200 * (SECONDS - start + 1))) $(($(accepted) - before))
+	logged '.rule | test("too many new connections")'
+}
+
+@test "from 2M to 4M of the log is kept, with 256 bytes of a path" {
+	same "$(streams "/$(chars 120)" 100 160)" '16000 0'
+	guest s "curl -sS http://a.test/$(chars 256)"
+	same "$(space-net log --json s | tail -n 1 | jq -r .path)" "/$(chars 255)"
+	between 2M 4M "$(size_of "$SPACE_ROOT"/names/s/egress.log*)"
+	between 1 15999 "$(space-net log s | wc -l)"
+}
+
+@test "64 queries are being answered at once" {
+	# It sends each query back, which answers nothing.
+	world_settings 'resolver = 198.51.100.66'
+	new_gateway
+	python 'import socket, wire
+sender = socket.socket(type=socket.SOCK_DGRAM)
+for i in range(65): sender.sendto(wire.dns_query(b"n%d.wild.test" % i), ("198.18.0.5", 53))'
+	eventually logged '.rule == "too many queries at once"' 2>/dev/null
+	same "$(space-net log s | grep -c 'too many queries at once')" 1
+}
+
+@test "200 look-ups a second" {
+	local start=$SECONDS
+	hold space-exec s python3 /opt/flood.py queries 5000
+	release
+	between 200 $((200 * (SECONDS - start + 2))) "$(world_log dns | grep -c 'query\[A\] n')"
+	eventually guest s 'getent hosts x.wild.test'
+}
+
+@test "the last 4096 pairs of a name and an address" {
+	local names=$SPACE_ROOT/names/s/resolved
+	new_gateway
+	each 4095 '203.0.113.10 n%d.wild.test\n' | awk '{ printf "%-271s\n", $0 }' >"$names"
+	guest s 'getent hosts x.wild.test'
+	same "$(wc -l <"$names") $(grep -cE ' (n1|x)\.wild' "$names")" '4096 2'
+	guest s 'getent hosts y.wild.test'
+	same "$(wc -l <"$names") $(grep -oE ' (n1|n2|x|y)\.wild' "$names" | sort | xargs)" '4096 n2.wild x.wild y.wild'
+}
+
+@test "32 secrets of 8K for one host, and a secret's rate" {
+	local i
+	GATEWAY=
+	for i in {1..32}; do padded 8K "v$i" x | space-secret set "K$i" --host echo.test --rate 3/1h; done
+	# shellcheck disable=SC2046
+	space-set $(each 32 '--secret K%d ') s
+	same "$(guest s 'curl -sS -o /dev/null -w "%{http_code} " "https://echo.test/[1-4]"' | grep -oE '[0-9]{3} ' | xargs)" '200 200 200 429'
+}
+
+@test "a guest adds 32M to the audit log, and then 32K a second" {
+	local i before each count start=$SECONDS
+	GATEWAY=
+	added() { echo $(($(size_of "$SPACE_ROOT"/audit/*.jsonl) - before)); }
+	for i in {1..32}; do space-secret set "L$i" --host a.test --header "X-Key$i" <<<"value-$i"; done
+	# shellcheck disable=SC2046
+	space-set $(each 32 '--secret L%d ') s
+	before=$(size_of "$SPACE_ROOT"/audit/*.jsonl)
+	guest s "curl -sSf https://a.test/$(chars 1024)"
+	same "$(tail -n 1 "$SPACE_ROOT/audit/current.jsonl" | jq -r .path)" "/$(chars 1023)"
+	# Enough for 30 seconds beyond the first 32M.
+	each=$(added) count=$((((32 << 20) + 30 * (32 << 10)) / each))
+	same "$(guest s "curl -sSf 'https://a.test/$(chars 1024)[1-$count]'" | wc -l)" "$count"
+	between 32M $(((32 << 20) + (SECONDS - start + 1) * (32 << 10) + each)) "$(added)"
+}
