@@ -19,15 +19,3 @@ int errand_begin(struct session *session, const struct target *target,
 /* Waits for FRAME_DONE, and adds its count to *LEFT_OUT unless that is null. */
 int errand_await(struct session *session, deadline_t deadline, uint64_t *left_out,
 		 struct error *err);
-
-struct copy {
-	const char *user, *workdir;
-	bool follow;
-	uint64_t left_out; /* added to */
-};
-
-/* By the rules of space-cp(1). The host's path "-" is an archive on stdin or stdout. */
-int sandbox_copy_in(const struct target *target, const char *host_path, const char *path,
-		    struct copy *copy, struct error *err);
-int sandbox_copy_out(const struct target *target, const char *path, const char *host_path,
-		     struct copy *copy, struct error *err);
