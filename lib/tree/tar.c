@@ -2,8 +2,10 @@
 
 #include <archive.h>
 #include <archive_entry.h>
+#include <errno.h>
 #include <string.h>
 
+#include "base/io.h"
 #include "base/list.h"
 #include "base/text.h"
 
@@ -171,8 +173,20 @@ struct packer {
 	struct call *call;
 	struct frame frame;
 	struct archive *archive;
+	int output; /* -1 once the archive is abandoned */
 	uint64_t left_out;
 };
+
+static la_ssize_t write_block(struct archive *archive, void *context, const void *block,
+			      size_t size)
+{
+	const struct packer *packer = context;
+
+	if (write_all(packer->output, block, size) == 0)
+		return (la_ssize_t)size;
+	archive_set_error(archive, errno, "%s", strerror(errno));
+	return -1;
+}
 
 static int write_header(struct packer *packer, const char *path, const struct tree_entry *entry,
 			struct error *err)
@@ -268,17 +282,18 @@ static int pack(struct packer *packer, const char *path, const struct tree_entry
 int tree_receive_tar(struct call *call, int fd, const char *source_name, uint64_t *left_out,
 		     struct error *err)
 {
+	struct packer packer = { .call = call, .output = fd };
 	CLEANUP(close_archive) struct archive *archive = or_abort(archive_write_new());
-	struct packer packer = { .call = call, .archive = archive };
 	autotreeentry struct tree_entry top = { 0 };
 
+	packer.archive = archive;
 	archive_write_set_format_gnutar(archive);
-	if (archive_write_open_fd(archive, fd) != ARCHIVE_OK)
+	if (archive_write_open(archive, &packer, NULL, write_block, NULL) != ARCHIVE_OK)
 		return damaged(archive, err);
 	if (next(&packer, err) < 0 || tree_entry_read(&packer.frame, true, &top, err) < 0 ||
 	    pack(&packer, *source_name ? source_name : ".", &top, 0, err) < 0) {
 		/* Or else it would be padded and ended as if it were whole. */
-		archive_write_fail(archive);
+		packer.output = -1;
 		return -1;
 	}
 	*left_out = packer.left_out;

@@ -12,14 +12,6 @@
 
 #define NOBODY 65534
 
-const char *__lsan_default_suppressions(void);
-
-/* It keeps one block of an archive that is abandoned. */
-const char *__lsan_default_suppressions(void)
-{
-	return "leak:libarchive";
-}
-
 /* All of the input has been read, and the guest has closed its end. */
 static struct call call_with(const struct buf *input)
 {

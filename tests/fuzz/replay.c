@@ -21,9 +21,11 @@ static void tell_input(int signal_number)
 {
 	static const char lead[] = "# the input: ";
 
+	/* NOLINTBEGIN(bugprone-signal-handler,cert-sig30-c): it only calls write() */
 	write_all(STDOUT_FILENO, lead, strlen(lead));
 	write_all(STDOUT_FILENO, current.data, current.size);
 	write_all(STDOUT_FILENO, "\n", 1);
+	/* NOLINTEND(bugprone-signal-handler,cert-sig30-c) */
 	_exit(128 + signal_number);
 }
 
