@@ -121,11 +121,15 @@ $(FIXTURES)/unit/%: $(BUILD)/obj/tests/unit/%.o $(ARCHIVE)
 	@mkdir -p $(@D)
 	$(LINK) -pie -o $@ $^ $(LIBRARIES) -lcmocka
 
-$(FIXTURES)/replay/%: $(addprefix $(BUILD)/obj/tests/fuzz/,%.o fuzz.o replay.o) $(ARCHIVE)
+# The parsers that are in a program, and not in lib.
+fuzzed_screen = $(call objects,cmd/space-gateway/screen.c)
+fuzzed_route = $(filter-out %/main.o,$(call objects,cmd/space-serve/*.c cmd/space-serve/*/*.c))
+
+$(FIXTURES)/replay/%: $(addprefix $(BUILD)/obj/tests/fuzz/,%.o fuzz.o replay.o) $$(fuzzed_$$*) $(ARCHIVE)
 	@mkdir -p $(@D)
 	$(LINK) -pie -o $@ $^ $(LIBRARIES)
 
-$(BUILD)/fuzzers/%: $(addprefix $(BUILD)/obj/tests/fuzz/,%.o fuzz.o) $(ARCHIVE)
+$(BUILD)/fuzzers/%: $(addprefix $(BUILD)/obj/tests/fuzz/,%.o fuzz.o) $$(fuzzed_$$*) $(ARCHIVE)
 	@mkdir -p $(@D)
 	$(LINK) -pie -fsanitize=fuzzer -o $@ $^ $(LIBRARIES)
 

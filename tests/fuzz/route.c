@@ -1,0 +1,65 @@
+/* The head of a request to space-serve: its route, and each value of `v` in every format. */
+#include "fuzz.h"
+
+#include <string.h>
+
+#include "../../cmd/space-serve/front/routes.h"
+#include "sandbox/record.h"
+
+static void read_formats(const char *text)
+{
+	if (has_format("duration-text", text))
+		holds(duration_ms(text) > 0 && duration_ms(text) <= SECONDS(86400) * 3650);
+	if (has_format("date-time", text))
+		holds(moment_ms(text) > 0);
+	if (has_format("template-reference", text))
+		holds(*text != '-' && *text != '.' && *text != '/');
+	if (has_format("env-name", text))
+		holds(*text && !strchr(text, '='));
+	if (has_format("guest-path", text))
+		holds(!strchr(text, '\n'));
+	has_format("byte", text);
+}
+
+static bool find_route(struct request *request)
+{
+	autofree char *target = copy_string(request->head.target);
+	autofree char *type = media_type(request);
+	autolist struct list values = { 0 };
+	char id[ID_SIZE], *query = target;
+	uint64_t port;
+
+	request->path = strsep(&query, "?");
+	request->query = query ? query : strchr(target, '\0');
+	query_values(request, "v", &values);
+	items_each(value, values.items, values.count)
+		read_formats(*value);
+	holds(!strchr(type, ';') && (!bearer(request) || *bearer(request) != ' '));
+	if (preview_target(request, &port, id)) {
+		holds(id_valid(id, SANDBOX_ID_PREFIX) && port >= 1 && port <= UINT16_MAX);
+		return true;
+	}
+	if (route_find(request) < 0 || arguments_check(request) < 0)
+		return false;
+	/* It becomes an operand of a tool that runs as root. */
+	holds(!request->sandbox || id_valid(request->sandbox, SANDBOX_ID_PREFIX));
+	return true;
+}
+
+bool fuzz(const struct buf *input)
+{
+	static char domain[] = "example.com";
+	struct request request = { .server = &(struct server){ .domain = domain } };
+	autobuf struct buf in = { 0 };
+	struct error err;
+
+	feed_more(&(struct feed){ .input = input }, &in);
+
+	const bool valid = http_read_request(&in, &request.head, &err) > 0 &&
+			   *request.head.target == '/' && find_route(&request);
+
+	http_head_free(&request.head);
+	list_free(&request.arguments);
+	fields_free(&request.fields);
+	return valid;
+}

@@ -1,0 +1,40 @@
+/* The head of a guest's request, as the gateway settles whom it is for. */
+#include "fuzz.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "../../cmd/space-gateway/screen.h"
+
+bool fuzz(const struct buf *input)
+{
+	struct exchange exchange = { 0 };
+	struct http_head *head = &exchange.request.head;
+	autobuf struct buf in = { 0 };
+	autofree char *name = NULL;
+	struct error err;
+	uint16_t port = 0;
+
+	feed_more(&(struct feed){ .input = input }, &in);
+
+	const bool valid = http_read_request(&in, head, &err) > 0 &&
+			   screen_request(&exchange, &name, &port, &err) == 0;
+
+	if (valid) {
+		const char *host = fields_get(&head->fields, "host");
+
+		/* The server must not find a host other than the one that is judged. */
+		holds(*head->target == '/' || same(head->target, "*"));
+		holds(http_is_target(head->target));
+		holds(!host || strcasecmp(host, exchange.authority) == 0);
+		holds(!name || strncasecmp(name, exchange.authority, strlen(name)) == 0);
+		holds(!name || !strpbrk(exchange.authority, "@/\\ \t"));
+		screen_hop(&head->fields);
+		screen_rerouting(&head->fields, true);
+		holds(!fields_get(&head->fields, "x-forwarded-host"));
+		holds(!host == !fields_get(&head->fields, "host"));
+	}
+	http_head_free(head);
+	free_pointer(&exchange.authority);
+	return valid;
+}
