@@ -152,6 +152,7 @@ loops() { losetup -j "$SPACE_ROOT.img" | wc -l; }
 	same "$(find "$SPACE_ROOT" -name '.new-*' -print -delete)" "$SPACE_ROOT/.new-busy"
 }
 
+# bats test_tags=slow
 @test "gc keeps the kernel that a checkpoint needs, and a boot takes the current one" {
 	own_store "$DISK"
 	space-init --size 1G
