@@ -87,15 +87,15 @@ static int pass_head(struct exchange *exchange, struct error *err)
 	/* Nobody waits for each piece of a body whose length is known. */
 	if (veil->grpc || fields_get(&head->fields, "content-length"))
 		veil->pause_ms = 0;
-	/* Even with no body: how well a guess compresses beside the value tells how good it is. */
-	if (coded)
-		fields_remove(&head->fields, "content-length");
 	if (coded && !bare) {
 		veil->coding = codings == 1 && head->status != 206 ? coding_open(coding) : NULL;
 		if (!veil->coding)
 			return fail(err, STATUS_FAILED,
 				    "its response is encoded so that a secret could not be masked");
 	}
+	/* Even with no body: how well a guess compresses beside the value tells how good it is. */
+	if (coded)
+		fields_remove(&head->fields, "content-length");
 	veil_cover_head(veil, head);
 	exchange->response.head = *head;
 	*head = (struct http_head){ .status = head->status };
