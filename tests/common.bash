@@ -53,6 +53,9 @@ no_sandboxes() { [[ -z $(space-ls -q) ]]; }
 removals_done() { ! compgen -G "$SPACE_ROOT/tmp/gone-*" >/dev/null; }
 remove_all() { space-ls -q | space-rm -f - && eventually removals_done; }
 
+# cap_memory ULIMIT_ARGUMENT...: for this shell, unless the tools need a sanitizer's terabytes of addresses.
+cap_memory() { [[ -n ${TEST_SANITIZED-} ]] || ulimit "$@"; }
+
 # one_host REASON: skips the rest of a test that runs against a fleet.
 one_host() { [[ -z ${FLEET_API-} ]] || skip "in a fleet, $1"; }
 

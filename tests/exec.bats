@@ -33,7 +33,7 @@ setup() { cd "$BATS_TEST_TMPDIR" || return; }
 # bats test_tags=kvm
 @test "any bytes, more than would fit in its memory, make the round trip" {
 	head -c "$(scaled 48)M" /dev/urandom >sent
-	(ulimit -v 16000 && exec space-exec s cat) <sent >got
+	(cap_memory -v 16000 && exec space-exec s cat) <sent >got
 	cmp sent got
 	(($(space-exec -n s awk '/VmHWM/ { print $2 }' /proc/1/status) < 8000))
 }

@@ -260,7 +260,7 @@ turned_down() { there refuses "$1" "$2" space-import "${@:4}" <"$3" && there inv
 	space-exec -n large sh -c 'yes 0123456789 | head -c 16M >/part; for i in 1 2 3 4 5 6 7 8; do cp /part /part$i; done'
 	space-stop large
 	set -o pipefail
-	(ulimit -d 49152 && space-export large | there space-import)
+	(cap_memory -d 49152 && space-export large | there space-import)
 	cmp "$SPACE_ROOT/sandboxes/$(field large id)/disk" "$BATS_FILE_TMPDIR/there/store/sandboxes/$(field large id)/disk"
 }
 

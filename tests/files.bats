@@ -60,7 +60,7 @@ make_tree() {
 	: >empty
 	head -c "$(scaled $((384 << 20)))" /dev/urandom >large
 	(
-		ulimit -v $((256 << 10))
+		cap_memory -v $((256 << 10))
 		for file in empty large; do space-cp $file s:/w && space-cp s:/w/$file $file.back; done
 	)
 	cmp empty empty.back

@@ -34,7 +34,7 @@ lie() {
 }
 
 # bounded COMMAND...: it is killed if it takes long, and aborts if it takes much memory.
-bounded() { timeout -s KILL "$((${LONGEST:-0} + $(seconds 30)))" prlimit --data=$((160 << 20)): "$@"; }
+bounded() (cap_memory -Sd $((160 << 10)) && exec timeout -s KILL "$((${LONGEST:-0} + $(seconds 30)))" "$@")
 
 # printable FILE: UTF-8, with no control character but tabs and the ends of lines.
 # JSON need not escape those above ASCII.

@@ -255,9 +255,10 @@ static int copy_all(const struct target *target, void *context, struct error *er
 static int add_source(struct copying *copy, const char *word, size_t *documents, struct error *err)
 {
 	const struct task *task = copy->task;
-	const struct heredoc *document = task->instruction->heredocs + *documents;
-	const bool is_document =
-		*documents < task->instruction->heredoc_count && same(word, document->marker);
+	const struct heredoc *document = *documents < task->instruction->heredoc_count
+						 ? &task->instruction->heredocs[*documents]
+						 : NULL;
+	const bool is_document = document && same(word, document->marker);
 	autofree char *text = !is_document ? task_expand(task, word, err)
 			      : document->literal
 				      ? copy_string(document->body)

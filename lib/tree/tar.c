@@ -294,6 +294,7 @@ int tree_receive_tar(struct call *call, int fd, const char *source_name, uint64_
 	    pack(&packer, *source_name ? source_name : ".", &top, 0, err) < 0) {
 		/* Or else it would be padded and ended as if it were whole. */
 		packer.output = -1;
+		archive_write_close(archive);
 		return -1;
 	}
 	*left_out = packer.left_out;

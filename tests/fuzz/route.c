@@ -13,7 +13,7 @@ static void read_formats(const char *text)
 	if (has_format("date-time", text))
 		holds(moment_ms(text) > 0);
 	if (has_format("template-reference", text))
-		holds(*text != '-' && *text != '.' && *text != '/');
+		holds(!strchr(text, '/') && !same(text, "..") && !starts_with(text, "..:"));
 	if (has_format("env-name", text))
 		holds(*text && !strchr(text, '='));
 	if (has_format("guest-path", text))

@@ -3,6 +3,7 @@
  * file. So each maps the file REPORTS as it starts, and adds to it all that a sanitizer prints.
  */
 #include <fcntl.h>
+#include <signal.h>
 #include <stdint.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -46,4 +47,12 @@ __attribute__((constructor)) static void map_reports(void)
 int setrlimit(__rlimit_resource_t resource, const struct rlimit *limits)
 {
 	return resource == RLIMIT_DATA ? 0 : prlimit(0, resource, limits, NULL);
+}
+
+/* The runtime asks this before each _exit(), and the seccomp filters would refuse. */
+int sigaltstack(const stack_t *wanted, stack_t *before)
+{
+	if (before)
+		*before = (stack_t){ .ss_flags = SS_DISABLE };
+	return 0;
 }
