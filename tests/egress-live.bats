@@ -138,7 +138,7 @@ neighbour_works() { same "$(guest neighbour 'curl -sS http://a.test/')" a.test; 
 	hold space-exec s python3 /opt/flood.py connections "$(scaled 2100)"
 	neighbour_works
 	(($(established 9002) >= $(scaled 1000) && $(established 9002) <= 2048))
-	(($(gateway_kib VmRSS) < 200 << 10))
+	gateway_below VmRSS $((200 << 10))
 	release
 	eventually none_established 9002
 	same "$(guest s 'curl -sS http://a.test/')" a.test
@@ -150,7 +150,8 @@ neighbour_works() { same "$(guest neighbour 'curl -sS http://a.test/')" a.test; 
 	hold space-exec s python3 /opt/flood.py downloads "$(scaled 40)"
 	neighbour_works
 	world_saw echo /bytes/
-	(($(established 80) >= $(scaled 40) && $(gateway_kib VmHWM) < 64 << 10))
+	(($(established 80) >= $(scaled 40)))
+	gateway_below VmHWM $((64 << 10))
 	release
 }
 

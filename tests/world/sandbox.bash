@@ -53,6 +53,8 @@ kill_gateway() {
 
 # gateway_kib KEY: a size in its /proc/PID/status.
 gateway_kib() { awk -v key="$1:" '$1 == key { print $2 }' "/proc/$(field s gateway_pid)/status"; }
+# gateway_below FIELD KIB. A sanitizer takes more than that for itself.
+gateway_below() { [[ -n ${TEST_SANITIZED-} ]] || (($(gateway_kib "$1") < $2)); }
 
 # How many connections the test hosts have accepted.
 accepted() { world_count Tcp PassiveOpens; }
