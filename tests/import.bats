@@ -185,17 +185,8 @@ two_architectures() {
 	local id
 	mkdir -p tree/usr/{bin,lib}
 	ln -s /usr/bin /usr/lib tree
-	cp /lib/ld-musl-x86_64.so.1 tree/usr/lib
-	musl-gcc -x c -o tree/usr/bin/report - <<-'END'
-		#include <stdio.h>
-		#include <stdlib.h>
-		#include <sys/socket.h>
-		#include <unistd.h>
-		int main(void) {
-			printf("%d:%d %s %s %d", getuid(), getgid(), getcwd(0, 0), getenv("GREETING"),
-			       socket(AF_INET, SOCK_RAW, 1) >= 0);
-		}
-	END
+	cp "$BUILD/test/musl/ld-musl-x86_64.so.1" tree/usr/lib
+	cp "$BUILD/test/musl/report" tree/usr/bin
 	cp tree/usr/bin/{report,capable}
 	setcap cap_net_raw=ep tree/usr/bin/capable
 	tar -c --xattrs --xattrs-include='*' -f layer.tar -C tree .

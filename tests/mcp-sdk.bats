@@ -5,7 +5,6 @@ load common
 
 TOOLS='create run wait kill read_file write_file checkpoint rollback fork list remove'
 
-setup() { [[ -z ${TEST_NEEDS_KVM-} ]] || skip 'the emulated host does not have the SDK'; }
 teardown() { remove_all; }
 
 # The SDK passes on only a few variables, and these say which store to use.

@@ -22,7 +22,8 @@ test-packages:
 	@share/install-packages share/packages tests/packages
 
 test-programs: all $(UNITS) $(REPLAYS) $(TEST_TOOLS) $(BUILD)/test-bin/stand-in
-test-fixtures: $(FIXTURES)/kernel.deb $(FIXTURES)/seed.tar $(FIXTURES)/small $(FIXTURES)/servers
+test-fixtures: $(FIXTURES)/kernel.deb $(FIXTURES)/seed.tar $(FIXTURES)/small $(FIXTURES)/servers \
+	$(FIXTURES)/musl/report
 
 test-host:
 	@tests/host/testhost build $(FIXTURES)/host
@@ -156,6 +157,11 @@ $(addprefix $(FIXTURES)/,kernel.deb seed.tar clients.tar browser.tar docker.tar)
 
 $(FIXTURES)/small: tests/make-small $(FIXTURES)/kernel.deb
 	$^ $@
+
+$(FIXTURES)/musl/report: tests/musl/report.c
+	@mkdir -p $(@D)
+	cp /lib/ld-musl-x86_64.so.1 $(@D)
+	musl-gcc -o $@ $<
 
 $(FIXTURES)/servers: tests/world/unpack-servers
 $(FIXTURES)/squid: tests/bench/unpack-squid
