@@ -122,17 +122,21 @@ $(FIXTURES)/unit/%: $(BUILD)/obj/tests/unit/%.o $(ARCHIVE)
 	@mkdir -p $(@D)
 	$(LINK) -pie -o $@ $^ $(LIBRARIES) -lcmocka
 
-# The parsers that are in a program, and not in lib.
+# The parsers that are in a program, and not in lib. A target's own functions replace the program's.
+parts_of = $(filter-out %/main.o,$(call objects,cmd/$(1)/*.c cmd/$(1)/*/*.c))
 fuzzed_screen = $(call objects,cmd/space-gateway/screen.c)
-fuzzed_route = $(filter-out %/main.o,$(call objects,cmd/space-serve/*.c cmd/space-serve/*/*.c))
+fuzzed_proxy = $(call parts_of,space-gateway)
+fuzzed_route = $(call parts_of,space-serve)
+fuzzed_preview = $(fuzzed_route)
+fuzzed_mcp = $(call parts_of,space-mcp)
 
 $(FIXTURES)/replay/%: $(addprefix $(BUILD)/obj/tests/fuzz/,%.o fuzz.o replay.o) $$(fuzzed_$$*) $(ARCHIVE)
 	@mkdir -p $(@D)
-	$(LINK) -pie -o $@ $^ $(LIBRARIES)
+	$(LINK) -pie -z muldefs -o $@ $^ $(LIBRARIES)
 
 $(BUILD)/fuzzers/%: $(addprefix $(BUILD)/obj/tests/fuzz/,%.o fuzz.o) $$(fuzzed_$$*) $(ARCHIVE)
 	@mkdir -p $(@D)
-	$(LINK) -pie -fsanitize=fuzzer -o $@ $^ $(LIBRARIES)
+	$(LINK) -pie -z muldefs -fsanitize=fuzzer -o $@ $^ $(LIBRARIES)
 
 # Beside bin/, so that they find the internal programs as the tools do.
 $(BUILD)/test-bin/%: $(BUILD)/obj/tests/tools/%.o $(ARCHIVE)

@@ -1,0 +1,162 @@
+/*
+ * A request that space-serve passes to a guest's port, after its length in 2 bytes, and then the
+ * guest's response. One that is for no preview is taken for a session's.
+ */
+#include "fuzz.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "../../cmd/space-serve/front/routes.h"
+#include "api/attachment.h"
+#include "api/preview.h"
+
+/* What we add to a head may take it past the size that we read. */
+#define LONG_HEAD (16 << 10)
+
+static struct feed answer;
+
+/* From here to the checks, each takes the place of the server's own. */
+
+struct json *ask_plainly(struct request *request, const char *what, struct json *question, int *fd,
+			 struct error *err)
+{
+	json_release(&question);
+	return OBJECT({ "signed", json_of_truth(true) });
+}
+
+struct json *session_enter(struct request *request)
+{
+	return OBJECT({ "target", OBJECT({ "protocol", json_of_text("http") },
+					 { "port", json_of_count(8080) }) });
+}
+
+void session_advance(struct request *request, const struct json *session, const char *state)
+{
+}
+
+int session_join(struct request *request, const struct json *session, struct json *question,
+		 int *alarm)
+{
+	json_release(&question);
+	return 0;
+}
+
+enum flow pump(struct request *request, int alarm, deadline_t deadline)
+{
+	/* The guest has gone, and it still waits. */
+	holds(!request->tool.ended);
+	request->tool.ended = !feed_more(&answer, &request->tool.in);
+	return FLOW_ON;
+}
+
+int tool_end(struct request *request, struct error *err)
+{
+	return 0;
+}
+
+int client_flush(struct client *client, uint64_t stall_ms)
+{
+	return 0;
+}
+
+/* Whether a field of that name has a part, between SEPARATORS, that starts so. */
+static bool has_part(const struct fields *fields, const char *name, const char *separators,
+		     const char *start)
+{
+	autolist struct list parts = { 0 };
+
+	fields_each(field, fields)
+		if (strcasecmp(field.name, name) == 0)
+			list_split(&parts, field.value, separators);
+	for (size_t i = 0; i < parts.count; i++)
+		if (starts_with(trim(parts.items[i]), start))
+			return true;
+	return false;
+}
+
+static void check_sent_to_guest(struct buf *sent, bool previews)
+{
+	CLEANUP(http_head_free) struct http_head head = { 0 };
+	struct error err;
+
+	if (!sent->size || sent->size > LONG_HEAD)
+		return;
+	holds(http_read_request(sent, &head, &err) > 0);
+	holds(previews ? !has_part(&head.fields, "cookie", ";", PREVIEW_TOKEN "=")
+		       : !has_part(&head.fields, "sec-websocket-protocol", ",",
+				   ATTACH_TOKEN_PREFIX));
+}
+
+static void check_sent_to_client(struct buf *sent, const struct request *request)
+{
+	CLEANUP(http_head_free) struct http_head head = { 0 };
+	struct error err;
+
+	if (!request->status || sent->size > LONG_HEAD)
+		return;
+	do {
+		http_head_free(&head);
+		holds(http_read_response(sent, &head, &err) > 0);
+	} while (head.status == 100);
+	holds(head.status == request->status);
+	/* With a token in the query, the cookie is ours. */
+	if (strstr(request->query, PREVIEW_TOKEN))
+		return;
+	fields_each(field, &head.fields)
+		holds(strcasecmp(field.name, "set-cookie") != 0 ||
+		      !(starts_with(field.value, PREVIEW_TOKEN "=") ||
+			strcasestr(field.value, "; domain=")));
+}
+
+static bool pass_on(struct request *request)
+{
+	autofree char *target = copy_string(request->head.target);
+	const bool previews = is_preview(request);
+	char *query = target;
+
+	request->path = strsep(&query, "?");
+	request->query = query ? query : strchr(target, '\0');
+	request->body_read = request->framing.framing == FRAMING_LENGTH && !request->framing.left;
+	list_add(&request->arguments, "rest=/");
+
+	const bool valid = (previews ? preview : session_proxy)(request) == 0;
+
+	check_sent_to_guest(&request->tool.out, previews);
+	check_sent_to_client(&request->client->out, request);
+	return valid;
+}
+
+bool fuzz(const struct buf *input)
+{
+	if (input->size < 2)
+		return false;
+
+	static char domain[] = "example.com", id[] = "request";
+	const size_t said = (size_t)(uint8_t)input->data[0] << 8 | (uint8_t)input->data[1];
+	const size_t size = said < input->size - 2 ? said : input->size - 2;
+	const struct buf rest = { .data = input->data + 2 + size, .size = input->size - 2 - size };
+	struct client client = { 0 };
+	struct request request = { .server = &(struct server){ .domain = domain },
+				   .client = &client,
+				   .id = id };
+	struct error err;
+
+	answer = (struct feed){ &rest, true, .state = rest.size };
+	buf_add(&client.in, input->data + 2, size);
+
+	const bool valid = http_read_request(&client.in, &request.head, &err) > 0 &&
+			   *request.head.target == '/' &&
+			   http_request_framing(&request.head, &request.framing, &err) == 0 &&
+			   pass_on(&request);
+
+	http_head_free(&request.head);
+	list_free(&request.arguments);
+	fields_free(&request.fields);
+	json_release(&request.caller);
+	buf_free(&request.tool.in);
+	buf_free(&request.tool.out);
+	buf_free(&client.in);
+	buf_free(&client.out);
+	return valid;
+}
