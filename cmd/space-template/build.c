@@ -7,6 +7,7 @@
 
 #include "base/extent.h"
 #include "base/text.h"
+#include "hush.h"
 #include "sandbox/amend.h"
 #include "store/cache.h"
 #include "store/caller.h"
@@ -128,24 +129,23 @@ static int build_target(struct build *build, char digest[DIGEST_SIZE], struct er
 /* All that the steps print goes to stderr. With QUIET it is held back, and shown if one fails. */
 static int build_aloud(struct build *build, bool quiet, char digest[DIGEST_SIZE], struct error *err)
 {
+	struct hush hush = { .input = -1 };
+
+	if (quiet && hush_begin(&hush, err) < 0)
+		return -1;
+
 	autoclose int output = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STREAMS);
 	autoclose int errors = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, STREAMS);
-	autoclose int log =
-		quiet ? file_open(build->store->dir, "tmp", O_TMPFILE | O_RDWR | O_APPEND, NULL)
-		      : fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, STREAMS);
-	autobuf struct buf held = { 0 };
-
-	if (output < 0 || errors < 0 || log < 0 || dup2(log, STDOUT_FILENO) < 0 ||
-	    dup2(log, STDERR_FILENO) < 0)
-		return fail_errno(err, "redirect the output");
-
-	const int result = build_target(build, digest, err);
+	const int log = quiet ? hush.input : errors;
+	const int result = output < 0 || errors < 0 || dup2(log, STDOUT_FILENO) < 0 ||
+					   dup2(log, STDERR_FILENO) < 0
+				   ? fail_errno(err, "redirect the output")
+				   : build_target(build, digest, err);
 
 	dup2(output, STDOUT_FILENO);
 	dup2(errors, STDERR_FILENO);
-	if (quiet && result < 0 && lseek(log, 0, SEEK_SET) == 0)
-		while (buf_read(&held, log, MAX_DATA) > 0 && buf_write(&held, STDERR_FILENO) >= 0)
-			;
+	if (quiet)
+		hush_end(&hush, result < 0);
 	return result;
 }
 

@@ -107,6 +107,12 @@ searching() {
 	same "$(debugfs -R 'ls -p' "$SPACE_ROOT/templates/t/latest/disk" 2>/dev/null | grep -c "/zeros/$((1 << 30))/")" 1
 }
 
+@test "what a quiet build holds back" {
+	printf '%s\n' 'FROM small' "RUN head -c $((150 << 20)) /dev/zero; echo; echo last words; exit 3" >context/Dockerfile
+	run -1 sh -c 'space-template build -q t context 2>log'
+	same "$(head -n -1 log | wc -c) $(tail -n 2 log | head -n 1)" "$((1 << 20)) last words"
+}
+
 @test "a Dockerfile" {
 	limits <<-'END'
 		1M   | + | 2 | 1M                | padded $n $'FROM small\n#' | build -f -
