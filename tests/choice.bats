@@ -55,6 +55,15 @@ with_kvm() {
 	same "$(downloads)" 0
 }
 
+# bats test_tags=slow
+@test "a download that is too large or too slow is given up" {
+	configure 'vmm = firecracker' "firecracker_url = $URL/large"
+	refuses 1 'longer than the limit of 128M' with_kvm space-init
+	configure 'vmm = firecracker' "firecracker_url = $URL/slow"
+	refuses 1 'Less than 1000 bytes/sec transferred the last 30 seconds' with_kvm space-init
+	same "$(downloads)" 0
+}
+
 @test "when Firecracker cannot be had, init falls back to QEMU and says why" {
 	configure 'firecracker = /no/such/firecracker'
 	run -0 with_kvm space-init

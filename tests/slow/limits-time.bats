@@ -1,0 +1,104 @@
+#!/usr/bin/env bats
+# The stated time-outs, each waited out. Those for a silent guest agent are in lying.bats.
+# shellcheck disable=SC2016,SC2030,SC2031
+
+load ../common
+load ../api/api
+load ../world/world
+load ../world/sandbox
+load limits
+
+setup_file() { cap_start && world_start; }
+teardown_file() {
+	world_stop
+	cap_stop
+}
+setup() { cap_watch && start s --allow a.test; }
+teardown() {
+	local held=0
+	cap_held || held=1
+	[[ -z ${SERVER-} ]] || api_stop
+	remove_tokens
+	remove_all && return "$held"
+}
+
+# after SECONDS COMMAND...: it succeeds, no sooner than that and well before the next such limit would.
+after() {
+	local began=${EPOCHREALTIME/./}
+	"${@:2}" && between $(($1 * 1000 - 200)) $((($1 + $(seconds 8)) * 1000)) $(((${EPOCHREALTIME/./} - began) / 1000))
+}
+
+@test "a stop kills what has ignored SIGTERM for 10 seconds" {
+	space-exec -d s sh -c 'trap "" TERM; touch /ready; exec sleep 600'
+	eventually guest s 'test -e /ready'
+	after 10 space-stop s
+	in_state s stopped
+}
+
+@test "a supervisor has 10 seconds to answer a removal, and a lock is waited for for 60" {
+	local lock
+	kill -STOP "$(field s supervisor_pid)"
+	after 10 space-rm s
+	start s
+	space-stop --now s
+	exec {lock}<"$SPACE_ROOT/names/s/"
+	flock "$lock"
+	after 60 refuses 4 locked space-rm s
+	exec {lock}<&-
+}
+
+@test "a VMM has 60 seconds for an answer" {
+	kill -STOP "$(field s vmm_pid)"
+	after 60 run -1 space-pause s
+	eventually in_state s stopped
+	like "$(field s reason)" 'does not answer'
+}
+
+@test "a guest has 20 seconds for its first bytes, and a server's connection is kept for up to 25" {
+	none_kept() { [[ -z $(in_world ss -Htn state established 'sport = :80') ]]; }
+	world_settings
+	after 20 guest s 'exec 3<>/dev/tcp/a.test/80 && ! read -ru 3'
+	same "$(guest s 'curl -sS http://a.test/')" a.test
+	run ! none_kept
+	after 19 eventually none_kept
+}
+
+@test "a connection may be idle for six time-outs, and a body must average 8K a second" {
+	local peer token
+	# upload BYTES: so many every fifth of a second, for 10 seconds. Prints the status.
+	upload() {
+		for _ in {1..50}; do printf "%$1s" && sleep 0.2; done | cat - <(echo '{"path": "/"}') |
+			curl -so /dev/null -w '%{http_code}' -X POST -T - -H Expect: -H 'Content-Type: application/json' \
+				-H "Authorization: Bearer $token" "$API/v1/sandboxes/$(field s id)/files:stat"
+	}
+	token=$(space-token create time)
+	api_start --timeout 2s
+	exec {peer}<>"/dev/tcp/127.0.0.1/$PORT"
+	printf 'GET /v1/sandboxes HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer %s\r\n\r\n' "$token" >&"$peer"
+	after 12 cat <&"$peer" >reply
+	like "$(<reply)" '^HTTP/1.1 200'
+	same "$(upload 2000) $(upload 200)" '200 408'
+}
+
+@test "all of a streamed command's output is kept for two minutes" {
+	local id
+	kept() { json "{id: \"$id\"}" | space-stream s | jq -r '.data_base64 // empty' | base64 -d | wc -c; }
+	id=$(json '{argv: ["head", "-c", "1M", "/dev/zero"], output: "none"}' | space-stream s | jq -r 'select(.type == "started").id')
+	sleep 100
+	same "$(kept)" $((1 << 20))
+	sleep 25
+	guest s true
+	between 256K 324K "$(kept)"
+}
+
+@test "a store that is busy for 2 seconds is not destroyed" {
+	local busy
+	(
+		own_store "$PWD"
+		space-init --size 2G
+		exec {busy}<"$SPACE_ROOT"
+		after 2 refuses 1 'busy|in use' space-destroy "$SPACE_ROOT"
+		exec {busy}<&-
+		space-destroy "$SPACE_ROOT"
+	)
+}
