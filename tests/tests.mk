@@ -11,7 +11,7 @@ E2B_FIXTURES = $(FIXTURES)/e2b-python $(if $(shell command -v npm),$(FIXTURES)/e
 # if_run PATTERN FIXTURES: nothing is fetched for a file that FILES leaves out.
 if_run = $(if $(FILES),$(if $(findstring $(1),$(FILES)),$(2)),$(2))
 SDK_FIXTURES = $(call if_run,mcp-sdk,$(FIXTURES)/mcp) $(call if_run,e2b/,$(E2B_FIXTURES)) \
-	$(call if_run,api/clients,$(FIXTURES)/generator)
+	$(call if_run,api/clients,$(FIXTURES)/generator) $(if $(FIRECRACKER),$(FIXTURES)/mcp)
 PARALLEL = $(MAKE) -s -j$$(nproc)
 
 .PHONY: test test-firecracker test-clients test-crash test-reboot test-demo bench lint format
