@@ -280,7 +280,8 @@ def keep_template(self: Worker, name: str, outcome: Outcome, possible: Possible)
 def commit(self: Worker, box: Box) -> None:
     name, was = self.new_word(), replace(box)
     live = box.state != "stopped" and self.random.random() < 0.7
-    outcome = self.change(box, "space-template", "commit", *["--live"] * live, box.id, name)
+    state = box.state if live or box.state == "stopped" else "running"  # it is woken to sync its files
+    outcome = self.change(box, "space-template", "commit", *["--live"] * live, box.id, name, state=state)
     keep_template(self, name, outcome, frozenset([was.contents if live else was.contents.cold()]))
 
 

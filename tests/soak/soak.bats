@@ -33,7 +33,7 @@ serve() {
 }
 
 @test "under a random mix of operations and kills, nothing is lost and nothing leaks" {
-	local used
+	local used verdict=0
 	SOAK_TOKEN=$(space-token create soak)
 	# These leave what a store makes once and keeps.
 	serve && kill "$SERVER"
@@ -45,8 +45,9 @@ serve() {
 
 	serve
 	# shellcheck disable=SC2086 # a list of words
-	/usr/bin/python3 -B "$BATS_TEST_DIRNAME/soak.py" ${SOAK-} >&3
+	/usr/bin/python3 -B "$BATS_TEST_DIRNAME/soak.py" ${SOAK-} >&3 || verdict=$?
 	kill "$SERVER"
+	same "$verdict" 0
 
 	empty_store
 	nothing_left
