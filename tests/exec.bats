@@ -16,6 +16,16 @@ setup() { cd "$BATS_TEST_TMPDIR" || return; }
 	[[ -z ${TEST_NEEDS_KVM-} ]] || same "$(field s accelerator)" kvm
 }
 
+# bats test_tags=kvm
+@test "an emulated kernel keeps off the faulty cmpxchg16b, and programs still have x86-64-v2" {
+	if [[ $(field s accelerator) == kvm ]]; then
+		guest s '! grep -q clearcpuid /proc/cmdline'
+	else
+		guest s '! grep -qw cx16 /proc/cpuinfo'
+		like "$(guest s 'ld.so --help')" 'x86-64-v2 .supported'
+	fi
+}
+
 @test "the template has its tools, an account with sudo, and the kernel's modules" {
 	guest s 'command -v bash sudo curl git python3 pip ip ps modprobe && test -s /etc/ssl/certs/ca-certificates.crt'
 	guest s 'python3 -c "import venv, ensurepip"'
