@@ -111,3 +111,43 @@ copies() {
 		same "$(find to -perm /7000 -o ! -type d \( -links +1 -o ! -type f ! -type l \) -o ! -user root)" '' &&
 		(($(du -sm to | cut -f 1) <= 5))
 }
+
+# meanwhile COMMAND...: in the background, and in a directory of its own. all_done has the results.
+JOBS=()
+meanwhile() {
+	(cd "$(mktemp -d -p .)" && "$@") 3>&- &
+	JOBS+=($!)
+}
+all_done() {
+	local job status=0
+	for job in "${JOBS[@]}"; do wait "$job" || status=1; done
+	JOBS=()
+	return "$status"
+}
+
+# liar NAME REQUESTS SCRIPT [OPTION...]: one more sandbox.
+liar() { new_guest "$1" "${@:4}" && lie "$2" "$3" "$1"; }
+
+# has_calls COUNT [SANDBOX]: so many of the agent's connections are open, if only towards the host.
+has_calls() { [[ $(grep -c ':1B59 0[15] ' "/proc/$(field "${2:-s}" vmm_pid)/net/tcp") == "$1" ]]; }
+
+# The MCP server, with one sandbox, $BOX.
+mcp_start() {
+	mkfifo to from
+	LONGEST=300 bounded space-mcp --memory 192M <to >from 3>&- &
+	MCP=$!
+	exec {TO}>to {FROM}<from
+	echo '{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25"}}' >&"$TO"
+	read -r -u "$FROM"
+	tool create ''
+	BOX=$(jq -r .result.structuredContent.sandbox reply)
+}
+mcp_stop() { exec {TO}>&- {FROM}<&- && wait "$MCP"; }
+
+# tool NAME MEMBERS: leaves the answer in `reply`.
+tool() {
+	jq -nc --arg name "$1" --arg sandbox "${BOX-}" \
+		"{jsonrpc: \"2.0\", id: 1, method: \"tools/call\", params: {name: \$name, arguments: {$2}}}" >&"$TO"
+	read -r -t "$((${LONGEST:-40} + $(seconds 30)))" -u "$FROM" && echo "$REPLY" >reply && is_json reply
+}
+tool_fails() { tool "${@:2}" && like "$(jq -r '.result | select(.isError).content[0].text' reply)" "$1"; }

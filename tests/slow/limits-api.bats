@@ -47,6 +47,15 @@ exchange() { space-serve | head -n 1 | tr -d '\r' | { ! grep -v '^HTTP/1.1 200' 
 head_of() { padded $(($1 - 4)) $'GET /healthz HTTP/1.1\r\nHost: a\r\nX: ' x && printf '\r\n\r\n'; }
 write_of() { printf '{"path": "/tmp/big", "data_base64": "%s"}' "$(chars "$1" | base64 -w 0)"; }
 
+# backdate RECORD SECONDS: as if it had been written so much earlier.
+backdate() {
+	local written
+	written=$(stat -c %Y "$1")
+	jq -c "(.created_at, .expires_at, .token_expires_at | values) |= (.[:19] + \"Z\" | fromdate - $2 | todate[:19]) + .[19:]" "$1" >aged
+	cat aged >"$1"
+	touch -d "@$((written - $2))" "$1"
+}
+
 # e2b_create MEMBERS: as far as a quota of nothing.
 e2b_create() { json "{templateID: \"base\", $1}" | but 1 quota judged curl -sS -H "X-API-Key: $FULL" --json @- "$API/sandboxes"; }
 # e2b_call SERVICE/CALL <BODY
@@ -103,12 +112,7 @@ e2b_run() {
 }
 
 @test "a session's token is for 5 minutes until it is used, and then for a day" {
-	# age SECONDS: as if the session had been opened so much earlier.
-	age() {
-		local record=("$SPACE_ROOT/api/sessions/$session"*)
-		jq -c "(.expires_at, .token_expires_at) |= (.[:19] + \"Z\" | fromdate - $1 | todate[:19]) + .[19:]" "${record[0]}" >aged
-		cat aged >"${record[0]}"
-	}
+	age() { backdate "$SPACE_ROOT/api/sessions/$session" "$1"; }
 	has_lapsed() { TOKEN=$attach api 401 GET "/sessions/$session/events" '' -H 'Accept: text/event-stream'; }
 	prepare "$SBX" true
 	age 301
@@ -120,6 +124,52 @@ e2b_run() {
 	events
 	age 161
 	has_lapsed
+}
+
+@test "an idempotency key lasts for a day, and space-gc then removes it and its operation" {
+	local first record key
+	space-gc
+	rm -f "$SPACE_ROOT"/api/keys/*
+	KEY=daily create
+	first=$operation key=$(echo "$SPACE_ROOT"/api/keys/*)
+	age() { for record in "$key" "$SPACE_ROOT/api/operations/$first"; do backdate "$record" "$1"; done; }
+	age 86340
+	space-gc
+	KEY=daily create
+	same "$operation" "$first"
+	space-rm "$sandbox"
+	age 61
+	KEY=daily create
+	[[ $operation != "$first" ]]
+	space-rm "$sandbox"
+	age 60
+	backdate "$key" 86400
+	space-gc
+	refused 404 not_found GET "/operations/$first"
+	[[ ! -e $key ]]
+}
+
+@test "an operation that was never started can be for an hour" {
+	local record
+	# unstarted SECONDS: the record of a pause that was asked for so long ago, by a server that was then killed.
+	unstarted() {
+		jq -c '.state = "queued" | del(.started_at)' pending >"$record"
+		backdate "$record" "$1"
+		eventually has_ended
+	}
+	create
+	kill -STOP "$(field "$sandbox" supervisor_pid)"
+	api 202 POST "/sandboxes/$sandbox:pause"
+	operation=$(value .operation_id) record=$SPACE_ROOT/api/operations/$(value .operation_id)
+	cp "$record" pending
+	kill -CONT "$(field "$sandbox" supervisor_pid)"
+	eventually has_ended
+	space-wake "$sandbox"
+	unstarted 3601
+	same "$(value .state) $(field "$sandbox" state)" 'failed running'
+	unstarted 3540
+	same "$(value .state) $(field "$sandbox" state)" 'succeeded paused'
+	space-rm "$sandbox"
 }
 
 @test "a create is handed on through at most 8 nodes" {
@@ -223,6 +273,23 @@ e2b_run() {
 	e2b_call process.Process/CloseStdin <<<'{"process": {"tag": "sink"}}'
 	wait "$reader"
 	same "$(space-fs "$SBX" read /tmp/count)" "$(number 24M-96)"
+}
+
+@test "E2B: messages of 64K from several clients do not interleave" {
+	local reader letter senders=()
+	# It reads in small pieces, so that the messages wait side by side.
+	json '{process: {cmd: "dd", args: ["bs=64", "of=/tmp/mixed"]}, tag: "mixer"}' | framed | e2b_stream Start >stream 3>&- &
+	reader=$!
+	eventually grep -qa '"pid"' stream
+	for letter in {a..f}; do
+		printf '{"process": {"tag": "mixer"}, "input": {"stdin": "%s"}}' "$(chars 64K "$letter" | base64 -w 0)" >"$letter"
+		for _ in {1..12}; do e2b_call process.Process/SendInput <"$letter"; done 3>&- &
+		senders+=($!)
+	done
+	for letter in "${senders[@]}"; do wait "$letter"; done
+	e2b_call process.Process/CloseStdin <<<'{"process": {"tag": "mixer"}}'
+	wait "$reader"
+	same "$(space-fs "$SBX" read /tmp/mixed | fold -w 65536 | tr -s a-f | sort | uniq -c | xargs)" '12 a 12 b 12 c 12 d 12 e 12 f'
 }
 
 @test "E2B: a client that falls 4M behind is told" {

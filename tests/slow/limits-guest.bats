@@ -19,7 +19,15 @@ stream() { json "{argv: [\"true\"], $1}" | space-stream s; }
 # streamed SCRIPT: prints the command's ID once it has ended.
 streamed() { json "{argv: [\"sh\", \"-c\", \"$1\"], output: \"none\"}" | space-stream s | jq -r 'select(.type == "started").id'; }
 kept_of() { json "{id: \"$1\"}" | space-stream s | jq -r '.data_base64 // empty' | base64 -d | wc -c; }
-# detached SCRIPT: the same.
+# keeps BYTES: of more output than that, the newest stays. Its buffers count too.
+keeps() {
+	local ids=() i total=0
+	for ((i = 0; i <= $1 >> 22; i++)); do ids+=("$(streamed 'head -c 4M /dev/zero')"); done
+	for i in "${ids[@]}"; do total=$((total + $(kept_of "$i"))); done
+	between "$1-8M+1" "$1" "$total"
+	same "$(kept_of "${ids[0]}") $(kept_of "${ids[-1]}")" "0 $((4 << 20))"
+}
+# detached SCRIPT: prints the command's ID once it has ended.
 detached() {
 	local id
 	id=$(space-exec -d s sh -c "$1") && space-wait s "$id" && echo "$id"
@@ -89,19 +97,17 @@ arguments() {
 }
 
 @test "the output that is kept of all commands" {
-	local ids=() i budget total=0
+	local ids=() i total=0
 	for i in {1..17}; do ids+=("$(detached 'head -c 256K /dev/zero')"); done
 	for i in "${ids[@]}"; do total=$((total + $(space-attach s "$i" 2>/dev/null | wc -c))); done
 	between 2M 4M "$total"
 	run -0 --separate-stderr space-attach s "${ids[0]}"
 	same "$output" ''
 
-	ids=() total=0
-	budget=$(guest s 'awk "/^MemTotal/ { print \$2 * 64 }" /proc/meminfo')
-	for ((i = 0; i <= budget >> 22; i++)); do ids+=("$(streamed 'head -c 4M /dev/zero')"); done
-	for i in "${ids[@]}"; do total=$((total + $(kept_of "$i"))); done
-	between $((budget - (8 << 20))) "$budget" "$total"
-	same "$(kept_of "${ids[0]}") $(kept_of "${ids[-1]}")" "0 $((4 << 20))"
+	keeps "$(guest s 'awk "/^MemTotal/ { print \$2 * 64 }" /proc/meminfo')"
+	space-rm s
+	start s --memory 192M
+	keeps $((16 << 20))
 }
 
 @test "256 ended commands are kept" {
@@ -301,12 +307,35 @@ for at in range(0, len(pages), 8192): pages[at] = int(sys.argv[1])' "$1" && spac
 	guest s true
 }
 
+@test "a VMM's reply has about 64K" {
+	[[ $(field s vmm) == qemu ]] || skip "only QEMU's replies can be padded"
+	# pad BYTES: puts so many spaces before its next reply, by its own end of the socket.
+	pad() {
+		local fd
+		fd=$(tr '\0' '\n' <"/proc/$(field s vmm_pid)/cmdline" | grep -oP '^socket,.*fd=\K\d+')
+		/usr/bin/python3 -c 'import ctypes, os, sys
+pid, fd, size = map(int, sys.argv[1:])
+PIDFD_GETFD = 438
+assert os.write(ctypes.CDLL(None).syscall(PIDFD_GETFD, os.pidfd_open(pid), fd, 0), b" " * size) == size' "$(field s vmm_pid)" "$fd" "$(number "$1")"
+	}
+	guest s 'echo kept >/file; sync'
+	pad 64K-1K
+	space-pause s
+	space-wake s
+	pad 68K+1
+	refuses 1 'too long a reply' space-pause s
+	eventually in_state s stopped
+	space-wake s
+	same "$(guest s 'cat /file')" kept
+}
+
 @test "the jail" {
 	local vmm group extra=256M
 	vmm=/proc/$(field s vmm_pid) group=$CAP/../$(field s cgroup)
 	[[ $(field s vmm) == qemu ]] || extra=128M
 	same "$(cat "$group"/memory.{max,limit_in_bytes} 2>/dev/null)" $(((520 << 20) + $(number $extra)))
 	same "$(space-stats -o pids_limit s)" 129
+	between 0x70000000 0x70ffffff "$(awk '$1 == "Uid:" { print $2 }' "$vmm/status")"
 	like "$(<"$vmm/limits")" "open files +1024 +1024 "
 	like "$(<"$vmm/limits")" "file size +$(field s disk_bytes) "
 	chars 16K >"$vmm/root/run/fill"

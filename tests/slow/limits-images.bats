@@ -128,6 +128,21 @@ searching() {
 	END
 }
 
+@test "a step is cached for a week after its last use" {
+	local first
+	made_by_step() {
+		space-template build -q -f - t context >/dev/null <<<$'FROM seed\nRUN cat /proc/sys/kernel/random/uuid >/token' &&
+			space-run t -- cat /token && space-template rm t
+	}
+	unused_for() { touch -h -d "$1 seconds ago" "$SPACE_ROOT"/cache/* && space-gc; }
+	first=$(made_by_step)
+	unused_for $((7 * 86400 - 60))
+	same "$(made_by_step)" "$first"
+	unused_for $((7 * 86400 + 1))
+	run -0 made_by_step
+	[[ $output != "$first" ]]
+}
+
 @test "the sources of a COPY, and what is ignored" {
 	limits <<-'END'
 		100000 | +     | 2 | 100000 sources | but 3 'not in the context' instructions "COPY $(each $n 'a%d ')/"

@@ -22,12 +22,6 @@ teardown() {
 	remove_all && return "$held"
 }
 
-# after SECONDS COMMAND...: it succeeds, no sooner than that and well before the next such limit would.
-after() {
-	local began=${EPOCHREALTIME/./}
-	"${@:2}" && between $(($1 * 1000 - 200)) $((($1 + $(seconds 8)) * 1000)) $(((${EPOCHREALTIME/./} - began) / 1000))
-}
-
 @test "a stop kills what has ignored SIGTERM for 10 seconds" {
 	space-exec -d s sh -c 'trap "" TERM; touch /ready; exec sleep 600'
 	eventually guest s 'test -e /ready'
@@ -61,6 +55,17 @@ after() {
 	same "$(guest s 'curl -sS http://a.test/')" a.test
 	run ! none_kept
 	after 19 eventually none_kept
+}
+
+@test "a server has 30 seconds to accept a connection" {
+	world_settings
+	same "$(guest s 'curl -sS http://a.test/')" a.test
+	kill_gateway
+	# Its packets now go to a card that the test host does not have.
+	ip neighbour replace 203.0.113.10 lladdr 02:00:00:00:00:01 dev world
+	after 30 run guest s 'curl -sS -w %{http_code} http://a.test/'
+	ip neighbour delete 203.0.113.10 dev world
+	like "$output" 'timed out.*502$'
 }
 
 @test "a connection may be idle for six time-outs, and a body must average 8K a second" {

@@ -66,6 +66,12 @@ between() {
 	return 1
 }
 
+# after SECONDS COMMAND...: it succeeds, no sooner than that and at most $SLACK seconds later.
+after() {
+	local began=${EPOCHREALTIME/./}
+	"${@:2}" && between $(($1 * 1000 - 200)) $((($1 + $(seconds "${SLACK:-8}")) * 1000)) $(((${EPOCHREALTIME/./} - began) / 1000))
+}
+
 # chars COUNT [CHARACTER]
 chars() { head -c "$(number "$1")" /dev/zero | tr '\0' "${2:-x}"; }
 # each COUNT FORMAT: prints it for 1 to COUNT.

@@ -29,25 +29,6 @@ GARBAGE=(
 CUT_SHORT=(fin reset 'raw:\x20\x00 fin' 'raw:\x20\x00\x00\x10\x00half fin')
 HALF='raw:\x31\x00\x00\x10\x00half'
 
-# meanwhile COMMAND...: in the background, and in a directory of its own. all_done has the results.
-JOBS=()
-meanwhile() {
-	(cd "$(mktemp -d -p .)" && "$@") 3>&- &
-	JOBS+=($!)
-}
-all_done() {
-	local job status=0
-	for job in "${JOBS[@]}"; do wait "$job" || status=1; done
-	JOBS=()
-	return "$status"
-}
-
-# liar NAME REQUESTS SCRIPT [OPTION...]: one more sandbox.
-liar() { new_guest "$1" "${@:4}" && lie "$2" "$3" "$1"; }
-
-# has_calls COUNT [SANDBOX]: so many of the agent's connections are open, if only towards the host.
-has_calls() { [[ $(grep -c ':1B59 0[15] ' "/proc/$(field "${2:-s}" vmm_pid)/net/tcp") == "$1" ]]; }
-
 @test "until it is told to lie, the stand-in is the real agent" {
 	same "$(echo well | space-exec s cat)" well
 	lie exec 'accepted{} stdout:ab*2 ended{ status=7 }'
@@ -520,23 +501,9 @@ both_apis() {
 	same "$(grep -c -i 'killed\|abort' "$BATS_FILE_TMPDIR/errors")" 0
 }
 
-# tool NAME MEMBERS: of the MCP server, for its sandbox $BOX. Leaves the answer in `reply`.
-tool() {
-	jq -nc --arg name "$1" --arg sandbox "${BOX-}" \
-		"{jsonrpc: \"2.0\", id: 1, method: \"tools/call\", params: {name: \$name, arguments: {$2}}}" >&"$TO"
-	read -r -t "$((40 + $(seconds 30)))" -u "$FROM" && echo "$REPLY" >reply && is_json reply
-}
-tool_fails() { tool "${@:2}" && like "$(jq -r '.result | select(.isError).content[0].text' reply)" "$1"; }
-
 @test "the MCP server answers with an error, and goes on" {
 	local script
-	mkfifo to from
-	LONGEST=200 bounded space-mcp --memory 192M <to >from 3>&- &
-	exec {TO}>to {FROM}<from
-	echo '{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25"}}' >&"$TO"
-	read -r -u "$FROM"
-	tool create ''
-	BOX=$(jq -r .result.structuredContent.sandbox reply)
+	mcp_start
 	for script in "${GARBAGE[2]}" "accepted{} ${GARBAGE[4]}" "accepted{} $HALF fin" "refused{ message:$NASTY*2000 }"; do
 		lie "$TOOLS" "$script" "$BOX"
 		set -- "$BROKE|malformed|connection|title"
@@ -547,6 +514,5 @@ tool_fails() { tool "${@:2}" && like "$(jq -r '.result | select(.isError).conten
 	done
 	lie join 'accepted{} joined{} ever( stdout:x*32768 stdout:\xff*32768 hear rest=20 )' "$BOX"
 	tool_fails 'did not end the command in time' run '$sandbox, command: "true", timeout_seconds: 1'
-	exec {TO}>&- {FROM}<&-
-	wait $!
+	mcp_stop
 }

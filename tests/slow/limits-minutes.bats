@@ -1,0 +1,79 @@
+#!/usr/bin/env bats
+# The stated time-outs of many minutes, waited out side by side.
+# shellcheck disable=SC2016,SC2034,SC2154
+
+load ../common
+load ../lying
+load ../api/api
+load limits
+
+BATS_TEST_TIMEOUT=$((900 + $(seconds 200)))
+
+setup_file() { stand_in_store "$BATS_FILE_TMPDIR" && cap_start; }
+teardown_file() {
+	cap_stop
+	"$BUILD/bin/space-destroy" "$SPACE_ROOT"
+}
+setup() { cap_watch; }
+teardown() {
+	local held=0
+	cap_held || held=1
+	[[ -z ${SERVER-} ]] || api_stop
+	remove_all && return "$held"
+}
+
+an_mcp_call_ends() {
+	mcp_start
+	lie service 'accepted{} deaf' "$BOX"
+	LONGEST=180 after 180 tool_fails 'in time|timed out' write_file '$sandbox, path: "/a", content: "x"'
+	tool list ''
+	mcp_stop
+}
+
+a_file_call_ends() {
+	liar silent service 'accepted{}'
+	after 600 api 503 POST "/sandboxes/$(field silent id)/files:read" '{"path": "/a", "length": 1}' -m 700
+	eventually has_calls 0 silent
+}
+
+until_closed() { while pgrep -P "$SERVER" >/dev/null; do sleep 1; done; }
+
+an_unread_stream_ends() {
+	local peer
+	start loud --memory 192M
+	prepare "$(field loud id)" 'exec yes'
+	# A server of its own, whose only child is this connection.
+	api_start
+	trap api_stop EXIT
+	exec {peer}<>"/dev/tcp/127.0.0.1/$PORT"
+	printf 'GET /v1/sessions/%s/events HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer %s\r\n\r\n' "$session" "$attach" >&"$peer"
+	read -r -u "$peer"
+	like "$REPLY" '^HTTP/1.1 200'
+	# The time counts from when the buffers on the way are full.
+	SLACK=60 after 600 until_closed
+}
+
+an_id_is_forgotten() {
+	local id ended
+	start busy --memory 192M
+	id=$(space-stream busy <<<'{"argv": ["true"]}' | jq -r 'select(.type == "started").id')
+	ended=$SECONDS
+	# The last 256 commands are kept whatever their age.
+	seq 256 | xargs -n 1 space-exec -n busy true
+	is_known() { space-exec -n busy true && space-ps -q busy | grep -x "$id"; }
+	sleep $((ended + 885 - SECONDS))
+	is_known
+	sleep 17
+	run -1 is_known
+	refuses 3 'no command' space-stream busy <<<"{\"id\": \"$id\"}"
+}
+
+@test "an MCP file tool has 3 minutes, a file call and an unread stream 10, and a command's ID is known for 15" {
+	TOKEN=$(space-token create minutes)
+	api_start
+	meanwhile an_mcp_call_ends
+	meanwhile a_file_call_ends
+	meanwhile an_unread_stream_ends
+	meanwhile an_id_is_forgotten
+	all_done
+}
