@@ -163,7 +163,7 @@ teardown() { remove_all; }
 	eventually in_state s stopped
 	like "$(field s reason)" SIGKILL
 	run -0 space-exec -n s echo booted
-	like "$output" '^space-exec: s: its programs were lost.*SIGKILL.booted$'
+	like "$output" '^space-exec: s: its processes were lost.*SIGKILL.booted$'
 	space-rm s
 	nothing_left
 }

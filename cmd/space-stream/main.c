@@ -36,7 +36,7 @@ static int stream(const struct target *target, const struct sandbox *sandbox,
 
 	if (build_request(&session.call.out, sandbox, request, err) < 0 ||
 	    command_audit(target->store, sandbox, name, request->argv.items, err) < 0 ||
-	    command_enter(&session, target, sandbox, &flags, err) < 0)
+	    session_use(&session, target, &flags, err) < 0)
 		return -1;
 	return follow(&session.call, request, flags, lines, err) < 0
 		       ? session_explain(&session, err)

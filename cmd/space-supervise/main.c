@@ -254,9 +254,13 @@ static void finish(struct supervisor *self, const struct loop *loop)
 	error_set(&ending, STATUS_FAILED, "%s", self->ending);
 	ending.cause = self->vmm.process.pid ? ESTALE : 0;
 	supervisor_reply(self->leash, &ending, -1);
-	error_set(&ending, STATUS_CONFLICT, "%s%s",
-		  self->fate == FATE_KEPT && file_exists(self->dir, "vmstate") ? WAS_SUSPENDED : "",
-		  self->ending);
+	if (self->fate == FATE_KEPT && file_exists(self->dir, "vmstate")) {
+		error_set(&ending, STATUS_CONFLICT, "it was suspended: %s", self->ending);
+		ending.reason = REASON_SUSPENDED;
+	} else {
+		error_set(&ending, STATUS_CONFLICT, "%s", self->ending);
+		ending.reason = self->fate == FATE_LOST ? REASON_PROCESSES_LOST : REASON_NONE;
+	}
 	ending.cause = EPIPE;
 	for (size_t i = FIRST_CONNECTION; i < loop->count; i++) {
 		const int connection = loop->fds[i].fd;

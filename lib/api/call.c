@@ -259,7 +259,8 @@ struct json *error_to_json(const struct error *err)
 {
 	return OBJECT({ "code", json_of_text(status_name(err->status)) },
 		      { "message", json_of_text(err->text) },
-		      { "cause", json_of_text(err->cause ? strerrorname_np(err->cause) : NULL) });
+		      { "cause", json_of_text(err->cause ? strerrorname_np(err->cause) : NULL) },
+		      { "reason", json_of_text(reason_name(err->reason)) });
 }
 
 int error_from_json(const struct json *object, struct error *err)
@@ -275,5 +276,6 @@ int error_from_json(const struct json *object, struct error *err)
 	for (int number = 1; number <= LAST_ERRNO; number++)
 		if (same_or_null(strerrorname_np(number), cause))
 			error_set_cause(err, number);
+	error_set_reason(err, reason_from_name(json_string(object, "reason", NULL)));
 	return -1;
 }

@@ -34,6 +34,7 @@ void error_set(struct error *err, enum status status, const char *format, ...)
 	va_end(args);
 	err->status = status;
 	err->cause = 0;
+	err->reason = REASON_NONE;
 	errno = saved;
 }
 
@@ -49,6 +50,7 @@ void error_set_errno(struct error *err, const char *format, ...)
 	va_end(args);
 	err->status = STATUS_FAILED;
 	err->cause = saved;
+	err->reason = REASON_NONE;
 	errno = saved;
 }
 
@@ -56,6 +58,12 @@ void error_set_cause(struct error *err, int cause)
 {
 	if (err)
 		err->cause = cause;
+}
+
+void error_set_reason(struct error *err, enum reason reason)
+{
+	if (err)
+		err->reason = reason;
 }
 
 void error_prefix(struct error *err, const char *format, ...)

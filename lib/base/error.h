@@ -1,6 +1,8 @@
 /* The one way to fail: fill in the caller's error and return -1. */
 #pragma once
 
+#include "base/reason.h"
+
 /* Why something failed. The values are the tools' exit statuses. */
 enum status {
 	STATUS_OK = 0,
@@ -19,6 +21,7 @@ enum status {
 struct error {
 	enum status status;
 	int cause; /* the errno value behind it, or 0 */
+	enum reason reason;
 	char text[1024];
 };
 
@@ -31,6 +34,7 @@ typedef void progress_function(const char *format, ...) PRINTF(1, 2);
 void error_set(struct error *err, enum status status, const char *format, ...) PRINTF(3, 4);
 void error_set_errno(struct error *err, const char *format, ...) PRINTF(2, 3);
 void error_set_cause(struct error *err, int cause);
+void error_set_reason(struct error *err, enum reason reason);
 void error_prefix(struct error *err, const char *format, ...) PRINTF(2, 3);
 
 /* Macros, so that the compiler and the analyser see the -1. */
@@ -42,6 +46,9 @@ void error_prefix(struct error *err, const char *format, ...) PRINTF(2, 3);
 
 /* As fail(), with the errno value WHY as the cause. ERR is evaluated twice. */
 #define fail_because(err, why, ...) (error_set(err, __VA_ARGS__), error_set_cause(err, why), -1)
+/* As fail(), with a reason code. ERR is evaluated twice. */
+#define fail_with_reason(err, reason, ...) \
+	(error_set(err, __VA_ARGS__), error_set_reason(err, reason), -1)
 /* STATUS_NO_CAPACITY where waiting may help. */
 #define fail_for_now(err, ...) fail_because(err, EAGAIN, STATUS_NO_CAPACITY, __VA_ARGS__)
 

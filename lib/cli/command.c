@@ -59,17 +59,6 @@ int command_audit(const struct store *store, const struct sandbox *sandbox, cons
 	return sandbox_audit(store, sandbox, "sandbox.exec", detail, err);
 }
 
-int command_enter(struct session *session, const struct target *target,
-		  const struct sandbox *sandbox, uint64_t *flags, struct error *err)
-{
-	const struct status_report report = state_read(target->dir);
-
-	if (report.lost && !sandbox->ephemeral && session_may_wake())
-		tool_warn("%s: its programs were lost, so it boots from its disk: %s",
-			  *sandbox->name ? sandbox->name : sandbox->id, report.reason);
-	return session_use(session, target, flags, err);
-}
-
 void command_describe_outcome(struct json *report, const char *id, const struct outcome *outcome)
 {
 	json_add_string(report, "reason", ending_names[outcome->ending]);

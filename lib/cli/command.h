@@ -14,9 +14,6 @@ int command_end_request(struct buf *out, size_t begun, struct error *err);
 /* Puts on record that ARGV is to be run, or if that is null, that a command is to be joined. */
 int command_audit(const struct store *store, const struct sandbox *sandbox, const char *id,
 		  char *const *argv, struct error *err);
-/* As session_use(), with a warning if the sandbox has lost its programs. */
-int command_enter(struct session *session, const struct target *target,
-		  const struct sandbox *sandbox, uint64_t *flags, struct error *err);
 
 /* Adds the members of a status file. */
 void command_describe_outcome(struct json *report, const char *id, const struct outcome *outcome);

@@ -126,9 +126,11 @@ static int follow(struct session *session, const struct sandbox *sandbox, const 
 	if (relay_run(&session->call, options, &outcome, &err) == 0)
 		return report_outcome(status_file, id, &outcome);
 	session_explain(session, &err);
-	if (strstr(err.text, WAS_SUSPENDED))
+	if (err.reason == REASON_SUSPENDED) {
 		error_set(&err, err.status,
 			  "the sandbox was suspended; space-attach goes on with %s", id);
+		err.reason = REASON_SUSPENDED;
+	}
 	return fail_for(sandbox, status_file, &err);
 }
 
@@ -189,8 +191,7 @@ int exec_command(const struct store *store, int dir, const struct sandbox *sandb
 	if (build_request(&session.call.out, sandbox, options, id, relay.terminal, argv, &err) <
 		    0 ||
 	    command_audit(store, sandbox, id, argv, &err) < 0 ||
-	    command_enter(&session, &(struct target){ store, dir, sandbox->id }, sandbox, &flags,
-			  &err) < 0)
+	    session_use(&session, &(struct target){ store, dir, sandbox->id }, &flags, &err) < 0)
 		return fail_for(sandbox, status_file, &err);
 	return options->detach ? print_command_id(id)
 			       : follow(&session, sandbox, id, &relay, status_file);
@@ -211,8 +212,7 @@ int exec_attach(const struct store *store, int dir, const struct sandbox *sandbo
 	terminal_add_size(out);
 	frame_end(out, begun);
 	if (command_audit(store, sandbox, id, NULL, &err) < 0 ||
-	    command_enter(&session, &(struct target){ store, dir, sandbox->id }, sandbox, &flags,
-			  &err) < 0)
+	    session_use(&session, &(struct target){ store, dir, sandbox->id }, &flags, &err) < 0)
 		return fail_for(sandbox, status_file, &err);
 
 	const bool typing = can_type && (flags & COMMAND_TERMINAL);

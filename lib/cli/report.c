@@ -7,15 +7,10 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "base/warning.h"
 
 static const struct tool *speaker;
 static bool as_json, progress_forced;
-
-void report_as(const struct tool *tool, bool json)
-{
-	speaker = tool;
-	as_json = json;
-}
 
 bool tool_wants_json(void)
 {
@@ -35,7 +30,7 @@ void print_json_line(const struct json *value)
 	print_line(stdout, value);
 }
 
-static void say(const char *kind, const char *text, int cause)
+static void say(const char *kind, const char *text, int cause, enum reason reason)
 {
 	if (as_json) {
 		autojson struct json *line = json_new(JSON_OBJECT);
@@ -45,6 +40,8 @@ static void say(const char *kind, const char *text, int cause)
 		json_add_string(line, "message", text);
 		if (cause && strerrorname_np(cause))
 			json_add_string(line, "cause", strerrorname_np(cause));
+		if (reason)
+			json_add_string(line, "reason", reason_name(reason));
 		print_line(stderr, line);
 	} else {
 		autobuf struct buf line = { 0 };
@@ -54,9 +51,21 @@ static void say(const char *kind, const char *text, int cause)
 	}
 }
 
+static void print_warning(enum reason reason, const char *text)
+{
+	say("warning", text, 0, reason);
+}
+
+void report_as(const struct tool *tool, bool json)
+{
+	speaker = tool;
+	as_json = json;
+	warning_set_handler(print_warning);
+}
+
 int tool_report(const struct error *err)
 {
-	say(status_name(err->status), err->text, err->cause);
+	say(status_name(err->status), err->text, err->cause, err->reason);
 	if (speaker->runs_command && err->status < STATUS_TIMED_OUT)
 		return STATUS_EXEC_FAILED;
 	return (int)err->status;
@@ -90,7 +99,7 @@ void tool_warn(const char *format, ...)
 	char text[2048];
 
 	FORMAT_ARGUMENTS(text, format);
-	say("warning", text, 0);
+	print_warning(REASON_NONE, text);
 }
 
 void tool_force_progress(void)
@@ -104,7 +113,7 @@ void tool_progress(const char *format, ...)
 
 	FORMAT_ARGUMENTS(text, format);
 	if (progress_forced || isatty(STDERR_FILENO))
-		say("progress", text, 0);
+		say("progress", text, 0, REASON_NONE);
 }
 
 int tool_finish(int status)

@@ -79,6 +79,8 @@ static int enrol(struct member *member, const struct buf *policy, struct error *
 		buf_add(&sandbox->policy, policy->data, policy->size);
 	}
 	COPY_INTO(sandbox->created_at, timestamp_now().text);
+	sandbox->rebooted_at = 0;
+	*sandbox->reboot_reason = '\0';
 	terms_begin(&sandbox->terms);
 	return sandbox_save(member->stage.dir, sandbox, UNSYNCED, err);
 }

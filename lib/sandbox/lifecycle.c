@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "base/warning.h"
 #include "sandbox/checkpoint.h"
 #include "sandbox/idle.h"
 #include "sandbox/reach.h"
@@ -77,6 +78,17 @@ static int announce(int dir, enum purpose purpose, struct error *err)
 	return purpose == TO_STOP ? state_publish(dir, &report, err) : state_note_use(dir, err);
 }
 
+/* For a sandbox that is about to boot because its processes were lost. */
+static int note_reboot(const struct target *target, struct sandbox *sandbox, struct error *err)
+{
+	sandbox->rebooted_at = realtime_ms();
+	COPY_INTO(sandbox->reboot_reason, state_read(target->dir).reason);
+	warning_report(REASON_PROCESSES_LOST,
+		       "%s: its processes were lost, so it boots from its disk: %s",
+		       *sandbox->name ? sandbox->name : sandbox->id, sandbox->reboot_reason);
+	return checkpoint_set_aside(target->store, target->dir, target->id, err);
+}
+
 /* For its owner. A boot takes the store's current machine, with whatever updates that has had. */
 static int prepare_start(const struct target *target, enum purpose purpose, struct sandbox *sandbox,
 			 struct error *err)
@@ -87,8 +99,7 @@ static int prepare_start(const struct target *target, enum purpose purpose, stru
 	if (purpose != TO_STOP &&
 	    sandbox_audit(target->store, sandbox, "sandbox.wake", boots ? "boot" : NULL, err) < 0)
 		return -1;
-	if (state_read(target->dir).lost &&
-	    checkpoint_set_aside(target->store, target->dir, target->id, err) < 0)
+	if (state_read(target->dir).lost && note_reboot(target, sandbox, err) < 0)
 		return -1;
 	if (announce(target->dir, purpose, err) < 0)
 		return -1;

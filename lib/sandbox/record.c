@@ -58,6 +58,7 @@ int sandbox_from_json(const struct json *record, struct sandbox *sandbox, struct
 		.workdir = json_copy_string(record, "workdir"),
 		.notes = json_copy_string(record, "notes"),
 		.updated_at = json_time(record, "updated_at"),
+		.rebooted_at = json_time(record, "rebooted_at"),
 		.ephemeral = json_true(record, "ephemeral"),
 		.spare = json_true(record, "spare"),
 		.background = json_true(record, "background"),
@@ -66,6 +67,7 @@ int sandbox_from_json(const struct json *record, struct sandbox *sandbox, struct
 		return -1;
 	terms_update(&sandbox->terms, record);
 	COPY_INTO(sandbox->parent, json_string(record, "parent", ""));
+	COPY_INTO(sandbox->reboot_reason, json_string(record, "reboot_reason", ""));
 	json_pairs(record, "env", &sandbox->env);
 	json_pairs(record, "labels", &sandbox->labels);
 	json_list(record, "secrets", &sandbox->secrets);
@@ -103,6 +105,8 @@ void sandbox_add_basics(const struct sandbox *sandbox, struct json *object)
 	json_add_pairs(object, "labels", &sandbox->labels);
 	json_add_list(object, "secrets", &sandbox->secrets);
 	json_add_optional(object, "parent", sandbox->parent);
+	json_add_time(object, "rebooted_at", sandbox->rebooted_at);
+	json_add_optional(object, "reboot_reason", sandbox->reboot_reason);
 	terms_to_json(&sandbox->terms, object);
 	json_add_bool(object, "ephemeral", sandbox->ephemeral);
 }

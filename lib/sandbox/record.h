@@ -31,6 +31,9 @@ struct sandbox {
 	struct resources resources;
 	struct machine machine;
 	struct terms terms;
+	/* When it last booted because its processes had been lost, or 0; and how they were lost. */
+	uint64_t rebooted_at;
+	char reboot_reason[512];
 	char parent[ID_SIZE]; /* what it was forked from, or empty */
 	struct list env, labels;
 	struct list secrets;  /* the names of those that it may use */

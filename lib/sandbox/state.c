@@ -165,6 +165,7 @@ struct json *sandbox_describe(int dir, const char *id)
 	json_add_optional(object, "name", sandbox.name);
 	json_add_string(object, "state", state_names[report.state]);
 	json_add_optional(object, "reason", whole ? report.reason : damage.text);
+	json_add_bool(object, "lost", report.lost);
 	sandbox_add_basics(&sandbox, object);
 	json_add_time(object, "updated_at",
 		      report.since > sandbox.updated_at ? report.since : sandbox.updated_at);

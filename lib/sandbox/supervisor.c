@@ -103,6 +103,7 @@ int supervisor_reply(int connection, const struct error *failure, int fd)
 	json_add_number(reply, "status", failure ? failure->status : STATUS_OK);
 	json_add_optional(reply, "message", failure ? failure->text : NULL);
 	json_add_number(reply, "cause", failure ? (uint64_t)failure->cause : 0);
+	json_add_optional(reply, "reason", failure ? reason_name(failure->reason) : NULL);
 	return json_send(connection, reply, fd);
 }
 
@@ -125,5 +126,6 @@ int supervisor_read_reply(int connection, int *fd, deadline_t deadline, struct e
 
 	if (cause == EPIPE || cause == ENOTCONN || cause == EAGAIN || cause == ESTALE)
 		err->cause = (int)cause;
+	err->reason = reason_from_name(json_string(reply, "reason", NULL));
 	return -1;
 }

@@ -29,7 +29,6 @@
 
 #define SUPERVISOR_VERSION 1
 #define SUPERVISOR_SOCKET "control"
-#define WAS_SUSPENDED "it was suspended: " /* starts the last message of one that was */
 #define MAX_SUPERVISOR_MESSAGE 8192
 
 /* What a supervisor is started with, beside /dev/null three times. */

@@ -1,0 +1,29 @@
+/*
+ * Reason codes: what a caller branches on when the status and the errno value do not say enough.
+ * Their names are part of the tools' JSON output, and space(7) lists them. Their numbers stay
+ * within one process.
+ */
+#pragma once
+
+enum reason {
+	REASON_NONE,
+	/* The life of a VM */
+	REASON_SUSPENDED,
+	REASON_PROCESSES_LOST,
+	REASON_RESTORE_FAILED,
+	REASON_MEMORY_DAMAGED,
+	REASON_DISK_FAILED,
+	REASON_DISK_REPAIRED,
+	/* Commands and files */
+	REASON_COMMAND_ENDED,
+	REASON_NO_SUCH_USER,
+	/* Exports */
+	REASON_MEMORY_DROPPED,
+	REASON_BLOCKS_SKIPPED,
+	REASONS,
+};
+
+/* Returns a name such as "processes_lost", or NULL for REASON_NONE. */
+const char *reason_name(enum reason reason);
+/* Returns REASON_NONE for a name that is null or unknown. */
+enum reason reason_from_name(const char *name);
