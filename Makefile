@@ -135,10 +135,14 @@ $(BUILD)/space.oci.tar: share/image/make-image $(BUILD)/image-root.tar $(KERNEL_
 	$< $@ $(VERSION) $(BUILD)/image-root.tar $(KERNEL_PACKAGE) $(SEED_ARCHIVE) $@.tree
 	rm -r $@.tree
 
+# A store that is already set up keeps its choice, so the demo never takes one from KVM to emulation.
 demo: packages
 	@echo 'Building in $(BUILD)/'
 	@$(MAKE) -s -j$$(nproc) all
-	$(BUILD)/bin/space-init --verbose
+	@$(BUILD)/bin/space-ls >/dev/null 2>&1 || true # mounts a store that exists
+	@if [ -e "$${SPACE_ROOT:-/var/lib/space}/machine.json" ]; then $(BUILD)/bin/space-init --verbose; else \
+		echo 'Where KVM does not work, this demo opts in to emulation (space-init --emulate).' && \
+		$(BUILD)/bin/space-init --verbose --emulate; fi
 	$(BUILD)/bin/space-run -n -- sh -c 'echo "Hello from $$(uname -n), under Linux $$(uname -r)"'
 	@echo "This host runs Linux $$(uname -r). The tools are in $(BUILD)/bin."
 

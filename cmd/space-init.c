@@ -1,4 +1,5 @@
 /* space-init: makes the store and all that a first sandbox needs. */
+#include <errno.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
@@ -10,15 +11,18 @@
 #include "sandbox/remove.h"
 #include "setup/setup.h"
 #include "store/caller.h"
+#include "store/emulation.h"
 
 #define SMALLEST_IMAGE (512 * MIB)
 
 struct options {
 	uint64_t size;
-	bool update, verbose;
+	bool emulate, update, verbose;
 };
 
 static const struct option_spec specs[] = {
+	{ 0, "emulate", NULL, set_flag, offsetof(struct options, emulate),
+	  "where KVM does not work, accept emulation, which is no security boundary" },
 	{ 0, "size", "SIZE", set_size, offsetof(struct options, size),
 	  "the first size of the store's image (4G)" },
 	{ 0, "update", NULL, set_flag, offsetof(struct options, update),
@@ -75,6 +79,49 @@ static int furnish(const struct setup *setup, struct error *err)
 	return 0;
 }
 
+/* What was at the store's path before this run. */
+struct previous {
+	bool has_directory, has_store, has_machine;
+	struct machine machine;
+};
+
+static int inspect_path(struct previous *previous, struct error *err)
+{
+	autostore struct store store = { 0 };
+
+	previous->has_directory = file_exists(AT_FDCWD, store_default_path());
+	previous->has_store = store_open(&store, NULL, err) == 0;
+	if (!previous->has_store)
+		return err->cause == ENOENT ? 0 : -1;
+	previous->has_machine = machine_load(&store, &previous->machine, NULL, err) == 0;
+	return 0;
+}
+
+static bool may_emulate(const struct options *options, const struct settings *settings,
+			const struct previous *previous)
+{
+	return (options->emulate && settings->emulation != EMULATION_NO) ||
+	       emulation_is_allowed(settings, previous->has_machine ? &previous->machine : NULL);
+}
+
+/*
+ * Only a store can show that /dev/kvm, although it opens, runs no guest. If this run made the store
+ * and nobody else has put anything into it, the refusal leaves nothing behind.
+ */
+static void remove_new_store(struct store *store, const struct previous *previous)
+{
+	struct error err;
+
+	if (previous->has_store || file_exists(store->dir, "machine.json") ||
+	    store_has_user_data(store))
+		return;
+	sandbox_sweep(store);
+	if (cgroup_remove_group(store->cgroup, &err) < 0 ||
+	    (previous->has_directory ? store_clear : store_destroy)(store, &err) < 0)
+		tool_warn("the unfinished store remains, and space-destroy removes it: %s",
+			  err.text);
+}
+
 int main(int argc, char **argv)
 {
 	struct options options = { .size = 4 * GIB };
@@ -89,6 +136,7 @@ int main(int argc, char **argv)
 	};
 	autosettings struct settings settings = { 0 };
 	autostore struct store store = { 0 };
+	struct previous previous = { 0 };
 	struct error err;
 
 	tool_start(&tool, argc, argv);
@@ -98,14 +146,28 @@ int main(int argc, char **argv)
 		tool_force_progress();
 	umask(022);
 	if (require_root(&err) < 0 || caller_require_top(&err) < 0 ||
-	    settings_load(&settings, &err) < 0 || cgroup_version(&err) < 0)
+	    settings_load(&settings, &err) < 0 || cgroup_version(&err) < 0 ||
+	    inspect_path(&previous, &err) < 0)
+		return tool_report(&err);
+
+	const struct setup setup = { .store = &store,
+				     .settings = &settings,
+				     .update = options.update,
+				     .may_emulate = may_emulate(&options, &settings, &previous),
+				     .progress = tool_progress };
+
+	if (setup_check_kvm(&setup, &err) < 0)
 		return tool_report(&err);
 	tool_progress("preparing the store %s", store_default_path());
 	if (store_create(store_default_path(), round_up(options.size, MIB), settings.min_free,
 			 &err) < 0 ||
-	    store_open(&store, NULL, &err) < 0 ||
-	    furnish(&(struct setup){ &store, &settings, options.update, tool_progress }, &err) < 0)
+	    store_open(&store, NULL, &err) < 0)
 		return tool_report(&err);
+	if (furnish(&setup, &err) < 0) {
+		if (err.reason == REASON_EMULATION_REFUSED)
+			remove_new_store(&store, &previous);
+		return tool_report(&err);
+	}
 	pools_nudge(&store);
 	return tool_finish(0);
 }

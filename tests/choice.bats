@@ -7,7 +7,7 @@ load common
 setup_file() {
 	cd "$BATS_FILE_TMPDIR" || return
 	own_store "$PWD"
-	grep -vE '^(vmm|firecracker) ' etc/space.conf >plain.conf
+	grep -vE '^(vmm|emulation|firecracker) ' etc/space.conf >plain.conf
 
 	# Without the real one, a program that tells its version and cannot run a guest will do.
 	mkdir release-v0-x86_64
@@ -28,7 +28,9 @@ teardown_file() {
 
 setup() { cd "$BATS_FILE_TMPDIR" || return; }
 
-configure() { printf '%s\n' "$(<plain.conf)" "$@" >etc/space.conf; }
+# configure_plainly LINE... writes the settings. configure LINE... also opts in to emulation.
+configure_plainly() { printf '%s\n' "$(<plain.conf)" "$@" >etc/space.conf; }
+configure() { configure_plainly 'emulation = yes' "$@"; }
 downloads() { find "$SPACE_ROOT/assets" "$SPACE_ROOT/tmp" -name 'download-*' -o -name archive | wc -l; }
 
 # Where there is no /dev/kvm, gives the command one that opens and does not work, as some hosts have.
@@ -75,12 +77,57 @@ with_kvm() {
 	refuses 4 'asks for firecracker, but the store is set up for qemu' space-create
 }
 
-@test "a store that has had KVM does not sink to emulation unasked" {
-	configure 'vmm = qemu'
+# Runs a command on a host whose /dev/kvm does not open.
+without_kvm() {
+	unshare --mount sh -c '[ ! -e /dev/kvm ] ||
+		{ mount --bind /dev/kvm /dev/kvm && mount -o remount,bind,nodev /dev/kvm; }; exec "$@"' sh "$@"
+}
+
+@test "without KVM, init refuses, names both ways to opt in, and leaves nothing behind" {
+	local cure="run space-init --emulate or set 'emulation = yes'" parent=$BATS_TEST_TMPDIR
+	configure_plainly 'vmm = qemu'
+	SPACE_ROOT=$parent/new refuses 1 "$cure.*no KVM" without_kvm space-init
+	same "$(find "$parent" -path "$parent/new*")" ''
+
+	# The jail makes its own /dev/kvm, so a time limit stands in for a KVM that runs no guest.
+	sed -i '/^kvm_timeout/ d; $ a kvm_timeout = 1ms' etc/space.conf
+	mkdir "$parent/new"
+	SPACE_ROOT=$parent/new run -1 with_kvm space-init --json --size 2G
+	jq -e --arg cure "$cure" '.reason == "emulation_refused" and (.message | contains($cure))' <<<"$output"
+	same "$(find "$parent" -path "$parent/new*")" "$parent/new"
+	run ! mountpoint -q "$parent/new"
+}
+
+@test "--emulate opts a store in for good, and emulation = no overrides it" {
+	configure_plainly 'vmm = qemu'
+	rm -f "$SPACE_ROOT/machine.json"
+	refuses 1 'space-init --emulate' without_kvm space-init
+	run -0 without_kvm space-init --emulate
+	like "$output" 'under emulation'
+	run -0 without_kvm space-init
+	same "$output" ''
+	same "$(space-run -n -- echo fine)" fine
+
+	configure_plainly 'vmm = qemu' 'emulation = no'
+	refuses 1 "'emulation = no' in space.conf forbids" without_kvm space-init --emulate
+	refuses 4 "'emulation = no', but the store is set up for emulation" space-create
+}
+
+@test "a store that uses KVM starts no emulated VM unless it is told to" {
+	configure_plainly 'vmm = qemu'
+	without_kvm space-init --emulate
+	space-create --name old --memory 192M
+	space-template commit --live old live
+	space-rm -f old
 	cp "$SPACE_ROOT/machine.json" machine.json
 	jq '.kvm = true' machine.json >"$SPACE_ROOT/machine.json"
-	refuses 1 "would need 'emulation = yes'" unshare --mount sh -c \
-		'[ ! -e /dev/kvm ] || { mount --bind /dev/kvm /dev/kvm && mount -o remount,bind,nodev /dev/kvm; }; exec space-init'
+
+	refuses 1 'space-init --emulate' without_kvm space-init
+	jq -e .kvm "$SPACE_ROOT/machine.json"
+	refuses 4 "saved under emulation.*'emulation = yes'" space-create live
+	refuses 4 'saved under emulation' space-pool live 1
+	configure 'vmm = qemu'
+	same "$(space-run -n live -- echo fine)" fine
 	cp machine.json "$SPACE_ROOT/machine.json"
 }
 

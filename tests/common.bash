@@ -114,7 +114,7 @@ nothing_left() {
 own_store() {
 	local dir=$1 inherited
 	shift
-	inherited=$(grep -E '^(vmm|firecracker|kvm_timeout) ' "$SPACE_ETC/space.conf" || true)
+	inherited=$(grep -E '^(vmm|emulation|firecracker|kvm_timeout) ' "$SPACE_ETC/space.conf" || true)
 	# A KVM that has failed once need not be waited for again.
 	[[ $inherited$* == *kvm_timeout* ]] || jq -e .kvm "$SPACE_ETC/machine" >/dev/null || inherited+=$'\nkvm_timeout = 100ms'
 	export SPACE_ROOT=$dir/store SPACE_ETC=$dir/etc

@@ -11,6 +11,7 @@
 #include "sandbox/amend.h"
 #include "store/cache.h"
 #include "store/caller.h"
+#include "store/emulation.h"
 
 /* A disk with more is slow to clone, which every create would pay for. */
 #define MOST_EXTENTS 2000
@@ -56,6 +57,7 @@ static int make_model(struct build *build, struct error *err)
 	list_adopt(&model->labels, format_string("build=%s", job->operands[0]));
 	if (limits_load(&build->limits, err) < 0 ||
 	    machine_load(build->store, &model->machine, NULL, err) < 0 ||
+	    emulation_check(build->store, &model->machine, err) < 0 ||
 	    policy_from_options(&job->machine, NULL, &model->policy, err) < 0)
 		return -1;
 	return sandbox_amend(build->store, model, changes, err);

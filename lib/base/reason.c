@@ -3,11 +3,17 @@
 #include <string.h>
 
 static const char *const names[REASONS] = {
-	[REASON_SUSPENDED] = "suspended",	    [REASON_PROCESSES_LOST] = "processes_lost",
-	[REASON_RESTORE_FAILED] = "restore_failed", [REASON_MEMORY_DAMAGED] = "memory_damaged",
-	[REASON_DISK_FAILED] = "disk_failed",	    [REASON_DISK_REPAIRED] = "disk_repaired",
-	[REASON_COMMAND_ENDED] = "command_ended",   [REASON_NO_SUCH_USER] = "no_such_user",
-	[REASON_MEMORY_DROPPED] = "memory_dropped", [REASON_BLOCKS_SKIPPED] = "blocks_skipped",
+	[REASON_SUSPENDED] = "suspended",
+	[REASON_PROCESSES_LOST] = "processes_lost",
+	[REASON_RESTORE_FAILED] = "restore_failed",
+	[REASON_MEMORY_DAMAGED] = "memory_damaged",
+	[REASON_DISK_FAILED] = "disk_failed",
+	[REASON_DISK_REPAIRED] = "disk_repaired",
+	[REASON_COMMAND_ENDED] = "command_ended",
+	[REASON_NO_SUCH_USER] = "no_such_user",
+	[REASON_MEMORY_DROPPED] = "memory_dropped",
+	[REASON_BLOCKS_SKIPPED] = "blocks_skipped",
+	[REASON_EMULATION_REFUSED] = "emulation_refused",
 };
 
 const char *reason_name(enum reason reason)

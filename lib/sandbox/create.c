@@ -9,6 +9,7 @@
 #include "sandbox/pool.h"
 #include "sandbox/remove.h"
 #include "store/caller.h"
+#include "store/emulation.h"
 
 #define DEFAULT_SPARE_DISK (8 * GIB)
 
@@ -61,8 +62,8 @@ int resources_plan(const struct resources *wished, const struct release *release
 }
 
 /* A live release goes on as the VM that it was. */
-static int plan_live(const struct wishes *wishes, const struct release *release,
-		     struct sandbox *sandbox, struct error *err)
+static int plan_live(const struct store *store, const struct wishes *wishes,
+		     const struct release *release, struct sandbox *sandbox, struct error *err)
 {
 	const struct json *live = json_get(release->config, "live");
 	const struct resources *wished = &wishes->resources;
@@ -76,7 +77,10 @@ static int plan_live(const struct wishes *wishes, const struct release *release,
 			    "%s is live, so its processors, memory and disk are fixed",
 			    release->reference);
 	sandbox->resources = size;
-	return machine_from_json(&sandbox->machine, json_get(live, "machine"), err);
+	if (machine_from_json(&sandbox->machine, json_get(live, "machine"), err) < 0 ||
+	    emulation_check(store, &sandbox->machine, err) < 0)
+		return fail_in(err, "template %s", release->reference);
+	return 0;
 }
 
 int sandbox_plan(const struct store *store, const struct wishes *wishes,
@@ -93,7 +97,7 @@ int sandbox_plan(const struct store *store, const struct wishes *wishes,
 	    template_find(store, wishes->template ? wishes->template : DEFAULT_TEMPLATE, &release,
 			  err) < 0 ||
 	    (json_get(release.config, "live")
-		     ? plan_live(wishes, &release, sandbox, err)
+		     ? plan_live(store, wishes, &release, sandbox, err)
 		     : resources_plan(&wishes->resources, &release, &sandbox->resources, err)) < 0)
 		return -1;
 	if (!wishes->id || !COPY_INTO(sandbox->id, wishes->id))
@@ -178,7 +182,8 @@ int sandbox_create(const struct store *store, const struct wishes *wishes, struc
 	autosettings struct settings settings = { 0 };
 	struct machine machine;
 
-	if (settings_load(&settings, err) < 0 || machine_load(store, &machine, NULL, err) < 0)
+	if (settings_load(&settings, err) < 0 || machine_load(store, &machine, NULL, err) < 0 ||
+	    emulation_check(store, &machine, err) < 0)
 		return -1;
 	if (settings.vmm && !same(settings.vmm, machine.vmm))
 		return fail(

@@ -72,27 +72,62 @@ static int try_candidate(const struct setup *setup, const struct candidate *cand
 	return try_machine(setup, machine, err);
 }
 
+static bool is_wanted(const struct setup *setup, const char *vmm)
+{
+	return !setup->settings->vmm || same(setup->settings->vmm, vmm);
+}
+
+/* WHY says what went wrong with each candidate. The cure comes first, as WHY can be long. */
+static int refuse(const struct setup *setup, const char *why, struct error *err)
+{
+	const char *wanted = setup->settings->vmm;
+
+	if (setup->may_emulate || !is_wanted(setup, "qemu"))
+		return fail(err, STATUS_FAILED, "%s cannot run a guest: %s",
+			    wanted ? wanted : "this host", why);
+	if (setup->settings->emulation == EMULATION_NO)
+		return fail_with_reason(err, REASON_EMULATION_REFUSED, STATUS_FAILED,
+					"no guest runs on this host's KVM, and 'emulation = no' in "
+					"space.conf forbids emulation, even with --emulate (%s)",
+					why);
+	return fail_with_reason(
+		err, REASON_EMULATION_REFUSED, STATUS_FAILED,
+		"no guest runs on this host's KVM; to accept emulation, which is slow and is no "
+		"security boundary, run space-init --emulate or set 'emulation = yes' in space.conf "
+		"(%s)",
+		why);
+}
+
+/* If it does not, adds the cause to REASON. */
+static bool kvm_opens(struct buf *reason)
+{
+	struct error err;
+	autoclose int kvm = file_open(AT_FDCWD, "/dev/kvm", O_RDWR, &err);
+
+	if (kvm < 0)
+		buf_printf(reason, "no KVM: %s", err.text);
+	return kvm >= 0;
+}
+
+int setup_check_kvm(const struct setup *setup, struct error *err)
+{
+	autobuf struct buf reason = { 0 };
+
+	if (kvm_opens(&reason) || (setup->may_emulate && is_wanted(setup, "qemu")))
+		return 0;
+	return refuse(setup, buf_string(&reason), err);
+}
+
 int setup_vmm(const struct setup *setup, struct machine *machine, struct buf *reason,
 	      struct error *err)
 {
-	const char *wanted = setup->settings->vmm;
-	const char *emulation = setup->settings->emulation;
-	/* A store that has had KVM must not lose its isolation to one slow boot. */
-	const bool may_emulate = emulation ? same(emulation, "yes") : !machine->kvm;
-	struct error no_kvm;
-	autoclose int kvm = file_open(AT_FDCWD, "/dev/kvm", O_RDWR, &no_kvm);
+	const bool has_kvm = kvm_opens(reason);
 
-	if (kvm < 0)
-		buf_printf(reason, "no KVM: %s", no_kvm.text);
 	for (const struct candidate *candidate = candidates;
 	     candidate < candidates + COUNT(candidates); candidate++) {
-		if ((wanted && !same(wanted, candidate->vmm)) || (candidate->kvm && kvm < 0))
+		if (!is_wanted(setup, candidate->vmm) ||
+		    !(candidate->kvm ? has_kvm : setup->may_emulate))
 			continue;
-		if (!candidate->kvm && !may_emulate) {
-			buf_add_string(reason,
-				       "; emulation would need 'emulation = yes' in space.conf");
-			continue;
-		}
 		if (try_candidate(setup, candidate, machine, err) == 0)
 			return machine_save(setup->store, machine, buf_string(reason), err);
 		/* A full store says nothing about the VMM, and is no reason to settle for a worse
@@ -102,6 +137,5 @@ int setup_vmm(const struct setup *setup, struct machine *machine, struct buf *re
 		buf_printf(reason, "%s%s: %s", reason->size ? "; " : "", candidate->title,
 			   err->text);
 	}
-	return fail(err, STATUS_FAILED, "%s cannot run a guest: %s", wanted ? wanted : "this host",
-		    buf_string(reason));
+	return refuse(setup, buf_string(reason), err);
 }

@@ -8,8 +8,15 @@ struct setup {
 	const struct store *store;
 	const struct settings *settings;
 	bool update; /* fetch the kernel and build the seed again */
+	bool may_emulate;
 	progress_function *progress;
 };
+
+/*
+ * Fails as setup_vmm() would if /dev/kvm does not even open and the store needs it. This changes
+ * nothing, and does not use the store of SETUP.
+ */
+int setup_check_kvm(const struct setup *setup, struct error *err);
 
 /* These fill in their part of MACHINE, which starts as the store's present one or as zeros. */
 int setup_kernel(const struct setup *setup, struct machine *machine, struct error *err);
@@ -19,7 +26,8 @@ int setup_seed(const struct setup *setup, struct error *err);
 
 /*
  * Takes the best VMM that boots the seed, and makes it the store's. REASON says why each better one
- * was passed over.
+ * was passed over. Fails with REASON_EMULATION_REFUSED if only emulation is left and is not
+ * allowed.
  */
 int setup_vmm(const struct setup *setup, struct machine *machine, struct buf *reason,
 	      struct error *err);

@@ -92,6 +92,18 @@ int store_create(const char *path, uint64_t image_size, uint64_t reserve, struct
 	return -1;
 }
 
+bool store_has_user_data(const struct store *store)
+{
+	static const char *const holders[] = { "sandboxes", "secrets", "tokens", "scopes",
+					       "templates" };
+	autolist struct list names = { 0 };
+
+	items_each(folder, holders, COUNT(holders))
+		if (dir_list(store->dir, *folder, &names, NULL) < 0)
+			return true;
+	return names.count > list_has(&names, DEFAULT_TEMPLATE);
+}
+
 /* Only what is ours, and `format` last, so that this can be repeated if it is cut short. */
 static int remove_contents(const struct store *store, struct error *err)
 {
@@ -122,7 +134,7 @@ int store_destroy_unfinished(const char *path, struct error *err)
 	return 0;
 }
 
-int store_destroy(struct store *store, struct error *err)
+int store_clear(struct store *store, struct error *err)
 {
 	autofree char *root = copy_string(store->path);
 	const bool has_image = image_exists(root) && image_is_mounted(root);
@@ -130,7 +142,14 @@ int store_destroy(struct store *store, struct error *err)
 	if (!has_image && remove_contents(store, err) < 0)
 		return -1;
 	store_close(store);
-	if (has_image && image_destroy(root, err) < 0)
+	return has_image ? image_destroy(root, err) : 0;
+}
+
+int store_destroy(struct store *store, struct error *err)
+{
+	autofree char *root = copy_string(store->path);
+
+	if (store_clear(store, err) < 0)
 		return -1;
 	/* A mount point stays, and so do other people's files. */
 	if (rmdir(root) < 0 && errno != EBUSY && errno != ENOTEMPTY)

@@ -52,7 +52,13 @@ static int read_vmm(void *field, const char *value, struct error *err)
 
 static int read_emulation(void *field, const char *value, struct error *err)
 {
-	return read_choice(field, value, "yes", "no", err);
+	autofree char *choice = NULL;
+
+	if (read_choice(&choice, value, "yes", "no", err) < 0)
+		return -1;
+	if (choice)
+		*(enum emulation *)field = same(choice, "yes") ? EMULATION_YES : EMULATION_NO;
+	return 0;
 }
 
 static int read_digest(void *field, const char *value, struct error *err)
@@ -218,6 +224,6 @@ void settings_free(struct settings *settings)
 {
 	for (size_t i = 0; i < COUNT(keys); i++)
 		if (keys[i].read != read_size && keys[i].read != read_count &&
-		    keys[i].read != read_duration)
+		    keys[i].read != read_duration && keys[i].read != read_emulation)
 			free_pointer((char *)settings + keys[i].offset);
 }

@@ -5,10 +5,16 @@
 
 #include "base/own.h"
 
+enum emulation {
+	EMULATION_AUTO, /* only in a store that is already set up for it */
+	EMULATION_YES,
+	EMULATION_NO,
+};
+
 /* A string that the file does not set is null. */
 struct settings {
-	char *vmm;	 /* null for auto */
-	char *emulation; /* "yes" or "no"; null for auto */
+	char *vmm; /* null for auto */
+	enum emulation emulation;
 	char *firecracker, *firecracker_url, *firecracker_sha256;
 	char *resolver, *upstream_ca, *upstream_proxy, *open_addresses;
 	char *kernel, *seed, *mirror;

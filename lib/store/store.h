@@ -1,6 +1,7 @@
 /* The directory that is all of the state. space-store(5) describes what is in it. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/own.h"
@@ -34,6 +35,10 @@ int store_try_lock(const struct store *store, const char *name);
 int store_create(const char *path, uint64_t image_size, uint64_t reserve, struct error *err);
 /* Removes a store in which nothing runs any more, and closes it. */
 int store_destroy(struct store *store, struct error *err);
+/* The same, but the store's directory stays, empty. */
+int store_clear(struct store *store, struct error *err);
+/* Whether it holds anything that space-init did not put there. */
+bool store_has_user_data(const struct store *store);
 /* Removes an image that store_open() has mounted and found empty, as a killed init leaves it. */
 int store_destroy_unfinished(const char *path, struct error *err);
 

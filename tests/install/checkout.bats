@@ -23,6 +23,7 @@ files_in_prefix() { inside 'find /usr/local ! -type d -o -name "*space*" | sort'
 	command=$(readme_command demo)
 	run -1 inside 'command -v gcc'
 	run -0 online "cd space; $command"
+	like "$output" 'this demo opts in to emulation'
 	like "$output" $'\nHello from sbx-[^\n]*-cloud-amd64\n'
 }
 
@@ -41,7 +42,7 @@ files_in_prefix() { inside 'find /usr/local ! -type d -o -name "*space*" | sort'
 	files_in_prefix >"$BATS_FILE_TMPDIR/before"
 	inside 'make -s -C space install; rm -r space; space-destroy /var/lib/space'
 	use_fixtures
-	inside space-init
+	inside 'space-init --emulate'
 	runs_a_microvm
 	apt_install man-db bash-completion
 	like "$(inside 'man -w space-run')" '^/usr/local/.*/space-run.1$'

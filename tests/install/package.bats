@@ -57,7 +57,9 @@ is_judged() {
 
 @test "with only what it depends on, it makes a store and runs a command in a microVM" {
 	apt_install /srv/first.deb
-	online space-init
+	run -1 inside space-init
+	like "$output" 'space-init --emulate'
+	online 'space-init --emulate'
 	runs_a_microvm
 	like "$(inside 'space-doctor' | grep programs)" '^ok'
 }
@@ -136,7 +138,7 @@ is_judged() {
 	printf '%s\n' 'kernel = /srv/small/kernel/boot/vmlinuz' 'seed = /srv/small/seed.tar' 'min_free = 256M' >"$ROOT/srv/etc/space.conf"
 	inside "$other"'
 		mount -t tmpfs -o size=2500M tmpfs /mnt
-		space-init --size 2G
+		space-init --emulate --size 2G
 		space-create --name far
 		space-exec -n far sh -c "echo far >/dev/shm/memory"
 		fallocate -l $(($(df -m --output=avail /mnt/store | tail -n 1) - 200))M /mnt/store/ballast'

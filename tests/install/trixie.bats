@@ -25,7 +25,7 @@ teardown_file() { root_stop; }
 @test "that package makes a store and runs a command in a microVM, with the clone gone" {
 	inside 'mv space/build/*.deb /srv/space.deb; rm -r space'
 	apt_install /srv/space.deb
-	online space-init
+	online 'space-init --emulate'
 	runs_a_microvm
 }
 

@@ -1,0 +1,30 @@
+#include "store/emulation.h"
+
+bool emulation_is_allowed(const struct settings *settings, const struct machine *current)
+{
+	if (settings->emulation != EMULATION_AUTO)
+		return settings->emulation == EMULATION_YES;
+	return current && !current->kvm;
+}
+
+int emulation_check(const struct store *store, const struct machine *machine, struct error *err)
+{
+	autosettings struct settings settings = { 0 };
+	struct machine current;
+
+	if (machine->kvm)
+		return 0;
+	if (settings_load(&settings, err) < 0 || machine_load(store, &current, NULL, err) < 0)
+		return -1;
+	if (emulation_is_allowed(&settings, &current))
+		return 0;
+	if (!current.kvm)
+		return fail_with_reason(
+			err, REASON_EMULATION_REFUSED, STATUS_CONFLICT,
+			"space.conf has 'emulation = no', but the store is set up for emulation; "
+			"run space-init");
+	return fail_with_reason(
+		err, REASON_EMULATION_REFUSED, STATUS_CONFLICT,
+		"its memory was saved under emulation, which is no security boundary, and this store "
+		"uses KVM; set 'emulation = yes' in space.conf to run it under emulation");
+}
