@@ -137,6 +137,7 @@ int main(int argc, char **argv)
 		.summary = "Run ARGV in a new sandbox, and remove the sandbox afterwards.",
 		.example = "space-run --timeout 1m -- python3 - <untrusted.py",
 		.groups = { CREATE_GROUPS(&create), { exec_option_specs, &exec }, { specs, &own } },
+		.repeatable = "put get",
 		.most = ANY_NUMBER,
 		.runs_command = true,
 	};

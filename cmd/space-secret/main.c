@@ -109,6 +109,7 @@ int main(int argc, char **argv)
 			   "set reads the value from stdin; with no --host, it replaces only that.",
 		.example = "space-secret set API_KEY --host api.example.com <key.txt",
 		.groups = { { specs, &job }, { listing_options, &job.listing } },
+		.repeatable = "host method path",
 		.least = 1,
 		.most = ANY_NUMBER,
 	};

@@ -41,9 +41,14 @@ struct tool {
 	const char *summary;
 	const char *example;
 	struct option_group groups[8]; /* of two options with one name, the first counts */
-	size_t least, most;	       /* operands */
-	bool options_first;	       /* options end at the first operand */
-	bool runs_command; /* its status is a command's, so its own failures are all 125 */
+	/*
+	 * An option with a value is refused if it is given again with another, unless its setter is
+	 * add_text() or one of cli/pairs.h, or its long name is among these, with spaces between.
+	 */
+	const char *repeatable;
+	size_t least, most; /* operands */
+	bool options_first; /* options end at the first operand */
+	bool runs_command;  /* its status is a command's, so its own failures are all 125 */
 };
 
 #define ANY_NUMBER ((size_t)-1)
