@@ -71,7 +71,8 @@ int account_find(const char *spec, struct account *account, struct error *err)
 
 	*account = (struct account){ .home = "/", .shell = "/bin/sh" };
 	if (!find_user(user, account))
-		return fail(err, STATUS_CANNOT_RUN, "no user '%s' in the sandbox", user);
+		return fail_with_reason(err, REASON_NO_SUCH_USER, STATUS_CANNOT_RUN,
+					"no user '%s' in the sandbox", user);
 	if (!find_groups(colon ? colon + 1 : NULL, account))
 		return fail(err, STATUS_CANNOT_RUN, "no group for '%s' in the sandbox", spec);
 	return 0;

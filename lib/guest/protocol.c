@@ -2,6 +2,8 @@
 
 #include <errno.h>
 
+#include "base/text.h"
+
 size_t protocol_begin_request(struct buf *out, enum frame_type type)
 {
 	const size_t begun = frame_begin(out, type);
@@ -48,6 +50,7 @@ void protocol_add_refusal(struct buf *out, const struct error *err)
 	field_add_number(out, FIELD_STATUS, err->status);
 	field_add_string(out, FIELD_MESSAGE, err->text);
 	field_add_number(out, FIELD_CAUSE, (uint64_t)err->cause);
+	field_add_string(out, FIELD_REASON, err->reason ? reason_name(err->reason) : "");
 	frame_end(out, begun);
 }
 
@@ -65,6 +68,18 @@ bool protocol_allows_cause(uint64_t cause)
 	return false;
 }
 
+/*
+ * This is the only reason that a guest is believed about. The agents of release 0.1.0, which live
+ * on in saved VMs, send no reason, and their messages can no longer change.
+ */
+static bool says_no_such_user(const struct frame *refusal, const char *message)
+{
+	autofree char *reason = field_string(refusal, FIELD_REASON);
+
+	return reason ? reason_from_name(reason) == REASON_NO_SUCH_USER
+		      : message && starts_with(message, "no user ");
+}
+
 int protocol_read_refusal(const struct frame *frame, struct error *err)
 {
 	static const enum status believed[] = {
@@ -78,6 +93,9 @@ int protocol_read_refusal(const struct frame *frame, struct error *err)
 	for (size_t i = 0; i < COUNT(believed); i++)
 		if (field_number(frame, FIELD_STATUS) == believed[i])
 			status = believed[i];
-	return fail_because(err, protocol_allows_cause(cause) ? (int)cause : 0, status, "%s",
-			    message && *message ? message : "the guest agent refused");
+	error_set(err, status, "%s", message && *message ? message : "the guest agent refused");
+	error_set_cause(err, protocol_allows_cause(cause) ? (int)cause : 0);
+	error_set_reason(err,
+			 says_no_such_user(frame, message) ? REASON_NO_SUCH_USER : REASON_NONE);
+	return -1;
 }

@@ -65,7 +65,7 @@ enum frame_type {
 	FRAME_JOIN = 26,
 
 	FRAME_ACCEPTED = 32, /* VERSION, FLAGS */
-	FRAME_REFUSED = 33,  /* STATUS, MESSAGE, CAUSE */
+	FRAME_REFUSED = 33,  /* STATUS, MESSAGE, CAUSE, REASON */
 	FRAME_GAP = 34,	     /* COUNT, as in FRAME_JOINED: output was dropped here. Some follows. */
 	FRAME_ENDED = 35,    /* ENDING, STATUS, SIGNAL, WALL_TIME, CPU_TIME, PEAK_MEMORY */
 	/* ID, PID, TIME, USER, FLAGS, DIRECTORY, TAG, ARG..., ENV...; once ended, END_TIME and as
@@ -133,6 +133,7 @@ enum field_tag {
 	FIELD_ENTRY = 47, /* the fields of a FRAME_ENTRY */
 	FIELD_TAG = 48,
 	FIELD_OWN_ENV = 49, /* how many of the last ENV are the command's and not the sandbox's */
+	FIELD_REASON = 50,  /* the name of a reason code, which may be empty */
 };
 
 enum command_flag {
