@@ -56,6 +56,9 @@ static struct status_report as_published(int dir)
 	autojson struct json *status = json_load(dir, STATUS, NULL);
 	struct status_report report = {
 		.lost = json_true(status, "lost"),
+		.automatic = json_true(status, "automatic"),
+		.paused_for_room = json_true(status, "paused_for_room"),
+		.rescue = json_true(status, "rescue"),
 		.stopping = json_true(status, "stopping"),
 		.use = { json_time(status, "used_at"), json_time(status, "connected_at") },
 		.since = json_time(status, "since"),
@@ -68,6 +71,7 @@ static struct status_report as_published(int dir)
 	       !same(json_string(status, "state", ""), state_names[report.state]))
 		report.state++;
 	COPY_INTO(report.reason, json_string(status, "reason", ""));
+	COPY_INTO(report.disk_error, json_string(status, "disk_error", ""));
 	return report;
 }
 
@@ -89,6 +93,10 @@ int state_publish(int dir, const struct status_report *report, struct error *err
 	json_add_time(status, "since", before.state == report->state ? before.since : now);
 	json_add_optional(status, "reason", report->reason);
 	json_add_bool(status, "lost", report->lost);
+	json_add_bool(status, "automatic", report->automatic);
+	json_add_bool(status, "paused_for_room", report->paused_for_room);
+	json_add_bool(status, "rescue", report->rescue);
+	json_add_optional(status, "disk_error", report->disk_error);
 	json_add_time(status, "used_at", use.used_at);
 	json_add_time(status, "connected_at", use.connected_at);
 	json_add_bool(status, "stopping", report->stopping);
@@ -166,6 +174,8 @@ struct json *sandbox_describe(int dir, const char *id)
 	json_add_string(object, "state", state_names[report.state]);
 	json_add_optional(object, "reason", whole ? report.reason : damage.text);
 	json_add_bool(object, "lost", report.lost);
+	json_add_optional(object, "disk_error", report.disk_error);
+	json_add_bool(object, "rescue", report.rescue);
 	sandbox_add_basics(&sandbox, object);
 	json_add_time(object, "updated_at",
 		      report.since > sandbox.updated_at ? report.since : sandbox.updated_at);

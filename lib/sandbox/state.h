@@ -38,6 +38,10 @@ struct status_report {
 	enum state state;
 	char reason[512];		/* why it is not running */
 	bool lost;			/* it is stopped, and nobody asked for that */
+	bool automatic;			/* an idle stage or its lifetime has stopped it */
+	bool paused_for_room;		/* it is paused until the store has room */
+	bool rescue;			/* its VM runs the rescue system */
+	char disk_error[256];		/* how its disk has failed since the boot, or empty */
 	pid_t supervisor, vmm, gateway; /* or 0 */
 	uint64_t since; /* when it came into that state; state_publish() sees to this */
 	struct last_use use;
