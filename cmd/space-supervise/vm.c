@@ -47,6 +47,7 @@ static void publish(const struct supervisor *self, enum state state, const char 
 
 	report.lost = state == STATE_STOPPED && self->fate == FATE_LOST;
 	if (state == STATE_RUNNING || state == STATE_PAUSED) {
+		report.paused_for_room = self->paused_for_room;
 		report.supervisor = getpid();
 		report.gateway = self->gateway.pid;
 		report.vmm = self->vmm.process.pid;
@@ -262,7 +263,7 @@ int vm_end(struct supervisor *self, struct error *err)
 
 	unlinkat(self->dir, SUPERVISOR_SOCKET, 0);
 	if (state == STATE_STOPPED)
-		unlinkat(self->dir, "memory", 0);
+		snapshot_unlink_memory(self->dir);
 	note(self, "%s: %s", state_names[state], self->ending);
 	publish(self, state, self->ending);
 	return result;

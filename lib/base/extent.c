@@ -95,25 +95,112 @@ uint64_t extent_count(int fd)
 	return ioctl(fd, FS_IOC_FIEMAP, &map) < 0 ? 0 : map.fm_mapped_extents;
 }
 
+/* Reads the extents of a file in order, a batch at a time. */
+struct extent_cursor {
+	int fd;
+	uint32_t next;
+	struct fiemap *map;
+};
+
+static struct extent_cursor cursor_open(int fd)
+{
+	struct fiemap *map = allocate(sizeof *map + EXTENT_BATCH * sizeof *map->fm_extents);
+
+	return (struct extent_cursor){ .fd = fd, .map = map };
+}
+
+static void cursor_close(struct extent_cursor *cursor)
+{
+	free_pointer(&cursor->map);
+}
+
+/* Sets *EXTENT to the first that ends after OFFSET, or to NULL. OFFSET must never go back. */
+static int cursor_seek(struct extent_cursor *cursor, uint64_t offset,
+		       const struct fiemap_extent **extent)
+{
+	struct fiemap *map = cursor->map;
+
+	for (;; cursor->next++) {
+		if (cursor->next == map->fm_mapped_extents) {
+			*map = (struct fiemap){ .fm_start = offset,
+						.fm_length = FIEMAP_MAX_OFFSET - offset,
+						.fm_extent_count = EXTENT_BATCH };
+			cursor->next = 0;
+			*extent = NULL;
+			if (ioctl(cursor->fd, FS_IOC_FIEMAP, map) < 0)
+				return -1;
+			if (!map->fm_mapped_extents)
+				return 0;
+		}
+		*extent = &map->fm_extents[cursor->next];
+		if ((*extent)->fe_logical + (*extent)->fe_length > offset)
+			return 0;
+	}
+}
+
 void extent_measure(int dir, const char *name, struct extent_usage *usage)
 {
-	autofree struct fiemap *map =
-		allocate(sizeof *map + EXTENT_BATCH * sizeof *map->fm_extents);
 	autoclose int fd = file_open(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK, NULL);
+	CLEANUP(cursor_close) struct extent_cursor cursor = cursor_open(fd);
+	const struct fiemap_extent *extent;
 	struct stat about;
 
 	if (fstat(fd, &about) < 0 || !S_ISREG(about.st_mode))
 		return;
-	*map = (struct fiemap){ .fm_length = FIEMAP_MAX_OFFSET, .fm_extent_count = EXTENT_BATCH };
-	while (ioctl(fd, FS_IOC_FIEMAP, map) == 0 && map->fm_mapped_extents) {
-		for (const struct fiemap_extent *extent = map->fm_extents;
-		     extent < map->fm_extents + map->fm_mapped_extents; extent++) {
-			usage->bytes += extent->fe_length;
-			if (about.st_nlink == 1 && !(extent->fe_flags & FIEMAP_EXTENT_SHARED))
-				usage->own_bytes += extent->fe_length;
-			map->fm_start = extent->fe_logical + extent->fe_length;
-		}
+	for (uint64_t offset = 0; cursor_seek(&cursor, offset, &extent) == 0 && extent;
+	     offset = extent->fe_logical + extent->fe_length) {
+		usage->bytes += extent->fe_length;
+		if (about.st_nlink == 1 && !(extent->fe_flags & FIEMAP_EXTENT_SHARED))
+			usage->own_bytes += extent->fe_length;
 	}
+}
+
+/* Lowers *END to where the extent or the hole at OFFSET ends. Returns NULL for a hole. */
+static const struct fiemap_extent *narrow(const struct fiemap_extent *next, uint64_t offset,
+					  uint64_t *end)
+{
+	const bool in_hole = !next || next->fe_logical > offset;
+	const uint64_t limit = !next	 ? *end
+			       : in_hole ? next->fe_logical
+					 : next->fe_logical + next->fe_length;
+
+	*end = limit < *end ? limit : *end;
+	return in_hole ? NULL : next;
+}
+
+/* The address of a compressed extent does not say which of its bytes a file refers to. */
+static bool is_same_data(const struct fiemap_extent *a, const struct fiemap_extent *b)
+{
+	if (!a || !b)
+		return a == b;
+
+	const uint32_t flags = a->fe_flags | b->fe_flags;
+
+	if (flags & (FIEMAP_EXTENT_UNKNOWN | FIEMAP_EXTENT_NOT_ALIGNED))
+		return false;
+	if (flags & FIEMAP_EXTENT_ENCODED)
+		return a->fe_physical == b->fe_physical && a->fe_logical == b->fe_logical &&
+		       a->fe_length == b->fe_length;
+	return a->fe_physical - a->fe_logical == b->fe_physical - b->fe_logical;
+}
+
+int extent_each_difference(int original, int clone, uint64_t size, range_function *visit,
+			   void *context)
+{
+	CLEANUP(cursor_close) struct extent_cursor before = cursor_open(original);
+	CLEANUP(cursor_close) struct extent_cursor after = cursor_open(clone);
+
+	for (uint64_t offset = 0, end = size; offset < size; offset = end, end = size) {
+		const struct fiemap_extent *old, *new;
+
+		if (cursor_seek(&before, offset, &old) < 0 || cursor_seek(&after, offset, &new) < 0)
+			return -1;
+		old = narrow(old, offset, &end);
+		new = narrow(new, offset, &end);
+		if (!is_same_data(old, new) && visit(offset, end, context) < 0)
+			return -1;
+	}
+	return 0;
 }
 
 bool all_zero(const char *bytes, uint64_t size)

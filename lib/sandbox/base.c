@@ -12,6 +12,7 @@
 #include "sandbox/session.h"
 #include "sandbox/snapshot.h"
 #include "store/template.h"
+#include "vmm/checksums.h"
 
 /* What a freshly booted guest has touched, written twice on its way into the store. */
 #define ROOM_TO_SAVE (384 * MIB)
@@ -114,7 +115,7 @@ static int copy_live_release(int release, int to, struct error *err)
 			return -1;
 	if (fchmodat(to, "memory", 0444, 0) < 0 || fchmodat(to, "vmstate", 0444, 0) < 0)
 		return fail_errno(err, "the release's saved VM");
-	return 0;
+	return checksums_create(to, err);
 }
 
 int base_make(const struct store *store, const struct sandbox *model,

@@ -109,7 +109,7 @@ static int prepare_start(const struct target *target, enum purpose purpose, stru
 		      snapshot_drop_memory(target->dir, err) < 0))
 		return -1;
 	if (boots)
-		unlinkat(target->dir, "memory", 0);
+		snapshot_unlink_memory(target->dir);
 	return boots || expired ? sandbox_save(target->dir, sandbox, DURABLE, err) : 0;
 }
 
@@ -200,7 +200,7 @@ int sandbox_stop_now(const struct target *target, struct error *err)
 
 	if (snapshot_drop_memory(target->dir, err) < 0)
 		return -1;
-	unlinkat(target->dir, "memory", 0);
+	snapshot_unlink_memory(target->dir);
 	report.state = STATE_STOPPED;
 	COPY_INTO(report.reason, "on request");
 	return state_publish(target->dir, &report, err);

@@ -24,10 +24,11 @@ static int tidy(const struct store *store, int dir, struct error *err)
 		const char *name = names.items[i];
 
 		if (starts_with(name, FILE_DRAFT) || same(name, "save") || same(name, NEXT_DIR) ||
-		    same(name, SUPERVISOR_SOCKET) ||
-		    (same(name, "memory") && !list_has(&names, "vmstate")))
+		    same(name, SUPERVISOR_SOCKET))
 			tree_remove(dir, name, NULL);
 	}
+	if (!list_has(&names, "vmstate"))
+		snapshot_unlink_memory(dir);
 	state_settle(dir);
 	return 0;
 }

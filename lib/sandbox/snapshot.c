@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "sandbox/checkpoint.h"
 #include "sandbox/gateway.h"
+#include "vmm/checksums.h"
 
 int snapshot_load(int dir, struct snapshot *snapshot, struct error *err)
 {
@@ -66,15 +67,31 @@ int snapshot_complete(int from, const struct machine *machine, int to, enum dura
 	return share_names(from, to, err) < 0 ? -1 : describe(from, machine, to, durability, err);
 }
 
+void snapshot_unlink_memory(int dir)
+{
+	unlinkat(dir, "memory", 0);
+	unlinkat(dir, CHECKSUMS_FILE, 0);
+}
+
+/* Links or moves the memory and, if it has any, its checksums. */
+static int transfer_memory(int (*transfer)(int, int, const char *, struct error *), int from,
+			   int to, struct error *err)
+{
+	snapshot_unlink_memory(to);
+	if (file_exists(from, CHECKSUMS_FILE) && transfer(from, to, CHECKSUMS_FILE, err) < 0)
+		return -1;
+	return transfer(from, to, "memory", err);
+}
+
 int snapshot_share(int from, int to, bool with_memory, struct error *err)
 {
 	unlinkat(to, "vmstate", 0);
-	unlinkat(to, "memory", 0);
+	snapshot_unlink_memory(to);
 	unlinkat(to, "disk", 0);
 	if (extent_clone(from, "disk", to, "disk", err) < 0 || share_names(from, to, err) < 0)
 		return -1;
-	if (with_memory &&
-	    (file_link(from, to, "memory", err) < 0 || file_link(from, to, "vmstate", err) < 0))
+	if (with_memory && (transfer_memory(file_link, from, to, err) < 0 ||
+			    file_link(from, to, "vmstate", err) < 0))
 		return -1;
 	return 0;
 }
@@ -127,7 +144,7 @@ static int adopt_disk(int dir, int next, struct error *err)
 	    snapshot_drop_memory(dir, err) < 0 || file_move(next, dir, "disk", err) < 0 ||
 	    (file_exists(next, NAMES_FILE) && file_move(next, dir, NAMES_FILE, err) < 0))
 		return -1;
-	unlinkat(dir, "memory", 0);
+	snapshot_unlink_memory(dir);
 	sandbox.machine = snapshot.machine;
 	return sandbox_save(dir, &sandbox, DURABLE, err);
 }
@@ -139,7 +156,7 @@ int snapshot_adopt_next(int dir, struct error *err)
 	if (next < 0 || (file_exists(next, "disk") && adopt_disk(dir, next, err) < 0))
 		return -1;
 	if (file_exists(next, "vmstate") &&
-	    (file_move(next, dir, "memory", err) < 0 || file_sync(dir, ".", err) < 0 ||
+	    (transfer_memory(file_move, next, dir, err) < 0 || file_sync(dir, ".", err) < 0 ||
 	     file_move(next, dir, "vmstate", err) < 0 || file_sync(dir, ".", err) < 0))
 		return -1;
 	return tree_remove(dir, NEXT_DIR, err);

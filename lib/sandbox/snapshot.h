@@ -1,7 +1,7 @@
 /*
- * A snapshot is a directory with a `disk`; `memory` and `vmstate`, if it was taken of a VM;
- * perhaps the gateway's names; and snapshot.json. Checkpoints are snapshots, and forks start from
- * one.
+ * A snapshot is a directory with a `disk`; `memory`, `checksums` and `vmstate`, if it was taken of
+ * a VM; perhaps the gateway's names; and snapshot.json. Checkpoints are snapshots, and forks start
+ * from one.
  */
 #pragma once
 
@@ -41,5 +41,7 @@ int snapshot_stage_next(int dir, int from, struct error *err);
  * is cut short, the sandbox has the old state, the new one, or one of their disks and no memory.
  */
 int snapshot_adopt_next(int dir, struct error *err);
-/* Gives up saved memory, on the disk. */
+/* Gives up saved memory, on the disk, by removing `vmstate`. */
 int snapshot_drop_memory(int dir, struct error *err);
+/* Removes `memory` and its checksums, from a directory that has no `vmstate`. */
+void snapshot_unlink_memory(int dir);

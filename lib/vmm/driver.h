@@ -9,6 +9,8 @@
 #define REPLY_TIME SECONDS(60)
 #define SAVE_TIME SECONDS(1800)
 #define MAX_REPLY (64 << 10)
+#define MAX_STATE (64 << 20) /* the size of `vmstate` */
+#define PAGE 4096
 
 struct vmm_driver {
 	const char *name;
@@ -29,6 +31,8 @@ extern const struct vmm_driver firecracker_driver, qemu_driver;
 void vmm_jail_add(struct jail *jail, const char *name, int dir, const char *source, bool writable);
 /* Hands a file in the VM's directory to the VMM's uid. */
 int vmm_give(const struct vmm *vmm, int dir, const char *name, struct error *err);
+/* Makes the saved VM in DIR the one that the next save is relative to. */
+void vmm_remember_save(struct vmm *vmm, int dir);
 /* OWN has those that differ by VMM, such as the way to reboot that makes it exit. */
 char *vmm_kernel_arguments(const char *own);
 

@@ -12,6 +12,7 @@
 #include "base/file.h"
 #include "base/io.h"
 #include "base/units.h"
+#include "vmm/driver.h"
 
 #define BATCH 512 /* pages */
 

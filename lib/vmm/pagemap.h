@@ -6,8 +6,6 @@
 
 #include "base/error.h"
 
-#define PAGE 4096
-
 /*
  * Writes each page that PID has changed in its mapping of all SIZE bytes of MAPPED into TARGET,
  * unless SUMS says that it is there already. That has a word for each page, 0 if it is unknown.

@@ -14,7 +14,6 @@
 #include "base/io.h"
 #include "base/units.h"
 
-#define MAX_STATE (64 * MIB)
 /* A file in more pieces than this takes too long to clone, and is copied into few. */
 #define MAX_EXTENTS 16384
 
@@ -50,8 +49,8 @@ int vmm_save_prepare(struct vmm *vmm, struct save *save, struct error *err)
 				    SYNC_FILE_RANGE_WAIT_AFTER) < 0)
 		return fail_errno(err, "write the disk");
 	unlinkat(scratch, "memory", 0);
-	if (save->kind == SAVE_CHANGES && vmm->last_save >= 0 &&
-	    extent_clone(AT_FDCWD, fd_path(vmm->last_save).text, scratch, "memory", err) < 0)
+	if (save->kind == SAVE_CHANGES && vmm->last_save.memory >= 0 &&
+	    extent_clone(AT_FDCWD, fd_path(vmm->last_save.memory).text, scratch, "memory", err) < 0)
 		return -1;
 	if (extent_resize(scratch, "memory", vmm->config.memory_bytes, err) < 0 ||
 	    extent_resize(scratch, "vmstate", 0, err) < 0 ||
@@ -93,14 +92,34 @@ uint64_t vmm_save_compaction(const struct vmm *vmm, const struct save *save)
 	autoclose int memory = file_open(save->scratch, "memory", O_RDONLY, NULL);
 	struct stat about;
 
-	if (fstat(memory, &about) < 0 || (save->kind == SAVE_CHANGES && vmm->last_save >= 0 &&
-					  extent_count(memory) <= MAX_EXTENTS))
+	if (fstat(memory, &about) < 0 ||
+	    (save->kind == SAVE_CHANGES && vmm->last_save.memory >= 0 &&
+	     extent_count(memory) <= MAX_EXTENTS))
 		return 0;
 
 	/* Small holes are filled in. */
 	const uint64_t generous = 2 * (uint64_t)about.st_blocks * 512;
 
 	return generous < vmm->config.memory_bytes ? generous : vmm->config.memory_bytes;
+}
+
+/* The scratch file is read, because the pages that were just written are in its page cache. */
+static int write_checksums(const struct vmm *vmm, const struct save *save, struct error *err)
+{
+	autoclose int memory = file_open(save->scratch, "memory", O_RDONLY, err);
+	autoclose int state = memory < 0 ? -1 : file_open(save->to, "vmstate.new", O_RDONLY, err);
+
+	if (state < 0 || checksums_update(memory, state, &vmm->last_save, save->to, err) < 0)
+		return -1;
+	return seal(save, CHECKSUMS_FILE, err);
+}
+
+void vmm_remember_save(struct vmm *vmm, int dir)
+{
+	close_fd(&vmm->last_save.memory);
+	close_fd(&vmm->last_save.checksums);
+	vmm->last_save = (struct earlier_save){ file_open(dir, "memory", O_RDONLY, NULL),
+						file_open(dir, CHECKSUMS_FILE, O_RDONLY, NULL) };
 }
 
 int vmm_save_publish(struct vmm *vmm, const struct save *save, bool compact, struct error *err)
@@ -118,12 +137,11 @@ int vmm_save_publish(struct vmm *vmm, const struct save *save, bool compact, str
 	    file_sync(save->with_disk ? to : vmm->config.dir, "disk", err) < 0)
 		return -1;
 	if (extent_clone(scratch, "vmstate", to, "vmstate.new", err) < 0 ||
-	    seal(save, "vmstate.new", err) < 0)
+	    seal(save, "vmstate.new", err) < 0 || write_checksums(vmm, save, err) < 0)
 		return -1;
 	if (renameat(to, "vmstate.new", to, "vmstate") < 0)
 		return fail_errno(err, "vmstate");
-	close_fd(&vmm->last_save);
-	vmm->last_save = file_open(to, "memory", O_RDONLY, NULL);
-	vmm->must_save_all = vmm->last_save < 0;
+	vmm_remember_save(vmm, to);
+	vmm->must_save_all = vmm->last_save.memory < 0;
 	return 0;
 }

@@ -36,7 +36,7 @@ void vmm_init(struct vmm *vmm, const struct vmm_config *config)
 		.console = logfile_in(config->dir, "console.log", CONSOLE_LIMIT),
 		.api = -1,
 		.mapped = -1,
-		.last_save = -1,
+		.last_save = { -1, -1 },
 	};
 }
 
@@ -136,8 +136,9 @@ int vmm_boot(struct vmm *vmm, struct error *err)
 int vmm_restore(struct vmm *vmm, struct error *err)
 {
 	vmm->mapped = file_open(vmm->config.dir, "memory", O_RDONLY, err);
-	vmm->last_save = file_open(vmm->config.dir, "memory", O_RDONLY, err);
-	return vmm->mapped < 0 || vmm->last_save < 0 ? -1 : start(vmm, false, err);
+	vmm_remember_save(vmm, vmm->config.dir);
+	vmm->must_save_all = vmm->last_save.memory < 0;
+	return vmm->mapped < 0 ? -1 : start(vmm, false, err);
 }
 
 int vmm_pause(struct vmm *vmm, struct error *err)
@@ -260,7 +261,8 @@ char *vmm_stop(struct vmm *vmm)
 	close_fd(&vmm->output);
 	close_fd(&vmm->api);
 	close_fd(&vmm->mapped);
-	close_fd(&vmm->last_save);
+	close_fd(&vmm->last_save.memory);
+	close_fd(&vmm->last_save.checksums);
 	free_pointer(&vmm->page_sums);
 	buf_free(&vmm->replies);
 	buf_free(&vmm->last_output);

@@ -3,7 +3,7 @@
  * which VMM it is.
  *
  * A VM's directory holds its `disk`. A saved one also has `memory`, which is never written again,
- * and `vmstate`, whose presence says that the three belong together.
+ * its `checksums`, and `vmstate`, whose presence says that the four belong together.
  */
 #pragma once
 
@@ -11,6 +11,7 @@
 #include "base/file.h"
 #include "base/logfile.h"
 #include "jail/jail.h"
+#include "vmm/checksums.h"
 
 struct vmm_driver;
 
@@ -38,8 +39,8 @@ struct vmm {
 	struct buf last_output;
 	int api;
 	struct buf replies;
-	int mapped;    /* the file behind the guest's memory, if there is one */
-	int last_save; /* the memory that the dirty pages are relative to; -1 after a boot */
+	int mapped;		       /* the file behind the guest's memory, if there is one */
+	struct earlier_save last_save; /* what the dirty pages are relative to; none after a boot */
 	bool must_save_all, killed;
 	uint64_t *page_sums; /* for a driver that must find the changed pages itself */
 };
@@ -64,7 +65,8 @@ int vmm_resume(struct vmm *vmm, struct error *err);
 
 /*
  * A save has three steps, so that the VM need be paused only for the second. Together they write
- * `memory` and, last, `vmstate` into the directory TO, and `disk` unless the VM is to end.
+ * `memory`, `checksums` and, last, `vmstate` into the directory TO, and `disk` unless the VM is to
+ * end.
  */
 struct save {
 	int to;
