@@ -11,6 +11,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "base/warning.h"
 #include "guest/protocol.h"
 #include "sandbox/record.h"
 #include "store/settings.h"
@@ -231,7 +232,19 @@ int run_start(struct run *run, const struct store *store, const struct caller *c
 	return 0;
 }
 
-int run_finish(struct run *run, bool unwanted, struct error *err)
+static void pass_warning(const struct json *line, struct json *warnings)
+{
+	const enum reason reason = reason_from_name(json_string(line, "reason", NULL));
+
+	if (!warnings)
+		warning_report(reason, "%s", json_string(line, "message", ""));
+	else if (reason)
+		json_add(warnings, NULL,
+			 OBJECT({ "reason", json_of_member(line, "reason") },
+				{ "message", json_of_member(line, "message") }));
+}
+
+int run_finish_collecting(struct run *run, bool unwanted, struct json *warnings, struct error *err)
 {
 	autoclose int errors = run->errors;
 	autobuf struct buf text = { 0 };
@@ -241,18 +254,25 @@ int run_finish(struct run *run, bool unwanted, struct error *err)
 		kill(run->pid, SIGTERM);
 	waitpid(run->pid, &status, 0);
 	*run = (struct run){ 0 };
-	if (status == 0)
-		return 0;
+	if (status != 0) {
+		autofree char *how = describe_wait_status(status);
 
-	autofree char *how = describe_wait_status(status);
-
-	error_set(err, STATUS_FAILED, "a tool %s", how);
+		error_set(err, STATUS_FAILED, "a tool %s", how);
+	}
 	lseek(errors, 0, SEEK_SET);
 	fd_read(errors, MIB, &text, NULL);
-	for (struct json *line; (line = json_next_line(&text)); json_release(&line))
-		if (!same(json_string(line, "code", ""), "warning"))
+	for (struct json *line; (line = json_next_line(&text)); json_release(&line)) {
+		if (same(json_string(line, "code", ""), "warning"))
+			pass_warning(line, warnings);
+		else if (status != 0)
 			error_from_json(line, err);
-	return -1;
+	}
+	return status == 0 ? 0 : -1;
+}
+
+int run_finish(struct run *run, bool unwanted, struct error *err)
+{
+	return run_finish_collecting(run, unwanted, NULL, err);
 }
 
 struct json *error_to_json(const struct error *err)

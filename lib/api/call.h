@@ -33,8 +33,10 @@ int call_argv(const struct json *call, struct list *argv, struct error *err);
  */
 int run_start(struct run *run, const struct store *store, const struct caller *caller,
 	      const struct json *call, int stream, int lock, struct error *err);
-/* Waits for it, having told it to end if it is UNWANTED. Its error becomes ours. */
+/* Waits for it, having told it to end if it is UNWANTED. Its error and its warnings become ours. */
 int run_finish(struct run *run, bool unwanted, struct error *err);
+/* The same, but adds the warnings that have a reason to an array, as `reason` and `message`. */
+int run_finish_collecting(struct run *run, bool unwanted, struct json *warnings, struct error *err);
 
 /* An error as JSON, with its `code`, `message` and `cause` as the tools give them; and the reverse.
  */
