@@ -74,10 +74,11 @@ struct json *answer_remember(struct monitor *monitor, const struct json *questio
 	const struct json *memory = json_get(question, "memory");
 	const uint64_t life = json_number(question, "life_ms", LEDGER_LIFE);
 
-	if (!memory && monitor->key_lock >= 0)
+	if (!memory && monitor->key_lock >= 0) {
 		ledger_remove(monitor->store, KEYS, monitor->key);
-	else if (remember(monitor, json_copy(memory), life < LEDGER_LIFE ? life : LEDGER_LIFE,
-			  err) < 0)
+		return file_sync(monitor->store->dir, KEYS, err) < 0 ? NULL : json_new(JSON_OBJECT);
+	}
+	if (remember(monitor, json_copy(memory), life < LEDGER_LIFE ? life : LEDGER_LIFE, err) < 0)
 		return NULL;
 	return json_new(JSON_OBJECT);
 }

@@ -19,7 +19,7 @@ int ledger_open(const struct store *store, struct error *err)
 	for (size_t i = 0; i < COUNT(folders); i++)
 		if (dir_make(store->dir, folders[i], 0700, err) < 0)
 			return -1;
-	return 0;
+	return file_sync(store->dir, LEDGER, err) < 0 ? -1 : file_sync(store->dir, ".", err);
 }
 
 struct json *ledger_load(const struct store *store, const char *folder, const char *name,
@@ -46,7 +46,7 @@ int ledger_save(const struct store *store, const char *folder, const char *name,
 	buf_add_string(&text, "\n");
 	if (text.size > JSON_MAX_SIZE)
 		return fail(err, STATUS_INVALID, "the request is too large to be recorded");
-	return dir < 0 ? -1 : file_replace(dir, name, &text, UNSYNCED, err);
+	return dir < 0 ? -1 : file_replace(dir, name, &text, DURABLE, err);
 }
 
 int ledger_save_line(const struct store *store, const char *name, const char *text,
@@ -86,7 +86,9 @@ int history_add(const struct store *store, const char *sandbox, const char *id, 
 
 	if (file < 0)
 		return -1;
-	return write_all(file, line, strlen(line)) < 0 ? fail_errno(err, "write %s", path) : 0;
+	if (write_all(file, line, strlen(line)) < 0 || fsync(file) < 0)
+		return fail_errno(err, "write %s", path);
+	return file_sync(store->dir, HISTORIES, err);
 }
 
 void history_read(const struct store *store, const char *sandbox, struct list *ids)

@@ -1,6 +1,7 @@
 /*
  * What the server remembers, in folders under api/. Each record is a JSON file that is replaced by
- * rename, by whoever holds store_lock() on its name. None is synced, and all last for a day.
+ * rename, by whoever holds store_lock() on its name. A record is on the disk when the call that
+ * writes it returns, because the reply that follows promises it. All last for a day.
  */
 #pragma once
 
@@ -35,9 +36,10 @@ struct json *ledger_load(const struct store *store, const char *folder, const ch
 			 const struct caller *caller, struct error *err);
 int ledger_save(const struct store *store, const char *folder, const char *name,
 		const struct json *record, struct error *err);
-/* For the few files beside the folders, which are synced. */
+/* For the few files beside the folders. */
 int ledger_save_line(const struct store *store, const char *name, const char *text,
 		     struct error *err);
+/* The removal is not synced. */
 void ledger_remove(const struct store *store, const char *folder, const char *name);
 
 /* Marks a record as the caller's; and the reverse. */

@@ -95,8 +95,11 @@ static int launch(const struct store *store, const struct json *operation, int l
 
 	if (nothing < 0 || history_add(store, sandbox, id, err) < 0)
 		return -1;
-	if ((symlinkat(sandbox, store->dir, link) < 0 && errno != EEXIST) ||
-	    pipe2(ends, O_CLOEXEC) < 0)
+	if (symlinkat(sandbox, store->dir, link) < 0 && errno != EEXIST)
+		return fail_errno(err, "queue %s", id);
+	if (file_sync(store->dir, PENDING, err) < 0)
+		return -1;
+	if (pipe2(ends, O_CLOEXEC) < 0)
 		return fail_errno(err, "queue %s", id);
 
 	const pid_t child = fork();
@@ -129,12 +132,24 @@ static int settle(const struct store *store, struct json *operation, struct erro
 		same(form, state_of(store, operation) ? "create" : "rm") ? NULL : &failure, err);
 }
 
+/* An outcome can be read just before its writer has synced it, while the link is still there. */
+static int sync_outcome(const struct store *store, const char *id, struct error *err)
+{
+	autofree char *link = format_string(PENDING "/%s", id);
+	autofree char *sandbox = link_target(store->dir, link);
+
+	return sandbox ? file_sync(store->dir, OPERATIONS, err) : 0;
+}
+
 struct json *operation_load(const struct store *store, const struct caller *caller, const char *id,
 			    int *done, struct error *err)
 {
 	autojson struct json *operation = ledger_load(store, OPERATIONS, id, caller, err);
-	autoclose int lock =
-		!operation || operation_has_ended(operation) ? -1 : store_try_lock(store, id);
+
+	if (operation_has_ended(operation))
+		return sync_outcome(store, id, err) < 0 ? NULL : take(operation);
+
+	autoclose int lock = operation ? store_try_lock(store, id) : -1;
 
 	if (lock < 0)
 		return take(operation);

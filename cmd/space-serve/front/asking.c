@@ -203,9 +203,19 @@ int remember(struct request *request, struct json *memory, uint64_t life_ms)
 		    OBJECT({ "memory", memory }, { "life_ms", json_of_count(life_ms) }));
 }
 
+int remember_done(struct request *request, struct json *memory, uint64_t life_ms)
+{
+	if (remember(request, memory, life_ms) == 0)
+		return 0;
+	return refuse(request, FAULT_OUTCOME_UNKNOWN,
+		      "the request took effect, but its Idempotency-Key could not be recorded");
+}
+
 int reply_remembered(struct request *request, struct json *value, uint64_t life_ms)
 {
-	/* It has been done, whether or not that can be remembered. */
-	remember(request, OBJECT({ "reply", json_copy(value) }), life_ms);
-	return reply_json(request, 200, value);
+	autojson struct json *own = value;
+
+	if (remember_done(request, OBJECT({ "reply", json_copy(value) }), life_ms) < 0)
+		return -1;
+	return reply_json(request, 200, take(own));
 }

@@ -245,9 +245,9 @@ int file_rename(struct request *request)
 }
 
 /* For a request whose replay runs again: all that is remembered is which one the key was for. */
-static void spend_key(struct request *request)
+static int spend_key(struct request *request)
 {
-	remember(request, json_new(JSON_OBJECT), LEDGER_LIFE);
+	return remember_done(request, json_new(JSON_OBJECT), LEDGER_LIFE);
 }
 
 int file_act(struct request *request)
@@ -261,18 +261,14 @@ int file_act(struct request *request)
 
 	autojson struct json *rows = run(request, call, NULL);
 
-	if (!rows)
-		return -1;
-	spend_key(request);
-	return reply_ok(request);
+	return !rows || spend_key(request) < 0 ? -1 : reply_ok(request);
 }
 
-static int reply_printed(struct request *request, struct json *call)
+static struct json *run_for_object(struct request *request, struct json *call)
 {
 	autojson struct json *rows = run(request, call, NULL);
-	struct json *row = first_row(request, rows);
 
-	return row ? reply_json(request, 200, row) : -1;
+	return first_row(request, rows);
 }
 
 int changes_enable(struct request *request)
@@ -293,20 +289,17 @@ int changes_enable(struct request *request)
 		call_option(call, "exclude=%s", glob->text);
 	if (is_false(body, "use_default_excludes"))
 		call_option(call, "no-default-excludes");
-	if (reply_printed(request, call) < 0)
-		return -1;
-	spend_key(request);
-	return 0;
+
+	autojson struct json *status = run_for_object(request, call);
+
+	return !status || spend_key(request) < 0 ? -1 : reply_json(request, 200, take(status));
 }
 
 int changes_disable(struct request *request)
 {
 	autojson struct json *rows = run(request, file_call(request, "untrack", NULL), NULL);
 
-	if (!rows)
-		return -1;
-	spend_key(request);
-	return reply_ok(request);
+	return !rows || spend_key(request) < 0 ? -1 : reply_ok(request);
 }
 
 int changes_list(struct request *request)
@@ -331,5 +324,8 @@ int changes_list(struct request *request)
 				    .text);
 	if (cursor)
 		call_option(call, "cursor=%s", cursor);
-	return reply_printed(request, call);
+
+	struct json *changes = run_for_object(request, call);
+
+	return changes ? reply_json(request, 200, changes) : -1;
 }

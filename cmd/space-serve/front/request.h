@@ -213,6 +213,8 @@ struct json *first_row(struct request *request, const struct json *rows);
 
 /* Has a request with the same key get MEMORY, which this takes; null forgets. */
 int remember(struct request *request, struct json *memory, uint64_t life_ms);
+/* The same once the request has taken effect, which a refusal then says. */
+int remember_done(struct request *request, struct json *memory, uint64_t life_ms);
 /* Replies 200 with VALUE, now and to such a request. */
 int reply_remembered(struct request *request, struct json *value, uint64_t life_ms);
 
