@@ -14,6 +14,9 @@ static const char *const names[REASONS] = {
 	[REASON_MEMORY_DROPPED] = "memory_dropped",
 	[REASON_BLOCKS_SKIPPED] = "blocks_skipped",
 	[REASON_EMULATION_REFUSED] = "emulation_refused",
+	[REASON_ADDRESS_BLOCKED] = "address_blocked",
+	[REASON_HOST_ENVIRONMENT] = "host_environment",
+	[REASON_HOST_FILE] = "host_file",
 };
 
 const char *reason_name(enum reason reason)

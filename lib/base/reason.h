@@ -18,9 +18,13 @@ enum reason {
 	/* Commands and files */
 	REASON_COMMAND_ENDED,
 	REASON_NO_SUCH_USER,
+	REASON_HOST_FILE,
 	/* Exports */
 	REASON_MEMORY_DROPPED,
 	REASON_BLOCKS_SKIPPED,
+	/* Policies and options */
+	REASON_ADDRESS_BLOCKED,
+	REASON_HOST_ENVIRONMENT,
 	REASONS,
 };
 
