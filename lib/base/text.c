@@ -4,8 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A short line takes far more memory in a list than in its file. */
-#define MAX_LINES 1000000
+#include "base/encoding.h"
 
 bool same(const char *a, const char *b)
 {
@@ -177,22 +176,14 @@ void text_escape(struct buf *out, const char *bytes, size_t size)
 
 int text_lines(const struct buf *contents, struct list *lines, struct error *err)
 {
-	autofree char *text = copy_bytes(contents->data, contents->size);
-	char *line = text;
+	autobuf struct buf text = { 0 };
 
-	if (strlen(text) != contents->size)
-		return fail(err, STATUS_INVALID, "has NUL bytes; save it as UTF-8 text");
-	if (starts_with(line, "\xef\xbb\xbf"))
-		line += 3;
-	while (*line) {
-		char *end = line + strcspn(line, "\r\n");
-		char *next = end + (starts_with(end, "\r\n") ? 2 : *end != '\0');
-
-		if (lines->count == MAX_LINES)
-			return fail(err, STATUS_INVALID, "has more than %d lines", MAX_LINES);
-		*end = '\0';
-		list_add(lines, trim(line));
-		line = next;
+	if (text_decode(contents, &text, err) < 0)
+		return -1;
+	for (char *rest = buf_string(&text); rest && *rest;) {
+		if (lines->count == MAX_TEXT_LINES)
+			return fail(err, STATUS_INVALID, "has more than %d lines", MAX_TEXT_LINES);
+		list_add(lines, trim(strsep(&rest, "\n")));
 	}
 	return 0;
 }

@@ -53,7 +53,6 @@ void text_escape(struct buf *out, const char *bytes, size_t size);
 
 /*
  * Splits a file's contents into trimmed lines, blank ones too, so that item N is line N + 1.
- * A byte order mark and LF, CRLF or CR line ends are accepted; NUL bytes are not, nor more than a
- * million lines.
+ * The contents are read as text_decode() reads them, and may have up to a million lines.
  */
 int text_lines(const struct buf *contents, struct list *lines, struct error *err);

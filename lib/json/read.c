@@ -22,6 +22,35 @@ struct reader {
 	struct error *err;
 };
 
+/* Names the slips that people make in JSON which they write or paste. */
+static const char *hint_at(const struct reader *reader)
+{
+	static const struct {
+		const char *start, *hint;
+	} slips[] = {
+		{ "//", "JSON has no comments" },
+		{ "/*", "JSON has no comments" },
+		{ "#", "JSON has no comments" },
+		{ "```", "remove the Markdown fence" },
+		{ "'", "strings go in double quotes" },
+		{ "\xe2\x80\x9c", "replace the curly quotes with straight ones" },
+		{ "\xc2\xa0", "replace the no-break space with an ordinary one" },
+	};
+	const char *here = reader->text + reader->at;
+	size_t before = reader->at;
+
+	while (before && strchr(" \t\r\n", reader->text[before - 1]))
+		before--;
+	if (!*here)
+		return before ? "the text ends here" : "the text is empty";
+	if (strchr("]}", *here) && before && reader->text[before - 1] == ',')
+		return "remove the comma before this";
+	for (size_t i = 0; i < COUNT(slips); i++)
+		if (starts_with(here, slips[i].start))
+			return slips[i].hint;
+	return NULL;
+}
+
 static int refuse(const struct reader *reader, const char *cause)
 {
 	size_t line = 1, column = 1;
@@ -31,6 +60,15 @@ static int refuse(const struct reader *reader, const char *cause)
 		column = reader->text[i] == '\n' ? 1 : column + 1;
 	}
 	return fail(reader->err, STATUS_INVALID, "line %zu, column %zu: %s", line, column, cause);
+}
+
+/* For a place where CAUSE says what was expected. */
+static int refuse_unexpected(const struct reader *reader, const char *cause)
+{
+	const char *hint = hint_at(reader);
+	autofree char *both = hint ? format_string("%s; %s", cause, hint) : NULL;
+
+	return refuse(reader, both ? both : cause);
 }
 
 static void skip_space(struct reader *reader)
@@ -148,7 +186,7 @@ static int read_primitive(struct reader *reader, size_t end, struct json *value)
 	else if (is_number(value->text))
 		value->type = JSON_NUMBER;
 	else if (!same(value->text, "null"))
-		return refuse(reader, "expected a value");
+		return refuse_unexpected(reader, "expected a value");
 	reader->at = end;
 	return 0;
 }
@@ -187,18 +225,18 @@ static int read_children(struct reader *reader, enum json_type type, struct json
 		skip_space(reader);
 		if (type == JSON_OBJECT) {
 			if (reader->text[reader->at] != '"')
-				return refuse(reader, "expected a key in double quotes");
+				return refuse_unexpected(reader, "expected a key in double quotes");
 			if (read_value(reader, key) < 0)
 				return -1;
 			if (!accept_byte(reader, ':'))
-				return refuse(reader, "expected ':'");
+				return refuse_unexpected(reader, "expected ':'");
 		}
 		if (read_value(reader, json_add(parent, key->text, json_new(JSON_NULL))) < 0)
 			return -1;
 	} while (accept_byte(reader, ','));
 	if (!accept_byte(reader, closer))
-		return refuse(reader,
-			      type == JSON_OBJECT ? "expected ',' or '}'" : "expected ',' or ']'");
+		return refuse_unexpected(reader, type == JSON_OBJECT ? "expected ',' or '}'"
+								     : "expected ',' or ']'");
 	return type == JSON_OBJECT ? check_keys(reader, parent) : 0;
 }
 
@@ -209,7 +247,7 @@ static int read_value(struct reader *reader, struct json *value)
 	skip_space(reader);
 	if (token == reader->end ||
 	    (size_t)token->start != reader->at + (token->type == JSMN_STRING))
-		return refuse(reader, "expected a value");
+		return refuse_unexpected(reader, "expected a value");
 	reader->token++;
 	if (token->type == JSMN_STRING)
 		return read_string(reader, (size_t)token->end, value);
@@ -270,7 +308,8 @@ static int read_document(struct reader *reader, size_t size, struct json *value)
 	if (read_value(reader, value) < 0)
 		return -1;
 	skip_space(reader);
-	return reader->at == size ? 0 : refuse(reader, "text after the end of the value");
+	return reader->at == size ? 0
+				  : refuse_unexpected(reader, "text after the end of the value");
 }
 
 struct json *json_parse(const char *text, size_t size, struct error *err)

@@ -1,0 +1,70 @@
+#include "base/encoding.h"
+
+#include <iconv.h>
+#include <stdbool.h>
+#include <string.h>
+
+/* The first that matches counts, as the mark of UTF-32LE starts with that of UTF-16LE. */
+static const struct byte_order_mark {
+	const char *bytes;
+	size_t size;
+	const char *encoding; /* null for UTF-8 */
+} marks[] = {
+	{ "\xef\xbb\xbf", 3, NULL },	   { "\xff\xfe\0\0", 4, "UTF-32LE" },
+	{ "\0\0\xfe\xff", 4, "UTF-32BE" }, { "\xff\xfe", 2, "UTF-16LE" },
+	{ "\xfe\xff", 2, "UTF-16BE" },
+};
+
+static struct byte_order_mark mark_of(const struct buf *contents)
+{
+	for (const struct byte_order_mark *mark = marks; mark < marks + COUNT(marks); mark++)
+		if (contents->size >= mark->size &&
+		    memcmp(contents->data, mark->bytes, mark->size) == 0)
+			return *mark;
+	return (struct byte_order_mark){ 0 };
+}
+
+static int convert(const char *encoding, char *bytes, size_t size, struct buf *utf8,
+		   struct error *err)
+{
+	iconv_t converter = iconv_open("UTF-8", encoding);
+
+	if (converter == (iconv_t)-1) /* NOLINT(performance-no-int-to-ptr): so iconv(3) fails */
+		return fail_errno(err, "convert from %s", encoding);
+
+	/* Two bytes become at most three. */
+	size_t room = 2 * size;
+	char *const start = buf_reserve(utf8, room), *end = start;
+	const bool whole = iconv(converter, &bytes, &size, &end, &room) != (size_t)-1;
+
+	iconv_close(converter);
+	utf8->size += (size_t)(end - start);
+	return whole ? 0
+		     : fail(err, STATUS_INVALID,
+			    "starts as %s, but does not go on so; save it as UTF-8 text", encoding);
+}
+
+int text_decode(const struct buf *contents, struct buf *text, struct error *err)
+{
+	const struct byte_order_mark mark = mark_of(contents);
+	const size_t size = contents->size - mark.size;
+	autobuf struct buf utf8 = { 0 };
+
+	if (!size)
+		return 0;
+	if (!mark.encoding)
+		buf_add(&utf8, contents->data + mark.size, size);
+	else if (convert(mark.encoding, contents->data + mark.size, size, &utf8, err) < 0)
+		return -1;
+
+	const char *rest = buf_string(&utf8);
+
+	if (strlen(rest) != utf8.size)
+		return fail(err, STATUS_INVALID, "has NUL bytes; save it as UTF-8 text");
+	for (const char *end; (end = strchr(rest, '\r')); rest = end + (end[1] == '\n' ? 2 : 1)) {
+		buf_add(text, rest, (size_t)(end - rest));
+		buf_add_string(text, "\n");
+	}
+	buf_add_string(text, rest);
+	return 0;
+}
