@@ -4,42 +4,63 @@
 #include "cli/each.h"
 #include "sandbox/amend.h"
 #include "sandbox/network.h"
+#include "sandbox/network_request.h"
+#include "sandbox/vet.h"
 
 struct job {
 	const struct json *changes;
 	const struct json *spec;
 };
 
-/* A null VALUE removes it. */
-static int apply_policy(const struct target *target, const struct json *value, const char *detail,
+/* A null POLICY removes it. */
+static int apply_policy(const struct target *target, struct policy *policy, const char *detail,
 			struct error *err)
 {
-	autopolicy struct policy policy = { 0 };
-
-	if ((value && (policy_from_json(value, &policy, err) < 0 ||
-		       network_vet(target->store, target->dir, &policy, err) < 0)) ||
+	if ((policy && network_vet(target->store, target->dir, policy, err) < 0) ||
 	    sandbox_audit_in(target->store, target->dir, "sandbox.net", detail, err) < 0)
 		return -1;
-	return value ? network_replace(target->store, target->dir, target->id, &policy, err)
-		     : network_remove(target->store, target->dir, target->id, err);
+	return policy ? network_replace(target->store, target->dir, target->id, policy, err)
+		      : network_remove(target->store, target->dir, target->id, err);
+}
+
+static int reset_policy(const struct target *target, const struct sandbox *sandbox, bool clip,
+			struct error *err)
+{
+	autojson struct json *usual = sandbox_template_policy(target->store, sandbox, err);
+	autopolicy struct policy policy = { 0 };
+
+	if (!usual)
+		return -1;
+	if (usual->type == JSON_NULL)
+		return apply_policy(target, NULL, "reset", err);
+	if (policy_from_json(usual, &policy, err) < 0 ||
+	    (clip && vet_clip(target->store, &sandbox->scope, &policy, err) < 0))
+		return -1;
+	return apply_policy(target, &policy, "reset", err);
 }
 
 /* The other changes are tried on a copy first, so that a refusal of either leaves all as it was. */
 static int set_policy(const struct target *target, const struct job *job, struct error *err)
 {
-	const bool resets = json_get(job->spec, "policy")->type == JSON_NULL;
-	autojson struct json *spec = json_copy(job->spec);
+	const struct json *asked = json_get(job->spec, "policy");
+	const struct network_request request = {
+		.store = target->store,
+		.within_template = json_true(job->spec, "within_template"),
+		.clip = json_true(job->spec, "clip"),
+	};
 	autosandbox struct sandbox trial = { 0 };
-	autojson struct json *defaults = NULL;
+	autopolicy struct policy policy = { 0 };
 	autoclose int lock = network_lock(target->dir, err);
 
 	if (lock < 0 || sandbox_load(target->dir, &trial, err) < 0 ||
-	    sandbox_amend(target->store, &trial, job->changes, err) < 0 ||
-	    (json_true(spec, "clip") && spec_clip(target->store, &trial.scope, spec, err) < 0) ||
-	    (resets && !(defaults = sandbox_template_defaults(target->store, &trial, err))))
+	    sandbox_amend(target->store, &trial, job->changes, err) < 0)
 		return -1;
-	return apply_policy(target, json_get(resets ? defaults : spec, "policy"),
-			    resets ? "reset" : "set", err);
+	if (asked->type == JSON_NULL)
+		return reset_policy(target, &trial, request.clip, err);
+	if (policy_from_json(asked, &policy, err) < 0 ||
+	    network_request_fit_sandbox(request, target->dir, &trial, &policy, err) < 0)
+		return -1;
+	return apply_policy(target, &policy, "set", err);
 }
 
 static int set_one(const struct target *target, void *context, struct error *err)

@@ -120,7 +120,7 @@ rules() { space-net show "${2:-s}" | jq -cS ".egress.$1 // []"; }
 @test "2: check finds the guardrails in every spelling, and no rule lifts them" {
 	local host
 	policy '{default_action: "allow"}'
-	space-net allow s public 0.0.0.0/0 ::/0 127.0.0.0/8 169.254.0.0/16
+	allow_blocked public 0.0.0.0/0 ::/0 127.0.0.0/8 169.254.0.0/16
 	for host in 127.0.0.1 127.9.9.9 127.1 2130706433 0x7f.0.0.1 0177.0.0.1 '[::1]' '[::ffff:127.0.0.1]' '[::ffff:7f00:1]' '[64:ff9b::7f00:1]'; do
 		decides deny 'guardrail: loopback' "http://$host/"
 	done

@@ -122,7 +122,7 @@ setup() { world_forget; }
 
 @test "2: nothing wide opens a private range, and no rule opens the host's own address" {
 	policy '{default_action: "allow"}'
-	space-net allow s public 0.0.0.0/0 192.0.2.1 own.test=192.0.2.0/24 loopback.test=127.0.0.0/8
+	allow_blocked public 0.0.0.0/0 192.0.2.1 own.test=192.0.2.0/24 loopback.test=127.0.0.0/8
 	probe <<-'END'
 		tcp 10.77.0.10:80 | GET 10.77.0.10 / => 403 .*guardrail: private.*|closed
 		tcp 192.0.2.1:9001 | line => closed

@@ -28,6 +28,7 @@ static int plan_sandbox(struct server *server, struct server_options *options, s
 	if (sandbox_plan(&server->store, &wishes, &(struct machine){ 0 }, &server->model, err) < 0)
 		return -1;
 	json_add_string(server->spec, "template", server->model.template);
+	json_add_bool(server->spec, "within_template", true);
 	json_add_number(server->spec, "cpus", size->cpus);
 	json_add_number(server->spec, "memory_bytes", size->memory_bytes);
 	json_add_number(server->spec, "disk_bytes", size->disk_bytes);
@@ -40,13 +41,14 @@ static int plan_network(struct server *server, struct error *err)
 	autojson struct json *of_template =
 		usual->size ? json_parse(usual->data, usual->size, err) : NULL;
 	autochain struct chain chain = { 0 };
-	autobuf struct buf text = { 0 };
+	const struct network_request request = { .store = &server->store,
+						 .scope = &server->caller.scope,
+						 .template_policy = of_template,
+						 .within_template = true };
 
 	if ((usual->size && !of_template) ||
-	    policy_from_options(&server->options->create, of_template, &text, err) < 0)
-		return -1;
-	if ((text.size || usual->size) &&
-	    policy_parse(text.size ? &text : usual, &server->policy, err) < 0)
+	    policy_for_new_sandbox(&server->options->create, request, NULL, &server->policy, err) <
+		    0)
 		return -1;
 	if (chain_load(&server->store, &server->caller.scope, &chain, err) < 0)
 		return -1;

@@ -67,6 +67,10 @@ int net_check(struct job *job, struct error *err)
 
 	if (url_parse(text, &url, err) < 0 || read_protocol(&url, &question, err) < 0)
 		return fail_in(err, "%s", given);
+	if (job->method && question.protocol != PROTOCOL_HTTP &&
+	    question.protocol != PROTOCOL_HTTPS)
+		return fail(err, STATUS_INVALID, "--method does not go with %s://, which has none",
+			    url.scheme);
 	if (settings_load(&settings, err) < 0 ||
 	    openings_parse(settings.open_addresses, &openings, err) < 0 ||
 	    network_load(job->dir, &policy, err) < 0)

@@ -3,9 +3,19 @@
 
 #include "policy/decide.h"
 #include "sandbox/network.h"
+#include "sandbox/network_request.h"
 #include "verbs.h"
 
 typedef int change_function(struct policy *policy, const char *host, struct error *err);
+
+/* Fails for what the sandbox may not have, and adds the denies that it must have. */
+static int fit(const struct job *job, struct policy *policy, struct error *err)
+{
+	if (network_request_fit_sandbox((struct network_request){ .store = job->store }, job->dir,
+					job->sandbox, policy, err) < 0)
+		return -1;
+	return network_vet(job->store, job->dir, policy, err);
+}
 
 static int replace(const struct job *job, struct policy *policy, struct error *err)
 {
@@ -14,7 +24,7 @@ static int replace(const struct job *job, struct policy *policy, struct error *e
 	buf_add_string(&detail, job->verb);
 	for (char *const *operand = job->operands; *operand; operand++)
 		buf_printf(&detail, " %s", *operand);
-	if (network_vet(job->store, job->dir, policy, err) < 0 ||
+	if (fit(job, policy, err) < 0 ||
 	    sandbox_audit(job->store, job->sandbox, "sandbox.net", buf_string(&detail), err) < 0)
 		return -1;
 	return network_replace(job->store, job->dir, job->sandbox->id, policy, err);
@@ -90,11 +100,12 @@ static int keep_imposed_denies(const struct job *job, struct error *err)
 {
 	autopolicy struct policy imposed = { 0 };
 
-	if (network_vet(job->store, job->dir, &imposed, err) < 0)
+	if (fit(job, &imposed, err) < 0)
 		return -1;
 	for (char *const *host = job->operands; *host; host++)
 		if (revoke_host(&imposed, *host, NULL) == 0)
-			return fail(err, STATUS_DENIED, "'deny %s' belongs to a ceiling", *host);
+			return fail(err, STATUS_DENIED,
+				    "'deny %s' belongs to a ceiling or to the template", *host);
 	return 0;
 }
 

@@ -87,6 +87,8 @@ int scope_set(struct job *job, struct error *err)
 
 	if (lock < 0 || bounds_load(&job->store, &job->scope, &bounds, err) < 0)
 		return -1;
+	if (new_ceiling && vet_new_rules(&ceiling, &bounds.ceiling, err) < 0)
+		return fail_in(err, "%s", job->policy_path);
 	if (job->sandboxes.given)
 		bounds.quota.sandboxes = job->sandboxes.value;
 	if (job->memory.given)

@@ -3,9 +3,11 @@
 #include <signal.h>
 #include <stdio.h>
 
+#include "base/text.h"
 #include "sandbox/network.h"
 #include "sandbox/remove.h"
 #include "sandbox/state.h"
+#include "sandbox/vet.h"
 
 #define FIELD(member) offsetof(struct create_options, member)
 
@@ -54,28 +56,88 @@ static bool has_policy_options(const struct create_options *options)
 	return options->policy_path || options->allowed.count || options->denied.count;
 }
 
-static int render_policy(const struct create_options *options, const struct json *usual,
-			 struct buf *text, struct error *err)
+static int apply_options(const struct create_options *options, struct policy *policy,
+			 struct error *err)
 {
-	autopolicy struct policy policy = { 0 };
-
-	if (usual && !options->policy_path && policy_from_json(usual, &policy, err) < 0)
-		return fail_in(err, "the template's policy");
-	if (options->policy_path && policy_load(AT_FDCWD, options->policy_path, &policy, err) < 0)
-		return -1;
+	if (options->policy_path) {
+		policy_free(policy);
+		if (policy_load(AT_FDCWD, options->policy_path, policy, err) < 0)
+			return -1;
+	}
 	for (size_t i = 0; i < options->allowed.count; i++)
-		if (rules_add_host(&policy.allow, options->allowed.items[i], err) < 0)
+		if (rules_add_host(&policy->allow, options->allowed.items[i], err) < 0)
 			return fail_in(err, "--allow");
 	for (size_t i = 0; i < options->denied.count; i++)
-		if (policy_deny_host(&policy, options->denied.items[i], err) < 0)
+		if (policy_deny_host(policy, options->denied.items[i], err) < 0)
 			return fail_in(err, "--deny");
-	return network_render(&policy, text, err);
+	return 0;
 }
 
 int policy_from_options(const struct create_options *options, const struct json *usual,
 			struct buf *text, struct error *err)
 {
-	return has_policy_options(options) ? render_policy(options, usual, text, err) : 0;
+	autopolicy struct policy old = { 0 };
+
+	if (!has_policy_options(options))
+		return 0;
+	if (usual && policy_from_json(usual, &old, err) < 0 && !options->policy_path)
+		return fail_in(err, "the template's policy");
+
+	autopolicy struct policy policy = policy_copy(&old);
+
+	if (apply_options(options, &policy, err) < 0 || vet_new_rules(&policy, &old, err) < 0)
+		return -1;
+	return network_render(&policy, text, err);
+}
+
+int policy_for_new_sandbox(const struct create_options *options, struct network_request request,
+			   const struct json *asked, struct policy *policy, struct error *err)
+{
+	const struct json *start = asked ? asked : request.template_policy;
+
+	if (start && policy_from_json(start, policy, err) < 0)
+		return fail_in(err, asked ? "policy" : "the template's policy");
+	if (!asked && request.clip && vet_clip(request.store, request.scope, policy, err) < 0)
+		return -1;
+	if (asked && !options->policy_path && network_request_fit(&request, policy, err) < 0)
+		return -1;
+	if (!has_policy_options(options))
+		return 0;
+	/* Nothing can be added to a limit, so --allow chooses from it. */
+	if (!asked && options->allowed.count && network_request_is_limited(&request))
+		policy_allow_nothing(policy);
+	request.clip = false;
+	return apply_options(options, policy, err) < 0 ? -1
+						       : network_request_fit(&request, policy, err);
+}
+
+/* Leaves the wishes with no policy, and so with the template's, if nothing is said about it. */
+static int wish_for_policy(const struct store *store, const struct create_options *options,
+			   const struct json *spec, struct wishes *wishes, struct error *err)
+{
+	const struct json *asked = json_get(spec, "policy");
+	autorelease struct release release = { 0 };
+	autopolicy struct policy policy = { 0 };
+
+	if (!asked && !has_policy_options(options) && !json_true(spec, "clip"))
+		return 0;
+	if (template_find(store, wishes->template ? wishes->template : DEFAULT_TEMPLATE, &release,
+			  err) < 0)
+		return -1;
+
+	const struct network_request request = {
+		.store = store,
+		.scope = &wishes->scope,
+		.template_policy = json_get(release.defaults, "policy"),
+		.within_template = json_true(spec, "within_template"),
+		.clip = json_true(spec, "clip"),
+	};
+
+	if (!asked && !has_policy_options(options) && !request.template_policy)
+		return 0;
+	return policy_for_new_sandbox(options, request, asked, &policy, err) < 0
+		       ? -1
+		       : network_render(&policy, &wishes->policy, err);
 }
 
 static void take_number(uint64_t *wish, const struct json *spec, const char *key)
@@ -97,29 +159,22 @@ static void take_wishes(struct wishes *wishes, const struct json *spec)
 int create_from_options(const struct store *store, struct create_options *options,
 			const char *template, struct sandbox *sandbox, struct error *err)
 {
+	if (same_or_null(options->policy_path, "-") &&
+	    same_or_null(options->changes.spec_path, "-"))
+		return fail(err, STATUS_INVALID,
+			    "standard input cannot hold both the spec and the policy");
+
 	autojson struct json *changes = changes_from_options(&options->changes);
 	autojson struct json *spec = spec_from_options(&options->changes, SPEC_CREATE, err);
-
-	if (json_true(spec, "clip") && spec_clip(store, &options->wishes.scope, spec, err) < 0)
-		return -1;
-
-	const struct json *policy = json_get(spec, "policy");
 	struct wishes wished = options->wishes, *wishes = &wished;
-	autorelease struct release release = { 0 };
 	int leash = -1;
 
 	spec_add_changes(spec, changes);
 	take_wishes(wishes, spec);
-	template = template ? template : json_string(spec, "template", NULL);
-	/* If there is no such template, the create says so. */
-	if (has_policy_options(options))
-		template_find(store, template ? template : DEFAULT_TEMPLATE, &release, NULL);
-	wishes->template = template;
+	wishes->template = template ? template : json_string(spec, "template", NULL);
 	wishes->progress = tool_progress;
 	wishes->changes = changes;
-	if (spec && (policy ? render_policy(options, policy, &wishes->policy, err)
-			    : policy_from_options(options, json_get(release.defaults, "policy"),
-						  &wishes->policy, err)) == 0)
+	if (spec && wish_for_policy(store, options, spec, wishes, err) == 0)
 		while ((leash = sandbox_create(store, wishes, sandbox, err)) < 0 &&
 		       wait_for_capacity(&options->wait, err))
 			sandbox_free(sandbox);

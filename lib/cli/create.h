@@ -4,6 +4,7 @@
 #include "cli/changes.h"
 #include "cli/wait.h"
 #include "sandbox/create.h"
+#include "sandbox/network_request.h"
 
 struct create_options {
 	struct wishes wishes;
@@ -29,6 +30,13 @@ extern const struct option_spec size_option_specs[];
 /* Rules are added to USUAL, which may be null. Leaves TEXT empty if no option was about them. */
 int policy_from_options(const struct create_options *options, const struct json *usual,
 			struct buf *text, struct error *err);
+
+/*
+ * Fills in an empty POLICY from the options, the policy that was ASKED for in a spec, which may be
+ * null, and the template's policy.
+ */
+int policy_for_new_sandbox(const struct create_options *options, struct network_request request,
+			   const struct json *asked, struct policy *policy, struct error *err);
 
 /* Prints them, and returns the exit status. If nobody gets their IDs, it removes them. */
 int print_new_sandboxes(const struct store *store, const struct list *ids);

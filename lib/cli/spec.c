@@ -4,12 +4,12 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/encoding.h"
 #include "base/text.h"
 #include "cli/pairs.h"
 #include "policy/policy.h"
 #include "sandbox/create.h"
 #include "sandbox/notes.h"
-#include "sandbox/vet.h"
 #include "json/make.h"
 
 #define MAX_NAMES 1024
@@ -168,6 +168,7 @@ static const struct member members[] = {
 	{ "name", SPEC_CREATE | AS_WISH, JSON_STRING, NULL, 0, 0 },
 	{ "user", SPEC_CREATE | AS_WISH, JSON_STRING, NULL, 0, 0 },
 	{ "clip", SPEC_CREATE | SPEC_SET | AS_WISH, JSON_BOOL, NULL, 0, 0 },
+	{ "within_template", SPEC_CREATE | SPEC_SET | AS_WISH, JSON_BOOL, NULL, 0, 0 },
 	{ "cpus", SPEC_CREATE | AS_WISH, JSON_NUMBER, NULL, 1, MAX_CPUS },
 	{ "memory_bytes", SPEC_CREATE | AS_WISH, JSON_NUMBER, NULL, LEAST_MEMORY, MOST_MEMORY },
 	{ "disk_bytes", SPEC_CREATE | AS_WISH, JSON_NUMBER, NULL, 1, MOST_DISK },
@@ -206,10 +207,13 @@ static int complete_checkpoints(struct json *spec, struct error *err)
 
 struct json *spec_load(const char *path, enum spec_use use, struct error *err)
 {
+	autobuf struct buf contents = { 0 };
 	autobuf struct buf text = { 0 };
-	const int got = same(path, "-") ? fd_read(STDIN_FILENO, JSON_MAX_SIZE, &text, err)
-					: file_read(AT_FDCWD, path, JSON_MAX_SIZE, &text, err);
-	autojson struct json *spec = got < 0 ? NULL : json_parse(buf_string(&text), text.size, err);
+	const int got = same(path, "-") ? fd_read(STDIN_FILENO, MAX_TEXT_FILE, &contents, err)
+					: file_read(AT_FDCWD, path, MAX_TEXT_FILE, &contents, err);
+	autojson struct json *spec = got < 0 || text_decode(&contents, &text, err) < 0
+					     ? NULL
+					     : json_parse(buf_string(&text), text.size, err);
 
 	if (spec && check_object(members, spec, use, err) == 0 &&
 	    complete_checkpoints(spec, err) == 0)
@@ -259,18 +263,4 @@ void spec_add_changes(const struct json *spec, struct json *changes)
 		if (!(member_for(members, value, ANY_USE)->flags & AS_WISH) &&
 		    !json_get(changes, value->key))
 			json_add(changes, value->key, json_copy(value));
-}
-
-int spec_clip(const struct store *store, const struct scope *scope, struct json *spec,
-	      struct error *err)
-{
-	const struct json *given = json_get(spec, "policy");
-	autopolicy struct policy policy = { 0 };
-
-	if (!given || given->type != JSON_OBJECT)
-		return 0;
-	if (policy_from_json(given, &policy, err) < 0 || vet_clip(store, scope, &policy, err) < 0)
-		return -1;
-	json_put(spec, "policy", policy_to_json(&policy));
-	return 0;
 }

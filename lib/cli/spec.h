@@ -1,8 +1,6 @@
 /* --spec: what the options would say, as one JSON object. space-spec(5) describes it. */
 #pragma once
 
-#include "store/scope.h"
-#include "store/store.h"
 #include "json/json.h"
 
 enum spec_use {
@@ -16,6 +14,3 @@ struct json *spec_load(const char *path, enum spec_use use, struct error *err);
 
 /* Adds to CHANGES, which the options gave, the changes in SPEC that those do not override. */
 void spec_add_changes(const struct json *spec, struct json *changes);
-/* Has its policy, if it has one, keep only what the ceilings of SCOPE admit. */
-int spec_clip(const struct store *store, const struct scope *scope, struct json *spec,
-	      struct error *err);

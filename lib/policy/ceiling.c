@@ -202,17 +202,8 @@ static bool admits_no_interception(const struct ceiling *ceiling, const struct p
 
 static int add_restrictions(const struct policy *outer, struct policy *policy, struct error *err)
 {
-	autolist struct list present = { 0 };
-
-	for (size_t i = 0; i < policy->deny.count; i++)
-		list_adopt(&present, rule_format(&policy->deny.items[i]));
-	for (size_t i = 0; i < outer->deny.count; i++) {
-		autofree char *text = rule_format(&outer->deny.items[i]);
-
-		if (!list_has(&present, text) &&
-		    rules_add_copy(&policy->deny, &outer->deny.items[i], err) < 0)
-			return -1;
-	}
+	if (rules_merge(&policy->deny, &outer->deny, err) < 0)
+		return -1;
 	if (outer->interception == INTERCEPT_ON)
 		policy->interception = INTERCEPT_ON;
 	return 0;

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/encoding.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "policy/member.h"
@@ -232,9 +233,10 @@ int policy_from_json(const struct json *top, struct policy *policy, struct error
 
 int policy_parse(const struct buf *text, struct policy *policy, struct error *err)
 {
-	const size_t mark = text->size >= 3 && memcmp(text->data, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
-	autojson struct json *top =
-		json_parse(mark ? text->data + mark : text->data, text->size - mark, err);
+	autobuf struct buf decoded = { 0 };
+	autojson struct json *top = text_decode(text, &decoded, err) < 0
+					    ? NULL
+					    : json_parse(buf_string(&decoded), decoded.size, err);
 
 	*policy = (struct policy){ 0 };
 	return top ? policy_from_json(top, policy, err) : -1;
@@ -310,4 +312,13 @@ struct json *policy_to_json(const struct policy *policy)
 	if (policy->credentials.count)
 		json_add(top, CREDENTIAL_RULES, credentials_to_json(&policy->credentials));
 	return top;
+}
+
+struct policy policy_copy(const struct policy *policy)
+{
+	autojson struct json *value = policy_to_json(policy);
+	struct policy copy;
+
+	policy_from_json(value, &copy, &(struct error){ 0 });
+	return copy;
 }

@@ -115,3 +115,55 @@ unsigned guard_depth(const struct prefix *range, bool pinned, const struct openi
 		depth = deepen(depth, &openings->ranges[i], range, pinned);
 	return depth;
 }
+
+static bool lies_inside(const struct prefix *inner, const struct prefix *outer)
+{
+	return inner->bits > outer->bits && prefix_contains(outer, &inner->address);
+}
+
+/* Whether all of its addresses have the same standing, apart from the host's own. */
+static bool is_uniform(const struct prefix *range, const struct openings *openings)
+{
+	bool uniform = true;
+
+	for (size_t i = 0; i < COUNT(blocks); i++)
+		uniform &= !lies_inside(&blocks[i].range, range);
+	for (size_t i = 0; i < openings->count; i++)
+		uniform &= !lies_inside(&openings->ranges[i], range);
+	return uniform;
+}
+
+/* BITS is the length of the rule's range, of which PART is a part. */
+static const char *blocks_all(struct prefix part, unsigned bits, bool own,
+			      const struct openings *openings)
+{
+	if (is_uniform(&part, openings)) {
+		const struct standing standing = guard_classify(&part.address, own, openings);
+
+		return standing.private && bits >= standing.bits ? NULL : standing.guardrail;
+	}
+
+	const unsigned split = part.bits++;
+	const char *lower = blocks_all(part, bits, own, openings);
+
+	part.address.bytes[split / 8] |= (uint8_t)(0x80U >> split % 8);
+	return lower && blocks_all(part, bits, own, openings) ? lower : NULL;
+}
+
+const char *guard_blocks_all(const struct prefix *range, bool pinned, bool own,
+			     const struct openings *openings)
+{
+	struct prefix judged = *range;
+
+	/* The gateway judges the IPv4 address inside, of which the range fixes some bits. */
+	for (size_t i = 0; i < COUNT(wrappings); i++) {
+		const unsigned start = 8 * (unsigned)wrappings[i].offset;
+
+		if (range->bits >= start && prefix_contains(&wrappings[i].range, &range->address))
+			judged =
+				(struct prefix){ guard_unwrap(&range->address),
+						 range->bits - start < 32 ? 96 + range->bits - start
+									  : 128 };
+	}
+	return blocks_all(judged, pinned ? 128 : range->bits, own, openings);
+}

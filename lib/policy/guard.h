@@ -30,5 +30,12 @@ struct standing guard_classify(const struct address *address, bool own,
  */
 unsigned guard_depth(const struct prefix *range, bool pinned, const struct openings *openings);
 
+/*
+ * Returns the guardrail that keeps an allow for RANGE from ever opening any address in it, or NULL.
+ * PINNED is as above. OWN says that RANGE is a single address, and this host's.
+ */
+const char *guard_blocks_all(const struct prefix *range, bool pinned, bool own,
+			     const struct openings *openings);
+
 /* The IPv4 address that a translator or a tunnel would take ADDRESS for, or else ADDRESS. */
 struct address guard_unwrap(const struct address *address);

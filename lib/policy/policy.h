@@ -68,12 +68,18 @@ void rule_free(struct rule *rule);
 /* Takes the rule, leaving it empty. */
 int rules_add(struct rules *rules, struct rule *rule, struct error *err);
 int rules_add_copy(struct rules *rules, const struct rule *rule, struct error *err);
+/* Whether one of them is the same as RULE in every way. */
+bool rules_have(const struct rules *rules, const struct rule *rule);
+/* Adds a copy of each of OTHERS that is not there already. */
+int rules_merge(struct rules *rules, const struct rules *others, struct error *err);
 /* Adds HOST, unless it is there already. */
 int rules_add_host(struct rules *rules, const char *host, struct error *err);
 /* The same for the denies, which cannot have a range to resolve to. */
 int policy_deny_host(struct policy *policy, const char *host, struct error *err);
 /* Removes the rules for exactly that HOST, whatever their methods and path, and counts them. */
 size_t rules_remove(struct rules *rules, const struct rule *host);
+/* Leaves it with no allows and a default of deny. */
+void policy_allow_nothing(struct policy *policy);
 void policy_free(struct policy *policy);
 
 /* file.c */
@@ -83,3 +89,5 @@ int policy_from_json(const struct json *top, struct policy *policy, struct error
 /* A PATH of "-" is stdin. */
 int policy_load(int dir, const char *path, struct policy *policy, struct error *err);
 struct json *policy_to_json(const struct policy *policy);
+/* The copy of a policy that no file could hold denies everything. */
+struct policy policy_copy(const struct policy *policy);

@@ -182,17 +182,41 @@ static bool same_host(const struct rule *a, const struct rule *b)
 	       address_same(&a->range.address, &b->range.address);
 }
 
+static bool same_requests(const struct rule *a, const struct rule *b)
+{
+	bool alike = a->methods.count == b->methods.count &&
+		     same_or_null(a->path_prefix, b->path_prefix);
+
+	for (size_t i = 0; alike && i < a->methods.count; i++)
+		alike = same(a->methods.items[i], b->methods.items[i]);
+	return alike;
+}
+
+bool rules_have(const struct rules *rules, const struct rule *rule)
+{
+	items_each(old, rules->items, rules->count)
+		if (same_host(old, rule) && old->port_count == rule->port_count &&
+		    memcmp(old->ports, rule->ports, rule->port_count * sizeof *rule->ports) == 0 &&
+		    same_requests(old, rule))
+			return true;
+	return false;
+}
+
+int rules_merge(struct rules *rules, const struct rules *others, struct error *err)
+{
+	items_each(rule, others->items, others->count)
+		if (!rules_have(rules, rule) && rules_add_copy(rules, rule, err) < 0)
+			return -1;
+	return 0;
+}
+
 int rules_add_host(struct rules *rules, const char *host, struct error *err)
 {
 	autorule struct rule rule;
 
 	if (rule_parse(host, &rule, err) < 0)
 		return -1;
-	items_each(old, rules->items, rules->count)
-		if (same_host(old, &rule) && !rule_is_narrow(old) &&
-		    old->port_count == rule.port_count && old->ports[0] == rule.ports[0])
-			return 0;
-	return rules_add(rules, &rule, err);
+	return rules_have(rules, &rule) ? 0 : rules_add(rules, &rule, err);
 }
 
 int policy_deny_host(struct policy *policy, const char *host, struct error *err)
@@ -232,6 +256,13 @@ size_t rules_remove(struct rules *rules, const struct rule *host)
 	}
 	rules->count = kept;
 	return changed;
+}
+
+void policy_allow_nothing(struct policy *policy)
+{
+	policy_free(&(struct policy){ .allow = policy->allow });
+	policy->allow = (struct rules){ 0 };
+	policy->default_allow = false;
 }
 
 void policy_free(struct policy *policy)

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "policy/ceiling.h"
+#include "policy/decide.h"
 #include "store/caller.h"
 #include "store/settings.h"
 #include "vault/vault.h"
@@ -61,6 +62,40 @@ int vet_clip(const struct store *store, const struct scope *scope, struct policy
 		if (chain.items[i].has_ceiling)
 			ceiling_clip(&(struct ceiling){ &chain.items[i].ceiling, &openings },
 				     policy);
+	return 0;
+}
+
+static const char *guardrail_against(const struct rule *rule, const struct openings *openings)
+{
+	struct question question = { 0 };
+
+	if (rule->kind != RULE_RANGE && !rule->pinned)
+		return NULL;
+	if (rule->range.bits == 128)
+		question_set_address(&question, GUEST_CHOSE, &rule->range.address);
+	return guard_blocks_all(&rule->range, rule->pinned, question.own, openings);
+}
+
+int vet_new_rules(const struct policy *policy, const struct policy *old, struct error *err)
+{
+	struct openings openings;
+
+	if (vet_openings(&openings, err) < 0)
+		return -1;
+	items_each(rule, policy->allow.items, policy->allow.count) {
+		const char *guardrail = guardrail_against(rule, &openings);
+
+		if (!guardrail || (old && rules_have(&old->allow, rule)))
+			continue;
+
+		autofree char *text = rule_format(rule);
+
+		return fail_with_reason(
+			err, REASON_ADDRESS_BLOCKED, STATUS_INVALID,
+			"'allow %.400s' can never work (guardrail: %s); the gateway "
+			"refuses %s unless open_addresses in space.conf covers it",
+			text, guardrail, prefix_format(&rule->range).text);
+	}
 	return 0;
 }
 

@@ -17,6 +17,12 @@ int vet_reach(const struct chain *chain, struct policy *policy, struct error *er
 int vet_credentials(const struct store *store, const struct scope *scope,
 		    const struct policy *policy, const struct policy *old, struct error *err);
 
+/*
+ * Fails with REASON_ADDRESS_BLOCKED for an allow whose addresses the gateway would all refuse. The
+ * rules of OLD, which may be null, are passed over, so that a stored policy can still be edited.
+ */
+int vet_new_rules(const struct policy *policy, const struct policy *old, struct error *err);
+
 /* The ranges that space.conf opens. */
 int vet_openings(struct openings *openings, struct error *err);
 

@@ -14,6 +14,14 @@ policy() {
 
 allow_only() { policy '{}' && space-net allow s "$@"; }
 
+# allow_blocked HOST...: gives s rules for addresses that the gateway refuses. They are accepted under
+# a space.conf that opens every address, which only this one command reads.
+allow_blocked() {
+	mkdir -p "$BATS_TEST_TMPDIR/opened"
+	{ grep -v '^open_addresses' "$SPACE_ETC/space.conf" && echo 'open_addresses = 0.0.0.0/0 ::/0'; } >"$BATS_TEST_TMPDIR/opened/space.conf"
+	SPACE_ETC=$BATS_TEST_TMPDIR/opened space-net allow s "$@"
+}
+
 run_probe() { space-exec "$1" python3 -IS -c 'import sys; sys.path += ["/opt"]; import probe; probe.main(*sys.argv[1:])' "$(seconds "${PROBE_SECONDS:-30}")" "$2"; }
 
 # probe [SANDBOX] <SCRIPT: see probe.py.

@@ -1,0 +1,188 @@
+#include "sandbox/network_request.h"
+
+#include <string.h>
+
+#include "policy/ceiling.h"
+#include "sandbox/network.h"
+#include "sandbox/vet.h"
+#include "store/caller.h"
+#include "store/template.h"
+#include "json/make.h"
+
+bool network_request_is_limited(const struct network_request *request)
+{
+	return request->template_policy && (request->within_template || caller_is_confined());
+}
+
+static int load_template(const struct network_request *request, struct policy *policy,
+			 struct error *err)
+{
+	return request->template_policy &&
+			       policy_from_json(request->template_policy, policy, err) < 0
+		       ? fail_in(err, "the template's policy")
+		       : 0;
+}
+
+/* A sandbox that has more than its template must still be able to give some of that up. */
+static int load_limit(const struct network_request *request, struct policy *limit,
+		      struct error *err)
+{
+	const struct policy *present = request->present;
+
+	if (load_template(request, limit, err) < 0)
+		return -1;
+	if (!present)
+		return 0;
+	limit->default_allow |= present->default_allow;
+	if (present->interception == INTERCEPT_OFF)
+		limit->interception = INTERCEPT_OFF;
+	return rules_merge(&limit->allow, &present->allow, err) < 0
+		       ? -1
+		       : rules_merge(&limit->exempt, &present->exempt, err);
+}
+
+static int impose_template(const struct network_request *request, bool clip, struct policy *policy,
+			   struct error *err)
+{
+	autopolicy struct policy limit = { 0 };
+	struct openings openings;
+	const struct ceiling ceiling = { &limit, &openings };
+
+	if (!network_request_is_limited(request))
+		return 0;
+	if (load_limit(request, &limit, err) < 0 || vet_openings(&openings, err) < 0)
+		return -1;
+	if (clip)
+		ceiling_clip(&ceiling, policy);
+	else if (ceiling_impose(&ceiling, policy, err) < 0)
+		return err->status != STATUS_DENIED
+			       ? -1
+			       : fail(err, STATUS_DENIED,
+				      "%s that the template's policy sets; ask for less, or have "
+				      "that widened with space-template set",
+				      err->text);
+	return 0;
+}
+
+/* Fails unless all that POLICY names is within the template and the ceilings. */
+static int check_explicit_rules(const struct network_request *request, const struct policy *policy,
+				struct error *err)
+{
+	autopolicy struct policy named = policy_copy(policy);
+	autochain struct chain chain = { 0 };
+
+	named.default_allow = false;
+	if (impose_template(request, false, &named, err) < 0 ||
+	    chain_load(request->store, request->scope, &chain, err) < 0)
+		return -1;
+	return vet_reach(&chain, &named, err);
+}
+
+/* Puts the template's policy in the place of a default of allow. */
+static int adopt_template(const struct network_request *request, struct policy *policy,
+			  struct error *err)
+{
+	autopolicy struct policy usual = { 0 };
+
+	if (load_template(request, &usual, err) < 0 ||
+	    rules_merge(&policy->allow, &usual.allow, err) < 0 ||
+	    rules_merge(&policy->exempt, &usual.exempt, err) < 0)
+		return -1;
+	policy->default_allow = usual.default_allow;
+	if (policy->interception == INTERCEPT_BY_NAME)
+		policy->interception = usual.interception;
+	if (!policy->credentials.count) {
+		policy->credentials = usual.credentials;
+		usual.credentials = (struct credential_rules){ 0 };
+	}
+	return 0;
+}
+
+/* For a front end whose default is "everything": that, and only that, is cut down. */
+static int clip_default(const struct network_request *request, struct policy *policy,
+			struct error *err)
+{
+	const bool unopened = policy->interception == INTERCEPT_OFF;
+
+	if (check_explicit_rules(request, policy, err) < 0 ||
+	    (policy->default_allow && request->template_policy &&
+	     adopt_template(request, policy, err) < 0) ||
+	    impose_template(request, false, policy, err) < 0 ||
+	    vet_clip(request->store, request->scope, policy, err) < 0)
+		return -1;
+	return unopened && policy->interception != INTERCEPT_OFF
+		       ? fail(err, STATUS_DENIED,
+			      "'tls_interception off' is not within the ceilings of %s",
+			      scope_text(request->scope))
+		       : 0;
+}
+
+int network_request_fit(const struct network_request *request, struct policy *policy,
+			struct error *err)
+{
+	autopolicy struct policy stored = { 0 };
+
+	if ((!request->present && load_template(request, &stored, err) < 0) ||
+	    vet_new_rules(policy, request->present ? request->present : &stored, err) < 0)
+		return -1;
+	if (request->clip && request->within_template)
+		return clip_default(request, policy, err);
+	if (impose_template(request, request->clip, policy, err) < 0)
+		return -1;
+	return request->clip ? vet_clip(request->store, request->scope, policy, err) : 0;
+}
+
+struct json *sandbox_template_policy(const struct store *store, const struct sandbox *sandbox,
+				     struct error *err)
+{
+	autojson struct json *defaults = sandbox_template_defaults(store, sandbox, err);
+
+	if (!defaults)
+		return NULL;
+	if (json_get(defaults, "policy"))
+		return json_copy(json_get(defaults, "policy"));
+
+	autofree char *release = release_path(sandbox->digest);
+	autofree char *path = format_string("%s/release.json", release);
+	/* A sandbox that was imported may have no release here. */
+	autojson struct json *config = file_exists(store->dir, path)
+					       ? json_load(store->dir, path, err)
+					       : json_new(JSON_OBJECT);
+
+	return config ? json_of_member(config, "policy") : NULL;
+}
+
+static bool template_is_gone(const struct store *store, const struct sandbox *sandbox)
+{
+	autofree char *name = copy_bytes(sandbox->template, strcspn(sandbox->template, ":@"));
+	autoclose int folder = template_open(store, name, NULL);
+
+	return folder < 0;
+}
+
+int network_request_fit_sandbox(struct network_request request, int dir,
+				const struct sandbox *sandbox, struct policy *policy,
+				struct error *err)
+{
+	autopolicy struct policy present = { 0 };
+	autojson struct json *limit = sandbox_template_policy(request.store, sandbox, err);
+
+	if (!limit)
+		return -1;
+	/* A damaged policy allows nothing, and can be replaced. */
+	network_load(dir, &present, err);
+
+	const bool orphaned = limit->type == JSON_NULL && template_is_gone(request.store, sandbox);
+	autojson struct json *kept = orphaned ? policy_to_json(&present) : NULL;
+
+	request.scope = &sandbox->scope;
+	request.present = &present;
+	request.template_policy = orphaned ? kept : limit->type == JSON_NULL ? NULL : limit;
+	if (network_request_fit(&request, policy, err) == 0)
+		return 0;
+	return orphaned && err->status == STATUS_DENIED
+		       ? fail_in(err,
+				 "its template %.200s is gone, so its present policy is the limit",
+				 sandbox->template)
+		       : -1;
+}

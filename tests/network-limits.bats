@@ -1,0 +1,135 @@
+#!/usr/bin/env bats
+# How the template, the request and the scope combine, and rules that can never work. Nothing here
+# sends a packet: the addresses are only written into rules.
+# shellcheck disable=SC2016,SC2154 # `run` sets stderr
+
+load common
+
+OWN=192.0.2.77
+
+setup_file() {
+	ip address add $OWN/32 dev lo
+	space-template tag seed limited
+	space-template set limited --memory 256M --allow a.test --allow '*.b.test' --deny bad.b.test
+	space-create --name s --scope /team limited >/dev/null
+	space-stop --now /team/s
+}
+teardown_file() {
+	remove_all
+	space-template rm limited
+	ip address del $OWN/32 dev lo
+}
+setup() {
+	cd "$BATS_TEST_TMPDIR" || return
+	space-set --spec - /team/s <<<'{"policy": null}'
+}
+
+tenant() { SPACE_SCOPE=/team "$@"; }
+rules() { space-net show "${1:-/team/s}" | jq -r '.egress | [.default_action, (.allow[], "/", .deny[] | if type == "object" then .[] else . end)] | join(" ")'; }
+policy() { jq -nc "{egress: ({default_action: \"deny\"} + $1)}"; }
+# ask MEMBERS EGRESS: sets the policy of s with a spec.
+ask() { jq -n --argjson policy "$(policy "$2")" "{\$policy, $1}" | space-set --spec - /team/s; }
+
+@test "a confined caller gets no more than the template's policy, by any way of asking" {
+	local beyond="'allow c.test' is not within the ceiling that the template's policy sets"
+	policy '{allow: [{domain: "c.test"}]}' >wide
+	jq '{policy: .}' wide >spec
+	refuses 5 "$beyond" tenant space-create --allow c.test limited
+	refuses 5 "$beyond" tenant space-create --policy wide limited
+	refuses 5 "$beyond" tenant space-create --spec spec limited
+	refuses 125 "$beyond" tenant space-run --allow c.test limited -- true
+	refuses 5 "$beyond" tenant space-net allow s c.test
+	refuses 5 "$beyond" tenant space-net set s wide
+	refuses 5 "$beyond" tenant space-set --spec spec s
+	refuses 5 "$beyond" space-mcp --allow c.test limited </dev/null
+	refuses 5 'belongs to a ceiling or to the template' tenant space-net revoke s bad.b.test
+	same "$(rules)" 'deny a.test *.b.test / bad.b.test'
+	# It gets no more than it asks for either, and the template's denies stay.
+	tenant space-create --name narrow --allow x.b.test limited
+	same "$(rules /team/narrow)" 'deny x.b.test / bad.b.test'
+	tenant space-net allow narrow a.test
+	policy '{}' | tenant space-net set narrow -
+	same "$(rules /team/narrow)" 'deny / bad.b.test'
+	space-rm /team/narrow
+}
+
+@test "what root has added beyond the template does not keep a confined caller from narrowing" {
+	space-net allow /team/s c.test
+	tenant space-net deny s x.b.test
+	same "$(rules)" 'deny a.test *.b.test c.test / bad.b.test x.b.test'
+	tenant space-net revoke s c.test
+	refuses 5 'not within' tenant space-net allow s c.test
+}
+
+@test "within_template holds root to the template, and with clip only the default is cut down" {
+	refuses 5 "'default allow' is not within" ask 'within_template: true' '{default_action: "allow"}'
+	ask 'within_template: true, clip: true' '{default_action: "allow", deny: [{domain: "x.b.test"}]}'
+	same "$(rules)" 'deny a.test *.b.test / x.b.test bad.b.test'
+	refuses 5 "'allow c.test'" ask 'within_template: true, clip: true' '{allow: [{domain: "c.test"}]}'
+	policy '{allow: [{domain: "a.test"}]}' | space-scope set /team --policy -
+	refuses 5 "'allow x.b.test'.* /team" ask 'within_template: true, clip: true' '{allow: [{domain: "x.b.test"}]}'
+	ask 'within_template: true, clip: true' '{default_action: "allow"}'
+	same "$(rules)" 'deny a.test / bad.b.test'
+	refuses 5 "'allow \*.b.test'" space-create --scope /team limited
+	space-create --scope /team --name clipped --spec - limited <<<'{"clip": true}'
+	same "$(rules /team/clipped)" 'deny a.test / bad.b.test'
+	space-rm /team/clipped
+	space-scope rm /team
+}
+
+@test "removing a template does not lift its limit" {
+	space-template tag seed passing
+	space-template set passing --memory 256M --allow a.test
+	tenant space-create --name orphan passing
+	space-template rm passing
+	refuses 5 'template passing.* is gone.*allow c.test' tenant space-net allow orphan c.test
+	tenant space-net revoke orphan a.test
+	space-rm /team/orphan
+}
+
+@test "a rule that can never work is refused, naming open_addresses" {
+	local host
+	for host in $OWN $OWN:80 own.test=$OWN "[::ffff:$OWN]" 64:ff9b::$OWN 127.0.0.1 127.0.0.0/8 a.test=127.0.0.0/8 \
+		169.254.0.0/16 224.0.0.0/3 0.0.0.0 ::1 fe80::/10 2002:7f00::/24; do
+		refuses 2 "'allow .*' can never work.*open_addresses" space-net allow /team/s c.test "$host"
+	done
+	same "$(rules)" 'deny a.test *.b.test / bad.b.test'
+	run --separate-stderr space-net --json allow /team/s $OWN
+	same "$(jq -r .reason <<<"$stderr")" address_blocked
+	# These open something, and a deny does no harm.
+	space-net allow /team/s 192.0.2.0/24 0.0.0.0/0 ::/0 126.0.0.0/7 10.0.0.0/8 a.test=10.0.0.0/7 64:ff9b::/96
+	space-net deny /team/s $OWN 127.0.0.1
+}
+
+@test "it is refused wherever a rule can be given" {
+	policy "{allow: [{ip: \"$OWN\"}]}" >own
+	jq '{policy: .}' own >spec
+	echo 'FROM seed' >Dockerfile
+	refuses 2 open_addresses space-create --allow $OWN
+	refuses 2 open_addresses space-create --policy own
+	refuses 2 open_addresses space-create --spec spec
+	refuses 125 open_addresses space-run --allow $OWN -- true
+	refuses 2 open_addresses space-net set /team/s own
+	refuses 2 open_addresses space-set --spec spec /team/s
+	refuses 2 open_addresses space-template set limited --allow $OWN
+	refuses 2 open_addresses space-template build --allow $OWN built .
+	refuses 2 open_addresses space-scope set /team --policy own
+	refuses 2 open_addresses space-mcp --allow $OWN </dev/null
+}
+
+@test "open_addresses makes such a rule valid, and a stored one stays editable without it" {
+	mkdir etc
+	echo "open_addresses = $OWN 127.0.0.1" >etc/space.conf
+	SPACE_ETC=$PWD/etc refuses 2 'never work' space-net allow /team/s 127.0.0.0/8
+	SPACE_ETC=$PWD/etc space-net allow /team/s $OWN a.test=127.0.0.0/8
+	space-net allow /team/s c.test
+	space-net show /team/s >shown
+	space-net set /team/s shown
+	space-net revoke /team/s a.test=127.0.0.0/8
+	same "$(rules)" "deny a.test *.b.test $OWN c.test / bad.b.test"
+	space-template tag seed stored
+	SPACE_ETC=$PWD/etc space-template set stored --memory 256M --allow $OWN
+	space-template set stored --allow a.test
+	space-run -n --deny b.test stored -- true
+	space-template rm stored
+}
