@@ -30,6 +30,7 @@ int main(int argc, char **argv)
 	autosandbox struct sandbox sandbox = { 0 };
 	struct error err;
 
+	exec_check_options(&options);
 	if (options.detach && options.status_path)
 		tool_usage_error(
 			"-d does not wait for a status; give --status-file to space-attach");

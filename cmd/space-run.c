@@ -151,6 +151,9 @@ int main(int argc, char **argv)
 	if (operands[0] && operands[1])
 		tool_usage_error("unexpected argument '%s'; put -- before the command",
 				 operands[1]);
+	if (own.most_bytes && !own.get.count)
+		tool_usage_error("--max-size limits what --get copies, and there is no --get");
+	exec_check_options(&exec);
 	if (same_or_null(create.changes.spec_path, "-"))
 		tool_usage_error("--spec cannot be -, as standard input is the command's");
 

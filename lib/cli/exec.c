@@ -37,6 +37,15 @@ const struct option_spec exec_option_specs[] = {
 
 const struct option_spec attach_option_specs[] = { STATUS_FILE_OPTION, { 0 } };
 
+void exec_check_options(const struct exec_options *options)
+{
+	if (options->input && options->no_input)
+		tool_usage_error("-i and -n exclude each other");
+	if (options->input && options->detach && !options->terminal)
+		tool_usage_error("-i does not go with -d, which passes no input on; "
+				 "add -t to type to the command after space-attach");
+}
+
 const char *require_command_id(const char *operand)
 {
 	if (!id_valid(operand, COMMAND_ID_PREFIX))
@@ -138,7 +147,7 @@ static uint64_t flags_for(const struct exec_options *options, bool terminal)
 {
 	uint64_t flags = terminal ? COMMAND_TERMINAL : 0;
 
-	if (options->detach ? !terminal : options->no_input)
+	if (options->no_input || (options->detach && !terminal))
 		flags |= COMMAND_NO_INPUT;
 	if (!options->detach && stdio_outputs_joined())
 		flags |= COMMAND_ONE_OUTPUT;

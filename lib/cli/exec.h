@@ -14,6 +14,8 @@ struct exec_options {
 /* All but -d, and --status-file alone. Both are for a struct exec_options. */
 extern const struct option_spec exec_option_specs[], attach_option_specs[];
 
+/* Exits for options that do not go together. */
+void exec_check_options(const struct exec_options *options);
 /* Returns the operand, or exits if it is not a command's ID. */
 const char *require_command_id(const char *operand);
 

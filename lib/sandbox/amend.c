@@ -59,6 +59,22 @@ static int amend_secrets(const struct store *store, struct sandbox *sandbox,
 	return 0;
 }
 
+/* It could only be deleted instead. */
+static int check_ephemeral(const struct json *changes, struct error *err)
+{
+	autolist struct list actions = { 0 };
+
+	list_add_all(&actions, json_string(changes, "idle_action", ""),
+		     json_string(changes, "ttl_action", ""));
+	json_each(stage, json_get(changes, "stages"))
+		list_add(&actions, json_string(stage, "action", ""));
+	if (list_has(&actions, "suspend") || list_has(&actions, "stop"))
+		return fail(err, STATUS_INVALID,
+			    "the sandbox of a space-run cannot be suspended or stopped; "
+			    "choose the action pause or delete, or use space-create");
+	return 0;
+}
+
 int sandbox_amend(const struct store *store, struct sandbox *sandbox, const struct json *changes,
 		  struct error *err)
 {
@@ -67,6 +83,8 @@ int sandbox_amend(const struct store *store, struct sandbox *sandbox, const stru
 
 	terms_update(&sandbox->terms, changes);
 	sandbox->ephemeral &= !json_true(changes, "keep");
+	if (sandbox->ephemeral && check_ephemeral(changes, err) < 0)
+		return -1;
 	json_each(key, json_get(changes, "unlabel"))
 		pairs_unset(&sandbox->labels, key->text);
 	json_pairs(changes, "labels", &labels);
