@@ -10,10 +10,14 @@
 #include "sandbox/refill.h"
 #include "sandbox/remove.h"
 #include "setup/setup.h"
+#include "store/btrfs.h"
 #include "store/caller.h"
 #include "store/emulation.h"
+#include "store/image.h"
+#include "store/template.h"
 
 #define SMALLEST_IMAGE (512 * MIB)
+#define USUAL_IMAGE (4 * GIB)
 
 struct options {
 	uint64_t size;
@@ -24,7 +28,7 @@ static const struct option_spec specs[] = {
 	{ 0, "emulate", NULL, set_flag, offsetof(struct options, emulate),
 	  "where KVM does not work, accept emulation, which is no security boundary" },
 	{ 0, "size", "SIZE", set_size, offsetof(struct options, size),
-	  "the first size of the store's image (4G)" },
+	  "the least size of the store's image (at first 4G)" },
 	{ 0, "update", NULL, set_flag, offsetof(struct options, update),
 	  "fetch the kernel and build the template seed anew" },
 	{ 'v', "verbose", NULL, set_flag, offsetof(struct options, verbose),
@@ -69,14 +73,45 @@ static int furnish(const struct setup *setup, struct error *err)
 	if (machine_load(setup->store, &before, NULL, err) < 0)
 		before = (struct machine){ 0 };
 
+	autoclose int hold = releases_hold(setup->store, err);
 	struct machine machine = before;
+	char seed[DIGEST_SIZE];
 
-	if (setup_kernel(setup, &machine, err) < 0 || setup_initrd(setup, &machine, err) < 0 ||
-	    setup_authority(setup, &machine, err) < 0 || setup_seed(setup, err) < 0 ||
-	    setup_vmm(setup, &machine, &reason, err) < 0)
+	if (hold < 0 || setup_kernel(setup, &machine, err) < 0 ||
+	    setup_initrd(setup, &machine, err) < 0 || setup_authority(setup, &machine, err) < 0 ||
+	    setup_seed(setup, seed, err) < 0 ||
+	    setup_vmm(setup, seed, &machine, &reason, err) < 0 ||
+	    setup_adopt_seed(setup, seed, err) < 0)
 		return -1;
 	announce(setup->store, &machine, &before, buf_string(&reason));
 	return 0;
+}
+
+static uint64_t image_size(const struct store *store)
+{
+	autofree char *path = format_string("%s.img", store->path);
+	struct stat image;
+
+	return stat(path, &image) < 0 ? 0 : (uint64_t)image.st_size;
+}
+
+/* An image that is larger than SIZE stays as it is. */
+static int apply_size(const struct store *store, uint64_t size, uint64_t reserve, struct error *err)
+{
+	const uint64_t present = image_size(store);
+
+	if (!present)
+		tool_warn("--size has no effect: %s is on btrfs, so it has no image", store->path);
+	if (!present || present >= size)
+		return 0;
+
+	autofree char *image = format_string("%s.img", store->path);
+
+	if (free_bytes(image) < reserve + (size - present))
+		return fail(err, STATUS_NO_CAPACITY,
+			    "%s: there is no room to grow it to %s; try a smaller --size", image,
+			    format_size(size).text);
+	return image_grow(store->path, free_bytes(store->path) + (size - present), reserve, err);
 }
 
 /* What was at the store's path before this run. */
@@ -124,7 +159,7 @@ static void remove_new_store(struct store *store, const struct previous *previou
 
 int main(int argc, char **argv)
 {
-	struct options options = { .size = 4 * GIB };
+	struct options options = { 0 };
 	const struct tool tool = {
 		.name = "space-init",
 		.operands = "",
@@ -140,7 +175,7 @@ int main(int argc, char **argv)
 	struct error err;
 
 	tool_start(&tool, argc, argv);
-	if (options.size < SMALLEST_IMAGE)
+	if (options.size && options.size < SMALLEST_IMAGE)
 		tool_usage_error("--size: the least is %s", format_size(SMALLEST_IMAGE).text);
 	if (options.verbose)
 		tool_force_progress();
@@ -159,9 +194,11 @@ int main(int argc, char **argv)
 	if (setup_check_kvm(&setup, &err) < 0)
 		return tool_report(&err);
 	tool_progress("preparing the store %s", store_default_path());
-	if (store_create(store_default_path(), round_up(options.size, MIB), settings.min_free,
-			 &err) < 0 ||
-	    store_open(&store, NULL, &err) < 0)
+	if (store_create(store_default_path(),
+			 options.size ? round_up(options.size, MIB) : USUAL_IMAGE,
+			 settings.min_free, &err) < 0 ||
+	    store_open(&store, NULL, &err) < 0 ||
+	    (options.size && apply_size(&store, options.size, settings.min_free, &err) < 0))
 		return tool_report(&err);
 	if (furnish(&setup, &err) < 0) {
 		if (err.reason == REASON_EMULATION_REFUSED)

@@ -131,6 +131,23 @@ without_kvm() {
 	cp machine.json "$SPACE_ROOT/machine.json"
 }
 
+@test "an update whose seed does not boot leaves the old one in force, and --size grows the image" {
+	local before size
+	configure 'vmm = qemu'
+	space-init
+	size=$(($(stat -c %s "$SPACE_ROOT.img") / 1048576 + 100))
+	space-init --size "${size}M"
+	(($(stat -c %s "$SPACE_ROOT.img") >= size * 1048576))
+	refuses 75 'no room to grow' space-init --size 900T
+
+	before=$(space-template ls -o reference,digest && cat "$SPACE_ROOT/machine.json")
+	# The guest cannot mount its /proc on a file.
+	mkdir broken && touch broken/{proc,dev,sys,run,etc}
+	sed -i "/^seed /c seed = $PWD/broken" etc/space.conf
+	refuses 1 'cannot run a guest' space-init --update
+	same "$(space-template ls -o reference,digest && cat "$SPACE_ROOT/machine.json")" "$before"
+}
+
 @test "a good download is kept, fetched once, and chosen only if it runs a guest" {
 	configure "firecracker_url = $URL/whole" "firecracker_sha256 = ${DIGEST^^}"
 	: >requests

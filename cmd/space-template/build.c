@@ -110,7 +110,7 @@ static int publish(const struct build *build, const struct layer *layer, char di
 	    (make_release(build, layer, config, digest, err) < 0 ||
 	     cache_record(build->store, key, RELEASES, digest, err) < 0))
 		return -1;
-	return template_point(build->store, build->job->operands[0], digest, err);
+	return template_point(build->store, &build->target, digest, err);
 }
 
 static int build_target(struct build *build, char digest[DIGEST_SIZE], struct error *err)
@@ -154,7 +154,6 @@ static int build_aloud(struct build *build, bool quiet, char digest[DIGEST_SIZE]
 int template_build(struct job *job, struct error *err)
 {
 	const char *reference = job->operands[0], *context = job->operands[1];
-	autofree char *link = template_link(reference, err);
 	autofree char *usual =
 		format_string("%s%sDockerfile", same(context, ".") ? "" : context,
 			      same(context, ".") || ends_with(context, "/") ? "" : "/");
@@ -162,8 +161,13 @@ int template_build(struct job *job, struct error *err)
 	struct build build = { .job = job,
 			       .store = &job->store,
 			       .name = job->file ? job->file : usual };
-	autoclose int hold = link ? releases_hold(&job->store, err) : -1;
 	char digest[DIGEST_SIZE];
+
+	if (template_target_init(&build.target, reference, job->scope, job->private, err) < 0 ||
+	    template_check_target(&job->store, &build.target, err) < 0)
+		return -1;
+
+	autoclose int hold = releases_hold(&job->store, err);
 
 	if (hold < 0 || context_open(&build, context, err) < 0 ||
 	    read_dockerfile(&build, err) < 0 || layers_find(&build, err) < 0 ||

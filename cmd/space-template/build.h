@@ -31,6 +31,7 @@ struct workshop {
 struct build {
 	struct job *job;
 	const struct store *store;
+	struct template_target target;
 	const char *name; /* of the Dockerfile */
 	struct dockerfile file;
 	char *context; /* absolute, with no links, and empty for the root */
@@ -91,6 +92,8 @@ struct step {
 
 void recipe_add(struct buf *recipe, const char *text);
 void recipe_add_list(struct buf *recipe, const struct list *texts);
+/* The cache key of a recipe. Each scope has its own, as a step can use its secrets and network. */
+int recipe_key(const char *recipe, char key[DIGEST_SIZE], struct error *err);
 /* Moves the layer on by that step, from the cache or in a VM. Frees its recipe. */
 int step_take(struct build *build, struct layer *layer, struct step *step, struct error *err);
 /* Keeps the `disk` in FROM as the step ID, with CONFIG unless that is null, under KEY. */

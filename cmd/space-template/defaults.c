@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <sys/file.h>
 
+#include "store/caller.h"
 #include "json/make.h"
 
 int template_show(struct job *job, struct error *err)
@@ -25,21 +26,26 @@ static void set_size_member(struct json *defaults, const char *key, uint64_t val
 		json_put(defaults, key, json_of_count(value));
 }
 
-/* A reset keeps the scope, or it would show the template to everyone. */
+/* A reset keeps the scope. If that has been lost, the template might be anybody's, so it is hidden.
+ */
 static struct json *start_defaults(const struct job *job, int folder, struct error *err)
 {
 	autojson struct json *old = template_defaults(folder, err);
-	const char *kept = json_string(old, "scope", "/");
-	struct scope scope;
+	struct template_scope scope;
 
-	if ((!old && !job->reset) || set_scope(&scope, job->scope ? job->scope : kept, err) < 0)
+	if (!old || template_scope_load(old, &scope, err) < 0) {
+		if (!job->reset)
+			return NULL;
+		scope = (struct template_scope){ .private = true };
+	}
+	if (caller_require(&scope.owner, err) < 0 ||
+	    (job->scope && set_scope(&scope.owner, job->scope, err) < 0))
 		return NULL;
+	scope.private = job->private || (scope.private && !job->scope);
 
 	struct json *defaults = job->reset ? json_new(JSON_OBJECT) : take(old);
 
-	json_remove(defaults, "scope");
-	if (*scope.path)
-		json_add_string(defaults, "scope", scope.path);
+	template_scope_save(&scope, defaults);
 	return defaults;
 }
 
@@ -51,7 +57,7 @@ int template_set(struct job *job, struct error *err)
 	autojson struct json *defaults = lock < 0 ? NULL : start_defaults(job, folder, err);
 	autobuf struct buf policy = { 0 };
 
-	if (!defaults || template_require_own(folder, err) < 0 || resources_check(size, err) < 0 ||
+	if (!defaults || resources_check(size, err) < 0 ||
 	    policy_from_options(&job->machine, json_get(defaults, "policy"), &policy, err) < 0)
 		return -1;
 	set_size_member(defaults, "cpus", size->cpus);

@@ -3,16 +3,21 @@
 #include <sys/file.h>
 
 #include "cli/each.h"
-#include "sandbox/fork.h"
+#include "sandbox/commit.h"
 #include "store/cache.h"
 #include "store/caller.h"
 
 static int commit_one(const struct target *target, void *context, struct error *err)
 {
 	struct job *job = context;
+	const struct commit_options options = { .reference = job->operands[1],
+						.scope = job->scope,
+						.live = job->live,
+						.keep_policy = job->keep_policy,
+						.private = job->private };
 	char digest[DIGEST_SIZE];
 
-	if (sandbox_commit(target, job->operands[1], job->live, job->private, digest, err) < 0)
+	if (sandbox_commit(target, &options, digest, err) < 0)
 		return -1;
 	return print_made(job, job->operands[1], digest, err);
 }
@@ -24,7 +29,11 @@ int template_commit(struct job *job, struct error *err)
 
 int template_add_tag(struct job *job, struct error *err)
 {
-	return template_tag(&job->store, job->operands[0], job->operands[1], err);
+	struct template_target target;
+
+	if (template_target_init(&target, job->operands[1], job->scope, job->private, err) < 0)
+		return -1;
+	return template_tag(&job->store, job->operands[0], &target, err);
 }
 
 int template_rm(struct job *job, struct error *err)

@@ -20,11 +20,13 @@ int template_import(struct job *job, struct error *err)
 {
 	const struct store *store = &job->store;
 	const char *reference = job->operands[0];
-	autofree char *link = template_link(reference, err);
+	struct template_target target;
 	autosource struct source source = { 0 };
 	char digest[DIGEST_SIZE];
 
-	if (!link || source_open(&source, store, job->operands[1], err) < 0)
+	if (template_target_init(&target, reference, job->scope, job->private, err) < 0 ||
+	    template_check_target(store, &target, err) < 0 ||
+	    source_open(&source, store, job->operands[1], err) < 0)
 		return -1;
 
 	autoclose int hold = releases_hold(store, err);
@@ -33,7 +35,7 @@ int template_import(struct job *job, struct error *err)
 	if (turn < 0 ||
 	    (!cache_find(store, source.key, digest) &&
 	     make_release(store, &source, digest, err) < 0) ||
-	    template_point(store, reference, digest, err) < 0)
+	    template_point(store, &target, digest, err) < 0)
 		return -1;
 	return print_made(job, reference, digest, err);
 }

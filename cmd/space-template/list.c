@@ -22,6 +22,8 @@ static int add_row(struct job *job, const char *reference, struct error *err)
 	json_add_optional(row, "created_at", json_string(release.config, "created_at", NULL));
 	json_add_string(row, "digest", digest);
 	json_add_optional(row, "sandbox", json_string(release.config, "sandbox", NULL));
+	json_add_string(row, "scope", scope_text(&release.scope.owner));
+	json_add_bool(row, "private", release.scope.private);
 	if (tool_wants_json())
 		json_add(row, "bases", bases_describe(&job->store, release.digest));
 	listing_add(&job->listing, row);

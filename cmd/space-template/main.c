@@ -11,14 +11,15 @@ static const struct verb {
 	verb_function *run;
 } verbs[] = {
 	{ { "ls", "", 0, 0, "quiet output" }, template_ls },
-	{ { "import", "NAME[:TAG] SOURCE", 2, 2, "" }, template_import },
+	{ { "import", "NAME[:TAG] SOURCE", 2, 2, "scope private" }, template_import },
 	{ { "build", "NAME[:TAG] CONTEXT", 2, 2,
-	    MACHINE_OPTIONS "file target build-arg secret no-cache pull quiet" },
+	    MACHINE_OPTIONS "file target build-arg secret no-cache pull quiet scope private" },
 	  template_build },
-	{ { "commit", "SANDBOX NAME[:TAG]", 2, 2, "live private" }, template_commit },
-	{ { "tag", "TEMPLATE NAME[:TAG]", 2, 2, "" }, template_add_tag },
+	{ { "commit", "SANDBOX NAME[:TAG]", 2, 2, "live keep-policy scope private" },
+	  template_commit },
+	{ { "tag", "TEMPLATE NAME[:TAG]", 2, 2, "scope private" }, template_add_tag },
 	{ { "rm", "NAME[:TAG]...", 1, ANY_NUMBER, "" }, template_rm },
-	{ { "set", "NAME", 1, 1, MACHINE_OPTIONS "scope reset" }, template_set },
+	{ { "set", "NAME", 1, 1, MACHINE_OPTIONS "scope private reset" }, template_set },
 	{ { "show", "NAME", 1, 1, "" }, template_show },
 	{ { "prune", "", 0, 0, "" }, template_prune },
 };
@@ -35,10 +36,11 @@ static const struct option_spec specs[] = {
 	{ 0, "no-cache", NULL, set_flag, FIELD(no_cache), "build: take every step anew" },
 	{ 0, "pull", NULL, set_flag, FIELD(pull), "build: see whether the images have changed" },
 	{ 0, "live", NULL, set_flag, FIELD(live), "commit: keep the running programs too" },
+	{ 0, "keep-policy", NULL, set_flag, FIELD(keep_policy),
+	  "commit: keep the network policy too" },
 	{ 0, "scope", "PATH", set_text, FIELD(scope),
-	  "set: show it only in, above and below this scope" },
-	{ 0, "private", NULL, set_flag, FIELD(private),
-	  "commit: hide it from the scopes that cannot see the sandbox" },
+	  "share the template with the callers in, above and below this scope" },
+	{ 0, "private", NULL, set_flag, FIELD(private), "hide it from the scopes below its own" },
 	{ 0, "reset", NULL, set_flag, FIELD(reset), "set: first drop the defaults that it has" },
 	{ 0 },
 };
@@ -48,8 +50,8 @@ int main(int argc, char **argv)
 	static struct job
 		job = { .listing = {
 				.known =
-					"reference,name,tag,disk_bytes,live,created_at,digest,sandbox",
-				.usual = "name,tag,disk_bytes,created_at,digest",
+					"reference,name,tag,disk_bytes,live,created_at,digest,sandbox,scope,private",
+				.usual = "name,tag,disk_bytes,created_at,digest,scope,private",
 			} };
 	const struct tool tool = {
 		.name = "space-template",

@@ -164,7 +164,7 @@ static int start_as_image(const struct build *build, struct layer *layer, const 
 	char key[DIGEST_SIZE];
 	struct stat disk;
 	autoclose int lock =
-		digest_of_text(recipe, key, err) < 0 ? -1 : store_lock(build->store, key, err);
+		recipe_key(recipe, key, err) < 0 ? -1 : store_lock(build->store, key, err);
 
 	if (lock < 0 || ((build->job->pull || !cache_find(build->store, key, release.digest)) &&
 			 fetch(build, image, key, release.digest, err) < 0))
@@ -198,8 +198,12 @@ int layer_start(struct build *build, const char *origin, const struct layer *lim
 		return fail(err, STATUS_INVALID, "'%.60s' is not an earlier stage", origin);
 	if (same(origin, "scratch") || starts_with(origin, REGISTRY))
 		return start_as_image(build, layer, same(origin, "scratch") ? NULL : origin, err);
-	if (template_find(build->store, origin, &release, err) == 0)
+	if (template_find(build->store, origin, &release, err) == 0) {
+		template_target_add_source(&build->target, &release.scope);
+		if (template_check_target(build->store, &build->target, err) < 0)
+			return -1;
 		return start_as_release(build, layer, RELEASES, &release, err);
+	}
 	if (err->status == STATUS_FAILED)
 		return -1;
 

@@ -8,6 +8,7 @@
 #include "base/extent.h"
 #include "base/text.h"
 #include "store/cache.h"
+#include "store/caller.h"
 #include "tree/tree.h"
 
 void recipe_add(struct buf *recipe, const char *text)
@@ -20,6 +21,14 @@ void recipe_add_list(struct buf *recipe, const struct list *texts)
 	buf_printf(recipe, "%zu*", texts->count);
 	for (size_t i = 0; i < texts->count; i++)
 		recipe_add(recipe, texts->items[i]);
+}
+
+int recipe_key(const char *recipe, char key[DIGEST_SIZE], struct error *err)
+{
+	const struct scope scope = caller_scope();
+	autofree char *text = format_string("in %s: %s", scope_text(&scope), recipe);
+
+	return digest_of_text(text, key, err);
 }
 
 struct contents {
@@ -99,7 +108,7 @@ int step_take(struct build *build, struct layer *layer, struct step *step, struc
 	buf_printf(&recipe, " on %s of %" PRIu64 " after ", layer->id, layer->size.disk_bytes);
 	recipe_add_list(&recipe, &layer->unmade);
 
-	autoclose int lock = digest_of_text(buf_string(&recipe), key, err) < 0
+	autoclose int lock = recipe_key(buf_string(&recipe), key, err) < 0
 				     ? -1
 				     : store_lock(build->store, key, err);
 

@@ -11,7 +11,7 @@ struct job {
 	struct listing listing;
 	struct create_options machine; /* for build, its steps'; for set, the defaults */
 	const char *scope;
-	bool live, private, reset;
+	bool live, keep_policy, private, reset;
 
 	const char *file, *target;
 	struct list arguments;

@@ -26,20 +26,24 @@ static char *reference_for(const struct json *about, const char *wished)
 			     digest + strlen("@" DIGEST_PREFIX));
 }
 
+static bool has_valid_policy(const struct json *object)
+{
+	autopolicy struct policy policy = { 0 };
+	struct error err;
+
+	return !json_get(object, "policy") ||
+	       policy_from_json(json_get(object, "policy"), &policy, &err) == 0;
+}
+
 static bool are_defaults(const struct json *defaults)
 {
 	const struct resources size = { json_number(defaults, "cpus", 1),
 					json_number(defaults, "memory_bytes", 0),
 					json_number(defaults, "disk_bytes", 0) };
-	autopolicy struct policy policy = { 0 };
-	struct scope scope;
 	struct error err;
 
 	return defaults && defaults->type == JSON_OBJECT && size.cpus && size.cpus <= MAX_CPUS &&
-	       resources_check(&size, &err) == 0 &&
-	       scope_parse(json_string(defaults, "scope", "/"), &scope, &err) == 0 &&
-	       (!json_get(defaults, "policy") ||
-		policy_from_json(json_get(defaults, "policy"), &policy, &err) == 0);
+	       resources_check(&size, &err) == 0 && has_valid_policy(defaults);
 }
 
 /* Leaves CONFIG saying what has come. */
@@ -99,25 +103,42 @@ static int receive_origins(const struct arrival *arrival, int dir, struct list *
 	return 0;
 }
 
-/* Before the tag, so that one that is for a scope is never seen outside it. */
-static int adopt_defaults(const struct store *store, const char *reference,
-			  const struct json *defaults, struct error *err)
+static bool same_json(const struct json *a, const struct json *b)
 {
-	autofree char *path =
-		format_string("templates/%.*s", (int)strcspn(reference, ":"), reference);
+	autobuf struct buf one = { 0 }, other = { 0 };
 
-	if (!json_first(defaults))
+	if (!a || !b)
+		return false;
+	json_write(&one, a);
+	json_write(&other, b);
+	return same(buf_string(&one), buf_string(&other));
+}
+
+/* This comes before the tag, so that the template is never used without its policy. */
+static int adopt_defaults(const struct store *store, const struct template_target *target,
+			  const struct json *defaults, const struct json *config, struct error *err)
+{
+	autojson struct json *new = json_copy(defaults);
+	struct template_scope scope = { 0 };
+
+	template_scope_save(&scope, new);
+	/* A policy that was committed with this release must not become that of the other tags. */
+	if (same_json(json_get(new, "policy"), json_get(config, "policy")))
+		json_remove(new, "policy");
+	if (!json_first(new))
 		return 0;
 
-	autoclose int folder = dir_make(store->dir, path, 0700, err) < 0
-				       ? -1
-				       : dir_lock(store->dir, path, LOCK_EX, err);
-	autojson struct json *old = folder < 0 ? NULL : template_defaults(folder, err);
-	autojson struct json *new = json_copy(defaults);
+	autoclose int folder = template_open_target(store, target, err);
+	autoclose int lock = folder < 0 ? -1 : dir_lock(folder, ".", LOCK_EX, err);
 
-	if (json_get(old, "scope"))
-		json_put(new, "scope", json_of_member(old, "scope"));
-	return old ? json_save(folder, TEMPLATE_DEFAULTS, new, DURABLE, err) : -1;
+	if (lock < 0 || template_read_scope(folder, &scope, err) < 0)
+		return -1;
+
+	autojson struct json *scoped = json_new(JSON_OBJECT);
+
+	template_scope_save(&scope, scoped);
+	json_blend(scoped, new);
+	return json_save(folder, TEMPLATE_DEFAULTS, scoped, DURABLE, err);
 }
 
 static int audit(const struct store *store, const char *reference, struct error *err)
@@ -136,18 +157,24 @@ int import_template(struct arrival *arrival, const struct json *about,
 	const struct json *defaults = json_get(about, "defaults");
 	autojson struct json *config = json_copy(json_get(about, "release"));
 	autofree char *reference = reference_for(about, wishes->name);
-	autofree char *link = template_link(reference, err);
 	autolist struct list keys = { 0 };
 	autostage struct stage stage = { 0 };
+	struct template_target target;
+	struct template_scope exported;
 
-	if (wishes->new_id || wishes->scope)
+	if (wishes->new_id)
 		return fail(err, STATUS_INVALID,
-			    "the stream holds a template, which takes no --new-id or --scope");
-	if (!link)
+			    "the stream holds a template, which takes no --new-id");
+	if (template_target_init(&target, reference,
+				 wishes->scope ? scope_text(wishes->scope) : NULL, false, err) < 0)
 		return -1;
-	if (!config || config->type != JSON_OBJECT || !are_defaults(defaults))
+	if (!config || config->type != JSON_OBJECT || !are_defaults(defaults) ||
+	    !has_valid_policy(config) || template_scope_load(defaults, &exported, err) < 0)
 		return damaged(err, "its description is not that of a template");
-	if (stage_open(&stage, store, NULL, err) < 0 ||
+	template_target_add_source(&target, &exported);
+	target.hidden = json_string(config, "private_to", NULL) != NULL;
+	if (template_check_target(store, &target, err) < 0 ||
+	    stage_open(&stage, store, NULL, err) < 0 ||
 	    receive_release(arrival, config, stage.dir, err) < 0 ||
 	    receive_origins(arrival, stage.dir, &keys, err) < 0 ||
 	    reader_end(arrival->reader, err) < 0 || audit(store, reference, err) < 0 ||
@@ -160,7 +187,7 @@ int import_template(struct arrival *arrival, const struct json *about,
 		if (origin_adopt(store, stage.dir, keys.items[i], err) < 0)
 			return -1;
 	COPY_INTO(imported->reference, reference);
-	return adopt_defaults(store, reference, defaults, err) < 0
+	return adopt_defaults(store, &target, defaults, config, err) < 0
 		       ? -1
-		       : template_point(store, reference, imported->digest, err);
+		       : template_point(store, &target, imported->digest, err);
 }

@@ -1,9 +1,10 @@
-#include "sandbox/fork.h"
+#include "sandbox/commit.h"
 
 #include "base/extent.h"
+#include "sandbox/network.h"
 #include "sandbox/session.h"
 #include "sandbox/snapshot.h"
-#include "store/template.h"
+#include "store/stage.h"
 
 /* The clone is of one instant, which the guest's journal makes sense of. */
 static int take_disk(const struct target *target, int to, struct error *err)
@@ -37,18 +38,40 @@ static int take_vm(const struct target *target, const struct sandbox *sandbox, i
 	return 0;
 }
 
-int sandbox_commit(const struct target *target, const char *reference, bool live, bool private,
+/* By default the template is seen by exactly those who can see the sandbox. */
+static int plan_tag(const struct store *store, const struct sandbox *sandbox,
+		    const struct commit_options *options, struct template_target *tag,
+		    struct error *err)
+{
+	if (template_target_init(tag, options->reference, options->scope, false, err) < 0)
+		return -1;
+	template_target_add_source(tag, &(struct template_scope){ sandbox->scope, true });
+	tag->hidden = options->private;
+	return template_check_target(store, tag, err);
+}
+
+static int take_policy(const struct target *target, struct json *config, struct error *err)
+{
+	autopolicy struct policy policy = { 0 };
+
+	if (network_load(target->dir, &policy, err) < 0)
+		return -1;
+	json_add(config, "policy", policy_to_json(&policy));
+	return 0;
+}
+
+int sandbox_commit(const struct target *target, const struct commit_options *options,
 		   char digest[DIGEST_SIZE], struct error *err)
 {
 	const struct store *store = target->store;
-	autofree char *link = template_link(reference, err);
 	autojson struct json *config = json_new(JSON_OBJECT);
 	autosandbox struct sandbox sandbox = { 0 };
 	autostage struct stage stage = { 0 };
+	struct template_target tag;
 
-	if (!link || sandbox_load(target->dir, &sandbox, err) < 0 ||
-	    require_room(store, 0, err) < 0 ||
-	    sandbox_audit(store, &sandbox, "sandbox.commit", reference, err) < 0 ||
+	if (sandbox_load(target->dir, &sandbox, err) < 0 ||
+	    plan_tag(store, &sandbox, options, &tag, err) < 0 || require_room(store, 0, err) < 0 ||
+	    sandbox_audit(store, &sandbox, "sandbox.commit", options->reference, err) < 0 ||
 	    stage_open(&stage, store, NULL, err) < 0)
 		return -1;
 	pairs_unset(&sandbox.env, FORK_INDEX);
@@ -57,10 +80,11 @@ int sandbox_commit(const struct target *target, const char *reference, bool live
 	json_add_optional(config, "workdir", sandbox.workdir);
 	json_add_bool(config, "grown", true);
 	json_add_string(config, "sandbox", sandbox.id);
-	if (private)
+	if (options->private)
 		json_add_string(config, "private_to", scope_text(&sandbox.scope));
-	if ((live ? take_vm(target, &sandbox, stage.dir, config, err)
-		  : take_disk(target, stage.dir, err)) < 0)
+	if ((options->keep_policy && take_policy(target, config, err) < 0) ||
+	    (options->live ? take_vm(target, &sandbox, stage.dir, config, err)
+			   : take_disk(target, stage.dir, err)) < 0)
 		return -1;
-	return template_publish(store, reference, stage.dir, config, false, digest, err);
+	return template_publish(store, &tag, stage.dir, config, false, digest, err);
 }

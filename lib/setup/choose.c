@@ -26,8 +26,9 @@ static uint64_t seccomp_filters(pid_t pid)
 	return file_figure(AT_FDCWD, path, "\nSeccomp_filters:");
 }
 
-/* Boots the default template if it has no base yet, restores that, and has the guest answer. */
-static int try_machine(const struct setup *setup, struct machine *machine, struct error *err)
+/* Boots the template if it has no base yet, restores that, and has the guest answer. */
+static int try_machine(const struct setup *setup, const char *template, struct machine *machine,
+		       struct error *err)
 {
 	const struct settings *settings = setup->settings;
 	const struct supervisor_limits limits = { .start_ms = machine->kvm
@@ -37,8 +38,8 @@ static int try_machine(const struct setup *setup, struct machine *machine, struc
 	autosandbox struct sandbox sandbox = { 0 };
 	char id[ID_SIZE];
 
-	if (sandbox_plan(setup->store, &(struct wishes){ .ephemeral = true }, machine, &sandbox,
-			 err) < 0)
+	if (sandbox_plan(setup->store, &(struct wishes){ .template = template, .ephemeral = true },
+			 machine, &sandbox, err) < 0)
 		return -1;
 
 	autoclose int leash = sandbox_start(setup->store, &sandbox, &limits, NULL, err);
@@ -53,7 +54,7 @@ static int try_machine(const struct setup *setup, struct machine *machine, struc
 }
 
 static int try_candidate(const struct setup *setup, const struct candidate *candidate,
-			 struct machine *machine, struct error *err)
+			 const char *template, struct machine *machine, struct error *err)
 {
 	autoruntime struct runtime runtime = { 0 };
 	autofree char *program =
@@ -69,7 +70,7 @@ static int try_candidate(const struct setup *setup, const struct candidate *cand
 	COPY_INTO(machine->vmm_version, runtime.version);
 	COPY_INTO(machine->runtime, runtime.name);
 	setup->progress("starting a guest with %s", candidate->title);
-	return try_machine(setup, machine, err);
+	return try_machine(setup, template, machine, err);
 }
 
 static bool is_wanted(const struct setup *setup, const char *vmm)
@@ -118,9 +119,10 @@ int setup_check_kvm(const struct setup *setup, struct error *err)
 	return refuse(setup, buf_string(&reason), err);
 }
 
-int setup_vmm(const struct setup *setup, struct machine *machine, struct buf *reason,
-	      struct error *err)
+int setup_vmm(const struct setup *setup, const char *seed_digest, struct machine *machine,
+	      struct buf *reason, struct error *err)
 {
+	autofree char *seed = format_string(DEFAULT_TEMPLATE "@" DIGEST_PREFIX "%s", seed_digest);
 	const bool has_kvm = kvm_opens(reason);
 
 	for (const struct candidate *candidate = candidates;
@@ -128,7 +130,7 @@ int setup_vmm(const struct setup *setup, struct machine *machine, struct buf *re
 		if (!is_wanted(setup, candidate->vmm) ||
 		    !(candidate->kvm ? has_kvm : setup->may_emulate))
 			continue;
-		if (try_candidate(setup, candidate, machine, err) == 0)
+		if (try_candidate(setup, candidate, seed, machine, err) == 0)
 			return machine_save(setup->store, machine, buf_string(reason), err);
 		/* A full store says nothing about the VMM, and is no reason to settle for a worse
 		 * one. */

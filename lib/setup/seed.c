@@ -1,4 +1,5 @@
 /* The default template. */
+#include "base/text.h"
 #include "base/units.h"
 #include "import/import.h"
 #include "setup/parts.h"
@@ -7,14 +8,15 @@
 /* The archive, the tree, the image and the release are all in the store for a moment. */
 #define ROOM (3 * GIB / 2)
 
-static int build(const struct setup *setup, struct error *err)
+static const struct template_target seed = { .reference = DEFAULT_TEMPLATE };
+
+static int build(const struct setup *setup, char digest[DIGEST_SIZE], struct error *err)
 {
 	const char *configured = setup->settings->seed;
 	autostage struct stage work = { 0 };
 	autojson struct json *config = json_new(JSON_OBJECT);
 	autosource struct source source = { 0 };
 	autolist struct list env = { 0 }, given = { 0 };
-	char digest[DIGEST_SIZE];
 
 	if (setup_stage(setup, ROOM, &work, err) < 0)
 		return -1;
@@ -37,15 +39,25 @@ static int build(const struct setup *setup, struct error *err)
 	pairs_merge(&env, &given);
 	json_remove(config, "env");
 	json_add_pairs(config, "env", &env);
-	return template_publish(setup->store, DEFAULT_TEMPLATE, work.dir, config, true, digest,
-				err);
+	return release_make(setup->store, work.dir, config, true, digest, err);
 }
 
-int setup_seed(const struct setup *setup, struct error *err)
+int setup_seed(const struct setup *setup, char digest[DIGEST_SIZE], struct error *err)
 {
-	autorelease struct release release = { 0 };
+	autorelease struct release old = { 0 };
+	const bool has_old = template_find(setup->store, DEFAULT_TEMPLATE, &old, NULL) == 0;
 
-	if (!setup->update && template_find(setup->store, DEFAULT_TEMPLATE, &release, NULL) == 0)
+	if (has_old && !setup->update) {
+		copy_into(digest, DIGEST_SIZE, old.digest);
 		return 0;
-	return build(setup, err) < 0 ? fail_in(err, "the template " DEFAULT_TEMPLATE) : 0;
+	}
+	if (build(setup, digest, err) < 0 ||
+	    (has_old ? template_add_release : template_point)(setup->store, &seed, digest, err) < 0)
+		return fail_in(err, "the template " DEFAULT_TEMPLATE);
+	return 0;
+}
+
+int setup_adopt_seed(const struct setup *setup, const char *digest, struct error *err)
+{
+	return setup->update ? template_point(setup->store, &seed, digest, err) : 0;
 }

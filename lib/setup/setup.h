@@ -1,6 +1,7 @@
 /* What space-init puts into a store. Each step does nothing if its result is already there. */
 #pragma once
 
+#include "store/digest.h"
 #include "store/machine.h"
 #include "store/settings.h"
 
@@ -22,15 +23,22 @@ int setup_check_kvm(const struct setup *setup, struct error *err);
 int setup_kernel(const struct setup *setup, struct machine *machine, struct error *err);
 int setup_initrd(const struct setup *setup, struct machine *machine, struct error *err);
 int setup_authority(const struct setup *setup, struct machine *machine, struct error *err);
-int setup_seed(const struct setup *setup, struct error *err);
 
 /*
- * Takes the best VMM that boots the seed, and makes it the store's. REASON says why each better one
- * was passed over. Fails with REASON_EMULATION_REFUSED if only emulation is left and is not
- * allowed.
+ * Both are for a holder; see releases_hold(). The first sets the DIGEST of the release that is to
+ * be the default template. If that replaces another, only the second moves the tag, so that a guest
+ * can be tried in between.
  */
-int setup_vmm(const struct setup *setup, struct machine *machine, struct buf *reason,
-	      struct error *err);
+int setup_seed(const struct setup *setup, char digest[DIGEST_SIZE], struct error *err);
+int setup_adopt_seed(const struct setup *setup, const char *digest, struct error *err);
+
+/*
+ * Takes the best VMM that boots that release of the seed, and makes it the store's. REASON says why
+ * each better one was passed over. Fails with REASON_EMULATION_REFUSED if only emulation is left
+ * and is not allowed.
+ */
+int setup_vmm(const struct setup *setup, const char *seed_digest, struct machine *machine,
+	      struct buf *reason, struct error *err);
 
 /* The asset that the installed guest agent would make with the machine's kernel. */
 int initrd_name(const struct machine *machine, char name[ASSET_NAME_SIZE], struct error *err);

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "store/caller.h"
 #include "store/stage.h"
 
 /* A template's tags are added under a shared lock, and removed under an exclusive one. */
@@ -16,54 +15,102 @@ static int lock_templates(const struct store *store, int operation, struct error
 	return dir_lock(store->dir, "templates", operation, err);
 }
 
-/* What a confined caller makes is its scope's from the first instant. */
-static int make_folder(const struct store *store, const char *folder, struct error *err)
+static char *folder_of(const struct template_target *target)
+{
+	return format_string("templates/%.*s", (int)strcspn(target->reference, ":"),
+			     target->reference);
+}
+
+static int check_folder(int folder, const struct template_target *target, struct error *err)
+{
+	struct template_scope existing;
+
+	if (template_read_scope(folder, &existing, err) < 0)
+		return fail_in(err, "template %s", target->reference);
+	return template_target_allows(target, &existing, err);
+}
+
+int template_check_target(const struct store *store, const struct template_target *target,
+			  struct error *err)
+{
+	autofree char *path = folder_of(target);
+	autoclose int folder = dir_open(store->dir, path, err);
+
+	if (folder < 0)
+		return err->cause == ENOENT ? 0 : -1;
+	return check_folder(folder, target, err);
+}
+
+/* A template has its scope from the first instant. If another caller makes it first, theirs stays.
+ */
+static int make_folder(const struct store *store, const char *path,
+		       const struct template_scope *scope, struct error *err)
 {
 	autojson struct json *defaults = json_new(JSON_OBJECT);
 	autostage struct stage stage = { 0 };
 
-	if (!caller_is_confined() || file_exists(store->dir, folder))
-		return dir_make(store->dir, folder, 0700, err);
-	json_add_string(defaults, "scope", caller_scope().path);
+	template_scope_save(scope, defaults);
+	if (!json_first(defaults) || file_exists(store->dir, path))
+		return dir_make(store->dir, path, 0700, err);
 	if (stage_open(&stage, store, NULL, err) < 0 ||
 	    json_save(stage.dir, TEMPLATE_DEFAULTS, defaults, DURABLE, err) < 0)
 		return -1;
-	return stage_publish(&stage, folder, err) < 0 && err->cause != EEXIST ? -1 : 0;
+	return stage_publish(&stage, path, err) < 0 && err->cause != EEXIST ? -1 : 0;
 }
 
-int template_point(const struct store *store, const char *reference, const char *digest,
-		   struct error *err)
+int template_open_target(const struct store *store, const struct template_target *target,
+			 struct error *err)
 {
-	autofree char *link = template_link(reference, err);
+	autofree char *path = folder_of(target);
+	autoclose int folder = make_folder(store, path, &target->scope, err) < 0
+				       ? -1
+				       : dir_open(store->dir, path, err);
+
+	return folder < 0 || check_folder(folder, target, err) < 0 ? -1 : take_fd(&folder);
+}
+
+static int link_release(const struct store *store, const struct template_target *target,
+			const char *digest, bool with_tag, struct error *err)
+{
+	autofree char *link = template_link(target->reference, err);
 	autoclose int templates = link ? lock_templates(store, LOCK_SH, err) : -1;
 
 	if (templates < 0)
 		return -1;
 
-	autofree char *folder = copy_bytes(link, (size_t)(basename(link) - link));
-	autofree char *target = format_string("../../" RELEASES "/%s", digest);
+	autofree char *release = format_string("../../" RELEASES "/%s", digest);
 	autofree char *hidden = format_string(FORMER_RELEASE "%s", digest);
-	autoclose int tags =
-		make_folder(store, folder, err) < 0 ? -1 : dir_open(store->dir, folder, err);
+	autoclose int tags = template_open_target(store, target, err);
 
-	if (tags < 0 || template_require_own(tags, err) < 0 ||
-	    link_replace(tags, hidden, target, err) < 0 ||
-	    link_replace(tags, basename(link), target, err) < 0)
+	if (tags < 0 || link_replace(tags, hidden, release, err) < 0 ||
+	    (with_tag && link_replace(tags, basename(link), release, err) < 0))
 		return -1;
 	return file_sync(tags, ".", err);
 }
 
-int template_publish(const struct store *store, const char *reference, int from,
+int template_add_release(const struct store *store, const struct template_target *target,
+			 const char *digest, struct error *err)
+{
+	return link_release(store, target, digest, false, err);
+}
+
+int template_point(const struct store *store, const struct template_target *target,
+		   const char *digest, struct error *err)
+{
+	return link_release(store, target, digest, true, err);
+}
+
+int template_publish(const struct store *store, const struct template_target *target, int from,
 		     struct json *config, bool compact, char digest[DIGEST_SIZE], struct error *err)
 {
 	autoclose int hold = releases_hold(store, err);
 
 	if (hold < 0 || release_make(store, from, config, compact, digest, err) < 0)
 		return -1;
-	return template_point(store, reference, digest, err);
+	return template_point(store, target, digest, err);
 }
 
-int template_tag(const struct store *store, const char *source, const char *reference,
+int template_tag(const struct store *store, const char *source, struct template_target *target,
 		 struct error *err)
 {
 	autoclose int hold = releases_hold(store, err);
@@ -71,7 +118,8 @@ int template_tag(const struct store *store, const char *source, const char *refe
 
 	if (hold < 0 || template_find(store, source, &release, err) < 0)
 		return -1;
-	return template_point(store, reference, release.digest, err);
+	template_target_add_source(target, &release.scope);
+	return template_point(store, target, release.digest, err);
 }
 
 static size_t count_tags(int dir, const char *folder)

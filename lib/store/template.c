@@ -71,11 +71,11 @@ static bool is_seen(const struct store *store, const char *name)
 
 	autofree char *path = format_string("templates/%s", name);
 	autoclose int folder = dir_open(store->dir, path, NULL);
-	autojson struct json *defaults = folder < 0 ? NULL : template_defaults(folder, NULL);
-	struct scope scope;
+	const struct scope caller = caller_scope();
+	struct template_scope scope;
 
-	return defaults && scope_parse(json_string(defaults, "scope", "/"), &scope, NULL) == 0 &&
-	       (caller_sees(scope_text(&scope)) || scope_contains(&scope, caller_scope().path));
+	return folder >= 0 && template_read_scope(folder, &scope, NULL) == 0 &&
+	       template_scope_admits(&scope, &caller);
 }
 
 int template_open(const struct store *store, const char *name, struct error *err)
@@ -99,6 +99,13 @@ struct json *template_defaults(int folder, struct error *err)
 {
 	return file_exists(folder, TEMPLATE_DEFAULTS) ? json_load(folder, TEMPLATE_DEFAULTS, err)
 						      : json_new(JSON_OBJECT);
+}
+
+int template_read_scope(int folder, struct template_scope *scope, struct error *err)
+{
+	autojson struct json *defaults = template_defaults(folder, err);
+
+	return defaults ? template_scope_load(defaults, scope, err) : -1;
 }
 
 int template_require_own(int folder, struct error *err)
@@ -159,6 +166,20 @@ static int find_by_digest(const struct store *store, const char *reference, cons
 	return *release->digest ? 0 : not_found(reference, err);
 }
 
+/* A release that was committed with --private is so under every name. */
+static int find_scope(struct release *release, struct error *err)
+{
+	const char *owner = json_string(release->config, "private_to", NULL);
+	struct template_scope own = { .private = true };
+
+	if (template_scope_load(release->defaults, &release->scope, err) < 0 ||
+	    (owner && scope_parse(owner, &own.owner, err) < 0))
+		return -1;
+	if (owner)
+		template_scope_narrow(&release->scope, &own);
+	return 0;
+}
+
 int template_find(const struct store *store, const char *reference, struct release *release,
 		  struct error *err)
 {
@@ -175,12 +196,16 @@ int template_find(const struct store *store, const char *reference, struct relea
 	if (folder < 0)
 		return -1;
 	release->defaults = template_defaults(folder, err);
-	if (!release->defaults || load_release(store, release, err) < 0)
+	if (!release->defaults || load_release(store, release, err) < 0 ||
+	    find_scope(release, err) < 0)
 		return fail_in(err, "template %s", reference);
+	if (!json_get(release->defaults, "policy") && json_get(release->config, "policy"))
+		json_add(release->defaults, "policy",
+			 json_copy(json_get(release->config, "policy")));
 
-	const char *owner = json_string(release->config, "private_to", NULL);
+	const struct scope caller = caller_scope();
 
-	return !owner || caller_sees(owner) ? 0 : not_found(reference, err);
+	return template_scope_admits(&release->scope, &caller) ? 0 : not_found(reference, err);
 }
 
 int template_list(const struct store *store, struct list *references, struct error *err)

@@ -2,13 +2,14 @@
  * Templates. A release is a read-only subvolume, releases/DIGEST, with an ext4 `disk` and
  * `release.json`; a live one also has a saved VM. A template is the folder templates/NAME, with a
  * link for each tag, a hidden one for each release that it has had, and perhaps its defaults.
- * If those have a `scope`, it exists only for callers in, above or below that.
+ * Those also hold its scope, outside which it seems not to exist.
  */
 #pragma once
 
 #include "base/list.h"
 #include "store/digest.h"
 #include "store/store.h"
+#include "store/template_scope.h"
 #include "json/json.h"
 
 #define RELEASES "releases"
@@ -22,8 +23,10 @@ struct release {
 	char *reference; /* NAME:TAG, or NAME@sha256:DIGEST in full */
 	char digest[DIGEST_SIZE];
 	uint64_t disk_bytes;
-	struct json *config;   /* `created_at`, `env`, and perhaps `user`, `workdir` and `live` */
+	struct json
+		*config; /* `created_at`, `env`, and perhaps `user`, `workdir`, `live` and more */
 	struct json *defaults; /* the template's: `cpus`, `memory_bytes`, `disk_bytes`, `policy` */
+	struct template_scope scope; /* the template's, narrowed if the release itself is private */
 };
 
 #define autorelease CLEANUP(release_free)
@@ -43,6 +46,7 @@ char *template_link(const char *reference, struct error *err);
 int template_open(const struct store *store, const char *name, struct error *err);
 /* Returns those in such a folder, which are an empty object if it has none. */
 struct json *template_defaults(int folder, struct error *err);
+int template_read_scope(int folder, struct template_scope *scope, struct error *err);
 /* Fails with STATUS_DENIED unless the caller may change the template in such a folder. */
 int template_require_own(int folder, struct error *err);
 
@@ -66,15 +70,24 @@ int subvolumes_prune(const struct store *store, const char *folder, const struct
 
 /* tag.c */
 
+/* Fails as template_point() now would, so that no work is wasted. Changes nothing. */
+int template_check_target(const struct store *store, const struct template_target *target,
+			  struct error *err);
+/* Returns the folder of the target's template, which is made with its scope if it is new. */
+int template_open_target(const struct store *store, const struct template_target *target,
+			 struct error *err);
+/* For a holder: makes a release usable as NAME@sha256:DIGEST, and moves no tag. */
+int template_add_release(const struct store *store, const struct template_target *target,
+			 const char *digest, struct error *err);
 /* For a holder: points a tag at a release. */
-int template_point(const struct store *store, const char *reference, const char *digest,
-		   struct error *err);
+int template_point(const struct store *store, const struct template_target *target,
+		   const char *digest, struct error *err);
 /* Holds, makes and points. */
-int template_publish(const struct store *store, const char *reference, int from,
+int template_publish(const struct store *store, const struct template_target *target, int from,
 		     struct json *config, bool compact, char digest[DIGEST_SIZE],
 		     struct error *err);
 /* Points a tag at the release of another; and removes one. A template goes with its last tag. */
-int template_tag(const struct store *store, const char *source, const char *reference,
+int template_tag(const struct store *store, const char *source, struct template_target *target,
 		 struct error *err);
 int template_untag(const struct store *store, const char *reference, struct error *err);
 /* Removes the hidden links to releases that have gone. */

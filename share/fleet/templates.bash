@@ -25,16 +25,18 @@ send_release() {
 # with_release DIGEST COMMAND...: runs it while $PASSAGE is that release.
 with_release() {
 	local status=0
-	install -D -m 600 <(echo '{"scope": "/fleet.passage"}') "$ROOT/templates/$PASSAGE/.defaults.json" &&
-		bucket cat "releases/$1.zst" | space-import --cold --name "$PASSAGE" >/dev/null && "${@:2}" || status=$?
+	bucket cat "releases/$1.zst" | space-import --cold --scope /fleet.passage --name "$PASSAGE" >/dev/null && "${@:2}" || status=$?
 	space-template rm "$PASSAGE" 2>/dev/null || rm -rf "${ROOT:?}/templates/$PASSAGE"
 	((status == 0)) || fail "the release $1 could not be fetched and used"
 }
 
 fetch_tag() {
-	local digest
+	local digest scope=/ defaults=$ROOT/templates/${1%:*}/.defaults.json
 	read -r digest <"$FLEET/tags/$1" && [[ $digest =~ ^[0-9a-f]{64}$ ]] || return
-	[[ $(own_tag "$1") == "$digest" ]] || with_release "$digest" space-template tag "$PASSAGE" "$1" >/dev/null || return
+	# The template's defaults, which hold its scope, have come before its tags.
+	[[ ! -e $defaults ]] || scope=$(jq -er '.scope // "/"' "$defaults") || return
+	[[ $(own_tag "$1") == "$digest" ]] ||
+		with_release "$digest" space-template tag --scope "$scope" "$PASSAGE" "$1" >/dev/null || return
 	remember_tag "$1"
 }
 

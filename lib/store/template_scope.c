@@ -1,0 +1,112 @@
+#include "store/template_scope.h"
+
+#include "base/text.h"
+#include "store/caller.h"
+#include "store/template.h"
+
+int template_scope_load(const struct json *defaults, struct template_scope *scope,
+			struct error *err)
+{
+	const struct json *owner = json_get(defaults, "scope");
+
+	if (defaults->type != JSON_OBJECT || (owner && owner->type != JSON_STRING))
+		return fail(err, STATUS_FAILED, "the template's scope is malformed");
+	scope->private = json_true(defaults, "private");
+	return scope_parse(owner ? owner->text : "/", &scope->owner, err);
+}
+
+void template_scope_save(const struct template_scope *scope, struct json *defaults)
+{
+	json_remove(defaults, "scope");
+	json_remove(defaults, "private");
+	if (*scope->owner.path)
+		json_add_string(defaults, "scope", scope->owner.path);
+	if (scope->private)
+		json_add_bool(defaults, "private", true);
+}
+
+bool template_scope_admits(const struct template_scope *scope, const struct scope *caller)
+{
+	return scope_contains(caller, scope_text(&scope->owner)) ||
+	       (!scope->private && scope_contains(&scope->owner, scope_text(caller)));
+}
+
+void template_scope_narrow(struct template_scope *scope, const struct template_scope *limit)
+{
+	if (same(scope->owner.path, limit->owner.path)) {
+		scope->private |= limit->private;
+	} else if (scope_contains(&scope->owner, scope_text(&limit->owner))) {
+		*scope = scope->private ? *scope : *limit;
+	} else if (scope_contains(&limit->owner, scope_text(&scope->owner))) {
+		*scope = limit->private ? *limit : *scope;
+	} else {
+		while (!scope_contains(&scope->owner, scope_text(&limit->owner)))
+			scope_go_up(&scope->owner);
+		scope->private = true;
+	}
+}
+
+int template_target_init(struct template_target *target, const char *reference, const char *scope,
+			 bool private, struct error *err)
+{
+	autofree char *link = template_link(reference, err);
+
+	*target = (struct template_target){ .reference = reference,
+					    .scope = { caller_scope(), private },
+					    .scope_given = scope != NULL,
+					    .private_given = private };
+	if (!link || (scope && scope_parse(scope, &target->scope.owner, err) < 0))
+		return -1;
+	return caller_require(&target->scope.owner, err);
+}
+
+void template_target_add_source(struct template_target *target, const struct template_scope *source)
+{
+	if (!target->scope_given)
+		template_scope_narrow(&target->scope, source);
+}
+
+static bool is_within(const struct template_scope *scope, const struct template_scope *limit)
+{
+	struct template_scope common = *scope;
+
+	template_scope_narrow(&common, limit);
+	return same(common.owner.path, scope->owner.path) && common.private == scope->private;
+}
+
+int template_target_allows(const struct template_target *target,
+			   const struct template_scope *existing, struct error *err)
+{
+	const struct scope caller = caller_scope();
+	const char *const its = scope_text(&existing->owner);
+	const char *const ours = scope_text(&target->scope.owner);
+
+	if (!template_scope_admits(existing, &caller))
+		return fail(err, STATUS_DENIED,
+			    "%s: another scope has a template of that name; choose another name",
+			    target->reference);
+	if (!caller_sees(its))
+		return fail(
+			err, STATUS_DENIED,
+			"%s: the template is not in the caller's scope, %s; choose another name",
+			target->reference, caller.path);
+	if (target->private_given && !existing->private)
+		return fail(err, STATUS_CONFLICT,
+			    "%s: the template exists and is not private; choose another name, or "
+			    "run space-template set --private first",
+			    target->reference);
+	if (same(its, ours))
+		return 0;
+	if (target->scope_given)
+		return fail(err, STATUS_CONFLICT,
+			    "%s: the template belongs to %s and not to %s; choose another name, or "
+			    "move it with space-template set --scope",
+			    target->reference, its, ours);
+	if (!target->hidden && !is_within(existing, &target->scope))
+		return fail(
+			err, STATUS_CONFLICT,
+			"%s: the template belongs to %s, and would show the data of %s to other "
+			"scopes; choose another name, or share the data with --scope %s",
+			target->reference, its, ours, its);
+	return 0;
+}
