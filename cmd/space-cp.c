@@ -12,6 +12,7 @@ struct job {
 	struct transfer copy;
 	const char *host_path, *path;
 	bool inward;
+	int status; /* of a failure on the host */
 };
 
 static const struct option_spec specs[] = {
@@ -42,8 +43,15 @@ static int copy(const struct target *target, void *context, struct error *err)
 {
 	struct job *job = context;
 
-	return job->inward ? transfer_in(target, job->host_path, job->path, &job->copy, err)
-			   : transfer_out(target, job->path, job->host_path, &job->copy, err);
+	const int result =
+		job->inward ? transfer_in(target, job->host_path, job->path, &job->copy, err)
+			    : transfer_out(target, job->path, job->host_path, &job->copy, err);
+
+	if (result == 0 || err->reason != REASON_HOST_FILE)
+		return result;
+	/* It is reported here, so that the sandbox's name is not put before a path of the host. */
+	job->status = tool_report(err);
+	return 0;
 }
 
 int main(int argc, char **argv)
@@ -77,5 +85,5 @@ int main(int argc, char **argv)
 
 	if (job.copy.left_out)
 		tool_warn("%" PRIu64 " devices, sockets or pipes were left out", job.copy.left_out);
-	return status;
+	return status ? status : job.status;
 }

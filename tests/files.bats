@@ -75,12 +75,78 @@ make_tree() {
 		space-fs s write /w/$name <input &
 		exec {writer}>input
 		head -c 1M /dev/zero >&"$writer"
-		eventually guest s 'find /w -size +100k | grep -q .'
+		eventually guest s 'find /proc/[0-9]*/fd -lname "/w/*" | xargs -r stat -Lc %s | grep -qE ".{6}"'
 		kill $!
 		exec {writer}>&-
-		eventually guest s '[[ $(ls -A /w) == file ]]'
+		eventually guest s '! find /proc/[0-9]*/fd -lname "/w/*" | grep -q .'
+		same "$(guest s 'ls -A /w')" file
 	done
 	same "$(space-fs s read /w/file)" old
+}
+
+# is_writing PID DIR: it has a file in DIR open, into which something has come.
+is_writing() { find "/proc/$1/fd" -lname "$PWD/$2/*" -exec stat -Lc %s {} + | grep -qE '.{5}'; }
+
+# interrupt SIGNAL DIR ARGUMENT...: a copy into DIR. A background job would ignore SIGINT.
+interrupt() {
+	local status=0
+	env --default-signal space-cp "${@:3}" 3>&- &
+	eventually is_writing $! "$2"
+	kill -s "$1" $!
+	wait $! || status=$?
+	same "$(kill -l $status)" "$1"
+}
+
+@test "a copy out that is interrupted or fails leaves the old file, and no other" {
+	local signal
+	guest s 'mkdir /w/tree; truncate -s 1T /w/tree/endless'
+	mkdir to
+	echo old >to/file
+	for signal in INT TERM HUP KILL; do
+		interrupt $signal to s:/w/tree/endless to/file
+		interrupt $signal to s:/w/tree/. to
+	done
+	refuses 1 'larger than 1M' space-cp --max-size 1M s:/w/tree/endless to/file
+	same "$(ls -A to) $(<to/file)" 'file old'
+}
+
+@test "a copy into the guest that is killed, or whose VM is, leaves the old file and no other" {
+	truncate -s 1T endless
+	space-fork --name doomed s
+	echo old | space-fs doomed write /w/file
+	space-cp endless doomed:/w/file 3>&- &
+	eventually guest doomed 'find /proc/[0-9]*/fd -lname "/w/*" | grep -q .'
+	kill -KILL $!
+	space-cp endless doomed:/w/new 3>&- &
+	eventually guest doomed 'find /proc/[0-9]*/fd -lname "/w/*" | grep -q . && sync /w'
+	kill -KILL "$(field doomed vmm_pid)"
+	wait $! || status=$?
+	same "${status-}" 4
+	same "$(guest doomed 'ls -A /w; cat /w/file' | xargs)" 'file old'
+	space-rm doomed
+}
+
+@test "an error names the path that is at fault, after the sandbox only if it is there" {
+	mkdir -p proj/sub
+	head -c 20M /dev/zero >proj/sub/large
+	refuses 3 '^space-cp: s: /no/such/dir: its directory /no/such: No such file' space-cp proj s:/no/such/dir
+	refuses 5 '^space-cp: s: /etc/proj: Permission denied' space-cp -u user proj s:/etc
+	refuses 3 '^space-cp: absent: No such file' space-cp absent s:/w
+	guest s 'cd /w; mkdir -p proj/sub/large out/shut; touch file out/shut/file; chmod 600 out/shut/file'
+	refuses 4 '^space-cp: s: /w/proj/sub/large: Is a directory' space-cp proj s:/w
+	refuses 5 '^space-cp: s: /w/out/shut/file: Permission denied' space-cp -u user s:/w/out .
+	refuses 3 '^space-cp: no/such: its directory no: No such file' space-cp s:/w/file no/such
+	refuses 4 '^space-cp: \./proj/sub/large: Not a directory' space-cp s:/w/proj .
+	same "$(space-cp --json s:/w/file no/such 2>&1 | jq -r .reason)" host_file
+	same "$(space-cp --json s:/w/absent . 2>&1 | jq -r .reason)" null
+	refuses 3 's: /w/absent: No such file' space-fs s mv /w/absent /w/new
+	refuses 3 's: /no/new: its directory /no: No such file' space-fs s mv /w/file /no/new
+	refuses 4 's: /w/out: Is a directory' space-fs s mv /w/file /w/out
+	refuses 5 's: /etc/file: Permission denied' space-fs -u user s mv /w/file /etc/file
+	refuses 5 's: /etc/passwd: Permission denied' space-fs -u user s mv /etc/passwd /w/new
+	refuses 4 's: /w/file/new: its directory /w/file: Not a directory' space-fs s write /w/file/new </dev/null
+	guest s 'chown user /w/out'
+	refuses 5 'remove /w/out/shut/file: Permission denied' space-fs -u user s rm -r /w/out
 }
 
 @test "copying out makes no device and no set-ID file, and follows no link that a guest has sent" {

@@ -30,6 +30,14 @@ setup() { cd "$BATS_TEST_TMPDIR" || return; }
 	copies 1 'larger than 4M' "entry{ name:a $FILE } ever( data:x*65536 )"
 }
 
+@test "an agent that does not say that it has synced a change, as that of 0.1.0, is asked to" {
+	space-fs s write /lie <<<$'service accepted{} done{}\nsync refused{ message:asked-to-sync }'
+	all_fail 'sync its disk: asked-to-sync' '1 space-cp request s:/file' '1 space-fs s write /file' \
+		'1 space-fs s mkdir /a' '1 space-fs s mv /a /b' '1 space-fs s rm /a'
+	lie service 'accepted{} done{}'
+	ends 0 '' space-fs s rm /a
+}
+
 @test "half a frame and then silence outlasts neither a timeout nor the sandbox" {
 	lie "$TOOLS" 'accepted{} raw:\x31\x00\x00\x10\x00half'
 	ends 124 'timed out' space-fs --timeout 200ms s read /file

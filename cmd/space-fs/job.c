@@ -138,6 +138,12 @@ static bool takes_time(enum service service)
 	       service == SERVICE_WATCH;
 }
 
+static bool changes_files(enum service service)
+{
+	return service == SERVICE_WRITE || service == SERVICE_MAKE_DIR || service == SERVICE_MOVE ||
+	       service == SERVICE_REMOVE;
+}
+
 static int conclude(const struct job *job, const char *path, uint64_t left_out, struct error *err)
 {
 	const enum service service = job->verb->service;
@@ -176,6 +182,9 @@ static int run_once(const struct target *target, struct job *job, const char *pa
 	const deadline_t deadline = takes_time(verb->service) ? NEVER : deadline_in(REST_TIME);
 
 	while (stream_next(&session.call, &frame, deadline, err) == 0) {
+		if (frame.type == FRAME_DONE && changes_files(verb->service) &&
+		    errand_ensure_synced(&session, target, &frame, err) < 0)
+			return -1;
 		if (frame.type == FRAME_DONE)
 			return conclude(job, path, field_number(&frame, FIELD_COUNT), err);
 		if ((verb->print ? verb->print(job, &frame, err) : protocol_broken(err)) < 0)

@@ -145,6 +145,7 @@ int main(int argc, char **argv)
 		.groups = { { specs, &job },
 			    { tracking_options, &tracking },
 			    { listing_options, &job.listing } },
+		.repeatable = "xattr",
 		.least = 2,
 		.most = ANY_NUMBER,
 	};
@@ -158,6 +159,8 @@ int main(int argc, char **argv)
 	job.listing.streaming = verb->service == SERVICE_WATCH || !verb->known;
 	if (job.describe && (job.listing.chosen || job.listing.quiet))
 		tool_usage_error("--describe goes with neither -o nor -q");
+	if (job.entries && !job.describe && verb->service == SERVICE_WATCH)
+		tool_usage_error("watch prints the entries of --entries only with --describe");
 	job.listing.streaming |= job.describe;
 	if (verb->known && !job.describe)
 		listing_begin(&job.listing);

@@ -57,7 +57,7 @@ int receive_tree(struct errand *errand, struct error *err)
 
 	if (errand_accept(errand, err) < 0 || tree_receive(&errand->call, &destination, err) < 0)
 		return -1;
-	return errand_finish(errand, destination.left_out, err);
+	return errand_finish_synced(errand, destination.left_out, err);
 }
 
 int stat_path(struct errand *errand, struct error *err)
@@ -79,9 +79,21 @@ int stat_path(struct errand *errand, struct error *err)
 
 struct walk {
 	struct call *call; /* null to count and no more */
-	const char *top;   /* if the entries are to be described */
+	const char *top;
+	bool describes;
 	uint64_t most, count, left_out;
 };
+
+/* PATH is relative to the top, and may be empty. */
+static int walk_failure(const struct walk *walk, const char *path, struct error *err)
+{
+	autobuf struct buf whole = { 0 };
+
+	buf_add_string(&whole, walk->top);
+	if (*path)
+		tree_path_add(&whole, path);
+	return tree_failure(buf_string(&whole), err);
+}
 
 static int list_below(struct walk *walk, int dir, const char *prefix, uint64_t depth,
 		      struct error *err);
@@ -93,10 +105,11 @@ static int list_one(struct walk *walk, int dir, const char *prefix, const char *
 	struct stat about;
 
 	if (fstatat(dir, name, &about, AT_SYMLINK_NOFOLLOW) < 0)
-		return errno == ENOENT ? 0 : tree_failure(path, err);
+		return errno == ENOENT ? 0 : walk_failure(walk, path, err);
 	if (++walk->count > walk->most)
-		return fail(err, STATUS_INVALID, "more than %" PRIu64 " entries", walk->most);
-	if (walk->top) {
+		return fail(err, STATUS_INVALID, "%s: more than %" PRIu64 " entries", walk->top,
+			    walk->most);
+	if (walk->describes) {
 		autofree char *whole = format_string("%s/%s", walk->top, path);
 
 		describe_entry(&walk->call->out, FRAME_ENTRY, dir, name, path, whole, &about);
@@ -122,7 +135,7 @@ static int list_below(struct walk *walk, int dir, const char *prefix, uint64_t d
 	autolist struct list names = { 0 };
 
 	if (dir_list(dir, ".", &names, err) < 0)
-		return err->cause == ENOENT ? 0 : tree_failure(*prefix ? prefix : ".", err);
+		return err->cause == ENOENT ? 0 : walk_failure(walk, prefix, err);
 	for (size_t i = 0; i < names.count; i++)
 		if (list_one(walk, dir, prefix, names.items[i], depth, err) < 0)
 			return -1;
@@ -136,30 +149,37 @@ int list_path(struct errand *errand, struct error *err)
 	const uint64_t most = errand_number(errand, FIELD_COUNT, UINT64_MAX);
 	autoclose int dir = dir_open(AT_FDCWD, path, NULL);
 	struct walk walk = { .call = &errand->call,
-			     .top = errand->flags & SERVICE_DESCRIBE ? path : NULL,
+			     .top = path,
+			     .describes = errand->flags & SERVICE_DESCRIBE,
 			     .most = most };
 
 	if (dir < 0)
 		return errno == ENOTDIR ? stat_path(errand, err) : tree_failure(path, err);
 	/* Counted first, so that a list which is too long is not begun. */
 	if (most != UINT64_MAX &&
-	    list_below(&(struct walk){ .most = most }, dir, "", depth, err) < 0)
-		return fail_in(err, "%s", path);
+	    list_below(&(struct walk){ .top = path, .most = most }, dir, "", depth, err) < 0)
+		return -1;
 	if (errand_accept(errand, err) < 0)
 		return -1;
 	return list_below(&walk, dir, "", depth, err) < 0
-		       ? fail_in(err, "%s", path)
+		       ? -1
 		       : errand_finish(errand, walk.left_out, err);
 }
 
-static int conclude(struct errand *errand, int result, struct error *err)
+/* Syncs the directory that has PATH, and with SERVICE_RECURSIVE those that may have been made. */
+static int sync_name(const struct errand *errand, const char *path)
 {
-	if (result < 0)
-		return tree_failure(errand->operands.items[0], err);
+	return errand->flags & SERVICE_RECURSIVE ? sync_ancestors(path)
+						 : sync_parent(AT_FDCWD, path);
+}
+
+/* For a change that has been made and synced. */
+static int conclude(struct errand *errand, struct error *err)
+{
 	if (errand_accept(errand, err) < 0 ||
 	    errand_describe(errand, errand->operands.items[errand->operands.count - 1], err) < 0)
 		return -1;
-	return errand_finish(errand, 0, err);
+	return errand_finish_synced(errand, 0, err);
 }
 
 static int make_parents(const char *path)
@@ -180,19 +200,61 @@ static int make_new(const char *path)
 	return -1;
 }
 
+static int make_directory(const char *path, uint64_t flags)
+{
+	if (!(flags & SERVICE_RECURSIVE))
+		return mkdir(path, 0777);
+	if (flags & SERVICE_NEW)
+		return make_new(path);
+
+	autoclose int made =
+		dir_make(AT_FDCWD, path, 0777, NULL) < 0 ? -1 : dir_open(AT_FDCWD, path, NULL);
+
+	return made < 0 ? -1 : 0;
+}
+
 int make_path(struct errand *errand, struct error *err)
 {
 	const char *path = errand->operands.items[0];
 
-	if (!(errand->flags & SERVICE_RECURSIVE))
-		return conclude(errand, mkdir(path, 0777), err);
-	if (errand->flags & SERVICE_NEW)
-		return conclude(errand, make_new(path), err);
+	if (make_directory(path, errand->flags) < 0 || sync_name(errand, path) < 0)
+		return tree_failure_to_make(path, err);
+	return conclude(errand, err);
+}
 
-	autoclose int made =
-		dir_make(AT_FDCWD, path, 0777, err) < 0 ? -1 : dir_open(AT_FDCWD, path, err);
+/* rename(2) does not say which of its paths is at fault. FROM is known to exist. */
+static int move_failure(const char *from, const char *to, struct error *err)
+{
+	const int cause = errno;
+	autofree char *copy = copy_string(from);
+	autofree char *both = format_string("%s to %s", from, to);
+	const bool may_leave = faccessat(AT_FDCWD, dirname(copy), W_OK, AT_EACCESS) == 0;
 
-	return conclude(errand, made, err);
+	errno = cause;
+	switch (cause) {
+	case EACCES:
+	case EROFS:
+		return tree_failure(may_leave ? to : from, err);
+	case EBUSY:
+	case EINVAL:
+	case EIO:
+	case EPERM:
+	case EXDEV:
+		return tree_failure(both, err);
+	default:
+		return tree_failure_to_make(to, err);
+	}
+}
+
+/* A file that replaces another must not be less safe on the disk than that was. */
+static int sync_contents(const char *path, const struct stat *about)
+{
+	autoclose int fd =
+		S_ISREG(about->st_mode)
+			? file_open(AT_FDCWD, path, O_RDONLY | O_NONBLOCK | O_NOFOLLOW, NULL)
+			: -1;
+
+	return fd < 0 ? 0 : sync_descriptor(fd);
 }
 
 int move_path(struct errand *errand, struct error *err)
@@ -200,20 +262,32 @@ int move_path(struct errand *errand, struct error *err)
 	const char *from = errand->operands.items[0], *to = errand->operands.items[1];
 	struct stat about;
 
-	if ((errand->flags & SERVICE_RECURSIVE) && lstat(from, &about) == 0 && make_parents(to) < 0)
+	if (lstat(from, &about) < 0 || sync_contents(from, &about) < 0)
+		return tree_failure(from, err);
+	if ((errand->flags & SERVICE_RECURSIVE) && make_parents(to) < 0)
+		return tree_failure_to_make(to, err);
+	if (rename(from, to) < 0)
+		return move_failure(from, to, err);
+	if (sync_name(errand, to) < 0)
 		return tree_failure(to, err);
-	return conclude(errand, rename(from, to), err);
+	return sync_parent(AT_FDCWD, from) < 0 ? tree_failure(from, err) : conclude(errand, err);
 }
 
 int remove_path(struct errand *errand, struct error *err)
 {
 	const char *path = errand->operands.items[0];
 	autofree char *name = tree_source_name(path);
-	const int result = remove(path);
 
-	if (result == 0 || !(errand->flags & SERVICE_RECURSIVE) || errno != ENOTEMPTY)
-		return conclude(errand, result, err);
-	if (!*name)
-		return fail(err, STATUS_INVALID, "%s: name the directory itself", path);
-	return tree_remove(AT_FDCWD, path, err) < 0 ? -1 : conclude(errand, 0, err);
+	if (remove(path) < 0) {
+		if (!(errand->flags & SERVICE_RECURSIVE) || errno != ENOTEMPTY)
+			return tree_failure(path, err);
+		if (!*name)
+			return fail(err, STATUS_INVALID, "%s: name the directory itself", path);
+		if (tree_remove(AT_FDCWD, path, err) < 0) {
+			if (err->cause == EACCES || err->cause == EPERM)
+				err->status = STATUS_DENIED;
+			return -1;
+		}
+	}
+	return sync_parent(AT_FDCWD, path) < 0 ? tree_failure(path, err) : conclude(errand, err);
 }

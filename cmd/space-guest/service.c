@@ -62,6 +62,17 @@ int errand_finish(struct errand *errand, uint64_t left_out, struct error *err)
 	return stream_send(&errand->call, true, err);
 }
 
+int errand_finish_synced(struct errand *errand, uint64_t left_out, struct error *err)
+{
+	struct buf *out = &errand->call.out;
+	const size_t begun = frame_begin(out, FRAME_DONE);
+
+	field_add_number(out, FIELD_COUNT, left_out);
+	field_add_number(out, FIELD_FLAGS, DONE_SYNCED);
+	frame_end(out, begun);
+	return stream_send(&errand->call, true, err);
+}
+
 static int hide_mounts(struct error *err)
 {
 	struct utsname kernel;

@@ -34,6 +34,8 @@ service_function connect_port, await_port;		    /* ports.c */
 uint64_t errand_number(const struct errand *errand, enum field_tag tag, uint64_t fallback);
 int errand_accept(struct errand *errand, struct error *err);
 int errand_finish(struct errand *errand, uint64_t left_out, struct error *err);
+/* The same for a service that has changed files, and has synced them. */
+int errand_finish_synced(struct errand *errand, uint64_t left_out, struct error *err);
 
 /* describe.c */
 

@@ -1,6 +1,7 @@
 /*
  * The service that writes one file. The data goes to a draft until it is whole. The draft then
  * takes the file's name, or is copied into the file where that would change more than its contents.
+ * Either way it is on the disk before the service says that it is done.
  */
 #include "service.h"
 
@@ -28,17 +29,15 @@ struct writing {
 	char *real, *folder;
 	bool exists, appends;
 	struct stat about;
-	int draft;
-	char *draft_path; /* null if it has no name, and so is to be copied */
+	int draft_folder; /* or -1 if the draft is to be copied into the file */
+	struct draft draft;
 	uint64_t size;
 };
 
 static void writing_free(struct writing *self)
 {
-	if (self->draft_path)
-		unlink(self->draft_path);
-	close_fd(&self->draft);
-	free(self->draft_path);
+	draft_close(&self->draft);
+	close_fd(&self->draft_folder);
 	free(self->real);
 	free(self->folder);
 }
@@ -76,23 +75,30 @@ static bool keeps_xattrs(const struct writing *self)
 	return false;
 }
 
-static int set_xattrs(const struct writing *self, const char *path)
+static int set_xattrs(const struct writing *self, int fd)
 {
-	autolist struct list names = { 0 };
 	autolist struct list pairs = { 0 };
 
-	xattr_names(path, &names);
-	for (size_t i = 0; i < names.count; i++)
-		if (is_dropped(self, names.items[i]) && removexattr(path, names.items[i]) < 0)
-			return -1;
 	field_list(self->errand->request, FIELD_XATTR, &pairs);
 	for (size_t i = 0; i < pairs.count; i++) {
 		char *value = pairs.items[i], *name = strsep(&value, "=");
 
-		if (value && setxattr(path, name, value, strlen(value), 0) < 0)
+		if (value && fsetxattr(fd, name, value, strlen(value), 0) < 0)
 			return -1;
 	}
 	return 0;
+}
+
+/* For the file itself, which unlike a draft may have some already. */
+static int replace_xattrs(const struct writing *self, int fd)
+{
+	autolist struct list names = { 0 };
+
+	xattr_names(self->real, &names);
+	for (size_t i = 0; i < names.count; i++)
+		if (is_dropped(self, names.items[i]) && fremovexattr(fd, names.items[i]) < 0)
+			return -1;
+	return set_xattrs(self, fd);
 }
 
 static bool is_replaceable(const struct writing *self)
@@ -133,23 +139,20 @@ static char *nearest_folder(const char *folder)
 								     : nearest_folder(parent);
 }
 
-static bool open_named_draft(struct writing *self, const char *folder)
+static bool open_replacement(struct writing *self, const char *folder)
 {
-	char name[ID_SIZE];
+	struct draft *draft = &self->draft;
 
-	id_generate(name, self->exists ? DRAFT_PREFIX : NEW_DRAFT_PREFIX);
-
-	autofree char *path = format_string("%s/%s", folder, name);
-	autoclose int fd =
-		open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, self->exists ? 0600 : FILE_MODE);
-
-	if (fd >= 0 && self->exists && fchown(fd, (uid_t)-1, self->about.st_gid) < 0) {
-		unlink(path);
-		return false;
-	}
-	self->draft = take_fd(&fd);
-	self->draft_path = self->draft < 0 ? NULL : take(path);
-	return self->draft >= 0;
+	draft->always_renames = true;
+	self->draft_folder = file_open(AT_FDCWD, folder, O_PATH | O_DIRECTORY, NULL);
+	if (self->draft_folder >= 0 &&
+	    draft_open(draft, self->draft_folder, self->exists, self->exists ? 0600 : FILE_MODE) ==
+		    0 &&
+	    (!self->exists || fchown(draft->fd, (uid_t)-1, self->about.st_gid) == 0))
+		return true;
+	draft_close(draft);
+	close_fd(&self->draft_folder);
+	return false;
 }
 
 static int open_draft(struct writing *self)
@@ -157,16 +160,17 @@ static int open_draft(struct writing *self)
 	autofree char *folder = nearest_folder(self->folder);
 	const char *const places[] = { folder, "/var/tmp", "/tmp" };
 	const bool replaceable = is_replaceable(self);
+	int *fd = &self->draft.fd;
 
-	if (replaceable && open_named_draft(self, folder))
-		return 0;
+	if (replaceable && open_replacement(self, folder))
+		return set_xattrs(self, *fd);
 	if (replaceable && !self->exists)
 		return -1;
-	for (size_t i = 0; i < COUNT(places) && self->draft < 0; i++)
-		self->draft = open(places[i], O_RDWR | O_TMPFILE | O_CLOEXEC, 0600);
-	if (self->draft < 0)
-		self->draft = memfd_create("draft", MFD_CLOEXEC);
-	return self->draft;
+	for (size_t i = 0; i < COUNT(places) && *fd < 0; i++)
+		*fd = open(places[i], O_RDWR | O_TMPFILE | O_CLOEXEC, 0600);
+	if (*fd < 0)
+		*fd = memfd_create("draft", MFD_CLOEXEC);
+	return *fd < 0 ? -1 : 0;
 }
 
 static int receive(struct writing *self, int fd, struct error *err)
@@ -200,7 +204,7 @@ static int copy_draft(const struct writing *self, int fd)
 	if (!self->size)
 		return 0;
 
-	const void *bytes = mmap(NULL, self->size, PROT_READ, MAP_SHARED, self->draft, 0);
+	const void *bytes = mmap(NULL, self->size, PROT_READ, MAP_SHARED, self->draft.fd, 0);
 
 	return bytes == MAP_FAILED ? -1 : write_all(fd, bytes, self->size);
 }
@@ -222,56 +226,68 @@ static int write_in_place(const struct writing *self)
 {
 	autoclose int fd = open_target(self);
 
-	if (fd < 0 || !is_plain(self))
-		return fd < 0 || set_xattrs(self, self->real) < 0 ? -1 : copy_draft(self, fd);
+	if (fd < 0)
+		return -1;
 	/* A full disk must show before the old contents are touched. */
-	if (fallocate(fd, FALLOC_FL_KEEP_SIZE, self->appends ? lseek(fd, 0, SEEK_END) : 0,
+	if (is_plain(self) &&
+	    fallocate(fd, FALLOC_FL_KEEP_SIZE, self->appends ? lseek(fd, 0, SEEK_END) : 0,
 		      (off_t)self->size) < 0 &&
 	    (errno == ENOSPC || errno == EDQUOT))
 		return -1;
-	if (set_xattrs(self, self->real) < 0 || copy_draft(self, fd) < 0 ||
-	    (!self->appends && ftruncate(fd, (off_t)self->size) < 0) || fsync(fd) < 0)
+	if (replace_xattrs(self, fd) < 0 || copy_draft(self, fd) < 0 ||
+	    (is_plain(self) && !self->appends && ftruncate(fd, (off_t)self->size) < 0) ||
+	    sync_descriptor(fd) < 0)
 		return -1;
-	if (!self->exists)
-		file_sync(AT_FDCWD, self->folder, NULL);
-	return 0;
+	return self->exists ? 0 : sync_parent(AT_FDCWD, self->real);
+}
+
+/* A file that is a mount point, or in a directory with the sticky bit, may refuse the rename. */
+static int replace_or_write_in_place(struct writing *self)
+{
+	if (self->draft_folder < 0 ||
+	    (self->exists && fchmod(self->draft.fd, self->about.st_mode & 07777) < 0))
+		return write_in_place(self);
+	if (draft_publish(&self->draft, AT_FDCWD, self->real, DURABLE) == 0)
+		return 0;
+	return errno == EBUSY || errno == EXDEV || errno == EPERM || errno == EACCES
+		       ? write_in_place(self)
+		       : -1;
 }
 
 static int publish(struct writing *self)
 {
+	const bool makes_parents =
+		(self->errand->flags & SERVICE_RECURSIVE) && !file_exists(AT_FDCWD, self->folder);
 	sigset_t all;
 
 	/* A restore must not cut this short. */
 	sigfillset(&all);
 	if (is_plain(self))
 		sigprocmask(SIG_BLOCK, &all, NULL);
-	if (!self->exists && (self->errand->flags & SERVICE_RECURSIVE) &&
-	    dir_make(AT_FDCWD, self->folder, 0777, NULL) < 0)
+	if ((makes_parents && dir_make(AT_FDCWD, self->folder, 0777, NULL) < 0) ||
+	    replace_or_write_in_place(self) < 0)
 		return -1;
-	if (!self->draft_path ||
-	    (self->exists && fchmod(self->draft, self->about.st_mode & 07777) < 0) ||
-	    rename(self->draft_path, self->real) < 0)
-		return write_in_place(self);
-	free_pointer(&self->draft_path);
-	return 0;
+	return makes_parents ? sync_ancestors(self->folder) : 0;
 }
 
 static int write_directly(struct writing *self, struct error *err)
 {
 	autoclose int fd = open_target(self);
 
-	if (fd < 0 || set_xattrs(self, self->real) < 0)
+	if (fd < 0 || replace_xattrs(self, fd) < 0)
 		return tree_failure(self->path, err);
-	return errand_accept(self->errand, err) < 0 ? -1 : receive(self, fd, err);
+	if (errand_accept(self->errand, err) < 0 || receive(self, fd, err) < 0)
+		return -1;
+	return sync_descriptor(fd) < 0 ? tree_failure(self->path, err) : 0;
 }
 
 static int write_by_draft(struct writing *self, struct error *err)
 {
 	sigset_t before;
 
-	if (open_draft(self) < 0 || (self->draft_path && set_xattrs(self, self->draft_path) < 0))
+	if (open_draft(self) < 0)
 		return tree_failure(self->path, err);
-	if (errand_accept(self->errand, err) < 0 || receive(self, self->draft, err) < 0)
+	if (errand_accept(self->errand, err) < 0 || receive(self, self->draft.fd, err) < 0)
 		return -1;
 	sigprocmask(SIG_BLOCK, NULL, &before);
 
@@ -287,11 +303,12 @@ static int write_somehow(struct errand *errand, struct error *err)
 	struct writing self = { .errand = errand,
 				.path = errand->operands.items[0],
 				.appends = errand->flags & SERVICE_APPEND,
-				.draft = -1 };
+				.draft_folder = -1,
+				.draft = DRAFT_INIT };
 
 	umask(022);
 	if (examine(&self) < 0)
-		return tree_failure(self.path, err);
+		return tree_failure_to_make(self.path, err);
 	if (!is_plain(&self) && errand_number(errand, FIELD_SIZE, UINT64_MAX) == UINT64_MAX)
 		return write_directly(&self, err);
 	return write_by_draft(&self, err);
@@ -302,5 +319,5 @@ int write_file(struct errand *errand, struct error *err)
 	if (write_somehow(errand, err) < 0 ||
 	    errand_describe(errand, errand->operands.items[0], err) < 0)
 		return -1;
-	return errand_finish(errand, 0, err);
+	return errand_finish_synced(errand, 0, err);
 }

@@ -258,7 +258,8 @@ int dir_list(int dir, const char *name, struct list *names, struct error *err)
 	return 0;
 }
 
-int tree_remove(int dir, const char *name, struct error *err)
+/* PATH is what messages call NAME. */
+static int remove_entry(int dir, const char *name, const char *path, struct error *err)
 {
 	autolist struct list names = { 0 };
 	struct statx about;
@@ -267,20 +268,28 @@ int tree_remove(int dir, const char *name, struct error *err)
 	if (unlinkat(dir, name, 0) == 0 || errno == ENOENT)
 		return 0;
 	if (errno != EISDIR)
-		return fail_errno(err, "remove %s", name);
+		return fail_errno(err, "remove %s", path);
 
 	autoclose int fd = file_open(dir, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW, NULL);
 
 	if (fd < 0 || statx(fd, "", AT_EMPTY_PATH, 0, &about) < 0)
-		return errno == ENOENT ? 0 : fail_errno(err, "remove %s", name);
+		return errno == ENOENT ? 0 : fail_errno(err, "remove %s", path);
 	if (about.stx_attributes & STATX_ATTR_MOUNT_ROOT)
-		return fail(err, STATUS_FAILED, "remove %s: something is mounted there", name);
+		return fail(err, STATUS_FAILED, "remove %s: something is mounted there", path);
 	if (dir_list(fd, ".", &names, err) < 0)
-		return fail_in(err, "remove %s", name);
-	for (size_t i = 0; i < names.count; i++)
-		if (tree_remove(fd, names.items[i], err) < 0)
+		return fail_in(err, "remove %s", path);
+	for (size_t i = 0; i < names.count; i++) {
+		autofree char *inner = format_string("%.512s/%s", path, names.items[i]);
+
+		if (remove_entry(fd, names.items[i], inner, err) < 0)
 			result = -1;
+	}
 	if (result == 0 && unlinkat(dir, name, AT_REMOVEDIR) < 0 && errno != ENOENT)
-		return fail_errno(err, "remove %s", name);
+		return fail_errno(err, "remove %s", path);
 	return result;
+}
+
+int tree_remove(int dir, const char *name, struct error *err)
+{
+	return remove_entry(dir, name, name, err);
 }

@@ -26,7 +26,7 @@ int transfer_in(const struct target *target, const char *host_path, const char *
 	if ((archive ? tree_send_tar(&session.call, STDIN_FILENO, err)
 		     : tree_send(&session.call, host_path, transfer->follow, NULL, err)) < 0)
 		return session_explain(&session, err);
-	return errand_await(&session, NEVER, &transfer->left_out, err);
+	return errand_await_synced(&session, target, &transfer->left_out, err);
 }
 
 int transfer_out(const struct target *target, const char *path, const char *host_path,

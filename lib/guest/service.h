@@ -64,6 +64,12 @@ enum service_flag {
 	SERVICE_LOCAL = 1024,  /* a network filesystem is not to be watched */
 };
 
+/* The FLAGS of a service's FRAME_DONE. */
+enum done_flag {
+	/* What it has changed is on the disk. The agent of release 0.1.0 never says so. */
+	DONE_SYNCED = 1,
+};
+
 enum change {
 	CHANGE_READY, /* the watch is in place */
 	CHANGE_CREATE,

@@ -1,5 +1,9 @@
 #include "sandbox/errand.h"
 
+#include <errno.h>
+#include <poll.h>
+
+#include "base/io.h"
 #include "guest/stream.h"
 
 static const char *const service_names[SERVICES] = {
@@ -63,16 +67,54 @@ int errand_begin(struct session *session, const struct target *target,
 	return -1;
 }
 
+static int await_done(struct session *session, deadline_t deadline, struct frame *done,
+		      uint64_t *left_out, struct error *err)
+{
+	if (stream_next(&session->call, done, deadline, err) < 0)
+		return session_explain(session, err);
+	if (left_out)
+		*left_out += field_number(done, FIELD_COUNT);
+	return done->type == FRAME_DONE ? 0 : protocol_broken(err);
+}
+
 int errand_await(struct session *session, deadline_t deadline, uint64_t *left_out,
 		 struct error *err)
 {
-	struct frame frame = { 0 };
+	return await_done(session, deadline, &(struct frame){ 0 }, left_out, err);
+}
 
-	if (stream_next(&session->call, &frame, deadline, err) < 0)
-		return session_explain(session, err);
-	if (left_out)
-		*left_out += field_number(&frame, FIELD_COUNT);
-	return frame.type == FRAME_DONE
-		       ? 0
-		       : fail(err, STATUS_FAILED, "the guest agent broke the protocol");
+int errand_await_synced(struct session *session, const struct target *target, uint64_t *left_out,
+			struct error *err)
+{
+	struct frame done = { 0 };
+
+	if (await_done(session, NEVER, &done, left_out, err) < 0)
+		return -1;
+	return errand_ensure_synced(session, target, &done, err);
+}
+
+static bool has_vm_ended(const struct session *session)
+{
+	return wait_fd(session->call.cancel, POLLIN, -1, 0) == 0;
+}
+
+int errand_ensure_synced(struct session *session, const struct target *target,
+			 const struct frame *done, struct error *err)
+{
+	autosession struct session syncing = SESSION_INIT;
+	struct buf *out = &syncing.call.out;
+	const int left = deadline_left(call_deadline(&session->call, NEVER));
+	uint64_t flags;
+
+	if (field_number(done, FIELD_FLAGS) & DONE_SYNCED)
+		return 0;
+	syncing.call.timeout_ms = left < 0 ? 0 : (uint64_t)left + 1;
+	frame_end(out, protocol_begin_request(out, FRAME_SYNC));
+	if (!has_vm_ended(session) && session_use(&syncing, target, &flags, err) < 0)
+		return fail_in(err, "sync its disk");
+	/* A guest that has booted since would have had nothing to sync. */
+	if (!has_vm_ended(session))
+		return 0;
+	error_set_cause(err, ECANCELED);
+	return session_explain(session, err);
 }

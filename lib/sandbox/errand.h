@@ -19,3 +19,9 @@ int errand_begin(struct session *session, const struct target *target,
 /* Waits for FRAME_DONE, and adds its count to *LEFT_OUT unless that is null. */
 int errand_await(struct session *session, deadline_t deadline, uint64_t *left_out,
 		 struct error *err);
+/* The same with no deadline, for a service that changes files. They are then on the disk. */
+int errand_await_synced(struct session *session, const struct target *target, uint64_t *left_out,
+			struct error *err);
+/* Given such a service's FRAME_DONE, has the guest sync its disk unless the service has. */
+int errand_ensure_synced(struct session *session, const struct target *target,
+			 const struct frame *done, struct error *err);

@@ -1,13 +1,16 @@
 #include "tree/tree.h"
 
 #include <errno.h>
+#include <libgen.h>
 #include <limits.h>
 #include <string.h>
 
 #include "base/file.h"
 #include "base/text.h"
 
-#define LEFT_OUT "..."
+/* A longer path loses its middle in a message, so that both of its ends and the cause fit. */
+#define SHOWN_HEAD 100
+#define SHOWN_TAIL 300
 
 void tree_entry_free(struct tree_entry *entry)
 {
@@ -100,21 +103,46 @@ int tree_failure(const char *path, struct error *err)
 		{ ENOTDIR, STATUS_CONFLICT },
 	};
 
-	error_set_errno(err, "%s", path);
+	const size_t size = strlen(path);
+
+	if (size > SHOWN_HEAD + SHOWN_TAIL)
+		error_set_errno(err, "%.*s...%s", SHOWN_HEAD, path, path + size - SHOWN_TAIL);
+	else
+		error_set_errno(err, "%s", path);
+	err->reason = REASON_HOST_FILE;
 	for (size_t i = 0; i < COUNT(statuses); i++)
 		if (errno == statuses[i].cause)
 			err->status = statuses[i].status;
 	return -1;
 }
 
-int tree_failure_in(const char *name, struct error *err)
+int tree_failure_to_make(const char *path, struct error *err)
 {
-	/* The cause is at the end, and must not be pushed out. The tool adds context too. */
-	if (starts_with(err->text, LEFT_OUT ": "))
-		return -1;
-	return fail_in(err, "%s",
-		       strlen(err->text) + strlen(name) < sizeof err->text * 3 / 4 ? name
-										   : LEFT_OUT);
+	const int cause = errno;
+	autofree char *copy = copy_string(path);
+	const char *parent = dirname(copy);
+	struct stat about;
+	const bool parent_is_wrong = (cause == ENOENT || cause == ENOTDIR) &&
+				     (stat(parent, &about) < 0 || !S_ISDIR(about.st_mode));
+	autofree char *subject = parent_is_wrong
+					 ? format_string("%s: its directory %s", path, parent)
+					 : copy_string(path);
+
+	errno = cause;
+	return tree_failure(subject, err);
+}
+
+int tree_too_deep(const char *top, struct error *err)
+{
+	return fail(err, STATUS_FAILED, "%.400s: the tree is more than %d deep", top,
+		    MAX_TREE_DEPTH);
+}
+
+void tree_path_add(struct buf *path, const char *name)
+{
+	if (path->size && path->data[path->size - 1] != '/')
+		buf_add_string(path, "/");
+	buf_add_string(path, name);
 }
 
 char *tree_source_name(const char *path)
@@ -125,7 +153,7 @@ char *tree_source_name(const char *path)
 		size--;
 
 	autofree char *trimmed = copy_bytes(path, size);
-	const char *name = basename(trimmed);
+	const char *slash = strrchr(trimmed, '/'), *name = slash ? slash + 1 : trimmed;
 
 	return copy_string(same(name, ".") || same(name, "..") ? "" : name);
 }

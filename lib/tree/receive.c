@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <libgen.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,8 +17,19 @@ struct receiver {
 	struct call *call;
 	struct destination *destination;
 	struct frame frame;
-	int top; /* the directory that hard links are relative to, or -1 */
+	int top;	 /* the directory that hard links are relative to, or -1 */
+	struct buf path; /* of the entry that is being received, for messages */
 };
+
+static int failure(struct receiver *receiver, struct error *err)
+{
+	return tree_failure(buf_string(&receiver->path), err);
+}
+
+static bool syncs(const struct receiver *receiver)
+{
+	return !receiver->destination->stamp;
+}
 
 static int next(struct receiver *receiver, struct error *err)
 {
@@ -67,7 +79,7 @@ static int set_attributes(const struct receiver *receiver, int fd, const struct 
 	return futimens(fd, (const struct timespec[]){ { .tv_nsec = UTIME_OMIT }, time });
 }
 
-static int fill(struct receiver *receiver, int fd, const char *name, struct error *err)
+static int fill(struct receiver *receiver, int fd, struct error *err)
 {
 	const struct frame *frame = &receiver->frame;
 
@@ -75,47 +87,42 @@ static int fill(struct receiver *receiver, int fd, const char *name, struct erro
 		if (frame->type != FRAME_DATA)
 			return expect(receiver, FRAME_LEAVE, err);
 		if (write_all(fd, frame->data, frame->size) < 0)
-			return tree_failure(name, err);
+			return failure(receiver, err);
 	}
 	return -1;
 }
 
 /* With no attributes of its own, a file takes over those of the one that it replaces. */
-static void inherit(int dir, const char *name, int fd)
+static void inherit(const struct stat *old, int fd)
 {
-	struct stat old;
-
-	if (fstatat(dir, name, &old, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(old.st_mode)) {
-		(void)!fchown(fd, old.st_uid, old.st_gid);
-		fchmod(fd, old.st_mode & 07777);
+	if (S_ISREG(old->st_mode)) {
+		(void)!fchown(fd, old->st_uid, old->st_gid);
+		fchmod(fd, old->st_mode & 07777);
 	}
 }
 
+/* A file within a tree is synced with that tree. */
 static int receive_file(struct receiver *receiver, int dir, const char *name,
-			const struct tree_entry *entry, struct error *err)
+			const struct tree_entry *entry, size_t depth, struct error *err)
 {
+	const bool trusted = receiver->destination->trusted;
 	const mode_t wanted = permissions(receiver, entry),
 		     mode = entry->time_ns ? wanted & 0755 : 0644;
-	const int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
-	char draft[ID_SIZE] = "";
-	autoclose int fd = openat(dir, name, flags, mode);
+	struct stat old;
+	const bool exists = fstatat(dir, name, &old, AT_SYMLINK_NOFOLLOW) == 0;
+	autodraft struct draft draft = DRAFT_INIT;
 
-	if (fd < 0 && errno == EEXIST) {
-		id_generate(draft, DRAFT_PREFIX);
-		fd = openat(dir, draft, flags, mode);
-	}
-	if (fd < 0)
-		return tree_failure(name, err);
-	if (*draft && !entry->time_ns && receiver->destination->trusted)
-		inherit(dir, name, fd);
-	if (fill(receiver, fd, name, err) == 0) {
-		if (set_attributes(receiver, fd, entry, mode == wanted) == 0 &&
-		    (!*draft || renameat(dir, draft, dir, name) == 0))
-			return 0;
-		tree_failure(name, err);
-	}
-	unlinkat(dir, *draft ? draft : name, 0);
-	return -1;
+	draft.always_renames = trusted;
+	if (draft_open(&draft, dir, exists, mode) < 0)
+		return failure(receiver, err);
+	if (exists && !entry->time_ns && trusted)
+		inherit(&old, draft.fd);
+	if (fill(receiver, draft.fd, err) < 0)
+		return -1;
+	if (set_attributes(receiver, draft.fd, entry, mode == wanted) < 0 ||
+	    draft_publish(&draft, dir, name, !depth && syncs(receiver) ? DURABLE : UNSYNCED) < 0)
+		return failure(receiver, err);
+	return 0;
 }
 
 static int receive_one(struct receiver *receiver, int dir, const char *name,
@@ -123,8 +130,10 @@ static int receive_one(struct receiver *receiver, int dir, const char *name,
 
 static int receive_children(struct receiver *receiver, int dir, size_t depth, struct error *err)
 {
+	const size_t here = receiver->path.size;
+
 	if (depth == MAX_TREE_DEPTH)
-		return fail(err, STATUS_FAILED, "the tree is more than %d deep", MAX_TREE_DEPTH);
+		return tree_too_deep(receiver->destination->path, err);
 	if (!depth)
 		receiver->top = dir;
 	while (next(receiver, err) == 0) {
@@ -132,11 +141,25 @@ static int receive_children(struct receiver *receiver, int dir, size_t depth, st
 
 		if (receiver->frame.type == FRAME_LEAVE)
 			return 0;
-		if (tree_entry_read(&receiver->frame, false, &entry, err) < 0 ||
-		    receive_one(receiver, dir, entry.name, &entry, depth + 1, err) < 0)
+		if (tree_entry_read(&receiver->frame, false, &entry, err) < 0)
 			return -1;
+		tree_path_add(&receiver->path, entry.name);
+		if (receive_one(receiver, dir, entry.name, &entry, depth + 1, err) < 0)
+			return -1;
+		receiver->path.size = here;
 	}
 	return -1;
+}
+
+/* One call for each filesystem that a tree is on costs far less than one for each of its files. */
+static int sync_tree(int parent, int dir, size_t depth)
+{
+	struct stat outer, inner;
+
+	if (depth && fstat(parent, &outer) == 0 && fstat(dir, &inner) == 0 &&
+	    outer.st_dev == inner.st_dev)
+		return 0;
+	return syncfs(dir);
 }
 
 /*
@@ -147,7 +170,10 @@ static int receive_directory(struct receiver *receiver, int parent, const char *
 			     const struct tree_entry *entry, size_t depth, struct error *err)
 {
 	const bool builds = receiver->destination->stamp != NULL;
-	const bool made = mkdirat(parent, name, entry->time_ns ? 0700 : 0755) == 0;
+	/* Close to its final mode, which it would keep if the copy were interrupted and repeated.
+	 */
+	const mode_t mode = entry->time_ns ? (permissions(receiver, entry) & 0055) | 0700 : 0755;
+	const bool made = mkdirat(parent, name, mode) == 0;
 	const bool exists = made || errno == EEXIST;
 	autofree char *link = builds && exists ? link_target(parent, name) : NULL;
 	autoclose int dir =
@@ -156,12 +182,13 @@ static int receive_directory(struct receiver *receiver, int parent, const char *
 		       : -1;
 
 	if (dir < 0)
-		return tree_failure(name, err);
+		return failure(receiver, err);
 	if (receive_children(receiver, dir, depth, err) < 0)
-		return same(name, ".") || err->cause == ECANCELED ? -1 : tree_failure_in(name, err);
-	if (!made && !(builds && !link && depth && entry->time_ns))
-		return 0;
-	return set_attributes(receiver, dir, entry, false) < 0 ? tree_failure(name, err) : 0;
+		return -1;
+	if ((made || (builds && !link && depth && entry->time_ns)) &&
+	    set_attributes(receiver, dir, entry, false) < 0)
+		return failure(receiver, err);
+	return syncs(receiver) && sync_tree(parent, dir, depth) < 0 ? failure(receiver, err) : 0;
 }
 
 /* Such as the mount points that the agent has made where an image wants a link. */
@@ -177,8 +204,8 @@ static void remove_if_hollow(int parent, const char *name, size_t depth)
 	unlinkat(parent, name, AT_REMOVEDIR);
 }
 
-static int receive_link(const struct receiver *receiver, int dir, const char *name,
-			const struct tree_entry *entry)
+static int replace_with_link(const struct receiver *receiver, int dir, const char *name,
+			     const struct tree_entry *entry)
 {
 	char draft[ID_SIZE];
 
@@ -198,6 +225,21 @@ static int receive_link(const struct receiver *receiver, int dir, const char *na
 	return result;
 }
 
+/* A signal must not come between the making of a link and its rename. */
+static int receive_link(const struct receiver *receiver, int dir, const char *name,
+			const struct tree_entry *entry, size_t depth)
+{
+	sigset_t all, before;
+
+	sigfillset(&all);
+	sigprocmask(SIG_BLOCK, &all, &before);
+
+	const int result = replace_with_link(receiver, dir, name, entry);
+
+	sigprocmask(SIG_SETMASK, &before, NULL);
+	return result == 0 && !depth && syncs(receiver) ? sync_descriptor(dir) : result;
+}
+
 static int receive_one(struct receiver *receiver, int dir, const char *name,
 		       const struct tree_entry *entry, size_t depth, struct error *err)
 {
@@ -206,11 +248,11 @@ static int receive_one(struct receiver *receiver, int dir, const char *name,
 	if (S_ISDIR(entry->mode))
 		return receive_directory(receiver, dir, name, entry, depth, err);
 	if (S_ISREG(entry->mode) && !entry->link)
-		return receive_file(receiver, dir, name, entry, err);
+		return receive_file(receiver, dir, name, entry, depth, err);
 	if (!S_ISLNK(entry->mode) && !entry->link)
 		receiver->destination->left_out++;
-	else if (receive_link(receiver, dir, name, entry) < 0)
-		return tree_failure(name, err);
+	else if (receive_link(receiver, dir, name, entry, depth) < 0)
+		return failure(receiver, err);
 	return next(receiver, err) < 0 ? -1 : expect(receiver, FRAME_LEAVE, err);
 }
 
@@ -219,7 +261,11 @@ static int receive_in_place(struct receiver *receiver, const char *path, struct 
 {
 	autoclose int fd = file_open(AT_FDCWD, path, O_WRONLY | O_NONBLOCK, NULL);
 
-	return fd < 0 ? tree_failure(path, err) : fill(receiver, fd, path, err);
+	if (fd < 0)
+		return failure(receiver, err);
+	if (fill(receiver, fd, err) < 0)
+		return -1;
+	return sync_descriptor(fd) < 0 ? failure(receiver, err) : 0;
 }
 
 static int receive_as(struct receiver *receiver, const char *path, const struct tree_entry *entry,
@@ -230,7 +276,7 @@ static int receive_as(struct receiver *receiver, const char *path, const struct 
 	const char *folder = dirname(copy);
 	autoclose int dir = dir_open(AT_FDCWD, *name ? folder : path, NULL);
 
-	return dir < 0 ? tree_failure(path, err)
+	return dir < 0 ? tree_failure_to_make(receiver->destination->path, err)
 		       : receive_one(receiver, dir, *name ? name : ".", entry, 0, err);
 }
 
@@ -243,29 +289,33 @@ static int receive_top(struct receiver *receiver, const struct tree_entry *entry
 
 	/* An earlier copy may have left it there. */
 	if (!to->trusted && lstat(to->path, &about) == 0 && S_ISLNK(about.st_mode))
-		return fail(err, STATUS_CONFLICT,
-			    "%s is a symbolic link; name its target, or end it with '/'", to->path);
+		return fail_with_reason(
+			err, REASON_HOST_FILE, STATUS_CONFLICT,
+			"%s is a symbolic link; name its target, or end it with '/'", to->path);
 
 	const bool exists = stat(path, &about) == 0;
 
 	if (exists && S_ISDIR(about.st_mode) && to->source_name) {
 		autoclose int dir = dir_open(AT_FDCWD, path, NULL);
 
-		return dir < 0 ? tree_failure(to->path, err)
-			       : receive_one(receiver, dir,
-					     *to->source_name ? to->source_name : ".", entry, 0,
-					     err);
+		if (dir < 0)
+			return failure(receiver, err);
+		if (*to->source_name)
+			tree_path_add(&receiver->path, to->source_name);
+		return receive_one(receiver, dir, *to->source_name ? to->source_name : ".", entry,
+				   0, err);
 	}
 	if (exists ? S_ISDIR(about.st_mode) != S_ISDIR(entry->mode)
 		   : ends_with(path, "/") && !S_ISDIR(entry->mode)) {
 		errno = !exists ? ENOENT : S_ISDIR(about.st_mode) ? EISDIR : ENOTDIR;
-		return tree_failure(to->path, err);
+		return failure(receiver, err);
 	}
 	if (exists &&
 	    (!S_ISREG(about.st_mode) || starts_with(path, "/proc/") || starts_with(path, "/sys/")))
 		return S_ISREG(entry->mode)
 			       ? receive_in_place(receiver, path, err)
-			       : fail(err, STATUS_CONFLICT, "%s is not a plain file", to->path);
+			       : fail_with_reason(err, REASON_HOST_FILE, STATUS_CONFLICT,
+						  "%s is not a plain file", to->path);
 	/* Whoever goes on to use that path would be led anywhere. */
 	if (S_ISLNK(entry->mode) && !to->trusted)
 		return fail(
@@ -279,10 +329,14 @@ int tree_receive(struct call *call, struct destination *destination, struct erro
 	struct receiver receiver = { .call = call, .destination = destination, .top = -1 };
 	autotreeentry struct tree_entry entry = { 0 };
 	const mode_t before = umask(022);
+
+	buf_add_string(&receiver.path, destination->path);
+
 	const bool whole = next(&receiver, err) == 0 &&
 			   tree_entry_read(&receiver.frame, true, &entry, err) == 0 &&
 			   receive_top(&receiver, &entry, err) == 0 && next(&receiver, err) == 0;
 
 	umask(before);
+	buf_free(&receiver.path);
 	return whole ? expect(&receiver, FRAME_DONE, err) : -1;
 }

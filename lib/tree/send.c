@@ -2,13 +2,15 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/io.h"
+#include "base/text.h"
 
 /* A receiver says nothing before the end, unless it has given up. */
-static int flush(struct call *call, struct error *err)
+int tree_flush(struct call *call, struct error *err)
 {
 	const size_t before = call->out.size;
 	struct frame refusal = { 0 };
@@ -39,7 +41,7 @@ static int send_contents(struct call *call, int fd, uint64_t size, const char *p
 		if (got < 0 && !(try_again() && wait_fd(fd, POLLIN, call->socket, NEVER) == 0))
 			return tree_failure(path, err);
 		sent += got > 0 ? (uint64_t)got : 0;
-		if (flush(call, err) < 0)
+		if (tree_flush(call, err) < 0)
 			return -1;
 	}
 	return 0;
@@ -48,27 +50,39 @@ static int send_contents(struct call *call, int fd, uint64_t size, const char *p
 struct sender {
 	struct call *call;
 	const struct tree_filter *filter; /* or null */
-	struct buf path;		  /* from the top, for the filter */
+	const char *top;
+	struct buf path; /* of the entry that is being sent, starting with TOP */
 };
+
+static int failure(struct sender *sender, struct error *err)
+{
+	return tree_failure(buf_string(&sender->path), err);
+}
+
+static bool is_wanted(struct sender *sender)
+{
+	const size_t top = strlen(sender->top) - ends_with(sender->top, "/");
+
+	return !sender->filter ||
+	       sender->filter->wants(sender->filter->context, buf_string(&sender->path) + top);
+}
 
 static int send_one(struct sender *sender, int dir, const char *path, size_t depth, bool follow,
 		    struct error *err);
 
 static int send_children(struct sender *sender, int dir, size_t depth, struct error *err)
 {
-	const struct tree_filter *filter = sender->filter;
 	const size_t here = sender->path.size;
 	autolist struct list names = { 0 };
 
 	if (depth == MAX_TREE_DEPTH)
-		return fail(err, STATUS_FAILED, "the tree is more than %d deep", MAX_TREE_DEPTH);
-	if (dir_list(dir, ".", &names, err) < 0)
-		return -1;
+		return tree_too_deep(sender->top, err);
+	if (dir_list(dir, ".", &names, NULL) < 0)
+		return failure(sender, err);
 	for (size_t i = 0; i < names.count; i++) {
 		sender->path.size = here;
-		if (filter)
-			buf_printf(&sender->path, "/%s", names.items[i]);
-		if ((!filter || filter->wants(filter->context, buf_string(&sender->path))) &&
+		tree_path_add(&sender->path, names.items[i]);
+		if (is_wanted(sender) &&
 		    send_one(sender, dir, names.items[i], depth + 1, false, err) < 0)
 			return -1;
 	}
@@ -83,7 +97,7 @@ static int send_one(struct sender *sender, int dir, const char *path, size_t dep
 
 	/* What has gone since the listing is no failure. */
 	if (fstatat(dir, path, &about, follow ? 0 : AT_SYMLINK_NOFOLLOW) < 0)
-		return depth && errno == ENOENT ? 0 : tree_failure(path, err);
+		return depth && errno == ENOENT ? 0 : failure(sender, err);
 
 	const bool opens = S_ISREG(about.st_mode) || S_ISDIR(about.st_mode);
 	autoclose int fd =
@@ -92,15 +106,15 @@ static int send_one(struct sender *sender, int dir, const char *path, size_t dep
 		      : -1;
 
 	if (opens && fd < 0)
-		return tree_failure(path, err);
+		return failure(sender, err);
 	tree_add_file_entry(&call->out, dir, path, depth ? path : NULL, &about);
 	if (S_ISDIR(about.st_mode) && send_children(sender, fd, depth, err) < 0)
-		return tree_failure_in(path, err);
+		return -1;
 	if (S_ISREG(about.st_mode) &&
-	    send_contents(call, fd, (uint64_t)about.st_size, path, err) < 0)
+	    send_contents(call, fd, (uint64_t)about.st_size, buf_string(&sender->path), err) < 0)
 		return -1;
 	frame_add(&call->out, FRAME_LEAVE, NULL, 0);
-	return flush(call, err);
+	return tree_flush(call, err);
 }
 
 static int finish(struct call *call, struct error *err)
@@ -112,7 +126,10 @@ static int finish(struct call *call, struct error *err)
 int tree_send(struct call *call, const char *path, bool follow, const struct tree_filter *filter,
 	      struct error *err)
 {
-	struct sender sender = { call, filter, { 0 } };
+	struct sender sender = { call, filter, path, { 0 } };
+
+	buf_add_string(&sender.path, path);
+
 	const int result = send_one(&sender, AT_FDCWD, path, 0, follow, err);
 
 	buf_free(&sender.path);
@@ -126,7 +143,7 @@ int tree_send_bytes(struct call *call, const struct tree_entry *entry, const cha
 	for (size_t at = 0; at < entry->size; at += MAX_DATA) {
 		frame_add(&call->out, FRAME_DATA, bytes + at,
 			  entry->size - at < MAX_DATA ? entry->size - at : MAX_DATA);
-		if (flush(call, err) < 0)
+		if (tree_flush(call, err) < 0)
 			return -1;
 	}
 	frame_add(&call->out, FRAME_LEAVE, NULL, 0);
@@ -141,7 +158,7 @@ int tree_pass_on(struct call *from, struct call *to, struct error *err)
 		if (frame.type == FRAME_DONE)
 			return finish(to, err);
 		frame_add(&to->out, frame.type, frame.data, frame.size);
-		if (flush(to, err) < 0)
+		if (tree_flush(to, err) < 0)
 			break;
 	}
 	return -1;

@@ -25,7 +25,8 @@ static int damaged(struct archive *archive, struct error *err)
 {
 	const char *cause = archive_error_string(archive);
 
-	return fail(err, STATUS_FAILED, "the archive: %s", cause ? cause : "it is damaged");
+	return fail_with_reason(err, REASON_HOST_FILE, STATUS_FAILED, "the archive: %s",
+				cause ? cause : "it is damaged");
 }
 
 static int split_path(const char *path, struct list *names, struct error *err)
@@ -33,12 +34,13 @@ static int split_path(const char *path, struct list *names, struct error *err)
 	list_split(names, path ? path : "..", "/");
 	list_remove(names, ".");
 	if (list_has(names, ".."))
-		return fail(err, STATUS_INVALID, "the archive: '%.200s' leads outside it",
-			    path ? path : "");
+		return fail_with_reason(err, REASON_HOST_FILE, STATUS_INVALID,
+					"the archive: '%.200s' leads outside it", path ? path : "");
 	/* The directory that it is unpacked into is the top of the tree. */
 	if (names->count >= MAX_TREE_DEPTH)
-		return fail(err, STATUS_INVALID, "the archive: '%.200s' is more than %d deep", path,
-			    MAX_TREE_DEPTH - 1);
+		return fail_with_reason(err, REASON_HOST_FILE, STATUS_INVALID,
+					"the archive: '%.200s' is more than %d deep", path,
+					MAX_TREE_DEPTH - 1);
 	return 0;
 }
 
@@ -90,7 +92,7 @@ static int send_member(struct call *call, struct archive *archive, struct archiv
 		});
 	if (S_ISDIR(archive_entry_mode(header))) {
 		list_add(here, names.items[names.count - 1]);
-		return stream_send(call, false, err);
+		return tree_flush(call, err);
 	}
 	for (la_int64_t left =
 		     !link && S_ISREG(archive_entry_mode(header)) ? archive_entry_size(header) : 0;
@@ -109,11 +111,11 @@ static int send_member(struct call *call, struct archive *archive, struct archiv
 		left -= got;
 		call->out.size += (size_t)got;
 		frame_end(&call->out, begun);
-		if (stream_send(call, false, err) < 0)
+		if (tree_flush(call, err) < 0)
 			return -1;
 	}
 	frame_add(&call->out, FRAME_LEAVE, NULL, 0);
-	return stream_send(call, false, err);
+	return tree_flush(call, err);
 }
 
 static struct archive *new_reader(void)
@@ -298,5 +300,7 @@ int tree_receive_tar(struct call *call, int fd, const char *source_name, uint64_
 		return -1;
 	}
 	*left_out = packer.left_out;
-	return archive_write_close(archive) == ARCHIVE_OK ? 0 : damaged(archive, err);
+	if (archive_write_close(archive) != ARCHIVE_OK)
+		return damaged(archive, err);
+	return sync_output(fd) < 0 ? tree_failure("the archive", err) : 0;
 }

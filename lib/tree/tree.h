@@ -9,11 +9,9 @@
 #include <sys/stat.h>
 
 #include "guest/stream.h"
+#include "tree/draft.h"
 
 #define MAX_TREE_DEPTH 256
-/* With a UUID, the names of files that are to replace another, and to be a new one. */
-#define DRAFT_PREFIX ".space-"
-#define NEW_DRAFT_PREFIX ".space+"
 
 struct tree_entry {
 	char *name, *target, *link;
@@ -35,10 +33,17 @@ void tree_entry_add(struct buf *out, const struct tree_entry *entry);
 /* Adds that of PATH in DIR, as ABOUT describes it, under NAME. */
 void tree_add_file_entry(struct buf *out, int dir, const char *path, const char *name,
 			 const struct stat *about);
-/* With errno set: fails with the status that fits it. */
+/*
+ * With errno set: fails with the status that fits it. The reason is REASON_HOST_FILE, which tells
+ * the host's own failures from the guest's, as no refusal from a guest can have that reason.
+ */
 int tree_failure(const char *path, struct error *err);
-/* As fail_in() for a directory, as long as the text has room. */
-int tree_failure_in(const char *name, struct error *err);
+/* The same for a PATH that cannot be made, which names its directory if that is at fault. */
+int tree_failure_to_make(const char *path, struct error *err);
+/* For a tree below TOP that passes MAX_TREE_DEPTH. */
+int tree_too_deep(const char *top, struct error *err);
+/* Appends NAME to PATH as one more component. */
+void tree_path_add(struct buf *path, const char *name);
 /* The name that PATH has in a directory that it is copied into; "" for its contents alone. */
 char *tree_source_name(const char *path);
 
@@ -50,6 +55,8 @@ struct tree_filter {
 	const void *context;
 };
 
+/* Sends what has gathered, if that is much, and fails if the receiver has given up. */
+int tree_flush(struct call *call, struct error *err);
 /* All of these end with FRAME_DONE. FILTER may be null. */
 int tree_send(struct call *call, const char *path, bool follow, const struct tree_filter *filter,
 	      struct error *err);
@@ -80,7 +87,10 @@ struct destination {
 	uint64_t left_out;	   /* set: how many were devices, sockets or the like */
 };
 
-/* By the rules of space-cp(1). A file that is cut short leaves what was there before. */
+/*
+ * By the rules of space-cp(1). A file that is cut short leaves what was there before. The copy is
+ * on the disk when this returns, unless it is a build's, whose disk is synced as a whole.
+ */
 int tree_receive(struct call *call, struct destination *destination, struct error *err);
 
 /* tar.c: the same, from and to an archive on a descriptor. */
