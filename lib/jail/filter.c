@@ -35,14 +35,39 @@ static const int harmless[] = {
 	SCMP_SYS(write),
 };
 
-static int allow(scmp_filter_ctx filter, const struct allowed_call *calls, size_t count)
+struct filter filter_begin(uint32_t otherwise)
 {
-	int result = 0;
+	struct filter filter = { .context = seccomp_init(otherwise) };
 
-	for (size_t i = 0; i < count && !result; i++)
-		result = seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, calls[i].number,
-						calls[i].count, calls[i].tests);
-	return result;
+	/* By default a 32-bit call would kill only its own thread, and leave the others hanging. */
+	filter.result = filter.context ? seccomp_attr_set(filter.context, SCMP_FLTATR_ACT_BADARCH,
+							  SCMP_ACT_KILL_PROCESS)
+				       : -ENOMEM;
+	filter_add(&filter, SCMP_ACT_ALLOW, harmless, COUNT(harmless));
+	return filter;
+}
+
+void filter_add(struct filter *filter, uint32_t action, const int *calls, size_t count)
+{
+	for (size_t i = 0; i < count && !filter->result; i++)
+		filter->result = seccomp_rule_add(filter->context, action, calls[i], 0);
+}
+
+void filter_allow(struct filter *filter, const struct allowed_call *calls, size_t count)
+{
+	for (size_t i = 0; i < count && !filter->result; i++)
+		filter->result =
+			seccomp_rule_add_array(filter->context, SCMP_ACT_ALLOW, calls[i].number,
+					       calls[i].count, calls[i].tests);
+}
+
+int filter_load(struct filter *filter, struct error *err)
+{
+	const int result = filter->result ? filter->result : seccomp_load(filter->context);
+
+	seccomp_release(take(filter->context));
+	return result ? fail(err, STATUS_FAILED, "load a seccomp filter: %s", strerror(-result))
+		      : 0;
 }
 
 int filter_allow_only(const struct allowed_call *calls, size_t count, struct error *err)
@@ -51,14 +76,9 @@ int filter_allow_only(const struct allowed_call *calls, size_t count, struct err
 		{ SCMP_SYS(mmap), 1, { SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0) } },
 		{ SCMP_SYS(mprotect), 1, { SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0) } },
 	};
-	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
-	int result = filter ? allow(filter, memory, COUNT(memory)) : -ENOMEM;
+	struct filter filter = filter_begin(SCMP_ACT_ERRNO(ENOSYS));
 
-	for (size_t i = 0; i < COUNT(harmless) && !result; i++)
-		result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, harmless[i], 0);
-	result = result ? result : allow(filter, calls, count);
-	result = result ? result : seccomp_load(filter);
-	seccomp_release(filter);
-	return result ? fail(err, STATUS_FAILED, "load a seccomp filter: %s", strerror(-result))
-		      : 0;
+	filter_allow(&filter, memory, COUNT(memory));
+	filter_allow(&filter, calls, count);
+	return filter_load(&filter, err);
 }

@@ -1,4 +1,4 @@
-/* A seccomp filter for one of our own programs: what it computes with, and what it is given. */
+/* Seccomp filters that list what is allowed. */
 #pragma once
 
 #include <seccomp.h>
@@ -12,7 +12,25 @@ struct allowed_call {
 	struct scmp_arg_cmp tests[2];
 };
 
+/* A filter that is being put together. The first failure is kept for filter_load() to report. */
+struct filter {
+	scmp_filter_ctx context;
+	int result;
+};
+
 /*
+ * It allows clocks, randomness and the use of descriptors that are open. A call that is not added
+ * meets the action OTHERWISE.
+ */
+struct filter filter_begin(uint32_t otherwise);
+/* Sets the ACTION for these calls, whatever their arguments are. */
+void filter_add(struct filter *filter, uint32_t action, const int *calls, size_t count);
+void filter_allow(struct filter *filter, const struct allowed_call *calls, size_t count);
+/* Puts it in force for this thread and all that it starts, and frees it. */
+int filter_load(struct filter *filter, struct error *err);
+
+/*
+ * The filter of our own programs.
  * Allows memory that cannot be run, clocks, randomness, the use of descriptors that are open, and
  * the CALLS. Any other fails with ENOSYS: the C library tries for files that it can do without.
  */

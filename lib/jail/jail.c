@@ -34,11 +34,14 @@ static int become_prisoner(const struct jail *jail, const struct jail_root *root
 	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ MAX_OPEN_FILES, MAX_OPEN_FILES });
 	setrlimit(RLIMIT_FSIZE, &(struct rlimit){ jail->largest_file, jail->largest_file });
 	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
-	if (privilege_drop(jail->uid, err) < 0 || privilege_filter_vmm(err) < 0)
+	if (privilege_drop(jail->uid, err) < 0)
 		return -1;
-	/* A change of uid clears this, so it comes last; and the parent may have died meanwhile. */
+	/* A change of uid clears this, so it comes later; and the parent may have died meanwhile.
+	 */
 	if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || poll(&parent, 1, 0) != 0)
 		return fail(err, STATUS_FAILED, "the supervisor has gone");
+	if ((jail->load_filter ? jail->load_filter(jail, err) : privilege_filter_vmm(err)) < 0)
+		return -1;
 	execve(argv[0], argv, (char *const *)jail->environment);
 	return fail_errno(err, "run %s in the jail", argv[0]);
 }

@@ -29,6 +29,8 @@ struct jail {
 	uint64_t largest_file;
 	bool kvm;
 	const struct cgroup *cgroup;
+	/* Null for a VMM that brings its own allow-list, which gets privilege_filter_vmm(). */
+	int (*load_filter)(const struct jail *jail, struct error *err);
 };
 
 struct prisoner {

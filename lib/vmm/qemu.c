@@ -16,6 +16,7 @@
 #include "base/units.h"
 #include "net/link.h"
 #include "vmm/pagemap.h"
+#include "vmm/qemu_filter.h"
 #include "vmm/qmp.h"
 
 enum {
@@ -85,6 +86,7 @@ static int launch(struct vmm *vmm, struct jail *jail, const char *const *more, i
 	vmm->api = ends[0];
 	jail->environment[0] = "QEMU_MODULE_DIR=" JAILED_PLUGINS;
 	jail->environment[1] = "LD_PRELOAD=" JAILED_PRELOAD;
+	jail->load_filter = qemu_filter_load;
 	jail->fds[API_FD] = ends[1];
 	jail->fds[STATE_FD] = state;
 	jail->fd_count = state < 0 ? API_FD + 1 : STATE_FD + 1;
