@@ -10,7 +10,7 @@ OWN=192.0.2.77
 setup_file() {
 	ip address add $OWN/32 dev lo
 	space-template tag seed limited
-	space-template set limited --memory 256M --allow a.test --allow '*.b.test' --deny bad.b.test
+	space-template set limited --allow a.test --allow '*.b.test' --deny bad.b.test
 	space-create --name s --scope /team limited >/dev/null
 	space-stop --now /team/s
 }
@@ -79,7 +79,7 @@ ask() { jq -n --argjson policy "$(policy "$2")" "{\$policy, $1}" | space-set --s
 
 @test "removing a template does not lift its limit" {
 	space-template tag seed passing
-	space-template set passing --memory 256M --allow a.test
+	space-template set passing --allow a.test
 	tenant space-create --name orphan passing
 	space-template rm passing
 	refuses 5 'template passing.* is gone.*allow c.test' tenant space-net allow orphan c.test
@@ -128,7 +128,7 @@ ask() { jq -n --argjson policy "$(policy "$2")" "{\$policy, $1}" | space-set --s
 	space-net revoke /team/s a.test=127.0.0.0/8
 	same "$(rules)" "deny a.test *.b.test $OWN c.test / bad.b.test"
 	space-template tag seed stored
-	SPACE_ETC=$PWD/etc space-template set stored --memory 256M --allow $OWN
+	SPACE_ETC=$PWD/etc space-template set stored --allow $OWN
 	space-template set stored --allow a.test
 	space-run -n --deny b.test stored -- true
 	space-template rm stored

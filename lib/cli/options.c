@@ -9,6 +9,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "cli/pairs.h"
 #include "cli/report.h"
 #include "store/caller.h"
 
@@ -25,6 +26,12 @@ struct parser {
 	struct option longs[MAX_OPTIONS + 1];
 	struct buf letters;
 	int count, own_count;
+};
+
+/* One option on the command line. */
+struct occurrence {
+	int index; /* among the parser's, or -1 at the end of an array */
+	const char *value;
 };
 
 /* The options that were given, less those below. */
@@ -110,8 +117,8 @@ static void print_help(const struct tool *tool, const struct parser *parser)
 	printf("\nexample: %s\n", tool->example);
 }
 
-/* Applies one result of getopt_long(). */
-static int apply(const struct parser *parser, int code, char **argv, struct error *err)
+/* Returns the index of the option that a result of getopt_long() stands for. */
+static int identify(const struct parser *parser, int code, char **argv, struct error *err)
 {
 	const char *word = argv[optind - 1];
 
@@ -132,13 +139,48 @@ static int apply(const struct parser *parser, int code, char **argv, struct erro
 			if (strcspn(word + 2, "=") != strlen(spec->name))
 				break;
 		}
-		if (i < parser->own_count)
-			given_options[i] = spec->name;
-		if (spec->set(parser->fields[i], optarg, err) < 0)
-			return fail_in(err, "--%s", spec->name);
-		return 0;
+		return i;
 	}
 	return fail(err, STATUS_INVALID, "unknown option %s", word);
+}
+
+static int apply(const struct parser *parser, const struct occurrence *given, struct error *err)
+{
+	const struct option_spec *spec = parser->specs[given->index];
+
+	if (given->index < parser->own_count)
+		given_options[given->index] = spec->name;
+	return spec->set(parser->fields[given->index], given->value, err) < 0
+		       ? fail_in(err, "--%s", spec->name)
+		       : 0;
+}
+
+/*
+ * Applies the common options, and returns the tool's own, ending with an index of -1. Those wait
+ * until it is known what form a warning is to have, and that no help is wanted.
+ */
+static struct occurrence *scan(const struct tool *tool, struct parser *parser, int argc,
+			       char **argv, struct error *err)
+{
+	struct occurrence *own = NULL;
+	size_t count = 0;
+
+	/* Go on past the first error, which a later --json changes the form of. */
+	for (int code; (code = getopt_long(argc, argv, buf_string(&parser->letters), parser->longs,
+					   NULL)) >= 0;) {
+		const int index = identify(parser, code, argv, err->status ? NULL : err);
+		const struct occurrence given = { index, optarg };
+
+		if (index >= parser->own_count) {
+			apply(parser, &given, NULL);
+		} else if (index >= 0) {
+			own = reallocate(own, count + 1, sizeof *own);
+			own[count++] = given;
+		}
+	}
+	own = reallocate(own, count + 1, sizeof *own);
+	own[count].index = -1;
+	return own;
 }
 
 /* Undoes what a caller may have left that would confuse any program. */
@@ -156,7 +198,6 @@ char **tool_start(const struct tool *tool, int argc, char **argv)
 	struct parser parser = { 0 };
 	struct common common = { 0 };
 	struct error err = { 0 };
-	int code;
 
 	settle_process();
 	buf_add_string(&parser.letters, tool->options_first ? "+:" : ":");
@@ -164,10 +205,9 @@ char **tool_start(const struct tool *tool, int argc, char **argv)
 		add_group(&parser, &tool->groups[i]);
 	parser.own_count = parser.count;
 	add_group(&parser, &(struct option_group){ common_options, &common });
-	/* Go on past the first error, which a later --json changes the form of. */
-	while ((code = getopt_long(argc, argv, buf_string(&parser.letters), parser.longs, NULL)) >=
-	       0)
-		apply(&parser, code, argv, err.status ? NULL : &err);
+
+	autofree struct occurrence *own = scan(tool, &parser, argc, argv, &err);
+
 	buf_free(&parser.letters);
 	report_as(tool, common.json);
 
@@ -177,6 +217,8 @@ char **tool_start(const struct tool *tool, int argc, char **argv)
 		printf("%s %s\n", tool->name, SPACE_VERSION);
 	if (common.help || common.version)
 		exit(tool_finish(0));
+	for (const struct occurrence *given = own; given->index >= 0 && !err.status; given++)
+		apply(&parser, given, &err);
 	if (err.status == STATUS_DENIED)
 		tool_die(&err);
 	if (err.status)

@@ -3,9 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/encoding.h"
 #include "base/text.h"
+#include "base/warning.h"
+#include "cli/envfile.h"
 
-#define MAX_KEY 128
 #define MAX_LABEL_VALUE 1024
 /* The kernel's limit on one string of an exec, less its NUL. */
 #define MAX_VARIABLE ((128 << 10) - 1)
@@ -29,13 +31,8 @@ int variable_check(const char *key, const char *value, struct error *err)
 	return 0;
 }
 
-static int set_variable(struct list *pairs, const char *key, const char *value, struct error *err)
+int variable_add(struct list *pairs, const char *key, const char *value, struct error *err)
 {
-	if (!made_of(key, ALPHANUMERICS "_.-", MAX_KEY))
-		return fail(err, STATUS_INVALID, "'%.40s' is not the name of a variable", key);
-	value = value ? value : getenv(key);
-	if (!value)
-		return fail(err, STATUS_INVALID, "%s has no value, and is not set here", key);
 	return variable_check(key, value, err) < 0 ? -1 : add_pair(pairs, key, value, err);
 }
 
@@ -44,49 +41,51 @@ int add_variable(void *field, const char *text, struct error *err)
 	const char *equals = strchr(text, '=');
 	autofree char *key = copy_bytes(text, strcspn(text, "="));
 
-	return set_variable(field, key, equals ? equals + 1 : NULL, err);
+	if (!made_of(key, ALPHANUMERICS "_.-", MAX_PAIR_KEY))
+		return fail(err, STATUS_INVALID, "'%.40s' is not the name of a variable", key);
+
+	const char *value = equals ? equals + 1 : getenv(key);
+
+	return value ? variable_add(field, key, value, err)
+		     : fail(err, STATUS_INVALID, "%s has no value, and is not set here", key);
 }
 
-static int read_variable(struct list *pairs, char *line, struct error *err)
+static void warn_about(enum reason reason, const char *path, const char *what,
+		       const struct list *names)
 {
-	char *equals = strchr(line, '=');
-	char *value = equals ? trim(equals + 1) : NULL;
+	autobuf struct buf joined = { 0 };
 
-	if (!*line || *line == '#')
-		return 0;
-	if (equals)
-		*equals = '\0';
-	if (starts_with(line, "export "))
-		line += strlen("export ");
-	if (value && (*value == '"' || *value == '\'')) {
-		char *inside = unquote(value);
-
-		if (inside == value)
-			return fail(err, STATUS_INVALID, "a quoted value must end with its line");
-		value = inside;
-	}
-	return set_variable(pairs, trim(line), value, err);
+	for (size_t i = 0; i < names->count; i++)
+		buf_printf(&joined, "%s%s", i ? ", " : "", names->items[i]);
+	if (names->count)
+		warning_report(reason, "%s: %s: %s", path, what, buf_string(&joined));
 }
 
 int add_variables_from_file(void *field, const char *text, struct error *err)
 {
-	autolist struct list lines = { 0 };
+	CLEANUP(envfile_report_free) struct envfile_report report = { 0 };
+	autobuf struct buf contents = { 0 };
 
-	if (file_read_lines(text, &lines, err) < 0)
+	if (file_read(AT_FDCWD, text, MAX_TEXT_FILE, &contents, err) < 0)
 		return -1;
-	for (size_t i = 0; i < lines.count; i++)
-		if (read_variable(field, lines.items[i], err) < 0)
-			return fail_in(err, "%s, line %zu", text, i + 1);
+	if (envfile_parse(&contents, field, &report, err) < 0)
+		return fail(err, err->status, "%s, %s", text, err->text);
+	warn_about(REASON_HOST_ENVIRONMENT, text,
+		   "the sandbox gets these variables from this command's environment",
+		   &report.inherited);
+	warn_about(REASON_NONE, text,
+		   "these variables are not set (for a '$' itself, write $$ or use single quotes)",
+		   &report.unset);
 	return 0;
 }
 
 int label_check(const char *key, const char *value, struct error *err)
 {
-	if (!value || !made_of(key, ALPHANUMERICS "_.-/", MAX_KEY))
+	if (!value || !made_of(key, ALPHANUMERICS "_.-/", MAX_PAIR_KEY))
 		return fail(
 			err, STATUS_INVALID,
 			"'%.100s%s%.40s' is not KEY=VALUE with a key of up to %d letters, digits and _.-/",
-			key, value ? "=" : "", value ? value : "", MAX_KEY);
+			key, value ? "=" : "", value ? value : "", MAX_PAIR_KEY);
 	if (!utf8_valid(value))
 		return fail(err, STATUS_INVALID, "the value of %s is not UTF-8", key);
 	if (strlen(value) > MAX_LABEL_VALUE)

@@ -3,10 +3,14 @@
 
 #include "cli/tool.h"
 
+#define MAX_PAIR_KEY 128
+
 option_setter add_variable; /* K=V, or K for our own value of it */
 option_setter add_variables_from_file;
 option_setter add_label;
 
 /* What those hold a pair to, but that the name of a variable may be any that a program can have. */
 int variable_check(const char *key, const char *value, struct error *err);
+/* Checks the variable so, and sets it in a list of KEY=VALUE. */
+int variable_add(struct list *pairs, const char *key, const char *value, struct error *err);
 int label_check(const char *key, const char *value, struct error *err);

@@ -1,0 +1,20 @@
+/* Variables in the values of an environment file, with the syntax of Docker Compose. */
+#pragma once
+
+#include "base/buf.h"
+
+struct interpolation {
+	/* Returns the value of NAME, or NULL if it is not set. */
+	const char *(*look_up)(void *context, const char *name);
+	/* Hears of a variable that is not set and has no default, and so stands for nothing. */
+	void (*note_unset)(void *context, const char *name);
+	void *context;
+	size_t budget; /* the bytes that variables may still stand for, in all calls together */
+};
+
+/*
+ * Appends TEXT to OUT with $$, $NAME, ${NAME}, and ${NAME-word} with any of :- - :+ + :? and ?
+ * replaced. Any other '$' stands for itself, and the value of a variable is not interpolated again.
+ */
+int interpolate(struct interpolation *interpolation, const char *text, struct buf *out,
+		struct error *err);
