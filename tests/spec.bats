@@ -185,3 +185,69 @@ allowed() { space-net show box | jq -c '[.egress.allow[].domain]'; }
 	run --separate-stderr guest box 'cat /file'
 	same "$output|$stderr" 'kept|'
 }
+
+# KEY|USES|VALUE|FILTER|RESULT: the filter is for what space-inspect and space-net show print together.
+# The sandbox's template is spec, whose policy allows *.test.
+spec_fields() {
+	cat <<-'END'
+		id|create|"sbx_01900000-0000-7000-8000-0000000000aa"|.id|sbx_01900000-0000-7000-8000-0000000000aa
+		template|create|"spec"|.template|spec:latest
+		name|create|"walked"|.name|walked
+		user|create|"user"|.whoami|user
+		cpus|create|2|.cpus|2
+		memory_bytes|create|268435456|.memory_bytes|268435456
+		disk_bytes|create|10737418240|.disk_bytes|10737418240
+		policy|create set|{"egress": {"default_action": "allow", "deny": [{"domain": "USE.test"}]}}|.egress.deny[0].domain|USE.test
+		clip|create set|true|.egress.default_action|deny
+		within_template|create set|true|.egress.allow[0].wildcard_domain|*.test
+		env|create fork|{"FROM_USE": "1"}|.env | index("FROM_USE") != null|true
+		labels|create fork set|{"USE": "1", "old": "1"}|.labels.USE|1
+		secrets|create fork set|["KEY_USE"]|.secrets[-1]|KEY_USE
+		notes|create fork set|{"a": "USE"}|.notes.a|USE
+		idle_ms|create fork set|N000000|.idle_ms|N000000
+		idle_action|create fork set|"ACTION"|.idle_action|ACTION
+		stages|create fork set|[{"after_ms": N000000, "action": "pause"}]|.stages[0].after_ms|N000000
+		ttl_ms|create fork set|N000000000|((.expires_at[:19] + "Z" | fromdate) - now) / 1e6 | round|N
+		ttl_action|create fork set|"ACTION"|.ttl_action|ACTION
+		checkpoint_ms|create fork set|N000000|.checkpoint_ms|N000000
+		checkpoints_kept|create fork set|N0|.checkpoints_kept|N0
+		cpu_percent|create fork set|N00|.cpu_percent|N00
+		unlabel|set|["fork"]|.labels.fork|null
+		unsecrets|set|["KEY_fork"]|.secrets | index("KEY_fork")|null
+	END
+}
+
+# walk_spec USE N ACTION SANDBOX COMMAND...: gives the command every member that is for USE, and looks
+# for the effect of each in the sandbox. Every other member must be refused.
+walk_spec() {
+	local use=$1 fields key uses value rest spec='' seen
+	fields=$(spec_fields | sed -E "s/USE/$1/g; s/\\bN(0*)\\b/$2\\1/g; s/ACTION/$3/g")
+	while IFS='|' read -r key uses value rest; do
+		if [[ $uses == *$use* ]]; then
+			spec+="${spec:+,} \"$key\": $value"
+		else
+			refuses 2 "unknown key '$key' for this tool" "${@:5}" <<<"{\"$key\": $value}"
+		fi
+	done <<<"$fields"
+	"${@:5}" <<<"{$spec}"
+	seen=$({ space-inspect "$4" && space-net show "$4"; } | jq -s --arg whoami "$(space-exec -n "$4" whoami)" 'add + {$whoami}')
+	while IFS='|' read -r key uses value rest; do
+		[[ $uses != *$use* ]] || same "$use $key: $(jq -r "${rest%|*}" <<<"$seen")" "$use $key: ${rest##*|}"
+	done <<<"$fields"
+}
+
+@test "every member of a spec has its effect in each tool that takes it, and is refused by the others" {
+	local use
+	same "$(spec_fields | cut -d '|' -f 1 | sort)" \
+		"$(sed -n 's/^\t{ "\([a-z_]*\)", \(SPEC_\|ANY_USE\).*/\1/p' "$BATS_TEST_DIRNAME/../lib/cli/spec.c" | sort -u)"
+	space-template tag seed spec
+	space-template set spec --allow '*.test'
+	for use in create fork set; do echo value | space-secret set "KEY_$use" --host a.test; done
+	walk_spec create 3 pause walked space-create --spec -
+	walk_spec fork 4 stop child space-fork --spec - --name child walked
+	refuses 2 SPACE_FORK_INDEX space-fork -e SPACE_FORK_INDEX=7 walked
+	walk_spec set 5 suspend child space-set --spec - child
+	space-rm walked child
+	space-template rm spec
+	space-secret rm KEY_{create,fork,set}
+}

@@ -83,6 +83,9 @@ int sandbox_amend(const struct store *store, struct sandbox *sandbox, const stru
 
 	terms_update(&sandbox->terms, changes);
 	sandbox->ephemeral &= !json_true(changes, "keep");
+	if (*sandbox->parent && json_get(json_get(changes, "env"), FORK_INDEX))
+		return fail(err, STATUS_INVALID,
+			    FORK_INDEX " cannot be set, as each fork is given its own");
 	if (sandbox->ephemeral && check_ephemeral(changes, err) < 0)
 		return -1;
 	json_each(key, json_get(changes, "unlabel"))
