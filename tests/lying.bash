@@ -134,7 +134,7 @@ has_calls() { [[ $(grep -c ':1B59 0[15] ' "/proc/$(field "${2:-s}" vmm_pid)/net/
 # The MCP server, with one sandbox, $BOX.
 mcp_start() {
 	mkfifo to from
-	LONGEST=300 bounded space-mcp --memory 192M <to >from 3>&- &
+	LONGEST=300 bounded space-mcp --ephemeral --memory 192M <to >from 3>&- &
 	MCP=$!
 	exec {TO}>to {FROM}<from
 	echo '{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25"}}' >&"$TO"

@@ -16,11 +16,12 @@ client() {
 @test "the SDK uses every tool, in the newest revision" {
 	run -0 client all
 	same "$output" "2026-07-28 $TOOLS"
-	eventually no_sandboxes
+	same "$(space-ls -q -l mcp=kept | wc -l)" 2
 }
 
-@test "the SDK opens with initialize, and a guest with no bash gets sh" {
+@test "the SDK opens with initialize, a guest with no bash gets sh, and the next server has the sandbox" {
 	run -0 client legacy
 	same "$output" "2025-11-25 $TOOLS"
-	eventually no_sandboxes
+	space-stop --now "$(space-ls -q)"
+	run -0 client restarted
 }

@@ -3,39 +3,10 @@
 # shellcheck disable=SC2016,SC2030,SC2031,SC2154
 
 load common
+load mcp/client
 
 HELLO='{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25"}}'
-META='{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}}'
 
-setup() { cd "$BATS_TEST_TMPDIR" || return; }
-teardown() {
-	[[ -z ${SERVER-} ]] || finish
-	remove_all
-}
-
-# serve OPTION...: in a process group of its own.
-serve() {
-	rm -f in out && mkfifo in out
-	setsid space-mcp --memory 256M "$@" <in >out 3>&- &
-	SERVER=$!
-	exec {TO}>in {FROM}<out
-}
-finish() {
-	local server=$SERVER
-	SERVER=
-	exec {TO}>&- {FROM}<&-
-	wait "$server"
-}
-
-request() { printf '{"jsonrpc":"2.0","id":%s,"method":"%s","params":{"_meta":%s%s}}\n' "$1" "$2" "$META" "${3:+,$3}"; }
-hear() { read -r -t "$(seconds 100)" -u "$FROM" && echo "$REPLY"; }
-# begin ID TOOL MEMBERS: the members are for jq, with the sandbox $S and the variable $V.
-begin() { request "$1" tools/call "\"name\":\"$2\",\"arguments\":$(jq -nc --arg sandbox "${S-}" --arg V "${V-}" "{$3}")" >&"$TO"; }
-cancel() { echo "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/cancelled\",\"params\":{\"requestId\":$1}}" >&"$TO"; }
-# call TOOL MEMBERS [FILTER]: of the structured result; or the text of a failure.
-call() { begin 1 "$1" "$2" && hear | jq -rc ".result | if .isError then \"error: \" + .content[0].text else .structuredContent | ${3:-.} end"; }
-create() { S=$(call create "${1-}" .sandbox) && like "$S" '^mcp-[0-9a-f]{12}-[0-9]+$'; }
-sleepers() { [[ $(guest "$S" 'cat /proc/[0-9]*/comm 2>/dev/null | grep -cx sleep') == "$1" ]]; }
 codes() { space-mcp | jq -c '[.id, .error.code]' | paste -sd ' '; }
 
 @test "a revision is agreed on by initialize, or named by each request" {
@@ -79,12 +50,14 @@ codes() { space-mcp | jq -c '[.id, .error.code]' | paste -sd ' '; }
 	refuses 2 'cannot be -' space-mcp --policy - </dev/null
 	refuses 2 'longer than' space-mcp --timeout 2h </dev/null
 	refuses 2 '1K to 256K' space-mcp --max-output 1M </dev/null
+	refuses 2 'exclude each other' space-mcp --keep --ephemeral </dev/null
+	refuses 2 'sets the label mcp' space-mcp --label mcp=mine </dev/null
 	refuses 5 '10.0.0.0/8' space-mcp --scope /tenant --allow 10.0.0.0/8 </dev/null
 }
 
 @test "a model is told its bounds, can narrow them, and cannot widen them" {
 	echo value | space-secret set MCP_KEY --scope /team --host api.example.com
-	serve --scope /team --allow '*.example.com' --deny bad.example.com --secret MCP_KEY --max-sandboxes 2 --max-timeout 20s
+	serve --ephemeral --scope /team --allow '*.example.com' --deny bad.example.com --secret MCP_KEY --max-sandboxes 2 --max-timeout 20s
 	request 1 tools/list >&"$TO"
 	like "$(hear | jq -r '.result.tools[0].description')" '256M of memory.* 2 at once.*only these: \*\.example\.com.*denied even so: bad\.example\.com.*\$MCP_KEY'
 	like "$(call create 'allow: ["example.test"]')" "^error: .*'allow example.test' is not within"
@@ -108,7 +81,7 @@ codes() { space-mcp | jq -c '[.id, .error.code]' | paste -sd ' '; }
 
 @test "only its own sandboxes can be reached, and no value is an option or a path on the host" {
 	local other own V
-	serve
+	serve --ephemeral
 	create
 	own=$S
 	other=$(space-fork --name theirs "$own")
@@ -131,6 +104,10 @@ codes() { space-mcp | jq -c '[.id, .error.code]' | paste -sd ' '; }
 	space-suspend "$own"
 	seq 32 | xargs -n 1 space-checkpoint "$own" >/dev/null
 	like "$(call checkpoint '$sandbox, checkpoint: "more"')" '^error: .*at most 32'
+	# The checkpoint that a rollback keeps is not counted.
+	space-rollback --no-wake "$own@1"
+	call remove '$sandbox, checkpoint: "2"'
+	same "$(call checkpoint '$sandbox, checkpoint: "more"' .checkpoint)" more
 	finish
 	same "$(space-ls -q)" "$other"
 }
@@ -155,9 +132,9 @@ codes() { space-mcp | jq -c '[.id, .error.code]' | paste -sd ' '; }
 }
 has_no_workers() { request 1 ping >&"$TO" && [[ $(hear | jq .id) == 1 && -z $(pgrep -P "$SERVER") ]]; }
 
-@test "after kill -9 nothing is left: no fork, no sandbox that was rolled back or being made" {
+@test "with --ephemeral, after kill -9 nothing is left: no fork, no sandbox that was rolled back or being made" {
 	take_inventory
-	serve
+	serve --ephemeral
 	create
 	call checkpoint '$sandbox, checkpoint: "one"'
 	same "$(call rollback '$sandbox, checkpoint: "one"' .checkpoint)" one
@@ -170,16 +147,16 @@ has_no_workers() { request 1 ping >&"$TO" && [[ $(hear | jq .id) == 1 && -z $(pg
 	nothing_left
 }
 
-@test "--keep keeps, and the next server clears what one that died with its janitor has left" {
+@test "the next server clears what an ephemeral one that died with its janitor has left" {
 	local kept
-	serve --keep
+	serve
 	create
 	kept=$(field "$S" id)
 	begin 2 run '$sandbox, command: "sleep 600"'
 	eventually sleepers 1
 	finish
 	eventually sleepers 0
-	serve --label janitor=doomed
+	serve --ephemeral --label janitor=doomed
 	like "$(call remove '$sandbox')" '^error: you have no sandbox'
 	create
 	space-mcp </dev/null
@@ -192,3 +169,59 @@ has_no_workers() { request 1 ping >&"$TO" && [[ $(hear | jq .id) == 1 && -z $(pg
 	eventually only_one "$kept"
 }
 only_one() { [[ $(space-ls -q) == "$1" ]]; }
+
+@test "every argument of every tool has an effect, and no other is taken" {
+	local V arguments tool members filter expected seen=()
+	serve --allow '*.example.com'
+	request 1 tools/list >&"$TO"
+	hear >tools
+	create 'allow: ["a.example.com"]'
+	same "$(space-net show "$S" | jq -c '[.egress.allow[].domain]')" '["a.example.com"]'
+	V=$(call run '$sandbox, command: "echo one; touch /up; sleep 600", background: true' .command_id)
+	eventually guest "$S" 'test -e /up'
+	while IFS='|' read -r arguments members filter expected; do
+		tool=${arguments%% *}
+		like "$(call "$tool" "\$sandbox, $members" "$filter")" "^$expected\$"
+		for arguments in sandbox ${arguments#* }; do seen+=("$tool.$arguments"); done
+	done <<-'END'
+		wait command_id wait_seconds|command_id: $V, wait_seconds: 1|[.state, .stdout, .cursor]|."running","one.n",1.
+		kill command_id signal|command_id: $V, signal: "HUP"|.signal|HUP
+		wait cursor|command_id: $V, cursor: 1|[.exit_code, .stdout]|.129,"".
+		run command workdir env user|command: "echo -n $PWD $K $USER", workdir: "/tmp", env: {K: "v"}, user: "user"|.stdout|/tmp v user
+		run timeout_seconds|command: "sleep 600", timeout_seconds: 1|.state|timeout
+		run background|command: "sleep 600", background: true|.state|running
+		write_file path content encoding|path: "/f", content: "YWJj", encoding: "base64"|.bytes_written|3
+		checkpoint checkpoint|checkpoint: "three"|.checkpoint|three
+		write_file append|path: "/f", content: "def", append: true|.bytes_written|3
+		write_file user|path: "/f", content: "", user: "user"||error: .*Permission denied
+		read_file path offset length encoding|path: "/f", offset: 2, length: 3, encoding: "base64"|.content|Y2Rl
+		read_file user|path: "/etc/shadow", user: "user"||error: .*Permission denied
+		fork checkpoint|checkpoint: "none"||error: .*no checkpoint none.*
+		fork count|count: 8||error: .*asked for 8 more.*
+		rollback checkpoint|checkpoint: "three"|.checkpoint|three
+		run reboot|command: "cat /f; pgrep sleep", reboot: true|[.stdout, .warnings[].reason]|."abc","processes_lost".
+		remove checkpoint|checkpoint: "three"|.checkpoint|three
+		rollback checkpoint|checkpoint: "three"||error: .*no checkpoint three.*
+	END
+	same "$(printf '%s\n' create.allow "${seen[@]}" | sort -u)" \
+		"$(jq -r '.result.tools[] | "\(.name).\(.inputSchema.properties | keys[])"' tools | sort)"
+	for tool in $(jq -r '.result.tools[].name' tools); do
+		like "$(call "$tool" 'unheard_of: false')" "^error: .*unknown member 'unheard_of'"
+	done
+}
+
+@test "the options hold for each sandbox" {
+	printf '%s\n' 'A=file # note' B=file >vars
+	echo '{"egress": {"default_action": "deny", "allow": [{"domain": "a.test"}]}}' >policy
+	serve --env-file vars -e B=option --policy policy --allow b.test -l job=mcp --ttl 1h:stop --idle 2h:pause --cpu-quota 2.5 \
+		--max-output 1K --timeout 9s
+	create
+	same "$(space-inspect "$S" | jq -c '[.labels.job, .expires_at != null, .ttl_action, .idle_ms, .idle_action, .stages, .cpu_percent]')" \
+		'["mcp",true,"stop",7200000,"pause",[],250]'
+	same "$(space-net show "$S" | jq -c '[.egress.allow[].domain]')" '["a.test","b.test"]'
+	same "$(call run '$sandbox, command: "echo -n $A $B", timeout_seconds: 100' .stdout)" 'file option'
+	same "$(call read_file '$sandbox, path: "/bin/sh"' .next_offset)" 1024
+	request 1 tools/list >&"$TO"
+	like "$(hear)" 'The default is 9, and none in the background'
+	like "$(request 1 tools/list | space-mcp --cpus 2 --disk 20G)" '2 vCPU, 512M of memory and a disk of 20G'
+}

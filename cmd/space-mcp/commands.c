@@ -191,6 +191,16 @@ static int start_in(struct follower *self, const char *shell, uint64_t timeout_m
 		err);
 }
 
+/* Leaves it stopped, for the command to boot, unless its saved memory has to be given up. */
+static int prepare_reboot(const struct job *job, struct error *err)
+{
+	if (job_do(job, CALL("stop", job->sandbox.id), err) == 0)
+		return 0;
+	if (err->reason != REASON_RESTORE_FAILED && err->reason != REASON_MEMORY_DAMAGED)
+		return -1;
+	return job_do(job, CALL("wake", job->sandbox.id, { "options", TEXTS("cold") }), err);
+}
+
 struct json *do_run(const struct job *job, struct error *err)
 {
 	const bool background = json_true(job->arguments, "background");
@@ -199,6 +209,10 @@ struct json *do_run(const struct job *job, struct error *err)
 		wished || background ? wished : job->server->options->timeout_ms;
 	CLEANUP(follower_free)
 	struct follower self = { .job = job, .patience_ms = background ? 0 : timeout_ms + GRACE };
+
+	if (json_true(job->arguments, "reboot") && prepare_reboot(job, err) < 0)
+		return NULL;
+
 	int result = start_in(&self, "bash", timeout_ms, err);
 
 	if (result < 0 && !self.started && err->status == STATUS_NO_COMMAND)

@@ -20,7 +20,6 @@ struct dialogue {
 	const struct server *server;
 	struct buf out;
 	bool initialized;
-	uint64_t serial;
 	struct pending calls[MAX_CALLS];
 	int workers[MAX_CALLS + 1]; /* the socket of each call, or -1; and last our stdout */
 };

@@ -1,6 +1,7 @@
 /*
- * An ephemeral sandbox goes with its supervisor, so it can be neither saved nor rolled back. Ours
- * are ordinary ones, and a process that waits for the server's lock removes them.
+ * Removes the sandboxes of a server that was given --ephemeral. They are ordinary sandboxes, as the
+ * kind that space-run makes can be neither saved nor rolled back. A process that waits for the
+ * server's lock removes them.
  */
 #include <string.h>
 #include <sys/wait.h>
@@ -59,7 +60,7 @@ static _Noreturn void keep_watch(struct server server)
 	server.leash = -1;
 	/* What was left by one that died together with its server. */
 	sweep(&server, false, &err);
-	_exit(!server.options->keep && janitor_finish(&server, &err) < 0);
+	_exit(server.options->ephemeral && janitor_finish(&server, &err) < 0);
 }
 
 int janitor_start(const struct server *server, struct error *err)

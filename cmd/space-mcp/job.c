@@ -24,6 +24,16 @@ bool job_cancelled(const struct job *job)
 	return poll(&(struct pollfd){ job->cancel, POLLIN, 0 }, 1, 0) > 0;
 }
 
+int job_take_turn(const struct job *job, const char *subject, struct error *err)
+{
+	autofree char *name = format_string("%s/%s", job->server->name, subject);
+	autoclose int lock = store_lock(&job->server->store, name, err);
+
+	if (lock >= 0 && job_cancelled(job))
+		return fail(err, STATUS_FAILED, "it was cancelled");
+	return take_fd(&lock);
+}
+
 int job_start(const struct job *job, struct json *call, struct run *run, struct error *err)
 {
 	const struct server *server = job->server;

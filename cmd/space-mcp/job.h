@@ -11,7 +11,6 @@ struct job {
 	const struct server *server;
 	const struct json *arguments; /* they fit the tool's schema */
 	struct sandbox sandbox;	      /* the one that they name, which is the server's own */
-	uint64_t serial;	      /* no other call that makes sandboxes has it */
 	int cancel;		      /* readable once the call is cancelled or the server gone */
 };
 
@@ -29,6 +28,11 @@ int guest_write(const struct job *job, const char *path, const char *user, bool 
 /* For a child of the server: gives up stdio, so that the client waits for the server alone. */
 int leave_client(void);
 bool job_cancelled(const struct job *job);
+/*
+ * Returns a lock, so that the calls of all servers with this name deal with SUBJECT one at a time.
+ * Fails if the call has been cancelled by then.
+ */
+int job_take_turn(const struct job *job, const char *subject, struct error *err);
 
 /* A call as api/call.h has it, with further members. The functions below take it. */
 #define CALL(form, id, ...) \

@@ -4,6 +4,7 @@
 
 #define FIELD(member) offsetof(struct server_options, member)
 #define USUAL_TIMEOUT SECONDS(50) /* many clients give up on a call after a minute */
+#define IDLE_HELP "pause, suspend, stop or delete it when idle, or never (5m:suspend)"
 
 static int set_count(void *field, const char *text, struct error *err)
 {
@@ -42,7 +43,9 @@ static const struct option_spec specs[] = {
 	  "for a command that is given none (50s)" },
 	{ 0, "max-timeout", "TIME", set_seconds, FIELD(max_timeout_ms),
 	  "the longest that a command can be given (1h)" },
-	{ 0, "keep", NULL, set_flag, FIELD(keep), "leave its sandboxes when it ends" },
+	{ 0, "keep", NULL, set_flag, FIELD(keep),
+	  "keep its sandboxes for the next server with these options, as is the default" },
+	{ 0, "ephemeral", NULL, set_flag, FIELD(ephemeral), "remove its sandboxes when it ends" },
 	{ 0 },
 };
 
@@ -52,14 +55,22 @@ static void borrow_options(struct option_spec *borrowed)
 {
 	for (const struct option_spec *spec = change_option_specs; spec->name; spec++)
 		for (size_t i = 0; i < COUNT(borrowed_names); i++)
-			if (same(spec->name, borrowed_names[i]))
-				*borrowed++ = *spec;
+			if (same(spec->name, borrowed_names[i])) {
+				*borrowed = *spec;
+				if (same(spec->name, "idle"))
+					borrowed->help = IDLE_HELP;
+				borrowed++;
+			}
 }
 
 static void settle(struct server_options *options)
 {
 	if (same_or_null(options->create.policy_path, "-"))
 		tool_usage_error("--policy cannot be -, as standard input is the client's");
+	if (options->keep && options->ephemeral)
+		tool_usage_error("--keep and --ephemeral exclude each other");
+	if (pairs_get(&options->create.changes.labels, LABEL))
+		tool_usage_error("--label: the server sets the label " LABEL " itself");
 	if (options->timeout_ms > options->max_timeout_ms)
 		tool_usage_error("--timeout is longer than --max-timeout");
 	if (!options->timeout_ms)
@@ -79,7 +90,8 @@ int main(int argc, char **argv)
 		.name = "space-mcp",
 		.operands = "[TEMPLATE]",
 		.summary = "Give a model sandboxes, as a Model Context Protocol server on stdio.\n"
-			   "The options hold for each, and the model cannot widen them.",
+			   "The options hold for each, and the model cannot widen them.\n"
+			   "A later server with the same options finds them again.",
 		.example = "space-mcp --memory 1G --allow '*.example.com' --secret API_KEY",
 		.groups = { { specs, &options },
 			    { machine_option_specs, &options.create },
@@ -99,5 +111,5 @@ int main(int argc, char **argv)
 
 	/* The janitor would do it, but so they are gone when we are, and a failure is told. */
 	close_fd(&server.leash);
-	return !options.keep && janitor_finish(&server, &err) < 0 ? tool_report(&err) : status;
+	return options.ephemeral && janitor_finish(&server, &err) < 0 ? tool_report(&err) : status;
 }

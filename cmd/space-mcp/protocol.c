@@ -90,8 +90,11 @@ static struct json *identity(void)
 static void reply(struct dialogue *dialogue, const struct request *request, struct json *result)
 {
 	if (request->stateless) {
-		json_add_string(result, "resultType", "complete");
-		json_add(result, "_meta", OBJECT({ META "serverInfo", identity() }));
+		autojson struct json *more =
+			OBJECT({ "resultType", json_of_text("complete") },
+			       { "_meta", OBJECT({ META "serverInfo", identity() }) });
+
+		json_blend(result, more);
 	}
 	post(dialogue, OBJECT({ "id", json_copy(request->id) }, { "result", result }));
 }
@@ -169,7 +172,6 @@ static int begin_call(struct dialogue *dialogue, const struct request *request,
 	if (at == MAX_CALLS)
 		return fail(err, STATUS_NO_CAPACITY, "%d calls are under way; let one end first",
 			    MAX_CALLS);
-	job.serial = dialogue->serial += offer->makes_sandboxes;
 	dialogue->workers[at] =
 		worker_start(offer, &job, dialogue->workers, COUNT(dialogue->workers), err);
 	if (dialogue->workers[at] < 0)

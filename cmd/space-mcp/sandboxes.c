@@ -5,6 +5,7 @@
 #include "job.h"
 #include "policy/ceiling.h"
 #include "sandbox/vet.h"
+#include "warnings.h"
 
 static uint64_t count_of(const struct json *array)
 {
@@ -27,33 +28,24 @@ static struct json *own_sandboxes(const struct job *job, struct error *err)
 	return own;
 }
 
-/* Returns a lock, so that calls which count something and then add to it do so one at a time. */
-static int take_turn(const struct job *job, const char *subject, struct error *err)
-{
-	autofree char *name = format_string("%s/%s", job->server->name, subject);
-	autoclose int lock = store_lock(&job->server->store, name, err);
-
-	if (lock >= 0 && job_cancelled(job))
-		return fail(err, STATUS_FAILED, "it was cancelled");
-	return take_fd(&lock);
-}
-
 /* Takes CALL, which makes COUNT sandboxes, and returns their names. */
 static struct json *make(const struct job *job, struct json *call, uint64_t count,
 			 struct error *err)
 {
 	const uint64_t most = job->server->options->max_sandboxes;
 	autojson struct json *taken = call;
-	autoclose int turn = take_turn(job, "sandboxes", err);
+	autoclose int turn = job_take_turn(job, "sandboxes", err);
 	autojson struct json *own = turn < 0 ? NULL : own_sandboxes(job, err);
 
 	if (!own)
 		return NULL;
 	if (count_of(own) + count > most) {
-		error_set(err, STATUS_NO_CAPACITY,
-			  "you have %" PRIu64 " of at most %" PRIu64
-			  " sandboxes, and asked for %" PRIu64 " more; remove some first",
-			  count_of(own), most, count);
+		error_set(
+			err, STATUS_NO_CAPACITY,
+			"you have %" PRIu64 " of at most %" PRIu64
+			" sandboxes, and asked for %" PRIu64
+			" more; call list to see them, those of earlier sessions included, and remove some first",
+			count_of(own), most, count);
 		return NULL;
 	}
 
@@ -69,25 +61,24 @@ static struct json *make(const struct job *job, struct json *call, uint64_t coun
 	return names;
 }
 
+/* Not a count, or a name that a model remembers could come to mean another sandbox. */
 static char *new_name(const struct job *job)
 {
-	return format_string("%s-%" PRIu64, job->server->name, job->serial);
+	uint32_t number;
+
+	random_bytes(&number, sizeof number);
+	return format_string("%s-%09" PRIu32, job->server->name, number % 1000000000);
 }
 
 /* Returns the operator's policy with HOSTS, which must lie within it, as all that it allows. */
 static struct json *narrow(const struct policy *widest, const struct json *hosts, struct error *err)
 {
-	autojson struct json *copy = policy_to_json(widest);
-	autopolicy struct policy policy = { 0 };
+	autopolicy struct policy policy = policy_copy(widest);
 	struct openings openings;
 
-	if (policy_from_json(copy, &policy, err) < 0 || vet_openings(&openings, err) < 0)
+	if (vet_openings(&openings, err) < 0)
 		return NULL;
-
-	autopolicy struct policy replaced = { .allow = policy.allow };
-
-	policy.allow = (struct rules){ 0 };
-	policy.default_allow = false;
+	policy_allow_nothing(&policy);
 	json_each(host, hosts)
 		if (rules_add_host(&policy.allow, host->text, err) < 0)
 			return NULL;
@@ -143,13 +134,16 @@ struct json *do_fork(const struct job *job, struct error *err)
 struct json *do_checkpoint(const struct job *job, struct error *err)
 {
 	const char *id = job->sandbox.id, *name = json_string(job->arguments, "checkpoint", "");
-	autoclose int turn = take_turn(job, id, err);
+	autoclose int turn = job_take_turn(job, id, err);
 	autojson struct json *present =
 		turn < 0 ? NULL : job_ask(job, CALL("checkpoints", id), err);
+	uint64_t named = 0;
 
 	if (!present)
 		return NULL;
-	if (count_of(present) >= MAX_CHECKPOINTS) {
+	json_each(checkpoint, present)
+		named += !json_true(checkpoint, "automatic");
+	if (named >= MAX_CHECKPOINTS) {
 		error_set(err, STATUS_NO_CAPACITY,
 			  "a sandbox has at most %d checkpoints; remove one first",
 			  MAX_CHECKPOINTS);
@@ -190,9 +184,11 @@ static struct json *describe(const struct job *job, const struct json *row, cons
 	json_each(other, all)
 		if (same(json_string(other, "id", ""), json_string(row, "parent", "")))
 			parent = other;
+	warnings_check_row(job, row);
 	return OBJECT({ "sandbox", json_of_member(row, "name") },
 		      { "state", json_of_member(row, "state") },
 		      { "created_at", json_of_member(row, "created_at") },
+		      { "used_at", json_of_member(row, "used_at") },
 		      { "forked_from", json_copy(json_get(parent, "name")) },
 		      { "checkpoints", names });
 }

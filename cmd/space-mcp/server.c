@@ -1,29 +1,37 @@
 #include "server.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/text.h"
 #include "sandbox/vet.h"
 #include "store/caller.h"
 
-static void choose_name(struct server *server)
-{
-	uint8_t bytes[NAME_DIGITS / 2];
+/* A suspend loses nothing, and the next call wakes the sandbox. */
+#define USUAL_IDLE_MS SECONDS(300)
+/* For one whose background command, such as a web server, would keep it running for ever. */
+#define UNATTENDED_MS (6 * SECONDS(3600))
 
-	random_bytes(bytes, sizeof bytes);
-	COPY_INTO(server->name, NAME_PREFIX);
-	hex_encode(server->name + strlen(NAME_PREFIX), bytes, sizeof bytes);
+static void suspend_when_unused(struct json *spec)
+{
+	const struct idle_stage unattended = { UNATTENDED_MS, ACTION_SUSPEND, true };
+
+	json_add_number(spec, "idle_ms", USUAL_IDLE_MS);
+	idle_stage_to_json(&unattended, json_add(spec, "stages", json_new(JSON_ARRAY)));
 }
 
-static int plan_sandbox(struct server *server, struct server_options *options, struct error *err)
+static int plan_sandbox(struct server *server, struct error *err)
 {
+	const struct server_options *options = server->options;
 	struct wishes wishes = options->create.wishes;
 	const struct resources *size = &server->model.resources;
+	autojson struct json *label =
+		OBJECT({ "labels",
+			 OBJECT({ LABEL, json_of_text(options->ephemeral ? LEASHED : "kept") }) });
 
-	pairs_set(&options->create.changes.labels,
-		  options->keep ? LABEL "=kept" : LABEL "=" LEASHED);
-	wishes.changes = server->spec = changes_from_options(&options->create.changes);
+	json_blend(server->spec, label);
+	if (!json_get(server->spec, "idle_ms"))
+		suspend_when_unused(server->spec);
+	wishes.changes = server->spec;
 	wishes.template = options->template;
 	if (sandbox_plan(&server->store, &wishes, &(struct machine){ 0 }, &server->model, err) < 0)
 		return -1;
@@ -35,43 +43,50 @@ static int plan_sandbox(struct server *server, struct server_options *options, s
 	return 0;
 }
 
-static int plan_network(struct server *server, struct error *err)
+static int plan_network(struct server *server, const struct json *policy_file, struct error *err)
 {
 	const struct buf *usual = &server->model.policy;
 	autojson struct json *of_template =
 		usual->size ? json_parse(usual->data, usual->size, err) : NULL;
 	autochain struct chain chain = { 0 };
+	const struct create_options hosts = { .allowed = server->options->create.allowed,
+					      .denied = server->options->create.denied };
 	const struct network_request request = { .store = &server->store,
 						 .scope = &server->caller.scope,
 						 .template_policy = of_template,
 						 .within_template = true };
 
 	if ((usual->size && !of_template) ||
-	    policy_for_new_sandbox(&server->options->create, request, NULL, &server->policy, err) <
-		    0)
-		return -1;
-	if (chain_load(&server->store, &server->caller.scope, &chain, err) < 0)
+	    policy_for_new_sandbox(&hosts, request, policy_file, &server->policy, err) < 0 ||
+	    chain_load(&server->store, &server->caller.scope, &chain, err) < 0)
 		return -1;
 	return vet_reach(&chain, &server->policy, err);
 }
 
 int server_open(struct server *server, struct server_options *options, struct error *err)
 {
+	const char *policy_path = options->create.policy_path;
+	autopolicy struct policy loaded = { 0 };
+
 	server->options = options;
 	server->caller.scope = options->create.wishes.scope;
-	choose_name(server);
+	server->spec = changes_from_options(&options->create.changes);
+	server->started_at = realtime_ms();
+	server->leash = -1;
 	/* So that what is checked here is checked as the tools will. */
 	setenv("SPACE_SCOPE", scope_text(&server->caller.scope), 1);
-	if (store_open(&server->store, NULL, err) < 0 || plan_sandbox(server, options, err) < 0 ||
-	    plan_network(server, err) < 0)
+	if (store_open(&server->store, NULL, err) < 0 ||
+	    (policy_path && policy_load(AT_FDCWD, policy_path, &loaded, err) < 0))
+		return -1;
+
+	autojson struct json *policy_file = policy_path ? policy_to_json(&loaded) : NULL;
+
+	if (server_choose_name(server, server->spec, policy_file, err) < 0 ||
+	    plan_sandbox(server, err) < 0 || plan_network(server, policy_file, err) < 0)
 		return -1;
 	COPY_INTO(server->caller.actor, caller_actor() ? caller_actor() : server->name);
+	if (!options->ephemeral)
+		return 0;
 	server->leash = store_lock(&server->store, server->name, err);
 	return server->leash < 0 ? -1 : 0;
-}
-
-bool server_owns(const struct server *server, const char *name, const char *scope)
-{
-	return starts_with(name, server->name) && name[NAME_LENGTH] == '-' &&
-	       same(scope, scope_text(&server->caller.scope));
 }

@@ -1,27 +1,41 @@
 #include "worker.h"
 
 #include <signal.h>
-#include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/io.h"
 #include "base/text.h"
 #include "sandbox/names.h"
+#include "warnings.h"
 
-static struct json *result_of(const char *text, struct json *structured)
+/* Takes STRUCTURED, which is null for a failure, and META, which may be null. */
+static struct json *result_of(const char *text, struct json *structured, struct json *meta)
 {
 	struct json *content = json_new(JSON_ARRAY);
 
 	json_add(content, NULL,
 		 OBJECT({ "type", json_of_text("text") }, { "text", json_of_text(text) }));
 	return OBJECT({ "content", content }, { "structuredContent", structured },
-		      { "isError", json_of_truth(!structured) });
+		      { "isError", json_of_truth(!structured) }, { "_meta", meta });
+}
+
+/* Takes WARNINGS, which may be null. A model reads only the text, and a program the codes. */
+static struct json *failure(const struct error *err, const char *message, struct json *warnings)
+{
+	autobuf struct buf text = { 0 };
+
+	buf_add_string(&text, message);
+	json_each(warning, warnings)
+		buf_printf(&text, "\nWarning: %s", json_string(warning, "message", ""));
+	return result_of(
+		buf_string(&text), NULL,
+		OBJECT({ "space/error", error_to_json(err) }, { "space/warnings", warnings }));
 }
 
 struct json *failed_call(const struct error *err)
 {
-	return result_of(err->text, NULL);
+	return failure(err, err->text, NULL);
 }
 
 /* Another's sandbox is refused in the same words as one that does not exist. */
@@ -39,29 +53,32 @@ static int find_sandbox(struct job *job, const char *name, struct error *err)
 	return 0;
 }
 
-/* The tools speak of a sandbox by its ID, and a model knows only its name. */
-static struct json *failed_in(const struct sandbox *sandbox, const struct error *err)
-{
-	if (!*sandbox->id || !starts_with(err->text, sandbox->id))
-		return failed_call(err);
-
-	autofree char *text = format_string("%s%s", sandbox->name, err->text + strlen(sandbox->id));
-
-	return result_of(text, NULL);
-}
-
 static struct json *carry_out(const struct offer *offer, struct job *job)
 {
 	const char *name = json_string(job->arguments, "sandbox", NULL);
 	autobuf struct buf text = { 0 };
 	struct error err;
-	struct json *structured =
-		name && find_sandbox(job, name, &err) < 0 ? NULL : offer->function(job, &err);
 
-	if (!structured)
-		return failed_in(&job->sandbox, &err);
+	if (name && find_sandbox(job, name, &err) < 0)
+		return failed_call(&err);
+	warnings_begin(offer->makes_sandboxes);
+
+	autojson struct json *outcome = offer->function(job, &err);
+
+	warnings_check_sandbox(job);
+	if (!outcome) {
+		autofree char *message = message_for_model(&job->sandbox, err.reason, err.text);
+
+		return failure(&err, message, warnings_take());
+	}
+
+	/* The warnings come first, where a model cannot overlook them behind a long output. */
+	struct json *structured = json_new(JSON_OBJECT);
+
+	json_put(structured, "warnings", warnings_take());
+	json_blend(structured, outcome);
 	json_write(&text, structured);
-	return result_of(buf_string(&text), structured);
+	return result_of(buf_string(&text), structured, NULL);
 }
 
 static _Noreturn void work(const struct offer *offer, struct job *job)

@@ -141,7 +141,7 @@ async def branching(box: Sandbox) -> None:
     await forks[0].fails("no sandbox", "run", command="true")
     listed = (await Sandbox(box.client).call("list"))["sandboxes"]
     same([(row["sandbox"], row["checkpoints"], row.get("forked_from")) for row in listed],
-         [(box.given["sandbox"], ["good"], None), (names[1], [], box.given["sandbox"])])
+         [(box.given["sandbox"], ["good", "before-rollback"], None), (names[1], [], box.given["sandbox"])])
     await box.call("remove", checkpoint="good")
     await box.fails("good", "rollback", checkpoint="good")
 
@@ -151,12 +151,22 @@ async def without_bash(box: Sandbox) -> None:
     same(await box.output("echo $0"), "/bin/sh\n")
 
 
+async def restarted(client: Any) -> None:
+    (row,) = (await Sandbox(client).call("list"))["sandboxes"]
+    result = await Sandbox(client, row["sandbox"]).call("run", command="cat /kept")
+    same(result["stdout"], "kept")
+    same([warning["reason"] for warning in result["warnings"]], ["processes_lost"])
+
+
 async def main(scenario: str) -> None:
     (entry,) = json.load(sys.stdin)["mcpServers"].values()
     server = mcp.StdioServerParameters(**entry)
     async with mcp.Client(server, mode="auto" if scenario == "all" else "legacy") as client:
         print(client.protocol_version, *(tool.name for tool in (await client.list_tools()).tools))
         assert "example.com" in client.instructions
+        if scenario == "restarted":
+            await restarted(client)
+            return
         box = Sandbox(client, (await Sandbox(client).call("create"))["sandbox"])
         if scenario == "all":
             parts = commands, long_output, files, background, progress_and_cancellation
@@ -164,6 +174,7 @@ async def main(scenario: str) -> None:
             await branching(box)
         else:
             await without_bash(box)
+            await box.call("write_file", path="/kept", content="kept")
 
 
 asyncio.run(main(sys.argv[1]))

@@ -1,0 +1,156 @@
+#include "warnings.h"
+
+#include <string.h>
+
+#include "base/text.h"
+#include "base/warning.h"
+#include "sandbox/notes.h"
+#include "sandbox/state.h"
+
+/*
+ * The last reboot that a model was told of, and which servers told it. It is kept with the sandbox,
+ * so that neither a restart of the server nor a boot by something else can hide a reboot.
+ */
+#define TOLD_NOTE OWN_NOTE "mcp-reboot"
+
+#define LOST \
+	"Its processes, background commands included, are gone, and so is whatever they had not " \
+	"yet written to the disk. Its other files are as they were."
+
+#define BOOT_FROM_DISK \
+	"Call run with reboot set to boot it from its disk, which keeps its files and gives up its processes; or use rollback."
+#define REPAIR_DISK \
+	"Call run with reboot set to have its disk checked and repaired, which ends its processes; or use rollback."
+
+static const char *const cures[REASONS] = {
+	[REASON_RESTORE_FAILED] = BOOT_FROM_DISK,
+	[REASON_MEMORY_DAMAGED] = BOOT_FROM_DISK,
+	[REASON_DISK_FAILED] = REPAIR_DISK,
+};
+
+/* A worker carries out one call, so these are that call's. */
+static struct json *warnings;
+static bool relays_lost_processes;
+
+static void add(enum reason reason, const char *text)
+{
+	json_each(earlier, warnings)
+		if (same(json_string(earlier, "message", ""), text))
+			return;
+	warnings = warnings ? warnings : json_new(JSON_ARRAY);
+	json_add(warnings, NULL,
+		 OBJECT({ "reason", reason ? json_of_text(reason_name(reason)) : NULL },
+			{ "message", json_of_text(text) }));
+}
+
+/* What the record shows is told from the record, once and in the same words for every call. */
+static void relay(enum reason reason, const char *text)
+{
+	if (reason != REASON_DISK_FAILED &&
+	    (reason != REASON_PROCESSES_LOST || relays_lost_processes))
+		add(reason, text);
+}
+
+void warnings_begin(bool for_new_sandboxes)
+{
+	relays_lost_processes = for_new_sandboxes;
+	warning_set_handler(relay);
+}
+
+struct json *warnings_take(void)
+{
+	return take(warnings);
+}
+
+char *message_for_model(const struct sandbox *sandbox, enum reason reason, const char *text)
+{
+	autobuf struct buf message = { 0 };
+
+	for (const char *id; *sandbox->id && (id = strstr(text, sandbox->id));
+	     text = id + strlen(sandbox->id))
+		buf_printf(&message, "%.*s%s", (int)(id - text), text, sandbox->name);
+	buf_add_string(&message, text);
+	if (cures[reason])
+		buf_printf(&message, ". %s", cures[reason]);
+	return copy_string(buf_string(&message));
+}
+
+/* Adds the servers that have told of the last reboot. */
+static void servers_that_told(const struct json *row, struct list *servers)
+{
+	const struct json *note = json_get(json_get(row, "notes"), TOLD_NOTE);
+
+	if (json_time(note, "at") == json_time(row, "rebooted_at"))
+		json_list(note, "told_by", servers);
+}
+
+/* A server that ran at the time may have a model of its own, which has not heard the others. */
+static bool has_untold_reboot(const struct server *server, const struct json *row)
+{
+	const uint64_t rebooted_at = json_time(row, "rebooted_at");
+	autolist struct list servers = { 0 };
+
+	servers_that_told(row, &servers);
+	return rebooted_at && (!servers.count || (server->started_at <= rebooted_at &&
+						  !list_has(&servers, server->instance)));
+}
+
+void warnings_check_row(const struct job *job, const struct json *row)
+{
+	const char *name = json_string(row, "name", "");
+	const char *disk_error = json_string(row, "disk_error", NULL);
+	autolist struct list texts = { 0 };
+
+	if (has_untold_reboot(job->server, row))
+		list_adopt(&texts, format_string("%s was rebooted at %s (%s). " LOST, name,
+						 json_string(row, "rebooted_at", ""),
+						 json_string(row, "reboot_reason", "")));
+	if (same(json_string(row, "state", ""), state_names[STATE_STOPPED]))
+		list_adopt(
+			&texts,
+			format_string("%s has stopped (%s), and is rebooted at its next use. " LOST,
+				      name, json_string(row, "reason", "")));
+	for (size_t i = 0; i < texts.count; i++)
+		add(REASON_PROCESSES_LOST, texts.items[i]);
+	if (disk_error) {
+		autofree char *text = format_string("The disk of %s has failed (%s). %s", name,
+						    disk_error, REPAIR_DISK);
+
+		add(REASON_DISK_FAILED, text);
+	}
+}
+
+/* If this fails, the model is only told again. */
+static void mark_as_told(const struct job *job, const struct json *row)
+{
+	autolist struct list servers = { 0 };
+	struct json *note = OBJECT({ "at", json_of_member(row, "rebooted_at") });
+
+	servers_that_told(row, &servers);
+	list_add(&servers, job->server->instance);
+	json_add_list(note, "told_by", &servers);
+	job_do(job,
+	       CALL("set", job->sandbox.id,
+		    { "input", OBJECT({ "notes", OBJECT({ TOLD_NOTE, note }) }) }),
+	       &(struct error){ 0 });
+}
+
+void warnings_check_sandbox(const struct job *job)
+{
+	const char *id = job->sandbox.id;
+
+	if (!*id)
+		return;
+
+	autofree char *subject = format_string("%s/" TOLD_NOTE, id);
+	/* No turn is given to a call that was cancelled, whose result nobody will read. */
+	autoclose int turn = job_take_turn(job, subject, NULL);
+	autoclose int dir = sandbox_dir(&job->server->store, id, NULL);
+	autojson struct json *row = dir < 0 ? NULL : sandbox_describe(dir, id);
+
+	if (!row)
+		return;
+	warnings_check_row(job, row);
+	if (turn >= 0 && has_untold_reboot(job->server, row))
+		mark_as_told(job, row);
+}

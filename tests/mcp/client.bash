@@ -1,0 +1,34 @@
+# A client for space-mcp, for the bats files that speak to it by hand.
+# shellcheck shell=bash disable=SC2016
+
+META='{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}}'
+
+setup() { cd "$BATS_TEST_TMPDIR" || return; }
+teardown() {
+	[[ -z ${SERVER-} ]] || finish
+	remove_all
+}
+
+# serve OPTION...: in a process group of its own.
+serve() {
+	rm -f in out && mkfifo in out
+	setsid space-mcp --memory "${MEMORY:-256M}" "$@" <in >out 3>&- &
+	SERVER=$!
+	exec {TO}>in {FROM}<out
+}
+finish() {
+	local server=$SERVER
+	SERVER=
+	exec {TO}>&- {FROM}<&-
+	wait "$server"
+}
+
+request() { printf '{"jsonrpc":"2.0","id":%s,"method":"%s","params":{"_meta":%s%s}}\n' "$1" "$2" "$META" "${3:+,$3}"; }
+hear() { read -r -t "$(seconds 100)" -u "$FROM" && echo "$REPLY"; }
+# begin ID TOOL MEMBERS: the members are for jq, with the sandbox $S and the variable $V.
+begin() { request "$1" tools/call "\"name\":\"$2\",\"arguments\":$(jq -nc --arg sandbox "${S-}" --arg V "${V-}" "{$3}")" >&"$TO"; }
+cancel() { echo "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/cancelled\",\"params\":{\"requestId\":$1}}" >&"$TO"; }
+# call TOOL MEMBERS [FILTER]: of the structured result; or the text of a failure.
+call() { begin 1 "$1" "$2" && hear | jq -rc ".result | if .isError then \"error: \" + .content[0].text else .structuredContent | ${3:-.} end"; }
+create() { S=$(call create "${1-}" .sandbox) && like "$S" '^mcp-[0-9a-f]{12}-[0-9]+$'; }
+sleepers() { [[ $(guest "$S" 'cat /proc/[0-9]*/comm 2>/dev/null | grep -cx sleep') == "$1" ]]; }
