@@ -4,6 +4,7 @@
 # shellcheck disable=SC2016,SC2154
 
 load common
+load images
 load world/world
 
 setup() { cd "$BATS_TEST_TMPDIR" || return; }
@@ -81,6 +82,66 @@ c 9:8
 ./c/a.c,./c/b.c,./c/ran,./docs/A,./docs/B,./made.txt,./root.tgz,./src/.hidden,./src/a.c,./src/b.c,./src/link,./src/skip/deep/keep,./two words,./x.o,./y.o,"
 }
 
+# with_settings JSON: makes image.tar, a docker-archive of busybox with these settings.
+with_settings() {
+	cp "$BUSYBOX" layer.tar
+	jq -n --argjson settings "$1" --arg layer "sha256:$(sha256sum <layer.tar | cut -c -64)" \
+		'{os: "linux", architecture: "amd64", config: $settings, rootfs: {type: "layers", diff_ids: [$layer]}}' >config.json
+	echo '[{"Config": "config.json", "Layers": ["layer.tar"]}]' >manifest.json
+	tar -cf image.tar manifest.json config.json layer.tar
+}
+
+variables_of() { jq -c .env "$SPACE_ROOT/templates/$1/latest/release.json"; }
+
+@test "an image's SHELL and ONBUILD take effect in what is built from it, and ONBUILD only once" {
+	with_settings '{"Shell": ["/bin/env", "BY=shell", "sh", "-c"], "OnBuild": ["ENV FIRST=$FIRST+base", "RUN echo $BY $FIRST >/made"]}'
+	space-template import base docker-archive:image.tar
+	run -0 space-template build --memory 192M -f - child . <<-'END'
+		FROM base AS first
+		ENV FIRST=$FIRST+own
+		ONBUILD ENV SECOND=stage
+		FROM first
+		ONBUILD ENV THIRD=template
+	END
+	like "$output" $'-:1: ONBUILD RUN echo'
+	same "$(from_disk child /made)" 'shell +base'
+	same "$(variables_of child)" '{"FIRST":"+base+own","SECOND":"stage"}'
+	space-template build -q -f - grandchild . <<<'FROM child'
+	same "$(variables_of grandchild)" '{"FIRST":"+base+own","SECOND":"stage","THIRD":"template"}'
+	same "$(jq -c '[.shell[1], .onbuild]' "$SPACE_ROOT/templates/grandchild/latest/release.json")" '["BY=shell",null]'
+
+	with_settings '{"OnBuild": ["RUN --mount=type=secret,id=a true"]}'
+	space-template import base docker-archive:image.tar
+	run -2 space-template build -q -f - child . <<<'FROM base'
+	like "$output" "-:1: FROM: its origin has 'ONBUILD RUN --mount.*': RUN --mount is not supported"
+}
+
+@test "what has no effect in an image or a Dockerfile is reported, and a malformed setting is refused" {
+	warning() { jq -r 'select(.reason == "setting_ignored") | .message | sub(".*template: "; "") | sub(";.*"; "")' <<<"$stderr"; }
+	with_settings '{"Cmd": ["sh"], "Volumes": {"/v": {}}, "Entrypoint": null, "Labels": {}, "Tty": true, "Novel": 1, "Env": ["BARE"]}'
+	# The second import is answered from the cache.
+	for _ in 1 2; do
+		run -0 --separate-stderr space-template import --json base docker-archive:image.tar
+		same "$(warning)" 'CMD, Novel, VOLUME, an ENV that is not NAME=VALUE'
+	done
+	run -0 --separate-stderr space-template build --json -q --build-arg USED=1 --build-arg TYPO=1 -f - t . <<-'END'
+		# syntax=example.com/dialect
+		FROM base AS unrelated
+		LABEL a=b
+		FROM base
+		ARG USED
+		EXPOSE 80
+		EXPOSE 81
+		HEALTHCHECK CMD true
+	END
+	same "$(warning)" 'the syntax directive, EXPOSE, HEALTHCHECK, --build-arg TYPO (no ARG declares it)'
+	run -0 --separate-stderr space-template build -q -f - t . <<<$'# syntax=docker/dockerfile:1\nFROM base'
+	same "$stderr" ''
+
+	with_settings '{"User": 1000}'
+	refuses 2 'its USER is not a string' space-template import base docker-archive:image.tar
+}
+
 # bats test_tags=slow
 @test "a change reruns only its step and those after it, and a failed step leaves nothing" {
 	local first again
@@ -124,7 +185,7 @@ c 9:8
 @test "a Dockerfile that cannot be built is refused with its line" {
 	try() { printf '%s\n' "${@:3}" >Dockerfile && run space-template build -q t . && like "$status ${lines[-1]}" "^$1 space-template: Dockerfile:$2"; }
 	touch a b ../outside && echo b >.dockerignore && ln -s "$PWD/../outside" link
-	try 2 '3: the instruction ONBUILD is not supported' 'FROM seed' 'RUN false' 'ONBUILD RUN true'
+	try 2 '3: ONBUILD: RUN --mount is not supported' 'FROM seed' 'RUN false' 'ONBUILD RUN --mount=type=ssh true'
 	try 2 '2: ADD: a URL is not supported' 'FROM seed' 'ADD https://example.com/x /'
 	try 2 '1: FROM: --platform=linux/arm64 is not' 'FROM --platform=linux/arm64 seed'
 	try 2 "2: COPY: 'later' is not an earlier stage" 'FROM seed AS s' 'COPY --from=later a b' 'FROM s AS later'

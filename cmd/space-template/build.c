@@ -3,11 +3,13 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/extent.h"
 #include "base/text.h"
 #include "hush.h"
+#include "ignored.h"
 #include "sandbox/amend.h"
 #include "store/cache.h"
 #include "store/caller.h"
@@ -26,6 +28,7 @@ static void build_free(struct build *build)
 	dockerfile_free(&build->file);
 	ignore_free(&build->ignore);
 	list_free(&build->globals);
+	list_free(&build->used_arguments);
 	sandbox_free(&build->model);
 }
 
@@ -100,6 +103,10 @@ static int publish(const struct build *build, const struct layer *layer, char di
 	json_add_pairs(config, "env", &layer->env);
 	json_add_optional(config, "user", layer->user);
 	json_add_optional(config, "workdir", layer->workdir);
+	if (layer->shell.count)
+		json_add_list(config, "shell", &layer->shell);
+	if (layer->triggers.count)
+		json_add_list(config, "onbuild", &layer->triggers);
 	json_add_bool(config, "grown", true);
 	buf_printf(&recipe, "release of %s in %ju with ", layer->id,
 		   (uintmax_t)layer->size.disk_bytes);
@@ -113,15 +120,38 @@ static int publish(const struct build *build, const struct layer *layer, char di
 	return template_point(build->store, &build->target, digest, err);
 }
 
-static int build_target(struct build *build, char digest[DIGEST_SIZE], struct error *err)
+/* Returns NULL if --target names no stage. */
+static struct layer *wanted_layer(const struct build *build)
 {
 	struct layer *end = build->layers + build->layer_count;
-	const char *target = build->job->target;
-	struct layer *layer = target ? layer_named(build, target, end) : end - 1;
+
+	return build->job->target ? layer_named(build, build->job->target, end) : end - 1;
+}
+
+static void report_ignored(const struct build *build)
+{
+	const struct list *arguments = &build->job->arguments;
+	autolist struct list ignored = { 0 };
+
+	list_append(&ignored, &build->file.ignored);
+	list_append(&ignored, &wanted_layer(build)->ignored);
+	items_each(pair, arguments->items, arguments->count) {
+		autofree char *name = copy_bytes(*pair, strcspn(*pair, "="));
+
+		if (!list_has(&build->used_arguments, name))
+			list_adopt(&ignored,
+				   format_string("--build-arg %s (no ARG declares it)", name));
+	}
+	ignored_report(build->name, &ignored);
+}
+
+static int build_target(struct build *build, char digest[DIGEST_SIZE], struct error *err)
+{
+	struct layer *layer = wanted_layer(build);
 
 	if (!layer)
 		return fail(err, STATUS_NOT_FOUND, "%s: has no stage called %s", build->name,
-			    target);
+			    build->job->target);
 	if (layer_build(build, layer, err) < 0)
 		return -1;
 	workshop_close(&build->workshop);
@@ -173,6 +203,7 @@ int template_build(struct job *job, struct error *err)
 	    read_dockerfile(&build, err) < 0 || layers_find(&build, err) < 0 ||
 	    make_model(&build, err) < 0 || build_aloud(&build, job->listing.quiet, digest, err) < 0)
 		return -1;
+	report_ignored(&build);
 	job->listing.quiet = false;
 	return print_made(job, reference, digest, err);
 }

@@ -16,7 +16,10 @@ struct layer {
 	char *path;	      /* of the release or the step that has its disk, in the store */
 	char id[DIGEST_SIZE]; /* of that */
 	struct resources size;
-	struct list env, arguments, shell;
+	struct list env, arguments;
+	struct list shell;    /* empty unless a SHELL has set it */
+	struct list triggers; /* of its ONBUILD instructions, for what is built from it */
+	struct list ignored;  /* the names of its settings that have no effect */
 	char *user, *workdir;
 	struct list unmade; /* directories that the next step begins with, each after its owner */
 };
@@ -37,7 +40,8 @@ struct build {
 	char *context; /* absolute, with no links, and empty for the root */
 	struct ignore ignore;
 
-	struct list globals; /* the arguments before the first FROM */
+	struct list globals;	    /* the arguments before the first FROM */
+	struct list used_arguments; /* the names that an ARG has declared */
 	struct layer *layers;
 	size_t layer_count;
 
@@ -71,7 +75,7 @@ struct task {
 
 typedef int instruction_function(struct task *task, struct error *err);
 
-instruction_function do_env, do_arg, do_workdir, do_user, do_shell, do_run;
+instruction_function do_env, do_arg, do_workdir, do_user, do_shell, do_onbuild, do_metadata, do_run;
 instruction_function do_copy; /* copy.c */
 
 char *task_expand(const struct task *task, const char *word, struct error *err);

@@ -1,5 +1,6 @@
 #include "verbs.h"
 
+#include "ignored.h"
 #include "import/import.h"
 #include "store/cache.h"
 
@@ -14,6 +15,18 @@ static int make_release(const struct store *store, struct source *source, char d
 	    release_make(store, work.dir, config, true, digest, err) < 0)
 		return -1;
 	return cache_record(store, source->key, RELEASES, digest, err);
+}
+
+/* From the release, so that an import that the cache has answered says the same. */
+static void report_ignored(const struct store *store, const struct source *source,
+			   const char *digest)
+{
+	autofree char *path = format_string(RELEASES "/%s/release.json", digest);
+	autojson struct json *config = json_load(store->dir, path, NULL);
+	autolist struct list ignored = { 0 };
+
+	json_list(config, "ignored", &ignored);
+	ignored_report(source->text, &ignored);
 }
 
 int template_import(struct job *job, struct error *err)
@@ -37,5 +50,6 @@ int template_import(struct job *job, struct error *err)
 	     make_release(store, &source, digest, err) < 0) ||
 	    template_point(store, &target, digest, err) < 0)
 		return -1;
+	report_ignored(store, &source, digest);
 	return print_made(job, reference, digest, err);
 }

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "cli/exec.h"
+#include "ignored.h"
 #include "tree/tree.h"
 
 /* In memory, so it is in no step. */
@@ -101,6 +102,8 @@ int do_arg(struct task *task, struct error *err)
 		const char *name = strsep(&usual, "=");
 		const char *given = pairs_get(&build->job->arguments, name);
 
+		if (given && !list_has(&build->used_arguments, name))
+			list_add(&build->used_arguments, name);
 		given = given || usual ? given : pairs_get(&build->globals, name);
 		if (given ? assign(arguments, name, given, err) < 0
 			  : usual && assign_expanded(task, arguments, name, usual, err) < 0)
@@ -144,6 +147,18 @@ int do_shell(struct task *task, struct error *err)
 {
 	list_free(&task->layer->shell);
 	list_append(&task->layer->shell, &task->instruction->array);
+	return 0;
+}
+
+int do_onbuild(struct task *task, struct error *err)
+{
+	list_add(&task->layer->triggers, task->instruction->text);
+	return 0;
+}
+
+int do_metadata(struct task *task, struct error *err)
+{
+	ignored_add(&task->layer->ignored, task->instruction->name);
 	return 0;
 }
 
@@ -205,7 +220,10 @@ static void make_argv(const struct task *task, struct command *command)
 	buf_add_string(&text, alone ? run->heredocs->body : run->text);
 	for (size_t i = 0; i < run->heredoc_count && !alone; i++)
 		buf_printf(&text, "\n%s%s", run->heredocs[i].body, run->heredocs[i].name);
-	list_append(&command->argv, &task->layer->shell);
+	if (task->layer->shell.count)
+		list_append(&command->argv, &task->layer->shell);
+	else
+		list_add_all(&command->argv, "/bin/sh", "-c");
 	list_add(&command->argv, buf_string(&text));
 }
 

@@ -14,15 +14,18 @@
 #define SHOWN 200
 
 static instruction_function *const functions[] = {
-	[KEYWORD_RUN] = do_run,		[KEYWORD_COPY] = do_copy,   [KEYWORD_ADD] = do_copy,
-	[KEYWORD_ENV] = do_env,		[KEYWORD_ARG] = do_arg,	    [KEYWORD_USER] = do_user,
-	[KEYWORD_WORKDIR] = do_workdir, [KEYWORD_SHELL] = do_shell, [KEYWORD_METADATA] = NULL,
+	[KEYWORD_RUN] = do_run,		[KEYWORD_COPY] = do_copy,
+	[KEYWORD_ADD] = do_copy,	[KEYWORD_ENV] = do_env,
+	[KEYWORD_ARG] = do_arg,		[KEYWORD_USER] = do_user,
+	[KEYWORD_WORKDIR] = do_workdir, [KEYWORD_SHELL] = do_shell,
+	[KEYWORD_ONBUILD] = do_onbuild, [KEYWORD_METADATA] = do_metadata,
 };
 
 static int fail_at(struct build *build, const struct instruction *instruction, struct error *err)
 {
 	if (!build->placed)
-		error_prefix(err, "%s:%zu: %s", build->name, instruction->line, instruction->name);
+		error_prefix(err, "%s:%zu: %s%s", build->name, instruction->line,
+			     instruction->is_trigger ? "ONBUILD " : "", instruction->name);
 	build->placed = true;
 	return -1;
 }
@@ -32,15 +35,14 @@ static void announce(const struct build *build, const struct instruction *instru
 	autobuf struct buf shown = { 0 };
 
 	text_escape(&shown, instruction->text, strnlen(instruction->text, SHOWN));
-	fprintf(stderr, "%s:%zu: %s %s\n", basename(build->name), instruction->line,
-		instruction->name, buf_string(&shown));
+	fprintf(stderr, "%s:%zu: %s%s %s\n", basename(build->name), instruction->line,
+		instruction->is_trigger ? "ONBUILD " : "", instruction->name, buf_string(&shown));
 }
 
 /* LAYER is null before the first FROM. */
 static int follow(struct build *build, struct layer *layer, const struct instruction *instruction,
 		  struct error *err)
 {
-	instruction_function *const function = functions[instruction->keyword];
 	struct task task = { build, layer, instruction, { 0 } };
 
 	if (layer) {
@@ -50,7 +52,7 @@ static int follow(struct build *build, struct layer *layer, const struct instruc
 	}
 	pairs_merge(&task.variables, layer ? &layer->env : &build->globals);
 
-	const int result = function ? function(&task, err) : 0;
+	const int result = functions[instruction->keyword](&task, err);
 
 	list_free(&task.variables);
 	return result < 0 ? fail_at(build, instruction, err) : 0;
@@ -116,6 +118,8 @@ static void start_as_layer(struct layer *layer, const struct layer *other)
 	list_append(&layer->env, &other->env);
 	list_append(&layer->arguments, &other->arguments);
 	list_append(&layer->shell, &other->shell);
+	list_append(&layer->triggers, &other->triggers);
+	list_append(&layer->ignored, &other->ignored);
 	layer->user = copy_optional(other->user);
 	layer->workdir = copy_optional(other->workdir);
 }
@@ -126,7 +130,8 @@ static int start_as_release(const struct build *build, struct layer *layer, cons
 	layer->path = format_string("%s/%s", folder, release->digest);
 	COPY_INTO(layer->id, release->digest);
 	json_pairs(release->config, "env", &layer->env);
-	list_add_all(&layer->shell, "/bin/sh", "-c");
+	json_list(release->config, "shell", &layer->shell);
+	json_list(release->config, "onbuild", &layer->triggers);
 	layer->user = json_copy_string(release->config, "user");
 	layer->workdir = json_copy_string(release->config, "workdir");
 	return resources_plan(&build->job->machine.wishes.resources, release, &layer->size, err);
@@ -178,6 +183,7 @@ static int start_as_image(const struct build *build, struct layer *layer, const 
 	if (fstatat(step, "disk", &disk, 0) < 0)
 		return fail_errno(err, "%s/disk", path);
 	release.disk_bytes = (uint64_t)disk.st_size;
+	json_list(release.config, "ignored", &layer->ignored);
 	release.reference = copy_string(image ? image : "scratch");
 	return start_as_release(build, layer, STEPS, &release, err);
 }
@@ -202,6 +208,8 @@ int layer_start(struct build *build, const char *origin, const struct layer *lim
 		template_target_add_source(&build->target, &release.scope);
 		if (template_check_target(build->store, &build->target, err) < 0)
 			return -1;
+		if (json_get(release.config, "live"))
+			list_add(&layer->ignored, "the running programs of a live template");
 		return start_as_release(build, layer, RELEASES, &release, err);
 	}
 	if (err->status == STATUS_FAILED)
@@ -229,12 +237,32 @@ static int do_from(struct build *build, struct layer *layer, struct error *err)
 	return layer_start(build, origin, layer, layer, err);
 }
 
+/* The triggers of the origin come right after the FROM, and are not passed on. */
+static int follow_triggers(struct build *build, struct layer *layer, struct error *err)
+{
+	autodockerfile struct dockerfile file = { .escape = '\\' };
+
+	items_each(trigger, layer->triggers.items, layer->triggers.count) {
+		if (dockerfile_add_trigger(&file, *trigger, layer->from->line, err) < 0) {
+			error_prefix(err, "its origin has 'ONBUILD %.60s'", *trigger);
+			return fail_at(build, layer->from, err);
+		}
+	}
+	list_free(&layer->triggers);
+	items_each(instruction, file.instructions, file.count)
+		if (follow(build, layer, instruction, err) < 0)
+			return -1;
+	return 0;
+}
+
 int layer_build(struct build *build, struct layer *layer, struct error *err)
 {
 	if (layer->built)
 		return 0;
 	if (do_from(build, layer, err) < 0)
 		return fail_at(build, layer->from, err);
+	if (follow_triggers(build, layer, err) < 0)
+		return -1;
 	for (const struct instruction *next = layer->from + 1; next < layer->end; next++)
 		if (follow(build, layer, next, err) < 0)
 			return -1;
@@ -254,6 +282,8 @@ void layer_free(struct layer *layer)
 	list_free(&layer->env);
 	list_free(&layer->arguments);
 	list_free(&layer->shell);
+	list_free(&layer->triggers);
+	list_free(&layer->ignored);
 	list_free(&layer->unmade);
 	*layer = (struct layer){ 0 };
 }

@@ -17,6 +17,7 @@ static const char *const names[REASONS] = {
 	[REASON_ADDRESS_BLOCKED] = "address_blocked",
 	[REASON_HOST_ENVIRONMENT] = "host_environment",
 	[REASON_HOST_FILE] = "host_file",
+	[REASON_SETTING_IGNORED] = "setting_ignored",
 };
 
 const char *reason_name(enum reason reason)

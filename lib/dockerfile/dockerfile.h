@@ -17,6 +17,7 @@ enum keyword {
 	KEYWORD_WORKDIR,
 	KEYWORD_USER,
 	KEYWORD_SHELL,
+	KEYWORD_ONBUILD,
 	KEYWORD_METADATA, /* any that has no bearing on a sandbox */
 };
 
@@ -31,14 +32,16 @@ struct instruction {
 	const char *name;
 	size_t line;
 	struct list flags; /* NAME=VALUE, not yet expanded */
-	char *text;	   /* what follows them, on one line */
+	char *text;	   /* what follows them, on one line; for ONBUILD with its here-documents */
 	struct list array; /* the same, if it is a JSON array of strings */
 	struct heredoc *heredocs;
 	size_t heredoc_count;
+	bool is_trigger; /* it comes from an ONBUILD of the stage's origin */
 };
 
 struct dockerfile {
 	char escape;
+	struct list ignored; /* the directives that have no effect */
 	struct instruction *instructions;
 	size_t count;
 };
@@ -50,6 +53,9 @@ struct dockerfile {
 /* Refuses any instruction or flag that a build cannot honour. Errors start with "NAME:LINE". */
 int dockerfile_parse(const char *name, const struct buf *text, struct dockerfile *file,
 		     struct error *err);
+/* Adds to FILE the instruction that the TRIGGER of an ONBUILD stands for, as if it were on LINE. */
+int dockerfile_add_trigger(struct dockerfile *file, const char *trigger, size_t line,
+			   struct error *err);
 void dockerfile_free(struct dockerfile *file);
 
 /* words.c */

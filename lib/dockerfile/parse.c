@@ -24,6 +24,7 @@ static const struct form {
 	{ "WORKDIR", "", KEYWORD_WORKDIR, false },
 	{ "USER", "", KEYWORD_USER, false },
 	{ "SHELL", "", KEYWORD_SHELL, false },
+	{ "ONBUILD", NULL, KEYWORD_ONBUILD, false },
 	{ "CMD", NULL, KEYWORD_METADATA, false },
 	{ "ENTRYPOINT", NULL, KEYWORD_METADATA, false },
 	{ "EXPOSE", NULL, KEYWORD_METADATA, false },
@@ -57,8 +58,17 @@ static bool says_nothing(const char *line)
 	return !*line || *line == '#';
 }
 
+/* Whether a `syntax` directive names Docker's own dialect, which is the one that we read. */
+static bool is_usual_syntax(const char *image)
+{
+	static const char *const usual[] = { "docker/dockerfile", "docker.io/docker/dockerfile" };
+	autofree char *name = copy_bytes(image, strcspn(image, ":@"));
+
+	return same(name, usual[0]) || same(name, usual[1]);
+}
+
 /* Returns 1 for a directive, which only the lines at the very top can be. */
-static int read_directive(const char *line, char *escape, struct error *err)
+static int read_directive(const char *line, struct dockerfile *file, struct error *err)
 {
 	autofree char *copy = copy_string(line + strspn(line, BLANKS));
 	char *equals = *copy == '#' ? strchr(copy, '=') : NULL;
@@ -69,11 +79,17 @@ static int read_directive(const char *line, char *escape, struct error *err)
 
 	const char *key = trim(copy + 1), *value = trim(equals + 1);
 
+	const bool is_syntax = strcasecmp(key, "syntax") == 0,
+		   is_check = strcasecmp(key, "check") == 0;
+	const char *name = is_check ? "the check directive" : "the syntax directive";
+
+	if ((is_check || (is_syntax && !is_usual_syntax(value))) && !list_has(&file->ignored, name))
+		list_add(&file->ignored, name);
 	if (strcasecmp(key, "escape") != 0)
-		return strcasecmp(key, "syntax") == 0 || strcasecmp(key, "check") == 0;
+		return is_syntax || is_check;
 	if (!same(value, "\\") && !same(value, "`"))
 		return fail(err, STATUS_INVALID, "the escape character must be \\ or `");
-	*escape = *value;
+	file->escape = *value;
 	return 1;
 }
 
@@ -202,6 +218,38 @@ static int read_heredocs(struct reader *reader, struct instruction *instruction,
 	return 0;
 }
 
+static void instruction_free(struct instruction *instruction)
+{
+	for (size_t at = 0; at < instruction->heredoc_count; at++) {
+		free(instruction->heredocs[at].marker);
+		free(instruction->heredocs[at].name);
+		free(instruction->heredocs[at].body);
+	}
+	free(instruction->heredocs);
+	free(instruction->text);
+	list_free(&instruction->flags);
+	list_free(&instruction->array);
+}
+
+static int read_instruction(struct reader *reader, const char *text,
+			    struct instruction *instruction, struct error *err);
+
+/* Checks an ONBUILD's trigger now, and takes its here-documents into its text. */
+static int read_trigger(struct reader *reader, struct instruction *onbuild, struct error *err)
+{
+	CLEANUP(instruction_free) struct instruction trigger = { .is_trigger = true };
+	autobuf struct buf text = { 0 };
+
+	if (read_instruction(reader, onbuild->text, &trigger, err) < 0)
+		return fail_in(err, "ONBUILD");
+	buf_add_string(&text, onbuild->text);
+	items_each(document, trigger.heredocs, trigger.heredoc_count)
+		buf_printf(&text, "\n%s%s", document->body, document->name);
+	free(onbuild->text);
+	onbuild->text = copy_string(buf_string(&text));
+	return 0;
+}
+
 static int read_instruction(struct reader *reader, const char *text,
 			    struct instruction *instruction, struct error *err)
 {
@@ -215,6 +263,9 @@ static int read_instruction(struct reader *reader, const char *text,
 		return fail(err, STATUS_INVALID, "the line is not UTF-8");
 	if (form == forms + COUNT(forms))
 		return fail(err, STATUS_INVALID, "the instruction %.40s is not supported", name);
+	if (instruction->is_trigger &&
+	    (form->keyword == KEYWORD_FROM || form->keyword == KEYWORD_ONBUILD))
+		return fail(err, STATUS_INVALID, "%s cannot be a trigger", name);
 	text += strlen(name);
 	text += strspn(text, BLANKS);
 	instruction->keyword = form->keyword;
@@ -227,13 +278,16 @@ static int read_instruction(struct reader *reader, const char *text,
 		return fail(err, STATUS_INVALID, "%s needs an argument", name);
 	if (form->keyword == KEYWORD_SHELL && !instruction->array.count)
 		return fail(err, STATUS_INVALID, "SHELL takes a JSON array of strings");
+	if (form->keyword == KEYWORD_ONBUILD)
+		return read_trigger(reader, instruction, err);
 	return form->has_heredocs && !instruction->array.count
 		       ? read_heredocs(reader, instruction, err)
 		       : 0;
 }
 
-static int add_instruction(struct reader *reader, const char *line, struct dockerfile *file,
-			   bool *in_stage, struct error *err)
+/* BLANK has its line, and whether it is a trigger. */
+static int add_instruction(struct reader *reader, const char *line, struct instruction blank,
+			   struct dockerfile *file, struct error *err)
 {
 	autobuf struct buf joined = { 0 };
 
@@ -244,13 +298,42 @@ static int add_instruction(struct reader *reader, const char *line, struct docke
 
 	struct instruction *instruction = &file->instructions[file->count++];
 
-	*instruction = (struct instruction){ .line = reader->line };
+	*instruction = blank;
 	join_lines(reader, line, file->escape, &joined);
-	if (read_instruction(reader, trim(buf_string(&joined)), instruction, err) < 0)
+	return read_instruction(reader, trim(buf_string(&joined)), instruction, err);
+}
+
+static int add_line(struct reader *reader, const char *line, struct dockerfile *file,
+		    bool *in_stage, struct error *err)
+{
+	if (add_instruction(reader, line, (struct instruction){ .line = reader->line }, file, err) <
+	    0)
 		return -1;
+
+	const struct instruction *instruction = &file->instructions[file->count - 1];
+
 	*in_stage |= instruction->keyword == KEYWORD_FROM;
 	if (!*in_stage && instruction->keyword != KEYWORD_ARG)
 		return fail(err, STATUS_INVALID, "%s comes before any FROM", instruction->name);
+	return 0;
+}
+
+int dockerfile_add_trigger(struct dockerfile *file, const char *trigger, size_t line,
+			   struct error *err)
+{
+	autofree char *copy = copy_string(trigger);
+	struct reader reader = { copy, 0 };
+	const char *first = next_line(&reader);
+
+	if (!first || says_nothing(first))
+		return fail(err, STATUS_INVALID, "it has no instruction");
+	if (add_instruction(&reader, first,
+			    (struct instruction){ .line = line, .is_trigger = true }, file,
+			    err) < 0)
+		return -1;
+	for (const char *rest; (rest = next_line(&reader));)
+		if (!says_nothing(rest))
+			return fail(err, STATUS_INVALID, "it has more than one instruction");
 	return 0;
 }
 
@@ -268,9 +351,9 @@ int dockerfile_parse(const char *name, const struct buf *text, struct dockerfile
 	for (const char *line; (line = next_line(&reader));) {
 		const size_t first = reader.line;
 
-		directive = directive ? read_directive(line, &file->escape, err) : 0;
-		if (directive < 0 || (!says_nothing(line) &&
-				      add_instruction(&reader, line, file, &in_stage, err) < 0))
+		directive = directive ? read_directive(line, file, err) : 0;
+		if (directive < 0 ||
+		    (!says_nothing(line) && add_line(&reader, line, file, &in_stage, err) < 0))
 			return fail_in(err, "%s:%zu", name, first);
 	}
 	return in_stage ? 0 : fail(err, STATUS_INVALID, "%s: has no FROM", name);
@@ -278,19 +361,9 @@ int dockerfile_parse(const char *name, const struct buf *text, struct dockerfile
 
 void dockerfile_free(struct dockerfile *file)
 {
-	for (size_t i = 0; i < file->count; i++) {
-		struct instruction *instruction = &file->instructions[i];
-
-		for (size_t at = 0; at < instruction->heredoc_count; at++) {
-			free(instruction->heredocs[at].marker);
-			free(instruction->heredocs[at].name);
-			free(instruction->heredocs[at].body);
-		}
-		free(instruction->heredocs);
-		free(instruction->text);
-		list_free(&instruction->flags);
-		list_free(&instruction->array);
-	}
+	items_each(instruction, file->instructions, file->count)
+		instruction_free(instruction);
+	list_free(&file->ignored);
 	free(file->instructions);
 	*file = (struct dockerfile){ 0 };
 }

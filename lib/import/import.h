@@ -27,8 +27,8 @@ struct source {
 int source_open(struct source *source, const struct store *store, const char *text,
 		struct error *err);
 /*
- * Makes the ext4 image `disk` in TO, a directory in the store, and adds `env` and perhaps `user`
- * and `workdir` to CONFIG. It can be called once.
+ * Makes the ext4 image `disk` in TO, a directory in the store, and adds to CONFIG what
+ * image_settings_convert() does. It can be called once.
  */
 int source_unpack(struct source *source, int to, struct json *config, progress_function *progress,
 		  struct error *err);

@@ -4,8 +4,8 @@
 #include "import/ext4.h"
 #include "import/kind.h"
 
-/* Part of every key. It goes up whenever the same source would make another disk. */
-#define RECIPE "import 1"
+/* Part of every key. It goes up whenever the same source would make another release. */
+#define RECIPE "import 2"
 
 int source_open(struct source *source, const struct store *store, const char *text,
 		struct error *err)

@@ -155,6 +155,9 @@ static int read_line(struct settings *settings, char *line, bool *seen, struct e
 
 	char *equals = strchr(line, '=');
 
+	if (strstr(line, "\xc2\xa0"))
+		return fail(err, STATUS_INVALID,
+			    "has a no-break space; replace it with an ordinary space");
 	if (!equals)
 		return fail(err, STATUS_INVALID, "expected KEY = VALUE");
 	*equals = '\0';

@@ -93,7 +93,10 @@ static void an_escaped_escape_continues_no_line(void **state)
 static void what_cannot_be_honoured_is_refused_by_name_and_line(void **state)
 {
 	static const char *const cases[][2] = {
-		{ "FROM a\n\nonbuild RUN x", "F:3: the instruction ONBUILD is not supported" },
+		{ "FROM a\n\nfetch x", "F:3: the instruction FETCH is not supported" },
+		{ "FROM a\nonbuild from b", "F:2: ONBUILD: FROM cannot be a trigger" },
+		{ "FROM a\nONBUILD ONBUILD RUN x", "F:2: ONBUILD: ONBUILD cannot be a trigger" },
+		{ "FROM a\nONBUILD RUN --mount=x y", "F:2: ONBUILD: RUN --mount is not supported" },
 		{ "FROM a\nRUN \\\n --mount=type=cache x", "F:2: RUN --mount is not supported" },
 		{ "FROM a\nCOPY --parents x y", "F:2: COPY --parents is not supported" },
 		{ "FROM a\nCOPY --from x y", "F:2: --from needs '=' and a value" },
@@ -115,6 +118,23 @@ static void what_cannot_be_honoured_is_refused_by_name_and_line(void **state)
 		assert_string_equal(err.text, cases[i][1]);
 		assert_int_equal(err.status, STATUS_INVALID);
 	}
+}
+
+static void a_trigger_is_one_instruction_with_its_here_documents(void **state)
+{
+	autodockerfile struct dockerfile file;
+	autodockerfile struct dockerfile triggers = { .escape = '\\' };
+
+	assert_int_equal(
+		parse("FROM a\nONBUILD RUN cat <<-A <<B\n\tone\n\tA\ntwo\nB\nUSER u", &file), 0);
+	assert_int_equal(file.count, 3);
+	assert_int_equal(dockerfile_add_trigger(&triggers, file.instructions[1].text, 7, &err), 0);
+	assert_int_equal(triggers.instructions->keyword, KEYWORD_RUN);
+	assert_int_equal(triggers.instructions->line, 7);
+	assert_string_equal(triggers.instructions->heredocs[0].body, "one\n");
+	assert_string_equal(triggers.instructions->heredocs[1].body, "two\n");
+	assert_int_equal(dockerfile_add_trigger(&triggers, "RUN a\nRUN b", 7, &err), -1);
+	assert_int_equal(dockerfile_add_trigger(&triggers, "", 7, &err), -1);
 }
 
 static void words_are_expanded_as_a_shell_would(void **state)
@@ -223,6 +243,7 @@ int main(void)
 		cmocka_unit_test(here_documents_are_told_from_shifts_and_strings),
 		cmocka_unit_test(what_cannot_be_honoured_is_refused_by_name_and_line),
 		cmocka_unit_test(a_space_may_come_before_the_name_of_a_here_document),
+		cmocka_unit_test(a_trigger_is_one_instruction_with_its_here_documents),
 		cmocka_unit_test(an_escaped_escape_continues_no_line),
 		cmocka_unit_test(patterns_have_stars_classes_and_whole_letters),
 		cmocka_unit_test(words_are_expanded_as_a_shell_would),
