@@ -39,6 +39,7 @@ static struct json *describe(const struct target *target, const char *reference,
 	json_add_string(row, "name", name);
 	json_add_optional(row, "created_at", snapshot.created_at);
 	json_add_bool(row, "memory", snapshot.has_memory);
+	json_add_bool(row, "automatic", snapshot.automatic);
 	json_add_number(row, "size_bytes", snapshot_size(dir));
 	return row;
 }
@@ -109,7 +110,8 @@ static int delete_each(struct job *job, char **operands)
 int main(int argc, char **argv)
 {
 	static struct job job = {
-		.listing = { .known = "reference,sandbox,name,created_at,memory,size_bytes",
+		.listing = { .known =
+				     "reference,sandbox,name,created_at,memory,automatic,size_bytes",
 			     .usual = "reference,created_at,memory,size_bytes" }
 	};
 	const struct tool tool = {

@@ -1,4 +1,5 @@
 /* space-fork: branches a sandbox, running programs included. */
+#include "base/warning.h"
 #include "cli/create.h"
 #include "cli/each.h"
 #include "sandbox/fork.h"
@@ -34,8 +35,10 @@ static int try_once(const struct target *parent, const struct job *job, struct l
 	const int booted = sandbox_fork(parent, &job->wishes, &brood, err);
 
 	if (booted > 0)
-		tool_warn("%s had no running programs, so its children were booted from its disk",
-			  parent->id);
+		warning_report(
+			REASON_PROCESSES_LOST,
+			"%s had no running programs, so its children were booted from its disk",
+			parent->id);
 	for (size_t i = 0; i < brood.count && booted >= 0; i++)
 		list_add(ids, brood.members[i].sandbox.id);
 	return booted;

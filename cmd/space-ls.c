@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "base/warning.h"
 #include "cli/listing.h"
 #include "sandbox/names.h"
 #include "sandbox/state.h"
@@ -53,6 +54,16 @@ static bool matches(const struct json *row, const struct filter *filter)
 	       (!filter->states.count || list_has(&filter->states, json_string(row, "state", "")));
 }
 
+/* The state alone would make the sandbox look healthy. */
+static void warn_of_failed_disk(const struct json *row)
+{
+	const char *disk_error = json_string(row, "disk_error", NULL);
+
+	if (disk_error)
+		warning_report(REASON_DISK_FAILED, "%s: " DISK_FAILED_FORMAT,
+			       json_string(row, "name", json_string(row, "id", "")), disk_error);
+}
+
 static bool has_parent_among(const struct json *row, const struct json *rows)
 {
 	json_each(other, rows)
@@ -92,7 +103,7 @@ int main(int argc, char **argv)
 	static struct filter filter;
 	static struct listing listing = {
 		.known =
-			"id,name,state,reason,created_at,template,template_digest,cpus,memory_bytes,"
+			"id,name,state,reason,disk_error,created_at,template,template_digest,cpus,memory_bytes,"
 			"disk_bytes,labels,scope,secrets,parent,expires_at,updated_at,used_at,has_policy,vmm,accelerator,kernel",
 		.usual = "id,name,state,template,cpus,memory_bytes,created_at",
 	};
@@ -101,6 +112,7 @@ int main(int argc, char **argv)
 		.operands = "",
 		.summary = "List sandboxes, oldest first.",
 		.example = "space-ls -q -l job=ci | space-rm -",
+		.repeatable = "label state",
 		.groups = { { specs, &filter }, { listing_options, &listing } },
 	};
 	autostore struct store store = { 0 };
@@ -128,5 +140,7 @@ int main(int argc, char **argv)
 			add_family(&listing, row, rows, "", "");
 	}
 	listing_end(&listing);
+	json_each(row, rows)
+		warn_of_failed_disk(row);
 	return tool_finish(0);
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/units.h"
+#include "base/warning.h"
 #include "cli/each.h"
 #include "cli/exec.h"
 #include "cli/listing.h"
@@ -125,10 +126,14 @@ static int list_rows(struct session *session, struct listing *listing, struct er
 
 static int list_commands(const struct target *target, void *listing, struct error *err)
 {
+	const struct status_report report = state_read(target->dir);
 	autosession struct session session = SESSION_INIT;
 	uint64_t flags;
 
-	if (state_read(target->dir).state == STATE_STOPPED)
+	if (report.lost || report.automatic)
+		warning_report(REASON_PROCESSES_LOST, "%s: its processes were lost: %s", target->id,
+			       report.reason);
+	if (report.state == STATE_STOPPED)
 		return 0;
 	frame_end(&session.call.out, protocol_begin_request(&session.call.out, FRAME_LIST));
 	return session_use(&session, target, &flags, err) < 0 ? -1

@@ -1,9 +1,12 @@
 /* space-rollback: takes a sandbox back to a checkpoint. */
+#include "base/text.h"
 #include "cli/each.h"
 #include "cli/wait.h"
+#include "sandbox/checkpoint.h"
+#include "sandbox/rollback.h"
 
 struct job {
-	const char *name;
+	struct rollback rollback;
 	bool no_wake;
 	struct wait_options wait;
 };
@@ -11,18 +14,46 @@ struct job {
 static const struct option_spec specs[] = {
 	{ 0, "no-wake", NULL, set_flag, offsetof(struct job, no_wake),
 	  "leave it suspended, or stopped for a bare disk" },
+	{ 0, "cold", NULL, set_flag, offsetof(struct job, rollback.cold),
+	  "take only the checkpoint's disk, and boot from that" },
+	{ 0, "discard", NULL, set_flag, offsetof(struct job, rollback.discard),
+	  "do not keep the present state as " BEFORE_ROLLBACK },
 	{ 0 },
 };
+
+/* The checkpoint does not run, which ERR explains. Returns -1. */
+static int undo(const struct target *target, const struct job *job, bool was_running,
+		struct error *err)
+{
+	/* A rollback to BEFORE_ROLLBACK has exchanged the two states, and neither may be lost. */
+	const struct rollback back = { .checkpoint = BEFORE_ROLLBACK,
+				       .discard =
+					       !same(job->rollback.checkpoint, BEFORE_ROLLBACK) };
+	struct error later;
+
+	if (sandbox_roll_back(target, &back, &later) < 0)
+		return fail_in(
+			err,
+			"it was rolled back, and its earlier state is the checkpoint " BEFORE_ROLLBACK);
+	if (was_running)
+		sandbox_wake(target, WAKE_WARM, &later);
+	return fail_in(err, "the rollback was undone, because the checkpoint does not run");
+}
 
 static int roll_back(const struct target *target, void *context, struct error *err)
 {
 	struct job *job = context;
+	const bool was_running = state_read(target->dir).state == STATE_RUNNING;
 
-	if (sandbox_roll_back(target, job->name, err) < 0)
+	if (sandbox_roll_back(target, &job->rollback, err) < 0)
 		return -1;
-	while (!job->no_wake && sandbox_wake(target, WAKE_ANYHOW, err) < 0)
+	while (!job->no_wake && sandbox_wake(target, WAKE_ANYHOW, err) < 0) {
+		if (!job->rollback.discard &&
+		    (err->status == STATUS_FAILED || err->reason == REASON_EMULATION_REFUSED))
+			return undo(target, job, was_running, err);
 		if (!wait_for_capacity(&job->wait, err))
 			return fail_in(err, "it was rolled back, but is not running");
+	}
 	return 0;
 }
 
@@ -32,8 +63,9 @@ int main(int argc, char **argv)
 	const struct tool tool = {
 		.name = "space-rollback",
 		.operands = "SANDBOX@NAME",
-		.summary = "Take a sandbox back to a checkpoint, and have it run from there.\n"
-			   "Its policy, secrets and other checkpoints stay.",
+		.summary =
+			"Take a sandbox back to a checkpoint, and have it run from there.\n"
+			"The state that this replaces becomes the checkpoint " BEFORE_ROLLBACK ".",
 		.example = "space-rollback build@latest",
 		.groups = { { specs, &job }, { wait_option_specs, &job.wait } },
 		.least = 1,
@@ -41,8 +73,10 @@ int main(int argc, char **argv)
 	};
 	char *operand = *tool_start(&tool, argc, argv);
 
-	job.name = split_checkpoint(operand);
-	if (!job.name)
+	job.rollback.checkpoint = split_checkpoint(operand);
+	if (!job.rollback.checkpoint)
 		tool_usage_error("expected %s", tool.operands);
+	if (job.no_wake && job.wait.wait_ms)
+		tool_usage_error("--wait does not go with --no-wake");
 	return tool_finish(one_sandbox(operand, roll_back, &job));
 }

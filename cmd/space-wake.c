@@ -7,7 +7,7 @@
 #include "store/caller.h"
 
 struct options {
-	bool cold, warm, boot;
+	bool cold, warm, rescue, boot;
 	struct wait_options wait;
 };
 
@@ -16,6 +16,8 @@ static const struct option_spec specs[] = {
 	  "give up saved memory, and boot from the disk" },
 	{ 0, "warm", NULL, set_flag, offsetof(struct options, warm),
 	  "refuse to boot one that is stopped" },
+	{ 0, "rescue", NULL, set_flag, offsetof(struct options, rescue),
+	  "boot a rescue system, with the sandbox's disk on /mnt" },
 	{ 0, "boot", NULL, set_flag, offsetof(struct options, boot),
 	  "all that space-suspend --shutdown found running" },
 	{ 0 },
@@ -24,9 +26,10 @@ static const struct option_spec specs[] = {
 static int wake_one(const struct target *target, void *context, struct error *err)
 {
 	struct options *options = context;
-	const enum waking waking = options->cold   ? WAKE_COLD
-				   : options->warm ? WAKE_WARM
-						   : WAKE_ANYHOW;
+	const enum waking waking = options->cold     ? WAKE_COLD
+				   : options->warm   ? WAKE_WARM
+				   : options->rescue ? WAKE_RESCUE
+						     : WAKE_ANYHOW;
 
 	if (options->boot &&
 	    !(file_exists(target->dir, WAKE_AT_BOOT) && file_exists(target->dir, "vmstate")))
@@ -68,8 +71,10 @@ int main(int argc, char **argv)
 
 	if (options.boot == (*operands != NULL))
 		tool_usage_error("expected SANDBOX... or --boot");
-	if (options.cold && options.warm)
-		tool_usage_error("--cold and --warm exclude each other");
+	if (options.cold + options.warm + options.rescue > 1)
+		tool_usage_error("--cold, --warm and --rescue exclude each other");
+	if (options.rescue && options.boot)
+		tool_usage_error("--rescue does not go with --boot");
 	return tool_finish(options.boot ? wake_at_boot(&options)
 					: each_sandbox(operands, false, wake_one, &options));
 }

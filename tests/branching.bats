@@ -84,6 +84,24 @@ rolling() { space-checkpoint --list s -o name | grep ^auto-; }
 	same "$(add s 0)" 5
 }
 
+@test "a rollback keeps what it replaces as before-rollback, which is never the latest" {
+	start_adder s
+	add s 1
+	space-checkpoint s one
+	add s 1
+	guest s 'echo precious >/root/file'
+	space-rollback s@latest
+	same "$(add s 10)" 11
+	space-rollback s@before-rollback
+	same "$(add s 0) $(guest s 'cat /root/file')" '2 precious'
+	space-rollback s@before-rollback
+	same "$(add s 0)" 11
+	space-rollback --discard s@latest
+	same "$(add s 0) $(add "$(space-fork s@before-rollback)" 0)" '1 2'
+	same "$(space-checkpoint --list s -o name,automatic | xargs)" 'one false before-rollback true'
+	refuses 2 'does not go with' space-rollback --no-wake --wait 1s s@one
+}
+
 @test "a paused, suspended or stopped sandbox is forked and checkpointed as it is, and stays so" {
 	local event
 	start_adder s

@@ -117,6 +117,8 @@ with_settings() {
 	guest s 'echo kept >/root/file'
 	space-suspend s
 	rm "$SPACE_ROOT/names/s/vmstate" && echo rubbish >"$SPACE_ROOT/names/s/vmstate"
+	refuses 1 'vmstate does not match its checksum.*space-wake --cold' space-wake s
+	rm "$SPACE_ROOT/names/s/checksums"
 	refuses 1 'does not restore, and space-wake --cold' space-wake s
 	in_state s suspended
 	space-wake --cold s

@@ -1,21 +1,20 @@
 #include "boot.h"
 
 #include <errno.h>
-#include <stdint.h>
-#include <string.h>
-#include <sys/ioctl.h>
+#include <stdio.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/statfs.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/units.h"
+#include "base/process.h"
+#include "control.h"
+#include "disk.h"
 #include "drivers.h"
 
-#define EXT4_IOC_RESIZE_FS _IOW('f', 16, uint64_t)
+#define NEW_ROOT "/root"
 #define PLAIN (MS_NOSUID | MS_NODEV)
 
 static const struct filesystem {
@@ -32,6 +31,13 @@ static const struct filesystem {
 	{ "/dev/mqueue", "mqueue", PLAIN | MS_NOEXEC, NULL },
 	{ "/run", "tmpfs", PLAIN, "mode=755,size=20%" },
 };
+
+static const struct filesystem early_filesystems[] = {
+	{ "/dev", "devtmpfs", MS_NOSUID, NULL },
+	{ "/proc", "proc", PLAIN | MS_NOEXEC, NULL },
+};
+
+static bool is_rescue;
 
 static const char *const links[][2] = {
 	{ "/proc/self/fd", "/dev/fd" },
@@ -56,67 +62,60 @@ static int mount_on(const char *source, const struct filesystem *fs, struct erro
 	return 0;
 }
 
-/* VMMs number the disks differently, but only the modules' is read-only. */
-static int find_disk(bool read_only, const char **path, uint64_t *size, struct error *err)
+static int mount_root(int reports, const struct disk *disk, struct error *err)
 {
-	static const char *const disks[] = { "/dev/vda", "/dev/vdb" };
-
-	for (size_t i = 0; i < COUNT(disks); i++) {
-		autoclose int disk = file_open(AT_FDCWD, disks[i], O_RDONLY, NULL);
-		int flag;
-
-		*path = disks[i];
-		if (ioctl(disk, BLKROGET, &flag) == 0 && (flag != 0) == read_only &&
-		    ioctl(disk, BLKGETSIZE64, size) == 0)
-			return 0;
-	}
-	return fail(err, STATUS_FAILED, "the kernel found no %s disk",
-		    read_only ? "modules" : "root");
+	if (disk_mount(disk, NEW_ROOT, err) == 0)
+		return 0;
+	printf("%s; checking it\n", err->text);
+	fflush(stdout);
+	if (control_report(reports, BOOT_REPAIRING, err) < 0 || disk_repair(disk, err) < 0)
+		return -1;
+	return disk_mount(disk, NEW_ROOT, err);
 }
 
-/* The host only lengthens the disk: it never opens a filesystem that a guest may have written. */
-static int grow_root(uint64_t size, struct error *err)
+static int switch_root(int reports, const struct disk *disk, struct error *err)
 {
-	autoclose int root = dir_open(AT_FDCWD, "/", err);
-	struct statfs about;
+	/* These hold e2fsck and its libraries, and would take the guest's memory for ever. */
+	static const char *const programs[] = { "/lib", "/lib64", "/sbin", "/usr" };
 
-	if (root < 0 || fstatfs(root, &about) < 0 ||
-	    ioctl(root, EXT4_IOC_RESIZE_FS, &(uint64_t){ size / (uint64_t)about.f_bsize }) < 0)
-		return fail_errno(err, "grow the root filesystem to %s", format_size(size).text);
+	if (mount_root(reports, disk, err) < 0)
+		return -1;
+	for (size_t i = 0; i < COUNT(programs); i++)
+		tree_remove(AT_FDCWD, programs[i], NULL);
+	if (chdir(NEW_ROOT) < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0 ||
+	    chdir("/") < 0)
+		return fail_errno(err, "switch to the root disk");
 	return 0;
 }
 
-static int switch_root(struct error *err)
+/* The rescue system comes up even if nothing of the disk can be mounted. */
+static int prepare_rescue(const struct disk *disk, struct error *err)
 {
-	/* A new disk reads as zeros already; writing them would take room in the store. */
-	static const struct filesystem root = { "/root", "ext4", MS_NOATIME,
-						"noinit_itable,no_prefetch_block_bitmaps" };
-	static const struct filesystem devices = { "/dev", "devtmpfs", MS_NOSUID, NULL };
-	const char *disk;
-	uint64_t size;
-
-	if (mount_on("devtmpfs", &devices, err) < 0 || find_disk(false, &disk, &size, err) < 0 ||
-	    mount_on(disk, &root, err) < 0)
+	if (disk_mount_for_rescue(disk, "/mnt", err) < 0)
+		fprintf(stderr, "%s; try e2fsck or debugfs on /dev/root\n", err->text);
+	if (symlink(disk->device, "/dev/root") < 0)
+		return fail_errno(err, "link /dev/root");
+	if (process_run(ARGV("/bin/busybox", "--install", "-s", "/bin"), NULL, err) < 0)
 		return -1;
-	if (chdir(root.path) < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0 ||
-	    chdir("/") < 0)
-		return fail_errno(err, "switch to the root disk");
-	return grow_root(size, err);
+	/* They are mounted again, with the rest. */
+	for (size_t i = 0; i < COUNT(early_filesystems); i++)
+		umount2(early_filesystems[i].path, MNT_DETACH);
+	return 0;
 }
 
 static int mount_modules(struct error *err)
 {
 	struct utsname kernel;
-	const char *disk;
-	uint64_t size;
+	struct disk disk;
 
 	uname(&kernel);
 
 	autofree char *path = format_string("/lib/modules/%s", kernel.release);
 
-	if (find_disk(true, &disk, &size, err) < 0)
+	if (disk_find(true, &disk, err) < 0)
 		return -1;
-	return mount_on(disk, &(struct filesystem){ path, "ext4", PLAIN | MS_RDONLY, NULL }, err);
+	return mount_on(disk.device, &(struct filesystem){ path, "ext4", PLAIN | MS_RDONLY, NULL },
+			err);
 }
 
 static int furnish(struct error *err)
@@ -139,11 +138,32 @@ static int furnish(struct error *err)
 	return mount_modules(err);
 }
 
-int boot(struct anchors *anchors, struct error *err)
+int boot_early(struct error *err)
 {
 	umask(022);
-	if (drivers_load(err) < 0 || switch_root(err) < 0 || furnish(err) < 0)
+	is_rescue = file_exists(AT_FDCWD, "/" RESCUE_MARKER);
+	if (drivers_load(err) < 0)
 		return -1;
+	for (size_t i = 0; i < COUNT(early_filesystems); i++)
+		if (mount_on(early_filesystems[i].type, &early_filesystems[i], err) < 0)
+			return -1;
+	return 0;
+}
+
+bool boot_is_rescue(void)
+{
+	return is_rescue;
+}
+
+int boot(int reports, struct anchors *anchors, struct error *err)
+{
+	struct disk root;
+
+	if (disk_find(false, &root, err) < 0 ||
+	    (is_rescue ? prepare_rescue(&root, err) : switch_root(reports, &root, err)) < 0 ||
+	    furnish(err) < 0)
+		return -1;
+	anchors->error_count = disk_open_error_count(&root);
 	drivers_forbid_unbinding();
 	anchors->pts = dir_open(AT_FDCWD, "/dev/pts", err);
 	anchors->cgroups = dir_open(AT_FDCWD, "/sys/fs/cgroup", err);

@@ -1,12 +1,20 @@
-/* From the initramfs to the template's root filesystem. */
+/* From the initramfs to the template's root file system, or to the rescue system. */
 #pragma once
+
+#include <stdbool.h>
 
 #include "base/error.h"
 
-/* Directories that stay reachable whatever a workload mounts or unmounts. */
+/* What stays reachable whatever a workload mounts or unmounts. */
 struct anchors {
 	int pts;
 	int cgroups;
+	int error_count; /* of the root disk; see disk.h */
 };
 
-int boot(struct anchors *anchors, struct error *err);
+/* Loads the drivers, and mounts what the control channel needs. */
+int boot_early(struct error *err);
+/* REPORTS is the socket of control_open(). */
+int boot(int reports, struct anchors *anchors, struct error *err);
+/* Whether this is the rescue system, whose root is the initramfs. */
+bool boot_is_rescue(void);

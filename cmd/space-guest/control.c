@@ -10,7 +10,6 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "guest/protocol.h"
 #include "net/netns.h"
 
 #define DEVICE "control"
@@ -86,17 +85,17 @@ static int raise_workload_nic(struct error *err)
 	return ioctl(any, SIOCADDRT, &route) < 0 ? fail_errno(err, "add the default route") : 0;
 }
 
-static int announce(int netns, struct error *err)
+int control_report(int reports, enum boot_report report, struct error *err)
 {
 	const struct sockaddr_in host = ipv4_address(control_link.host_address, BOOTED_PORT);
-	autoclose int fd = netns_socket(netns, AF_INET, SOCK_DGRAM, 0, err);
+	const uint8_t byte = (uint8_t)report;
 
-	if (fd < 0 || sendto(fd, "", 1, 0, (const struct sockaddr *)&host, sizeof host) < 0)
+	if (sendto(reports, &byte, sizeof byte, 0, (const struct sockaddr *)&host, sizeof host) < 0)
 		return fail_errno(err, "call the host");
 	return 0;
 }
 
-int control_open(struct error *err)
+int control_open(int *reports, struct error *err)
 {
 	const struct sockaddr_in any = ipv4_address("0.0.0.0", AGENT_PORT);
 	autoclose int workload = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
@@ -111,8 +110,8 @@ int control_open(struct error *err)
 	if (bind(listener, (const struct sockaddr *)&any, sizeof any) < 0 ||
 	    listen(listener, SOMAXCONN) < 0)
 		return fail_errno(err, "listen on the control NIC");
-	if (claim_device(netns, listener, err) < 0 || raise_workload_nic(err) < 0 ||
-	    announce(netns, err) < 0)
+	if (claim_device(netns, listener, err) < 0 || raise_workload_nic(err) < 0)
 		return -1;
-	return take_fd(&listener);
+	*reports = netns_socket(netns, AF_INET, SOCK_DGRAM, 0, err);
+	return *reports < 0 ? -1 : take_fd(&listener);
 }

@@ -4,7 +4,9 @@
  */
 #pragma once
 
-#include "base/error.h"
+#include "guest/protocol.h"
 
-/* Sets up both NICs, starts listening, tells the host so, and returns the listener. */
-int control_open(struct error *err);
+/* Sets up both NICs, returns the listener, and sets *REPORTS to a socket for control_report(). */
+int control_open(int *reports, struct error *err);
+/* Tells the host how the boot is going. */
+int control_report(int reports, enum boot_report report, struct error *err);

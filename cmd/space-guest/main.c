@@ -143,6 +143,19 @@ static void serve(struct agent *agent, int children, const struct pollfd *fds)
 		cells_sweep();
 }
 
+static int start(struct agent *agent, struct error *err)
+{
+	autoclose int reports = -1;
+
+	if (boot_early(err) < 0)
+		return -1;
+	agent->listener = control_open(&reports, err);
+	if (agent->listener < 0 || boot(reports, &agent->anchors, err) < 0 ||
+	    cells_start(agent->anchors.cgroups, err) < 0)
+		return -1;
+	return control_report(reports, BOOT_READY, err);
+}
+
 int main(void)
 {
 	static struct agent agent = { .services.dir = -1 };
@@ -158,8 +171,7 @@ int main(void)
 
 	const int children = signals_open((const int[]){ SIGCHLD, 0 });
 
-	if (boot(&agent.anchors, &err) < 0 || cells_start(agent.anchors.cgroups, &err) < 0 ||
-	    (agent.listener = control_open(&err)) < 0) {
+	if (start(&agent, &err) < 0) {
 		fprintf(stderr, "space-guest: %s\n", err.text);
 		tcdrain(STDERR_FILENO);
 		reboot(RB_AUTOBOOT);

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "disk.h"
 #include "guest/stream.h"
 #include "identity.h"
 #include "service.h"
@@ -30,7 +31,8 @@ static int greet(struct agent *agent, struct caller *caller, const struct frame 
 		return -1;
 	if (field_number(request, FIELD_FLAGS) & GREETING_RESET_TCP)
 		sockets_abort_outward();
-	caller_answer(caller, 0);
+	caller_answer(caller,
+		      disk_has_errors(agent->anchors.error_count) ? GREETED_DISK_ERRORS : 0);
 	caller_flush(caller);
 	/* The host need not wait for this, and no command is read until it is done. */
 	if (new)
@@ -208,6 +210,10 @@ int request_take(struct agent *agent, struct caller *caller, const struct frame 
 			return -1;
 		break;
 	case FRAME_SYNC:
+		if (sync_in_background(caller->socket)) {
+			close_fd(&caller->socket);
+			return 0;
+		}
 		sync();
 		break;
 	case FRAME_CLOCK:

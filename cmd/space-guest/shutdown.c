@@ -6,7 +6,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/clock.h"
+#include "base/io.h"
+#include "base/process.h"
+#include "guest/protocol.h"
 
 static void await_children(uint64_t patience)
 {
@@ -26,4 +28,23 @@ void shut_down(void)
 	await_children(SECONDS(2));
 	sync();
 	mount(NULL, "/", NULL, MS_REMOUNT | MS_RDONLY, NULL);
+}
+
+bool sync_in_background(int socket)
+{
+	const pid_t child = process_clone(0, -1, NULL);
+
+	if (child)
+		return child > 0;
+
+	struct buf answer = { 0 };
+	const int connection = dup2(socket, STREAMS);
+
+	close_range(STREAMS + 1, ~0U, 0);
+	sync();
+	protocol_add_acceptance(&answer, 0);
+	/* Closing resets the connection, so the host must be the first to close. */
+	if (send_all(connection, &answer, -1, NEVER) == 0)
+		wait_fd(connection, POLLIN, -1, deadline_in(SECONDS(5)));
+	_exit(0);
 }

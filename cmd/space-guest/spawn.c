@@ -11,6 +11,7 @@
 #include "base/file.h"
 #include "base/io.h"
 #include "base/process.h"
+#include "boot.h"
 #include "trust.h"
 
 static int become(const struct account *account, struct error *err)
@@ -24,13 +25,19 @@ static int become(const struct account *account, struct error *err)
 	return 0;
 }
 
+/* The rescue system has neither the template's users nor its directories. */
+static bool ignores_default(const struct frame *request, enum default_flag which)
+{
+	return boot_is_rescue() && (field_number(request, FIELD_DEFAULTS) & which);
+}
+
 static int enter_directory(const struct frame *request, const char *home, struct error *err)
 {
 	autolist struct list steps = { 0 };
 
 	(void)!chdir(home);
 	field_list(request, FIELD_DIRECTORY, &steps);
-	for (size_t i = 0; i < steps.count; i++)
+	for (size_t i = ignores_default(request, DEFAULT_DIRECTORY); i < steps.count; i++)
 		if (chdir(steps.items[i]) < 0)
 			return fail_because(err, errno, STATUS_CANNOT_RUN, "directory %s: %s",
 					    steps.items[i], strerror(errno));
@@ -39,7 +46,8 @@ static int enter_directory(const struct frame *request, const char *home, struct
 
 int spawn_become_user(const struct frame *request, struct account *account, struct error *err)
 {
-	autofree char *user = field_string(request, FIELD_USER);
+	autofree char *user =
+		ignores_default(request, DEFAULT_USER) ? NULL : field_string(request, FIELD_USER);
 
 	if (account_find(user ? user : "root", account, err) < 0 || become(account, err) < 0)
 		return -1;

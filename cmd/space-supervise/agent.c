@@ -8,21 +8,21 @@
 #include "sandbox/gateway.h"
 
 #define CLOCK_TIME SECONDS(5)
-/* How long a guest can hold up its own removal. */
-#define LEAST_PATIENCE SECONDS(5)
+/* A disk that has been quiet for this long is not what the guest is waiting for. */
+#define QUIET_TIME SECONDS(2)
 
 bool agent_worth_waiting_for(struct supervisor *self, deadline_t began)
 {
 	/* A guest that keeps us waiting may be writing all the while. */
 	room_check(self);
-	return deadline_left(began + (deadline_t)LEAST_PATIENCE) ||
-	       !loop_has_kill_waiting(self->loop);
+	return vm_worth_waiting_for(self, began);
 }
 
 struct waiting {
 	struct supervisor *supervisor;
 	struct call call;
 	deadline_t began;
+	deadline_t give_up; /* NEVER, or a time that is put off while the disk is busy */
 };
 
 static void waiting_end(struct waiting *waiting)
@@ -32,9 +32,12 @@ static void waiting_end(struct waiting *waiting)
 
 static void meanwhile(void *context)
 {
-	const struct waiting *waiting = context;
+	struct waiting *waiting = context;
 
-	if (!agent_worth_waiting_for(waiting->supervisor, waiting->began))
+	if (waiting->give_up != NEVER && vmm_disk_is_busy(&waiting->supervisor->vmm))
+		waiting->give_up = deadline_last(waiting->give_up, deadline_in(QUIET_TIME));
+	if (!agent_worth_waiting_for(waiting->supervisor, waiting->began) ||
+	    !deadline_left(waiting->give_up))
 		shutdown(waiting->call.socket, SHUT_RDWR);
 }
 
@@ -47,6 +50,7 @@ static int waiting_begin(struct waiting *waiting, struct supervisor *self, struc
 			  .meanwhile = meanwhile,
 			  .context = waiting },
 		.began = deadline_in(0),
+		.give_up = NEVER,
 	};
 	return waiting->call.socket < 0 ? -1 : 0;
 }
@@ -59,14 +63,19 @@ int agent_greet(struct supervisor *self, bool booted, uint64_t flags, deadline_t
 		format_string("assets/%s/" AUTHORITY_CERTIFICATE, self->sandbox.machine.authority);
 	autobuf struct buf authority = { 0 };
 	CLEANUP(waiting_end) struct waiting waiting;
+	uint64_t answer;
 
 	if (waiting_begin(&waiting, self, err) < 0 ||
 	    (booted && file_read(self->store.dir, certificate, MIB, &authority, err) < 0))
 		return -1;
-	return call_greet(&waiting.call,
-			  &(struct identity){ self->sandbox.id, hostname, flags,
-					      booted ? buf_string(&authority) : NULL },
-			  deadline, err);
+	if (call_greet(&waiting.call,
+		       &(struct identity){ self->sandbox.id, hostname, flags,
+					   booted ? buf_string(&authority) : NULL },
+		       deadline, &answer, err) < 0)
+		return -1;
+	if (answer & GREETED_DISK_ERRORS)
+		self->vmm.disk_error = DAMAGED_FILE_SYSTEM;
+	return 0;
 }
 
 int agent_call(struct supervisor *self, enum frame_type type, uint64_t patience, uint64_t *answer,
@@ -79,6 +88,33 @@ int agent_call(struct supervisor *self, enum frame_type type, uint64_t patience,
 		return -1;
 	return call_simply(&waiting.call, type, deadline_in(patience), answer ? answer : &unwanted,
 			   err);
+}
+
+int agent_call_writing(struct supervisor *self, enum frame_type type, struct patience patience,
+		       struct error *err)
+{
+	CLEANUP(waiting_end) struct waiting waiting;
+	uint64_t unwanted;
+
+	if (waiting_begin(&waiting, self, err) < 0)
+		return -1;
+	waiting.give_up = deadline_in(patience.usual_ms);
+	if (call_simply(&waiting.call, type, deadline_in(patience.most_ms), &unwanted, err) == 0)
+		return 0;
+	return deadline_left(waiting.give_up)
+		       ? -1
+		       : fail(err, STATUS_FAILED, "the guest agent does not answer");
+}
+
+void agent_sync(struct supervisor *self, struct patience patience)
+{
+	struct error err;
+
+	if (vm_paused(self))
+		return;
+	self->unsynced = agent_call_writing(self, FRAME_SYNC, patience, &err) < 0;
+	if (self->unsynced)
+		note(self, "the guest did not sync its disk: %s", err.text);
 }
 
 void agent_correct_clock(struct supervisor *self)

@@ -105,10 +105,13 @@ static void leash_closed(struct supervisor *self)
 static void take_signals(struct supervisor *self, int signals)
 {
 	for (int number; (number = signals_next(signals));) {
-		if (number == SIGIO)
+		if (number == SIGIO) {
 			room_disk_written(self);
-		else
-			vm_request_end(self, "its supervisor was told to stop", FATE_LOST);
+			continue;
+		}
+		if (!self->ending)
+			agent_sync(self, BRIEF_PATIENCE);
+		vm_request_end(self, "its supervisor was told to stop", FATE_LOST);
 	}
 }
 
@@ -171,7 +174,8 @@ static void turn(struct supervisor *self, struct loop *loop)
 	const bool resting = deadline_left(loop->logs_resume) > 0;
 	/* What the programs of a spare send waits for the policy of whoever claims it. */
 	const bool trapping = !self->gateway.pid && !self->sandbox.spare;
-	const deadline_t chores = deadline_first(self->room_check, self->refill);
+	const deadline_t chores = deadline_first(deadline_first(self->room_check, self->refill),
+						 self->trial.kept_until);
 	struct pollfd *fds = loop->fds;
 
 	for (size_t i = 0; i < FIRST_CONNECTION; i++)
@@ -192,15 +196,19 @@ static void turn(struct supervisor *self, struct loop *loop)
 		leash_closed(self);
 	if (fds[VMM].revents)
 		vm_request_end(self, "its VMM ended", FATE_LOST);
-	if (fds[SIGNALS].revents)
-		take_signals(self, fds[SIGNALS].fd);
 	if (fds[CONSOLE].revents) {
 		vmm_read_output(&self->vmm);
 		if (vmm_guest_halted(&self->vmm))
 			vm_request_end(self, "the guest shut down", FATE_LOST);
 		loop->logs_resume = deadline_in(LOG_REST_MS);
 	}
+	/* From here on `fds` may have moved. */
+	if (fds[SIGNALS].revents)
+		take_signals(self, fds[SIGNALS].fd);
 	tend_gateway(self, loop);
+	vm_note_disk_error(self, self->vmm.disk_error);
+	if (!self->ending && deadline_left(self->trial.kept_until) == 0)
+		trial_discard(self);
 	if (!self->ending && deadline_left(self->room_check) == 0)
 		room_check_if_written(self);
 	serve_connections(self, loop);
@@ -216,11 +224,15 @@ static void turn(struct supervisor *self, struct loop *loop)
 
 static int prepare(struct supervisor *self, char **argv, struct loop *loop, struct error *err)
 {
-	if (parse_number(argv[3], 1, INT64_MAX, &self->limits.start_ms, err) < 0 ||
+	uint64_t mode;
+
+	if (parse_number(argv[6], START_USUAL, START_RESCUE, &mode, err) < 0 ||
+	    parse_number(argv[3], 1, INT64_MAX, &self->limits.start_ms, err) < 0 ||
 	    parse_number(argv[4], 0, INT64_MAX, &self->limits.min_free, err) < 0 ||
 	    store_open(&self->store, argv[1], err) < 0 ||
 	    sandbox_load(self->dir, &self->sandbox, err) < 0 || state_claim(self->dir, err) < 0)
 		return -1;
+	self->mode = (enum start_mode)mode;
 	loop->fds[SIGNALS].fd = signals_open((const int[]){ SIGHUP, SIGINT, SIGTERM, SIGIO, 0 });
 	loop->listener = unix_listen(self->dir, SUPERVISOR_SOCKET, SOCK_SEQPACKET | SOCK_NONBLOCK);
 	if (loop->listener < 0 || loop->fds[SIGNALS].fd < 0)
@@ -245,7 +257,7 @@ static void finish(struct supervisor *self, const struct loop *loop)
 		self->fate == FATE_REMOVED && loop->ender >= 0 && vm_withdraw(self, &failure) == 0;
 
 	if (answered)
-		supervisor_reply(loop->ender, NULL, -1);
+		reply(self, loop->ender, NULL, -1);
 	if (self->fate == FATE_LOST)
 		idle_assume_busy(self);
 
@@ -253,7 +265,7 @@ static void finish(struct supervisor *self, const struct loop *loop)
 
 	error_set(&ending, STATUS_FAILED, "%s", self->ending);
 	ending.cause = self->vmm.process.pid ? ESTALE : 0;
-	supervisor_reply(self->leash, &ending, -1);
+	supervisor_reply(self->leash, &ending, NULL, -1);
 	if (self->fate == FATE_KEPT && file_exists(self->dir, "vmstate")) {
 		error_set(&ending, STATUS_CONFLICT, "it was suspended: %s", self->ending);
 		ending.reason = REASON_SUSPENDED;
@@ -266,25 +278,34 @@ static void finish(struct supervisor *self, const struct loop *loop)
 		const int connection = loop->fds[i].fd;
 
 		if (connection != loop->ender)
-			supervisor_reply(connection, &ending, -1);
+			supervisor_reply(connection, &ending, NULL, -1);
 		else if (!answered)
-			supervisor_reply(connection, failed ? &failure : NULL, -1);
+			reply(self, connection, failed ? &failure : NULL,
+			      self->fate == FATE_ROLLED_BACK ? self->dir : -1);
 	}
 	/* Its capacity may be what a spare has been lacking. */
 	if (has_verdict())
 		pools_nudge(&self->store);
 }
 
+static struct supervisor the_supervisor = { .dir = DIRECTORY_FD,
+					    .leash = LEASH_FD,
+					    .slot = SLOT_FD,
+					    .netns = -1,
+					    .trial = { -1, NEVER },
+					    .refill = NEVER };
+
+static void pass_on_warning(enum reason reason, const char *text)
+{
+	warn_caller(&the_supervisor, reason, "%s", text);
+}
+
 int main(int argc, char **argv)
 {
-	static struct supervisor self = { .dir = DIRECTORY_FD,
-					  .leash = LEASH_FD,
-					  .slot = SLOT_FD,
-					  .netns = -1,
-					  .refill = NEVER };
+	struct supervisor *const self = &the_supervisor;
 	struct error err;
 
-	if (argc != 6 || fcntl(VERDICT_FD, F_GETFD) < 0 ||
+	if (argc != 7 || fcntl(VERDICT_FD, F_GETFD) < 0 ||
 	    close_range(LEASH_FD, ~0U, CLOSE_RANGE_CLOEXEC) < 0) {
 		fputs("space-supervise: space-create starts this; see space-supervise(8)\n",
 		      stderr);
@@ -292,31 +313,33 @@ int main(int argc, char **argv)
 	}
 	detach_from_caller();
 	audit_act_as("space-supervise");
+	warning_set_handler(pass_on_warning);
 
 	struct loop *loop = loop_new();
 
-	self.loop = loop;
-	self.log = logfile_in(self.dir, "supervisor.log", 128 * KIB);
-	self.title = argv[2];
+	self->loop = loop;
+	self->log = logfile_in(self->dir, "supervisor.log", 128 * KIB);
+	self->title = argv[2];
 	setenv("SPACE_ETC", argv[5], true);
-	gateway_init(&self);
-	if (prepare(&self, argv, loop, &err) < 0) {
-		supervisor_reply(self.leash, &err, -1);
+	gateway_init(self);
+	if (prepare(self, argv, loop, &err) < 0) {
+		reply(self, self->leash, &err, -1);
 		return STATUS_FAILED;
 	}
-	idle_inherit(&self);
-	if (vm_start(&self, &err) < 0) {
-		vm_request_end(&self, err.text, has_verdict() ? FATE_LOST : FATE_REMOVED);
+	idle_inherit(self);
+	if (vm_start(self, &err) < 0) {
+		vm_request_end(self, err.text, has_verdict() ? FATE_LOST : FATE_REMOVED);
 	} else {
-		supervisor_reply(self.leash, NULL, -1);
-		if (!self.paused_for_room)
-			room_watch(&self);
-		timers_restart(&self);
-		idle_begin(&self);
-		refill_schedule(&self);
+		vm_note_disk_error(self, self->vmm.disk_error);
+		reply(self, self->leash, NULL, -1);
+		if (!self->paused_for_room)
+			room_watch(self);
+		timers_restart(self);
+		idle_begin(self);
+		refill_schedule(self);
 	}
-	while (!self.ending)
-		turn(&self, loop);
-	finish(&self, loop);
+	while (!self->ending)
+		turn(self, loop);
+	finish(self, loop);
 	return 0;
 }

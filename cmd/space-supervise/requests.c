@@ -19,8 +19,6 @@ struct exchange {
 	bool claimed;
 };
 
-#define ON_REQUEST "on request"
-
 static int connect_guest(struct supervisor *self, struct exchange *exchange, struct error *err)
 {
 	if (self->paused_for)
@@ -30,6 +28,8 @@ static int connect_guest(struct supervisor *self, struct exchange *exchange, str
 	if (self->paused_for_room)
 		return fail(err, STATUS_CONFLICT,
 			    "the sandbox is paused until the store has room; remove a sandbox");
+	if (*self->disk_error && self->mode != START_RESCUE)
+		warn_caller(self, REASON_DISK_FAILED, DISK_FAILED_FORMAT, self->disk_error);
 	agent_correct_clock(self);
 	exchange->result = netns_socket(self->netns, AF_INET, SOCK_STREAM, 0, err);
 	return exchange->result < 0 ? -1 : 0;
@@ -54,13 +54,20 @@ static int wake_vm(struct supervisor *self, struct exchange *exchange, struct er
 static int suspend_vm(struct supervisor *self, struct exchange *exchange, struct error *err)
 {
 	const bool until_boot = json_true(exchange->request, "until_boot");
+	const char *reason = until_boot ? "the host shut down" : ON_REQUEST;
 
+	if (json_true(exchange->request, "rollback"))
+		return end_for_rollback(self, true, err);
 	idle_ask_last(self);
-	return save_and_end(self, until_boot ? "the host shut down" : ON_REQUEST, until_boot, err);
+	if (until_boot && self->mode == START_RESCUE)
+		return shut_down_and_end(self, reason, err);
+	return save_and_end(self, reason, until_boot, err);
 }
 
 static int stop_vm(struct supervisor *self, struct exchange *exchange, struct error *err)
 {
+	if (json_true(exchange->request, "rollback"))
+		return end_for_rollback(self, false, err);
 	if (json_true(exchange->request, "now"))
 		return end_at_once(self, ON_REQUEST, err);
 	idle_ask_last(self);
@@ -77,12 +84,6 @@ static int save_vm(struct supervisor *self, struct exchange *exchange, struct er
 static int take_checkpoint(struct supervisor *self, struct exchange *exchange, struct error *err)
 {
 	return save_checkpoint(self, json_string(exchange->request, "name", ""), err);
-}
-
-static int roll_back(struct supervisor *self, struct exchange *exchange, struct error *err)
-{
-	idle_restart(self);
-	return roll_back_and_end(self, exchange->given, err);
 }
 
 static int remove_vm(struct supervisor *self, struct exchange *exchange, struct error *err)
@@ -151,19 +152,10 @@ static const struct verb {
 	const char *name;
 	int (*serve)(struct supervisor *self, struct exchange *exchange, struct error *err);
 } verbs[] = {
-	{ "connect", connect_guest },
-	{ "pause", pause_vm },
-	{ "wake", wake_vm },
-	{ "suspend", suspend_vm },
-	{ "stop", stop_vm },
-	{ "save", save_vm },
-	{ "checkpoint", take_checkpoint },
-	{ "rollback", roll_back },
-	{ "remove", remove_vm },
-	{ "set", amend },
-	{ "policy", set_policy },
-	{ "flush", flush_log },
-	{ "claim", claim },
+	{ "connect", connect_guest },	   { "pause", pause_vm },   { "wake", wake_vm },
+	{ "suspend", suspend_vm },	   { "stop", stop_vm },	    { "save", save_vm },
+	{ "checkpoint", take_checkpoint }, { "remove", remove_vm }, { "set", amend },
+	{ "policy", set_policy },	   { "flush", flush_log },  { "claim", claim },
 };
 
 static int dispatch(struct supervisor *self, struct exchange *exchange, struct error *err)
@@ -200,6 +192,8 @@ enum served request_serve(struct supervisor *self, int connection)
 
 	if (!request)
 		return SERVED_CLOSED;
+	/* Those of a timer were for nobody. */
+	json_release(&self->warnings);
 
 	const bool failed = dispatch(self, &exchange, &err) < 0;
 	autoclose int result = exchange.result;
@@ -209,6 +203,6 @@ enum served request_serve(struct supervisor *self, int connection)
 	/* That would be the VMM's, and the tool would take it for ours and ask again. */
 	if (failed && err.cause == EPIPE)
 		err.cause = 0;
-	supervisor_reply(connection, failed ? &err : NULL, result);
+	reply(self, connection, failed ? &err : NULL, result);
 	return exchange.claimed ? SERVED_CLAIM : result < 0 ? SERVED_DONE : SERVED_USER;
 }

@@ -34,6 +34,7 @@ void room_check(struct supervisor *self)
 	self->paused_for_room =
 		store_make_room(&self->store, was_full ? reserve * 3 / 4 : reserve / 2, reserve,
 				NULL) < 0;
+	self->unsynced |= self->paused_for_room && !was_paused;
 	if (self->paused_for_room != was_full)
 		vm_settle(self, was_paused, &err);
 	if (self->paused_for_room)

@@ -7,8 +7,7 @@
 #include "sandbox/checkpoint.h"
 #include "sandbox/gateway.h"
 
-#define SYNC_TIME SECONDS(30)
-#define SHUT_DOWN_TIME SECONDS(60)
+#define SHUT_DOWN_PATIENCE ((struct patience){ SECONDS(60), SECONDS(600) })
 
 static int make_room(const struct supervisor *self, struct error *err)
 {
@@ -49,13 +48,31 @@ static int hold_still(struct supervisor *self, bool still, struct error *err)
 	return vm_paused(self) ? 0 : vm_hold_still(self, still, err);
 }
 
+/* Has the guest sync, so that the saved disk has its files even if the memory is given up. */
+static int prepare_guest(struct supervisor *self, struct patience patience, struct error *err)
+{
+	if (self->mode == START_RESCUE)
+		return fail(
+			err, STATUS_CONFLICT,
+			"it runs the rescue system, which cannot be saved; space-stop it first");
+	if (make_room(self, err) < 0)
+		return -1;
+	agent_sync(self, patience);
+	if (self->unsynced)
+		warn_caller(
+			self, REASON_NONE,
+			"the guest did not sync its disk, so its latest writes are only in the saved memory");
+	return make_room(self, err);
+}
+
 int save_snapshot(struct supervisor *self, int to, enum save_kind kind, enum durability durability,
 		  struct error *err)
 {
 	CLEANUP(vmm_save_end) struct save save = { to, kind, true, durability, -1 };
 	struct error later;
 
-	if (make_room(self, err) < 0 || vmm_save_prepare(&self->vmm, &save, err) < 0)
+	if (prepare_guest(self, FULL_PATIENCE, err) < 0 ||
+	    vmm_save_prepare(&self->vmm, &save, err) < 0)
 		return -1;
 
 	const uint64_t paused_us = monotonic_us();
@@ -84,7 +101,11 @@ int save_checkpoint(struct supervisor *self, const char *name, struct error *err
 	    stage_open(&stage, &self->store, NULL, err) < 0 ||
 	    save_snapshot(self, stage.dir, SAVE_CHANGES, DURABLE, err) < 0)
 		return -1;
-	return checkpoint_publish(&stage, self->dir, self->sandbox.id, name, err);
+	if (checkpoint_publish(&stage, self->dir, self->sandbox.id, name, err) < 0)
+		return -1;
+	/* This is a later way back. */
+	trial_discard(self);
+	return 0;
 }
 
 static int refuse_if_ephemeral(const struct supervisor *self, struct error *err)
@@ -97,14 +118,12 @@ static int refuse_if_ephemeral(const struct supervisor *self, struct error *err)
 }
 
 /* Leaves the VM paused if it succeeds. */
-static int save_as_next(struct supervisor *self, struct error *err)
+static int save_as_next(struct supervisor *self, int next, struct error *err)
 {
-	autoclose int next = snapshot_stage_next(self->dir, -1, err);
 	CLEANUP(vmm_save_end) struct save save = { next, SAVE_CHANGES, false, DURABLE, -1 };
 	struct error later;
 
-	if (next < 0 || vmm_save_prepare(&self->vmm, &save, err) < 0 ||
-	    hold_still(self, true, err) < 0)
+	if (vmm_save_prepare(&self->vmm, &save, err) < 0 || hold_still(self, true, err) < 0)
 		return -1;
 	if (capture(self, &save, err) == 0 && publish(self, &save, err) == 0)
 		return 0;
@@ -113,16 +132,16 @@ static int save_as_next(struct supervisor *self, struct error *err)
 	return -1;
 }
 
-int save_and_end(struct supervisor *self, const char *reason, bool until_boot, struct error *err)
+static int suspend(struct supervisor *self, const char *reason, bool until_boot,
+		   struct patience patience, struct error *err)
 {
-	struct error ignored;
-
-	if (refuse_if_ephemeral(self, err) < 0 || make_room(self, err) < 0)
+	if (refuse_if_ephemeral(self, err) < 0 || prepare_guest(self, patience, err) < 0 ||
+	    dir_make(self->dir, NEXT_DIR, 0700, err) < 0)
 		return -1;
-	/* Then its files are safe even if the memory is given up, or lost just after a wake. */
-	if (!vm_paused(self) && agent_call(self, FRAME_SYNC, SYNC_TIME, NULL, &ignored) < 0)
-		note(self, "the guest did not sync its disk: %s", ignored.text);
-	if (make_room(self, err) < 0 || save_as_next(self, err) < 0) {
+
+	autoclose int next = dir_open(self->dir, NEXT_DIR, err);
+
+	if (next < 0 || save_as_next(self, next, err) < 0) {
 		tree_remove(self->dir, NEXT_DIR, NULL);
 		return -1;
 	}
@@ -131,10 +150,16 @@ int save_and_end(struct supervisor *self, const char *reason, bool until_boot, s
 	file_sync(self->dir, NAMES_FILE, NULL);
 
 	/* From here on `vmstate` may be there, so the guest must never run again. */
-	const int adopted = snapshot_adopt_next(self->dir, err);
+	const int adopted = snapshot_adopt(self->dir, next, err);
 
+	tree_remove(self->dir, NEXT_DIR, NULL);
 	vm_request_end(self, adopted < 0 ? err->text : reason, adopted < 0 ? FATE_LOST : FATE_KEPT);
 	return adopted;
+}
+
+int save_and_end(struct supervisor *self, const char *reason, bool until_boot, struct error *err)
+{
+	return suspend(self, reason, until_boot, FULL_PATIENCE, err);
 }
 
 int shut_down_and_end(struct supervisor *self, const char *reason, struct error *err)
@@ -145,8 +170,12 @@ int shut_down_and_end(struct supervisor *self, const char *reason, struct error 
 	if (!self->paused_for_room && vm_set_paused(self, NULL, err) < 0)
 		return -1;
 	if (!self->paused_for_room &&
-	    agent_call(self, FRAME_SHUT_DOWN, SHUT_DOWN_TIME, NULL, err) < 0)
+	    agent_call_writing(self, FRAME_SHUT_DOWN, SHUT_DOWN_PATIENCE, err) < 0) {
 		note(self, "the guest did not shut down in order: %s", err->text);
+		warn_caller(
+			self, REASON_NONE,
+			"the guest did not shut down in order, so its latest writes may be lost");
+	}
 	if (self->paused_for_room)
 		return fail_for_now(
 			err,
@@ -164,13 +193,14 @@ int end_at_once(struct supervisor *self, const char *reason, struct error *err)
 	return 0;
 }
 
-int roll_back_and_end(struct supervisor *self, int snapshot, struct error *err)
+int end_for_rollback(struct supervisor *self, bool kept, struct error *err)
 {
-	autoclose int next = refuse_if_ephemeral(self, err) < 0
-				     ? -1
-				     : snapshot_stage_next(self->dir, snapshot, err);
+	static const char reason[] = "it is being rolled back";
 
-	if (next >= 0)
-		vm_request_end(self, "it was rolled back", FATE_ROLLED_BACK);
-	return next < 0 ? -1 : 0;
+	/* A guest that hangs is a common reason for a rollback. */
+	if ((kept ? suspend(self, reason, false, BRIEF_PATIENCE, err)
+		  : end_at_once(self, reason, err)) < 0)
+		return -1;
+	vm_request_end(self, reason, FATE_ROLLED_BACK);
+	return 0;
 }

@@ -3,6 +3,7 @@
 
 #include <time.h>
 
+#include "base/warning.h"
 #include "guest/protocol.h"
 #include "net/trap.h"
 #include "sandbox/state.h"
@@ -32,11 +33,18 @@ struct timers {
 	deadline_t ttl_retry, checkpoint;
 };
 
+#define ON_REQUEST "on request"
+
+struct trial {
+	int dir;	       /* or -1 */
+	deadline_t kept_until; /* NEVER unless it holds the state from before a wake */
+};
+
 /* What becomes of the sandbox when its VM ends. */
 enum fate {
 	FATE_LOST,
-	FATE_KEPT, /* as was asked: stopped, or suspended if it has saved memory */
-	FATE_ROLLED_BACK,
+	FATE_KEPT,	  /* as was asked: stopped, or suspended if it has saved memory */
+	FATE_ROLLED_BACK, /* the same, and the tool that has asked goes on to roll it back */
 	FATE_REMOVED,
 };
 
@@ -46,12 +54,17 @@ struct supervisor {
 	struct supervisor_limits limits;
 	struct logfile log;
 	int dir, leash, slot, netns;
-	char *title; /* the ID among our arguments */
+	enum start_mode mode;
+	struct trial trial;
+	struct json *warnings; /* for the next reply, or null */
+	char *title;	       /* the ID among our arguments */
 	struct loop *loop;
 	struct vmm vmm;
 	struct gateway gateway;
 	const char *paused_for; /* why it was asked to pause, or null */
 	bool paused_for_room;
+	bool unsynced; /* the guest did not answer the last request to sync */
+	char disk_error[sizeof((struct status_report){ 0 }.disk_error)];
 	bool clock_behind; /* the guest has stood still for a while */
 	struct idle idle;
 	struct timers timers;
@@ -62,6 +75,7 @@ struct supervisor {
 	/* Set once the VM is to end. */
 	char *ending;
 	enum fate fate;
+	bool ended_by_timer;
 };
 
 /* main.c */
@@ -72,9 +86,16 @@ bool loop_has_kill_waiting(struct loop *loop);
 /* Whether the sandbox is there to stay. */
 bool has_verdict(void);
 void note(struct supervisor *self, const char *format, ...) PRINTF(2, 3);
-int vm_start(struct supervisor *self, struct error *err);
-/* Has a paused spare go on as self->sandbox. */
-int vm_take_over(struct supervisor *self, struct error *err);
+/* Notes something that the tool whose request is being served must be told. */
+void warn_caller(struct supervisor *self, enum reason reason, const char *format, ...) PRINTF(3, 4);
+/* Sends a reply with those warnings. */
+void reply(struct supervisor *self, int connection, const struct error *failure, int fd);
+/* False once a wait has lasted some seconds and someone wants the VM ended regardless. */
+bool vm_worth_waiting_for(struct supervisor *self, deadline_t began);
+/* From now on the VMM may take as long as the host's disk needs. */
+void vm_wait_patiently(struct supervisor *self);
+/* Records that the disk has failed, unless it has already. A null MEANING does nothing. */
+void vm_note_disk_error(struct supervisor *self, const char *meaning);
 /* Pauses or resumes, and ends the VM if that fails. */
 int vm_hold_still(struct supervisor *self, bool still, struct error *err);
 /* Pauses or resumes as the two paused_* members say, and publishes the state. */
@@ -90,12 +111,36 @@ int vm_withdraw(struct supervisor *self, struct error *err);
 /* Stops the VM and records why, or removes the sandbox. */
 int vm_end(struct supervisor *self, struct error *err);
 
+/* start.c */
+int vm_start(struct supervisor *self, struct error *err);
+/* Has a paused spare go on as self->sandbox. */
+int vm_take_over(struct supervisor *self, struct error *err);
+
+/* trial.c */
+int trial_begin(struct supervisor *self, bool restoring, struct error *err);
+/* Makes the copy the sandbox's state, on the host's disk. */
+int trial_commit(struct supervisor *self, struct error *err);
+void trial_discard(struct supervisor *self);
+/* If the state from before the wake is still there, makes it a checkpoint. */
+void trial_keep_after_crash(struct supervisor *self);
+
 /* agent.c */
 int agent_greet(struct supervisor *self, bool booted, uint64_t flags, deadline_t deadline,
 		struct error *err);
 /* Makes a request, which it has so long to answer. ANSWER may be null. */
 int agent_call(struct supervisor *self, enum frame_type type, uint64_t patience, uint64_t *answer,
 	       struct error *err);
+/* How long a guest has to write its files out: USUAL_MS, and up to MOST_MS while its disk is busy.
+ */
+struct patience {
+	uint64_t usual_ms, most_ms;
+};
+#define FULL_PATIENCE ((struct patience){ SECONDS(30), SECONDS(600) })
+#define BRIEF_PATIENCE ((struct patience){ SECONDS(2), SECONDS(30) })
+int agent_call_writing(struct supervisor *self, enum frame_type type, struct patience patience,
+		       struct error *err);
+/* Has a guest that is not paused sync its file systems, and sets self->unsynced. */
+void agent_sync(struct supervisor *self, struct patience patience);
 void agent_correct_clock(struct supervisor *self);
 /* Call ten times a second in a wait for the guest. It also minds the room. */
 bool agent_worth_waiting_for(struct supervisor *self, deadline_t began);
@@ -108,7 +153,8 @@ int save_checkpoint(struct supervisor *self, const char *name, struct error *err
 int save_and_end(struct supervisor *self, const char *reason, bool until_boot, struct error *err);
 int shut_down_and_end(struct supervisor *self, const char *reason, struct error *err);
 int end_at_once(struct supervisor *self, const char *reason, struct error *err);
-int roll_back_and_end(struct supervisor *self, int snapshot, struct error *err);
+/* Suspends the VM if it is to be KEPT, and otherwise just ends it. */
+int end_for_rollback(struct supervisor *self, bool kept, struct error *err);
 
 /* timers.c: the idle policy, the lifetime and rolling checkpoints. */
 #define TIMER_RETRY SECONDS(30)

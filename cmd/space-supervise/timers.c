@@ -48,10 +48,11 @@ int timers_act(struct supervisor *self, enum action action, const char *reason)
 	idle_ask_last(self);
 	if (action == ACTION_PAUSE)
 		result = vm_set_paused(self, reason, &err);
-	else if (action == ACTION_SUSPEND)
+	else if (action == ACTION_SUSPEND && self->mode != START_RESCUE)
 		result = save_and_end(self, reason, false, &err);
 	else
 		result = shut_down_and_end(self, reason, &err);
+	self->ended_by_timer = result == 0 && action != ACTION_PAUSE;
 	if (result < 0)
 		note(self, "%s, but could not %s: %s", reason, action_names[action], err.text);
 	else
@@ -90,7 +91,7 @@ static void roll_checkpoints(struct supervisor *self)
 	autofree char *name = checkpoint_new_name(ROLLING);
 	struct error err;
 
-	if (vm_paused(self))
+	if (vm_paused(self) || self->mode == START_RESCUE)
 		return;
 	if (save_checkpoint(self, name, &err) < 0)
 		note(self, "no rolling checkpoint: %s", err.text);

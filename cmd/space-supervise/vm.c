@@ -1,8 +1,8 @@
 /* The life of the one VM. */
 #include "supervisor.h"
 
-#include <errno.h>
 #include <poll.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -10,14 +10,12 @@
 
 #include "base/io.h"
 #include "base/text.h"
-#include "jail/privilege.h"
-#include "net/netns.h"
-#include "net/routing.h"
-#include "sandbox/gateway.h"
 #include "sandbox/remove.h"
 #include "sandbox/snapshot.h"
+#include "json/make.h"
 
-#define BOOT_CHECK_MS 100
+/* How long a guest or a VMM can hold up its own removal. */
+#define LEAST_PATIENCE SECONDS(5)
 
 bool has_verdict(void)
 {
@@ -41,143 +39,82 @@ void note(struct supervisor *self, const char *format, ...)
 	logfile_write(&self->log, line.data, line.size, NULL);
 }
 
+void warn_caller(struct supervisor *self, enum reason reason, const char *format, ...)
+{
+	char text[768];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(text, sizeof text, format, args);
+	va_end(args);
+	if (!self->warnings)
+		self->warnings = json_new(JSON_ARRAY);
+	json_add(self->warnings, NULL,
+		 OBJECT({ "reason", json_of_text(reason_name(reason)) },
+			{ "message",
+			  json_of_format("%s: %s", sandbox_title(&self->sandbox), text) }));
+}
+
+void reply(struct supervisor *self, int connection, const struct error *failure, int fd)
+{
+	supervisor_reply(connection, failure, self->warnings, fd);
+	json_release(&self->warnings);
+}
+
+static bool is_told_to_stop(void)
+{
+	sigset_t pending;
+
+	return sigpending(&pending) == 0 &&
+	       (sigismember(&pending, SIGTERM) || sigismember(&pending, SIGINT) ||
+		sigismember(&pending, SIGHUP));
+}
+
+bool vm_worth_waiting_for(struct supervisor *self, deadline_t began)
+{
+	const struct terms *terms = &self->sandbox.terms;
+
+	return deadline_left(began + (deadline_t)LEAST_PATIENCE) ||
+	       !(loop_has_kill_waiting(self->loop) || is_told_to_stop() ||
+		 (terms_expired(terms) && terms->ttl_action == ACTION_DELETE));
+}
+
+static bool keep_waiting(void *self, deadline_t began)
+{
+	return vm_worth_waiting_for(self, began);
+}
+
+void vm_wait_patiently(struct supervisor *self)
+{
+	self->vmm.keep_waiting = keep_waiting;
+	self->vmm.context = self;
+}
+
+void vm_note_disk_error(struct supervisor *self, const char *meaning)
+{
+	if (!meaning || *self->disk_error)
+		return;
+	COPY_INTO(self->disk_error, meaning);
+	note(self, "its disk has failed: %s", meaning);
+	vm_publish(self);
+}
+
 static void publish(const struct supervisor *self, enum state state, const char *reason)
 {
 	struct status_report report = { .state = state, .use = idle_last_use(self) };
 
 	report.lost = state == STATE_STOPPED && self->fate == FATE_LOST;
+	report.automatic = state == STATE_STOPPED && self->ended_by_timer;
+	COPY_INTO(report.disk_error, self->disk_error);
 	if (state == STATE_RUNNING || state == STATE_PAUSED) {
 		report.paused_for_room = self->paused_for_room;
+		report.rescue = self->mode == START_RESCUE;
 		report.supervisor = getpid();
 		report.gateway = self->gateway.pid;
 		report.vmm = self->vmm.process.pid;
 	}
 	snprintf(report.reason, sizeof report.reason, "%s", reason);
 	state_publish(self->dir, &report, NULL);
-}
-
-static int configure(struct supervisor *self, struct error *err)
-{
-	const struct machine *machine = &self->sandbox.machine;
-	struct vmm_config *config = &self->vmm.config;
-
-	config->driver = vmm_driver_named(machine->vmm);
-	if (!config->driver)
-		return fail(err, STATUS_FAILED, "this release has no driver for %s", machine->vmm);
-	config->kvm = machine->kvm;
-	config->background = self->sandbox.background;
-	config->cpus = self->sandbox.resources.cpus;
-	config->memory_bytes = self->sandbox.resources.memory_bytes;
-	config->disk_bytes = self->sandbox.resources.disk_bytes;
-	config->runtime_dir = asset_open(&self->store, machine->runtime, err);
-	config->kernel_dir = asset_open(&self->store, machine->kernel, err);
-	config->initrd_dir = asset_open(&self->store, machine->initrd, err);
-	if (config->runtime_dir < 0 || config->kernel_dir < 0 || config->initrd_dir < 0)
-		return fail_in(err, "the store is damaged; run space-init");
-	config->netns = self->netns = netns_create(err);
-	if (self->netns < 0 || privilege_uid_for(self->netns, &config->uid, err) < 0)
-		return -1;
-	if (netns_add_tap(self->netns, &control_link, config->uid, err) < 0 ||
-	    netns_add_tap(self->netns, &egress_link, config->uid, err) < 0)
-		return -1;
-	return trap_set(&self->gateway.trap, self->netns, err);
-}
-
-static int boot(struct supervisor *self, deadline_t deadline, struct error *err)
-{
-	const struct sockaddr_in address = ipv4_address(control_link.host_address, BOOTED_PORT);
-	const deadline_t began = deadline_in(0);
-	autoclose int booted = netns_socket(self->netns, AF_INET, SOCK_DGRAM, 0, err);
-
-	if (booted < 0)
-		return -1;
-	if (bind(booted, (const struct sockaddr *)&address, sizeof address) < 0)
-		return fail_errno(err, "listen for the guest");
-	if (vmm_boot(&self->vmm, err) < 0)
-		return -1;
-	while (deadline_left(deadline)) {
-		struct pollfd fds[] = {
-			{ .fd = booted, .events = POLLIN },
-			{ .fd = self->vmm.process.pidfd, .events = POLLIN },
-			{ .fd = has_verdict() ? -1 : self->leash },
-			{ .fd = self->vmm.output, .events = POLLIN },
-		};
-
-		poll(fds, COUNT(fds), BOOT_CHECK_MS);
-
-		const bool given_up = !agent_worth_waiting_for(self, began);
-
-		if (fds[0].revents)
-			return 0;
-		if (fds[1].revents || fds[2].revents || given_up)
-			return fail(err, STATUS_FAILED, "the boot was cut short");
-		if (fds[3].revents)
-			vmm_read_output(&self->vmm);
-	}
-	return fail(err, STATUS_FAILED, "the guest did not boot within %.3g s",
-		    (double)self->limits.start_ms / 1000);
-}
-
-static int restore(struct supervisor *self, struct error *err)
-{
-	if (vmm_restore(&self->vmm, err) < 0)
-		return -1;
-	vm_publish(self);
-	/* Once the guest runs, the disk no longer goes with the saved memory. A new sandbox is not
-	 * on the disk at all yet. */
-	if (has_verdict() && snapshot_drop_memory(self->dir, err) < 0)
-		return -1;
-	if (unlinkat(self->dir, "vmstate", 0) < 0 && errno != ENOENT)
-		return fail_errno(err, "remove vmstate");
-	return vmm_resume(&self->vmm, err);
-}
-
-static void note_start(struct supervisor *self, const char *how)
-{
-	const struct machine *machine = &self->sandbox.machine;
-
-	note(self, "%s by %s %s (%s), pid %d, uid %u", how, machine->vmm, machine->vmm_version,
-	     machine->kvm ? "KVM" : "emulation", self->vmm.process.pid, self->vmm.config.uid);
-}
-
-static int limit_cpu(struct supervisor *self, struct error *err)
-{
-	const uint64_t quota = self->sandbox.terms.cpu_percent;
-
-	return quota ? vmm_limit_cpu(&self->vmm, quota, err) : 0;
-}
-
-int vm_start(struct supervisor *self, struct error *err)
-{
-	const deadline_t deadline = deadline_in(self->limits.start_ms);
-	const bool saved = file_exists(self->dir, "vmstate");
-	/* Such a guest may make no connection until it has dropped its old ones. */
-	const bool was_online = saved && file_exists(self->dir, NAMES_FILE);
-
-	if (configure(self, err) < 0 ||
-	    (!was_online && route_everything_home(self->netns, err) < 0) ||
-	    (saved ? restore(self, err) : boot(self, deadline, err)) < 0)
-		return -1;
-	if (!saved)
-		vm_publish(self);
-	note_start(self, saved ? "restored" : "booted");
-	if (agent_greet(self, !saved, was_online ? GREETING_RESET_TCP : 0, deadline, err) < 0 ||
-	    (was_online && route_everything_home(self->netns, err) < 0))
-		return -1;
-	return limit_cpu(self, err);
-}
-
-int vm_take_over(struct supervisor *self, struct error *err)
-{
-	self->paused_for = NULL;
-	self->paused_for_room = self->clock_behind = false;
-	if (vmm_resume(&self->vmm, err) < 0)
-		return -1;
-	idle_begin(self);
-	note_start(self, "restored for the pool");
-	if (agent_greet(self, false, 0, deadline_in(self->limits.start_ms), err) < 0)
-		return -1;
-	return limit_cpu(self, err);
 }
 
 bool vm_paused(const struct supervisor *self)
@@ -222,6 +159,10 @@ int vm_settle(struct supervisor *self, bool was_paused, struct error *err)
 
 int vm_set_paused(struct supervisor *self, const char *reason, struct error *err)
 {
+	/* A paused guest cannot be asked to when it is saved. */
+	if (reason)
+		agent_sync(self, BRIEF_PATIENCE);
+
 	const bool was_paused = vm_paused(self);
 
 	self->paused_for = reason;
@@ -256,8 +197,10 @@ int vm_end(struct supervisor *self, struct error *err)
 	close_fd(&self->slot);
 	if (self->fate == FATE_REMOVED)
 		return sandbox_erase(&self->store, self->dir, self->sandbox.id, err);
+	if (self->fate == FATE_LOST)
+		trial_keep_after_crash(self);
+	trial_discard(self);
 
-	const int result = self->fate == FATE_ROLLED_BACK ? snapshot_adopt_next(self->dir, err) : 0;
 	const enum state state =
 		file_exists(self->dir, "vmstate") ? STATE_SUSPENDED : STATE_STOPPED;
 
@@ -266,5 +209,5 @@ int vm_end(struct supervisor *self, struct error *err)
 		snapshot_unlink_memory(self->dir);
 	note(self, "%s: %s", state_names[state], self->ending);
 	publish(self, state, self->ending);
-	return result;
+	return 0;
 }

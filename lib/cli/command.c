@@ -28,10 +28,7 @@ void command_add_fields(struct buf *out, const struct sandbox *sandbox,
 			const struct exec_options *options, bool terminal, char *const *argv)
 {
 	field_add_number(out, FIELD_TIMEOUT, options->timeout_ms);
-	field_add_string(out, FIELD_USER, options->user ? options->user : sandbox->user);
-	if (!options->workdir || *options->workdir != '/')
-		field_add_string(out, FIELD_DIRECTORY, sandbox->workdir);
-	field_add_string(out, FIELD_DIRECTORY, options->workdir);
+	session_add_user(out, sandbox, options->user, true, options->workdir);
 	add_environment(out, sandbox, options, terminal);
 	while (*argv)
 		field_add_string(out, FIELD_ARG, *argv++);

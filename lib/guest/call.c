@@ -98,10 +98,9 @@ int call_begin(struct call *call, deadline_t deadline, uint64_t *flags, struct e
 }
 
 int call_greet(struct call *call, const struct identity *identity, deadline_t deadline,
-	       struct error *err)
+	       uint64_t *flags, struct error *err)
 {
 	uint8_t entropy[64];
-	uint64_t flags;
 
 	/* The time is read only once the guest is known to be running. */
 	if (dial(call, deadline, err) < 0)
@@ -117,7 +116,7 @@ int call_greet(struct call *call, const struct identity *identity, deadline_t de
 	field_add_string(&call->out, FIELD_AUTHORITY, identity->authority);
 	field_add_number(&call->out, FIELD_TIME, realtime_ns());
 	frame_end(&call->out, begun);
-	return ask(call, deadline, &flags, err);
+	return ask(call, deadline, flags, err);
 }
 
 int call_simply(struct call *call, enum frame_type type, deadline_t deadline, uint64_t *flags,

@@ -47,7 +47,7 @@ struct identity {
 
 /* Gives a guest that has just booted or been restored the time, entropy and its identity. */
 int call_greet(struct call *call, const struct identity *identity, deadline_t deadline,
-	       struct error *err);
+	       uint64_t *flags, struct error *err);
 /* Makes a request that has nothing but the time. */
 int call_simply(struct call *call, enum frame_type type, deadline_t deadline, uint64_t *flags,
 		struct error *err);

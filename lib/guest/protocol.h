@@ -12,8 +12,9 @@
 
 #define PROTOCOL_VERSION 1
 
-#define AGENT_PORT 7001	 /* TCP, on the guest */
-#define BOOTED_PORT 7002 /* UDP, on the host: a newly booted agent says that it listens */
+#define AGENT_PORT 7001	       /* TCP, on the guest */
+#define BOOTED_PORT 7002       /* UDP, on the host: a booting agent sends a boot_report */
+#define RESCUE_MARKER "rescue" /* a file at the top of the rescue system's initramfs */
 
 #define MAX_REQUEST (2 << 20)
 #define MAX_DATA (64 << 10)  /* of any frame but a request */
@@ -132,8 +133,19 @@ enum field_tag {
 	FIELD_XATTR = 46, /* NAME=VALUE */
 	FIELD_ENTRY = 47, /* the fields of a FRAME_ENTRY */
 	FIELD_TAG = 48,
-	FIELD_OWN_ENV = 49, /* how many of the last ENV are the command's and not the sandbox's */
-	FIELD_REASON = 50,  /* the name of a reason code, which may be empty */
+	FIELD_OWN_ENV = 49,  /* how many of the last ENV are the command's and not the sandbox's */
+	FIELD_REASON = 50,   /* the name of a reason code, which may be empty */
+	FIELD_DEFAULTS = 51, /* which of USER and the first DIRECTORY the caller did not choose */
+};
+
+enum default_flag {
+	DEFAULT_USER = 1,
+	DEFAULT_DIRECTORY = 2,
+};
+
+enum boot_report {
+	BOOT_READY,
+	BOOT_REPAIRING, /* the root file system, which may take long */
 };
 
 enum command_flag {
@@ -160,6 +172,11 @@ enum verdict {
 
 enum greeting_flag {
 	GREETING_RESET_TCP = 1, /* it may have connections to a gateway that is no more */
+};
+
+/* The FLAGS of the answer to a greeting. */
+enum greeted_flag {
+	GREETED_DISK_ERRORS = 1, /* the root file system has recorded an error */
 };
 
 enum ending {

@@ -1,5 +1,6 @@
 #include "sandbox/base.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -7,6 +8,7 @@
 
 #include "base/extent.h"
 #include "base/text.h"
+#include "base/warning.h"
 #include "sandbox/gateway.h"
 #include "sandbox/remove.h"
 #include "sandbox/session.h"
@@ -16,6 +18,7 @@
 
 /* What a freshly booted guest has touched, written twice on its way into the store. */
 #define ROOM_TO_SAVE (384 * MIB)
+#define VERIFIED_FILE "verified"
 
 char *base_path(const struct sandbox *model)
 {
@@ -124,20 +127,63 @@ int base_make(const struct store *store, const struct sandbox *model,
 	autofree char *path = base_path(model);
 	autofree char *source = release_path(model->digest);
 	autoclose int release = dir_open(store->dir, source, err);
+	autojson struct json *config = release < 0 ? NULL : json_load(release, "release.json", err);
 	autoclose int lock = store_lock(store, path, err);
 	autostage struct stage base = { 0 };
 
-	if (release < 0 || lock < 0)
+	if (!config || lock < 0)
 		return -1;
 	if (file_exists(store->dir, path))
 		return 0;
 	if (store_make_room(store, limits->min_free + ROOM_TO_SAVE, limits->min_free, err) < 0 ||
 	    stage_open(&base, store, NULL, err) < 0 ||
-	    (file_exists(release, "vmstate")
+	    (json_get(config, "live")
 		     ? copy_live_release(release, base.dir, err)
 		     : boot_and_save(store, model, release, base.dir, limits, err)) < 0)
 		return -1;
 	return stage_publish_durably(&base, path, err);
+}
+
+/* Writing to a file changes its time, and a reboot may bring up a disk with new faults. */
+static char *verification_stamp(int base)
+{
+	autofree char *boot = file_value(AT_FDCWD, "/proc/sys/kernel/random/boot_id");
+	struct stat memory = { 0 };
+
+	fstatat(base, "memory", &memory, 0);
+	return format_string("%s %jd.%09ld", boot ? boot : "", (intmax_t)memory.st_mtim.tv_sec,
+			     memory.st_mtim.tv_nsec);
+}
+
+static int verify(int base, struct error *err)
+{
+	autofree char *stamp = verification_stamp(base);
+	autofree char *last_stamp = file_value(base, VERIFIED_FILE);
+	autobuf struct buf line = { 0 };
+
+	if (same_or_null(last_stamp, stamp))
+		return 0;
+	if (checksums_verify(base, err) < 0)
+		return -1;
+	buf_printf(&line, "%s\n", stamp);
+	file_replace(base, VERIFIED_FILE, &line, UNSYNCED, NULL);
+	return 0;
+}
+
+int base_open(const struct store *store, const struct sandbox *model, struct error *err)
+{
+	autofree char *path = base_path(model);
+	autoclose int base = dir_open(store->dir, path, err);
+
+	if (base < 0 || verify(base, err) == 0)
+		return take_fd(&base);
+	if (err->reason != REASON_MEMORY_DAMAGED)
+		return -1;
+	warning_report(REASON_MEMORY_DAMAGED, "the base snapshot of %s is made again: %s",
+		       model->template, err->text);
+	base_drop(store, model);
+	err->cause = ENOENT;
+	return -1;
 }
 
 void base_drop(const struct store *store, const struct sandbox *model)

@@ -6,6 +6,8 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "base/warning.h"
+#include "sandbox/gateway.h"
 
 static int check_form(const char *name, struct error *err)
 {
@@ -66,6 +68,68 @@ int checkpoint_publish(struct stage *stage, int dir, const char *id, const char 
 	return file_sync(dir, CHECKPOINTS, err);
 }
 
+static struct json *load_description(int dir, const char *name)
+{
+	autofree char *path = format_string(CHECKPOINTS "/%s/" SNAPSHOT_FILE, name);
+
+	return json_load(dir, path, NULL);
+}
+
+static bool is_automatic(int dir, const char *name)
+{
+	autojson struct json *about = load_description(dir, name);
+
+	return json_true(about, "automatic");
+}
+
+static int rename_users_checkpoint(int dir, const char *name, struct error *err)
+{
+	autofree char *prefix = format_string("%s-", name);
+	autofree char *new_name = checkpoint_new_name(prefix);
+	autofree char *path = checkpoint_path(name);
+	autofree char *new_path = checkpoint_path(new_name);
+
+	if (!file_exists(dir, path) || is_automatic(dir, name) || starts_with(name, ROLLING))
+		return 0;
+	if (renameat(dir, path, dir, new_path) < 0)
+		return fail_errno(err, "rename %s", path);
+	warning_report(REASON_NONE, "the earlier checkpoint %s is now called %s", name, new_name);
+	return 0;
+}
+
+static int stage_kept_state(const struct target *target, int from, int to, struct error *err)
+{
+	autosandbox struct sandbox sandbox;
+	struct snapshot snapshot = { .has_memory = file_exists(from, "vmstate"),
+				     .automatic = true };
+
+	if (sandbox_load(target->dir, &sandbox, err) < 0 ||
+	    snapshot_share(from, to, snapshot.has_memory, err) < 0 ||
+	    file_sync(to, "disk", err) < 0 ||
+	    (file_exists(to, NAMES_FILE) && file_sync(to, NAMES_FILE, err) < 0))
+		return -1;
+	snapshot.machine = sandbox.machine;
+	COPY_INTO(snapshot.created_at, timestamp_of(checkpoint_next_time(target->dir)).text);
+	return snapshot_save(to, &snapshot, DURABLE, err);
+}
+
+int checkpoint_keep(const struct target *target, int from, const char *name, struct error *err)
+{
+	autofree char *path = checkpoint_path(name);
+	autostage struct stage stage = { 0 };
+
+	if (stage_open(&stage, target->store, NULL, err) < 0 ||
+	    stage_kept_state(target, from, stage.dir, err) < 0 ||
+	    rename_users_checkpoint(target->dir, name, err) < 0)
+		return -1;
+	/* The checkpoint that is replaced takes the place of the stage, and is removed with it. */
+	if (renameat2(AT_FDCWD, stage.path, target->dir, path, RENAME_EXCHANGE) < 0)
+		return errno == ENOENT
+			       ? checkpoint_publish(&stage, target->dir, target->id, name, err)
+			       : fail_errno(err, "replace %s", path);
+	return file_sync(stage.dir, ".", err) < 0 ? -1 : file_sync(target->dir, CHECKPOINTS, err);
+}
+
 int checkpoint_list(int dir, struct list *names, struct error *err)
 {
 	autolist struct list entries = { 0 };
@@ -74,9 +138,7 @@ int checkpoint_list(int dir, struct list *names, struct error *err)
 	if (dir_list(dir, CHECKPOINTS, &entries, err) < 0)
 		return err->cause == ENOENT ? 0 : -1;
 	for (size_t i = 0; i < entries.count; i++) {
-		autofree char *path =
-			format_string(CHECKPOINTS "/%s/" SNAPSHOT_FILE, entries.items[i]);
-		autojson struct json *about = json_load(dir, path, NULL);
+		autojson struct json *about = load_description(dir, entries.items[i]);
 
 		list_adopt(&dated, format_string("%s %s", json_string(about, "created_at", ""),
 						 entries.items[i]));
@@ -94,7 +156,12 @@ int checkpoint_open(int dir, const char *name, char **found, struct error *err)
 	if (check_form(name, err) < 0 ||
 	    (same(name, LATEST) && checkpoint_list(dir, &names, err) < 0))
 		return -1;
-	*found = copy_string(names.count ? names.items[names.count - 1] : name);
+
+	size_t count = names.count;
+
+	while (count && is_automatic(dir, names.items[count - 1]))
+		count--;
+	*found = copy_string(count ? names.items[count - 1] : name);
 
 	autofree char *path = checkpoint_path(*found);
 	const int checkpoint = dir_open(dir, path, err);
@@ -140,9 +207,12 @@ int checkpoint_set_aside(const struct store *store, int dir, const char *id, str
 uint64_t checkpoint_next_time(int dir)
 {
 	struct error err;
-	autofree char *name = NULL;
-	autoclose int newest = checkpoint_open(dir, LATEST, &name, &err);
-	autojson struct json *about = newest < 0 ? NULL : json_load(newest, SNAPSHOT_FILE, NULL);
+	autolist struct list names = { 0 };
+
+	checkpoint_list(dir, &names, &err);
+
+	autojson struct json *about =
+		names.count ? load_description(dir, names.items[names.count - 1]) : NULL;
 	const uint64_t now = realtime_ms(), last = json_time(about, "created_at");
 
 	return now > last ? now : last + 1;

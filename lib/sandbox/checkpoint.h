@@ -1,6 +1,7 @@
 /* Checkpoints: the snapshots under a sandbox's checkpoints/, which go when it does. */
 #pragma once
 
+#include "sandbox/lifecycle.h"
 #include "sandbox/snapshot.h"
 #include "store/stage.h"
 
@@ -9,6 +10,9 @@
 #define ROLLING "auto-" /* starts the names of those that a supervisor takes by itself */
 
 #define BEFORE_CRASH ROLLING "before-crash"
+#define BEFORE_ROLLBACK "before-rollback"
+#define BEFORE_REPAIR "before-repair"
+#define BEFORE_RESCUE "before-rescue"
 
 /* For one that is to be made. */
 int checkpoint_check_name(const char *name, struct error *err);
@@ -20,6 +24,13 @@ char *checkpoint_new_name(const char *prefix);
 int checkpoint_publish(struct stage *stage, int dir, const char *id, const char *name,
 		       struct error *err);
 
+/*
+ * For an owner: keeps the saved state in FROM, which is the sandbox's directory or a copy of it, as
+ * the automatic checkpoint NAME. That replaces the last automatic one of the name. A checkpoint
+ * that a user has given the name is renamed.
+ */
+int checkpoint_keep(const struct target *target, int from, const char *name, struct error *err);
+
 /* For an owner: takes the newest rolling checkpoint out of the rotation, as BEFORE_CRASH. */
 int checkpoint_set_aside(const struct store *store, int dir, const char *id, struct error *err);
 /* The time to give a new one: now, unless the clock has been set back behind the newest. */
@@ -27,7 +38,8 @@ uint64_t checkpoint_next_time(int dir);
 
 /* Adds their names, oldest first. */
 int checkpoint_list(int dir, struct list *names, struct error *err);
-/* NAME may be LATEST. Returns its directory, and sets *FOUND, for the caller to free. */
+/* NAME may be LATEST, which is never an automatic one. Returns its directory, and sets *FOUND, for
+ * the caller to free. */
 int checkpoint_open(int dir, const char *name, char **found, struct error *err);
 int checkpoint_delete(const struct store *store, int dir, const char *id, const char *name,
 		      struct error *err);

@@ -121,8 +121,7 @@ int sandbox_plan(const struct store *store, const struct wishes *wishes,
 static int launch_from_base(struct brood *brood, const struct store *store,
 			    const struct supervisor_limits *limits, struct error *err)
 {
-	autofree char *path = base_path(&brood->members->sandbox);
-	autoclose int base = dir_open(store->dir, path, err);
+	autoclose int base = base_open(store, &brood->members->sandbox, err);
 
 	if (base < 0 || brood_launch(brood, store, base, true, limits, err) < 0)
 		return -1;

@@ -8,6 +8,8 @@
 #include "sandbox/checkpoint.h"
 #include "sandbox/names.h"
 #include "sandbox/notes.h"
+#include "store/emulation.h"
+#include "vmm/checksums.h"
 
 #define ATTEMPTS 8
 
@@ -57,7 +59,7 @@ static int take_snapshot(const struct target *parent, const char *name, int to,
 
 	if (checkpoint >= 0 && snapshot_load(checkpoint, snapshot, err) == 0 &&
 	    snapshot_share(checkpoint, to, snapshot->has_memory, err) == 0)
-		return 0;
+		return snapshot->has_memory ? checksums_verify(to, err) : 0;
 	return err->cause == ENOENT
 		       ? fail(err, STATUS_NOT_FOUND, "the checkpoint has just been deleted")
 		       : -1;
@@ -99,7 +101,8 @@ static int try_fork(const struct target *parent, const struct fork_wishes *wishe
 			return -1;
 	if (stage_open(&stage, store, NULL, err) < 0 ||
 	    take_snapshot(parent, wishes->checkpoint, stage.dir, &snapshot, err) < 0 ||
-	    (!snapshot.has_memory && machine_load(store, &snapshot.machine, NULL, err) < 0))
+	    (!snapshot.has_memory && machine_load(store, &snapshot.machine, NULL, err) < 0) ||
+	    emulation_check(store, &snapshot.machine, err) < 0)
 		return -1;
 	if (!wishes->checkpoint && !(is_unchanged(parent->dir, RECORD_FILE, record) &&
 				     is_unchanged(parent->dir, POLICY_FILE, policy)))

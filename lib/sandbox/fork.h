@@ -1,4 +1,4 @@
-/* New sandboxes and templates from the state of one that exists. */
+/* New sandboxes from the state of one that exists. */
 #pragma once
 
 #include "sandbox/launch.h"
@@ -14,8 +14,3 @@ struct fork_wishes {
 /* Returns 1 if they were booted, as there was no memory for them to go on from. */
 int sandbox_fork(const struct target *parent, const struct fork_wishes *wishes, struct brood *brood,
 		 struct error *err);
-
-/* Makes a template of its disk, or if LIVE of its memory too. If PRIVATE, only who sees it sees
- * that. */
-int sandbox_commit(const struct target *target, const char *reference, bool live, bool private,
-		   char digest[DIGEST_SIZE], struct error *err);

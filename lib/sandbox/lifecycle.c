@@ -4,11 +4,12 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "base/warning.h"
 #include "sandbox/checkpoint.h"
 #include "sandbox/idle.h"
 #include "sandbox/reach.h"
 #include "sandbox/remove.h"
+#include "sandbox/wake.h"
+#include "vmm/checksums.h"
 
 /* Suspend and wake may be in a race, and we in it with them. */
 #define ATTEMPTS 8
@@ -58,99 +59,35 @@ int sandbox_suspend(const struct target *target, bool until_boot, struct error *
 	return 0;
 }
 
-static bool is_to_be_removed(const struct sandbox *sandbox)
+static const struct wake to_stop = { .only_to_stop = true };
+
+static int refuse_to_boot(const struct status_report *report, struct error *err)
 {
-	return sandbox->ephemeral ||
-	       (terms_expired(&sandbox->terms) && sandbox->terms.ttl_action == ACTION_DELETE);
-}
-
-enum purpose {
-	TO_RUN,
-	TO_RUN_COLD,
-	TO_STOP, /* which needs no capacity, and leaves its lifetime as it is */
-};
-
-static int announce(int dir, enum purpose purpose, struct error *err)
-{
-	struct status_report report = state_read(dir);
-
-	report.stopping = true;
-	return purpose == TO_STOP ? state_publish(dir, &report, err) : state_note_use(dir, err);
-}
-
-/* For a sandbox that is about to boot because its processes were lost. */
-static int note_reboot(const struct target *target, struct sandbox *sandbox, struct error *err)
-{
-	sandbox->rebooted_at = realtime_ms();
-	COPY_INTO(sandbox->reboot_reason, state_read(target->dir).reason);
-	warning_report(REASON_PROCESSES_LOST,
-		       "%s: its processes were lost, so it boots from its disk: %s",
-		       *sandbox->name ? sandbox->name : sandbox->id, sandbox->reboot_reason);
-	return checkpoint_set_aside(target->store, target->dir, target->id, err);
-}
-
-/* For its owner. A boot takes the store's current machine, with whatever updates that has had. */
-static int prepare_start(const struct target *target, enum purpose purpose, struct sandbox *sandbox,
-			 struct error *err)
-{
-	const bool boots = purpose == TO_RUN_COLD || !file_exists(target->dir, "vmstate");
-	const bool expired = purpose != TO_STOP && terms_expired(&sandbox->terms);
-
-	if (purpose != TO_STOP &&
-	    sandbox_audit(target->store, sandbox, "sandbox.wake", boots ? "boot" : NULL, err) < 0)
-		return -1;
-	if (state_read(target->dir).lost && note_reboot(target, sandbox, err) < 0)
-		return -1;
-	if (announce(target->dir, purpose, err) < 0)
-		return -1;
-	if (expired)
-		sandbox->terms.expires_at = 0;
-	if (boots && (machine_load(target->store, &sandbox->machine, NULL, err) < 0 ||
-		      snapshot_drop_memory(target->dir, err) < 0))
-		return -1;
-	if (boots)
-		snapshot_unlink_memory(target->dir);
-	return boots || expired ? sandbox_save(target->dir, sandbox, DURABLE, err) : 0;
-}
-
-/* Hands LOCK over to a new supervisor. */
-static int start(const struct target *target, enum purpose purpose, int *lock, struct error *err)
-{
-	const struct store *store = target->store;
-	struct supervisor_limits limits;
-	autosandbox struct sandbox sandbox = { 0 };
-	autoclose int slot = -1;
-
-	if (limits_load(&limits, err) < 0 || sandbox_load(target->dir, &sandbox, err) < 0)
-		return -1;
-	if (is_to_be_removed(&sandbox))
-		return sandbox_erase(store, target->dir, target->id, err) < 0
-			       ? -1
-			       : fail(err, STATUS_NOT_FOUND, "its lifetime is over");
-	if (store_make_room(store, limits.min_free * 3 / 4, limits.min_free, err) < 0 ||
-	    (purpose != TO_STOP &&
-	     capacity_claim(store, &limits.capacity, sandbox.resources.memory_bytes, &slot, 1,
-			    err) < 0) ||
-	    prepare_start(target, purpose, &sandbox, err) < 0)
-		return -1;
-
-	autoclose int verdict = verdict_open(true, err);
-	autoclose int leash =
-		verdict < 0 ? -1
-			    : supervisor_start(store,
-					       &(struct charge){ target->id, *lock, slot, verdict },
-					       &limits, err);
-
-	close_fd(lock);
-	close_fd(&slot);
-	if (leash >= 0 && supervisor_await(leash, err) == 0)
-		return 0;
-	if (err->cause == ESTALE && file_exists(target->dir, "vmstate"))
-		return fail(
-			err, STATUS_FAILED,
-			"its saved memory does not restore, and space-wake --cold would give that up: %s",
-			err->text);
+	if (report->lost || report->automatic) {
+		error_set(err, STATUS_CONFLICT,
+			  "its processes were lost, so it would have to boot: %s", report->reason);
+		err->reason = REASON_PROCESSES_LOST;
+	} else {
+		error_set(err, STATUS_CONFLICT, "it is stopped, so it would have to boot");
+	}
+	err->cause = ENOTCONN;
 	return -1;
+}
+
+static int wake_for_rescue(const struct target *target, struct error *err)
+{
+	/* This only shows whether it has a supervisor, and does not resume a paused guest. */
+	autojson struct json *request = supervisor_request("flush");
+	autoclose int lock = -1;
+
+	if (reach(target, request, -1, &lock, err) < 0)
+		return -1;
+	if (lock >= 0)
+		return sandbox_start_again(target, (struct wake){ .mode = START_RESCUE }, &lock,
+					   err);
+	if (state_read(target->dir).rescue)
+		return sandbox_wake(target, WAKE_WARM, err);
+	return fail(err, STATUS_CONFLICT, "it has a VM; space-stop or space-suspend it first");
 }
 
 int sandbox_wake(const struct target *target, enum waking waking, struct error *err)
@@ -158,13 +95,21 @@ int sandbox_wake(const struct target *target, enum waking waking, struct error *
 	const bool was_paused = state_read(target->dir).state == STATE_PAUSED;
 	autoclose int lock = -1;
 
+	if (waking == WAKE_RESCUE)
+		return wake_for_rescue(target, err);
 	if (send_event(target, EVENT_WAKE, false, &lock, err) < 0)
 		return -1;
-	if (lock >= 0 && waking == WAKE_WARM && !file_exists(target->dir, "vmstate"))
-		return fail(err, STATUS_CONFLICT, "it is stopped, so it would have to boot");
-	if (lock >= 0)
-		return start(target, waking == WAKE_COLD ? TO_RUN_COLD : TO_RUN, &lock, err);
-	return was_paused ? audit(target, "sandbox.wake", NULL, err) : 0;
+	if (lock < 0)
+		return was_paused ? audit(target, "sandbox.wake", NULL, err) : 0;
+
+	const struct status_report report = state_read(target->dir);
+	const bool gives_up_memory = waking == WAKE_COLD && report.state == STATE_SUSPENDED;
+
+	if (waking == WAKE_WARM && report.state != STATE_SUSPENDED)
+		return refuse_to_boot(&report, err);
+	return sandbox_start_again(
+		target, (struct wake){ .mode = gives_up_memory ? START_COLD : START_USUAL }, &lock,
+		err);
 }
 
 int sandbox_stop(const struct target *target, struct error *err)
@@ -178,7 +123,7 @@ int sandbox_stop(const struct target *target, struct error *err)
 		if (lock < 0 || !file_exists(target->dir, "vmstate"))
 			return 0;
 		/* Its programs are due their chance to finish. */
-		if (start(target, TO_STOP, &lock, err) < 0)
+		if (sandbox_start_again(target, to_stop, &lock, err) < 0)
 			return -1;
 	}
 	return fail(err, STATUS_CONFLICT, "another process keeps suspending it");
@@ -223,14 +168,29 @@ static int reach_to_save(const struct target *target, const struct json *request
 	return 0;
 }
 
-int sandbox_snapshot(const struct target *target, int to, struct error *err)
+static int take_snapshot(const struct target *target, int to, bool verified, struct error *err)
 {
 	autojson struct json *request = supervisor_request("save");
 	autoclose int lock = -1;
 
 	if (reach_to_save(target, request, to, &lock, err) < 0)
 		return -1;
-	return lock < 0 ? 0 : snapshot_of_files(target->dir, to, UNSYNCED, err);
+	if (lock < 0)
+		return 0;
+	if (verified && file_exists(target->dir, "vmstate") &&
+	    checksums_verify(target->dir, err) < 0)
+		return -1;
+	return snapshot_of_files(target->dir, to, UNSYNCED, err);
+}
+
+int sandbox_snapshot(const struct target *target, int to, struct error *err)
+{
+	return take_snapshot(target, to, true, err);
+}
+
+int sandbox_snapshot_unverified(const struct target *target, int to, struct error *err)
+{
+	return take_snapshot(target, to, false, err);
 }
 
 int sandbox_checkpoint(const struct target *target, const char *name, struct error *err)
@@ -247,35 +207,11 @@ int sandbox_checkpoint(const struct target *target, const char *name, struct err
 		return 0;
 	if (checkpoint_check_free(target->dir, name, err) < 0 ||
 	    require_room(target->store, 0, err) < 0 ||
+	    (file_exists(target->dir, "vmstate") && checksums_verify(target->dir, err) < 0) ||
 	    stage_open(&stage, target->store, NULL, err) < 0 ||
 	    snapshot_of_files(target->dir, stage.dir, DURABLE, err) < 0)
 		return -1;
 	return checkpoint_publish(&stage, target->dir, target->id, name, err);
-}
-
-int sandbox_roll_back(const struct target *target, const char *name, struct error *err)
-{
-	autojson struct json *request = supervisor_request("rollback");
-	autofree char *found = NULL;
-	autoclose int checkpoint = checkpoint_open(target->dir, name, &found, err);
-	autoclose int lock = -1;
-
-	if (checkpoint < 0 || audit(target, "sandbox.rollback", found, err) < 0 ||
-	    reach(target, request, checkpoint, &lock, err) < 0)
-		return -1;
-	if (lock < 0)
-		return 0;
-
-	autoclose int next = snapshot_stage_next(target->dir, checkpoint, err);
-
-	if (next < 0 || snapshot_adopt_next(target->dir, err) < 0)
-		return -1;
-	return state_publish(target->dir,
-			     &(struct status_report){ .state = file_exists(target->dir, "vmstate")
-								       ? STATE_SUSPENDED
-								       : STATE_STOPPED,
-						      .reason = "it was rolled back" },
-			     err);
 }
 
 int sandbox_expire(const struct target *target, struct error *err)
@@ -293,11 +229,11 @@ int sandbox_expire(const struct target *target, struct error *err)
 	const struct status_report report = state_read(target->dir);
 	const enum action overdue = idle_overdue(terms, report.state, &report.use, realtime_ms());
 
-	if (is_to_be_removed(&sandbox) || overdue == ACTION_DELETE)
+	if (sandbox_is_to_be_removed(&sandbox) || overdue == ACTION_DELETE)
 		return sandbox_erase(target->store, target->dir, target->id, err) < 0 ? -1 : 1;
 	if (overdue != ACTION_STOP && !(terms_expired(terms) && terms->ttl_action == ACTION_STOP &&
 					report.state == STATE_SUSPENDED))
 		return 0;
 	/* Its supervisor will find the same. */
-	return start(target, TO_STOP, &lock, err) < 0 ? -1 : 1;
+	return sandbox_start_again(target, to_stop, &lock, err) < 0 ? -1 : 1;
 }

@@ -1,4 +1,4 @@
-/* Moving a sandbox between its states, and to and from checkpoints. Each is put on record. */
+/* Moving a sandbox between its states, and saving it. Each is put on record. */
 #pragma once
 
 #include "sandbox/state.h"
@@ -12,8 +12,9 @@ struct target {
 
 enum waking {
 	WAKE_ANYHOW,
-	WAKE_COLD, /* gives up saved memory */
-	WAKE_WARM, /* refuses to boot */
+	WAKE_COLD,   /* gives up saved memory */
+	WAKE_WARM,   /* refuses to boot, with the cause ENOTCONN */
+	WAKE_RESCUE, /* boots the rescue system, with the sandbox's disk attached */
 };
 
 int sandbox_pause(const struct target *target, struct error *err);
@@ -25,9 +26,9 @@ int sandbox_wake(const struct target *target, enum waking waking, struct error *
 
 /* Takes a snapshot into the directory TO. It is not synced. */
 int sandbox_snapshot(const struct target *target, int to, struct error *err);
+/* The same without checking the memory of a suspended sandbox for damage. */
+int sandbox_snapshot_unverified(const struct target *target, int to, struct error *err);
 int sandbox_checkpoint(const struct target *target, const char *name, struct error *err);
-/* Leaves it to be woken. */
-int sandbox_roll_back(const struct target *target, const char *name, struct error *err);
 
 /*
  * Does to a sandbox with no VM what its lifetime or an idle stage calls for. Returns 1 if it has

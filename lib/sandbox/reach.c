@@ -24,7 +24,7 @@ static int tidy(const struct store *store, int dir, struct error *err)
 		const char *name = names.items[i];
 
 		if (starts_with(name, FILE_DRAFT) || same(name, "save") || same(name, NEXT_DIR) ||
-		    same(name, SUPERVISOR_SOCKET))
+		    same(name, TRIAL_DIR) || same(name, SUPERVISOR_SOCKET))
 			tree_remove(dir, name, NULL);
 	}
 	if (!list_has(&names, "vmstate"))
@@ -56,7 +56,7 @@ int sandbox_reach(const struct store *store, int dir, const char *id, const stru
 	/* Whoever holds the lock without listening is about to listen or about to let go. */
 	do {
 		lseek(fd, 0, SEEK_SET);
-		if (request && supervisor_ask(dir, request, fd, err) == 0)
+		if (request && supervisor_request_fd(dir, request, fd, lock, err) == 0)
 			return 0;
 		if ((request && err->cause != EPIPE) || seize(store, dir, id, lock, err) < 0)
 			return -1;

@@ -8,7 +8,8 @@
 
 /*
  * Has the supervisor serve REQUEST, with FD or -1; or, where there is none, makes the caller the
- * owner until it closes *LOCK. With a null request it only tries for the latter, once.
+ * owner until it closes *LOCK. With a null request it only tries for the latter, once. A
+ * supervisor may also hand over its lock as it ends.
  */
 int sandbox_reach(const struct store *store, int dir, const char *id, const struct json *request,
 		  int fd, int *lock, struct error *err);

@@ -178,6 +178,11 @@ int sandbox_audit_in(const struct store *store, int dir, const char *action, con
 	return sandbox_audit(store, &sandbox, action, detail, err);
 }
 
+const char *sandbox_title(const struct sandbox *sandbox)
+{
+	return *sandbox->name ? sandbox->name : sandbox->id;
+}
+
 char *sandbox_hostname(const struct sandbox *sandbox)
 {
 	if (made_of(sandbox->name, ALPHANUMERICS "-", MAX_NAME) && !ends_with(sandbox->name, "-"))

@@ -72,6 +72,8 @@ int sandbox_audit(const struct store *store, const struct sandbox *sandbox, cons
 int sandbox_audit_in(const struct store *store, int dir, const char *action, const char *detail,
 		     struct error *err);
 
+/* What messages call it: its name, or else its ID. */
+const char *sandbox_title(const struct sandbox *sandbox);
 /* Its name if that is a valid host name, and otherwise one made from its ID. */
 char *sandbox_hostname(const struct sandbox *sandbox);
 /* Of the VMM and the gateway of the sandbox in DIR. They outlast a change of its ID. */

@@ -37,12 +37,28 @@ bool session_may_wake(void)
 	return !same_or_null(getenv("SPACE_WAKE"), "no");
 }
 
+void session_add_user(struct buf *out, const struct sandbox *sandbox, const char *user,
+		      bool needs_directory, const char *workdir)
+{
+	const bool from_default =
+		needs_directory && sandbox->workdir && (!workdir || *workdir != '/');
+
+	field_add_string(out, FIELD_USER, user ? user : sandbox->user);
+	field_add_string(out, FIELD_DIRECTORY, from_default ? sandbox->workdir : NULL);
+	field_add_string(out, FIELD_DIRECTORY, needs_directory ? workdir : NULL);
+	field_add_number(out, FIELD_DEFAULTS,
+			 (user ? 0U : DEFAULT_USER) | (from_default ? DEFAULT_DIRECTORY : 0U));
+}
+
 int session_use(struct session *session, const struct target *target, uint64_t *flags,
 		struct error *err)
 {
+	const enum waking waking =
+		same_or_null(getenv("SPACE_WAKE"), "warm") ? WAKE_WARM : WAKE_ANYHOW;
+
 	for (int wakings = 0; session_begin(session, target->dir, flags, err) < 0; wakings++)
 		if (err->cause != ENOTCONN || wakings == WAKINGS || !session_may_wake() ||
-		    sandbox_wake(target, WAKE_ANYHOW, err) < 0)
+		    sandbox_wake(target, waking, err) < 0)
 			return -1;
 	return 0;
 }

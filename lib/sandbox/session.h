@@ -21,6 +21,12 @@ int session_use(struct session *session, const struct target *target, uint64_t *
 		struct error *err);
 /* False if $SPACE_WAKE is "no". */
 bool session_may_wake(void);
+/*
+ * Adds to a request the USER to run as and, if it NEEDS_DIRECTORY, the way to WORKDIR. For a null
+ * USER or WORKDIR, the sandbox's own is taken.
+ */
+void session_add_user(struct buf *out, const struct sandbox *sandbox, const char *user,
+		      bool needs_directory, const char *workdir);
 /* If the error is that the VM was lost, says why it was, as a conflict. Returns -1. */
 int session_explain(const struct session *session, struct error *err);
 void session_close(struct session *session);

@@ -15,6 +15,7 @@ int snapshot_load(int dir, struct snapshot *snapshot, struct error *err)
 	autojson struct json *about = json_load(dir, SNAPSHOT_FILE, err);
 
 	snapshot->has_memory = json_true(about, "memory");
+	snapshot->automatic = json_true(about, "automatic");
 	COPY_INTO(snapshot->created_at, json_string(about, "created_at", ""));
 	return about ? machine_from_json(&snapshot->machine, json_get(about, "machine"), err) : -1;
 }
@@ -26,6 +27,7 @@ int snapshot_save(int dir, const struct snapshot *snapshot, enum durability dura
 
 	json_add_string(about, "created_at", snapshot->created_at);
 	json_add_bool(about, "memory", snapshot->has_memory);
+	json_add_bool(about, "automatic", snapshot->automatic);
 	machine_to_json(&snapshot->machine, json_add(about, "machine", json_new(JSON_OBJECT)));
 	return json_save(dir, SNAPSHOT_FILE, about, durability, err);
 }
@@ -107,25 +109,6 @@ int snapshot_of_files(int dir, int to, enum durability durability, struct error 
 	return describe(dir, &sandbox.machine, to, durability, err);
 }
 
-int snapshot_stage_next(int dir, int from, struct error *err)
-{
-	struct snapshot snapshot;
-
-	if (tree_remove(dir, NEXT_DIR, err) < 0 || dir_make(dir, NEXT_DIR, 0700, err) < 0)
-		return -1;
-
-	autoclose int next = dir_open(dir, NEXT_DIR, err);
-
-	if (next >= 0 && from >= 0 &&
-	    (snapshot_load(from, &snapshot, err) < 0 ||
-	     snapshot_share(from, next, snapshot.has_memory, err) < 0 ||
-	     file_link(from, next, SNAPSHOT_FILE, err) < 0 || file_sync(next, "disk", err) < 0)) {
-		tree_remove(dir, NEXT_DIR, NULL);
-		return -1;
-	}
-	return take_fd(&next);
-}
-
 int snapshot_drop_memory(int dir, struct error *err)
 {
 	unlinkat(dir, WAKE_AT_BOOT, 0);
@@ -149,15 +132,13 @@ static int adopt_disk(int dir, int next, struct error *err)
 	return sandbox_save(dir, &sandbox, DURABLE, err);
 }
 
-int snapshot_adopt_next(int dir, struct error *err)
+int snapshot_adopt(int dir, int next, struct error *err)
 {
-	autoclose int next = dir_open(dir, NEXT_DIR, err);
-
-	if (next < 0 || (file_exists(next, "disk") && adopt_disk(dir, next, err) < 0))
+	if (file_exists(next, "disk") && adopt_disk(dir, next, err) < 0)
 		return -1;
 	if (file_exists(next, "vmstate") &&
 	    (transfer_memory(file_move, next, dir, err) < 0 || file_sync(dir, ".", err) < 0 ||
 	     file_move(next, dir, "vmstate", err) < 0 || file_sync(dir, ".", err) < 0))
 		return -1;
-	return tree_remove(dir, NEXT_DIR, err);
+	return 0;
 }

@@ -8,14 +8,17 @@
 #include "sandbox/record.h"
 
 #define SNAPSHOT_FILE "snapshot.json"
-/* In a sandbox's directory: a snapshot that is about to become its own. */
+/* In a sandbox's directory: the memory that a suspend is saving. */
 #define NEXT_DIR "next"
+/* There too: the copy of its state that a VM starts on. */
+#define TRIAL_DIR "trial"
 /* There too: it was running when the host shut down. */
 #define WAKE_AT_BOOT "wake-at-boot"
 
 struct snapshot {
 	char created_at[32];
 	bool has_memory;
+	bool automatic; /* kept as a way back, without being asked for; see checkpoint_keep() */
 	struct machine machine;
 };
 
@@ -33,14 +36,12 @@ int snapshot_share(int from, int to, bool with_memory, struct error *err);
 /* For the owner of a sandbox with no VM: takes a snapshot of it. */
 int snapshot_of_files(int dir, int to, enum durability durability, struct error *err);
 
-/* For an owner: prepares NEXT_DIR, as a copy of the snapshot FROM or empty for -1, and returns it.
- */
-int snapshot_stage_next(int dir, int from, struct error *err);
 /*
- * For an owner whose VM will not run again: makes NEXT_DIR the sandbox's state, on the disk. If it
- * is cut short, the sandbox has the old state, the new one, or one of their disks and no memory.
+ * For an owner whose VM will not run again: moves the snapshot in the directory NEXT into the
+ * sandbox, on the host's disk. If NEXT has no disk, the sandbox keeps its own. If this is cut
+ * short, the sandbox has the old state, the new one, or one of their disks and no memory.
  */
-int snapshot_adopt_next(int dir, struct error *err);
+int snapshot_adopt(int dir, int next, struct error *err);
 /* Gives up saved memory, on the disk, by removing `vmstate`. */
 int snapshot_drop_memory(int dir, struct error *err);
 /* Removes `memory` and its checksums, from a directory that has no `vmstate`. */

@@ -72,7 +72,6 @@ int spare_make(const struct store *store, const struct sandbox *model, bool back
 				 .machine = model->machine,
 				 .spare = true,
 				 .background = background };
-	autofree char *source = base_path(model);
 	autostage struct stage stage = { 0 };
 
 	id_generate(blank.id, SANDBOX_ID_PREFIX);
@@ -82,7 +81,11 @@ int spare_make(const struct store *store, const struct sandbox *model, bool back
 		return -1;
 
 	autofree char *path = spare_path(&blank);
-	autoclose int base = dir_open(store->dir, source, err);
+	autoclose int base = base_open(store, model, err);
+
+	if (base < 0 && err->cause == ENOENT && base_make(store, model, limits, err) == 0)
+		base = base_open(store, model, err);
+
 	autoclose int verdict = verdict_open(false, err);
 
 	if (base < 0 || verdict < 0 || stage_open(&stage, store, blank.id, err) < 0 ||

@@ -172,7 +172,10 @@ struct json *sandbox_describe(int dir, const char *id)
 	json_add_string(object, "id", id);
 	json_add_optional(object, "name", sandbox.name);
 	json_add_string(object, "state", state_names[report.state]);
-	json_add_optional(object, "reason", whole ? report.reason : damage.text);
+	json_add_optional(object, "reason",
+			  !whole	   ? damage.text
+			  : *report.reason ? report.reason
+					   : report.disk_error);
 	json_add_bool(object, "lost", report.lost);
 	json_add_optional(object, "disk_error", report.disk_error);
 	json_add_bool(object, "rescue", report.rescue);

@@ -8,6 +8,7 @@
 
 #include "base/io.h"
 #include "base/process.h"
+#include "base/warning.h"
 #include "jail/detach.h"
 #include "store/audit.h"
 
@@ -34,25 +35,44 @@ int verdict_open(bool given, struct error *err)
 	return verdict < 0 ? fail_errno(err, "start a supervisor") : verdict;
 }
 
-int supervisor_start(const struct store *store, const struct charge *charge,
-		     const struct supervisor_limits *limits, struct error *err)
+static int start_in_mode(const struct store *store, const struct charge *charge,
+			 enum start_mode start_mode, const struct supervisor_limits *limits,
+			 struct error *err)
 {
 	autofree char *program = installed_path("libexec/space/space-supervise");
 	autofree char *start = format_string("%" PRIu64, limits->start_ms);
 	autofree char *min_free = format_string("%" PRIu64, limits->min_free);
 	autofree char *settings = settings_dir();
+	autofree char *mode = format_string("%d", start_mode);
 	autoclose int leash = -1;
 	autoclose int collar = -1;
 
 	if (message_pair(&leash, &collar) < 0)
 		return fail_errno(err, "start a supervisor");
 	if (detach_program(store->cgroup,
-			   ARGV(program, store->path, charge->id, start, min_free, settings),
+			   ARGV(program, store->path, charge->id, start, min_free, settings, mode),
 			   (const int[SUPERVISOR_FDS]){ -1, -1, -1, collar, charge->dir,
 							charge->slot, charge->verdict },
 			   SUPERVISOR_FDS, err) < 0)
 		return -1;
 	return take_fd(&leash);
+}
+
+int supervisor_start(const struct store *store, const struct charge *charge,
+		     const struct supervisor_limits *limits, struct error *err)
+{
+	return start_in_mode(store, charge, START_USUAL, limits, err);
+}
+
+int supervisor_start_again(const struct store *store, const char *id, int lock, int slot,
+			   enum start_mode mode, const struct supervisor_limits *limits,
+			   struct error *err)
+{
+	autoclose int verdict = verdict_open(true, err);
+
+	return verdict < 0 ? -1
+			   : start_in_mode(store, &(struct charge){ id, lock, slot, verdict }, mode,
+					   limits, err);
 }
 
 int supervisor_await(int leash, struct error *err)
@@ -88,15 +108,22 @@ int supervisor_call(int connection, const struct json *request, int fd, int *rep
 	return supervisor_read_reply(connection, reply_fd, deadline, err);
 }
 
-int supervisor_ask(int dir, const struct json *request, int fd, struct error *err)
+int supervisor_request_fd(int dir, const struct json *request, int fd, int *reply_fd,
+			  struct error *err)
 {
 	autoclose int connection = supervisor_connect(dir);
 
 	return connection < 0 ? gone(err)
-			      : supervisor_call(connection, request, fd, NULL, NEVER, err);
+			      : supervisor_call(connection, request, fd, reply_fd, NEVER, err);
 }
 
-int supervisor_reply(int connection, const struct error *failure, int fd)
+int supervisor_ask(int dir, const struct json *request, int fd, struct error *err)
+{
+	return supervisor_request_fd(dir, request, fd, NULL, err);
+}
+
+int supervisor_reply(int connection, const struct error *failure, const struct json *warnings,
+		     int fd)
 {
 	autojson struct json *reply = json_new(JSON_OBJECT);
 
@@ -104,6 +131,8 @@ int supervisor_reply(int connection, const struct error *failure, int fd)
 	json_add_optional(reply, "message", failure ? failure->text : NULL);
 	json_add_number(reply, "cause", failure ? (uint64_t)failure->cause : 0);
 	json_add_optional(reply, "reason", failure ? reason_name(failure->reason) : NULL);
+	if (warnings)
+		json_add(reply, "warnings", json_copy(warnings));
 	return json_send(connection, reply, fd);
 }
 
@@ -117,6 +146,9 @@ int supervisor_read_reply(int connection, int *fd, deadline_t deadline, struct e
 
 	if (!reply)
 		return gone(err);
+	json_each(warning, json_get(reply, "warnings"))
+		warning_report(reason_from_name(json_string(warning, "reason", NULL)), "%s",
+			       json_string(warning, "message", ""));
 	if (status == STATUS_OK)
 		return 0;
 	error_set(err, status > STATUS_NO_CAPACITY ? STATUS_FAILED : (enum status)status, "%s",

@@ -12,9 +12,9 @@
  *               reply has its verdict.
  *   stop        With "now", the guest is not told.
  *   suspend     With "until_boot", a running one is marked to be woken when the host is back.
+ *               With "rollback" in either, the reply hands over the lock on the directory.
  *   save        A snapshot, into the directory that comes with the request; with "all", every page.
  *   checkpoint  With its "name".
- *   rollback    End the VM, and take on the snapshot that comes with the request.
  *   policy      Store the policy that comes with the request, and put it in force. Empty is none.
  *   set         The same for changes to the record.
  *   flush       Write out what the gateway has logged.
@@ -51,6 +51,12 @@ struct supervisor_limits {
 struct supervisor_limits limits_of(const struct settings *settings);
 int limits_load(struct supervisor_limits *limits, struct error *err);
 
+enum start_mode {
+	START_USUAL,  /* restored if it has a `vmstate`, and booted if not */
+	START_COLD,   /* booted, and its saved memory is given up if that works */
+	START_RESCUE, /* the same, with the rescue system */
+};
+
 /* The descriptors are borrowed. */
 struct charge {
 	const char *id;
@@ -58,11 +64,15 @@ struct charge {
 };
 
 /*
- * Starts the VM of a sandbox: restored if it has a `vmstate`, booted if not. Returns the leash.
+ * Starts the VM of a sandbox, and returns the leash.
  * When that closes, the supervisor removes the sandbox if it has no verdict or is ephemeral.
  */
 int supervisor_start(const struct store *store, const struct charge *charge,
 		     const struct supervisor_limits *limits, struct error *err);
+/* The same for a sandbox that exists already, whose directory is locked by LOCK. */
+int supervisor_start_again(const struct store *store, const char *id, int lock, int slot,
+			   enum start_mode mode, const struct supervisor_limits *limits,
+			   struct error *err);
 /* Waits until it can run a command. If the VMM started but the guest never answered, err->cause is
  * ESTALE. */
 int supervisor_await(int leash, struct error *err);
@@ -74,12 +84,18 @@ struct json *supervisor_request(const char *verb);
 /* Sends a request, with FD or -1, and reads the reply. REPLY_FD may be null. */
 int supervisor_call(int connection, const struct json *request, int fd, int *reply_fd,
 		    deadline_t deadline, struct error *err);
-/* The same on a connection of its own, for a reply with nothing in it. */
+/* The same on a connection of its own, with no time limit. */
+int supervisor_request_fd(int dir, const struct json *request, int fd, int *reply_fd,
+			  struct error *err);
+/* The same for a reply with nothing in it. */
 int supervisor_ask(int dir, const struct json *request, int fd, struct error *err);
 
 /*
  * The two ends of a reply. A null FAILURE is success. These causes pass: EPIPE for a supervisor
  * that has gone or is going, ENOTCONN for a guest that must be woken first, EAGAIN and ESTALE.
+ * WARNINGS is null, or an array of objects with a `reason` and a `message`, which the reader passes
+ * to warning_report().
  */
-int supervisor_reply(int connection, const struct error *failure, int fd);
+int supervisor_reply(int connection, const struct error *failure, const struct json *warnings,
+		     int fd);
 int supervisor_read_reply(int connection, int *fd, deadline_t deadline, struct error *err);

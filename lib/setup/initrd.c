@@ -1,25 +1,77 @@
-/* The initramfs asset: the guest agent as /init, and the kernel's drivers for the virtual devices.
+/*
+ * The initramfs asset. Each of its two archives has the guest agent as /init, the kernel's drivers
+ * for the virtual devices, and the host's e2fsck. The second is the rescue system, and also has
+ * BusyBox and debugfs.
  */
 #include <archive.h>
 #include <archive_entry.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #include "base/process.h"
 #include "base/units.h"
+#include "guest/protocol.h"
 #include "setup/parts.h"
+#include "setup/runtime.h"
 
 #define AGENT "libexec/space/space-guest"
 
-int initrd_name(const struct machine *machine, char name[ASSET_NAME_SIZE], struct error *err)
+static const struct program {
+	const char *target, *package;
+	bool only_for_rescue;
+} programs[] = {
+	{ "/sbin/e2fsck", "e2fsprogs", false },
+	{ "/sbin/debugfs", "e2fsprogs", true },
+	{ "/bin/busybox", "busybox", true },
+};
+
+static const char *const rescue_files[][2] = {
+	{ RESCUE_MARKER, "" },
+	{ "etc/passwd", "root:x:0:0:root:/:/bin/sh\n" },
+	{ "etc/group", "root:x:0:\n" },
+};
+
+static int find_programs(bool rescue, struct runtime *files, struct error *err)
 {
 	autofree char *agent = installed_path(AGENT);
 
-	return asset_name("initrd", machine->kernel, ARGV(agent), name, err);
+	list_add(&files->sources, agent);
+	list_add(&files->targets, "init");
+	for (const struct program *program = programs; program < programs + COUNT(programs);
+	     program++) {
+		if (program->only_for_rescue && !rescue)
+			continue;
+
+		autofree char *path = process_find(basename(program->target));
+
+		if (!path)
+			return fail(err, STATUS_FAILED,
+				    "guests need the program %s; install the package %s",
+				    basename(program->target), program->package);
+		runtime_add_program(files, path, program->target);
+	}
+	return 0;
 }
 
-static void free_writer(struct archive **writer)
+int initrd_name(const struct machine *machine, char name[ASSET_NAME_SIZE], struct error *err)
 {
-	archive_write_free(*writer);
+	autoruntime struct runtime files = { 0 };
+
+	if (find_programs(true, &files, err) < 0)
+		return -1;
+	return asset_name("initrd", machine->kernel, (const char *const *)files.sources.items, name,
+			  err);
+}
+
+struct cpio {
+	struct archive *writer;
+	struct list directories;
+};
+
+static void cpio_free(struct cpio *cpio)
+{
+	archive_write_free(cpio->writer);
+	list_free(&cpio->directories);
 }
 
 static int cannot_write(struct archive *writer, struct error *err)
@@ -27,49 +79,92 @@ static int cannot_write(struct archive *writer, struct error *err)
 	return fail(err, STATUS_FAILED, "write the initramfs: %s", archive_error_string(writer));
 }
 
-/* A null SOURCE makes a directory. */
-static int add_entry(struct archive *writer, const char *name, int dir, const char *source,
-		     struct error *err)
+static int add_entry(struct archive *writer, const char *name, mode_t type, const char *bytes,
+		     size_t size, struct error *err)
 {
-	autobuf struct buf contents = { 0 };
-
-	if (source && file_read(dir, source, 64 * MIB, &contents, err) < 0)
-		return -1;
-
 	struct archive_entry *entry = archive_entry_new();
 
 	archive_entry_set_pathname(entry, name);
-	archive_entry_set_mode(entry, (source ? S_IFREG : S_IFDIR) | 0755);
+	archive_entry_set_mode(entry, type | 0755);
 	archive_entry_set_nlink(entry, 1);
-	archive_entry_set_size(entry, (la_int64_t)contents.size);
+	archive_entry_set_size(entry, (la_int64_t)size);
 
 	const bool written = archive_write_header(writer, entry) == ARCHIVE_OK &&
-			     archive_write_data(writer, buf_string(&contents), contents.size) >= 0;
+			     archive_write_data(writer, bytes, size) >= 0;
 
 	archive_entry_free(entry);
 	return written ? 0 : cannot_write(writer, err);
 }
 
-static int write_archive(int fd, int kernel, struct error *err)
+/* The kernel makes no directory that the archive lacks. */
+static int add_file(struct cpio *cpio, const char *name, const char *bytes, size_t size,
+		    struct error *err)
 {
-	CLEANUP(free_writer) struct archive *writer = archive_write_new();
-	autofree char *agent = installed_path(AGENT);
+	for (const char *slash = name; (slash = strchr(slash + 1, '/'));) {
+		autofree char *directory = copy_bytes(name, (size_t)(slash - name));
+
+		if (list_has(&cpio->directories, directory))
+			continue;
+		if (add_entry(cpio->writer, directory, S_IFDIR, "", 0, err) < 0)
+			return -1;
+		list_add(&cpio->directories, directory);
+	}
+	return add_entry(cpio->writer, name, S_IFREG, bytes, size, err);
+}
+
+static int add_copy(struct cpio *cpio, const char *name, int dir, const char *source,
+		    struct error *err)
+{
+	autobuf struct buf contents = { 0 };
+
+	if (file_read(dir, source, 64 * MIB, &contents, err) < 0)
+		return -1;
+	return add_file(cpio, name, buf_string(&contents), contents.size, err);
+}
+
+static int add_contents(struct cpio *cpio, int kernel, bool rescue, struct error *err)
+{
+	autoruntime struct runtime files = { 0 };
 	autolist struct list drivers = { 0 };
 
-	if (archive_write_set_format_cpio_newc(writer) != ARCHIVE_OK ||
-	    archive_write_open_fd(writer, fd) != ARCHIVE_OK)
-		return cannot_write(writer, err);
-	if (add_entry(writer, "init", AT_FDCWD, agent, err) < 0 ||
-	    add_entry(writer, "drivers", -1, NULL, err) < 0 ||
-	    dir_list(kernel, "drivers", &drivers, err) < 0)
+	if (find_programs(rescue, &files, err) < 0 ||
+	    dir_list(kernel, "drivers", &drivers, err) < 0 ||
+	    add_entry(cpio->writer, "drivers", S_IFDIR, "", 0, err) < 0)
 		return -1;
+	list_add(&cpio->directories, "drivers");
+	for (size_t i = 0; i < files.sources.count; i++)
+		if (add_copy(cpio, files.targets.items[i], AT_FDCWD, files.sources.items[i], err) <
+		    0)
+			return -1;
 	for (size_t i = 0; i < drivers.count; i++) {
 		autofree char *path = format_string("drivers/%s", drivers.items[i]);
 
-		if (add_entry(writer, path, kernel, path, err) < 0)
+		if (add_copy(cpio, path, kernel, path, err) < 0)
 			return -1;
 	}
-	return archive_write_close(writer) == ARCHIVE_OK ? 0 : cannot_write(writer, err);
+	for (size_t i = 0; rescue && i < COUNT(rescue_files); i++)
+		if (add_file(cpio, rescue_files[i][0], rescue_files[i][1],
+			     strlen(rescue_files[i][1]), err) < 0)
+			return -1;
+	return 0;
+}
+
+static int write_archive(int stage, int kernel, bool rescue, struct error *err)
+{
+	const char *name = rescue ? RESCUE_INITRD : USUAL_INITRD;
+	autoclose int fd = file_open(stage, name, O_WRONLY | O_CREAT, err);
+	CLEANUP(cpio_free) struct cpio cpio = { .writer = archive_write_new() };
+
+	if (fd < 0)
+		return -1;
+	if (archive_write_set_format_cpio_newc(cpio.writer) != ARCHIVE_OK ||
+	    archive_write_open_fd(cpio.writer, fd) != ARCHIVE_OK)
+		return cannot_write(cpio.writer, err);
+	if (add_contents(&cpio, kernel, rescue, err) < 0)
+		return -1;
+	if (archive_write_close(cpio.writer) != ARCHIVE_OK)
+		return cannot_write(cpio.writer, err);
+	return fchmod(fd, 0444) < 0 ? fail_errno(err, "%s", name) : 0;
 }
 
 int setup_initrd(const struct setup *setup, struct machine *machine, struct error *err)
@@ -80,15 +175,13 @@ int setup_initrd(const struct setup *setup, struct machine *machine, struct erro
 		return -1;
 	if (asset_exists(setup->store, machine->initrd))
 		return 0;
-	if (setup_stage(setup, 16 * MIB, &stage, err) < 0)
+	if (setup_stage(setup, 32 * MIB, &stage, err) < 0)
 		return -1;
 
 	autoclose int kernel = asset_open(setup->store, machine->kernel, err);
-	autoclose int fd = file_open(stage.dir, "initrd", O_WRONLY | O_CREAT, err);
 
-	if (kernel < 0 || fd < 0 || write_archive(fd, kernel, err) < 0)
+	if (kernel < 0 || write_archive(stage.dir, kernel, false, err) < 0 ||
+	    write_archive(stage.dir, kernel, true, err) < 0)
 		return -1;
-	if (fchmod(fd, 0444) < 0)
-		return fail_errno(err, "initrd");
 	return asset_publish(&stage, machine->initrd, err);
 }

@@ -25,11 +25,12 @@ static void add(struct runtime *runtime, const char *source, const char *target)
 	list_add(&runtime->targets, target + 1);
 }
 
-static void add_libraries(struct runtime *runtime, const char *program)
+void runtime_add_program(struct runtime *runtime, const char *program, const char *target)
 {
 	autobuf struct buf output = { 0 };
 	autolist struct list words = { 0 };
 
+	add(runtime, program, target);
 	/* It fails for a static program, which needs none. */
 	process_run(ARGV("ldd", program), &output, NULL);
 	list_split(&words, buf_string(&output), " \t\n");
@@ -118,8 +119,7 @@ int runtime_survey(const char *vmm, const char *program, struct runtime *runtime
 	*runtime = (struct runtime){ 0 };
 	if (!path)
 		return fail(err, STATUS_FAILED, "%s is not installed, or cannot be run", program);
-	add(runtime, path, JAILED_PROGRAM);
-	add_libraries(runtime, path);
+	runtime_add_program(runtime, path, JAILED_PROGRAM);
 	if (read_version(runtime, path, err) < 0 ||
 	    (same(vmm, "qemu") && add_qemu_parts(runtime, path, err) < 0))
 		return -1;

@@ -17,6 +17,8 @@ struct runtime {
 /* Returns the program that the host has for the VMM of that name, or NULL. */
 char *runtime_program(const struct store *store, const struct settings *settings, const char *vmm);
 
+/* Adds PROGRAM at the absolute path TARGET, and the libraries that it loads at their own paths. */
+void runtime_add_program(struct runtime *runtime, const char *program, const char *target);
 /* Finds what PROGRAM, a VMM of that name, needs. Changes nothing. */
 int runtime_survey(const char *vmm, const char *program, struct runtime *runtime,
 		   struct error *err);

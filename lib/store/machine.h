@@ -6,6 +6,8 @@
 #include "json/json.h"
 
 #define ASSET_NAME_SIZE 32
+#define USUAL_INITRD "initrd"
+#define RESCUE_INITRD "rescue"
 #define AUTHORITY_CERTIFICATE "certificate.pem"
 #define AUTHORITY_KEY "key.pem"
 #define EMULATION_WARNING "emulation is slow, and QEMU does not support it as a security boundary"

@@ -6,8 +6,7 @@
 #include "vmm/paths.h"
 #include "vmm/vmm.h"
 
-#define REPLY_TIME SECONDS(60)
-#define SAVE_TIME SECONDS(1800)
+#define REPLY_TIME SECONDS(60) /* while the VM starts; see vmm.keep_waiting */
 #define MAX_REPLY (64 << 10)
 #define MAX_STATE (64 << 20) /* the size of `vmstate` */
 #define PAGE 4096

@@ -47,7 +47,7 @@ static int read_reply(struct vmm *vmm, const char *path, deadline_t deadline, st
 
 /* Takes BODY. */
 static int request(struct vmm *vmm, const char *method, const char *path, struct json *body,
-		   uint64_t patience, struct error *err)
+		   struct error *err)
 {
 	autobuf struct buf text = { 0 };
 	autobuf struct buf message = { 0 };
@@ -58,13 +58,14 @@ static int request(struct vmm *vmm, const char *method, const char *path, struct
 		&message,
 		"%s %s HTTP/1.1\r\nContent-Type: application/json\r\nContent-Length: %zu\r\n\r\n%s",
 		method, path, text.size, buf_string(&text));
-	return vmm_send(vmm, &message, err) < 0 ? -1
-						: read_reply(vmm, path, deadline_in(patience), err);
+	return vmm_send(vmm, &message, err) < 0
+		       ? -1
+		       : read_reply(vmm, path, deadline_in(REPLY_TIME), err);
 }
 
 static int put(struct vmm *vmm, const char *path, struct json *body, struct error *err)
 {
-	return request(vmm, "PUT", path, body, REPLY_TIME, err);
+	return request(vmm, "PUT", path, body, err);
 }
 
 static struct json *object_with(const char *key, const char *value)
@@ -169,7 +170,7 @@ static int restore(struct vmm *vmm, struct jail *jail, struct error *err)
 static int set_running(struct vmm *vmm, bool running, struct error *err)
 {
 	return request(vmm, "PATCH", "/vm", object_with("state", running ? "Resumed" : "Paused"),
-		       REPLY_TIME, err);
+		       err);
 }
 
 static int save(struct vmm *vmm, enum save_kind kind, int dir, struct error *err)
@@ -178,7 +179,7 @@ static int save(struct vmm *vmm, enum save_kind kind, int dir, struct error *err
 
 	json_add_string(body, "snapshot_path", JAILED_SAVE "/vmstate");
 	json_add_string(body, "mem_file_path", JAILED_SAVE "/memory");
-	return request(vmm, "PUT", "/snapshot/create", body, SAVE_TIME, err);
+	return put(vmm, "/snapshot/create", body, err);
 }
 
 const struct vmm_driver firecracker_driver = {

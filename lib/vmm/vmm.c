@@ -1,5 +1,6 @@
 #include "vmm/driver.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/pidfd.h>
@@ -15,6 +16,7 @@
 
 #define CONSOLE_LIMIT (512 * KIB)
 #define LAST_OUTPUT 8192
+#define WAIT_CHECK_MS 100
 
 static const struct vmm_driver *const drivers[] = { &firecracker_driver, &qemu_driver };
 
@@ -124,7 +126,7 @@ static int start(struct vmm *vmm, bool booting, struct error *err)
 		return config->driver->restore(vmm, &jail, err);
 	}
 	vmm_jail_add(&jail, "kernel", config->kernel_dir, "kernel", false);
-	vmm_jail_add(&jail, "initrd", config->initrd_dir, "initrd", false);
+	vmm_jail_add(&jail, "initrd", config->initrd_dir, config->initrd, false);
 	return config->driver->boot(vmm, &jail, err);
 }
 
@@ -158,12 +160,24 @@ int vmm_send(struct vmm *vmm, struct buf *request, struct error *err)
 	return 0;
 }
 
+/* Returns the deadline for a read. */
+static deadline_t await_reply(struct vmm *vmm)
+{
+	const deadline_t began = deadline_in(0);
+
+	while (wait_fd(vmm->api, POLLIN, vmm->process.pidfd, deadline_in(WAIT_CHECK_MS)) < 0 &&
+	       errno == ETIMEDOUT && vmm->keep_waiting(vmm->context, began))
+		;
+	return deadline_in(WAIT_CHECK_MS);
+}
+
 int vmm_receive(struct vmm *vmm, deadline_t deadline, struct error *err)
 {
 	if (vmm->replies.size > MAX_REPLY)
 		return fail(err, STATUS_FAILED, "%s sent too long a reply",
 			    vmm->config.driver->name);
-	if (receive_more(vmm->api, &vmm->replies, vmm->process.pidfd, deadline) == 0)
+	if (receive_more(vmm->api, &vmm->replies, vmm->process.pidfd,
+			 vmm->keep_waiting ? await_reply(vmm) : deadline) == 0)
 		return 0;
 	error_set_errno(err, "%s does not answer", vmm->config.driver->name);
 	/* A late reply must not be taken for that of the next request. */
@@ -171,6 +185,27 @@ int vmm_receive(struct vmm *vmm, deadline_t deadline, struct error *err)
 	/* Its socket closes a moment before it is dead, and vmm_stop() should find it so. */
 	wait_fd(vmm->process.pidfd, POLLIN, -1, deadline_in(SECONDS(1)));
 	return -1;
+}
+
+/* Looks at the last NEW_SIZE bytes of output, and at a message that they complete. */
+static void find_disk_error(struct vmm *vmm, size_t new_size)
+{
+	static const struct {
+		const char *message, *meaning;
+	} signs[] = {
+		{ "] I/O error, dev vd", "the guest could not read or write a block" },
+		{ "] EXT4-fs error (device vd", DAMAGED_FILE_SYSTEM },
+		{ "] Aborting journal on device vd", DAMAGED_FILE_SYSTEM },
+	};
+	const struct buf *output = &vmm->last_output;
+
+	for (size_t i = 0; i < COUNT(signs) && !vmm->disk_error; i++) {
+		const size_t length = strlen(signs[i].message), wanted = new_size + length - 1;
+		const size_t size = wanted < output->size ? wanted : output->size;
+
+		if (memmem(output->data + output->size - size, size, signs[i].message, length))
+			vmm->disk_error = signs[i].meaning;
+	}
 }
 
 void vmm_read_output(struct vmm *vmm)
@@ -184,10 +219,8 @@ void vmm_read_output(struct vmm *vmm)
 	if (got <= 0)
 		return;
 	logfile_write(&vmm->console, bytes, (size_t)got, NULL);
-
-	const size_t kept = got > LAST_OUTPUT ? LAST_OUTPUT : (size_t)got;
-
-	buf_add(last, bytes + got - kept, kept);
+	buf_add(last, bytes, (size_t)got);
+	find_disk_error(vmm, (size_t)got);
 	if (last->size > LAST_OUTPUT)
 		buf_consume(last, last->size - LAST_OUTPUT);
 }
@@ -204,6 +237,34 @@ bool vmm_guest_halted(const struct vmm *vmm)
 			   strlen(farewells[i])))
 			return true;
 	return false;
+}
+
+static bool has_thread_in_disk_wait(pid_t pid)
+{
+	autofree char *folder = format_string("/proc/%d/task", pid);
+	autolist struct list threads = { 0 };
+
+	dir_list(AT_FDCWD, folder, &threads, NULL);
+	for (size_t i = 0; i < threads.count; i++) {
+		autofree char *path = format_string("%s/%s/stat", folder, threads.items[i]);
+		autofree char *line = file_value(AT_FDCWD, path);
+		const char *after_name = line ? strrchr(line, ')') : NULL;
+
+		if (after_name && starts_with(after_name, ") D"))
+			return true;
+	}
+	return false;
+}
+
+bool vmm_disk_is_busy(struct vmm *vmm)
+{
+	const struct timespec before = vmm->disk_written;
+	struct stat disk = { 0 };
+
+	fstatat(vmm->config.dir, "disk", &disk, 0);
+	vmm->disk_written = disk.st_mtim;
+	return disk.st_mtim.tv_sec != before.tv_sec || disk.st_mtim.tv_nsec != before.tv_nsec ||
+	       has_thread_in_disk_wait(vmm->process.pid);
 }
 
 /* The line of the latest output that best explains an ending. The guest may have written it. */
@@ -230,6 +291,10 @@ static char *explain(struct vmm *vmm, int status)
 
 	if (WIFSIGNALED(status) && cgroup_oom_killed(&vmm->cgroup))
 		return format_string("%s ran out of memory on the host", vmm->config.driver->name);
+	if (WIFSIGNALED(status) && WTERMSIG(status) == SIGSYS)
+		return format_string(
+			"%s made a system call that its seccomp filter forbids, and was killed by SIGSYS; the host's kernel log names the call",
+			vmm->config.driver->name);
 	if (status == 0)
 		return format_string("the guest shut down%s", words);
 	return format_string("%s %s%s", vmm->config.driver->name, how,

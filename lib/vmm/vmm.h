@@ -7,11 +7,16 @@
  */
 #pragma once
 
+#include <time.h>
+
 #include "base/buf.h"
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/logfile.h"
 #include "jail/jail.h"
 #include "vmm/checksums.h"
+
+#define DAMAGED_FILE_SYSTEM "the guest found its file system damaged"
 
 struct vmm_driver;
 
@@ -23,8 +28,9 @@ struct vmm_config {
 	int dir;
 	int runtime_dir; /* the VMM's program and libraries */
 	int kernel_dir;	 /* `kernel` and `modules` */
-	int initrd_dir;	 /* `initrd` */
-	int netns;	 /* has the taps, which belong to UID */
+	int initrd_dir;
+	const char *initrd; /* the name of a file in that */
+	int netns;	    /* has the taps, which belong to UID */
 	uid_t uid;
 	const char *cgroup_group, *cgroup_name;
 	bool background; /* until vmm_bring_forward() */
@@ -42,6 +48,15 @@ struct vmm {
 	int mapped;		       /* the file behind the guest's memory, if there is one */
 	struct earlier_save last_save; /* what the dirty pages are relative to; none after a boot */
 	bool must_save_all, killed;
+	const char *disk_error;	      /* what the guest's kernel has said of its disk, or null */
+	struct timespec disk_written; /* as of the last vmm_disk_is_busy() */
+	/*
+	 * Once this is set, a request has no time limit, because the VMM answers a pause only when
+	 * the host's disk has taken its writes. It is called ten times a second with the time at
+	 * which the wait began, and returns false to give up.
+	 */
+	bool (*keep_waiting)(void *context, deadline_t began);
+	void *context;
 	uint64_t *page_sums; /* for a driver that must find the changed pages itself */
 };
 
@@ -94,6 +109,9 @@ int vmm_bring_forward(struct vmm *vmm, struct error *err);
 void vmm_read_output(struct vmm *vmm);
 /* Whether the guest's kernel has said that it has stopped for good, which no VMM notices. */
 bool vmm_guest_halted(const struct vmm *vmm);
+
+/* Whether the VMM waits for the host's disk, or has written to it since the last call. */
+bool vmm_disk_is_busy(struct vmm *vmm);
 
 /* Does not wait for it to end. */
 void vmm_kill(struct vmm *vmm);

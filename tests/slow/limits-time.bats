@@ -41,11 +41,13 @@ teardown() {
 	exec {lock}<&-
 }
 
-@test "a VMM has 60 seconds for an answer" {
+@test "a VMM that does not answer holds up a stop --now for 5 seconds at a time" {
 	kill -STOP "$(field s vmm_pid)"
-	after 60 run -1 space-pause s
-	eventually in_state s stopped
-	like "$(field s reason)" 'does not answer'
+	space-pause s &
+	eventually bash -c 'space-logs s | grep -q "did not sync"'
+	after 5 space-stop --now s
+	run ! wait $!
+	in_state s stopped
 }
 
 @test "a guest has 20 seconds for its first bytes, and a server's connection is kept for up to 25" {

@@ -1,0 +1,136 @@
+#include "disk.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/statfs.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/process.h"
+#include "base/units.h"
+
+#define EXT4_IOC_RESIZE_FS _IOW('f', 16, uint64_t)
+/* The superblock's s_state, and its flag for a file system that has had an error. */
+#define STATE_OFFSET (1024 + 0x3a)
+#define STATE_ERRORS 2
+/* The exit statuses of e2fsck from this one up mean that errors are left. */
+#define FSCK_UNCORRECTED 4
+/* A run that starts from a copy of the superblock may only get as far as restoring it. */
+#define FSCK_RUNS 3
+
+int disk_find(bool read_only, struct disk *disk, struct error *err)
+{
+	static const char *const devices[] = { "/dev/vda", "/dev/vdb" };
+
+	for (size_t i = 0; i < COUNT(devices); i++) {
+		autoclose int fd = file_open(AT_FDCWD, devices[i], O_RDONLY, NULL);
+		int flag;
+
+		disk->device = devices[i];
+		if (ioctl(fd, BLKROGET, &flag) == 0 && (flag != 0) == read_only &&
+		    ioctl(fd, BLKGETSIZE64, &disk->size) == 0)
+			return 0;
+	}
+	return fail(err, STATUS_FAILED, "the kernel found no %s disk",
+		    read_only ? "modules" : "root");
+}
+
+/* For a mounted file system, because an error may have been recorded only in its journal. */
+static int check_state(const struct disk *disk, struct error *err)
+{
+	autoclose int fd = file_open(AT_FDCWD, disk->device, O_RDONLY, err);
+	uint16_t state;
+
+	if (fd < 0 || pread(fd, &state, sizeof state, STATE_OFFSET) != sizeof state)
+		return fail_errno(err, "read the superblock of %s", disk->device);
+	return state & STATE_ERRORS ? fail(err, STATUS_FAILED, "the root file system has errors")
+				    : 0;
+}
+
+/* The host only lengthens the disk: it never opens a filesystem that a guest may have written. */
+static int grow(const struct disk *disk, const char *path, struct error *err)
+{
+	autoclose int root = dir_open(AT_FDCWD, path, err);
+	struct statfs about;
+
+	if (root < 0 || fstatfs(root, &about) < 0 ||
+	    ioctl(root, EXT4_IOC_RESIZE_FS, &(uint64_t){ disk->size / (uint64_t)about.f_bsize }) <
+		    0)
+		return fail_errno(err, "grow the root file system to %s",
+				  format_size(disk->size).text);
+	return 0;
+}
+
+int disk_mount(const struct disk *disk, const char *path, struct error *err)
+{
+	/* A new disk reads as zeros already; writing them would take room in the store. */
+	static const char options[] = "noinit_itable,no_prefetch_block_bitmaps";
+
+	if (dir_make(AT_FDCWD, path, 0755, err) < 0)
+		return -1;
+	if (mount(disk->device, path, "ext4", MS_NOATIME, options) < 0)
+		return fail_errno(err, "mount %s", disk->device);
+	if (check_state(disk, err) == 0 && grow(disk, path, err) == 0)
+		return 0;
+	umount(path);
+	return -1;
+}
+
+static int run_fsck(const struct disk *disk, int *status, struct error *err)
+{
+	const pid_t child = fork();
+
+	if (child == 0) {
+		process_reset_signals();
+		execl("/sbin/e2fsck", "e2fsck", "-f", "-y", disk->device, NULL);
+		perror("e2fsck");
+		_exit(STATUS_NO_COMMAND);
+	}
+	return child < 0 || waitpid(child, status, 0) < 0 ? fail_errno(err, "run e2fsck") : 0;
+}
+
+int disk_repair(const struct disk *disk, struct error *err)
+{
+	int status;
+
+	for (int run = 0; run < FSCK_RUNS; run++) {
+		if (run_fsck(disk, &status, err) < 0)
+			return -1;
+		if (WIFEXITED(status) && WEXITSTATUS(status) < FSCK_UNCORRECTED)
+			return 0;
+	}
+
+	autofree char *how = describe_wait_status(status);
+
+	return fail(err, STATUS_FAILED, "the root file system cannot be repaired: e2fsck %s", how);
+}
+
+int disk_mount_for_rescue(const struct disk *disk, const char *path, struct error *err)
+{
+	/* With the journal; without it; and from the first copy of the superblock. */
+	static const char *const attempts[] = { "", "noload", "noload,sb=131072" };
+
+	if (dir_make(AT_FDCWD, path, 0755, err) < 0)
+		return -1;
+	for (size_t i = 0; i < COUNT(attempts); i++)
+		if (mount(disk->device, path, "ext4", MS_RDONLY | MS_NOATIME, attempts[i]) == 0)
+			return 0;
+	return fail_errno(err, "mount %s", disk->device);
+}
+
+int disk_open_error_count(const struct disk *disk)
+{
+	autofree char *path = format_string("/sys/fs/ext4/%s/errors_count", basename(disk->device));
+
+	return file_open(AT_FDCWD, path, O_RDONLY, NULL);
+}
+
+bool disk_has_errors(int error_count)
+{
+	char first_digit;
+
+	return pread(error_count, &first_digit, 1, 0) == 1 && first_digit != '0';
+}

@@ -1,0 +1,244 @@
+/* Starting the VM: by a restore, by a boot, or by taking over a spare. */
+#include "supervisor.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "jail/privilege.h"
+#include "net/netns.h"
+#include "net/routing.h"
+#include "sandbox/checkpoint.h"
+#include "sandbox/gateway.h"
+
+#define BOOT_CHECK_MS 100
+#define REPAIR_TIME SECONDS(3600)
+
+static int open_assets(struct supervisor *self, struct error *err)
+{
+	const struct machine *machine = &self->sandbox.machine;
+	struct vmm_config *config = &self->vmm.config;
+
+	config->runtime_dir = asset_open(&self->store, machine->runtime, err);
+	config->kernel_dir = asset_open(&self->store, machine->kernel, err);
+	config->initrd_dir = asset_open(&self->store, machine->initrd, err);
+	if (config->runtime_dir < 0 || config->kernel_dir < 0 || config->initrd_dir < 0)
+		return fail_in(err, "the store is damaged; run space-init");
+	config->initrd = self->mode == START_RESCUE ? RESCUE_INITRD : USUAL_INITRD;
+	if (self->mode == START_RESCUE && !file_exists(config->initrd_dir, RESCUE_INITRD))
+		return fail(err, STATUS_FAILED,
+			    "the store has no rescue system yet; run space-init");
+	return 0;
+}
+
+static int configure(struct supervisor *self, struct error *err)
+{
+	const struct machine *machine = &self->sandbox.machine;
+	struct vmm_config *config = &self->vmm.config;
+
+	config->driver = vmm_driver_named(machine->vmm);
+	if (!config->driver)
+		return fail(err, STATUS_FAILED, "this release has no driver for %s", machine->vmm);
+	config->kvm = machine->kvm;
+	config->background = self->sandbox.background;
+	config->cpus = self->sandbox.resources.cpus;
+	config->memory_bytes = self->sandbox.resources.memory_bytes;
+	config->disk_bytes = self->sandbox.resources.disk_bytes;
+	if (open_assets(self, err) < 0)
+		return -1;
+	config->netns = self->netns = netns_create(err);
+	if (self->netns < 0 || privilege_uid_for(self->netns, &config->uid, err) < 0)
+		return -1;
+	if (netns_add_tap(self->netns, &control_link, config->uid, err) < 0 ||
+	    netns_add_tap(self->netns, &egress_link, config->uid, err) < 0)
+		return -1;
+	return trap_set(&self->gateway.trap, self->netns, err);
+}
+
+struct attempt {
+	deadline_t deadline; /* for the guest to answer */
+	bool repairs;	     /* the guest has found its file system damaged */
+};
+
+/* Returns true once the guest has said that its agent is ready. */
+static bool read_boot_report(struct supervisor *self, int reports, struct attempt *attempt)
+{
+	uint8_t report = BOOT_READY;
+
+	if (recv(reports, &report, sizeof report, 0) < 0)
+		return false;
+	if (report == BOOT_REPAIRING && !attempt->repairs) {
+		note(self, "the guest is repairing its file system");
+		attempt->repairs = true;
+		attempt->deadline += (deadline_t)REPAIR_TIME;
+	}
+	return report == BOOT_READY;
+}
+
+static int boot(struct supervisor *self, struct attempt *attempt, struct error *err)
+{
+	const struct sockaddr_in address = ipv4_address(control_link.host_address, BOOTED_PORT);
+	const deadline_t began = deadline_in(0);
+	autoclose int reports = netns_socket(self->netns, AF_INET, SOCK_DGRAM, 0, err);
+
+	if (reports < 0)
+		return -1;
+	if (bind(reports, (const struct sockaddr *)&address, sizeof address) < 0)
+		return fail_errno(err, "listen for the guest");
+	if (vmm_boot(&self->vmm, err) < 0)
+		return -1;
+	while (deadline_left(attempt->deadline)) {
+		struct pollfd fds[] = {
+			{ .fd = reports, .events = POLLIN },
+			{ .fd = self->vmm.process.pidfd, .events = POLLIN },
+			{ .fd = has_verdict() ? -1 : self->leash },
+			{ .fd = self->vmm.output, .events = POLLIN },
+		};
+
+		poll(fds, COUNT(fds), BOOT_CHECK_MS);
+
+		const bool given_up = !agent_worth_waiting_for(self, began);
+
+		if (fds[3].revents)
+			vmm_read_output(&self->vmm);
+		if (fds[0].revents && read_boot_report(self, reports, attempt))
+			return 0;
+		if (fds[1].revents || fds[2].revents || given_up)
+			return fail(err, STATUS_FAILED, "the boot was cut short");
+	}
+	return fail(err, STATUS_FAILED, "the guest did not boot within %.4g s",
+		    (double)(self->limits.start_ms + (attempt->repairs ? REPAIR_TIME : 0)) / 1000);
+}
+
+static int restore(struct supervisor *self, struct error *err)
+{
+	if (vmm_restore(&self->vmm, err) < 0)
+		return -1;
+	/* A new sandbox has no state of its own to go back to. */
+	if (self->trial.dir < 0 && unlinkat(self->dir, "vmstate", 0) < 0)
+		return fail_errno(err, "remove vmstate");
+	return vmm_resume(&self->vmm, err);
+}
+
+static void note_start(struct supervisor *self, const char *how)
+{
+	const struct machine *machine = &self->sandbox.machine;
+
+	note(self, "%s by %s %s (%s), pid %d, uid %u", how, machine->vmm, machine->vmm_version,
+	     machine->kvm ? "KVM" : "emulation", self->vmm.process.pid, self->vmm.config.uid);
+}
+
+static int limit_cpu(struct supervisor *self, struct error *err)
+{
+	const uint64_t quota = self->sandbox.terms.cpu_percent;
+
+	return quota ? vmm_limit_cpu(&self->vmm, quota, err) : 0;
+}
+
+/* Returns once the guest has answered. */
+static int run_guest(struct supervisor *self, bool restoring, struct attempt *attempt,
+		     struct error *err)
+{
+	/* Such a guest may make no connection until it has dropped its old ones. */
+	const bool was_online = restoring && file_exists(self->dir, NAMES_FILE);
+
+	if (configure(self, err) < 0 ||
+	    (!was_online && route_everything_home(self->netns, err) < 0) ||
+	    (restoring ? restore(self, err) : boot(self, attempt, err)) < 0)
+		return -1;
+	note_start(self, restoring ? "restored" : "booted");
+	/* What the kernel has said of the disk so far is out of date. */
+	if (attempt->repairs)
+		self->vmm.disk_error = NULL;
+	if (agent_greet(self, !restoring, was_online ? GREETING_RESET_TCP : 0, attempt->deadline,
+			err) < 0 ||
+	    (was_online && route_everything_home(self->netns, err) < 0))
+		return -1;
+	vm_wait_patiently(self);
+	return limit_cpu(self, err);
+}
+
+/* The sandbox's own files are still as they were before the boot. */
+static int keep_state_before_boot(struct supervisor *self, bool repaired, struct error *err)
+{
+	const struct target target = { &self->store, self->dir, self->sandbox.id };
+
+	if (self->mode == START_RESCUE)
+		return checkpoint_keep(&target, self->dir, BEFORE_RESCUE, err);
+	if (!repaired)
+		return 0;
+	if (checkpoint_keep(&target, self->dir, BEFORE_REPAIR, err) < 0)
+		return -1;
+	warn_caller(
+		self, REASON_DISK_REPAIRED,
+		"its file system was damaged and has been repaired; space-logs shows how, and the damaged disk is the checkpoint " BEFORE_REPAIR);
+	return 0;
+}
+
+static int record_boot(struct supervisor *self, const struct status_report *before,
+		       struct error *err)
+{
+	self->sandbox.rebooted_at = realtime_ms();
+	COPY_INTO(self->sandbox.reboot_reason,
+		  before->state == STATE_SUSPENDED   ? "its saved memory was given up on request"
+		  : same(before->reason, ON_REQUEST) ? "it was stopped on request"
+						     : before->reason);
+	return sandbox_save(self->dir, &self->sandbox, DURABLE, err);
+}
+
+static int start_existing(struct supervisor *self, struct attempt *attempt, struct error *err)
+{
+	const struct status_report before = state_read(self->dir);
+	const bool restoring = self->mode == START_USUAL && before.state == STATE_SUSPENDED;
+
+	if (restoring)
+		COPY_INTO(self->disk_error, before.disk_error);
+	/* A boot takes the store's current machine, with whatever updates that has had. */
+	if ((!restoring && machine_load(&self->store, &self->sandbox.machine, NULL, err) < 0) ||
+	    trial_begin(self, restoring, err) < 0 || run_guest(self, restoring, attempt, err) < 0) {
+		COPY_INTO(self->disk_error, attempt->repairs
+						    ? "its file system could not be repaired"
+						    : before.disk_error);
+		return -1;
+	}
+	if (!restoring && keep_state_before_boot(self, attempt->repairs, err) < 0)
+		return -1;
+	/* First, or the sandbox would seem lost when its `vmstate` goes. */
+	vm_publish(self);
+	if (trial_commit(self, err) < 0)
+		return -1;
+	return restoring ? 0 : record_boot(self, &before, err);
+}
+
+static int start_new(struct supervisor *self, struct attempt *attempt, struct error *err)
+{
+	if (run_guest(self, file_exists(self->dir, "vmstate"), attempt, err) < 0)
+		return -1;
+	if (attempt->repairs)
+		warn_caller(
+			self, REASON_DISK_REPAIRED,
+			"the file system that it was made from is damaged, and its own copy has been repaired");
+	vm_publish(self);
+	return 0;
+}
+
+int vm_start(struct supervisor *self, struct error *err)
+{
+	struct attempt attempt = { .deadline = deadline_in(self->limits.start_ms) };
+
+	return has_verdict() ? start_existing(self, &attempt, err) : start_new(self, &attempt, err);
+}
+
+int vm_take_over(struct supervisor *self, struct error *err)
+{
+	self->paused_for = NULL;
+	self->paused_for_room = self->clock_behind = false;
+	if (vmm_resume(&self->vmm, err) < 0)
+		return -1;
+	idle_begin(self);
+	note_start(self, "restored for the pool");
+	if (agent_greet(self, false, 0, deadline_in(self->limits.start_ms), err) < 0)
+		return -1;
+	return limit_cpu(self, err);
+}

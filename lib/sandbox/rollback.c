@@ -1,0 +1,79 @@
+#include "sandbox/rollback.h"
+
+#include <stdio.h>
+
+#include "base/warning.h"
+#include "sandbox/checkpoint.h"
+#include "sandbox/reach.h"
+#include "vmm/checksums.h"
+
+/* Another process may wake it between two of these. */
+#define ATTEMPTS 8
+
+/* Into a stage, so that the checkpoint can be deleted or replaced from here on. */
+static int stage_checkpoint(int checkpoint, bool cold, int stage, struct snapshot *snapshot,
+			    struct error *err)
+{
+	if (snapshot_load(checkpoint, snapshot, err) < 0)
+		return -1;
+	snapshot->has_memory &= !cold;
+	if (snapshot->has_memory && checksums_verify(checkpoint, err) < 0)
+		return fail_with_reason(
+			err, REASON_MEMORY_DAMAGED, STATUS_FAILED,
+			"%s; space-rollback --cold takes the checkpoint's disk alone", err->text);
+	if (snapshot_share(checkpoint, stage, snapshot->has_memory, err) < 0 ||
+	    file_sync(stage, "disk", err) < 0)
+		return -1;
+	return snapshot_save(stage, snapshot, UNSYNCED, err);
+}
+
+/* Returns the lock of the sandbox, which then has no VM. */
+static int end_vm(const struct target *target, bool discard, struct error *err)
+{
+	autojson struct json *request =
+		supervisor_request(event_names[discard ? EVENT_STOP : EVENT_SUSPEND]);
+	int lock = -1;
+
+	json_add_bool(request, "rollback", true);
+	json_add_bool(request, "now", true);
+	for (int attempt = 0; attempt < ATTEMPTS && lock < 0; attempt++)
+		if (sandbox_reach(target->store, target->dir, target->id, request, -1, &lock, err) <
+		    0)
+			return discard || err->status == STATUS_CONFLICT
+				       ? -1
+				       : fail_in(err,
+						 "its present state cannot be kept, and --discard would give that up");
+	return lock < 0 ? fail(err, STATUS_CONFLICT, "another process keeps waking it") : lock;
+}
+
+int sandbox_roll_back(const struct target *target, const struct rollback *rollback,
+		      struct error *err)
+{
+	autofree char *found = NULL;
+	autoclose int checkpoint = checkpoint_open(target->dir, rollback->checkpoint, &found, err);
+	autostage struct stage stage = { 0 };
+	struct snapshot snapshot;
+
+	if (checkpoint < 0 || stage_open(&stage, target->store, NULL, err) < 0 ||
+	    stage_checkpoint(checkpoint, rollback->cold, stage.dir, &snapshot, err) < 0 ||
+	    sandbox_audit_in(target->store, target->dir, "sandbox.rollback", found, err) < 0)
+		return -1;
+
+	autoclose int lock = end_vm(target, rollback->discard, err);
+
+	if (lock < 0 ||
+	    (!rollback->discard &&
+	     checkpoint_keep(target, target->dir, BEFORE_ROLLBACK, err) < 0) ||
+	    snapshot_adopt(target->dir, stage.dir, err) < 0)
+		return -1;
+	if (!snapshot.has_memory && !rollback->cold)
+		warning_report(
+			REASON_PROCESSES_LOST,
+			"the checkpoint %s has no processes, so the sandbox boots from its disk",
+			found);
+	return state_publish(target->dir,
+			     &(struct status_report){ .state = snapshot.has_memory ? STATE_SUSPENDED
+										   : STATE_STOPPED,
+						      .reason = "it was rolled back" },
+			     err);
+}

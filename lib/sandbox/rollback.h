@@ -1,0 +1,14 @@
+/* Taking a sandbox back to one of its checkpoints. */
+#pragma once
+
+#include "sandbox/lifecycle.h"
+
+struct rollback {
+	const char *checkpoint;
+	bool cold;    /* take only the checkpoint's disk */
+	bool discard; /* do not keep the present state as the checkpoint BEFORE_ROLLBACK */
+};
+
+/* Leaves the sandbox to be woken. If the checkpoint is damaged, nothing is changed. */
+int sandbox_roll_back(const struct target *target, const struct rollback *rollback,
+		      struct error *err);

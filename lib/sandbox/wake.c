@@ -1,0 +1,120 @@
+#include "sandbox/wake.h"
+
+#include <errno.h>
+
+#include "base/warning.h"
+#include "sandbox/checkpoint.h"
+#include "sandbox/remove.h"
+#include "store/emulation.h"
+#include "vmm/checksums.h"
+
+#define COLD_CURE "space-wake --cold boots it from its disk, without its processes"
+
+bool sandbox_is_to_be_removed(const struct sandbox *sandbox)
+{
+	return sandbox->ephemeral ||
+	       (terms_expired(&sandbox->terms) && sandbox->terms.ttl_action == ACTION_DELETE);
+}
+
+/* Keeps the status and the reason code. */
+static int fail_with_cure(struct error *err, const char *cure)
+{
+	const enum reason reason = err->reason;
+
+	return fail_with_reason(err, reason, err->status, "%s; %s", err->text, cure);
+}
+
+static int check_machine(const struct target *target, const struct sandbox *sandbox, bool boots,
+			 struct error *err)
+{
+	struct machine current;
+
+	if (boots)
+		return machine_load(target->store, &current, NULL, err) < 0
+			       ? -1
+			       : emulation_check(target->store, &current, err);
+	if (emulation_check(target->store, &sandbox->machine, err) < 0 ||
+	    checksums_verify(target->dir, err) < 0)
+		return fail_with_cure(err, COLD_CURE);
+	return 0;
+}
+
+static int announce(int dir, struct wake wake, struct error *err)
+{
+	struct status_report report = state_read(dir);
+
+	report.stopping = true;
+	return wake.only_to_stop ? state_publish(dir, &report, err) : state_note_use(dir, err);
+}
+
+static int prepare(const struct target *target, struct wake wake, bool boots,
+		   struct sandbox *sandbox, struct error *err)
+{
+	const char *detail = wake.mode == START_RESCUE ? "rescue" : boots ? "boot" : NULL;
+
+	if (check_machine(target, sandbox, boots, err) < 0 ||
+	    (!wake.only_to_stop &&
+	     sandbox_audit(target->store, sandbox, "sandbox.wake", detail, err) < 0))
+		return -1;
+	if (state_read(target->dir).lost &&
+	    checkpoint_set_aside(target->store, target->dir, target->id, err) < 0)
+		return -1;
+	if (announce(target->dir, wake, err) < 0)
+		return -1;
+	if (wake.only_to_stop || !terms_expired(&sandbox->terms))
+		return 0;
+	sandbox->terms.expires_at = 0;
+	return sandbox_save(target->dir, sandbox, DURABLE, err);
+}
+
+/* For a VMM that has started, and a guest that has not answered. */
+static int explain_failure(const struct target *target, struct wake wake, bool boots,
+			   struct error *err)
+{
+	if (boots && wake.mode != START_RESCUE)
+		return fail(err, STATUS_FAILED,
+			    "it does not boot, and space-wake --rescue would reach its files: %s",
+			    err->text);
+	if (!boots && file_exists(target->dir, "vmstate"))
+		return fail_with_reason(
+			err, REASON_RESTORE_FAILED, STATUS_FAILED,
+			"its saved memory does not restore, and space-wake --cold would give that up: %s",
+			err->text);
+	return -1;
+}
+
+int sandbox_start_again(const struct target *target, struct wake wake, int *lock, struct error *err)
+{
+	const struct store *store = target->store;
+	const struct status_report before = state_read(target->dir);
+	const bool boots = wake.mode != START_USUAL || before.state != STATE_SUSPENDED;
+	struct supervisor_limits limits;
+	autosandbox struct sandbox sandbox = { 0 };
+	autoclose int slot = -1;
+
+	if (limits_load(&limits, err) < 0 || sandbox_load(target->dir, &sandbox, err) < 0)
+		return -1;
+	if (sandbox_is_to_be_removed(&sandbox))
+		return sandbox_erase(store, target->dir, target->id, err) < 0
+			       ? -1
+			       : fail(err, STATUS_NOT_FOUND, "its lifetime is over");
+	if (store_make_room(store, limits.min_free * 3 / 4, limits.min_free, err) < 0 ||
+	    (!wake.only_to_stop &&
+	     capacity_claim(store, &limits.capacity, sandbox.resources.memory_bytes, &slot, 1,
+			    err) < 0) ||
+	    prepare(target, wake, boots, &sandbox, err) < 0)
+		return -1;
+
+	autoclose int leash =
+		supervisor_start_again(store, target->id, *lock, slot, wake.mode, &limits, err);
+
+	close_fd(lock);
+	close_fd(&slot);
+	if (leash < 0 || supervisor_await(leash, err) < 0)
+		return err->cause == ESTALE ? explain_failure(target, wake, boots, err) : -1;
+	if (wake.mode == START_USUAL && (before.lost || before.automatic))
+		warning_report(REASON_PROCESSES_LOST,
+			       "%s: its processes were lost, so it has booted from its disk: %s",
+			       sandbox_title(&sandbox), before.reason);
+	return 0;
+}

@@ -1,0 +1,222 @@
+#!/usr/bin/env bats
+# Damaged disks, damaged saved memory, and starts that fail: none of them loses what can be saved.
+# shellcheck disable=SC2016
+
+load common
+
+setup_file() {
+	own_store "$BATS_FILE_TMPDIR"
+	space-init --json --size 2G >"$SPACE_ETC/machine"
+	space-template set seed --memory 192M --disk 512M
+}
+teardown_file() { space-destroy "$SPACE_ROOT"; }
+setup() {
+	take_inventory
+	space-create --name s >/dev/null
+	inside s 'echo kept >/file'
+	HOME_OF_S=$SPACE_ROOT/names/s
+}
+teardown() { remove_all; }
+
+inside() { space-exec -n "$1" sh -c "$2"; }
+
+# Its answer is only in the memory of a process.
+start_program() { space-exec -d "$1" sleep 6000 >/dev/null; }
+has_program() { inside "$1" 'pidof sleep' >/dev/null; }
+
+# fails_with REASON COMMAND...: with that reason code, and no output.
+fails_with() {
+	run ! --separate-stderr "$2" --json "${@:3}"
+	same "$(jq -r 'select(.code != "warning").reason' <<<"$stderr") $output" "$1 "
+}
+
+# warns_with REASON COMMAND...: it succeeds, with a warning that has that reason code.
+warns_with() {
+	run -0 --separate-stderr "$2" --json "${@:3}"
+	same "$(jq -r .reason <<<"$stderr")" "$1"
+}
+
+# overwrite FILE OFFSET SIZE SOURCE, in units of 1K.
+overwrite() { dd if="$4" of="$1" bs=1K seek="$2" count="$3" conv=notrunc status=none; }
+# The kernel's text is there.
+damage_page() { overwrite "$1" 20480 4 /dev/urandom; }
+# What a boot from that disk would find in a file.
+on_disk() { debugfs -R "cat $2" "$1/disk" 2>/dev/null; }
+has_failed_disk() { [[ $(field "$1" disk_error) != null ]]; }
+
+# bats test_tags=kvm
+@test "an error in the file system is shown, and repaired at the next boot" {
+	inside s 'sync; for disk in /sys/fs/ext4/vd?; do grep -q "^/dev/${disk##*/} / " /proc/mounts && echo test >$disk/trigger_fs_error; done; true'
+	eventually has_failed_disk s
+	like "$(space-ls -o state,reason 2>/dev/null)" '^running.*file system damaged'
+	warns_with disk_failed space-ls
+	warns_with disk_failed space-exec -n s true
+	space-fork --name child s
+	has_failed_disk child
+	space-rm child
+	space-suspend s
+	has_failed_disk s
+	space-stop s
+	warns_with disk_repaired space-exec -n s cat /file
+	same "$output $(field s disk_error)" 'kept null'
+	like "$(space-logs s)" 'Pass 5'
+	like "$(dumpe2fs -h "$HOME_OF_S/checkpoints/before-repair/disk")" 'state: +[a-z ]*with errors'
+	space-rm s
+	nothing_left
+}
+
+@test "a file system that has lost its superblock is repaired" {
+	space-stop s
+	overwrite "$HOME_OF_S/disk" 1 1 /dev/zero
+	warns_with disk_repaired space-exec -n s cat /file
+	same "$output" kept
+}
+
+@test "a disk beyond repair is left as it is, and the rescue system still comes up" {
+	space-stop s
+	truncate -s 0 "$HOME_OF_S/disk"
+	echo 'all that is left' >"$HOME_OF_S/disk"
+	truncate -s 512M "$HOME_OF_S/disk"
+	cp --reflink "$HOME_OF_S/disk" "$HOME_OF_S/copy"
+	refuses 1 'space-wake --rescue.*cannot be repaired' space-wake s
+	cmp "$HOME_OF_S/disk" "$HOME_OF_S/copy"
+	has_failed_disk s
+	space-wake --rescue s
+	same "$(inside s 'head -n 1 /dev/root; e2fsck -V 2>&1 | head -c 6')" $'all that is left\ne2fsck'
+}
+
+@test "the rescue system reaches and mends the files of a sandbox that does not boot" {
+	local record
+	start_program s
+	# Now no directory can be made for the kernel's modules.
+	inside s 'umount /lib/modules/*; rm -r /lib; touch /lib'
+	refuses 4 'space-stop or space-suspend it first' space-wake --rescue s
+	space-suspend s
+	refuses 1 'does not boot.*--rescue' space-wake --cold s
+	has_program s
+	space-suspend s
+	# As a template with a user and a directory of its own would have it.
+	record=$(jq '.user = "app" | .workdir = "/app"' "$HOME_OF_S/sandbox.json") && echo "$record" >"$HOME_OF_S/sandbox.json"
+
+	space-wake --rescue s
+	same "$(field s rescue) $(space-fs s read /mnt/file) $(inside s 'id -u')" 'true kept 0'
+	run ! inside s 'touch /mnt/new'
+	refuses 126 "no user 'app'" space-exec -n -u app s true
+	refuses 4 'rescue system' space-checkpoint s
+	inside s 'mount -o remount,rw /mnt && rm /mnt/lib'
+	space-stop s
+	same "$(space-exec -n -u 0 -w / s cat /file) $(field s rescue)" 'kept false'
+	space-rollback s@before-rescue
+	space-exec -n -u 0 -w / s pidof sleep
+}
+
+# bats test_tags=kvm
+@test "a guest that is restored and then crashes keeps its saved state" {
+	start_program s
+	space-suspend s
+	# As on a host that can no longer run it: the state loads, and the guest's first steps fail.
+	mkdir "$HOME_OF_S/good"
+	mv "$HOME_OF_S"/memory "$HOME_OF_S/good"
+	rm -f "$HOME_OF_S/checksums"
+	cp --reflink "$HOME_OF_S/disk" "$HOME_OF_S/good"
+	truncate -s 192M "$HOME_OF_S/memory"
+	fails_with restore_failed space-exec -n s true
+	in_state s suspended
+	cmp "$HOME_OF_S/disk" "$HOME_OF_S/good/disk"
+	mv "$HOME_OF_S/good/memory" "$HOME_OF_S"
+	has_program s
+}
+
+@test "a crash soon after a wake leaves the state from before it as a checkpoint" {
+	start_program s
+	space-suspend s
+	run -125 inside s 'echo later >/file; sync; echo c >/proc/sysrq-trigger'
+	eventually in_state s stopped
+	like "$(field s reason)" 'checkpoint auto-before-crash'
+	same "$(on_disk "$HOME_OF_S" /file)" later
+	space-rollback s@auto-before-crash
+	has_program s
+	same "$(inside s 'cat /file')" kept
+}
+
+@test "damaged saved memory is reported by whatever would use it, and --cold keeps the files" {
+	space-suspend s
+	damage_page "$HOME_OF_S/memory"
+	fails_with memory_damaged space-exec -n s true
+	fails_with memory_damaged space-fork s
+	fails_with memory_damaged space-checkpoint s
+	fails_with memory_damaged space-template commit --live s warm
+	refuses 1 'offset 20971520 does not match.*space-wake --cold' space-wake s
+	same "$(space-ls -o name,state)" $'s\tsuspended'
+	space-wake --cold s
+	same "$(inside s 'cat /file')" kept
+}
+
+@test "a checkpoint with damaged memory leaves the sandbox alone, and --cold takes its disk" {
+	space-checkpoint s one
+	inside s 'echo later >/file'
+	start_program s
+	damage_page "$HOME_OF_S/checkpoints/one/memory"
+	fails_with memory_damaged space-fork s@one
+	fails_with memory_damaged space-rollback s@one
+	has_program s
+	space-rollback --cold --no-wake s@one
+	same "$(field s state) $(on_disk "$HOME_OF_S" /file)" 'stopped kept'
+}
+
+@test "a damaged base snapshot is made again, and a later save does not hide the damage" {
+	# The kernel's banner is in a page that the guest never writes.
+	local memory=$HOME_OF_S/memory offset
+	offset=$(grep -abom 1 'Linux version [0-9]' "$memory" | head -n 1 | cut -d : -f 1)
+	printf l | dd of="$memory" bs=1 seek="$offset" conv=notrunc status=none
+	space-checkpoint s one
+	fails_with memory_damaged space-fork s@one
+	warns_with memory_damaged space-create --name new
+	space-checkpoint new one
+	space-fork new@one
+}
+
+@test "a rollback to a checkpoint that does not run is undone" {
+	space-checkpoint s one
+	start_program s
+	rm -f "$HOME_OF_S"/checkpoints/one/{memory,checksums}
+	truncate -s 192M "$HOME_OF_S/checkpoints/one/memory"
+	refuses 1 'the rollback was undone' space-rollback s@one
+	in_state s running
+	has_program s
+}
+
+@test "the disk of a checkpoint, a fork, a live template and a paused guest has what was just written" {
+	local digest
+	inside s 'echo checkpoint >/file'
+	space-checkpoint s one
+	same "$(on_disk "$HOME_OF_S/checkpoints/one" /file)" checkpoint
+	inside s 'echo fork >/file'
+	space-fork --name child s
+	space-stop --now child
+	same "$(on_disk "$SPACE_ROOT/names/child" /file)" fork
+	inside s 'echo live >/file'
+	digest=$(space-template commit --live s warm)
+	same "$(on_disk "$SPACE_ROOT/releases/${digest#*:}" /file)" live
+	space-template rm warm
+	inside s 'echo paused >/file'
+	space-pause s
+	space-suspend s
+	space-wake --cold s
+	same "$(inside s 'cat /file')" paused
+}
+
+@test "a supervisor that is told to end has the guest sync, and the next tool says that it boots" {
+	kill -TERM "$(field s supervisor_pid)"
+	eventually in_state s stopped
+	same "$(field s lost) $(field s rebooted_at)" 'true null'
+	warns_with processes_lost space-ps s
+	SPACE_WAKE=warm fails_with processes_lost space-fs s read /file
+	warns_with processes_lost space-fs s read /file
+	same "$output" kept
+	like "$(field s lost) $(field s rebooted_at) $(field s reboot_reason)" '^false 2.*Z its supervisor was told to stop$'
+	space-set s --idle 1ms:stop
+	eventually in_state s stopped
+	space-set s --idle never
+	warns_with processes_lost space-wake s
+}

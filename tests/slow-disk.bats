@@ -1,0 +1,50 @@
+#!/usr/bin/env bats
+# The host's disk takes no writes for longer than any of the time limits. In a file of its own,
+# because it mostly waits, beside the others.
+# shellcheck disable=SC2016
+
+load common
+
+# shellcheck disable=SC2034 # bats reads it
+BATS_TEST_TIMEOUT=$(seconds 300)
+
+# The store's image lies on a file system of ours, which can be frozen.
+setup() {
+	OUTER=$BATS_TEST_TMPDIR/outer
+	truncate -s 6G "$OUTER.ext4"
+	mke2fs -q -t ext4 "$OUTER.ext4"
+	mkdir "$OUTER"
+	mount -o loop "$OUTER.ext4" "$OUTER"
+	own_store "$OUTER" 'min_free = 64M'
+	space-init --size 2G
+}
+teardown() {
+	fsfreeze -u "$OUTER" 2>/dev/null || true
+	space-destroy "$SPACE_ROOT"
+	umount -l "$OUTER"
+}
+
+@test "a pause waits for the disk or the VMM, and a stop for the disk, and nothing is lost" {
+	local name vmm
+	for name in paused stopped stuck; do
+		space-create --name $name --memory 192M
+		space-exec -d $name sh -c 'while :; do date >/busy; sync; sleep 1; done'
+	done
+	space-exec -d stopped sh -c 'trap "echo finished >/file; exit" TERM; sleep 6000 & wait'
+	vmm=$(field stuck vmm_pid)
+	kill -STOP "$vmm"
+	space-pause stuck &
+	# By timers, as a tool would itself wait for the disk before it asks.
+	space-set paused --ttl "$(seconds 3)s:pause"
+	space-set stopped --ttl "$(seconds 3)s:stop"
+	fsfreeze -f "$OUTER"
+	# Past the 60 seconds that a VMM has while it starts, and that a guest has to shut down.
+	sleep $(($(seconds 3) + 65))
+	fsfreeze -u "$OUTER"
+	kill -CONT "$vmm"
+	wait $!
+	eventually in_state paused paused
+	eventually in_state stopped stopped
+	for name in paused stuck; do space-exec -n $name pidof sh; done
+	same "$(space-exec -n stopped cat /file)" finished
+}
