@@ -5,6 +5,7 @@ UNITS = $(patsubst tests/unit/%.c,$(FIXTURES)/unit/%,$(wildcard tests/unit/*.c))
 TEST_TOOLS = $(patsubst tests/tools/%.c,$(BUILD)/test-bin/%,$(wildcard tests/tools/*.c))
 FUZZ_TARGETS = $(basename $(notdir $(wildcard tests/fuzz/*.seeds)))
 REPLAYS = $(FUZZ_TARGETS:%=$(FIXTURES)/replay/%)
+RELEASES = $(patsubst tests/%/commit,$(FIXTURES)/%,$(wildcard tests/releases/*/commit))
 CLIENT_FIXTURES = $(FIXTURES)/clients.tar $(FIXTURES)/go/client $(FIXTURES)/go/server
 # Debian 12's Node cannot load E2B's SDK, so none is installed for it.
 E2B_FIXTURES = $(FIXTURES)/e2b-python $(if $(shell command -v npm),$(FIXTURES)/e2b-node)
@@ -19,11 +20,13 @@ PARALLEL = $(MAKE) -s -j$$(nproc)
 .PHONY: test-install test-kubernetes test-examples test-slow test-packages test-programs test-fixtures test-host
 
 test-packages:
-	@share/install-packages share/packages tests/packages
+	@# In this order, because the tests need the static build of BusyBox, which replaces the other.
+	@share/install-packages tests/packages
+	@share/install-packages share/packages
 
 test-programs: all $(UNITS) $(REPLAYS) $(TEST_TOOLS) $(BUILD)/test-bin/stand-in
 test-fixtures: $(FIXTURES)/kernel.deb $(FIXTURES)/seed.tar $(FIXTURES)/small $(FIXTURES)/servers \
-	$(FIXTURES)/musl/report
+	$(FIXTURES)/musl/report $(if $(FIRECRACKER),$(RELEASES),$(call if_run,upgrade,$(RELEASES)))
 
 test-host:
 	@tests/host/testhost build $(FIXTURES)/host
@@ -160,6 +163,9 @@ $(addprefix $(FIXTURES)/,kernel.deb seed.tar clients.tar browser.tar docker.tar)
 	$< $@.new $(RECIPE_OPTIONS) >/dev/null && touch $@.new && mv $@.new $@
 
 $(FIXTURES)/small: tests/make-small $(FIXTURES)/kernel.deb
+	$^ $@
+
+$(FIXTURES)/releases/%: tests/releases/build-release tests/releases/%/commit
 	$^ $@
 
 $(FIXTURES)/musl/report: tests/musl/report.c

@@ -1,0 +1,105 @@
+#!/usr/bin/env bats
+# A store that an earlier release's own programs have made, saved memory and running supervisors
+# included, opens whole in this one. tests/releases.bats has the stored fixtures.
+# shellcheck disable=SC2016,SC2030,SC2031
+
+load common
+load world/world
+
+# shellcheck disable=SC2034 # bats reads it
+BATS_TEST_TIMEOUT=$(seconds 400)
+
+setup() { world_start && cd "$BATS_TEST_TMPDIR" || return; }
+teardown() {
+	[[ -z ${SERVER-} ]] || kill "$SERVER"
+	[[ $SPACE_ROOT != "$BATS_TEST_TMPDIR"/* ]] || space-destroy "$SPACE_ROOT"
+	SPACE_ETC=$SHARED_ETC world_stop
+}
+SHARED_ETC=$SPACE_ETC
+
+# A program whose sum is only in its memory. add SANDBOX N prints the new sum.
+start_adder() {
+	space-exec -n "$1" mkfifo /run/ask /run/answer
+	space-exec -d "$1" sh -c 'while read -r n </run/ask; do sum=$((sum + n)); echo $sum >/run/answer; done' >/dev/null
+}
+add() { space-exec -n "$1" sh -c "echo $2 >/run/ask; cat /run/answer"; }
+
+# With the old release's programs first in PATH.
+fill_store() {
+	space-init --size 3G
+	space-token create --scope /acme ci >token
+	space-secret set --scope /acme KEY --host echo.test <<<a-value-of-no-worth
+	space-create --name asleep --scope /acme --secret KEY --allow echo.test
+	start_adder asleep
+	add asleep 40
+	space-exec -n asleep sh -c 'echo old >/file'
+	space-checkpoint asleep before-rollback
+	add asleep 2
+	space-exec -n asleep sh -c 'echo new >/file'
+	space-template commit --live asleep warm
+	space-fork --name awake asleep
+	space-suspend asleep
+	space-export asleep >exported
+}
+
+uses_secret() {
+	world_forget
+	space-exec -n "$1" sh -c 'curl -fsS -H "Authorization: Bearer $KEY" https://echo.test/' >/dev/null
+	world_saw echo '^Authorization: Bearer a-value-of-no-worth$'
+}
+
+token_works() {
+	local output address
+	exec {output}< <(exec space-serve --listen 0 3>&-)
+	SERVER=$!
+	read -r -u "$output" address
+	like "$(curl -fsS --noproxy '*' -H "Authorization: Bearer $(<token)" "http://$address/v1/sandboxes")" '"name":"asleep"'
+	kill "$SERVER"
+	SERVER=
+}
+
+upgrade_from() {
+	local old=$BUILD/test/releases/$1/bin kept
+	[[ -d $old ]] || skip "release $1 is built from the git history, which this source tree lacks"
+	mkdir "$1" && cd "$1" && mkdir etc
+	cp "$SHARED_ETC/space.conf" etc
+	grep -q '^kernel' etc/space.conf || skip 'the emulated host has no kernel package to make a store from'
+	export SPACE_ROOT=$PWD/store SPACE_ETC=$PWD/etc
+	PATH=$old:$PATH fill_store
+	same "$("$old/space" --version)" "space $1"
+
+	# The new tools, before space-init: the old supervisor, then the old agent.
+	same "$(add awake 1)" 43
+	space-checkpoint awake one
+	add awake 1
+	space-rollback awake@one
+	same "$(add awake 0)" 43
+	same "$(space-fs awake read /file)" new
+	run -2 space-fs --json -u nobody-at-all awake read /file
+	jq -e '.reason == "no_such_user"' <<<"$output"
+
+	sed -i '/^emulation/d' etc/space.conf
+	space-init
+	space-gc
+	token_works
+	in_state asleep suspended
+	same "$(add asleep 0) $(space-fs asleep read /file)" '42 new'
+	uses_secret asleep
+	same "$(add "$(space-create --scope /acme warm)" 3)" 45
+
+	# The checkpoint has a name that space now uses itself, and must not be replaced.
+	space-rollback asleep@before-rollback
+	same "$(add asleep 0) $(space-fs asleep read /file)" '40 old'
+	kept=$(space-checkpoint --list -q asleep | grep @before-rollback-)
+	same "$(add "$(space-fork "$kept")" 0)" 40
+	space-rollback asleep@before-rollback
+	space-stop asleep
+	same "$(space-fs asleep read /file)" new
+
+	remove_all
+	space-import <exported
+	same "$(add asleep 0) $(space-fs asleep read /file)" '42 new'
+	same "$(add "$(space-fork asleep@before-rollback)" 0)" 40
+}
+
+@test "a store of release 0.1.0" { upgrade_from 0.1.0; }
