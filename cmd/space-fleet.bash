@@ -40,6 +40,9 @@ case ${1-} in
 serve | drain | sync | rows | exchange | fetch | enrol | locate | place | reserve) ;;
 *) say "expected serve, drain, sync or rows; see space-fleet --help" && exit 2 ;;
 esac
+if [[ ($1 == drain || $1 == sync) && $# -gt 1 || $1 == rows && ${*:2} != @(|all) ]]; then
+	say "unexpected argument '$2'; see space-fleet --help" && exit 2
+fi
 
 PREFIX=$(dirname "$(realpath "$0")")/..
 PATH=$PREFIX/bin:$PATH

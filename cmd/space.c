@@ -65,13 +65,16 @@ int main(int argc, char **argv)
 	char **operands = tool_start(&tool, argc, argv);
 	struct error err;
 
+	if (tool_wants_json())
+		tool_usage_error("--json goes after the verb");
 	if (!*operands || same(*operands, "help")) {
+		if (*operands && operands[1])
+			tool_usage_error("help takes no argument; try space %s --help",
+					 operands[1]);
 		for (size_t i = 0; i < COUNT(verbs); i++)
 			printf("%-10s %s\n", verbs[i].name, verbs[i].job);
 		return tool_finish(0);
 	}
-	if (tool_wants_json())
-		tool_usage_error("--json goes after the verb");
 	for (size_t i = 0; i < COUNT(verbs); i++) {
 		if (!same(verbs[i].name, *operands))
 			continue;
