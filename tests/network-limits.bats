@@ -101,7 +101,14 @@ ask() { jq -n --argjson policy "$(policy "$2")" "{\$policy, $1}" | space-set --s
 	space-net deny /team/s $OWN 127.0.0.1
 }
 
-@test "it is refused wherever a rule can be given" {
+@test "so is a credential rule for a host whose TLS is never opened" {
+	policy '{allow: [{domain: "a.test"}]}' | jq '. + {tls_interception_exemptions: [{wildcard_domain: "*.test"}],
+		network_credential_rules: [{rule_id: "one", destination: {exact_host: "a.test"}, supported_http_methods: ["GET"],
+			credential_header_bindings: [{header_name: "authorization", credential_reference_id: "KEY"}]}]}' >lending
+	refuses 2 "'one' can never work, as a.test is exempt" space-net set /team/s lending
+}
+
+@test "a rule for a blocked address is refused wherever a rule can be given" {
 	policy "{allow: [{ip: \"$OWN\"}]}" >own
 	jq '{policy: .}' own >spec
 	echo 'FROM seed' >Dockerfile

@@ -76,6 +76,20 @@ static const char *guardrail_against(const struct rule *rule, const struct openi
 	return guard_blocks_all(&rule->range, rule->pinned, question.own, openings);
 }
 
+/* Whether the policy lends secrets to RULE's host, and yet never opens the TLS that they go in. */
+static bool lends_in_vain(const struct policy *policy, const struct credential_rule *rule)
+{
+	const struct question question = { .protocol = PROTOCOL_HTTPS,
+					   .name = rule->host,
+					   .port = rule->port };
+
+	for (size_t i = 0; policy && i < policy->credentials.count; i++)
+		if (same(policy->credentials.items[i].host, rule->host) &&
+		    policy->credentials.items[i].port == rule->port)
+			return !policy_may_inspect(policy, &question);
+	return false;
+}
+
 int vet_new_rules(const struct policy *policy, const struct policy *old, struct error *err)
 {
 	struct openings openings;
@@ -96,6 +110,12 @@ int vet_new_rules(const struct policy *policy, const struct policy *old, struct 
 			"refuses %s unless open_addresses in space.conf covers it",
 			text, guardrail, prefix_format(&rule->range).text);
 	}
+	items_each(rule, policy->credentials.items, policy->credentials.count)
+		if (lends_in_vain(policy, rule) && !lends_in_vain(old, rule))
+			return fail(err, STATUS_INVALID,
+				    "the credential rule '%s' can never work, as %s is exempt from "
+				    "TLS interception; remove the rule or the exemption",
+				    rule->id, rule->host);
 	return 0;
 }
 

@@ -18,8 +18,9 @@ int vet_credentials(const struct store *store, const struct scope *scope,
 		    const struct policy *policy, const struct policy *old, struct error *err);
 
 /*
- * Fails with REASON_ADDRESS_BLOCKED for an allow whose addresses the gateway would all refuse. The
- * rules of OLD, which may be null, are passed over, so that a stored policy can still be edited.
+ * Fails with REASON_ADDRESS_BLOCKED for an allow whose addresses the gateway would all refuse, and
+ * also fails for a credential rule whose host is exempt from interception. The rules of OLD, which
+ * may be null, are passed over, so that a stored policy can still be edited.
  */
 int vet_new_rules(const struct policy *policy, const struct policy *old, struct error *err);
 
