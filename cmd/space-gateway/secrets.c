@@ -1,5 +1,6 @@
 #include "secrets.h"
 
+#include <semaphore.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -20,7 +21,22 @@
 #define SHORTEST_RUN 12
 
 static _Atomic bool has_keeper;
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* The questions that the keeper has been asked, whose answers their threads read in order. */
+static struct {
+	sem_t room;
+	pthread_mutex_t sending, reading;
+	pthread_cond_t advanced;
+	uint64_t sent, answered; /* under the first lock, and under the second */
+	bool broken;		 /* an answer was missed, so those that follow cannot be matched */
+} queue = { .sending = PTHREAD_MUTEX_INITIALIZER,
+	    .reading = PTHREAD_MUTEX_INITIALIZER,
+	    .advanced = PTHREAD_COND_INITIALIZER };
+
+static __attribute__((constructor)) void open_queue(void)
+{
+	sem_init(&queue.room, 0, MAX_KEEPER_QUESTIONS);
+}
 
 void secrets_enable(bool enabled)
 {
@@ -28,36 +44,66 @@ void secrets_enable(bool enabled)
 }
 
 /* The queue can be long, and a new policy must not have to wait in it. */
-static void take_turn(struct flow *flow)
+static void wait_for_room(struct flow *flow)
 {
 	struct timespec until;
 
 	do {
 		flow_poll(flow, NULL, 0, 0);
 		until = (struct timespec){ time(NULL) + 1, 0 };
-	} while (pthread_mutex_timedlock(&lock, &until) != 0);
+	} while (sem_timedwait(&queue.room, &until) != 0);
 }
 
 /* Returns an array of the keeper's messages, or NULL. */
-static struct json *ask(struct flow *flow, const struct json *question)
+static struct json *read_answer(void)
 {
 	autojson struct json *answer = json_new(JSON_ARRAY);
-	struct json *message = NULL;
+	struct json *message;
 
-	take_turn(flow);
-	if (json_send(GATEWAY_KEEPER_FD, question, -1) == 0) {
-		do
-			message =
-				wait_fd(GATEWAY_KEEPER_FD, POLLIN, -1, deadline_in(ANSWER_TIME)) < 0
-					? NULL
-					: json_receive(GATEWAY_KEEPER_FD, MAX_KEEPER_MESSAGE, NULL);
-		while (message && json_get(json_add(answer, NULL, message), "value"));
-	}
-	/* A late answer must not be taken for the next one's. Our supervisor will start afresh. */
-	if (!message)
-		shutdown(GATEWAY_KEEPER_FD, SHUT_RDWR);
-	pthread_mutex_unlock(&lock);
+	do
+		message = wait_fd(GATEWAY_KEEPER_FD, POLLIN, -1, deadline_in(ANSWER_TIME)) < 0
+				  ? NULL
+				  : json_receive(GATEWAY_KEEPER_FD, MAX_KEEPER_MESSAGE, NULL);
+	while (message && json_get(json_add(answer, NULL, message), "value"));
 	return message ? take(answer) : NULL;
+}
+
+static struct json *read_in_turn(uint64_t number)
+{
+	pthread_mutex_lock(&queue.reading);
+	while (queue.answered != number)
+		pthread_cond_wait(&queue.advanced, &queue.reading);
+
+	struct json *answer = queue.broken ? NULL : read_answer();
+
+	/* A late answer must not be taken for the next one's. Our supervisor will start afresh. */
+	if (!answer) {
+		queue.broken = true;
+		shutdown(GATEWAY_KEEPER_FD, SHUT_RDWR);
+	}
+	queue.answered++;
+	pthread_cond_broadcast(&queue.advanced);
+	pthread_mutex_unlock(&queue.reading);
+	return answer;
+}
+
+static struct json *ask(struct flow *flow, const struct json *question)
+{
+	wait_for_room(flow);
+	pthread_mutex_lock(&queue.sending);
+
+	const bool sent = json_send(GATEWAY_KEEPER_FD, question, -1) == 0;
+	const uint64_t number = queue.sent;
+
+	queue.sent += sent;
+	pthread_mutex_unlock(&queue.sending);
+	if (!sent)
+		shutdown(GATEWAY_KEEPER_FD, SHUT_RDWR);
+
+	struct json *answer = sent ? read_in_turn(number) : NULL;
+
+	sem_post(&queue.room);
+	return answer;
 }
 
 static struct json *question_about(const char *name, uint16_t port, bool tls)

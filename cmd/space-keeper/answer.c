@@ -1,6 +1,8 @@
-/* Which secrets a request gets. Nothing is handed over before its use is on record. */
+/* Which secrets a request gets. Nothing is handed over before its use is on the disk. */
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -42,7 +44,7 @@ struct claim {
 	struct entry entry;
 	struct buf value;
 	enum outcome outcome;
-	int meter;
+	int meter; /* open from the check of its rate until its use is on the disk */
 };
 
 struct hearing {
@@ -157,7 +159,8 @@ static void apply_rates(struct hearing *hearing)
 		if (claim->meter >= 0 && !hearing->status &&
 		    meter_count(claim->meter, realtime_ms(), &err) < 0)
 			refuse(hearing, 502, &err);
-		close_fd(&claim->meter);
+		if (claim->meter >= 0)
+			flock(claim->meter, LOCK_UN);
 	}
 }
 
@@ -185,7 +188,7 @@ static int put_on_record(struct hearing *hearing, const struct claim *claim, str
 	json_add_optional(record, "detail", outcome == UNUSABLE ? hearing->why.text : NULL);
 	json_write(&line, record);
 	hearing->audited += line.size;
-	return audit_write(&keeper->store, record, err);
+	return audit_append(&keeper->store, record, err);
 }
 
 static void audit(struct hearing *hearing)
@@ -212,13 +215,30 @@ static void hand_over(struct claim *claim)
 	explicit_bzero(message->last->text, claim->value.size);
 }
 
-static void hear_request(struct hearing *hearing, struct json *last)
+static void hear_request(struct hearing *hearing)
 {
 	for (size_t i = 0; i < hearing->count; i++)
 		hearing->claims[i].outcome = judge(hearing, &hearing->claims[i]);
 	settle_places(hearing);
 	apply_rates(hearing);
 	audit(hearing);
+}
+
+/* A rate limit that forgot its uses in a power cut would allow them a second time. */
+static int sync_meters(const struct hearing *hearing, struct error *err)
+{
+	items_each(claim, hearing->claims, hearing->count)
+		if (claim->meter >= 0 && !hearing->status && fdatasync(claim->meter) < 0)
+			return fail_errno(err, "%s: count a use", claim->name);
+	return 0;
+}
+
+static void answer_request(struct hearing *hearing, struct json *last)
+{
+	struct error err;
+
+	if (sync_meters(hearing, &err) < 0)
+		refuse(hearing, 502, &err);
 	items_each(claim, hearing->claims, hearing->count)
 		if (!hearing->status && claim->value.size &&
 		    secret_is_for_host(&claim->entry.secret, hearing->host, 0))
@@ -253,12 +273,11 @@ static void add_claim(struct hearing *hearing, const char *name, bool lent,
 	};
 }
 
-size_t keeper_answer(const struct keeper *keeper, const struct json *question)
+static struct hearing *hear(const struct keeper *keeper, const struct json *question)
 {
 	const struct list *names = &keeper->sandbox.secrets;
 	const struct list *lent = &keeper->policy.credentials.secrets;
-	autofree struct hearing *hearing = allocate(sizeof *hearing);
-	autojson struct json *last = json_new(JSON_OBJECT);
+	struct hearing *hearing = allocate(sizeof *hearing);
 	autolist struct list mentions = { 0 };
 
 	hearing->keeper = keeper;
@@ -275,13 +294,49 @@ size_t keeper_answer(const struct keeper *keeper, const struct json *question)
 		if (!list_has(names, lent->items[i]))
 			add_claim(hearing, lent->items[i], true, &mentions);
 	if (hearing->method)
-		hear_request(hearing, last);
+		hear_request(hearing);
+	return hearing;
+}
+
+static void answer(struct hearing *hearing)
+{
+	autojson struct json *last = json_new(JSON_OBJECT);
+
+	if (hearing->method)
+		answer_request(hearing, last);
 	else
 		json_add_bool(last, "bound", is_bound(hearing));
 	json_send(KEEPER_SOCKET_FD, last, -1);
-	for (size_t i = 0; i < hearing->count; i++) {
-		entry_free(&hearing->claims[i].entry);
-		buf_wipe(&hearing->claims[i].value);
+}
+
+static void hearing_free(struct hearing *hearing)
+{
+	items_each(claim, hearing->claims, hearing->count) {
+		entry_free(&claim->entry);
+		buf_wipe(&claim->value);
+		close_fd(&claim->meter);
 	}
-	return hearing->audited;
+	free(hearing);
+}
+
+size_t keeper_answer(const struct keeper *keeper, const struct json *questions)
+{
+	struct hearing *hearings[MAX_KEEPER_QUESTIONS];
+	size_t count = 0, audited = 0;
+	struct error err;
+
+	json_each(question, questions) {
+		hearings[count] = hear(keeper, question);
+		audited += hearings[count++]->audited;
+	}
+
+	const bool unsynced = audited && audit_sync(&keeper->store, &err) < 0;
+
+	for (size_t i = 0; i < count; i++) {
+		if (unsynced && hearings[i]->audited)
+			refuse(hearings[i], 502, &err);
+		answer(hearings[i]);
+		hearing_free(hearings[i]);
+	}
+	return audited;
 }

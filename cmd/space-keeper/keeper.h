@@ -12,5 +12,8 @@ struct keeper {
 	uint64_t min_free;
 };
 
-/* Sends all of the answer. Returns about how many bytes it has added to the audit log. */
-size_t keeper_answer(const struct keeper *keeper, const struct json *question);
+/*
+ * Sends the whole answer to each of the array of QUESTIONS, in order. Returns about how many bytes
+ * it has added to the audit log.
+ */
+size_t keeper_answer(const struct keeper *keeper, const struct json *questions);

@@ -2,11 +2,13 @@
  * space-keeper: hands a sandbox's gateway the secrets that one request may carry. It has no
  * capabilities and no network, and remembers no secret from one question to the next.
  */
+#include <poll.h>
 #include <stdio.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/io.h"
 #include "jail/privilege.h"
 #include "keeper.h"
 #include "sandbox/keeper.h"
@@ -51,6 +53,22 @@ static void refresh_policy(struct keeper *keeper, int *file)
 	policy_load(KEEPER_SANDBOX_FD, POLICY_FILE, &keeper->policy, &err);
 }
 
+/* Waits for one, and takes those behind it too, which then share one sync of the audit log. */
+static struct json *receive_questions(void)
+{
+	autojson struct json *questions = json_new(JSON_ARRAY);
+	size_t count = 0;
+
+	do {
+		struct json *question = json_receive(KEEPER_SOCKET_FD, MAX_KEEPER_MESSAGE, NULL);
+
+		if (!question)
+			return NULL;
+		json_add(questions, NULL, question);
+	} while (++count < MAX_KEEPER_QUESTIONS && wait_fd(KEEPER_SOCKET_FD, POLLIN, -1, 0) == 0);
+	return take(questions);
+}
+
 int main(int argc, char **argv)
 {
 	static struct keeper keeper;
@@ -68,12 +86,11 @@ int main(int argc, char **argv)
 	prctl(PR_SET_DUMPABLE, 0);
 	audit_act_as("guest");
 	for (;;) {
-		autojson struct json *question =
-			json_receive(KEEPER_SOCKET_FD, MAX_KEEPER_MESSAGE, NULL);
+		autojson struct json *questions = receive_questions();
 
-		if (!question || refresh(&keeper, &record, &err) < 0)
-			return question ? STATUS_FAILED : 0;
+		if (!questions || refresh(&keeper, &record, &err) < 0)
+			return questions ? STATUS_FAILED : 0;
 		refresh_policy(&keeper, &policy);
-		keep_pace(keeper_answer(&keeper, question));
+		keep_pace(keeper_answer(&keeper, questions));
 	}
 }

@@ -7,6 +7,7 @@
  * its `value`, its place, whether to `send` it, and whether it is `narrow`; and then one with no
  * value. That has a `status` of HTTP, a `message` and perhaps `retry_after` if the request is to be
  * refused. With no request there is only the last, with `bound`: whether any secret goes there.
+ * Answers come in the order of the questions.
  */
 #pragma once
 
@@ -17,5 +18,7 @@ enum {
 };
 
 #define MAX_KEEPER_MESSAGE (192 << 10)
-/* A longer one is sent cut, with `cut`, and is under no prefix. */
+/* So many can be open at once. Those that wait together share one sync of the audit log. */
+#define MAX_KEEPER_QUESTIONS 16
+/* A longer path is sent cut, with `cut`, and is under no prefix. */
 #define MAX_KEEPER_PATH 8192

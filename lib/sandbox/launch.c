@@ -6,6 +6,7 @@
 #include <sys/file.h>
 #include <sys/sysinfo.h>
 
+#include "base/sync.h"
 #include "base/text.h"
 #include "sandbox/names.h"
 #include "sandbox/network.h"
@@ -118,7 +119,24 @@ static int publish(struct member *member, const struct store *store, struct erro
 	json_add_string(record, "detail", *sandbox->parent ? sandbox->parent : sandbox->template);
 	json_add_list(record, "secrets", &sandbox->secrets);
 	return name_publish(&member->stage, sandbox, err) < 0 ? -1
-							      : audit_write(store, record, err);
+							      : audit_append(store, record, err);
+}
+
+static int sync_member(const struct member *member, const struct store *store, struct error *err)
+{
+	const int dir = member->stage.dir;
+	const struct sync_target targets[] = {
+		{ dir, "." },
+		{ dir, "disk" },
+		{ dir, RECORD_FILE },
+		{ dir, POLICY_FILE },
+		{ store->dir, *member->sandbox.name ? "names" : NULL },
+		{ store->dir, AUDIT_CURRENT_PATH },
+	};
+
+	/* Nobody is told of an ephemeral one, and its command's audit record syncs that of its
+	 * start. */
+	return member->sandbox.ephemeral ? 0 : sync_together(targets, COUNT(targets), err);
 }
 
 static int launch(struct brood *brood, const struct store *store, int from, bool with_memory,
@@ -145,6 +163,9 @@ static int launch(struct brood *brood, const struct store *store, int from, bool
 	}
 	for (size_t i = 0; i < brood->count; i++)
 		if (publish(&brood->members[i], store, err) < 0)
+			return -1;
+	items_each(member, brood->members, brood->count)
+		if (sync_member(member, store, err) < 0)
 			return -1;
 	return eventfd_write(verdict, 1) < 0 ? fail_errno(err, "tell the supervisors") : 0;
 }
@@ -193,7 +214,7 @@ static int claim(struct brood *brood, const struct store *store,
 
 	if (verdict < 0)
 		return fail_because(err, ENOENT, STATUS_NOT_FOUND, "the spare is of no use");
-	if (publish(member, store, err) < 0)
+	if (publish(member, store, err) < 0 || sync_member(member, store, err) < 0)
 		return -1;
 	return eventfd_write(verdict, 1) < 0 ? fail_errno(err, "tell the supervisor") : 0;
 }

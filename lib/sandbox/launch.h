@@ -24,7 +24,7 @@ struct brood {
  */
 int brood_open(struct brood *brood, const struct store *store, const struct sandbox *model,
 	       size_t count, const struct supervisor_limits *limits, struct error *err);
-/* Returns once each can run a command. It may be tried again after a failure. */
+/* Returns once each can run a command and is on the disk. It may be tried again after a failure. */
 int brood_launch(struct brood *brood, const struct store *store, int from, bool with_memory,
 		 const struct supervisor_limits *limits, struct error *err);
 /* The same for a brood of one, from a spare. If none will do, err->cause is ENOENT. */

@@ -57,5 +57,5 @@ int origin_adopt(const struct store *store, int dir, const char *key, struct err
 	if (known < 0 && renameat2(dir, key, store->dir, path, RENAME_NOREPLACE) < 0 &&
 	    errno != EEXIST)
 		return fail_errno(err, "make %s/%s", store->path, path);
-	return 0;
+	return file_sync(store->dir, ORIGINS, err);
 }

@@ -10,10 +10,12 @@
 #include <sys/socket.h>
 
 #include "base/io.h"
+#include "base/sync.h"
 #include "base/text.h"
 #include "jail/cgroup.h"
 #include "sandbox/names.h"
 #include "sandbox/supervisor.h"
+#include "store/audit.h"
 
 #define SUPERVISOR_TIME SECONDS(10)
 #define LOCK_TIME SECONDS(60)
@@ -45,6 +47,21 @@ static int move_away(const struct store *store, const char *path, int dir, struc
 	return errno == ENOENT ? 0 : fail_errno(err, "remove %s/%s", store->path, path);
 }
 
+/* Whatever comes of it: removing is how a full store gets room. */
+static void record_removal(const struct store *store, const struct sandbox *sandbox)
+{
+	autojson struct json *record = sandbox_audit_record(sandbox, "sandbox.remove", NULL);
+	/* An ephemeral one that came back after a power cut would only be removed again. */
+	const struct sync_target targets[] = {
+		{ store->dir, sandbox->ephemeral ? NULL : "sandboxes" },
+		{ store->dir, AUDIT_CURRENT_PATH },
+	};
+
+	json_add_optional(record, "detail", NULL);
+	audit_append(store, record, NULL);
+	sync_together(targets, COUNT(targets), NULL);
+}
+
 int sandbox_withdraw(const struct store *store, int dir, const char *id, struct error *err)
 {
 	autofree char *staged = format_string("tmp/%s", id);
@@ -57,9 +74,8 @@ int sandbox_withdraw(const struct store *store, int dir, const char *id, struct 
 	sandbox_load(dir, &sandbox, NULL);
 	COPY_INTO(sandbox.id, id);
 	name_release(store, &sandbox);
-	/* Whatever comes of it: removing is how a full store gets room. */
 	if (published > 0)
-		sandbox_audit(store, &sandbox, "sandbox.remove", NULL, NULL);
+		record_removal(store, &sandbox);
 	return published < 0 ? -1 : 0;
 }
 

@@ -13,7 +13,7 @@
 #include "base/units.h"
 #include "store/caller.h"
 
-#define CURRENT AUDIT_DIR "/" AUDIT_CURRENT
+#define UNWRITABLE "the audit log cannot be written"
 #define ROTATION_SIZE (16 * MIB)
 
 static char actor[MAX_ACTOR + 1];
@@ -65,14 +65,14 @@ struct json *audit_record(const char *action, const char *scope, const char *san
 static int open_current(const struct store *store, struct error *err)
 {
 	for (;;) {
-		autoclose int log =
-			file_open(store->dir, CURRENT, O_WRONLY | O_CREAT | O_APPEND, err);
+		autoclose int log = file_open(store->dir, AUDIT_CURRENT_PATH,
+					      O_WRONLY | O_CREAT | O_APPEND, err);
 
 		if (log < 0)
 			return -1;
 		if (flock(log, LOCK_SH) < 0)
-			return fail_errno(err, "lock " CURRENT);
-		if (file_is(store->dir, CURRENT, log))
+			return fail_errno(err, "lock " AUDIT_CURRENT_PATH);
+		if (file_is(store->dir, AUDIT_CURRENT_PATH, log))
 			return take_fd(&log);
 	}
 }
@@ -87,24 +87,28 @@ static void blank_out(int log, size_t size)
 		pwrite_all(log, spaces, size, (uint64_t)end - size);
 }
 
-/* If others are writing, a later one of them will do it. */
+/*
+ * If others are writing, a later one of them will do it. The file is synced first, because
+ * audit_sync() will not find it afterwards.
+ */
 static void rotate(const struct store *store, int log)
 {
-	if (flock(log, LOCK_EX | LOCK_NB) < 0 || !file_is(store->dir, CURRENT, log))
+	if (flock(log, LOCK_EX | LOCK_NB) < 0 || !file_is(store->dir, AUDIT_CURRENT_PATH, log) ||
+	    fdatasync(log) < 0)
 		return;
 
 	autofree char *name = format_string(AUDIT_DIR "/%s" AUDIT_SUFFIX, timestamp_now().text);
 
-	renameat2(store->dir, CURRENT, store->dir, name, RENAME_NOREPLACE);
+	renameat2(store->dir, AUDIT_CURRENT_PATH, store->dir, name, RENAME_NOREPLACE);
 }
 
-int audit_write(const struct store *store, const struct json *record, struct error *err)
+int audit_append(const struct store *store, const struct json *record, struct error *err)
 {
 	autoclose int log = open_current(store, err);
 	autobuf struct buf line = { 0 };
 
 	if (log < 0)
-		return fail_in(err, "the audit log cannot be written");
+		return fail_in(err, UNWRITABLE);
 	json_write(&line, record);
 	buf_add_string(&line, "\n");
 
@@ -116,8 +120,23 @@ int audit_write(const struct store *store, const struct json *record, struct err
 		errno = ENOSPC;
 	}
 	if ((size_t)written != line.size)
-		return fail_errno(err, "the audit log cannot be written");
+		return fail_errno(err, UNWRITABLE);
 	if ((uint64_t)lseek(log, 0, SEEK_CUR) >= ROTATION_SIZE)
 		rotate(store, log);
 	return 0;
+}
+
+/* On btrfs, syncing a new file also syncs its name, and the rename that has freed that name. */
+int audit_sync(const struct store *store, struct error *err)
+{
+	autoclose int log = open_current(store, err);
+
+	if (log < 0)
+		return fail_in(err, UNWRITABLE);
+	return fdatasync(log) < 0 ? fail_errno(err, UNWRITABLE) : 0;
+}
+
+int audit_write(const struct store *store, const struct json *record, struct error *err)
+{
+	return audit_append(store, record, err) < 0 ? -1 : audit_sync(store, err);
 }

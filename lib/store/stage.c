@@ -1,6 +1,7 @@
 #include "store/stage.h"
 
 #include <errno.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -85,9 +86,12 @@ int stage_retire(const struct store *store, const char *path, struct error *err)
 	id_generate(name, WORK);
 
 	autofree char *retired = format_string("tmp/%s", name);
+	autofree char *copy = copy_string(path);
 
-	if (renameat(store->dir, path, store->dir, retired) < 0 && errno != ENOENT)
-		return fail_errno(err, "remove %s/%s", store->path, path);
+	if (renameat(store->dir, path, store->dir, retired) < 0)
+		return errno == ENOENT ? 0 : fail_errno(err, "remove %s/%s", store->path, path);
+	if (file_sync(store->dir, dirname(copy), err) < 0)
+		return -1;
 	return tree_remove(store->dir, retired, err);
 }
 
