@@ -50,10 +50,7 @@ int errand_begin(struct session *session, const struct target *target,
 		return -1;
 	field_add_number(out, FIELD_SERVICE, request->service);
 	field_add_number(out, FIELD_FLAGS, request->flags);
-	field_add_string(out, FIELD_USER, request->user ? request->user : sandbox.user);
-	if (is_relative && (!request->workdir || *request->workdir != '/'))
-		field_add_string(out, FIELD_DIRECTORY, sandbox.workdir);
-	field_add_string(out, FIELD_DIRECTORY, is_relative ? request->workdir : NULL);
+	session_add_user(out, &sandbox, request->user, is_relative, request->workdir);
 	for (const char *const *operand = request->operands; *operand; operand++)
 		field_add_string(out, FIELD_ARG, *operand);
 	if (request->fields)

@@ -103,7 +103,9 @@ int state_publish(int dir, const struct status_report *report, struct error *err
 	json_add_number(status, "supervisor_pid", (uint64_t)report->supervisor);
 	json_add_number(status, "vmm_pid", (uint64_t)report->vmm);
 	json_add_number(status, "gateway_pid", (uint64_t)report->gateway);
-	return json_save(dir, STATUS, status, UNSYNCED, err);
+	/* Or else a sandbox that was stopped on request would seem lost after a power cut. */
+	return json_save(dir, STATUS, status, report->state == STATE_STOPPED ? DURABLE : UNSYNCED,
+			 err);
 }
 
 /* With no VM, the files say what it is, and the status at most why. */

@@ -41,6 +41,15 @@ teardown() {
 	exec {lock}<&-
 }
 
+@test "the state from before a wake is kept for 30 seconds" {
+	space-suspend s
+	space-wake s
+	after 29 bash -c 'for _ in {1..600}; do test -e "$SPACE_ROOT/names/s/trial" || break; sleep 0.1; done'
+	kill -KILL "$(field s vmm_pid)"
+	eventually in_state s stopped
+	same "$(space-checkpoint --list -q s)" ''
+}
+
 @test "a VMM that does not answer holds up a stop --now for 5 seconds at a time" {
 	kill -STOP "$(field s vmm_pid)"
 	space-pause s &
