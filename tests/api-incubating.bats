@@ -449,15 +449,14 @@ preview() { TOKEN='' request GET "^$2" '' -H "Host: $1-${SBX#sbx_}.preview.test:
 	refused 404 not_found GET /templates/absent
 }
 
-@test "what we lack is refused as a server without it would" {
-	TOKEN='' refused 401 unauthorized POST ^/auth/v1/sessions '{"email": "a@example.com", "password": "x"}'
-	TOKEN='' refused 401 unauthorized GET ^/admin/api/v1/templates
-	refused 403 forbidden GET ^/admin/api/v1/templates
-	refused 404 not_found GET /volumes
-	refused 403 forbidden DELETE "/volumes/$NOBODY"
-	refused 400 invalid_request POST /sandboxes '{"template": "seed", "volume_mounts": [{"type": "ebs", "size_gib": 128}]}'
-	refused 404 not_found GET "$AT/process-execution"
-	refused 404 not_found POST "$AT/recovery-commands" '{}'
+@test "a route of SPACE's that is not served is 501, and not a 404 that would read as absence" {
+	TOKEN='' refused 501 not_implemented POST ^/auth/v1/sessions '{"email": "a@example.com", "password": "x"}'
+	refused 501 not_implemented GET ^/admin/api/v1/templates
+	refused 501 not_implemented GET /volumes
+	refused 501 not_implemented POST /volumes '{"type": "ebs", "size_gib": 128}'
+	for method in GET PATCH DELETE; do refused 501 not_implemented "$method" "/volumes/$NOBODY"; done
+	refused 501 not_implemented GET "$AT/process-execution"
+	refused 501 not_implemented POST "$AT/recovery-commands" '{}'
 }
 
 @test "every reply above is as the documents say" { replies_conform; }

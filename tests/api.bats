@@ -66,6 +66,15 @@ repeat() { head -c "$1" /dev/zero | tr '\0' "$2"; }
 	holds "($whole) and ($operations | index(\"listSnapshots\") and length == (unique | length))"
 }
 
+@test "a generated client has the arguments and the types that SPACE's own has" {
+	api 200 GET ^/openapi-full.json
+	holds '[.paths[][] | objects | .parameters // [] | map(."$ref" | split("/") | last) | index("Key") | values] |
+		length > 30 and all(. == 0)'
+	holds '.components.parameters.LastEventId.schema.type == "integer"'
+	holds '.components.schemas | [.SandboxState, .SessionState, .ErrorCode, .Operation.properties.state,
+		.SessionError.properties.error.properties.code] | all(.type == "string" and (has("enum") | not))'
+}
+
 @test "a sandbox and its operation read as they were asked for" {
 	api 200 GET "/sandboxes/$SBX"
 	holds '.id == env.SBX and .name == "My sandbox" and .state == "running" and .failure_code == null and
@@ -138,7 +147,7 @@ repeat() { head -c "$1" /dev/zero | tr '\0' "$2"; }
 		resources.disk_mib "resources": {"disk_mib": 131073}
 	END
 	refused 400 invalid_request POST /sandboxes '{"template": "seed", "name": "a\u0000b"}'
-	create "\"name\": \"$(repeat 256 x)\", \"metadata\": {$(map 64 x)}, \"env\": {$(map 256 x)}, \"resources\": null, \"unheard_of\": 1"
+	create "\"name\": \"$(repeat 256 x)\", \"metadata\": {$(map 64 x)}, \"env\": {$(map 256 x)}, \"resources\": null, \"unheard_of\": null"
 	api 200 GET "/sandboxes/$sandbox"
 	holds '(.name | length) == 256 and (.metadata | length) == 64'
 }
@@ -173,7 +182,7 @@ repeat() { head -c "$1" /dev/zero | tr '\0' "$2"; }
 	create
 	local path=/sandboxes/$sandbox step
 	for step in pause:paused wake:running suspend:suspended wake:running; do
-		succeeds POST "$path:${step%:*}" '{"ignored": true}'
+		succeeds POST "$path:${step%:*}" '{}'
 		holds ".kind == \"${step%:*}_sandbox\" and .result.action == \"${step%:*}\" and .result.state == \"${step#*:}\""
 		state_is "$sandbox" "${step#*:}"
 		same "$(value '.conditions[0] | "\(.status) \(.reason)"')" "$([[ $step == wake* ]] && echo true || echo false) ${step#*:}"

@@ -54,7 +54,8 @@ static int carry_out(const struct store *store, const char *id, struct json *ope
 	    ledger_save(store, OPERATIONS, id, operation, err) < 0 ||
 	    run_start(&run, store, &caller, json_get(operation, "call"), output, OPERATION_LOCK_FD,
 		      err) < 0 ||
-	    run_finish(&run, false, err) < 0)
+	    run_finish_collecting(&run, false,
+				  json_add(operation, "warnings", json_new(JSON_ARRAY)), err) < 0)
 		return -1;
 	add_made(operation, output);
 	/* So that other nodes find the children at once. They would in a few seconds anyway. */

@@ -136,7 +136,10 @@ struct json *answer_busy(struct monitor *monitor, const struct json *question, s
 	return busy;
 }
 
-/* Its `state`, if it is there yet; the `kind` of what is being done to it; and what wakes it. */
+/*
+ * Its `state`, if it is there yet, with `lost` and `reason`; the `kind` of what is being done to
+ * it; and what wakes it.
+ */
 struct json *answer_standing(struct monitor *monitor, const struct json *question,
 			     struct error *err)
 {
@@ -158,13 +161,29 @@ struct json *answer_standing(struct monitor *monitor, const struct json *questio
 		error_set(err, STATUS_NOT_FOUND, "%s: no such sandbox", id);
 		return NULL;
 	}
-	return OBJECT({ "state", seen ? json_of_text(state_names[state_read(dir).state]) : NULL },
-		      { "kind", json_copy(json_get(busy->first, "kind")) },
-		      { "port_closed",
-			json_of_truth(is_closed(
-				notes,
-				json_number(json_get(monitor->attachment, "target"), "port", 0))) },
-		      { "wake_on", json_copy(json_get(notes, "wake_on")) });
+
+	const struct status_report report = seen ? state_read(dir) : (struct status_report){ 0 };
+
+	return OBJECT(
+		{ "state", seen ? json_of_text(state_names[report.state]) : NULL },
+		{ "lost", json_of_truth(report.lost) }, { "reason", json_of_text(report.reason) },
+		{ "kind", json_copy(json_get(busy->first, "kind")) },
+		{ "port_closed", json_of_truth(is_closed(
+					 notes, json_number(json_get(monitor->attachment, "target"),
+							    "port", 0))) },
+		{ "wake_on", json_copy(json_get(notes, "wake_on")) });
+}
+
+/* The members of space-inspect that say whether the sandbox's disk is healthy. */
+struct json *answer_disk(struct monitor *monitor, const struct json *question, struct error *err)
+{
+	const char *id = sandbox_in(monitor, question, err);
+	autoclose int dir = id ? sandbox_dir(monitor->store, id, err) : -1;
+	autojson struct json *row = dir < 0 ? NULL : sandbox_describe(dir, id);
+
+	return row ? OBJECT({ "disk_error", json_of_member(row, "disk_error") },
+			    { "rescue", json_of_member(row, "rescue") })
+		   : NULL;
 }
 
 /* One that was made on the command line has no such list, and wakes as it does there. */

@@ -34,9 +34,13 @@ const char *sandbox_in(const struct monitor *monitor, const struct json *questio
 static struct json *answer_finish(struct monitor *monitor, const struct json *question,
 				  struct error *err)
 {
-	if (monitor->run.pid && run_finish(&monitor->run, json_true(question, "unwanted"), err) < 0)
+	autojson struct json *warnings = json_new(JSON_ARRAY);
+
+	if (monitor->run.pid &&
+	    run_finish_collecting(&monitor->run, json_true(question, "unwanted"), warnings, err) <
+		    0)
 		return NULL;
-	return json_new(JSON_OBJECT);
+	return OBJECT({ "warnings", take(warnings) });
 }
 
 static struct json *answer_leave(struct monitor *monitor, const struct json *question,
@@ -59,8 +63,8 @@ static struct json *answer_leave(struct monitor *monitor, const struct json *que
 }
 
 /* The answer has the tool's stdin and stdout. FIRST, if not null, is on its way in already. */
-static struct json *start(struct monitor *monitor, const struct json *call,
-			  const struct json *first, struct error *err)
+static struct json *start(struct monitor *monitor, struct json *call, const struct json *first,
+			  struct error *err)
 {
 	autobuf struct buf line = { 0 };
 	int ends[2];
@@ -69,6 +73,9 @@ static struct json *start(struct monitor *monitor, const struct json *call,
 		error_set(err, STATUS_FAILED, "no tool can be started now");
 		return NULL;
 	}
+
+	/* Using a sandbox may resume it, but only a request for that boots it. */
+	json_put(call, "warm", json_of_truth(true));
 
 	const int result = run_start(&monitor->run, monitor->store, &monitor->caller, call, ends[1],
 				     monitor->key_lock, err);
@@ -152,6 +159,7 @@ static const struct {
 	{ "provide", HOLDER, answer_provide },
 	{ "share", HOLDER, answer_share },
 	{ "standing", HOLDER | ATTACHED | VISITOR | INSIDER, answer_standing },
+	{ "disk", INSIDER, answer_disk },
 	{ "finish", HOLDER | ATTACHED | VISITOR | INSIDER | PEER, answer_finish },
 	{ "join", ATTACHED | VISITOR, answer_join },
 	{ "alarm", ATTACHED, answer_alarm },

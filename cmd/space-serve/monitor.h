@@ -43,7 +43,7 @@ typedef struct json *answer_function(struct monitor *monitor, const struct json 
 
 /* admission.c */
 answer_function answer_token, answer_attach, answer_preview, answer_standing, answer_busy,
-	answer_health;
+	answer_health, answer_disk;
 
 /* Returns the directory of a sandbox whose record is whole, in any scope. */
 int open_sandbox(const struct store *store, const char *id, struct sandbox *sandbox);

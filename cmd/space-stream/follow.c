@@ -199,7 +199,7 @@ static bool advance(struct follower *self)
 	if (!self->over)
 		orders_send(&self->orders, &self->call->out);
 	else if (!self->failure.status)
-		orders_refuse_all(&self->orders, "the command has ended");
+		orders_refuse_all(&self->orders);
 	make_text(self);
 	if (self->over)
 		buf_free(&self->call->out);
@@ -254,7 +254,7 @@ int follow(struct call *call, const struct request *request, uint64_t flags, str
 	take_frames(&self);
 	while (result == 0 && (!self.concluded || self.text.size))
 		result = step(&self, err);
-	orders_refuse_all(&self.orders, "");
+	orders_refuse_all(&self.orders);
 	outlet_close(&self.outlet);
 	buf_free(&self.frames);
 	buf_free(&self.text);

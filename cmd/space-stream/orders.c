@@ -68,11 +68,16 @@ static const struct kind kinds[] = {
 	{ "resize", FRAME_RESIZE, true, read_resize },
 };
 
-static const char *const refusals[VERDICTS] = {
-	[VERDICT_CLOSED] = "the command's standard input is closed",
-	[VERDICT_NOT_FEEDING] = "this caller does not feed the command",
-	[VERDICT_NO_TERMINAL] = "the command has no terminal",
-	[VERDICT_ENDED] = "the command has ended",
+struct refusal {
+	const char *message; /* null for a line that is accepted */
+	enum reason reason;
+};
+
+static const struct refusal refusals[VERDICTS] = {
+	[VERDICT_CLOSED] = { "the command's standard input is closed", REASON_NONE },
+	[VERDICT_NOT_FEEDING] = { "this caller does not feed the command", REASON_NONE },
+	[VERDICT_NO_TERMINAL] = { "the command has no terminal", REASON_NONE },
+	[VERDICT_ENDED] = { "the command has ended", REASON_COMMAND_ENDED },
 };
 
 void orders_init(struct orders *orders, struct buf *replies)
@@ -80,22 +85,23 @@ void orders_init(struct orders *orders, struct buf *replies)
 	*orders = (struct orders){ .last = &orders->first, .replies = replies };
 }
 
-/* A null REFUSAL accepts. */
 static void reply(const struct orders *orders, uint64_t seq, const char *request,
-		  const char *refusal)
+		  struct refusal refusal)
 {
 	autojson struct json *line = json_new(JSON_OBJECT);
 
-	if (!refusal && seq == NO_SEQ)
+	if (!refusal.message && seq == NO_SEQ)
 		return;
-	json_add_string(line, "type", refusal ? "refused" : "accepted");
+	json_add_string(line, "type", refusal.message ? "refused" : "accepted");
 	if (seq == NO_SEQ)
 		json_add_optional(line, "seq", NULL);
 	else
 		json_add_number(line, "seq", seq);
-	if (refusal) {
+	if (refusal.message) {
 		json_add_optional(line, "request", request);
-		json_add_string(line, "message", refusal);
+		json_add_string(line, "message", refusal.message);
+		if (refusal.reason)
+			json_add_string(line, "reason", reason_name(refusal.reason));
 	}
 	json_write(orders->replies, line);
 	buf_add_string(orders->replies, "\n");
@@ -137,7 +143,8 @@ bool orders_take(struct orders *orders, struct lines *lines)
 			return true;
 		if (found < 0 || enqueue(orders, line, &err) < 0)
 			reply(orders, json_number(line, "seq", NO_SEQ),
-			      json_string(line, "type", NULL), err.text);
+			      json_string(line, "type", NULL),
+			      (struct refusal){ err.text, err.reason });
 	}
 	return false;
 }
@@ -161,7 +168,7 @@ void orders_send(struct orders *orders, struct buf *out)
 	orders->sent = link;
 }
 
-static void settle(struct orders *orders, struct order **link, const char *refusal)
+static void settle(struct orders *orders, struct order **link, struct refusal refusal)
 {
 	struct order *order = *link;
 
@@ -196,9 +203,9 @@ bool orders_hear(struct orders *orders, const struct frame *frame)
 	return true;
 }
 
-void orders_refuse_all(struct orders *orders, const char *message)
+void orders_refuse_all(struct orders *orders)
 {
 	orders->sent = NULL;
 	while (orders->first)
-		settle(orders, &orders->first, message);
+		settle(orders, &orders->first, refusals[VERDICT_ENDED]);
 }

@@ -24,4 +24,5 @@ bool orders_take(struct orders *orders, struct lines *lines);
 void orders_send(struct orders *orders, struct buf *out);
 /* For FRAME_RECEIPT and FRAME_ROOM. Returns false if no honest agent sends it. */
 bool orders_hear(struct orders *orders, const struct frame *frame);
-void orders_refuse_all(struct orders *orders, const char *message);
+/* For when the command has ended. */
+void orders_refuse_all(struct orders *orders);

@@ -74,7 +74,7 @@ static const struct form {
 	{ "secret-set", "secret set N",
 	  "host header format basic query method path inherit rate expires", ENDS_SOON },
 	{ "secret-rm", "secret rm N", "", ENDS_SOON },
-	{ "commit", "template --private commit S N", "live", ENDS_SOON },
+	{ "commit", "template --private --keep-policy commit S N", "live", ENDS_SOON },
 	{ "untag", "template rm N", "", ENDS_SOON },
 	{ "templates", "template ls", "", ENDS_SOON },
 };
@@ -182,8 +182,8 @@ static int open_input(const struct json *input, struct error *err)
 	return file_in_memory(&text, err);
 }
 
-static void make_environment(const struct store *store, const struct caller *caller, bool wake,
-			     struct list *environment)
+static void make_environment(const struct store *store, const struct caller *caller,
+			     const struct json *call, struct list *environment)
 {
 	autofree char *etc = settings_dir();
 
@@ -192,8 +192,10 @@ static void make_environment(const struct store *store, const struct caller *cal
 	list_adopt(environment, format_string("SPACE_ETC=%s", etc));
 	list_adopt(environment, format_string("SPACE_SCOPE=%s", scope_text(&caller->scope)));
 	list_adopt(environment, format_string("SPACE_ACTOR=%s", caller->actor));
-	if (!wake)
+	if (!json_true(call, "wake"))
 		list_add(environment, "SPACE_WAKE=no");
+	else if (json_true(call, "warm"))
+		list_add(environment, "SPACE_WAKE=warm");
 }
 
 int run_start(struct run *run, const struct store *store, const struct caller *caller,
@@ -207,7 +209,7 @@ int run_start(struct run *run, const struct store *store, const struct caller *c
 
 	if ((given && input < 0) || call_argv(call, &argv, err) < 0)
 		return -1;
-	make_environment(store, caller, json_true(call, "wake"), &environment);
+	make_environment(store, caller, call, &environment);
 
 	autofree char *relative = format_string("bin/%s", argv.items[0]);
 	autofree char *program = installed_path(relative);

@@ -1,8 +1,9 @@
 /*
  * Running a tool for a caller. A call is a JSON object: the name of a `form` in a fixed table; a
  * `sandbox` and perhaps its `checkpoint`; further `operands`; `options`, each NAME or NAME=VALUE;
- * an `input`, which is text or an object; and whether it may `wake` the sandbox. Nothing else gets
- * into the tool's argv, and no form takes a path on the host.
+ * an `input`, which is text or an object; and whether it may `wake` the sandbox, which with `warm`
+ * it may resume but not boot. Nothing else gets into the tool's argv, and no form takes a path on
+ * the host.
  */
 #pragma once
 

@@ -4,7 +4,8 @@
  * no holder has been abandoned.
  *
  * Its record has `id`, `kind`, `action`, `sandbox_id`, `state`, the times, and until it has ended
- * the `call`; then an `error`, or the `sandbox_state` and the IDs that it has `made`.
+ * the `call`; then the tool's `warnings`, and an `error`, or the `sandbox_state` and the IDs that
+ * it has `made`.
  */
 #pragma once
 

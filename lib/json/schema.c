@@ -1,5 +1,6 @@
 #include "json/schema.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -99,6 +100,47 @@ static int fail_under(struct schema_check *check, const char *key)
 	return -1;
 }
 
+static const char *skip_punctuation(const char *text)
+{
+	return text + strspn(text, "_-. ");
+}
+
+bool schema_names_resemble(const char *a, const char *b)
+{
+	for (;; a++, b++) {
+		a = skip_punctuation(a);
+		b = skip_punctuation(b);
+		if (!*a || tolower((unsigned char)*a) != tolower((unsigned char)*b))
+			return !*a && !*b;
+	}
+}
+
+static bool is_blank(const struct schema_check *check, const struct json *member)
+{
+	if (member->type == JSON_BOOL)
+		return same(member->text, "false") &&
+		       !(check->false_matters && check->false_matters(member->key));
+	return member->text ? !*member->text : !member->first;
+}
+
+/* Returns 1 if it asks for nothing, and so can be dropped. */
+static int check_unknown(struct schema_check *check, const struct json *schema,
+			 const struct json *member, struct error *err)
+{
+	const bool strict = json_get(schema, "additionalProperties") != NULL;
+
+	if (!strict && member->type == JSON_NULL)
+		return 1;
+	json_each(known, json_get(schema, "properties"))
+		if (schema_names_resemble(known->key, member->key))
+			return misshapen(check, err,
+					 "has the unknown member '%.60s'; did you mean '%s'?",
+					 member->key, known->key);
+	return !strict && is_blank(check, member)
+		       ? 1
+		       : misshapen(check, err, "has the unknown member '%.60s'", member->key);
+}
+
 /* Returns 1 if the member is to be dropped. */
 static int check_member(struct schema_check *check, const struct json *schema, struct json *member,
 			struct error *err)
@@ -111,9 +153,10 @@ static int check_member(struct schema_check *check, const struct json *schema, s
 		return check_value(check, own, member, err) < 0 ? fail_under(check, member->key)
 								: member->type == JSON_NULL;
 	if (!others)
-		return json_get(schema, "properties") != NULL;
+		return json_get(schema, "properties") ? check_unknown(check, schema, member, err)
+						      : 0;
 	if (others->type == JSON_BOOL && same(others->text, "false"))
-		return misshapen(check, err, "has the unknown member '%.60s'", member->key);
+		return check_unknown(check, schema, member, err);
 	if (check_value(check, json_get(schema, "propertyNames"), &key, err) < 0)
 		return fail(err, STATUS_INVALID, "has a key that %s", err->text);
 	if (check_value(check, others, member, err) < 0)

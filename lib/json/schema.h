@@ -3,6 +3,10 @@
  * schema and null), enum, properties, required, additionalProperties, propertyNames, items, format,
  * the minima and maxima, and x-max-bytes for all of the text in a map or a list. Lengths are in
  * bytes.
+ *
+ * It is stricter than JSON Schema in one way, so that no request is ever silently ignored. In an
+ * object that has `properties` and no `additionalProperties`, an unknown member must be null, false
+ * or empty.
  */
 #pragma once
 
@@ -12,6 +16,8 @@ struct schema_check {
 	const struct json *schemas; /* what a $ref names */
 	/* Whether TEXT has a FORMAT. One that is not known fits anything. */
 	bool (*fits)(const char *format, const char *text);
+	/* Whether an unknown member of this NAME is refused even if it is false. May be null. */
+	bool (*false_matters)(const char *name);
 
 	/* Set by a failure. */
 	bool of_shape;	 /* and not of a bound or a format */
@@ -21,3 +27,5 @@ struct schema_check {
 /* Takes the members that are null or unknown out of VALUE's objects, except for maps. */
 int schema_check(struct schema_check *check, const char *name, struct json *value,
 		 struct error *err);
+/* Whether two names differ at most in case and punctuation, as allowOut and allow_out do. */
+bool schema_names_resemble(const char *a, const char *b);

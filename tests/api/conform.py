@@ -13,7 +13,8 @@ from typing import Any, Iterator
 
 from jsonschema import Draft202012Validator, FormatChecker  # type: ignore[import]
 
-DOCUMENT = json.load(sys.stdin)
+# Clients must tolerate other values, but ours are only those listed.
+DOCUMENT = json.loads(sys.stdin.read().replace('"x-extensible-enum"', '"enum"'))
 EVENT_SCHEMAS = {
     "createCommand": "Frame",
     "streamSessionEvents": "Frame",

@@ -74,9 +74,17 @@ def check_command(sandbox: str) -> None:
         assert call("kill_process", 200, sandbox, process).ok
         rest = [frame for _, frame in events]
     assert [frame.type_ for frame in rest] == ["process_exited", "closed"] and rest[0].exit_code == 137, rest
-    text = call("stream_session_events", 200, command.session_id, token=command.attach.token, last_event_id=last)
+    text = call("stream_session_events", 200, command.session_id, token=command.attach.token, last_event_id=int(last or 0))
     types = [frame.type_ for _, frame in parse(iter(text.splitlines()))]
     assert types == ["attached", "process_started", "process_exited", "closed"], text
+
+
+def check_open_values(sandbox: str) -> None:
+    """A later server may have states and error codes that this client does not know."""
+    view = call("get_sandbox", 200, sandbox).to_dict() | {"state": "hibernating"}
+    assert models.Sandbox.from_dict(view).state == "hibernating"
+    error = call("get_sandbox", 400, "malformed").to_dict() | {"code": "newly_invented"}
+    assert models.Error.from_dict(error).code == "newly_invented"
 
 
 def main() -> None:
@@ -86,6 +94,7 @@ def main() -> None:
     assert write("create_sandbox", key=key, body=request).sandbox_id == sandbox
     assert call("list_sandboxes", 200, limit=1).data[0].metadata["n"] == 1
     check_command(sandbox)
+    check_open_values(sandbox)
     for verb, state in ("pause", "paused"), ("wake", "running"), ("suspend", "suspended"), ("wake", "running"):
         write(f"{verb}_sandbox", sandbox)
         assert call("get_sandbox", 200, sandbox).state == state

@@ -63,7 +63,7 @@ FILE_TYPE_UNSPECIFIED prw------- 384 777:888 null'
 
 @test "a download has its length, even from the kernel" {
 	head -c 3M /dev/urandom >noise
-	same "$(status /files -F 'file=@noise;filename=/tmp/noise' -F other=ignored)" 200
+	same "$(status /files -F 'file=@noise;filename=/tmp/noise')" 200
 	same "$(envd '/files?path=/tmp/noise' -o reply -w '%header{content-length}')" $((3 << 20))
 	cmp noise reply
 	same "$(envd '/files?path=/proc/sys/kernel/ostype' -w '%header{content-length}')" $'Linux\n6'
@@ -87,6 +87,7 @@ FILE_TYPE_UNSPECIFIED prw------- 384 777:888 null'
 	same "$(status '/files?path=kept' -H 'Content-Type: multipart/form-data; boundary=b' \
 		--data-binary $'--b\r\nContent-Disposition: form-data; name=file\r\n\r\nwith no end to it')" 400
 	same "$(status '/files?path=kept' -F file=one -F file=two)" 400
+	same "$(status '/files?path=kept' -F file=one -F mode=0600)" 400
 	still_old
 	space-exec -n -u root "$BOX" sh -c 'mkdir /small && mount -t tmpfs -o size=64k none /small && echo old >/small/file'
 	same "$(head -c 8M /dev/zero | put /small/file)" 507

@@ -67,7 +67,12 @@ static bool is_short(const char *format, const char *text)
 static void a_schema_tells_shape_from_bounds_and_drops_what_means_nothing(void **state)
 {
 	static const char *const cases[][2] = {
-		{ "{'n':1,'x':2,'in':null,'map':{'k':'v'}}", "{\"n\":1,\"map\":{\"k\":\"v\"}}" },
+		{ "{'n':1,'in':null,'map':{'k':'v'}}", "{\"n\":1,\"map\":{\"k\":\"v\"}}" },
+		{ "{'n':1,'a':null,'b':false,'c':'','d':[],'e':{}}", "{\"n\":1}" },
+		{ "{'n':1,'x':0}", "shape " },
+		{ "{'n':1,'x':[null]}", "shape " },
+		{ "{'n':1,'_List':[]}", "shape " },
+		{ "{'n':1,'in':{'other':null}}", "shape in" },
 		{ "{}", "shape " },
 		{ "{'n':null}", "shape n" },
 		{ "{'n':1.5}", "shape n" },

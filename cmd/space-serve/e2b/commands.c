@@ -17,10 +17,10 @@ static int refuse_ended(struct request *request)
 		return refuse(request, FAULT_NOT_FOUND, "the command has ended");
 	if (err.status == STATUS_NOT_FOUND && require_sandbox(request) < 0)
 		return -1;
-	/* Only an unknown user has no cause. */
+	if (err.reason == REASON_NO_SUCH_USER)
+		return refuse(request, FAULT_UNAUTHORIZED, "%s", err.text);
 	if (err.status == STATUS_CANNOT_RUN || err.status == STATUS_NO_COMMAND)
-		return refuse(request, err.cause ? FAULT_INVALID : FAULT_UNAUTHORIZED, "%s",
-			      err.text);
+		return refuse(request, FAULT_INVALID, "%s", err.text);
 	request->sandbox_absent = err.cause == ECANCELED;
 	return refuse_use(request, &err);
 }

@@ -8,6 +8,8 @@
 
 #define STREAM_TYPE "application/connect+json"
 #define END_OF_STREAM 2
+#define PING_HEADER "Keepalive-Ping-Interval"
+#define LARGEST_IN_HEADER UINT64_C(9999999999)
 #define USUAL_PING SECONDS(50)
 
 static const struct code {
@@ -21,6 +23,7 @@ static const struct code {
 	[FAULT_NOT_FOUND] = { "not_found", 404 },
 	[FAULT_METHOD] = { "unimplemented", 405 },
 	[FAULT_MEDIA_TYPE] = { "unimplemented", 415 },
+	[FAULT_NOT_IMPLEMENTED] = { "unimplemented", 501 },
 	[FAULT_TIMEOUT] = { "deadline_exceeded", 504 },
 	[FAULT_CONFLICT] = { "already_exists", 409 },
 	[FAULT_PRECONDITION] = { "failed_precondition", 400 },
@@ -145,29 +148,42 @@ int connect_next(struct request *request, struct buf *pending, deadline_t deadli
 	return 1;
 }
 
-static uint64_t number_in(const struct request *request, const char *name)
+/* Sets NUMBER to 0 if there is no such header. */
+static int read_number(struct request *request, const char *name, uint64_t *number)
 {
 	const char *text = header(request, name);
-	uint64_t number;
 
-	return text && parse_number(text, 1, UINT32_MAX, &number, NULL) == 0 ? number : 0;
+	*number = 0;
+	if (text && parse_number(text, 0, LARGEST_IN_HEADER, number, NULL) < 0)
+		return refuse(request, FAULT_INVALID,
+			      "%s must be a whole number of up to 10 digits", name);
+	return 0;
 }
 
-deadline_t connect_deadline(const struct request *request)
+int connect_read_headers(struct request *request)
 {
-	const uint64_t timeout = number_in(request, "connect-timeout-ms");
+	const char *version = header(request, "connect-protocol-version");
+	uint64_t timeout, interval;
 
-	return timeout ? deadline_in(timeout) : NEVER;
+	if (version && !same(version, "1"))
+		return refuse(request, FAULT_INVALID, "Connect-Protocol-Version must be 1");
+	if (read_number(request, "Connect-Timeout-Ms", &timeout) < 0 ||
+	    read_number(request, PING_HEADER, &interval) < 0)
+		return -1;
+	request->deadline = timeout ? deadline_in(timeout) : NEVER;
+	return 0;
 }
 
 bool connect_pump(struct request *request, const struct json *ping, deadline_t deadline)
 {
-	const uint64_t asked = SECONDS(number_in(request, "keepalive-ping-interval"));
 	struct client *client = request->client;
+	uint64_t asked;
 
+	if (read_number(request, PING_HEADER, &asked) < 0)
+		return false;
 	client_push(client);
 	if (!request->silent_until)
-		request->silent_until = deadline_in(asked ? asked : USUAL_PING);
+		request->silent_until = deadline_in(asked ? SECONDS(asked) : USUAL_PING);
 
 	const bool stalled = client->out.size > 0;
 	const enum flow flow = pump(request, -1,

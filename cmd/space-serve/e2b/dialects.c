@@ -2,6 +2,7 @@
 #include "e2b.h"
 
 #include <string.h>
+#include <strings.h>
 
 #include "http/basic.h"
 #include "sandbox/record.h"
@@ -33,10 +34,22 @@ char *e2b_user(const struct request *request)
 	return user;
 }
 
+/* With the first, the SDKs raise an error of its own, which says to resume with a reboot. */
+static const char *error_code_of(const struct request *request)
+{
+	return needs_reboot(request->error.reason)  ? "sandbox_snapshot_guest_agent_unresponsive"
+	       : request->fault == FAULT_KEY_REUSED ? "idempotency_request_mismatch"
+						    : NULL;
+}
+
 static void refuse_with(struct request *request, unsigned status)
 {
+	const char *code = error_code_of(request), *reason = reason_name(request->error.reason);
+
 	reply_json(request, status,
 		   OBJECT({ "code", json_of_count(status) },
+			  { "error_code", code ? json_of_text(code) : NULL },
+			  { "reason", reason ? json_of_text(reason) : NULL },
 			  { "message",
 			    json_of_text(fault_message(request->fault, &request->error)) }));
 }
@@ -86,6 +99,17 @@ static struct json *signed_question(const struct request *request)
 	return question;
 }
 
+/* Otherwise the call would run as the sandbox's own user, who may be root. */
+static int check_user(struct request *request)
+{
+	const char *field = header(request, "authorization");
+	autofree char *credentials = field ? basic_decode(field) : NULL;
+
+	if (field && !credentials && strncasecmp(field, "Basic", strlen("Basic")) == 0)
+		return refuse(request, FAULT_INVALID, "the user in Authorization is not base 64");
+	return 0;
+}
+
 static int admit_guest(struct request *request)
 {
 	const char *token = header(request, "x-access-token");
@@ -103,9 +127,16 @@ static int admit_guest(struct request *request)
 							 { "token", json_of_text(token) }),
 				      NULL, &err);
 	if (request->caller)
-		return e2b_choose(request, json_string(request->caller, "sandbox_id", "")) ? 0 : -1;
+		return e2b_choose(request, json_string(request->caller, "sandbox_id", ""))
+			       ? check_user(request)
+			       : -1;
 	request->sandbox_absent = err.status == STATUS_NOT_FOUND;
 	return refuse_entry(request, &err);
+}
+
+static int admit_connect(struct request *request)
+{
+	return admit_guest(request) < 0 ? -1 : connect_read_headers(request);
 }
 
 /* With no sandbox named, it is the server's own. */
@@ -116,6 +147,18 @@ static int admit_health(struct request *request)
 		       : 0;
 }
 
+static int require_healthy_disk(struct request *request)
+{
+	autojson struct json *disk = ask(request, "disk", NULL);
+	const char *trouble = disk_trouble(disk);
+
+	request->sandbox_absent = !disk || trouble;
+	if (trouble)
+		return refuse(request, FAULT_CONFLICT, "the sandbox's disk is not healthy: %s",
+			      trouble);
+	return disk ? 0 : -1;
+}
+
 static int get_guest_health(struct request *request)
 {
 	const int asleep = request->sandbox ? require_running(request, false, false)
@@ -124,7 +167,9 @@ static int get_guest_health(struct request *request)
 	request->sandbox_absent |= asleep > 0;
 	if (asleep > 0)
 		return refuse(request, FAULT_CONFLICT, "the sandbox is paused");
-	return asleep < 0 ? -1 : reply(request, 204, NULL, NULL);
+	if (asleep < 0 || (request->sandbox && require_healthy_disk(request) < 0))
+		return -1;
+	return reply(request, 204, NULL, NULL);
 }
 
 static const struct route health_routes[] = {
@@ -132,9 +177,14 @@ static const struct route health_routes[] = {
 	{ 0 },
 };
 
-const struct dialect e2b_control = { { e2b_control_routes }, admit_holder, refuse_control };
-const struct dialect e2b_health = { { health_routes }, admit_health, refuse_guest };
-const struct dialect e2b_guest = { { e2b_file_routes }, admit_guest, refuse_guest };
-const struct dialect e2b_connect = { { e2b_process_routes, e2b_entry_routes },
-				     admit_guest,
-				     connect_refuse };
+#define HOW_TO_REBOOT \
+	"connect with the SDK's resume option set to reboot, or with {\"memory\": false}"
+
+const struct dialect e2b_control = {
+	{ e2b_control_routes }, admit_holder, refuse_control, HOW_TO_REBOOT
+};
+const struct dialect e2b_health = { { health_routes }, admit_health, refuse_guest, HOW_TO_REBOOT };
+const struct dialect e2b_guest = { { e2b_file_routes }, admit_guest, refuse_guest, HOW_TO_REBOOT };
+const struct dialect e2b_connect = {
+	{ e2b_process_routes, e2b_entry_routes }, admit_connect, connect_refuse, HOW_TO_REBOOT
+};

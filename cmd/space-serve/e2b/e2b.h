@@ -7,6 +7,9 @@
 /* The SDKs choose what they send by this. */
 #define ENVD_VERSION "0.6.4"
 
+/* The key of a create's metadata that holds a network policy of SPACE's. */
+#define POLICY_KEY "network.policy"
+
 /* dialects.c */
 
 /* For sandboxes; for /health; for /files; and for the calls in the Connect protocol. */
@@ -38,8 +41,8 @@ int connect_next(struct request *request, struct buf *pending, deadline_t deadli
 void connect_send(struct request *request, struct json *message);
 /* Ends it: well, or if FAILED with the refusal. Returns 0. */
 int connect_end(struct request *request, bool failed);
-/* The call's own time-out, or NEVER. */
-deadline_t connect_deadline(const struct request *request);
+/* Sets request->deadline from the call's own time-out, and refuses a malformed header. */
+int connect_read_headers(struct request *request);
 /*
  * As pump(), and sends a copy of PING whenever the client's interval has passed in silence. At the
  * DEADLINE, and when the server goes, it records the refusal. Returns false if the stream is over.

@@ -43,7 +43,11 @@ int e2b_refuse_file(struct request *request, const struct error *err)
 
 	if (err->status == STATUS_NOT_FOUND && require_sandbox(request) < 0)
 		return -1;
-	if (err->status == STATUS_INVALID && starts_with(err->text, "no user "))
+	if (needs_reboot(err->reason))
+		return refuse_use(request, err);
+	if (!deadline_left(request->deadline))
+		return refuse(request, FAULT_TIMEOUT, "the call's time is up");
+	if (err->reason == REASON_NO_SUCH_USER)
 		return refuse(request, FAULT_UNAUTHORIZED, "%s", err->text);
 	for (size_t i = 0; i < COUNT(faults) && err->status != STATUS_NO_CAPACITY; i++)
 		if (err->cause == faults[i].cause)

@@ -19,15 +19,16 @@ static int order(struct request *request, const char *type, struct json *line, d
 	command_tell(request, line);
 
 	autojson struct json *answer = command_hear(request, deadline);
-	const char *message = json_string(answer, "message", "the command has ended");
+	const char *type_of_answer = json_string(answer, "type", "");
 
 	if (!answer)
 		return -1;
-	if (same(json_string(answer, "type", ""), "accepted"))
+	if (same(type_of_answer, "accepted"))
 		return 0;
-	return refuse(request,
-		      ends_with(message, "has ended") ? FAULT_NOT_FOUND : FAULT_PRECONDITION, "%s",
-		      message);
+	if (!same(type_of_answer, "refused") ||
+	    reason_from_name(json_string(answer, "reason", NULL)) == REASON_COMMAND_ENDED)
+		return refuse(request, FAULT_NOT_FOUND, "the command has ended");
+	return refuse(request, FAULT_PRECONDITION, "%s", json_string(answer, "message", ""));
 }
 
 static int reply_unless(struct request *request, int result)
@@ -72,7 +73,7 @@ static int feed(struct request *request, const struct json *started, const struc
 
 int e2b_send_input(struct request *request)
 {
-	const deadline_t deadline = connect_deadline(request);
+	const deadline_t deadline = request->deadline;
 	autojson struct json *started = command_join(request, request->body, "none", deadline);
 
 	return reply_unless(request,
@@ -81,7 +82,7 @@ int e2b_send_input(struct request *request)
 
 int e2b_stream_input(struct request *request)
 {
-	const deadline_t deadline = connect_deadline(request);
+	const deadline_t deadline = request->deadline;
 	autojson struct json *started = NULL;
 	autobuf struct buf pending = { 0 };
 	int found;
@@ -106,7 +107,7 @@ int e2b_stream_input(struct request *request)
 
 int e2b_close_input(struct request *request)
 {
-	const deadline_t deadline = connect_deadline(request);
+	const deadline_t deadline = request->deadline;
 	autojson struct json *started = command_join(request, request->body, "none", deadline);
 
 	if (!started)
@@ -121,7 +122,7 @@ int e2b_close_input(struct request *request)
 int e2b_resize(struct request *request)
 {
 	const struct json *size = json_get(json_get(request->body, "pty"), "size");
-	const deadline_t deadline = connect_deadline(request);
+	const deadline_t deadline = request->deadline;
 	autojson struct json *started = command_join(request, request->body, "none", deadline);
 
 	if (!started)
@@ -134,7 +135,7 @@ int e2b_signal(struct request *request)
 {
 	const bool kills = same(json_string(request->body, "signal", ""), "SIGNAL_SIGKILL");
 	const uint64_t number = json_number(request->body, "signal", kills ? SIGKILL : SIGTERM);
-	const deadline_t deadline = connect_deadline(request);
+	const deadline_t deadline = request->deadline;
 	autojson struct json *started = command_join(request, request->body, "none", deadline);
 
 	if (!started)

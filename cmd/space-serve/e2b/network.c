@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#define ALL_TRAFFIC "0.0.0.0/0"
 #define MAX_RANGES 256
 
 struct ranges {
@@ -47,7 +48,7 @@ static void deny_rest(struct json *denies, struct prefix range, const struct ran
 static bool has_all_traffic(const struct json *entries)
 {
 	json_each(entry, entries)
-		if (same(entry->text, "0.0.0.0/0"))
+		if (same(entry->text, ALL_TRAFFIC))
 			return true;
 	return false;
 }
@@ -55,11 +56,20 @@ static bool has_all_traffic(const struct json *entries)
 static int check_offered(struct request *request, const struct json *network)
 {
 	static const char *const keys[] = { "egressProxy", "maskRequestHost" };
+	static const char *const lists[] = { "dnsServers", "httpsPorts" };
 
 	for (size_t i = 0; i < COUNT(keys); i++)
 		if (json_get(network, keys[i]))
 			return refuse(request, FAULT_INVALID, "this server does not offer %s",
 				      keys[i]);
+	for (size_t i = 0; i < COUNT(lists); i++)
+		if (json_first(json_get(network, lists[i])))
+			return refuse(request, FAULT_INVALID, "this server does not offer %s",
+				      lists[i]);
+	if (is_false(network, "exposeLocalhostPorts"))
+		return refuse(
+			request, FAULT_INVALID,
+			"this server does not offer exposeLocalhostPorts: false; set allowPublicTraffic to false instead");
 	json_each(host, json_get(network, "rules"))
 		if (host->first)
 			return refuse(
@@ -68,36 +78,49 @@ static int check_offered(struct request *request, const struct json *network)
 	return 0;
 }
 
-int e2b_policy(struct request *request, const struct json *network, bool internet,
-	       struct json *spec)
+/* Adds the entries of allowOut to ALLOWS and the ranges among them to RANGES. Counts the names. */
+static size_t add_allows(const struct json *entries, struct json *allows, struct ranges *ranges)
+{
+	size_t names = 0;
+	struct prefix range;
+
+	json_each(entry, entries) {
+		const bool is_range = prefix_parse(entry->text, &range, NULL) == 0;
+		const char *kind = is_range ? (strchr(entry->text, '/') ? "cidr" : "ip")
+				   : starts_with(entry->text, "*.") ? "wildcard_domain"
+								    : "domain";
+
+		if (is_range && ranges->count < MAX_RANGES)
+			ranges->items[ranges->count++] = range;
+		names += !is_range;
+		/* That one is the policy's default. */
+		if (!same(entry->text, ALL_TRAFFIC))
+			json_add(allows, NULL, destination(kind, entry->text));
+	}
+	return names;
+}
+
+/*
+ * Adds to a spec the policy for a NETWORK, which may be null, and for the body's
+ * allow_internet_access. METADATA is the sandbox's.
+ */
+static int add_rules(struct request *request, const struct json *network,
+		     const struct json *metadata, struct json *spec)
 {
 	const struct json *allow_out = json_get(network, "allowOut"),
 			  *deny_out = json_get(network, "denyOut");
-	const bool open = has_all_traffic(allow_out) || (internet && !has_all_traffic(deny_out));
+	const bool internet = !is_false(request->body, "allow_internet_access");
+	const bool allows_all = has_all_traffic(allow_out);
+	const bool open = allows_all || (internet && !has_all_traffic(deny_out));
 	struct json *allows = json_new(JSON_ARRAY), *denies = json_new(JSON_ARRAY);
+	autojson struct json *policy = OBJECT(
+		{ "egress", OBJECT({ "default_action", json_of_text(open ? "allow" : "deny") },
+				   { "allow", allows }, { "deny", denies }) },
+		{ "tls_interception", json_copy(json_get(metadata, INTERCEPTION_KEY)) });
 	struct ranges allowed = { .count = 0 };
-	bool has_names = false;
+	const size_t names = add_allows(allow_out, allows, &allowed);
 	struct prefix range;
 
-	json_add(spec, "policy",
-		 OBJECT({ "egress",
-			  OBJECT({ "default_action", json_of_text(open ? "allow" : "deny") },
-				 { "allow", allows }, { "deny", denies }) }));
-	/* Open is as open as the caller's scope may be. */
-	json_add_bool(spec, "clip", open);
-	json_each(entry, allow_out) {
-		const bool is_range = prefix_parse(entry->text, &range, NULL) == 0;
-
-		if (is_range && allowed.count < MAX_RANGES)
-			allowed.items[allowed.count++] = range;
-		has_names |= !is_range;
-		json_add(allows, NULL,
-			 destination(!is_range ? (starts_with(entry->text, "*.") ? "wildcard_domain"
-										 : "domain")
-				     : strchr(entry->text, '/') ? "cidr"
-								: "ip",
-				     entry->text));
-	}
 	json_each(entry, deny_out) {
 		if (prefix_parse(entry->text, &range, NULL) < 0)
 			return refuse(request, FAULT_INVALID,
@@ -105,20 +128,48 @@ int e2b_policy(struct request *request, const struct json *network, bool interne
 		if (open)
 			deny_rest(denies, range, &allowed);
 	}
-	if (has_names && denies->first)
+	if (names && denies->first)
 		return refuse(
 			request, FAULT_INVALID,
-			"a name in allowOut cannot override a range in denyOut here, unless that is 0.0.0.0/0");
-	return check_offered(request, network);
+			"a name in allowOut cannot override a range in denyOut here, unless that is " ALL_TRAFFIC);
+	if (open && !allows_all && (names || (allows->first && !json_first(deny_out))))
+		return refuse(request, FAULT_INVALID,
+			      "allowOut alone would leave the whole internet open; add " ALL_TRAFFIC
+			      " to denyOut to block all other traffic");
+	/* Open is as open as the template and the caller's scope allow. */
+	json_add_bool(spec, "clip", open);
+	return check_offered(request, network) < 0 ? -1 : policy_set(request, policy, spec);
+}
+
+int e2b_add_policy(struct request *request, struct json *spec)
+{
+	const struct json *body = request->body, *metadata = json_get(body, "metadata");
+	const char *interception = json_string(metadata, INTERCEPTION_KEY, NULL);
+	autojson struct json *policy = NULL;
+
+	if (e2b_metadata_json(request, POLICY_KEY, "NetworkPolicy", &policy) < 0)
+		return -1;
+	if (policy &&
+	    (json_get(body, "network") || json_get(body, "allow_internet_access") || interception))
+		return refuse(
+			request, FAULT_INVALID,
+			"the metadata key '" POLICY_KEY
+			"' is a whole policy, so it cannot go with network, allow_internet_access or '" INTERCEPTION_KEY
+			"'");
+	if (interception && !same(interception, "on") && !same(interception, "off"))
+		return refuse(request, FAULT_INVALID,
+			      "the metadata key '" INTERCEPTION_KEY "' must be on or off");
+	return policy ? policy_set(request, policy, spec)
+		      : add_rules(request, json_get(body, "network"), metadata, spec);
 }
 
 int e2b_set_network(struct request *request)
 {
 	autojson struct json *spec = json_new(JSON_OBJECT);
 	autojson struct json *row = inspect(request);
+	const struct json *metadata = json_get(json_get(row, "notes"), "metadata");
 
-	if (!row || e2b_policy(request, request->body,
-			       !is_false(request->body, "allow_internet_access"), spec) < 0)
+	if (!row || add_rules(request, request->body, metadata, spec) < 0)
 		return -1;
 
 	struct json *noted = e2b_note(row) ? json_copy(e2b_note(row)) : json_new(JSON_OBJECT);

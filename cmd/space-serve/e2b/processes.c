@@ -92,7 +92,7 @@ static int start(struct request *request)
 
 	const struct json *body = request->body, *config = json_get(body, "process");
 	const struct json *size = json_get(json_get(body, "pty"), "size");
-	const deadline_t deadline = connect_deadline(request);
+	const deadline_t deadline = request->deadline;
 	const int64_t left = deadline - deadline_in(0);
 	const char *tag = json_string(body, "tag", "");
 	autofree char *user = e2b_user(request);
@@ -116,7 +116,7 @@ static int start(struct request *request)
 
 static int rejoin(struct request *request)
 {
-	const deadline_t deadline = connect_deadline(request);
+	const deadline_t deadline = request->deadline;
 
 	if (connect_open(request) < 0)
 		return -1;

@@ -2,34 +2,56 @@
 
 #define SBX "/sandboxes/{id}"
 #define OPTIONAL (AT_ROOT | BODY_OPTIONAL)
-
-static int refuse_builds(struct request *request)
-{
-	return refuse(request, FAULT_INVALID,
-		      "templates are built on the host here, by space-template");
-}
+#define LIST_QUERY .query = "metadata state* order startedAfter template nextToken limit"
+#define UNSERVED(method, pattern, what) \
+	{ \
+		method, pattern, .flags = AT_ROOT, .detail = (what) \
+	}
+#define BUILDING "building or managing templates; its operator can do that with space-template"
 
 const struct route e2b_control_routes[] = {
 	{ "POST", "/sandboxes", e2b_create, .flags = AT_ROOT | KEY_OPTIONAL | CREATES,
 	  .schema = "E2bCreate" },
 	{ "POST", "/v2/sandboxes", e2b_create, .flags = AT_ROOT | KEY_OPTIONAL | CREATES,
 	  .schema = "E2bCreate" },
-	{ "GET", "/sandboxes", e2b_list, .flags = AT_ROOT, .detail = "running" },
-	{ "GET", "/v2/sandboxes", e2b_list, .flags = AT_ROOT, .detail = "running,paused" },
+	{ "GET", "/sandboxes", e2b_list, .flags = AT_ROOT, .detail = "running", LIST_QUERY },
+	{ "GET", "/v2/sandboxes", e2b_list, .flags = AT_ROOT, .detail = "running,paused",
+	  LIST_QUERY },
+	UNSERVED("GET", "/sandboxes/metrics", "the metrics of several sandboxes at once"),
 	{ "GET", SBX, e2b_get, .flags = AT_ROOT },
 	{ "DELETE", SBX, e2b_kill, .flags = AT_ROOT },
 	{ "POST", SBX "/connect", e2b_resume, .flags = OPTIONAL, .schema = "E2bConnect" },
 	{ "POST", "/v2" SBX "/connect", e2b_resume, .flags = OPTIONAL, .schema = "E2bConnect" },
-	{ "POST", SBX "/resume", e2b_resume, .flags = OPTIONAL, .schema = "E2bConnect",
+	{ "POST", SBX "/resume", e2b_resume, .flags = OPTIONAL, .schema = "E2bResume",
 	  .detail = "paused" },
 	{ "POST", SBX "/pause", e2b_pause, .flags = OPTIONAL, .schema = "E2bPause" },
 	{ "POST", SBX "/timeout", e2b_set_timeout, .flags = AT_ROOT, .schema = "E2bTimeout" },
 	{ "POST", SBX "/fork", e2b_fork, .flags = OPTIONAL | KEY_OPTIONAL, .schema = "E2bFork" },
-	{ "GET", SBX "/metrics", e2b_metrics, .flags = AT_ROOT },
+	{ "GET", SBX "/metrics", e2b_metrics, .flags = AT_ROOT, .query = "start end" },
 	{ "PUT", SBX "/network", e2b_set_network, .flags = AT_ROOT, .schema = "E2bNetworkUpdate" },
-	{ "POST", SBX "/snapshots", e2b_snapshot, .flags = OPTIONAL, .schema = "E2bSnapshot" },
-	{ "GET", "/snapshots", e2b_list_snapshots, .flags = AT_ROOT },
+	{ "POST", SBX "/snapshots", e2b_snapshot, .flags = OPTIONAL | KEY_OPTIONAL,
+	  .schema = "E2bSnapshot" },
+	{ "GET", "/snapshots", e2b_list_snapshots, .flags = AT_ROOT,
+	  .query = "sandboxID name nextToken limit" },
+	{ "GET", "/templates/aliases/{alias}", e2b_get_alias, .flags = AT_ROOT },
+	UNSERVED("DELETE", "/templates/tags", BUILDING),
 	{ "DELETE", "/templates/{template}", e2b_remove_snapshot, .flags = AT_ROOT },
-	{ "POST", "/v3/templates", refuse_builds, .flags = AT_ROOT },
+
+	UNSERVED(NULL, "/templates/{rest}", BUILDING),
+	UNSERVED(NULL, "/v2/templates/{rest}", BUILDING),
+	UNSERVED(NULL, "/v3/templates/{rest}", BUILDING),
+	UNSERVED(NULL, "/default-templates", BUILDING),
+	UNSERVED(NULL, SBX "/logs", "the logs of sandboxes"),
+	UNSERVED(NULL, "/v2" SBX "/logs", "the logs of sandboxes"),
+	UNSERVED(NULL, SBX "/refreshes", "refreshes; set the sandbox's timeout instead"),
+	UNSERVED(NULL, SBX "/paused-retention",
+		 "a retention for paused sandboxes, which are kept until they are killed"),
+	UNSERVED(NULL, "/secrets/{rest}", "E2B's secrets; use /v1/secrets instead"),
+	UNSERVED(NULL, "/volumes/{rest}", "volumes"),
+	UNSERVED(NULL, "/volumecontent/{rest}", "volumes"),
+	UNSERVED(NULL, "/teams/{rest}", "teams"),
+	UNSERVED(NULL, "/nodes/{rest}", "the operator API"),
+	UNSERVED(NULL, "/api-keys/{rest}", "managing API keys"),
+	UNSERVED(NULL, "/access-tokens/{rest}", "managing access tokens"),
 	{ 0 },
 };

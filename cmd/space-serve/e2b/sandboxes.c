@@ -1,18 +1,15 @@
-/* Making and ending sandboxes. E2B's pause is our suspend, and its time-out a lifetime. */
+/* Making and ending sandboxes. E2B's time-out is a lifetime. */
 #include "control.h"
 
 #include <inttypes.h>
 
 #include "api/preview.h"
-#include "base/units.h"
 #include "store/template.h"
 
-#define USUAL_SECONDS 300
-#define BASE "base"
 #define BASE_USER "user"
 
 /* For the tools, 0 would be never. */
-static uint64_t lifetime_of(const struct request *request)
+uint64_t e2b_lifetime(const struct request *request)
 {
 	const uint64_t seconds = json_number(request->body, "timeout", USUAL_SECONDS);
 
@@ -39,7 +36,7 @@ static int add_lifecycle(struct request *request, struct json *spec)
 	const bool pauses = json_true(body, "autoPause"),
 		   with_memory = !is_false(body, "autoPauseMemory");
 	const bool resumes = json_true(json_get(body, "autoResume"), "enabled");
-	const uint64_t lifetime = lifetime_of(request);
+	const uint64_t lifetime = e2b_lifetime(request);
 
 	if (resumes && !(pauses && with_memory))
 		return refuse(request, FAULT_INVALID, "autoResume needs autoPause, with memory");
@@ -63,20 +60,20 @@ static int add_lifecycle(struct request *request, struct json *spec)
 static int add_template(struct request *request, struct json *spec)
 {
 	const char *given = json_string(request->body, "templateID", "");
-	const char *name = same(given, BASE) ? DEFAULT_TEMPLATE : given;
+	const char *name = same(given, BASE_TEMPLATE) ? DEFAULT_TEMPLATE : given;
 	autofree char *snapshot = snapshot_template(request, name);
 
 	if (!has_format("template-reference", name))
 		return refuse(request, FAULT_NOT_FOUND, "there is no such template");
-	if (!same(given, BASE) &&
+	if (!same(given, BASE_TEMPLATE) &&
 	    (fleet_provide(request, name) < 0 || fleet_provide(request, snapshot) < 0))
 		return -1;
 	json_add_string(spec, "template",
-			!same(given, BASE) && !template_size(request, name) &&
+			!same(given, BASE_TEMPLATE) && !template_size(request, name) &&
 					template_size(request, snapshot)
 				? snapshot
 				: name);
-	if (same(given, BASE))
+	if (same(given, BASE_TEMPLATE))
 		json_add_string(spec, "user", BASE_USER);
 	return 0;
 }
@@ -95,18 +92,13 @@ static struct json *make(struct request *request, const char *kind, const char *
 static struct json *create(struct request *request)
 {
 	const struct json *body = request->body, *network = json_get(body, "network");
-	const struct json *metadata = json_get(body, "metadata");
-	const uint64_t memory = json_number(body, "memoryMB", 0) * MIB;
-	autojson struct json *spec =
-		OBJECT({ "env", json_copy(json_get(body, "envVars")) },
-		       { "cpus", json_copy(json_get(body, "cpuCount")) },
-		       { "memory_bytes", memory ? json_of_count(memory) : NULL });
+	autojson struct json *spec = OBJECT({ "env", json_copy(json_get(body, "envVars")) });
 
 	if (check_offered(request) < 0 || add_lifecycle(request, spec) < 0 ||
-	    add_template(request, spec) < 0 ||
-	    e2b_policy(request, network, !is_false(body, "allow_internet_access"), spec) < 0)
+	    e2b_add_metadata(request, spec) < 0 || add_template(request, spec) < 0 ||
+	    e2b_add_policy(request, spec) < 0)
 		return NULL;
-	note(spec, "metadata", metadata ? json_copy(metadata) : json_new(JSON_OBJECT));
+	note(spec, EXPECTS_MEMORY_NOTE, json_of_truth(true));
 	note(spec, OPEN_NOTE, json_of_truth(!is_false(network, "allowPublicTraffic")));
 	note(spec, "e2b",
 	     OBJECT({ "template", json_of_member(body, "templateID") },
@@ -138,11 +130,12 @@ static struct json *branch(struct request *request)
 {
 	autojson struct json *parent = inspect(request);
 
-	if (!parent)
+	if (e2b_require_processes(request, parent) < 0)
 		return NULL;
 
-	struct json *spec = OBJECT({ "ttl_ms", json_of_count(lifetime_of(request)) });
+	struct json *spec = OBJECT({ "ttl_ms", json_of_count(e2b_lifetime(request)) });
 
+	note(spec, EXPECTS_MEMORY_NOTE, json_of_truth(true));
 	note(spec, OPEN_NOTE, json_copy(json_get(json_get(parent, "notes"), OPEN_NOTE)));
 	return make(request, "fork_sandbox", "fork", spec, json_number(request->body, "count", 1));
 }
@@ -174,76 +167,7 @@ int e2b_fork(struct request *request)
 	return reply_json(request, 201, results);
 }
 
-/* OPTION may be null. */
-static int run(struct request *request, const char *form, const char *option)
-{
-	struct json *call = call_new(request, form);
-
-	if (option)
-		call_option(call, "%s", option);
-	return tool_do(request, call);
-}
-
 int e2b_kill(struct request *request)
 {
-	return run(request, "rm", NULL) < 0 ? -1 : reply(request, 204, NULL, NULL);
-}
-
-static int set_lifetime(struct request *request, uint64_t ms)
-{
-	return set_now(request, OBJECT({ "ttl_ms", json_of_count(ms) }));
-}
-
-/* One that is paused is kept until it is killed. */
-int e2b_pause(struct request *request)
-{
-	autojson struct json *row = inspect(request);
-	const uint64_t ends_at = json_time(row, "expires_at");
-
-	if (row && !e2b_is_running(row))
-		return refuse(request, FAULT_CONFLICT, "it is paused already");
-	if (!row || (ends_at && set_lifetime(request, 0) < 0))
-		return -1;
-	if (run(request, is_false(request->body, "memory") ? "stop" : "suspend", NULL) == 0)
-		return reply(request, 204, NULL, NULL);
-
-	const uint64_t now = realtime_ms();
-
-	if (ends_at)
-		set_lifetime(request, ends_at > now ? ends_at - now : 1);
-	return -1;
-}
-
-/* It only ever lengthens a lifetime, and gives one only to a sandbox that was made here. */
-int e2b_resume(struct request *request)
-{
-	autojson struct json *row = inspect(request);
-	const bool ran = e2b_is_running(row);
-	const uint64_t ends_at = json_time(row, "expires_at"), lifetime = lifetime_of(request);
-
-	if (!row)
-		return -1;
-	if (ran && request->route->detail)
-		return refuse(request, FAULT_CONFLICT, "it is running already");
-	if (!ran && run(request, "wake", is_false(request->body, "memory") ? "cold" : NULL) < 0)
-		return -1;
-	if ((ends_at ? ends_at < realtime_ms() + lifetime
-		     : json_get(e2b_note(row), "template") != NULL) &&
-	    set_lifetime(request, lifetime) < 0)
-		return -1;
-
-	struct json *handle = e2b_handle(request, row);
-
-	return handle ? reply_json(request, ran ? 200 : 201, handle) : -1;
-}
-
-int e2b_set_timeout(struct request *request)
-{
-	autojson struct json *row = inspect(request);
-
-	if (row && !e2b_is_running(row))
-		return refuse(request, FAULT_NOT_FOUND, "it is paused, so it has no time-out");
-	return !row || set_lifetime(request, lifetime_of(request)) < 0
-		       ? -1
-		       : reply(request, 204, NULL, NULL);
+	return tool_do(request, call_new(request, "rm")) < 0 ? -1 : reply(request, 204, NULL, NULL);
 }

@@ -38,26 +38,50 @@ static struct json *snapshot_view(const struct request *request, const char *ref
 	return OBJECT({ "snapshotID", json_of_text(reference) }, { "names", TEXTS(name) });
 }
 
+/* With an Idempotency-Key, a retry commits to the same name if the first try was cut short. */
+static int remember_snapshot(struct request *request, const char *name, bool done)
+{
+	if (!request->memory)
+		return 0;
+	return (done ? remember_done : remember)(
+		request,
+		OBJECT({ "snapshot", json_of_text(name) }, { "done", json_of_truth(done) }),
+		LEDGER_LIFE);
+}
+
+static int commit(struct request *request, const char *reference)
+{
+	const bool with_memory = !is_false(request->body, "memory");
+	autojson struct json *row = inspect(request);
+
+	if (!row || (with_memory && e2b_require_processes(request, row) < 0))
+		return -1;
+
+	struct json *call = call_new(request, "commit");
+
+	call_operand(call, reference);
+	if (with_memory)
+		call_option(call, "live");
+	return tool_do(request, call) < 0 || fleet_share(request, true) < 0 ? -1 : 0;
+}
+
 int e2b_snapshot(struct request *request)
 {
 	char id[ID_SIZE];
 
 	id_generate(id, "");
 
-	autofree char *reference =
-		snapshot_template(request, json_string(request->body, "name", id));
+	const char *name =
+		json_string(request->memory, "snapshot", json_string(request->body, "name", id));
+	autofree char *reference = snapshot_template(request, name);
 	autofree char *link = template_link(reference, NULL);
 
 	if (!link || *reference == '-')
 		return refuse(request, FAULT_INVALID,
 			      "a name has letters, digits, '.', '_' and '-', and perhaps a :TAG");
-
-	struct json *call = call_new(request, "commit");
-
-	call_operand(call, reference);
-	if (!is_false(request->body, "memory"))
-		call_option(call, "live");
-	if (tool_do(request, call) < 0 || fleet_share(request, true) < 0)
+	if (!json_true(request->memory, "done") &&
+	    (remember_snapshot(request, name, false) < 0 || commit(request, reference) < 0 ||
+	     remember_snapshot(request, name, true) < 0))
 		return -1;
 	return reply_json(request, 201, snapshot_view(request, reference));
 }
@@ -88,6 +112,38 @@ int e2b_list_snapshots(struct request *request)
 	}
 	page_offer_all(&page, views, "snapshotID", NULL);
 	return e2b_page_reply(request, &page);
+}
+
+/* A name with no tag is that of all its tags. */
+static bool is_named(const struct json *row, const char *name)
+{
+	return same(json_string(row, "name", ""), name) ||
+	       same(json_string(row, "reference", ""), name);
+}
+
+/* The names are those that a create takes. */
+int e2b_get_alias(struct request *request)
+{
+	const char *alias = argument(request, "alias");
+	const char *name = same(alias, BASE_TEMPLATE) ? DEFAULT_TEMPLATE : alias;
+	autofree char *snapshot = snapshot_template(request, name);
+
+	if (!has_format("template-reference", name))
+		return refuse(request, FAULT_NOT_FOUND, "there is no such template");
+	if (fleet_provide(request, name) < 0 || fleet_provide(request, snapshot) < 0)
+		return -1;
+	if (!strchr(name, ':'))
+		*strchr(snapshot, ':') = '\0';
+
+	autojson struct json *rows = tool_rows(request, call_new(request, "templates"));
+
+	json_each(row, rows)
+		if (is_named(row, name) || is_named(row, snapshot))
+			return reply_json(
+				request, 200,
+				OBJECT({ "templateID", json_of_text(alias) },
+				       { "public", json_of_truth(!json_true(row, "private")) }));
+	return rows ? refuse(request, FAULT_NOT_FOUND, "there is no such template") : -1;
 }
 
 int e2b_remove_snapshot(struct request *request)

@@ -3,7 +3,9 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <strings.h>
 
+#include "base/units.h"
 #include "net/url.h"
 
 #define BYTES_TYPE "application/octet-stream"
@@ -21,7 +23,7 @@ static void add_disposition(struct request *request, const char *path)
 }
 
 /* A file that grows meanwhile is sent as long as it was. One that shrinks is cut off. */
-static int send_sized(struct request *request, uint64_t left)
+static int send_sized(struct request *request, unsigned status, uint64_t left)
 {
 	autofree char *length = format_string("%" PRIu64, left);
 	struct buf *in = &request->tool.in;
@@ -29,7 +31,7 @@ static int send_sized(struct request *request, uint64_t left)
 	fields_add(&request->fields, "Content-Type", BYTES_TYPE);
 	fields_add(&request->fields, "Content-Length", length);
 	fields_add(&request->fields, "Cache-Control", "no-store");
-	reply_begin(request, 200, FRAMING_LENGTH);
+	reply_begin(request, status, FRAMING_LENGTH);
 	do {
 		in->size = in->size < left ? in->size : left;
 		left -= in->size;
@@ -52,14 +54,87 @@ static int send_unsized(struct request *request)
 	return 0;
 }
 
+/* One range of bytes: FIRST-LAST, FIRST- or, as a suffix, -COUNT with the count in `last`. */
+struct range {
+	uint64_t first, last;
+	bool is_suffix;
+};
+
+/*
+ * Returns 1 if one range is asked for. As HTTP prescribes, a request with If-Range gets the whole
+ * file, because no validator that we sent can match it.
+ */
+static int read_range(struct request *request, struct range *range)
+{
+	const char *text = header(request, "range");
+
+	if (!text || header(request, "if-range"))
+		return 0;
+
+	autofree char *copy = copy_string(text);
+	char *last = copy;
+	const char *unit = strsep(&last, "="), *first = strsep(&last, "-");
+
+	*range = (struct range){ .last = INT64_MAX, .is_suffix = first && !*first };
+	if (!first || !last || strcasecmp(unit, "bytes") != 0 ||
+	    (*first && parse_number(first, 0, INT64_MAX, &range->first, NULL) < 0) ||
+	    ((*last || !*first) &&
+	     parse_number(last, range->first, INT64_MAX, &range->last, NULL) < 0))
+		return refuse(request, FAULT_INVALID,
+			      "Range must be one range of bytes, such as bytes=0-99");
+	return 1;
+}
+
+static int download_range(struct request *request, const char *path, struct range range)
+{
+	struct json *call = e2b_file_call(request, "stat", path);
+	struct error err;
+
+	call_option(call, "follow-link");
+
+	autojson struct json *about =
+		use_begin(request, call) < 0 ? NULL : e2b_file_result(request);
+	const uint64_t size = json_number(about, "size_bytes", 0);
+	const uint64_t first = !range.is_suffix	   ? range.first
+			       : size > range.last ? size - range.last
+						   : 0;
+	const uint64_t end = range.is_suffix || range.last >= size ? size : range.last + 1;
+	autofree char *span = first < end ? format_string("bytes %" PRIu64 "-%" PRIu64 "/%" PRIu64,
+							  first, end - 1, size)
+					  : format_string("bytes */%" PRIu64, size);
+
+	if (!about)
+		return -1;
+	if (first >= end) {
+		fields_add(&request->fields, "Content-Range", span);
+		return refuse(request, FAULT_RANGE, "the range is outside the file");
+	}
+	call = e2b_file_call(request, "read", path);
+	call_option(call, "offset=%" PRIu64, first);
+	call_option(call, "length=%" PRIu64, end - first);
+	if (use_begin(request, call) < 0)
+		return -1;
+	if (tool_await(request) <= 0 && tool_end(request, &err) < 0)
+		return e2b_refuse_file(request, &err);
+	add_disposition(request, path);
+	fields_add(&request->fields, "Content-Range", span);
+	return send_sized(request, 206, end - first);
+}
+
 static int download(struct request *request)
 {
 	autofree char *path = query_value(request, "path");
 	const struct buf *in = &request->tool.in;
+	struct range range;
 	struct error err;
 
 	if (!path || !*path)
 		return refuse(request, FAULT_INVALID, "the query needs a path");
+
+	const int has_range = read_range(request, &range);
+
+	if (has_range)
+		return has_range < 0 ? -1 : download_range(request, path, range);
 
 	struct json *call = e2b_file_call(request, "read", path);
 
@@ -76,12 +151,16 @@ static int download(struct request *request)
 		return e2b_refuse_file(request, &err);
 	add_disposition(request, path);
 	if (in->size <= MEASURED)
-		return send_sized(request, in->size);
-	return size > MEASURED ? send_sized(request, size) : send_unsized(request);
+		return send_sized(request, 200, in->size);
+	return size > MEASURED ? send_sized(request, 200, size) : send_unsized(request);
 }
 
+#define QUERY .query = "path username signature signature_expiration"
+
 const struct route e2b_file_routes[] = {
-	{ "GET", "/files", download, .flags = AT_ROOT },
-	{ "POST", "/files", e2b_upload, .flags = AT_ROOT | READS_BODY },
+	{ "GET", "/files", download, .flags = AT_ROOT, QUERY },
+	{ "POST", "/files", e2b_upload, .flags = AT_ROOT | READS_BODY, QUERY },
+	{ "POST", "/files/compose", .flags = AT_ROOT, .detail = "composing files" },
+	{ "GET", "/envs", .flags = AT_ROOT, .detail = "listing a sandbox's environment variables" },
 	{ 0 },
 };

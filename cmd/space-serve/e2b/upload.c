@@ -182,13 +182,14 @@ static int split(struct upload *self)
 		if (!begun)
 			return 0;
 
-		const bool is_file = same_or_null(parts->name, "file");
-
-		if (is_file && self->path && (self->writing || self->written.size))
+		if (!same_or_null(parts->name, "file"))
+			return refuse(self->request, FAULT_INVALID,
+				      "every part of the form must be called 'file'");
+		if (self->path && (self->writing || self->written.size))
 			return refuse(self->request, FAULT_INVALID,
 				      "with a path in the query, there can be only one file");
 		if (file_end(self) < 0 ||
-		    (is_file && file_begin(self, self->path ? self->path : parts->filename) < 0))
+		    file_begin(self, self->path ? self->path : parts->filename) < 0)
 			return -1;
 	}
 }

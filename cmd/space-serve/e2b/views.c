@@ -61,20 +61,11 @@ struct json *e2b_handle(struct request *request, const struct json *row)
 	return handle;
 }
 
-static struct json *metadata_of(const struct json *row)
-{
-	const struct json *noted = json_get(json_get(row, "notes"), "metadata");
-	struct json *strings = json_new(JSON_OBJECT);
-
-	json_each(member, noted ? noted : json_get(row, "labels"))
-		json_add_string(strings, member->key, member->text ? member->text : "");
-	return strings;
-}
-
 /* Adds to VIEW, which it returns. */
 static struct json *with_summary(const struct json *row, struct json *view)
 {
 	const bool runs = e2b_is_running(row);
+	const bool boots = same(json_string(row, "state", ""), "stopped");
 	autojson struct json *summary = OBJECT(
 		{ "startedAt", json_of_member(row, "created_at") },
 		{ "endAt", json_of_text(json_string(row, "expires_at",
@@ -84,7 +75,10 @@ static struct json *with_summary(const struct json *row, struct json *view)
 		{ "memoryMB", json_of_count(json_number(row, "memory_bytes", 0) / MIB) },
 		{ "diskSizeMB", json_of_count(json_number(row, "disk_bytes", 0) / MIB) },
 		{ "state", json_of_text(runs ? "running" : "paused") },
-		{ "metadata", metadata_of(row) }, { "volumeMounts", json_new(JSON_ARRAY) },
+		{ "metadata", e2b_metadata_view(row) }, { "volumeMounts", json_new(JSON_ARRAY) },
+		{ "pauseMode", runs ? NULL : json_of_text(boots ? "filesystem" : "full") },
+		/* To the SDKs this means that only a reboot can resume it. */
+		{ "envdUnresponsiveAtPause", e2b_lost_processes(row) ? json_of_truth(true) : NULL },
 		/* One that is paused is kept for good. */
 		{ "pausedRetentionSeconds", json_of_text(NULL) },
 		{ "expiresAt", json_of_text(NULL) });
@@ -190,6 +184,7 @@ static bool passes(const struct filter *filter, const struct json *view)
 int e2b_list(struct request *request)
 {
 	autofree char *order = query_value(request, "order");
+	autofree char *limit = query_value(request, "limit");
 	CLEANUP(filter_free) struct filter filter = { 0 };
 	autojson struct json *views = json_new(JSON_ARRAY);
 	autopage struct page page;
@@ -199,6 +194,9 @@ int e2b_list(struct request *request)
 		return -1;
 	if (order && !same(order, "asc") && !same(order, "desc"))
 		return refuse(request, FAULT_INVALID, "the order is asc or desc");
+	/* The first version of the route has no pages, so its clients ask for no second. */
+	if (!limit && !starts_with(request->route->pattern, "/v2"))
+		page.limit = UINT64_MAX;
 
 	autojson struct json *rows = all_rows(request, false);
 

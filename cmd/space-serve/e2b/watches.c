@@ -51,7 +51,7 @@ static int pass_events(struct request *request)
 
 int e2b_watch(struct request *request)
 {
-	const deadline_t deadline = connect_deadline(request);
+	const deadline_t deadline = request->deadline;
 	autojson struct json *ping = OBJECT({ "keepalive", json_new(JSON_OBJECT) });
 	struct error err;
 

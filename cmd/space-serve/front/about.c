@@ -20,12 +20,3 @@ int get_health(struct request *request)
 		return refuse(request, FAULT_UNAVAILABLE, "the store is not ready");
 	return reply_json(request, 200, OBJECT({ "status", json_of_text("ok") }));
 }
-
-int refuse_lacking(struct request *request)
-{
-	if (same(request->route->detail, "login"))
-		return refuse(request, FAULT_UNAUTHORIZED,
-			      "there are no passwords here; ask for an API token");
-	return refuse(request, FAULT_FORBIDDEN, "this server does not offer %s",
-		      request->route->detail);
-}

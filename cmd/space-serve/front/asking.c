@@ -118,7 +118,8 @@ void tool_feed(struct request *request, struct buf *input)
 int tool_await(struct request *request)
 {
 	const deadline_t deadline =
-		request->tool.deadline ? request->tool.deadline : deadline_in(TOOL_TIME);
+		deadline_first(request->deadline, request->tool.deadline ? request->tool.deadline
+									 : deadline_in(TOOL_TIME));
 	const size_t before = request->tool.in.size;
 
 	while (!request->tool.ended && request->tool.in.size == before)
@@ -146,6 +147,8 @@ int tool_end(struct request *request, struct error *err)
 	autojson struct json *result = ask_plainly(
 		request, "finish", OBJECT({ "unwanted", json_of_truth(unwanted) }), NULL, err);
 
+	json_release(&request->warnings);
+	request->warnings = json_copy(json_get(result, "warnings"));
 	if (unwanted)
 		return fail_because(err, ECANCELED, STATUS_FAILED, "the call was cut short");
 	return result ? 0 : -1;

@@ -77,6 +77,18 @@ static void take_messages(struct attach *attach)
 	}
 }
 
+/* Unlike a suspend, this is not worth a retry. */
+static void send_loss(struct attach *attach, const struct error *err)
+{
+	refuse_for(attach->request, err);
+
+	struct json *frame = refusal_view(attach->request);
+
+	json_put(frame, "type", json_of_text("error"));
+	json_put(frame, "code", json_of_text("backend_stream_error"));
+	frame_send(attach, 0, frame);
+}
+
 static void take_output(struct attach *attach)
 {
 	struct request *request = attach->request;
@@ -93,6 +105,8 @@ static void take_output(struct attach *attach)
 		return;
 	if (tool_end(request, &err) == 0)
 		frame_send_closed(attach, "backend_closed");
+	else if (needs_reboot(err.reason))
+		send_loss(attach, &err);
 	else
 		frame_send_error(attach, "backend_stream_error",
 				 fault_message(fault_of(&err), &err), true);
@@ -181,6 +195,7 @@ static const char *await_token(struct attach *attach)
 	struct request *request = attach->request;
 	const deadline_t deadline = deadline_in(request->server->timeout_ms);
 	autobuf struct buf message = { 0 };
+	struct error err;
 	int opcode;
 
 	set_refusal(request, FAULT_UNAUTHORIZED,
@@ -196,6 +211,10 @@ static const char *await_token(struct attach *attach)
 	if (!same(json_string(frame, "type", ""), "attach"))
 		return json_string(frame, "type", NULL) ? "attach_required"
 							: "attach_frame_invalid";
+	if (frame_check(request, frame, &err) < 0) {
+		set_refusal(request, FAULT_INVALID, "%s", err.text);
+		return "attach_frame_invalid";
+	}
 	attach->session = session_enter_with(request, argument(request, "session"),
 					     json_string(frame, "token", ""));
 	if (attach->session)
@@ -244,8 +263,7 @@ int session_attach(struct request *request)
 	autofree char *offered = other ? take(other) : offered_protocol(request, true);
 	autojson struct json *line = NULL;
 
-	if (forbid_token_in_query(request) < 0 ||
-	    (token && !(attach.session = session_enter(request))))
+	if (token && !(attach.session = session_enter(request)))
 		return -1;
 	if (!ws_is_upgrade(&request->head) || !ws_accept(&request->head, &accepted))
 		return refuse(request, FAULT_INVALID, "this is for a WebSocket, of version 13");

@@ -35,3 +35,5 @@ void frames_begin(struct attach *attach, const struct json *line);
 void frames_for_line(struct attach *attach, const struct json *line);
 /* Acts on a text message from the client. */
 void frame_take(struct attach *attach, const struct buf *message);
+/* Whether a client's FRAME has only members that mean something for its type. */
+int frame_check(const struct request *request, struct json *frame, struct error *err);

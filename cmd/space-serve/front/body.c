@@ -2,6 +2,7 @@
 #include "request.h"
 
 #include <errno.h>
+#include <string.h>
 
 #include "base/units.h"
 #include "json/schema.h"
@@ -76,22 +77,42 @@ static bool is_json(const struct request *request)
 	       (starts_with(media, "application/") && ends_with(media, "+json"));
 }
 
+/* In a misspelt or misplaced switch of the network, false is a restriction that must not be lost.
+ */
+static bool is_about_network(const char *name)
+{
+	static const char *const words[] = { "allow",	"egress", "internet", "localhost",
+					     "network", "public", "traffic" };
+
+	for (size_t i = 0; i < COUNT(words); i++)
+		if (strcasestr(name, words[i]))
+			return true;
+	return false;
+}
+
+static struct schema_check new_check(const struct request *request)
+{
+	return (struct schema_check){ .schemas = request->server->schemas,
+				      .fits = has_format,
+				      .false_matters = is_about_network };
+}
+
 int body_take(struct request *request, const char *text, size_t size)
 {
-	const struct route *route = request->route;
-	struct schema_check check = { .schemas = request->server->schemas, .fits = has_format };
+	const char *schema = request->route->schema ? request->route->schema : "EmptyRequest";
+	struct schema_check check = new_check(request);
 	struct error err;
 
 	request->body = size ? json_parse_within(text, size, most_bytes(request), &err)
 			     : json_new(JSON_OBJECT);
 	if (!request->body)
 		return refuse(request, FAULT_INVALID, "the body is not JSON: %s", err.text);
-	if (schema_check(&check, route->schema, request->body, &err) == 0)
+	if (schema_check(&check, schema, request->body, &err) == 0)
 		return 0;
 	if (err.status != STATUS_INVALID)
 		return refuse_for(request, &err);
 	/* The contract has a bad rollback be a 400, whatever is wrong with it. */
-	if (check.of_shape && !same(route->schema, "RollbackRequest"))
+	if (check.of_shape && !same(schema, "RollbackRequest"))
 		return refuse(request, FAULT_SHAPE, "%s", err.text);
 	set_refusal(request, FAULT_INVALID, "%s", err.text);
 	return *check.field ? detail(request, "field", check.field) : -1;
@@ -103,8 +124,12 @@ int body_read(struct request *request)
 
 	if (body_receive(request, &text) < 0)
 		return -1;
-	if (!request->route->schema)
-		return 0;
+	if (!request->route->schema) {
+		const int result = text.size ? body_take(request, text.data, text.size) : 0;
+
+		json_release(&request->body);
+		return result;
+	}
 	if (!text.size && !(request->route->flags & BODY_OPTIONAL))
 		return refuse(request, FAULT_INVALID, "the request needs a body");
 	if (text.size && !is_json(request))
@@ -116,7 +141,7 @@ int body_read(struct request *request)
 int conforms(const struct request *request, const char *schema, struct json *value,
 	     struct error *err)
 {
-	struct schema_check check = { .schemas = request->server->schemas, .fits = has_format };
+	struct schema_check check = new_check(request);
 
 	return schema_check(&check, schema, value, err);
 }

@@ -77,9 +77,7 @@ struct json *session_enter(struct request *request)
 {
 	autofree char *token = session_token(request);
 
-	return forbid_token_in_query(request) < 0
-		       ? NULL
-		       : session_enter_with(request, argument(request, "session"), token);
+	return session_enter_with(request, argument(request, "session"), token);
 }
 
 int session_join(struct request *request, const struct json *session, struct json *question,

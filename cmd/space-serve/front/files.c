@@ -34,6 +34,8 @@ static const char *path_of(const struct request *request)
 
 static int refuse_file(struct request *request, const struct error *err)
 {
+	if (needs_reboot(err->reason))
+		return refuse_use(request, err);
 	if (err->cause == ECANCELED || err->cause == EPIPE || err->cause == ECONNRESET)
 		return refuse(request, FAULT_UNAVAILABLE, "%s", err->text);
 	/* What the guest's kernel has refused is no failure of ours. */
@@ -151,6 +153,9 @@ static int begin_once(struct request *request)
 /* A refusal by the guest has changed nothing, so the key is free again, unless SPENT before. */
 static int fail_once(struct request *request, bool spent)
 {
+	/* The VM may have been lost after it had acted. */
+	if (request->error.reason == REASON_PROCESSES_LOST)
+		return -1;
 	if (request->fault == FAULT_INTERNAL || request->fault == FAULT_UNAVAILABLE)
 		return refuse(request, FAULT_OUTCOME_UNKNOWN,
 			      "it was cut short, and may have taken effect");

@@ -199,11 +199,30 @@ static void pass_request(struct attach *attach, const struct json *frame, const 
 	buf_add_string(&attach->request->tool.out, "\n");
 }
 
+int frame_check(const struct request *request, struct json *frame, struct error *err)
+{
+	/* Any frame may have a `seq`. */
+	static const char *const owners[][2] = { { "token", "attach" },
+						 { "data_base64", "input" },
+						 { "signal", "signal" },
+						 { "cols", "resize" },
+						 { "rows", "resize" } };
+
+	if (conforms(request, "ClientFrame", frame, err) < 0)
+		return -1;
+	for (size_t i = 0; i < COUNT(owners); i++)
+		if (json_get(frame, owners[i][0]) &&
+		    !same(json_string(frame, "type", ""), owners[i][1]))
+			return fail(err, STATUS_INVALID, "only a frame of the type %s can have %s",
+				    owners[i][1], owners[i][0]);
+	return 0;
+}
+
 void frame_take(struct attach *attach, const struct buf *message)
 {
 	struct error err;
 	autojson struct json *frame = json_parse(message->data, message->size, &err);
-	const bool valid = frame && conforms(attach->request, "ClientFrame", frame, &err) == 0;
+	const bool valid = frame && frame_check(attach->request, frame, &err) == 0;
 	const char *type = json_string(frame, "type", "");
 
 	if (!valid)

@@ -16,7 +16,7 @@ const char *argument(const struct request *request, const char *name)
 	return pairs_get(&request->arguments, name);
 }
 
-void query_values(const struct request *request, const char *name, struct list *values)
+void query_parameters(const struct request *request, struct list *parameters)
 {
 	autolist struct list pairs = { 0 };
 
@@ -29,9 +29,18 @@ void query_values(const struct request *request, const char *name, struct list *
 		percent_decode(key);
 		if (value)
 			percent_decode(value);
-		if (same(key, name))
-			list_add(values, value ? value : "");
+		list_add_all(parameters, key, value ? value : "");
 	}
+}
+
+void query_values(const struct request *request, const char *name, struct list *values)
+{
+	autolist struct list parameters = { 0 };
+
+	query_parameters(request, &parameters);
+	for (size_t i = 0; i < parameters.count; i += 2)
+		if (same(parameters.items[i], name))
+			list_add(values, parameters.items[i + 1]);
 }
 
 char *query_value(const struct request *request, const char *name)

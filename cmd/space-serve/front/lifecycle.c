@@ -12,8 +12,17 @@ static void put_stages(struct json *spec, struct json *stages, uint64_t idle_ms)
 	json_put(spec, "idle_action", json_of_text(action_names[usual_terms.idle_action]));
 }
 
+/* Of two stages that differ only in their times, the later could never act. */
 static void add_stage(struct json *stages, uint64_t after_ms, const char *action, bool of_access)
 {
+	for (struct json *stage = stages->first; stage; stage = stage->next) {
+		if (!same(json_string(stage, "action", ""), action) ||
+		    json_true(stage, "despite_commands") != of_access)
+			continue;
+		if (after_ms < json_number(stage, "after_ms", 0))
+			json_put(stage, "after_ms", json_of_count(after_ms));
+		return;
+	}
 	json_add(stages, NULL,
 		 OBJECT({ "after_ms", json_of_count(after_ms) }, { "action", json_of_text(action) },
 			{ "despite_commands", json_of_truth(of_access) }));
@@ -27,15 +36,19 @@ static int severity(const struct json *stage)
 	return action == ACTIONS ? -1 : (int)action;
 }
 
-/* Only the first stage of each action can ever act. */
+/* Running commands put a stage off, but no longer than the set's max_guest_idle_extension. */
 static int add_set(struct request *request, const struct json *policy, const char *set,
 		   struct json *stages)
 {
+	const char *extension = json_string(json_get(json_get(policy, "condition_sets"), set),
+					    "max_guest_idle_extension", NULL);
 	uint64_t last_ms = 0;
 	int last_severity = -1;
 
 	json_each(stage, json_get(policy, "stages")) {
 		const uint64_t at = duration_ms(json_string(stage, "at", ""));
+		const uint64_t latest = at + (extension ? duration_ms(extension) : 0);
+		const char *action = json_string(stage, "action", "");
 
 		if (!same(json_string(stage, "condition_set", ""), set))
 			continue;
@@ -44,9 +57,10 @@ static int add_set(struct request *request, const struct json *policy, const cha
 				request, FAULT_INVALID,
 				"the stages of %s must come ever later, and never grow milder",
 				set);
-		if (severity(stage) > last_severity)
-			add_stage(stages, at, json_string(stage, "action", ""),
-				  same(set, "access_idle"));
+		if (severity(stage) >= 0)
+			add_stage(stages, at, action, same(set, "access_idle"));
+		if (severity(stage) >= 0 && extension)
+			add_stage(stages, latest < LONGEST_MS ? latest : LONGEST_MS, action, true);
 		last_ms = at;
 		last_severity = severity(stage);
 	}

@@ -102,10 +102,19 @@ static bool find_among(struct request *request, const struct dialect *dialect,
 		request->route = route;
 		if (!route->method || same(route->method, request->head.method))
 			return true;
-		if (route->handle != refuse_lacking)
+		if (route->handle)
 			buf_printf(allowed, "%s%s", allowed->size ? ", " : "", route->method);
 	}
 	return false;
+}
+
+/* E2B's SDKs read a 404 as "it does not exist", and newer ones have routes that no table lists. */
+static int refuse_unserved(struct request *request, const char *missing)
+{
+	return missing ? refuse(request, FAULT_NOT_IMPLEMENTED, "this server does not offer %s",
+				missing)
+		       : refuse(request, FAULT_NOT_IMPLEMENTED,
+				"this server does not offer that route of E2B's API");
 }
 
 int route_find(struct request *request)
@@ -121,12 +130,25 @@ int route_find(struct request *request)
 		if (starts_with(path, prefixes[i]) && path[strlen(prefixes[i])] == '/')
 			request->prefix = prefixes[i];
 	path += strlen(request->prefix);
+
+	/* Both the server and a guest have a /metrics. */
+	const bool for_guest = !*request->prefix && header(request, "x-access-token");
+	const bool for_e2b = for_guest || (!*request->prefix && header(request, "x-api-key"));
+
 	if (header(request, "x-api-key"))
 		request->dialect = &e2b_control;
+	else if (for_guest)
+		request->dialect =
+			header(request, "connect-protocol-version") ? &e2b_connect : &e2b_guest;
 	for (size_t i = 0; i < COUNT(dialects); i++)
 		for (const struct route *const *table = dialects[i]->tables; *table; table++)
-			if (find_among(request, dialects[i], *table, path, &allowed))
-				return 0;
+			if (!(for_guest && dialects[i] == &native) &&
+			    find_among(request, dialects[i], *table, path, &allowed))
+				return request->route->handle
+					       ? 0
+					       : refuse_unserved(request, request->route->detail);
+	if (for_e2b && !allowed.size)
+		return refuse_unserved(request, NULL);
 	if (same(method, "POST") && starts_with(path, "/sandboxes/") && strchr(basename(path), ':'))
 		return refuse(request, FAULT_INVALID, "there is no such action");
 	if (!allowed.size)

@@ -19,6 +19,8 @@ int policy_set(struct request *request, const struct json *policy, struct json *
 		json_add(spec, "policy", policy ? json_copy(policy) : json_new(JSON_NULL));
 	struct json *references = json_new(JSON_OBJECT);
 
+	if (policy)
+		json_add_bool(spec, "within_template", true);
 	note(spec, "credentials", references);
 	json_each(rule, json_get(own, "network_credential_rules")) {
 		for (struct json *binding = bindings_of(rule); binding; binding = binding->next) {

@@ -47,13 +47,28 @@ static const char *time_of(const struct json *operation, uint64_t event)
 	return json_string(operation, keys[event], NULL);
 }
 
+/* For the caller to free. A client that knows only SPACE's members finds the warnings here. */
+static char *progress_of(const struct json *operation)
+{
+	autobuf struct buf text = { 0 };
+	struct error err;
+
+	if (failure_of(operation, &err))
+		return needs_reboot(err.reason) ? reboot_advice(&native, err.reason, NULL)
+						: copy_string(fault_message(fault_of(&err), &err));
+	buf_add_string(&text, json_string(operation, "state", ""));
+	json_each(warning, json_get(operation, "warnings"))
+		buf_printf(&text, "; %s", json_string(warning, "message", ""));
+	return copy_string(buf_string(&text));
+}
+
 static struct json *operation_view(const struct json *operation)
 {
 	struct error err;
 	const bool failed = failure_of(operation, &err);
 	const enum fault fault = failed ? fault_of(&err) : FAULT_INTERNAL;
-	const char *message =
-		failed ? fault_message(fault, &err) : json_string(operation, "state", "");
+	const struct json *warnings = json_get(operation, "warnings");
+	autofree char *message = progress_of(operation);
 	uint64_t latest = ENDED;
 
 	while (latest > CREATED && !time_of(operation, latest))
@@ -68,9 +83,12 @@ static struct json *operation_view(const struct json *operation)
 			json_of_text(!failed		       ? NULL
 				     : fault == FAULT_INTERNAL ? "operation_failed"
 							       : fault_code(fault)) },
-		      { "terminal_error", failed ? OBJECT({ "message", json_of_text(message) })
-						 : json_of_text(NULL) },
+		      { "terminal_error",
+			failed ? OBJECT({ "message", json_of_text(message) },
+					{ "reason", json_of_text(reason_name(err.reason)) })
+			       : json_of_text(NULL) },
 		      { "result", result_of(operation) },
+		      { "warnings", warnings ? json_copy(warnings) : json_new(JSON_ARRAY) },
 		      { "created_at", json_of_member(operation, "created_at") },
 		      { "started_at", json_of_member(operation, "started_at") },
 		      { "completed_at", json_of_member(operation, "completed_at") },
@@ -239,6 +257,11 @@ int operation_events(struct request *request)
 					   event_view(operation, sequence));
 		return page_reply(request, &page);
 	}
+
+	autofree char *limit = query_value(request, "limit");
+
+	if (limit)
+		return refuse(request, FAULT_INVALID, "a stream of events takes no limit");
 	last = page.after ? page.after : last;
 	if (last && *last && parse_number(last, 0, INT64_MAX, &sent, NULL) < 0)
 		return refuse(request, FAULT_INVALID, "Last-Event-ID is not a sequence number");

@@ -178,8 +178,9 @@ static int pass_outward(struct passage *passage, const char *protocol)
 	if (!whole && passage->to_peer && !request->status)
 		return refuse(request, FAULT_UNAVAILABLE, "the sandbox's node has gone");
 	if (!whole && !passage->to_peer && tool_end(request, &err) < 0)
-		return err.cause == ENOTCONN ? refuse_use(request, &err)
-					     : refuse(request, FAULT_UPSTREAM, "%s", err.text);
+		return err.cause == ENOTCONN || needs_reboot(err.reason)
+			       ? refuse_use(request, &err)
+			       : refuse(request, FAULT_UPSTREAM, "%s", err.text);
 	if (!whole && !passage->tunnel &&
 	    (!request->status || passage->framing.framing != FRAMING_CLOSE))
 		return refuse(request, FAULT_UPSTREAM, "the guest closed the connection early");

@@ -22,12 +22,14 @@ static const struct {
 	[FAULT_PRECONDITION] = { "failed_precondition", 412, 0 },
 	[FAULT_TOO_LARGE] = { "invalid_request", 413, 0 },
 	[FAULT_MEDIA_TYPE] = { "invalid_request", 415, 0 },
+	[FAULT_RANGE] = { "invalid_request", 416, 0 },
 	[FAULT_SHAPE] = { "invalid_request", 422, 0 },
 	[FAULT_QUOTA] = { "quota_exceeded", 429, 0 },
 	[FAULT_RATE] = { "rate_limited", 429, 1 },
 	[FAULT_HEAD_TOO_LARGE] = { "invalid_request", 431, 0 },
 	[FAULT_INTERNAL] = { "internal", 500, 1 },
 	[FAULT_OUTCOME_UNKNOWN] = { "internal", 500, 0 },
+	[FAULT_NOT_IMPLEMENTED] = { "not_implemented", 501, 0 },
 	[FAULT_UPSTREAM] = { "upstream_error", 502, 0 },
 	[FAULT_CAPACITY] = { "capacity_unavailable", 503, 5 },
 	[FAULT_UNAVAILABLE] = { "service_unavailable", 503, 1 },
@@ -50,6 +52,8 @@ void set_refusal(struct request *request, enum fault fault, const char *format, 
 
 enum fault fault_of(const struct error *err)
 {
+	if (needs_reboot(err->reason))
+		return FAULT_CONFLICT;
 	switch (err->status) {
 	case STATUS_INVALID:
 		return FAULT_INVALID;
@@ -78,7 +82,14 @@ enum fault fault_of(const struct error *err)
 
 int refuse_for(struct request *request, const struct error *err)
 {
-	return refuse(request, fault_of(err), "%s", err->text);
+	const enum reason reason = err->reason;
+
+	if (needs_reboot(reason))
+		refuse_reboot(request, reason, NULL);
+	else
+		set_refusal(request, fault_of(err), "%s", err->text);
+	request->error.reason = reason;
+	return reason ? detail(request, "reason", reason_name(reason)) : -1;
 }
 
 int refuse_entry(struct request *request, const struct error *err)

@@ -20,12 +20,14 @@ enum fault {
 	FAULT_PRECONDITION,
 	FAULT_TOO_LARGE,
 	FAULT_MEDIA_TYPE,
+	FAULT_RANGE,
 	FAULT_SHAPE,
 	FAULT_QUOTA,
 	FAULT_RATE,
 	FAULT_HEAD_TOO_LARGE,
 	FAULT_INTERNAL,
 	FAULT_OUTCOME_UNKNOWN,
+	FAULT_NOT_IMPLEMENTED,
 	FAULT_UPSTREAM,
 	FAULT_CAPACITY,
 	FAULT_UNAVAILABLE,
@@ -45,6 +47,7 @@ enum route_flag {
 	READS_BODY = 64, /* by itself */
 	CREATES = 256,	 /* a sandbox, on whichever node of a fleet has room */
 	SHARED = 512,	 /* it reads or changes what all nodes share */
+	FORWARDS = 1024, /* the request to the guest, whatever its query and its headers are */
 };
 
 struct request;
@@ -53,11 +56,12 @@ typedef int handler(struct request *request);
 struct route {
 	const char *method; /* null for any */
 	const char *pattern;
-	handler *handle;
+	handler *handle; /* null if it is not served; its `detail` then says what is missing */
 	unsigned flags;
-	const char *schema; /* of its body; null if that is ignored */
+	const char *schema; /* of its body; null if it takes no members */
 	const char *detail; /* for a handler that has several routes */
 	size_t most_bytes;  /* of its body, if not the usual */
+	const char *query;  /* the names of its parameters; one that ends in '*' may be repeated */
 };
 
 /* Routes that share how a client says who it is, and how it is refused. */
@@ -65,6 +69,7 @@ struct dialect {
 	const struct route *tables[3]; /* ends in null; each ends with a null pattern */
 	handler *admit;
 	void (*send_refusal)(struct request *request);
+	const char *how_to_reboot; /* ends the sentence "To boot it from its disk, ..." */
 };
 
 struct request {
@@ -82,7 +87,9 @@ struct request {
 	struct list arguments; /* of its pattern, as NAME=VALUE */
 	const char *sandbox;   /* one of them, or null */
 	struct json *body, *caller;
-	struct json *memory; /* what is remembered under its key */
+	struct json *memory;   /* what is remembered under its key */
+	struct json *warnings; /* of the last tool that succeeded */
+	deadline_t deadline;   /* that the client has set for the whole call, or NEVER */
 
 	struct {
 		int fd; /* its stdin and stdout, or -1 */
@@ -135,10 +142,20 @@ bool wants_events(const struct request *request);
 void events_begin(struct request *request, unsigned status);
 void event_add(struct request *request, uint64_t id, const char *name, struct json *data);
 
+/* reboot.c */
+
+/* Whether an error with this REASON leaves a sandbox that can only boot, and not resume. */
+bool needs_reboot(enum reason reason);
+/* What a client is told of that, for the caller to free. CAUSE may be null. */
+char *reboot_advice(const struct dialect *dialect, enum reason reason, const char *cause);
+int refuse_reboot(struct request *request, enum reason reason, const char *cause);
+
 /* head.c */
 
 const char *header(const struct request *request, const char *name);
 const char *argument(const struct request *request, const char *name);
+/* Adds the decoded name and value of each parameter of the query, one after the other. */
+void query_parameters(const struct request *request, struct list *parameters);
 /* The decoded values of a parameter of the query: all, and the first or NULL. */
 void query_values(const struct request *request, const char *name, struct list *values);
 char *query_value(const struct request *request, const char *name);
@@ -147,9 +164,14 @@ const char *bearer(const struct request *request);
 /* The Content-Type in lower case and with no parameters, or "", for the caller to free. */
 char *media_type(const struct request *request);
 
+/* supported.c */
+
+/* Refuses a parameter of the query, or a header, that the route would otherwise ignore. */
+int require_supported(struct request *request);
+
 /* body.c */
 
-/* Reads the body; and if the route has a schema, checks it and sets request->body. */
+/* Reads the body and checks it. If the route has a schema, sets request->body. */
 int body_read(struct request *request);
 /* The two halves of that, for a body that is not just JSON. */
 int body_receive(struct request *request, struct buf *body);

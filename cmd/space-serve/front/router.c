@@ -103,7 +103,8 @@ static int recall(struct request *request)
 			      MAX_KEY);
 	for (size_t i = 0; i < request->arguments.count; i++)
 		buf_printf(&text, "%s\n", request->arguments.items[i]);
-	if (request->body) {
+	/* Whether an action has an empty body or none, it is the same request. */
+	if (request->body && (request->body->first || route->handle != act)) {
 		json_sort_keys(request->body);
 		json_write(&text, request->body);
 	}
@@ -140,7 +141,8 @@ static int serve_shared(struct request *request)
 {
 	const bool is_shared = request->route->flags & SHARED;
 	const bool may_name_secrets = json_first(json_get(request->body, "secrets")) ||
-				      json_get(request->body, "network_policy");
+				      json_get(request->body, "network_policy") ||
+				      json_get(json_get(request->body, "metadata"), POLICY_KEY);
 
 	const bool reads = same(request->head.method, "GET");
 	const int full = is_shared || may_name_secrets ? fleet_share(request, false) : 0;
@@ -179,7 +181,7 @@ static int dispatch(struct request *request)
 
 	const unsigned flags = request->route->flags;
 
-	if ((!early && request->dialect->admit(request) < 0) ||
+	if ((!early && request->dialect->admit(request) < 0) || require_supported(request) < 0 ||
 	    (!(flags & READS_BODY) && body_read(request) < 0))
 		return -1;
 	passed = flags & CREATES ? fleet_place(request) : 0;
@@ -219,6 +221,7 @@ static void request_free(struct request *request)
 	json_release(&request->body);
 	json_release(&request->caller);
 	json_release(&request->memory);
+	json_release(&request->warnings);
 	json_release(&request->details);
 	buf_free(&request->tool.in);
 	buf_free(&request->tool.out);
@@ -247,6 +250,7 @@ void front_run(const struct server *server, struct bond *bond, int input, int ou
 					   .client = &client,
 					   .bond = bond,
 					   .dialect = &native,
+					   .deadline = NEVER,
 					   .tool.fd = -1 };
 		const int found = read_head(&request, first);
 		const uint64_t begun_us = monotonic_us(), sent = client.sent;

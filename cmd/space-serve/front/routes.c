@@ -2,6 +2,7 @@
 
 #define SBX "/sandboxes/{sandbox}"
 #define FILES SBX "/files:"
+#define PAGED .query = "limit cursor"
 #define OPTIONAL_KEYED (KEYED | BODY_OPTIONAL)
 /* Room for 16M and for 3M of data in base 64, and for the rest of each request. */
 #define LONGEST_WRITE 23134210
@@ -10,13 +11,14 @@
 static const struct route routes[] = {
 	{ "POST", "/sandboxes", create_sandbox, .flags = KEYED | CREATES,
 	  .schema = "CreateSandboxRequest" },
-	{ "GET", "/sandboxes", .handle = list_sandboxes },
+	{ "GET", "/sandboxes", list_sandboxes, PAGED },
 	{ "POST", SBX ":pause", act, .flags = KEYED, .detail = "pause" },
 	{ "POST", SBX ":suspend", act, .flags = KEYED, .detail = "suspend" },
 	{ "POST", SBX ":wake", act, .flags = KEYED, .detail = "wake" },
 	{ "POST", SBX ":resume", act, .flags = KEYED, .detail = "resume" },
 	{ "POST", SBX ":restore", act, .flags = KEYED, .detail = "restore" },
-	{ "POST", SBX ":start", act, .flags = KEYED, .detail = "start" },
+	{ "POST", SBX ":start", act, .flags = OPTIONAL_KEYED, .schema = "StartSandboxRequest",
+	  .detail = "start" },
 	{ "POST", SBX ":stop", act, .flags = KEYED, .detail = "stop" },
 	{ "POST", SBX ":kill", act, .flags = KEYED, .detail = "kill" },
 	{ "POST", SBX ":checkpoint", act, .flags = KEYED, .detail = "checkpoint" },
@@ -31,16 +33,16 @@ static const struct route routes[] = {
 	{ "DELETE", SBX, act, .flags = KEYED, .detail = "delete" },
 	{ "GET", SBX "/stats", .handle = get_stats },
 	{ "GET", SBX "/metrics-stream", .handle = stream_stats },
-	{ "GET", SBX "/snapshots", .handle = list_snapshots },
+	{ "GET", SBX "/snapshots", list_snapshots, PAGED },
 	{ "GET", SBX "/snapshots/{snapshot}", .handle = get_snapshot },
 
 	{ "GET", "/operations/{operation}", .handle = get_operation },
-	{ "GET", "/operations/{operation}/events", .handle = operation_events },
+	{ "GET", "/operations/{operation}/events", operation_events, PAGED },
 	{ "GET", SBX "/lifecycle-events", .handle = lifecycle_events },
 
 	{ "POST", SBX "/commands", create_command, .flags = KEYED,
 	  .schema = "CreateCommandRequest" },
-	{ "GET", SBX "/processes", .handle = list_processes },
+	{ "GET", SBX "/processes", list_processes, PAGED },
 	{ "POST", SBX "/processes/{process}:kill", .handle = signal_process },
 	{ "POST", SBX "/processes/{process}:signal", signal_process,
 	  .schema = "ProcessSignalRequest" },
@@ -56,13 +58,13 @@ static const struct route routes[] = {
 	  .schema = "CreatePortSessionRequest", .detail = "port" },
 	{ "POST", SBX "/protocol-sessions", create_port_session, .flags = KEYED,
 	  .schema = "CreateProtocolSessionRequest", .detail = "protocol" },
-	{ "GET", SBX "/sessions", .handle = list_sessions },
+	{ "GET", SBX "/sessions", list_sessions, .query = "limit cursor kind" },
 	{ "GET", SBX "/sessions/{session}", .handle = get_session },
 	{ "DELETE", SBX "/sessions/{session}", .handle = revoke_session },
 	{ "GET", "/sessions/{session}/events", session_events, .flags = DATA_PLANE },
 	{ "GET", "/sessions/{session}/attach", session_attach, .flags = DATA_PLANE },
 	{ NULL, "/sessions/{session}/proxy/{rest}", session_proxy,
-	  .flags = DATA_PLANE | READS_BODY },
+	  .flags = DATA_PLANE | READS_BODY | FORWARDS },
 
 	{ "POST", FILES "stat", file_stat, .schema = "FileStatRequest" },
 	{ "POST", FILES "list", file_list, .schema = "FileListRequest" },
@@ -93,15 +95,15 @@ static const struct route routes[] = {
 	  .schema = "CreatePortLinkRequest" },
 
 	{ "GET", SBX "/network-policy", .handle = get_policy },
-	{ "GET", SBX "/egress-log", .handle = egress_log },
-	{ "GET", "/audit-log", .handle = audit_log },
+	{ "GET", SBX "/egress-log", egress_log, PAGED },
+	{ "GET", "/audit-log", audit_log, .query = "limit cursor since sandbox_id secret" },
 	{ "POST", "/credential-references", create_reference, .flags = SHARED,
 	  .schema = "CreateCredentialReferenceRequest" },
 	{ "DELETE", "/credential-references/{reference}", remove_reference, .flags = SHARED },
-	{ "GET", "/secrets", list_secrets, .flags = SHARED },
+	{ "GET", "/secrets", list_secrets, .flags = SHARED, PAGED },
 	{ "PUT", "/secrets/{secret}", put_secret, .flags = SHARED, .schema = "PutSecretRequest" },
 	{ "DELETE", "/secrets/{secret}", remove_secret, .flags = SHARED },
-	{ "GET", "/templates", .handle = list_templates },
+	{ "GET", "/templates", list_templates, PAGED },
 	{ "GET", "/templates/{template}", .handle = get_template },
 
 	{ "GET", "/healthz", get_health, .flags = AT_ROOT | UNGUARDED },
@@ -112,10 +114,12 @@ static const struct route routes[] = {
 	{ "GET", "/openapi.json", get_document, .flags = AT_ROOT | UNGUARDED, .detail = "public" },
 	{ "GET", "/openapi-full.json", get_document, .flags = AT_ROOT, .detail = "full" },
 
-	{ "POST", "/auth/v1/sessions", refuse_lacking, .flags = AT_ROOT | UNGUARDED,
-	  .detail = "login" },
-	{ NULL, "/admin/{rest}", refuse_lacking, .flags = AT_ROOT, .detail = "the operator API" },
-	{ "DELETE", "/volumes/{volume}", refuse_lacking, .detail = "volumes" },
+	{ NULL, "/auth/{rest}", .flags = AT_ROOT,
+	  .detail = "logins; ask its operator for an API token" },
+	{ NULL, "/admin/{rest}", .flags = AT_ROOT, .detail = "the operator API" },
+	{ NULL, "/volumes/{rest}", .detail = "volumes" },
+	{ "GET", SBX "/process-execution", .detail = "recovery mode" },
+	{ "POST", SBX "/recovery-commands", .detail = "recovery mode" },
 	{ 0 },
 };
 
@@ -123,7 +127,12 @@ static int admit(struct request *request)
 {
 	if (!(request->route->flags & UNGUARDED) && authenticate(request, bearer(request)) < 0)
 		return -1;
+	if ((request->route->flags & DATA_PLANE) == DATA_PLANE &&
+	    forbid_token_in_query(request) < 0)
+		return -1;
 	return arguments_check(request);
 }
 
-const struct dialect native = { { routes }, admit, reply_refusal };
+const struct dialect native = {
+	{ routes }, admit, reply_refusal, "POST its :start with {\"cold\": true}"
+};

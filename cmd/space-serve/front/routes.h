@@ -23,6 +23,8 @@ struct json *own_rows(struct request *request);
 /* Unless STRICTLY, a node that does not answer is left out. */
 struct json *all_rows(struct request *request, bool strictly);
 struct json *inspect(struct request *request);
+/* Why the sandbox of a ROW cannot be relied on to keep its files; or NULL. */
+const char *disk_trouble(const struct json *row);
 struct json *resources_of(const struct json *row);
 /* Has a spec set one of the notes to VALUE, which this takes; NULL leaves it as it is. */
 void note(struct json *spec, const char *key, struct json *value);
@@ -37,6 +39,8 @@ int set_now(struct request *request, struct json *spec);
 const char *state_during(const char *state, const char *kind);
 /* Fails unless the caller has such a sandbox, or is making one. */
 int require_sandbox(struct request *request);
+/* The same, and fails if it is running or paused with no operation under way to change that. */
+int require_no_vm(struct request *request);
 /*
  * Returns 1 if it is to be woken for this use, and 0 if it is running. Unless it is only to be
  * checked for LATER, one that is still being made is not ready.
@@ -75,10 +79,10 @@ handler session_events, session_attach;
 int session_stream(struct request *request, const struct json *session, const struct json *command);
 
 /* entry.c */
+int forbid_token_in_query(struct request *request);
 /* Finds the session's token in the request, and returns the session; or NULL. */
 struct json *session_enter(struct request *request);
 /* The steps of that. The token, for the caller to free, is NULL if the head has none. */
-int forbid_token_in_query(struct request *request);
 char *session_token(const struct request *request);
 struct json *session_enter_with(struct request *request, const char *id, const char *token);
 /*
@@ -137,7 +141,7 @@ bool is_preview(const struct request *request);
 
 /* network.c */
 handler get_policy, create_reference, remove_reference, list_secrets, put_secret, remove_secret;
-/* Adds a POLICY of the API's to a spec. */
+/* Adds a POLICY of the API's to a spec, to be refused if it allows more than the template's. */
 int policy_set(struct request *request, const struct json *policy, struct json *spec);
 
 /* logs.c */
@@ -154,4 +158,4 @@ uint64_t template_size(struct request *request, const char *reference);
 handler get_stats, stream_stats, get_metrics;
 
 /* about.c */
-handler get_document, get_health, refuse_lacking;
+handler get_document, get_health;

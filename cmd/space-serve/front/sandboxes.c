@@ -19,17 +19,42 @@ static struct json *condition(const char *type, const char *status, const char *
 		      { "reason", json_of_text(reason) }, { "message", json_of_text(message) });
 }
 
+const char *disk_trouble(const struct json *row)
+{
+	return json_string(row, "disk_error",
+			   json_true(row, "rescue")
+				   ? "its operator has booted a rescue system in place of its disk"
+				   : NULL);
+}
+
 static struct json *conditions_of(const struct json *row, const char *state)
 {
 	struct json *conditions = json_new(JSON_ARRAY);
 	const bool placed = !same(state, "creating");
+	const char *trouble = disk_trouble(row),
+		   *disk_reason =
+			   json_true(row, "rescue") ? "rescue" : reason_name(REASON_DISK_FAILED);
+	const bool runs = same(state, "running");
 
 	json_add(conditions, NULL,
-		 condition("ready", same(state, "running") ? "true" : "false", state,
-			   json_string(row, "reason", "")));
+		 runs && trouble ? condition("ready", "false", disk_reason, trouble)
+				 : condition("ready", runs ? "true" : "false", state,
+					     json_string(row, "reason", "")));
 	json_add(conditions, NULL,
 		 condition("network_ready", placed ? "true" : "unknown", placed ? "placed" : state,
 			   ""));
+	if (json_true(row, "lost"))
+		json_add(conditions, NULL,
+			 condition("processes_preserved", "false",
+				   reason_name(REASON_PROCESSES_LOST),
+				   json_string(row, "reason", "")));
+	else if (json_time(row, "rebooted_at"))
+		json_add(conditions, NULL,
+			 condition("processes_preserved", "false", "rebooted",
+				   json_string(row, "reboot_reason", "")));
+	if (trouble)
+		json_add(conditions, NULL,
+			 condition("disk_healthy", "false", disk_reason, trouble));
 	return conditions;
 }
 
@@ -54,7 +79,10 @@ static struct json *sandbox_view(const struct json *row, const char *kind)
 	struct json *view =
 		OBJECT({ "id", json_of_member(row, "id") },
 		       { "name", json_of_member(json_get(notes, "name") ? notes : row, "name") },
-		       { "state", json_of_text(state) }, { "failure_code", json_of_text(NULL) },
+		       { "state", json_of_text(state) },
+		       { "failure_code", json_of_text(json_true(row, "lost") || disk_trouble(row)
+							      ? "runtime_failure"
+							      : NULL) },
 		       { "conditions", conditions_of(row, state) },
 		       { "template", json_of_member(row, "template") },
 		       { "template_digest", json_of_member(row, "template_digest") },
@@ -66,7 +94,10 @@ static struct json *sandbox_view(const struct json *row, const char *kind)
 		       { "runtime", json_of_member(row, "vmm") },
 		       { "scope", json_of_member(row, "scope") },
 		       { "parent_id", json_of_member(row, "parent") },
-		       { "secrets", json_of_member(row, "secrets") });
+		       { "secrets", json_of_member(row, "secrets") },
+		       { "rebooted_at", json_of_member(row, "rebooted_at") },
+		       { "reboot_reason", json_of_member(row, "reboot_reason") },
+		       { "disk_error", json_of_member(row, "disk_error") });
 
 	lifecycle_view(row, view);
 	return view;
@@ -156,18 +187,24 @@ static int check_variables(struct request *request)
 	return 0;
 }
 
-/* A disk is at least as large as its template, whatever was asked for. */
-static void add_resources(struct request *request, struct json *spec)
+static int add_resources(struct request *request, struct json *spec)
 {
 	const struct json *asked = json_get(request->body, "resources");
 	const uint64_t memory = json_number(asked, "memory_mib", 0) * MIB;
 	const uint64_t disk = json_number(asked, "disk_mib", 0) * MIB;
 	const uint64_t least = disk ? template_size(request, json_string(spec, "template", "")) : 0;
 
+	if (disk < least) {
+		set_refusal(request, FAULT_INVALID,
+			    "resources.disk_mib is less than %" PRIu64 ", the size of the template",
+			    round_up(least, MIB) / MIB);
+		return detail(request, "field", "resources.disk_mib");
+	}
 	json_put(spec, "cpus", json_copy(json_get(asked, "vcpu")));
 	json_put(spec, "memory_bytes", memory ? json_of_count(memory) : NULL);
-	json_put(spec, "disk_bytes", disk ? json_of_count(disk > least ? disk : least) : NULL);
+	json_put(spec, "disk_bytes", disk ? json_of_count(disk) : NULL);
 	note(spec, "resources", asked ? json_copy(asked) : json_new(JSON_OBJECT));
+	return 0;
 }
 
 /* Enough of a row for it to be shown while it is being made. */
@@ -200,9 +237,9 @@ int create_sandbox(struct request *request)
 	}
 	if (check_variables(request) < 0 || lifecycle_of_create(request, spec) < 0 ||
 	    (policy && policy_set(request, policy, spec) < 0) ||
-	    fleet_provide(request, json_string(spec, "template", "")) < 0)
+	    fleet_provide(request, json_string(spec, "template", "")) < 0 ||
+	    add_resources(request, spec) < 0)
 		return -1;
-	add_resources(request, spec);
 	note(spec, "name", json_copy(json_get(body, "name")));
 	note(spec, "metadata", metadata ? json_copy(metadata) : json_new(JSON_OBJECT));
 
@@ -235,8 +272,28 @@ static int read_change(struct request *request, const char *key, const struct js
 	const bool sets = same(json_string(change, "mode", ""), "set");
 
 	*policy = sets ? json_get(change, "policy") : NULL;
+	if (!sets && json_get(change, "policy"))
+		return refuse(request, FAULT_INVALID,
+			      "%s can have a policy only if its mode is set", key);
 	return sets && !*policy ? refuse(request, FAULT_SHAPE, "%s lacks its policy", key)
 				: change != NULL;
+}
+
+/* E2B's view shows the rules that were last set through its API, which are about to be replaced. */
+static void forget_e2b_rules(struct request *request, struct json *spec)
+{
+	autojson struct json *row = inspect(request);
+	struct json *noted = json_copy(json_get(json_get(row, "notes"), "e2b"));
+	struct json *network = (struct json *)json_get(noted, "network");
+
+	if (network) {
+		json_remove(network, "allowOut");
+		json_remove(network, "denyOut");
+	}
+	if (noted) {
+		json_remove(noted, "allow_internet_access");
+		note(spec, "e2b", noted);
+	}
 }
 
 int update_sandbox(struct request *request)
@@ -251,6 +308,8 @@ int update_sandbox(struct request *request)
 	    (has_network && policy_set(request, network, spec) < 0) ||
 	    (has_lifecycle && lifecycle_set(request, lifecycle, spec) < 0))
 		return -1;
+	if (has_network)
+		forget_e2b_rules(request, spec);
 	note(spec, "metadata", json_copy(json_get(request->body, "metadata")));
 	return operate(request, "update_sandbox", "update", call_with(request, "set", take(spec)),
 		       NULL);
@@ -311,11 +370,12 @@ static const struct deed {
 
 int act(struct request *request)
 {
+	const bool cold = json_true(request->body, "cold");
 	const struct deed *action = actions;
 
 	while (!same(action->name, request->route->detail))
 		action++;
-	if (require_sandbox(request) < 0)
+	if ((cold ? require_no_vm(request) : require_sandbox(request)) < 0)
 		return -1;
 
 	struct json *call = call_new(request, action->form);
@@ -323,6 +383,8 @@ int act(struct request *request)
 
 	if (action->option)
 		call_option(call, "%s", action->option);
+	if (cold)
+		call_option(call, "cold");
 	if (same(action->form, "set"))
 		json_add(call, "input",
 			 OBJECT({ "checkpoint_ms", json_of_count(enables ? SNAPSHOT_PERIOD : 0) },

@@ -45,16 +45,34 @@ int require_sandbox(struct request *request)
 	return standing ? 0 : -1;
 }
 
-static int refuse_state(struct request *request, const char *state)
+int require_no_vm(struct request *request)
+{
+	autojson struct json *standing = standing_of(request);
+	const char *state = json_string(standing, "state", "");
+
+	if (!json_get(standing, "kind") && (same(state, "running") || same(state, "paused")))
+		return refuse(request, FAULT_CONFLICT,
+			      "the sandbox is %s; stop it first to boot it from its disk", state);
+	return standing ? 0 : -1;
+}
+
+static int refuse_state(struct request *request, const struct json *standing, const char *state)
 {
 	autofree char *cure = format_string("POST /v1/sandboxes/%s:%s", request->sandbox,
 					    starts_with(state, "stop") ? "start" : "wake");
+	const bool lost = json_true(standing, "lost") && same(state, "stopped");
 
-	set_refusal(request, FAULT_CONFLICT, "the sandbox is %s", state);
+	if (lost)
+		refuse_reboot(request, REASON_PROCESSES_LOST,
+			      json_string(standing, "reason", NULL));
+	else
+		set_refusal(request, FAULT_CONFLICT, "the sandbox is %s", state);
 	request->sandbox_absent = true;
 	detail(request, "reason", "sandbox_not_running");
 	detail(request, "state", state);
-	return same(state, "deleting") ? -1 : detail(request, "wake", cure);
+	if (!same(state, "deleting"))
+		detail(request, "wake", cure);
+	return lost ? detail(request, "cause", reason_name(REASON_PROCESSES_LOST)) : -1;
 }
 
 int require_running(struct request *request, bool for_command, bool later)
@@ -77,7 +95,7 @@ int require_running(struct request *request, bool for_command, bool later)
 	    ((starts_with(state, "paus") || starts_with(state, "suspend")) &&
 	     wakes_for(standing, for_command)))
 		return 1;
-	return refuse_state(request, state);
+	return refuse_state(request, standing, state);
 }
 
 int refuse_use(struct request *request, const struct error *err)

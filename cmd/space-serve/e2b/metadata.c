@@ -1,0 +1,98 @@
+/*
+ * The keys of E2B's metadata that are more than labels. An SDK passes metadata on unchanged in both
+ * directions, so it carries the options and the facts for which E2B's API has no member.
+ */
+#include "control.h"
+
+#include <string.h>
+
+#include "base/units.h"
+#include "json/schema.h"
+
+#define RESOURCES_KEY "space.resources"
+
+/* Those that a create can have, and those that only a view has. */
+static const char *const options[] = { POLICY_KEY, INTERCEPTION_KEY, RESOURCES_KEY };
+static const char *const facts[] = { "space.processes_lost", "space.rebooted_at",
+				     "space.reboot_reason", "space.disk_error",
+				     "space.disk_repaired_at" };
+
+static int check_key(struct request *request, const char *key)
+{
+	for (size_t i = 0; i < COUNT(options); i++)
+		if (!same(key, options[i]) && schema_names_resemble(key, options[i]))
+			return refuse(request, FAULT_INVALID,
+				      "metadata has the key '%.60s'; did you mean '%s'?", key,
+				      options[i]);
+	for (size_t i = 0; i < COUNT(facts); i++)
+		if (same(key, facts[i]))
+			return refuse(request, FAULT_INVALID,
+				      "the metadata key '%s' is set only by the server", key);
+	return 0;
+}
+
+int e2b_metadata_json(struct request *request, const char *key, const char *schema,
+		      struct json **value)
+{
+	const char *text = json_string(json_get(request->body, "metadata"), key, NULL);
+	struct error err;
+
+	*value = text ? json_parse(text, strlen(text), &err) : NULL;
+	if (!text || (*value && conforms(request, schema, *value, &err) == 0))
+		return 0;
+	return refuse(request, FAULT_INVALID, "the metadata key '%s' is not valid: %s", key,
+		      err.text);
+}
+
+/* Sets SIZE from the body's MEMBER, or from the OTHER member of RESOURCES; or to 0. */
+static int read_size(struct request *request, const char *member, const struct json *resources,
+		     const char *other, uint64_t *size)
+{
+	*size = json_number(request->body, member, json_number(resources, other, 0));
+	if (json_number(resources, other, *size) != *size)
+		return refuse(request, FAULT_INVALID, "%s differs from %s in " RESOURCES_KEY,
+			      member, other);
+	return 0;
+}
+
+int e2b_add_metadata(struct request *request, struct json *spec)
+{
+	autojson struct json *labels = json_new(JSON_OBJECT);
+	autojson struct json *resources = NULL;
+	uint64_t cpus, mebibytes;
+
+	json_each(entry, json_get(request->body, "metadata")) {
+		if (check_key(request, entry->key) < 0)
+			return -1;
+		if (!same(entry->key, POLICY_KEY) && !same(entry->key, RESOURCES_KEY))
+			json_add_string(labels, entry->key, entry->text);
+	}
+	if (e2b_metadata_json(request, RESOURCES_KEY, "E2bResources", &resources) < 0 ||
+	    read_size(request, "cpuCount", resources, "vcpu", &cpus) < 0 ||
+	    read_size(request, "memoryMB", resources, "memory_mib", &mebibytes) < 0)
+		return -1;
+	json_put(spec, "cpus", cpus ? json_of_count(cpus) : NULL);
+	json_put(spec, "memory_bytes", mebibytes ? json_of_count(mebibytes * MIB) : NULL);
+	note(spec, "metadata", take(labels));
+	return 0;
+}
+
+struct json *e2b_metadata_view(const struct json *row)
+{
+	const struct json *notes = json_get(row, "notes"), *noted = json_get(notes, "metadata");
+	const char *const values[COUNT(facts)] = {
+		e2b_lost_processes(row) ? json_string(row, "reason", "") : NULL,
+		json_string(row, "rebooted_at", NULL),
+		json_string(row, "reboot_reason", NULL),
+		disk_trouble(row),
+		json_string(notes, REPAIRED_NOTE, NULL),
+	};
+	struct json *strings = json_new(JSON_OBJECT);
+
+	json_each(member, noted ? noted : json_get(row, "labels"))
+		json_add_string(strings, member->key, member->text ? member->text : "");
+	for (size_t i = 0; i < COUNT(facts); i++)
+		if (values[i])
+			json_put(strings, facts[i], json_of_text(values[i]));
+	return strings;
+}

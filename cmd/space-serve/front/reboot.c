@@ -1,0 +1,33 @@
+/* No request that expects a resume boots a sandbox. It is refused, and told how to ask for a boot.
+ */
+#include "request.h"
+
+bool needs_reboot(enum reason reason)
+{
+	return reason == REASON_PROCESSES_LOST || reason == REASON_RESTORE_FAILED ||
+	       reason == REASON_MEMORY_DAMAGED;
+}
+
+/* The tools' own messages name commands and files of the host, which a client cannot use. */
+char *reboot_advice(const struct dialect *dialect, enum reason reason, const char *cause)
+{
+	const char *problem =
+		reason == REASON_PROCESSES_LOST ? "the sandbox's processes were lost"
+		: reason == REASON_MEMORY_DAMAGED
+			? "the sandbox's saved memory is damaged; it has been kept"
+			: "the sandbox's saved memory could not be restored; it has been kept";
+	const bool has_cause = cause && *cause;
+
+	return format_string("%s%s%s. To boot it from its disk, without its processes, %s", problem,
+			     has_cause ? ": " : "", has_cause ? cause : "", dialect->how_to_reboot);
+}
+
+int refuse_reboot(struct request *request, enum reason reason, const char *cause)
+{
+	autofree char *advice = reboot_advice(request->dialect, reason, cause);
+
+	set_refusal(request, FAULT_CONFLICT, "%s", advice);
+	request->error.reason = reason;
+	request->sandbox_absent = true;
+	return -1;
+}
