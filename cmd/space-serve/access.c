@@ -1,13 +1,10 @@
-/*
- * The monitor's answers about a sandbox's own tokens. Each follows from the sandbox's ID and the
- * store's key, so none is stored.
- */
+/* The monitor's answers about a sandbox's own tokens, which lib/api/grant.h describes. */
 #include "monitor.h"
 
 #include <openssl/sha.h>
 #include <string.h>
 
-#include "api/signer.h"
+#include "api/grant.h"
 #include "base/base64.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -30,12 +27,15 @@ struct json *answer_grant(struct monitor *monitor, const struct json *question, 
 	}
 	if (signer_provide(monitor->store, &signer, err) < 0)
 		return NULL;
-	return OBJECT({ "access", json_of_text(sign(&signer, ACCESS_PURPOSE, id).text) },
-		      { "traffic", json_of_text(sign(&signer, TRAFFIC_PURPOSE, id).text) });
+
+	autofree char *access = grant_token(&signer, ACCESS_PURPOSE, id, monitor->token.id);
+	autofree char *traffic = grant_token(&signer, TRAFFIC_PURPOSE, id, monitor->token.id);
+
+	return OBJECT({ "access", json_of_text(access) }, { "traffic", json_of_text(traffic) });
 }
 
-static struct json *admit(struct monitor *monitor, const char *id, struct json *grant,
-			  struct error *err)
+static struct json *admit(struct monitor *monitor, const char *id, const char *token,
+			  struct json *grant, struct error *err)
 {
 	autojson struct json *own = grant;
 	autosandbox struct sandbox sandbox = { 0 };
@@ -47,6 +47,7 @@ static struct json *admit(struct monitor *monitor, const char *id, struct json *
 		return NULL;
 	}
 	json_add_string(own, "sandbox_id", id);
+	json_add_string(own, "token", token);
 	monitor->role = INSIDER;
 	monitor->attachment = take(own);
 	monitor->caller.scope = sandbox.scope;
@@ -58,11 +59,10 @@ static struct json *admit(struct monitor *monitor, const char *id, struct json *
 struct json *answer_access(struct monitor *monitor, const struct json *question, struct error *err)
 {
 	const char *id = sandbox_in(monitor, question, err);
-	struct signer signer;
+	const char *token = json_string(question, "token", "");
 
-	if (id && signer_load(monitor->store, &signer) &&
-	    same_secret(sign(&signer, ACCESS_PURPOSE, id).text, json_string(question, "token", "")))
-		return admit(monitor, id,
+	if (id && grant_holds(monitor->store, ACCESS_PURPOSE, id, token))
+		return admit(monitor, id, token,
 			     OBJECT({ "forms", json_of_text(FILE_FORMS " " COMMAND_FORMS) }), err);
 	error_set(err, STATUS_DENIED, "this needs the sandbox's X-Access-Token");
 	return NULL;
@@ -87,6 +87,49 @@ static bool is_signed_with(const struct json *question, const char *token)
 	return same_secret(buf_string(&signature), json_string(question, "signature", ""));
 }
 
+/* Returns the `id` and the `scope` of each API token that is valid. */
+static struct json *load_owners(const struct store *store)
+{
+	struct json *owners = json_new(JSON_ARRAY);
+	autolist struct list names = { 0 };
+	struct token token;
+	struct error err;
+
+	dir_list(store->dir, TOKENS, &names, &err);
+	for (size_t i = 0; i < names.count; i++) {
+		*strchrnul(names.items[i], '.') = '\0';
+		if (is_hex(names.items[i], DIGEST_SIZE - 1) &&
+		    token_load(store, names.items[i], &token, &err) == 0)
+			json_add(owners, NULL,
+				 OBJECT({ "id", json_of_text(token.id) },
+					{ "scope", json_of_text(scope_text(&token.scope)) }));
+	}
+	return owners;
+}
+
+/* Returns the access token of the sandbox ID that the URL was signed with, or NULL. */
+static char *find_signing_token(const struct store *store, const struct signer *signer,
+				const struct json *owners, const char *id,
+				const struct json *question)
+{
+	autosandbox struct sandbox sandbox = { 0 };
+	autoclose int dir = open_sandbox(store, id, &sandbox);
+	struct scope scope;
+
+	json_each(owner, dir < 0 ? NULL : owners) {
+		if (scope_parse(json_string(owner, "scope", ""), &scope, NULL) < 0 ||
+		    !scope_contains(&scope, scope_text(&sandbox.scope)))
+			continue;
+
+		autofree char *token =
+			grant_token(signer, ACCESS_PURPOSE, id, json_string(owner, "id", ""));
+
+		if (is_signed_with(question, token))
+			return take(token);
+	}
+	return NULL;
+}
+
 struct json *answer_signed(struct monitor *monitor, const struct json *question, struct error *err)
 {
 	const char *expiry = json_string(question, "signature_expiration", NULL);
@@ -100,15 +143,21 @@ struct json *answer_signed(struct monitor *monitor, const struct json *question,
 	    (!expiry || parse_number(expiry, 0, INT64_MAX, &seconds, NULL) == 0) &&
 	    signer_load(monitor->store, &signer))
 		sandbox_list(monitor->store, &ids, err);
+
+	autojson struct json *owners = ids.count ? load_owners(monitor->store) : NULL;
+
 	for (size_t i = 0; i < ids.count; i++) {
-		if (!is_signed_with(question, sign(&signer, ACCESS_PURPOSE, ids.items[i]).text))
+		autofree char *token =
+			find_signing_token(monitor->store, &signer, owners, ids.items[i], question);
+
+		if (!token)
 			continue;
 		if (seconds < realtime_ms() / 1000) {
 			error_set(err, STATUS_DENIED, "signature is already expired");
 			return NULL;
 		}
 		return admit(
-			monitor, ids.items[i],
+			monitor, ids.items[i], token,
 			OBJECT({ "forms",
 				 json_of_text(json_true(question, "writes") ? "write stat"
 									    : "read stat") },

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "api/attachment.h"
+#include "api/grant.h"
 #include "api/operation.h"
 #include "api/preview.h"
 #include "base/text.h"
@@ -221,6 +222,10 @@ bool is_still_admitted(struct monitor *monitor)
 		return token_load(monitor->store, monitor->token.id, &token, &err) == 0;
 	if (monitor->role == ATTACHED)
 		return attachment_holds(monitor->store, json_string(own, "id", ""));
+	if (monitor->role == INSIDER)
+		return grant_holds(monitor->store, ACCESS_PURPOSE,
+				   json_string(own, "sandbox_id", ""),
+				   json_string(own, "token", ""));
 	return monitor->role != VISITOR ||
 	       preview_right(monitor->store, json_string(own, "sandbox_id", ""),
 			     (uint16_t)json_number(json_get(own, "target"), "port", 0),

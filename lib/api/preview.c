@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/grant.h"
 #include "api/ledger.h"
 #include "base/text.h"
 #include "net/url.h"
@@ -62,5 +63,5 @@ bool preview_admits(const struct store *store, const char *sandbox, uint16_t por
 	autofree char *expected = link_token(&signer, sandbox, port, seconds);
 
 	return (seconds > realtime_ms() / 1000 && same_secret(expected, token)) ||
-	       same_secret(sign(&signer, TRAFFIC_PURPOSE, sandbox).text, token);
+	       grant_holds(store, TRAFFIC_PURPOSE, sandbox, token);
 }

@@ -5,10 +5,6 @@
 
 #include "store/store.h"
 
-/* A sandbox's own: for its commands and files; and for all of its ports. */
-#define ACCESS_PURPOSE "access"
-#define TRAFFIC_PURPOSE "traffic"
-
 struct signer {
 	uint8_t key[32];
 };
