@@ -72,7 +72,8 @@ crash() {
 	api_start
 	cd "$BATS_TEST_TMPDIR"
 	nested() { printf '{"path": "/", "x": %s1%s}' "$(printf "%$1s" | tr ' ' '[')" "$(printf "%$1s" | tr ' ' ']')"; }
-	api 200 POST "/sandboxes/$SBX/files:stat" "$(nested 31)"
+	# This one is parsed, and then refused for its unknown member.
+	refused 422 invalid_request POST "/sandboxes/$SBX/files:stat" "$(nested 31)"
 	refused 400 invalid_request POST "/sandboxes/$SBX/files:stat" "$(nested 32)"
 	printf "%-$((2 << 20))s" '{"path": "/"}' >body
 	api 200 POST "/sandboxes/$SBX/files:stat" @body
