@@ -206,7 +206,8 @@ only_one() { [[ $(space-ls -q) == "$1" ]]; }
 	same "$(printf '%s\n' create.allow "${seen[@]}" | sort -u)" \
 		"$(jq -r '.result.tools[] | "\(.name).\(.inputSchema.properties | keys[])"' tools | sort)"
 	for tool in $(jq -r '.result.tools[].name' tools); do
-		like "$(call "$tool" 'unheard_of: false')" "^error: .*unknown member 'unheard_of'"
+		members=$(jq -r --arg tool "$tool" '.result.tools[] | select(.name == $tool).inputSchema.required | map("\(.): \"x\", ") | add // ""' tools)
+		like "$(call "$tool" "${members}unheard_of: false")" "^error: .*unknown member 'unheard_of'"
 	done
 }
 
