@@ -24,6 +24,7 @@ struct parser {
 	const struct option_spec *specs[MAX_OPTIONS];
 	void *fields[MAX_OPTIONS];
 	struct option longs[MAX_OPTIONS + 1];
+	const char *values[MAX_OPTIONS]; /* the latest that each was given */
 	struct buf letters;
 	int count, own_count;
 };
@@ -144,6 +145,29 @@ static int identify(const struct parser *parser, int code, char **argv, struct e
 	return fail(err, STATUS_INVALID, "unknown option %s", word);
 }
 
+static bool is_repeatable(const struct tool *tool, const struct option_spec *spec)
+{
+	autolist struct list names = { 0 };
+
+	list_split(&names, tool->repeatable ? tool->repeatable : "", " ");
+	return spec->set == add_text || spec->set == add_label || spec->set == add_variable ||
+	       spec->set == add_variables_from_file || list_has(&names, spec->name);
+}
+
+static int check_repetition(const struct tool *tool, struct parser *parser,
+			    const struct occurrence *given, struct error *err)
+{
+	const struct option_spec *spec = parser->specs[given->index];
+	const char *earlier = parser->values[given->index];
+
+	parser->values[given->index] = given->value;
+	if (earlier && !same(earlier, given->value) && !is_repeatable(tool, spec))
+		return fail(err, STATUS_INVALID,
+			    "--%s takes one value, but is given both '%.100s' and '%.100s'",
+			    spec->name, earlier, given->value);
+	return 0;
+}
+
 static int apply(const struct parser *parser, const struct occurrence *given, struct error *err)
 {
 	const struct option_spec *spec = parser->specs[given->index];
@@ -174,6 +198,7 @@ static struct occurrence *scan(const struct tool *tool, struct parser *parser, i
 		if (index >= parser->own_count) {
 			apply(parser, &given, NULL);
 		} else if (index >= 0) {
+			check_repetition(tool, parser, &given, err->status ? NULL : err);
 			own = reallocate(own, count + 1, sizeof *own);
 			own[count++] = given;
 		}

@@ -1,0 +1,128 @@
+#!/usr/bin/env bats
+# Every option of every tool is honoured or refused. These walk --help, so they cover new options too.
+# shellcheck disable=SC2016,SC2154 # `run` sets stderr
+
+load common
+
+# The options that may be given several times, to make a list.
+LISTS=' allow deny env env-file label secret remove-label remove-secret put get state host path build-arg xattr include exclude '
+
+# No tool finds a store, so one that wrongly accepts its options does nothing.
+setup() {
+	STORE=$SPACE_ROOT
+	export SPACE_ROOT=$BATS_TEST_TMPDIR/none
+	cd "$BATS_TEST_TMPDIR" || return
+}
+
+teardown() { SPACE_ROOT=$STORE remove_all; }
+
+tools() { (cd "$BUILD/bin" && printf '%s\n' space-* | grep -vx space-fleet); }
+# options TOOL: a line of NAME|LETTER|VALUE|HELP for each of its own.
+options() {
+	"$1" --help | sed -nE 's/^  (-(.),|   ) --([a-z-]+) ([^ ]*) +(.*)/\3|\2|\4|\5/p' | grep -vE '^(json|help|version)\|'
+}
+
+@test "an option that takes one value is refused when it is given two" {
+	local tool name letter value help count=0
+	for tool in $(tools); do
+		while IFS='|' read -r name letter value help; do
+			[[ $value ]] || continue
+			stderr=$("$tool" "--$name=1" "--$name=2" --unheard-of 2>&1 </dev/null) || true
+			if [[ $LISTS == *" $name "* && $tool.$name != space-audit.secret || $tool.$name == space-secret.method ]]; then
+				like "$tool --$name: $stderr" 'unknown option --unheard-of'
+			else
+				like "$tool: $stderr" "--$name takes one value, but is given both '1' and '2'"
+			fi
+			count=$((count + 1))
+		done < <(options "$tool")
+	done
+	((count > 100))
+	refuses 2 "takes one value" space-ls -o id --output name
+	refuses 1 'space-init' space-ls -o id --output id --tree --tree
+}
+
+@test "an option whose help names verbs is refused with every other verb" {
+	local tool verbs verb name letter value help given named count=0
+	local -A samples=([COUNT]=1 [SIZE]=1G [DURATION]=1s [PATH]=/a [PREFIX]=/a [BYTES]=1 [N]=1 [COUNT/DURATION]=1/1s
+		['NAME[:PORT]']=a.test [METHOD]=GET [NAME=VALUE]=a=b ['KEY[=VALUE]']=a=b)
+	while read -r tool verbs; do
+		while IFS='|' read -r name letter value help; do
+			named=$(grep -oP '(^|; )\K[a-z, -]+(?=: )' <<<"$help" | tr ',\n' '  ')
+			[[ $named ]] || continue
+			given=--$name${value:+=${samples[$value]-a}}
+			for verb in $verbs; do
+				# shellcheck disable=SC2086 # the verb's operands follow it, with + between
+				stderr=$("$tool" "$given" ${verb//+/ } 2>&1 </dev/null) || true
+				verb=${verb#s+} && verb=${verb%%+*}
+				# The help of space-fs leaves out what is another spelling.
+				[[ $verb.$name == mkdir.recursive ]] && continue
+				if [[ " $named" == *" $verb "* || " $named" == *" watch "* && $verb == watch-start ]]; then
+					[[ $stderr != *"--$name does not go with $verb;"* ]]
+				else
+					like "$tool $verb: $stderr" "--$name does not go with $verb;"
+				fi
+				count=$((count + 1))
+			done
+		done < <(options "$tool")
+	done <<-'END'
+		space-net allow+s+h deny+s+h revoke+s+h set+s+f show+s check+s+u log+s suggest+s
+		space-scope set+/a ls show+/a rm+/a
+		space-secret set+A ls rm+A
+		space-token create+a ls rm+a
+		space-template ls import+t+f build+t+d commit+s+t tag+t+u rm+t set+t show+t prune
+		space-fs s+read+p s+write+p s+stat+p s+ls+p s+mkdir+p s+mv+p+p s+rm+p s+watch+p s+watch-start+p s+watch-read+1 s+watch-stop+1 s+track s+untrack s+changes
+	END
+	((count > 300))
+}
+
+@test "options that would have no effect together are refused" {
+	local status cause command
+	while IFS='|' read -r status cause command; do
+		# shellcheck disable=SC2086 # the words of a command
+		refuses "$status" "$cause" $command </dev/null
+	done <<-'END'
+		125|exclude each other|space-exec -i -n s true
+		125|-i does not go with -d|space-exec -i -d s true
+		125|exclude each other|space-run -i -n -- true
+		125|there is no --get|space-run --max-size 1M -- true
+		2|help takes no argument|space help run
+		2|unexpected argument '--now'|space-fleet drain --now
+		2|--wait|space-rollback --no-wake --wait 1s s@c
+		2|--describe|space-fs s watch --entries /
+	END
+}
+
+@test "so are those that only the store can judge" {
+	SPACE_ROOT=$STORE
+	refuses 125 'cannot be suspended or stopped' space-run --ttl 1h:suspend -- true
+	refuses 125 'cannot be suspended or stopped' space-run --stages 1h:pause,2h:stop -- true
+	refuses 2 'cannot hold both' space-create --policy - --spec - </dev/null
+}
+
+@test "the options that mostly the HTTP APIs give have their effect on the command line too" {
+	SPACE_ROOT=$STORE
+	space-create --name s
+	refuses 2 '--method does not go with tcp' space-net check -X POST s tcp://a.test:22
+	printf '2\r\nab\r\n0\r\n\r\n' | space-fs s write --user user --home --chunked --xattr user.a=1 --xattr user.b=2 file
+	space-fs s write --append --drop-xattrs user.a /home/user/file <<<c
+	same "$(space-exec -n s python3 -Ic 'import os; f = "/home/user/file"; print(os.listxattr(f), open(f).read())')" "['user.b'] abc"
+	run ! space-fs s mkdir --user user /made
+	space-fs s mkdir --user user --override /made
+	space-fs s mkdir -p /made
+	run ! space-fs s mkdir -p --new /made
+	space-port --json --url --origin https://preview.test --expires 10d s 80 >signed
+	jq -e '(.url | test("^https://80-.*preview.test/")) and (.expires_at[:19] + "Z" | fromdate) > now + 9 * 86400' signed
+	space-fs s watch-start --local /made
+}
+
+@test "every option is used in a test file that runs its tool" {
+	local tool name letter value help missing=''
+	for tool in $(tools); do
+		grep -rlE --include='*.bats' --include='*.bash' "(space-|space )${tool#space-}\\b" "$BATS_TEST_DIRNAME" |
+			grep -v /completion.bats | xargs grep -ohP '(?<![a-z])--?[a-zA-Z][a-z-]*' | sort -u >used
+		while IFS='|' read -r name letter value help; do
+			grep -qxE -- "--$name${letter:+|-[a-z]*${letter}[a-z]*}" used || missing+=" $tool --$name"
+		done < <(options "$tool")
+	done
+	same "$missing" ''
+}
