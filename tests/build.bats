@@ -82,6 +82,26 @@ c 9:8
 ./c/a.c,./c/b.c,./c/ran,./docs/A,./docs/B,./made.txt,./root.tgz,./src/.hidden,./src/a.c,./src/b.c,./src/link,./src/skip/deep/keep,./two words,./x.o,./y.o,"
 }
 
+@test "COPY and ADD keep capabilities, attributes, devices and pipes, and say what they leave out" {
+	local copy
+	mkdir tree && cp /bin/true tree/ping && mkfifo -m 640 tree/pipe && mknod tree/null c 1 3
+	setcap cap_net_raw=ep tree/ping
+	/usr/bin/python3 -IS -c 'import os, socket
+os.setxattr("tree/ping", "user.note", b"\0\1")
+socket.socket(socket.AF_UNIX).bind("tree/socket")'
+	tar -c --xattrs --xattrs-include='*' --exclude socket -f tree.tar -C tree .
+	printf '%s\n' 'FROM scratch AS first' 'COPY --chown=5:6 tree /copied' 'ADD tree.tar /added' \
+		'FROM first' 'COPY --from=first /copied /passed' >Dockerfile
+	run -0 space-template build --memory 192M t .
+	like "$output" '1 special file.* left out'
+	for copy in copied added passed; do
+		run -0 debugfs -f - "$SPACE_ROOT/templates/t/latest/disk" <<<"ea_list /$copy/ping"$'\n'"stat /$copy/null"$'\n'"stat /$copy/pipe"
+		like "$output" 'security.capability \(20\) = 01 00 00 02 00 20'
+		like "$output" 'user.note \(2\) = 00 01'
+		like "$output" 'character special.*number: 01:03.*FIFO +Mode: +0640'
+	done
+}
+
 # with_settings JSON: makes image.tar, a docker-archive of busybox with these settings.
 with_settings() {
 	cp "$BUSYBOX" layer.tar

@@ -12,10 +12,13 @@
 
 int send_tree(struct errand *errand, struct error *err)
 {
+	/* Only a build reads the bare disk. */
+	const struct tree_filter filter = { .with_xattrs = errand->flags & SERVICE_DISK_ONLY };
+
 	if (errand_accept(errand, err) < 0)
 		return -1;
 	return tree_send(&errand->call, errand->operands.items[0], errand->flags & SERVICE_FOLLOW,
-			 NULL, err);
+			 &filter, err);
 }
 
 int read_file(struct errand *errand, struct error *err)

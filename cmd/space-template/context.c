@@ -147,6 +147,17 @@ char *context_locate(const struct build *build, const char *path, struct error *
 	return NULL;
 }
 
+static int describe_xattrs(const char *host_path, struct buf *recipe, struct error *err)
+{
+	autoclose int fd = file_open(AT_FDCWD, host_path, O_RDONLY | O_NONBLOCK | O_NOFOLLOW, NULL);
+	autolist struct list xattrs = { 0 };
+
+	if (fd < 0 || xattrs_read(fd, &xattrs) < 0)
+		return xattrs_failure(host_path, err);
+	recipe_add_list(recipe, &xattrs);
+	return 0;
+}
+
 int context_describe(const struct build *build, const char *host_path, struct buf *recipe,
 		     struct error *err)
 {
@@ -157,7 +168,10 @@ int context_describe(const struct build *build, const char *host_path, struct bu
 
 	if (lstat(host_path, &about) < 0)
 		return tree_failure(host_path, err);
-	buf_printf(&contents, "%o ", about.st_mode);
+	buf_printf(&contents, "%o %jx ", about.st_mode, (uintmax_t)about.st_rdev);
+	if ((S_ISREG(about.st_mode) || S_ISDIR(about.st_mode)) &&
+	    describe_xattrs(host_path, &contents, err) < 0)
+		return -1;
 	if (S_ISLNK(about.st_mode)) {
 		autofree char *target = link_target(AT_FDCWD, host_path);
 
@@ -198,5 +212,6 @@ int context_send(const struct build *build, const char *host_path, struct call *
 		 struct error *err)
 {
 	return tree_send(call, host_path, false,
-			 &(struct tree_filter){ wants, &(struct top){ build, host_path } }, err);
+			 &(struct tree_filter){ wants, &(struct top){ build, host_path }, true },
+			 err);
 }

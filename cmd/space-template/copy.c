@@ -190,7 +190,7 @@ static int copy_from_context(const struct copying *copy, const struct target *ta
 	    begin(&own, &session, target, path, unpacks || S_ISDIR(about.st_mode), err) < 0)
 		return -1;
 	return workshop_await(&session,
-			      unpacks ? tree_send_tar(&session.call, archive, err)
+			      unpacks ? tree_send_tar_with_xattrs(&session.call, archive, err)
 				      : context_send(build, host_path, &session.call, err),
 			      err);
 }

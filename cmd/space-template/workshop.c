@@ -3,6 +3,7 @@
 
 #include "base/extent.h"
 #include "base/text.h"
+#include "base/warning.h"
 #include "sandbox/remove.h"
 
 int workshop_open(struct workshop *workshop, const struct build *build, const struct layer *layer,
@@ -70,5 +71,16 @@ int workshop_install(struct session *session, const struct target *target,
 
 int workshop_await(struct session *session, int result, struct error *err)
 {
-	return result < 0 ? session_explain(session, err) : errand_await(session, NEVER, NULL, err);
+	uint64_t left_out = 0;
+
+	if (result < 0)
+		return session_explain(session, err);
+	if (errand_await(session, NEVER, &left_out, err) < 0)
+		return -1;
+	if (left_out)
+		warning_report(
+			REASON_SETTING_IGNORED,
+			"%ju special file(s), such as sockets, cannot be copied and were left out",
+			(uintmax_t)left_out);
+	return 0;
 }

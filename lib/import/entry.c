@@ -13,6 +13,7 @@
 #include "base/units.h"
 #include "import/confine.h"
 #include "import/survey.h"
+#include "tree/tree.h"
 
 #define MAX_FILE_SIZE (1024 * GIB)
 
@@ -98,13 +99,6 @@ static int create(struct tarball *tarball, struct archive_entry *entry, const ch
 	return 0;
 }
 
-/* The others are the business of the host that built the image, or would act on this one. */
-static bool is_kept(const char *attribute)
-{
-	return starts_with(attribute, "user.") || same(attribute, "security.capability") ||
-	       starts_with(attribute, "system.posix_acl_");
-}
-
 /* Those of a lower layer's directory, and an ACL that it has inherited. */
 static void clear_attributes(const char *name)
 {
@@ -113,7 +107,7 @@ static void clear_attributes(const char *name)
 
 	for (const char *next = names; next < names + (size > 0 ? size : 0);
 	     next += strlen(next) + 1)
-		if (is_kept(next))
+		if (xattr_is_portable(next))
 			lremovexattr(name, next);
 }
 
@@ -140,7 +134,7 @@ static int describe(struct archive_entry *entry, const char *name, struct error 
 	archive_entry_xattr_reset(entry);
 	while (!is_link &&
 	       archive_entry_xattr_next(entry, &attribute, &value, &size) == ARCHIVE_OK) {
-		if (!is_kept(attribute))
+		if (!xattr_is_portable(attribute))
 			continue;
 		total += size + strlen(attribute);
 		if (total > BLOCK)

@@ -17,6 +17,7 @@ void tree_entry_free(struct tree_entry *entry)
 	free_pointer(&entry->name);
 	free_pointer(&entry->target);
 	free_pointer(&entry->link);
+	list_free(&entry->xattrs);
 }
 
 /* As a string it would be cut short, and name something else. */
@@ -40,7 +41,9 @@ int tree_entry_read(const struct frame *frame, bool top, struct tree_entry *entr
 		.links = field_number(frame, FIELD_COUNT),
 		.uid = (uid_t)field_number(frame, FIELD_UID),
 		.gid = (gid_t)field_number(frame, FIELD_GID),
+		.device = field_number(frame, FIELD_ID),
 	};
+	field_list(frame, FIELD_XATTR, &entry->xattrs);
 
 	const char *name = entry->name;
 	const bool named = name && *name && strlen(name) <= NAME_MAX && !strchr(name, '/') &&
@@ -66,11 +69,20 @@ void tree_entry_add(struct buf *out, const struct tree_entry *entry)
 	field_add_number(out, FIELD_GID, entry->gid);
 	field_add_string(out, FIELD_TARGET, entry->target);
 	field_add_string(out, FIELD_LINK, entry->link);
+	if (entry->device)
+		field_add_number(out, FIELD_ID, entry->device);
+	field_add_list(out, FIELD_XATTR, &entry->xattrs);
 	frame_end(out, begun);
 }
 
 void tree_add_file_entry(struct buf *out, int dir, const char *path, const char *name,
 			 const struct stat *about)
+{
+	tree_add_file_entry_with(out, dir, path, name, about, &(struct list){ 0 });
+}
+
+void tree_add_file_entry_with(struct buf *out, int dir, const char *path, const char *name,
+			      const struct stat *about, const struct list *xattrs)
 {
 	autofree char *target = S_ISLNK(about->st_mode) ? link_target(dir, path) : NULL;
 	const struct timespec *time = &about->st_mtim;
@@ -88,6 +100,8 @@ void tree_add_file_entry(struct buf *out, int dir, const char *path, const char 
 			       .links = about->st_nlink,
 			       .uid = about->st_uid,
 			       .gid = about->st_gid,
+			       .device = about->st_rdev,
+			       .xattrs = *xattrs,
 		       });
 }
 

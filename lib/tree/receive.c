@@ -74,7 +74,13 @@ static int set_attributes(const struct receiver *receiver, int fd, const struct 
 		return -1;
 	if (!entry->time_ns)
 		return 0;
-	if (!has_mode && fchmod(fd, permissions(receiver, entry)) < 0)
+
+	/* These come after the owner, whose change clears capabilities. An ACL changes the mode. */
+	const bool has_xattrs = receiver->destination->stamp && entry->xattrs.count;
+
+	if (has_xattrs && xattrs_write(fd, &entry->xattrs) < 0)
+		return -1;
+	if ((!has_mode || has_xattrs) && fchmod(fd, permissions(receiver, entry)) < 0)
 		return -1;
 	return futimens(fd, (const struct timespec[]){ { .tv_nsec = UTIME_OMIT }, time });
 }
@@ -240,6 +246,22 @@ static int receive_link(const struct receiver *receiver, int dir, const char *na
 	return result == 0 && !depth && syncs(receiver) ? sync_descriptor(dir) : result;
 }
 
+static bool is_node(mode_t mode)
+{
+	return S_ISCHR(mode) || S_ISBLK(mode) || S_ISFIFO(mode);
+}
+
+/* A device or a pipe. A build that is cut short is thrown away, so this need not be atomic. */
+static int receive_node(const struct receiver *receiver, int dir, const char *name,
+			const struct tree_entry *entry)
+{
+	if ((unlinkat(dir, name, 0) < 0 && errno != ENOENT) ||
+	    mknodat(dir, name, entry->mode & S_IFMT, entry->device) < 0 ||
+	    set_owner(receiver, dir, name, entry) < 0)
+		return -1;
+	return fchmodat(dir, name, permissions(receiver, entry), 0);
+}
+
 static int receive_one(struct receiver *receiver, int dir, const char *name,
 		       const struct tree_entry *entry, size_t depth, struct error *err)
 {
@@ -249,9 +271,16 @@ static int receive_one(struct receiver *receiver, int dir, const char *name,
 		return receive_directory(receiver, dir, name, entry, depth, err);
 	if (S_ISREG(entry->mode) && !entry->link)
 		return receive_file(receiver, dir, name, entry, depth, err);
-	if (!S_ISLNK(entry->mode) && !entry->link)
+
+	int result = 0;
+
+	if (S_ISLNK(entry->mode) || entry->link)
+		result = receive_link(receiver, dir, name, entry, depth);
+	else if (is_node(entry->mode) && receiver->destination->stamp)
+		result = receive_node(receiver, dir, name, entry);
+	else
 		receiver->destination->left_out++;
-	else if (receive_link(receiver, dir, name, entry, depth) < 0)
+	if (result < 0)
 		return failure(receiver, err);
 	return next(receiver, err) < 0 ? -1 : expect(receiver, FRAME_LEAVE, err);
 }

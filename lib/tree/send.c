@@ -63,7 +63,7 @@ static bool is_wanted(struct sender *sender)
 {
 	const size_t top = strlen(sender->top) - ends_with(sender->top, "/");
 
-	return !sender->filter ||
+	return !sender->filter || !sender->filter->wants ||
 	       sender->filter->wants(sender->filter->context, buf_string(&sender->path) + top);
 }
 
@@ -104,10 +104,13 @@ static int send_one(struct sender *sender, int dir, const char *path, size_t dep
 		opens ? file_open(dir, path, O_RDONLY | O_NONBLOCK | (follow ? 0 : O_NOFOLLOW),
 				  NULL)
 		      : -1;
+	autolist struct list xattrs = { 0 };
 
 	if (opens && fd < 0)
 		return failure(sender, err);
-	tree_add_file_entry(&call->out, dir, path, depth ? path : NULL, &about);
+	if (opens && sender->filter && sender->filter->with_xattrs && xattrs_read(fd, &xattrs) < 0)
+		return xattrs_failure(buf_string(&sender->path), err);
+	tree_add_file_entry_with(&call->out, dir, path, depth ? path : NULL, &about, &xattrs);
 	if (S_ISDIR(about.st_mode) && send_children(sender, fd, depth, err) < 0)
 		return -1;
 	if (S_ISREG(about.st_mode) &&

@@ -63,16 +63,38 @@ static void move_to(struct buf *out, struct list *here, const struct list *names
 	}
 }
 
+static int read_xattrs(struct archive_entry *header, struct list *xattrs, struct error *err)
+{
+	const char *name;
+	const void *value;
+	size_t size;
+
+	archive_entry_xattr_reset(header);
+	while (archive_entry_xattr_next(header, &name, &value, &size) == ARCHIVE_OK) {
+		autofree char *prefix = format_string("%s=", name);
+		bool is_repeated = false;
+
+		/* An archive may spell each attribute in two dialects. */
+		items_each(pair, xattrs->items, xattrs->count)
+			is_repeated |= starts_with(*pair, prefix);
+		if (!is_repeated && xattrs_add(xattrs, name, value, size) < 0)
+			return xattrs_failure(archive_entry_pathname(header), err);
+	}
+	return 0;
+}
+
 static int send_member(struct call *call, struct archive *archive, struct archive_entry *header,
-		       struct list *here, struct error *err)
+		       struct list *here, bool with_xattrs, struct error *err)
 {
 	const char *link = archive_entry_hardlink(header);
 	const int64_t seconds = archive_entry_mtime(header);
 	autolist struct list names = { 0 };
 	autolist struct list linked = { 0 };
+	autolist struct list xattrs = { 0 };
 
 	if (split_path(archive_entry_pathname(header), &names, err) < 0 ||
-	    (link && split_path(link, &linked, err) < 0))
+	    (link && split_path(link, &linked, err) < 0) ||
+	    (with_xattrs && read_xattrs(header, &xattrs, err) < 0))
 		return -1;
 	if (!names.count)
 		return 0;
@@ -86,6 +108,8 @@ static int send_member(struct call *call, struct archive *archive, struct archiv
 			.mode = archive_entry_mode(header),
 			.uid = (uid_t)archive_entry_uid(header),
 			.gid = (gid_t)archive_entry_gid(header),
+			.device = archive_entry_rdev(header),
+			.xattrs = xattrs,
 			.time_ns = seconds > 0 ? (uint64_t)seconds * 1000000000 +
 							 (uint64_t)archive_entry_mtime_nsec(header)
 					       : 1,
@@ -149,7 +173,7 @@ bool tree_is_tar(const char *path)
 	return result == ARCHIVE_OK || result == ARCHIVE_WARN;
 }
 
-int tree_send_tar(struct call *call, int fd, struct error *err)
+static int send_archive(struct call *call, int fd, bool with_xattrs, struct error *err)
 {
 	CLEANUP(close_archive) struct archive *archive = new_reader();
 	autolist struct list here = { 0 };
@@ -161,7 +185,7 @@ int tree_send_tar(struct call *call, int fd, struct error *err)
 	tree_entry_add(&call->out, &(struct tree_entry){ .mode = S_IFDIR });
 	while ((result = archive_read_next_header(archive, &header)) == ARCHIVE_OK ||
 	       result == ARCHIVE_WARN)
-		if (send_member(call, archive, header, &here, err) < 0)
+		if (send_member(call, archive, header, &here, with_xattrs, err) < 0)
 			return -1;
 	if (result != ARCHIVE_EOF)
 		return damaged(archive, err);
@@ -169,6 +193,16 @@ int tree_send_tar(struct call *call, int fd, struct error *err)
 	frame_add(&call->out, FRAME_LEAVE, NULL, 0);
 	stream_add_done(&call->out, 0);
 	return stream_send(call, true, err);
+}
+
+int tree_send_tar(struct call *call, int fd, struct error *err)
+{
+	return send_archive(call, fd, false, err);
+}
+
+int tree_send_tar_with_xattrs(struct call *call, int fd, struct error *err)
+{
+	return send_archive(call, fd, true, err);
 }
 
 struct packer {

@@ -19,6 +19,8 @@ struct tree_entry {
 	uint64_t time_ns, size, links;
 	uid_t uid;
 	gid_t gid;
+	dev_t device;
+	struct list xattrs; /* each NAME=VALUE, with the value in hexadecimal */
 };
 
 #define autotreeentry CLEANUP(tree_entry_free)
@@ -33,6 +35,9 @@ void tree_entry_add(struct buf *out, const struct tree_entry *entry);
 /* Adds that of PATH in DIR, as ABOUT describes it, under NAME. */
 void tree_add_file_entry(struct buf *out, int dir, const char *path, const char *name,
 			 const struct stat *about);
+/* The same with XATTRS. */
+void tree_add_file_entry_with(struct buf *out, int dir, const char *path, const char *name,
+			      const struct stat *about, const struct list *xattrs);
 /*
  * With errno set: fails with the status that fits it. The reason is REASON_HOST_FILE, which tells
  * the host's own failures from the guest's, as no refusal from a guest can have that reason.
@@ -47,12 +52,23 @@ void tree_path_add(struct buf *path, const char *name);
 /* The name that PATH has in a directory that it is copied into; "" for its contents alone. */
 char *tree_source_name(const char *path);
 
+/* xattrs.c: those that can fail return -1 with errno set, for xattrs_failure(). */
+
+/* The others are the business of the host that a file comes from, or would act on this one. */
+bool xattr_is_portable(const char *name);
+/* These two pass over attributes that are not portable. */
+int xattrs_add(struct list *xattrs, const char *name, const void *value, size_t size);
+int xattrs_read(int fd, struct list *xattrs);
+int xattrs_write(int fd, const struct list *xattrs);
+int xattrs_failure(const char *path, struct error *err);
+
 /* send.c: a file that grows is sent as long as it was. */
 
 struct tree_filter {
-	/* PATH is from the top, and starts with '/'. */
+	/* PATH is from the top, and starts with '/'. If this is null, everything is wanted. */
 	bool (*wants)(const void *context, const char *path);
 	const void *context;
+	bool with_xattrs;
 };
 
 /* Sends what has gathered, if that is much, and fails if the receiver has given up. */
@@ -70,7 +86,10 @@ int tree_send_stream(struct call *call, int fd, uint64_t most, const char *path,
 
 /* receive.c */
 
-/* The owner and the permissions that a build gives to what it copies. */
+/*
+ * The owner and the permissions that a build gives to what it copies. Only a build also receives
+ * extended attributes, devices and pipes.
+ */
 struct stamp {
 	bool has_owner, has_mode; /* if not, each entry keeps its own */
 	uid_t uid;
@@ -97,5 +116,6 @@ int tree_receive(struct call *call, struct destination *destination, struct erro
 
 bool tree_is_tar(const char *path);
 int tree_send_tar(struct call *call, int fd, struct error *err);
+int tree_send_tar_with_xattrs(struct call *call, int fd, struct error *err);
 int tree_receive_tar(struct call *call, int fd, const char *source_name, uint64_t *left_out,
 		     struct error *err);
