@@ -46,6 +46,11 @@ static void announce(const struct store *store, const struct machine *machine,
 	if (*reason)
 		say("using %s %s (%s)", machine->vmm, machine->kvm ? "on KVM" : "under emulation",
 		    reason);
+	if (*before->authority && !same(before->authority, machine->authority))
+		tool_warn(
+			"the certificate authority %s was missing, so there is a new one; guests that "
+			"trust the old one must be stopped and booted again",
+			before->authority);
 	if (!machine->kvm)
 		say("%s", EMULATION_WARNING);
 	tool_progress("%s is ready: %s %s, Linux %s", store->path, machine->vmm,

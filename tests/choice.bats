@@ -111,6 +111,7 @@ without_kvm() {
 	configure_plainly 'vmm = qemu' 'emulation = no'
 	refuses 1 "'emulation = no' in space.conf forbids" without_kvm space-init --emulate
 	refuses 4 "'emulation = no', but the store is set up for emulation" space-create
+	like "$(space-doctor)" "failure.vmm.*'emulation = no'"
 }
 
 @test "a store that uses KVM starts no emulated VM unless it is told to" {
@@ -118,7 +119,7 @@ without_kvm() {
 	without_kvm space-init --emulate
 	space-create --name old --memory 192M
 	space-template commit --live old live
-	space-rm -f old
+	space-suspend old
 	cp "$SPACE_ROOT/machine.json" machine.json
 	jq '.kvm = true' machine.json >"$SPACE_ROOT/machine.json"
 
@@ -126,8 +127,11 @@ without_kvm() {
 	jq -e .kvm "$SPACE_ROOT/machine.json"
 	refuses 4 "saved under emulation.*'emulation = yes'" space-create live
 	refuses 4 'saved under emulation' space-pool live 1
+	refuses 4 'saved under emulation.*--cold' space-wake old
+	refuses 4 'saved under emulation' space-fork old
 	configure 'vmm = qemu'
 	same "$(space-run -n live -- echo fine)" fine
+	space-rm -f old
 	cp machine.json "$SPACE_ROOT/machine.json"
 }
 

@@ -2,7 +2,10 @@
 #pragma once
 
 #include "cli/listing.h"
+#include "store/machine.h"
 #include "store/settings.h"
+
+#define RUN_INIT "run space-init"
 
 enum level {
 	FINE,
@@ -13,7 +16,7 @@ enum level {
 struct doctor {
 	struct listing listing;
 	struct settings settings;
-	bool failed;
+	size_t failures;
 };
 
 /* CURE is null if there is nothing to do. */
@@ -23,3 +26,20 @@ void report(struct doctor *doctor, enum level level, const char *check, const ch
 void check_host(struct doctor *doctor);
 void check_production(struct doctor *doctor);
 void check_store(struct doctor *doctor);
+void check_templates(struct doctor *doctor, const struct store *store);
+void check_sandboxes(struct doctor *doctor, const struct store *store);
+void check_vault(struct doctor *doctor, const struct store *store);
+void check_records(struct doctor *doctor, const struct store *store);
+
+/* files.c: each of these fails with the first file that is missing or empty. */
+
+/* FOLDER is relative to the store, and NAMES ends in NULL. */
+int require_files(const struct store *store, const char *folder, const char *const *names,
+		  struct error *err);
+/* What a restore needs of a machine; and what a boot and the gateway need too. */
+int require_machine(const struct store *store, const struct machine *machine, struct error *err);
+int require_current_machine(const struct store *store, const struct machine *machine,
+			    struct error *err);
+/* The memory in FOLDER, and the MACHINE that saved it. */
+int require_saved_vm(const struct store *store, const char *folder, const struct machine *machine,
+		     struct error *err);

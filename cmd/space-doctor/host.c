@@ -14,6 +14,9 @@
 static const char *const programs[][2] = {
 	{ "mkfs.btrfs", "btrfs-progs" },
 	{ "mke2fs", "e2fsprogs" },
+	{ "e2fsck", "e2fsprogs" },
+	{ "debugfs", "e2fsprogs" },
+	{ "busybox", "busybox" },
 	{ "mmdebstrap", "mmdebstrap" },
 	{ "dpkg-deb", "dpkg" },
 	{ "depmod", "kmod" },

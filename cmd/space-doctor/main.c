@@ -19,7 +19,7 @@ void report(struct doctor *doctor, enum level level, const char *check, const ch
 	va_start(args, format);
 	vsnprintf(finding, sizeof finding, format, args);
 	va_end(args);
-	doctor->failed |= level == FAILURE;
+	doctor->failures += level == FAILURE;
 	if (level == FINE && doctor->listing.quiet)
 		return;
 	json_add_string(row, "check", check);
@@ -78,5 +78,5 @@ int main(int argc, char **argv)
 	check_store(&doctor);
 	if (doctor.listing.chosen)
 		listing_end(&doctor.listing);
-	return tool_finish(doctor.failed ? STATUS_FAILED : 0);
+	return tool_finish(doctor.failures ? STATUS_FAILED : 0);
 }

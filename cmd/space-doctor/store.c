@@ -1,18 +1,14 @@
-/* The store, its machine and its sandboxes. */
+/* The store and its machine. */
 #include <inttypes.h>
-#include <string.h>
 
 #include "base/text.h"
+#include "base/units.h"
 #include "doctor.h"
-#include "sandbox/names.h"
-#include "sandbox/state.h"
 #include "sandbox/supervisor.h"
 #include "setup/runtime.h"
 #include "store/btrfs.h"
+#include "store/emulation.h"
 #include "store/image.h"
-#include "store/template.h"
-
-#define RUN_INIT "run space-init"
 
 static void check_room(struct doctor *doctor, const struct store *store)
 {
@@ -60,7 +56,7 @@ static void check_machine(struct doctor *doctor, const struct store *store)
 	const char *wanted = doctor->settings.vmm;
 	autofree char *reason = NULL;
 	struct machine machine;
-	struct error err;
+	struct error err, damage;
 
 	if (machine_load(store, &machine, &reason, &err) < 0) {
 		report(doctor, FAILURE, "vmm", RUN_INIT, "%s", err.text);
@@ -69,10 +65,13 @@ static void check_machine(struct doctor *doctor, const struct store *store)
 
 	autoclose int kvm = machine.kvm ? file_open(AT_FDCWD, "/dev/kvm", O_RDWR, &err) : -1;
 
-	if (!asset_exists(store, machine.runtime) || !asset_exists(store, machine.kernel) ||
-	    !asset_exists(store, machine.initrd) || !asset_exists(store, machine.authority))
-		report(doctor, FAILURE, "vmm", RUN_INIT,
-		       "the VMM, the kernel, the initramfs or the CA is missing from assets/");
+	if (require_current_machine(store, &machine, &damage) < 0)
+		report(doctor, FAILURE, "vmm",
+		       "restore the file from a backup; or delete its folder under assets/, and " RUN_INIT,
+		       "%s", damage.text);
+	else if (!machine.kvm && !emulation_is_allowed(&doctor->settings, &machine))
+		report(doctor, FAILURE, "vmm", "use a host with working KVM, and " RUN_INIT,
+		       "space.conf has 'emulation = no', and the store is set up for emulation");
 	else if (wanted && !same(wanted, machine.vmm))
 		report(doctor, FAILURE, "vmm", RUN_INIT,
 		       "space.conf asks for %s, and the store has %s", wanted, machine.vmm);
@@ -94,46 +93,6 @@ static void check_machine(struct doctor *doctor, const struct store *store)
 		       "use a release build for the musl target, and " RUN_INIT,
 		       "this build of %s has no seccomp filter of its own", machine.vmm);
 	check_freshness(doctor, store, &machine);
-}
-
-static void check_template(struct doctor *doctor, const struct store *store)
-{
-	autorelease struct release release = { 0 };
-	struct error err;
-
-	if (template_find(store, DEFAULT_TEMPLATE, &release, &err) < 0)
-		report(doctor, FAILURE, "template", RUN_INIT, "%s", err.text);
-	else
-		report(doctor, FINE, "template", NULL, "%s was built at %s", release.reference,
-		       json_string(release.config, "created_at", "an unknown time"));
-}
-
-static void check_sandboxes(struct doctor *doctor, const struct store *store)
-{
-	autolist struct list ids = { 0 };
-	size_t running = 0;
-	struct error err;
-
-	if (sandbox_list(store, &ids, &err) < 0) {
-		report(doctor, FAILURE, "sandboxes", RUN_INIT, "%s", err.text);
-		return;
-	}
-	for (size_t i = 0; i < ids.count; i++) {
-		autofree char *path = sandbox_path(ids.items[i]);
-		autoclose int dir = dir_open(store->dir, path, NULL);
-		autojson struct json *about = sandbox_describe(dir, ids.items[i]);
-		const char *reason = json_string(about, "reason", NULL);
-
-		running += !reason;
-		if (reason && file_exists(store->dir, path) &&
-		    (state_read(dir).lost || !json_string(about, "vmm", NULL) ||
-		     strstr(reason, "full")))
-			report(doctor, WARNING, "sandboxes",
-			       "read space-logs; then wake it, roll it back or remove it",
-			       "%s is %s: %s", ids.items[i], json_string(about, "state", ""),
-			       reason);
-	}
-	report(doctor, FINE, "sandboxes", NULL, "%zu of %zu running", running, ids.count);
 }
 
 static void check_capacity(struct doctor *doctor, const struct store *store)
@@ -160,7 +119,9 @@ void check_store(struct doctor *doctor)
 	       image_exists(store.path) ? "a btrfs image" : "btrfs");
 	check_room(doctor, &store);
 	check_machine(doctor, &store);
-	check_template(doctor, &store);
+	check_templates(doctor, &store);
 	check_sandboxes(doctor, &store);
+	check_vault(doctor, &store);
+	check_records(doctor, &store);
 	check_capacity(doctor, &store);
 }

@@ -110,7 +110,8 @@ static int boot_and_save(const struct store *store, const struct sandbox *model,
 /* Memory is shared by links, which cannot leave a subvolume. */
 static int copy_live_release(int release, int to, struct error *err)
 {
-	static const char *const images[] = { "disk", "memory", "vmstate", NAMES_FILE };
+	static const char *const images[] = { "disk", "memory", "vmstate", CHECKSUMS_FILE,
+					      NAMES_FILE };
 
 	for (size_t i = 0; i < COUNT(images); i++)
 		if (file_exists(release, images[i]) &&
@@ -118,7 +119,8 @@ static int copy_live_release(int release, int to, struct error *err)
 			return -1;
 	if (fchmodat(to, "memory", 0444, 0) < 0 || fchmodat(to, "vmstate", 0444, 0) < 0)
 		return fail_errno(err, "the release's saved VM");
-	return checksums_create(to, err);
+	return file_exists(to, CHECKSUMS_FILE) ? checksums_verify(to, err)
+					       : checksums_create(to, err);
 }
 
 int base_make(const struct store *store, const struct sandbox *model,

@@ -57,6 +57,10 @@ static int fill_release(int draft, void *context, struct error *err)
 		    (contents->compact ? extent_compact : extent_clone)(contents->from, *image,
 									draft, *image, err) < 0)
 			return -1;
+	/* They follow from the memory, so they are no part of the digest. */
+	if (file_exists(contents->from, "checksums") &&
+	    extent_clone(contents->from, "checksums", draft, "checksums", err) < 0)
+		return -1;
 	return json_save(draft, "release.json", contents->config, UNSYNCED, err);
 }
 

@@ -10,6 +10,8 @@
 #include "base/id.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "base/warning.h"
+#include "store/caller.h"
 #include "store/digest.h"
 #include "store/settings.h"
 
@@ -75,13 +77,39 @@ static int key_make(const struct store *store, struct error *err)
 	return made ? file_sync(dir, ".", err) : -1;
 }
 
+/* Such secrets come back with their own key, but then those that are set from now on are lost. */
+static void warn_of_other_key(const struct store *store, const struct vault_key *key,
+			      const struct list *names)
+{
+	size_t others = 0;
+
+	items_each(name, names->items, names->count) {
+		autofree char *path = format_string(VAULT_DIR "/%s.json", *name);
+		autojson struct json *file = json_load(store->dir, path, NULL);
+
+		others += !same(json_string(file, "key_id", key->id), key->id);
+	}
+	if (others)
+		warning_report(REASON_NONE,
+			       KEY_FILE
+			       " is not the key of %zu secret(s) in the store; put their key "
+			       "back before more are set, or set each of them again",
+			       others);
+}
+
 int key_provide(const struct store *store, struct vault_key *key, struct error *err)
 {
 	autolist struct list names = { 0 };
 
-	if (key_load(key, err) == 0)
+	if (vault_list(store, &names, err) < 0)
+		return -1;
+	if (key_load(key, err) == 0) {
+		/* A tenant can do nothing about it, and may not learn of other scopes' secrets. */
+		if (!caller_is_confined())
+			warn_of_other_key(store, key, &names);
 		return 0;
-	if (err->cause != ENOENT || vault_list(store, &names, err) < 0)
+	}
+	if (err->cause != ENOENT)
 		return -1;
 	if (names.count)
 		return fail(err, STATUS_FAILED,

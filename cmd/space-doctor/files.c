@@ -1,0 +1,76 @@
+/* Whether the files that a VM starts from are there. Their contents are not read. */
+#include <sys/stat.h>
+
+#include "base/process.h"
+#include "base/units.h"
+#include "doctor.h"
+#include "tls/authority.h"
+#include "vmm/paths.h"
+
+int require_files(const struct store *store, const char *folder, const char *const *names,
+		  struct error *err)
+{
+	for (; *names; names++) {
+		autofree char *path = format_string("%s/%s", folder, *names);
+		struct stat about;
+
+		if (fstatat(store->dir, path, &about, 0) < 0)
+			return fail_errno(err, "%s", path);
+		if (!about.st_size)
+			return fail(err, STATUS_FAILED, "%s is empty", path);
+	}
+	return 0;
+}
+
+static int require_asset(const struct store *store, const char *asset, const char *const *names,
+			 struct error *err)
+{
+	autofree char *path = asset_path(asset);
+
+	return require_files(store, path, names, err);
+}
+
+static int require_authority(const struct store *store, const char *asset, struct error *err)
+{
+	if (require_asset(store, asset, ARGV(AUTHORITY_CERTIFICATE, AUTHORITY_KEY), err) < 0)
+		return -1;
+
+	autoclose int dir = asset_open(store, asset, err);
+	autobuf struct buf certificate = { 0 };
+	CLEANUP(buf_wipe) struct buf key = { 0 };
+	CLEANUP(authority_free) struct authority authority = { 0 };
+
+	if (dir < 0 || file_read(dir, AUTHORITY_CERTIFICATE, MIB, &certificate, err) < 0 ||
+	    file_read(dir, AUTHORITY_KEY, MIB, &key, err) < 0 ||
+	    authority_load(&authority, &certificate, &key, err) < 0)
+		return fail_in(err, "assets/%s", asset);
+	return 0;
+}
+
+int require_machine(const struct store *store, const struct machine *machine, struct error *err)
+{
+	if (require_asset(store, machine->runtime, ARGV(&JAILED_PROGRAM[1]), err) < 0 ||
+	    require_asset(store, machine->kernel, ARGV("modules"), err) < 0 ||
+	    require_asset(store, machine->initrd, ARGV(USUAL_INITRD), err) < 0 ||
+	    require_asset(store, machine->authority, ARGV(AUTHORITY_CERTIFICATE, AUTHORITY_KEY),
+			  err) < 0)
+		return -1;
+	return 0;
+}
+
+int require_current_machine(const struct store *store, const struct machine *machine,
+			    struct error *err)
+{
+	if (require_machine(store, machine, err) < 0 ||
+	    require_asset(store, machine->kernel, ARGV("kernel"), err) < 0)
+		return -1;
+	return require_authority(store, machine->authority, err);
+}
+
+int require_saved_vm(const struct store *store, const char *folder, const struct machine *machine,
+		     struct error *err)
+{
+	if (require_files(store, folder, ARGV("memory", "vmstate"), err) < 0)
+		return -1;
+	return require_machine(store, machine, err);
+}

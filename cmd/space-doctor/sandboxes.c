@@ -1,0 +1,108 @@
+/* The sandboxes and their checkpoints. */
+#include "base/process.h"
+#include "doctor.h"
+#include "sandbox/checkpoint.h"
+#include "sandbox/names.h"
+#include "sandbox/network.h"
+#include "sandbox/state.h"
+
+#define CHECK "sandboxes"
+
+static int require_checkpoint(const struct store *store, const char *path, struct error *err)
+{
+	autoclose int dir = dir_open(store->dir, path, err);
+	struct snapshot snapshot;
+
+	if (dir < 0 || snapshot_load(dir, &snapshot, err) < 0 ||
+	    require_files(store, path, ARGV("disk"), err) < 0)
+		return -1;
+	return snapshot.has_memory ? require_saved_vm(store, path, &snapshot.machine, err) : 0;
+}
+
+static void check_checkpoints(struct doctor *doctor, const struct store *store, const char *id,
+			      const char *sandbox)
+{
+	autofree char *folder = format_string("%s/" CHECKPOINTS, sandbox);
+	autolist struct list names = { 0 };
+	struct error err;
+
+	dir_list(store->dir, folder, &names, NULL);
+	items_each(name, names.items, names.count) {
+		autofree char *path = format_string("%s/%s", folder, *name);
+
+		if (**name != '.' && require_checkpoint(store, path, &err) < 0 &&
+		    file_exists(store->dir, path))
+			report(doctor, FAILURE, CHECK,
+			       "restore the file from a backup, or delete the checkpoint",
+			       "the checkpoint %s@%s cannot be used: %s", id, *name, err.text);
+	}
+}
+
+static int require_sandbox(const struct store *store, const char *path, int dir, struct error *err)
+{
+	autosandbox struct sandbox sandbox = { 0 };
+	autopolicy struct policy policy = { 0 };
+
+	if (sandbox_load(dir, &sandbox, err) < 0 || network_load(dir, &policy, err) < 0 ||
+	    require_files(store, path, ARGV("disk"), err) < 0)
+		return -1;
+	if (state_read(dir).state != STATE_SUSPENDED ||
+	    require_saved_vm(store, path, &sandbox.machine, err) == 0)
+		return 0;
+	/* A wake that has come in between takes the saved memory away. */
+	return state_read(dir).state == STATE_SUSPENDED ? -1 : 0;
+}
+
+static void check_status(struct doctor *doctor, const char *id, const struct status_report *status)
+{
+	const char *state = state_names[status->state];
+
+	if (*status->disk_error)
+		report(doctor, FAILURE, CHECK,
+		       "space-stop it, so that its next boot repairs the disk; or use space-wake --rescue",
+		       "%s is %s, and its disk has failed: %s", id, state, status->disk_error);
+	else if (status->paused_for_room)
+		report(doctor, WARNING, CHECK, "make room in the store, and it resumes by itself",
+		       "%s is %s: %s", id, state, status->reason);
+	else if (status->lost)
+		report(doctor, WARNING, CHECK,
+		       "read space-logs; then wake it, roll it back or remove it", "%s is %s: %s",
+		       id, state, status->reason);
+}
+
+/* Returns whether it is running. One that is removed meanwhile is no finding. */
+static bool check_sandbox(struct doctor *doctor, const struct store *store, const char *id)
+{
+	autofree char *path = sandbox_path(id);
+	autoclose int dir = dir_open(store->dir, path, NULL);
+	const struct status_report status = state_read(dir);
+	struct error err;
+	const bool usable = require_sandbox(store, path, dir, &err) == 0;
+
+	if (!file_exists(store->dir, path))
+		return false;
+	if (usable)
+		check_status(doctor, id, &status);
+	else
+		report(doctor, FAILURE, CHECK,
+		       "restore the file from a backup; or roll the sandbox back, give up its memory "
+		       "with space-wake --cold, or remove it",
+		       "%s is damaged: %s", id, err.text);
+	check_checkpoints(doctor, store, id, path);
+	return status.state == STATE_RUNNING;
+}
+
+void check_sandboxes(struct doctor *doctor, const struct store *store)
+{
+	autolist struct list ids = { 0 };
+	size_t running = 0;
+	struct error err;
+
+	if (sandbox_list(store, &ids, &err) < 0) {
+		report(doctor, FAILURE, CHECK, RUN_INIT, "%s", err.text);
+		return;
+	}
+	items_each(id, ids.items, ids.count)
+		running += check_sandbox(doctor, store, *id);
+	report(doctor, FINE, CHECK, NULL, "%zu of %zu running", running, ids.count);
+}

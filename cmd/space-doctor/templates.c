@@ -1,0 +1,43 @@
+/* The default template, and the release behind each tag. */
+#include "doctor.h"
+#include "store/template.h"
+
+#define CHECK "template"
+
+static int require_template(const struct store *store, const char *reference, struct error *err)
+{
+	autorelease struct release release = { 0 };
+	struct machine machine;
+
+	if (template_find(store, reference, &release, err) < 0)
+		return err->status == STATUS_NOT_FOUND ? 0 : -1;
+
+	const struct json *live = json_get(release.config, "live");
+	autofree char *path = release_path(release.digest);
+
+	if (live && (machine_from_json(&machine, json_get(live, "machine"), err) < 0 ||
+		     require_saved_vm(store, path, &machine, err) < 0))
+		return fail_in(err, "template %s", reference);
+	return 0;
+}
+
+void check_templates(struct doctor *doctor, const struct store *store)
+{
+	autorelease struct release seed = { 0 };
+	autolist struct list references = { 0 };
+	struct error err;
+
+	if (template_find(store, DEFAULT_TEMPLATE, &seed, &err) < 0)
+		report(doctor, FAILURE, CHECK, RUN_INIT, "%s", err.text);
+	else
+		report(doctor, FINE, CHECK, NULL, "%s was built at %s", seed.reference,
+		       json_string(seed.config, "created_at", "an unknown time"));
+	if (template_list(store, &references, &err) < 0)
+		report(doctor, FAILURE, CHECK, RUN_INIT, "%s", err.text);
+	list_remove(&references, DEFAULT_TEMPLATE ":latest");
+	items_each(reference, references.items, references.count)
+		if (require_template(store, *reference, &err) < 0)
+			report(doctor, FAILURE, CHECK,
+			       "restore the file from a backup, or remove the template and make it again",
+			       "%s", err.text);
+}
