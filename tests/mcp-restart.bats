@@ -140,4 +140,8 @@ crash() { kill -9 "$(field "$S" vmm_pid)" && eventually in_state "$S" stopped; }
 	eventually disk_has_failed
 	same "$(call run '$sandbox, command: "touch /new && cat /file", reboot: true' .stdout)" kept
 	same "$(warned run '$sandbox, command: "true"')" ''
+	space-stop --now "$S"
+	space-wake --rescue "$S"
+	like "$(call run '$sandbox, command: "true"' '.warnings[].message')" 'not at their usual paths'
+	same "$(call run '$sandbox, command: "cat /file", reboot: true' .stdout)" kept
 }

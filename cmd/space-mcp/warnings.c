@@ -15,7 +15,7 @@
 
 #define LOST \
 	"Its processes, background commands included, are gone, and so is whatever they had not " \
-	"yet written to the disk. Its other files are as they were."
+	"yet written to the disk. Its disk is kept."
 
 #define BOOT_FROM_DISK \
 	"Call run with reboot set to boot it from its disk, which keeps its files and gives up its processes; or use rollback."
@@ -112,6 +112,13 @@ void warnings_check_row(const struct job *job, const struct json *row)
 				      name, json_string(row, "reason", "")));
 	for (size_t i = 0; i < texts.count; i++)
 		add(REASON_PROCESSES_LOST, texts.items[i]);
+	if (json_true(row, "rescue")) {
+		autofree char *text = format_string(
+			"The operator has booted a rescue system in %s, so its files are not at their usual paths. Call run with reboot set to boot its own system.",
+			name);
+
+		add(REASON_NONE, text);
+	}
 	if (disk_error) {
 		autofree char *text = format_string("The disk of %s has failed (%s). %s", name,
 						    disk_error, REPAIR_DISK);
