@@ -1,15 +1,21 @@
-/* space-export: writes a sandbox or a template to stdout. */
+/* space-export: writes a sandbox or a template to stdout or to a file. */
+#include <libgen.h>
 #include <signal.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "cli/each.h"
 #include "cli/tool.h"
 #include "export/export.h"
+#include "export/sweeper.h"
 #include "store/caller.h"
+#include "tree/tree.h"
 
 struct options {
-	const char *template;
+	const char *template, *output;
 	bool thin, thin_disk, no_bases;
+	struct export_options export;
+	int fd;
 };
 
 static const struct option_spec specs[] = {
@@ -21,6 +27,10 @@ static const struct option_spec specs[] = {
 	  "only what differs from the sandbox's release and base" },
 	{ 0, "thin-disk", NULL, set_flag, offsetof(struct options, thin_disk),
 	  "only what differs from its release, but all of its memory" },
+	{ 0, "skip-unreadable", NULL, set_flag, offsetof(struct options, export.skips_unreadable),
+	  "leave out what cannot be read, and list it" },
+	{ 'o', "output", "FILE", set_text, offsetof(struct options, output),
+	  "write this file, which is replaced only by a whole stream" },
 	{ 0 },
 };
 
@@ -28,11 +38,63 @@ static int export_one(const struct target *target, void *context, struct error *
 {
 	const struct options *options = context;
 
-	return export_sandbox(target,
-			      options->thin	   ? THIN
-			      : options->thin_disk ? THIN_DISK
-						   : WHOLE,
-			      STDOUT_FILENO, err);
+	return export_sandbox(target, &options->export, options->fd, err);
+}
+
+/* Returns an exit status. */
+static int export_to(int fd, const char *sandbox, struct options *options)
+{
+	autostore struct store store = { 0 };
+	struct error err;
+
+	options->fd = fd;
+	if (sandbox)
+		return one_sandbox(sandbox, export_one, options);
+	if (store_open(&store, NULL, &err) < 0 ||
+	    export_template(&store, options->template, &options->export, fd, &err) < 0)
+		return tool_report(&err);
+	return 0;
+}
+
+static int report_file(const char *path)
+{
+	struct error err;
+
+	tree_failure_to_make(path, &err);
+	return tool_report(&err);
+}
+
+static int export_in_place(int fd, const char *path, const char *sandbox, struct options *options)
+{
+	const int status = export_to(fd, sandbox, options);
+
+	return !status && sync_output(fd) < 0 ? report_file(path) : status;
+}
+
+static int export_to_file(const char *path, const char *sandbox, struct options *options)
+{
+	autofree char *real = path_resolve(path);
+	autofree char *copy = copy_string(real);
+	struct stat old;
+	const bool exists = stat(path, &old) == 0;
+
+	/* A device or a pipe must not be replaced. */
+	if ((exists && !S_ISREG(old.st_mode)) || ends_with(path, "/")) {
+		autoclose int fd = file_open(AT_FDCWD, path, O_WRONLY, NULL);
+
+		return fd < 0 ? report_file(path) : export_in_place(fd, path, sandbox, options);
+	}
+
+	autoclose int dir = dir_open(AT_FDCWD, dirname(copy), NULL);
+	autodraft struct draft draft = DRAFT_INIT;
+
+	if (dir < 0 || draft_open(&draft, dir, exists, 0600) < 0)
+		return report_file(path);
+
+	const int status = export_to(draft.fd, sandbox, options);
+
+	return !status && draft_publish(&draft, AT_FDCWD, real, DURABLE) < 0 ? report_file(path)
+									     : status;
 }
 
 int main(int argc, char **argv)
@@ -48,7 +110,7 @@ int main(int argc, char **argv)
 		.most = 1,
 	};
 	const char *sandbox = *tool_start(&tool, argc, argv);
-	autostore struct store store = { 0 };
+	const bool to_file = options.output && !same(options.output, "-");
 	struct error err;
 
 	if (!sandbox == !options.template)
@@ -58,17 +120,17 @@ int main(int argc, char **argv)
 			"--thin and --thin-disk are for a sandbox, and --no-bases for a template");
 	if (options.thin && options.thin_disk)
 		tool_usage_error("--thin and --thin-disk exclude each other");
-	if (isatty(STDOUT_FILENO))
+	if (to_file && !*options.output)
+		tool_usage_error("--output needs the name of a file");
+	if (!to_file && isatty(STDOUT_FILENO))
 		tool_usage_error(
 			"standard output is a terminal; send the stream to a file or a pipe");
 	/* So that the copy that it reads from is cleared away. */
 	signal(SIGPIPE, SIG_IGN);
-	if (caller_require_top(&err) < 0)
+	if (caller_require_top(&err) < 0 || sweeper_start(&err) < 0)
 		return tool_report(&err);
-	if (sandbox)
-		return one_sandbox(sandbox, export_one, &options);
-	if (store_open(&store, NULL, &err) < 0 ||
-	    export_template(&store, options.template, !options.no_bases, STDOUT_FILENO, &err) < 0)
-		return tool_report(&err);
-	return 0;
+	options.export.thinness = options.thin ? THIN : options.thin_disk ? THIN_DISK : WHOLE;
+	options.export.with_bases = !options.no_bases;
+	return to_file ? export_to_file(options.output, sandbox, &options)
+		       : export_in_place(STDOUT_FILENO, "standard output", sandbox, &options);
 }

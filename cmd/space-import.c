@@ -4,6 +4,7 @@
 
 #include "cli/tool.h"
 #include "export/export.h"
+#include "export/sweeper.h"
 #include "sandbox/refill.h"
 #include "store/caller.h"
 #include "store/template.h"
@@ -43,7 +44,7 @@ static void print_result(const struct store *store, const struct imported *impor
 
 int main(int argc, char **argv)
 {
-	struct options options = { .wishes.warn = tool_warn };
+	struct options options = { .wishes.with_trial = true };
 	const struct tool tool = {
 		.name = "space-import",
 		.operands = "",
@@ -64,8 +65,8 @@ int main(int argc, char **argv)
 	if (isatty(STDIN_FILENO))
 		tool_usage_error("standard input is a terminal; give it a stream of space-export");
 	options.wishes.scope = options.scope ? &scope : NULL;
-	if (caller_require_top(&err) < 0 || store_open(&store, NULL, &err) < 0 ||
-	    reader_open(&reader, STDIN_FILENO, &err) < 0 ||
+	if (caller_require_top(&err) < 0 || sweeper_start(&err) < 0 ||
+	    store_open(&store, NULL, &err) < 0 || reader_open(&reader, STDIN_FILENO, &err) < 0 ||
 	    import_stream(&store, &reader, &options.wishes, &imported, &err) < 0)
 		return tool_report(&err);
 	pools_nudge(&store);

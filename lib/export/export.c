@@ -51,9 +51,11 @@ static int copy_checkpoint(int dir, const char *name, int stage, struct error *e
 /* Into a stage, where nothing changes it, and where it keeps its release and assets from a prune.
  */
 static int copy_sandbox(const struct target *target, int stage, struct list *checkpoints,
-			struct error *err)
+			struct status_report *status, struct error *err)
 {
 	autoclose int lock = hold_still(target, err);
+
+	*status = state_read(target->dir);
 
 	if (lock < 0 || file_link(target->dir, stage, RECORD_FILE, err) < 0 ||
 	    (file_exists(target->dir, POLICY_FILE) &&
@@ -129,53 +131,56 @@ static int check_assets(int stage, const struct list *checkpoints, const struct 
 	return 0;
 }
 
-static int send_one(struct writer *writer, const struct store *store, int stage, const char *name,
-		    struct lineage *lineage, struct list *kernels, struct error *err)
+static int send_one(struct departure *departure, int stage, const char *name, struct error *err)
 {
 	struct snapshot snapshot;
 	autoclose int dir = open_snapshot(stage, name, &snapshot, err);
 
-	if (dir < 0)
+	if (dir < 0 || snapshot_check_memory(departure, dir, name, &snapshot, err) < 0)
 		return -1;
-	return snapshot_send(writer, store, dir, name, &snapshot, lineage, kernels, err);
+	return snapshot_send(departure, dir, name, &snapshot, err);
 }
 
-int export_sandbox(const struct target *target, enum thinness thinness, int fd, struct error *err)
+int export_sandbox(const struct target *target, const struct export_options *options, int fd,
+		   struct error *err)
 {
 	const struct store *store = target->store;
+	const enum thinness thinness = options->thinness;
 	autojson struct json *about = OBJECT({ "kind", json_of_text("sandbox") });
 	autosandbox struct sandbox sandbox = { 0 };
-	autolineage struct lineage lineage = { 0 };
 	autolist struct list checkpoints = { 0 };
-	autolist struct list kernels = { 0 };
-	autowriter struct writer writer = { 0 };
+	autodeparture struct departure departure = { .store = store,
+						     .skips_unreadable =
+							     options->skips_unreadable };
 	autostage struct stage stage = { 0 };
+	struct status_report status;
 
 	if (stage_open(&stage, store, NULL, err) < 0 ||
-	    copy_sandbox(target, stage.dir, &checkpoints, err) < 0 ||
+	    copy_sandbox(target, stage.dir, &checkpoints, &status, err) < 0 ||
 	    sandbox_load(stage.dir, &sandbox, err) < 0)
 		return -1;
 	/* Modules that came with an import have a name that no other store need know. */
 	if (thinness == THIN && starts_with(sandbox.machine.kernel, "kernel-"))
-		list_add(&kernels, sandbox.machine.kernel);
-	if (check_assets(stage.dir, &checkpoints, &kernels, err) < 0 ||
+		list_add(&departure.kernels, sandbox.machine.kernel);
+	if (check_assets(stage.dir, &checkpoints, &departure.kernels, err) < 0 ||
 	    sandbox_audit(store, &sandbox, "sandbox.export", NULL, err) < 0)
 		return -1;
 	json_put(about, "record", json_load(stage.dir, RECORD_FILE, NULL));
 	json_put(about, "policy", json_load(stage.dir, POLICY_FILE, NULL));
+	if (status.lost)
+		json_add_string(about, "lost", status.reason);
 	if (thinness != WHOLE)
 		add_likenesses(store, &sandbox,
-			       thinness == THIN && file_exists(stage.dir, "vmstate"), &lineage,
-			       about);
-	if (writer_open(&writer, fd, err) < 0 ||
-	    writer_add_json(&writer, PIECE_ABOUT, take(about), err) < 0)
+			       thinness == THIN && file_exists(stage.dir, "vmstate"),
+			       &departure.lineage, about);
+	if (writer_open(&departure.writer, fd, err) < 0 ||
+	    writer_add_json(&departure.writer, PIECE_ABOUT, take(about), err) < 0)
 		return -1;
 	for (size_t i = 0; i <= checkpoints.count; i++)
-		if (send_one(&writer, store, stage.dir,
-			     i < checkpoints.count ? checkpoints.items[i] : NULL, &lineage,
-			     &kernels, err) < 0)
+		if (send_one(&departure, stage.dir,
+			     i < checkpoints.count ? checkpoints.items[i] : NULL, err) < 0)
 			return -1;
-	return writer_end(&writer, err);
+	return writer_end(&departure.writer, err);
 }
 
 /* Of each key, the one that a thin stream from here would refer to. */
@@ -207,14 +212,15 @@ static int send_bases(struct writer *writer, const struct store *store, const ch
 	return 0;
 }
 
-int export_template(const struct store *store, const char *reference, bool with_bases, int fd,
-		    struct error *err)
+int export_template(const struct store *store, const char *reference,
+		    const struct export_options *options, int fd, struct error *err)
 {
 	autoclose int hold = releases_hold(store, err);
 	autorelease struct release release = { 0 };
-	autolineage struct lineage lineage = { 0 };
-	autolist struct list kernels = { 0 };
-	autowriter struct writer writer = { 0 };
+	autodeparture struct departure departure = { .store = store,
+						     .skips_unreadable =
+							     options->skips_unreadable };
+	struct writer *writer = &departure.writer;
 
 	if (hold < 0 || template_find(store, reference, &release, err) < 0)
 		return -1;
@@ -228,15 +234,19 @@ int export_template(const struct store *store, const char *reference, bool with_
 	json_add_string(record, "detail", release.reference);
 	if (dir < 0 ||
 	    (live && machine_from_json(&snapshot.machine, json_get(live, "machine"), err) < 0) ||
-	    audit_write(store, record, err) < 0 || writer_open(&writer, fd, err) < 0 ||
-	    writer_add_json(&writer, PIECE_ABOUT,
+	    snapshot_check_memory(&departure, dir, NULL, &snapshot, err) < 0)
+		return -1;
+	if (departure.memory_dropped)
+		json_remove(release.config, "live");
+	if (audit_write(store, record, err) < 0 || writer_open(writer, fd, err) < 0 ||
+	    writer_add_json(writer, PIECE_ABOUT,
 			    OBJECT({ "kind", json_of_text("template") },
 				   { "reference", json_of_text(release.reference) },
 				   { "release", json_copy(release.config) },
 				   { "defaults", json_copy(release.defaults) }),
 			    err) < 0 ||
-	    snapshot_send(&writer, store, dir, NULL, &snapshot, &lineage, &kernels, err) < 0 ||
-	    (with_bases && send_bases(&writer, store, release.digest, err) < 0))
+	    snapshot_send(&departure, dir, NULL, &snapshot, err) < 0 ||
+	    (options->with_bases && send_bases(writer, store, release.digest, err) < 0))
 		return -1;
-	return writer_end(&writer, err);
+	return writer_end(writer, err);
 }

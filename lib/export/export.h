@@ -10,16 +10,23 @@ enum thinness {
 	THIN,	   /* and less the base and the kernel's modules */
 };
 
+struct export_options {
+	enum thinness thinness; /* of a sandbox */
+	bool with_bases;	/* of a template */
+	bool skips_unreadable;	/* with a warning for each part that is left out */
+};
+
 /* Of one with no VM, as it is when this is called. It is not held up meanwhile. */
-int export_sandbox(const struct target *target, enum thinness thinness, int fd, struct error *err);
-int export_template(const struct store *store, const char *reference, bool with_bases, int fd,
-		    struct error *err);
+int export_sandbox(const struct target *target, const struct export_options *options, int fd,
+		   struct error *err);
+int export_template(const struct store *store, const char *reference,
+		    const struct export_options *options, int fd, struct error *err);
 
 struct import_wishes {
 	const char *name;	   /* a sandbox's, or a template's NAME[:TAG]; null for its own */
 	const struct scope *scope; /* null for its own */
 	bool new_id, cold;
-	progress_function *warn;
+	bool with_trial; /* saved memory, and a release that replaces another, are first run */
 };
 
 struct imported {

@@ -2,6 +2,8 @@
 
 #include <endian.h>
 #include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -19,9 +21,13 @@
 
 struct sending {
 	struct writer *writer;
+	const char *name;
 	int file, like;
 	uint64_t size;
-	char *ours, *theirs; /* a chunk of each */
+	char *ours, *theirs;		    /* a chunk of each */
+	struct skipped *skipped;	    /* or null, if no block may be skipped */
+	const struct skipped *like_skipped; /* or null */
+	size_t like_passed;		    /* how many of those ranges are behind us */
 };
 
 static void add_number(struct buf *out, uint64_t number)
@@ -31,17 +37,99 @@ static void add_number(struct buf *out, uint64_t number)
 	buf_add(out, &big, sizeof big);
 }
 
-/* Past the end of a file, and in one that is not there, are zeros. */
-static int read_chunk(int fd, char *chunk, uint64_t offset, struct error *err)
+void skipped_free(struct skipped *skipped)
+{
+	free_pointer(&skipped->ranges);
+	skipped->count = 0;
+}
+
+static void skipped_add(struct skipped *skipped, uint64_t start, uint64_t end)
+{
+	if (skipped->count && skipped->ranges[skipped->count - 1].end == start) {
+		skipped->ranges[skipped->count - 1].end = end;
+		return;
+	}
+	skipped->ranges = reallocate(skipped->ranges, skipped->count + 1, sizeof *skipped->ranges);
+	skipped->ranges[skipped->count++] = (struct block_range){ start, end };
+}
+
+/* Past the end of a file, and in one that is not there, are zeros. Sets errno. */
+static int read_chunk(int fd, char *chunk, uint64_t offset)
 {
 	size_t done = 0;
 
 	for (ssize_t got = 1; fd >= 0 && got && done < EXPORT_CHUNK; done += (size_t)got)
 		if ((got = pread(fd, chunk + done, EXPORT_CHUNK - done, (off_t)(offset + done))) <
 		    0)
-			return fail_errno(err, "read");
+			return -1;
 	memset(chunk + done, 0, EXPORT_CHUNK - done);
 	return 0;
+}
+
+/*
+ * Reads a chunk in which a read has failed, a block at a time and past the page cache, where one
+ * bad block can spoil its neighbours. With no SKIPPED, the first bad block is a failure.
+ */
+static int read_blocks(int fd, char *chunk, uint64_t offset, struct skipped *skipped,
+		       struct error *err)
+{
+	autoclose int direct = file_open(AT_FDCWD, fd_path(fd).text, O_RDONLY | O_DIRECT, NULL);
+	_Alignas(EXPORT_BLOCK) char block[EXPORT_BLOCK];
+
+	if (direct < 0)
+		return fail_errno(err, "read");
+	memset(chunk, 0, EXPORT_CHUNK);
+	for (uint64_t at = offset; at < offset + EXPORT_CHUNK; at += EXPORT_BLOCK) {
+		const ssize_t got = pread(direct, block, sizeof block, (off_t)at);
+
+		if (got >= 0)
+			memcpy(chunk + (at - offset), block, (size_t)got);
+		else if (errno == EIO && skipped)
+			skipped_add(skipped, at, at + EXPORT_BLOCK);
+		else
+			return fail_errno(err, "the block at offset %" PRIu64 " cannot be read",
+					  at);
+	}
+	return 0;
+}
+
+static int read_ours(const struct sending *self, uint64_t offset, struct error *err)
+{
+	if (read_chunk(self->file, self->ours, offset) == 0)
+		return 0;
+	if (read_blocks(self->file, self->ours, offset, self->skipped, err) == 0)
+		return 0;
+	err->reason = REASON_DISK_FAILED;
+	return fail_in(err, "%s", self->name);
+}
+
+/* Where we do not know what the reader has, it must be sent ours. */
+static void make_differ(const struct sending *self, uint64_t offset,
+			const struct block_range *range)
+{
+	const uint64_t end =
+		range->end < offset + EXPORT_CHUNK ? range->end : offset + EXPORT_CHUNK;
+
+	for (uint64_t at = range->start > offset ? range->start : offset; at < end;
+	     at += EXPORT_BLOCK)
+		self->theirs[at - offset] = (char)~self->ours[at - offset];
+}
+
+/* Damage to the file that we compare with only makes the stream longer. */
+static void read_theirs(struct sending *self, uint64_t offset)
+{
+	const struct skipped *skipped = self->like_skipped;
+
+	if (read_chunk(self->like, self->theirs, offset) < 0)
+		make_differ(self, offset, &(struct block_range){ offset, offset + EXPORT_CHUNK });
+	if (!skipped)
+		return;
+	while (self->like_passed < skipped->count &&
+	       skipped->ranges[self->like_passed].end <= offset)
+		self->like_passed++;
+	for (size_t i = self->like_passed;
+	     i < skipped->count && skipped->ranges[i].start < offset + EXPORT_CHUNK; i++)
+		make_differ(self, offset, &skipped->ranges[i]);
 }
 
 /* Returns 0 for a block that need not be sent. */
@@ -65,16 +153,16 @@ static int send_run(const struct sending *self, enum piece piece, uint64_t offse
 	return writer_add(self->writer, piece, &contents, err);
 }
 
-static int send_chunk(const struct sending *self, uint64_t offset, struct error *err)
+static int send_chunk(struct sending *self, uint64_t offset, struct error *err)
 {
 	const size_t size = self->size - offset < EXPORT_CHUNK ? self->size - offset : EXPORT_CHUNK;
 	const size_t block = self->like < 0 ? WHOLE_BLOCK : EXPORT_BLOCK;
 	enum piece running = 0;
 	size_t start = 0;
 
-	if (read_chunk(self->file, self->ours, offset, err) < 0 ||
-	    read_chunk(self->like, self->theirs, offset, err) < 0)
+	if (read_ours(self, offset, err) < 0)
 		return -1;
+	read_theirs(self, offset);
 	for (size_t at = 0; at < size; at += block) {
 		const enum piece piece = piece_for(self, at, size - at < block ? size - at : block);
 
@@ -98,8 +186,9 @@ static uint64_t next_data(int fd, uint64_t offset)
 	return (uint64_t)found - (uint64_t)found % EXPORT_CHUNK;
 }
 
-int image_send(struct writer *writer, int dir, const char *name, const struct likeness *like,
-	       struct error *err)
+static int send_image(struct writer *writer, int dir, const char *name, const struct likeness *like,
+		      const struct skipped *like_skipped, struct skipped *skipped,
+		      struct error *err)
 {
 	autoclose int file = file_open(dir, name, O_RDONLY, err);
 	autofree char *ours = allocate(EXPORT_CHUNK);
@@ -109,9 +198,15 @@ int image_send(struct writer *writer, int dir, const char *name, const struct li
 	if (file < 0 || fstat(file, &about) < 0)
 		return fail_errno(err, "%s", name);
 
-	const struct sending self = {
-		writer, file, like->name ? like->fd : -1, (uint64_t)about.st_size, ours, theirs
-	};
+	struct sending self = { .writer = writer,
+				.name = name,
+				.file = file,
+				.like = like->name ? like->fd : -1,
+				.size = (uint64_t)about.st_size,
+				.ours = ours,
+				.theirs = theirs,
+				.skipped = skipped,
+				.like_skipped = like_skipped };
 
 	if (writer_add_json(writer, PIECE_IMAGE,
 			    OBJECT({ "name", json_of_text(name) },
@@ -128,8 +223,38 @@ int image_send(struct writer *writer, int dir, const char *name, const struct li
 		if (offset >= self.size)
 			return 0;
 		if (send_chunk(&self, offset, err) < 0)
-			return fail_in(err, "%s", name);
+			return -1;
 	}
+}
+
+int image_send(struct writer *writer, int dir, const char *name, const struct likeness *like,
+	       struct error *err)
+{
+	return send_image(writer, dir, name, like, NULL, NULL, err);
+}
+
+int image_send_readable(struct writer *writer, int dir, const char *name,
+			const struct likeness *like, struct skipped *skipped, struct error *err)
+{
+	CLEANUP(skipped_free) struct skipped like_skipped = *skipped;
+
+	*skipped = (struct skipped){ 0 };
+	return send_image(writer, dir, name, like, &like_skipped, skipped, err);
+}
+
+int image_check(int dir, const char *name, struct error *err)
+{
+	autoclose int file = file_open(dir, name, O_RDONLY, err);
+	autofree char *chunk = allocate(EXPORT_CHUNK);
+	struct stat about;
+
+	if (file < 0 || fstat(file, &about) < 0)
+		return fail_errno(err, "%s", name);
+	for (uint64_t offset = 0; offset < (uint64_t)about.st_size; offset += EXPORT_CHUNK)
+		if (read_chunk(file, chunk, offset) < 0 &&
+		    read_blocks(file, chunk, offset, NULL, err) < 0)
+			return fail_in(err, "%s", name);
+	return 0;
 }
 
 static uint64_t number_at(const char *bytes)

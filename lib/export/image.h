@@ -10,8 +10,25 @@ struct likeness {
 	int fd;
 };
 
+/* The parts of a file that could not be read, in order. The reader has zeros there. */
+struct skipped {
+	struct block_range {
+		uint64_t start, end;
+	} * ranges;
+	size_t count;
+};
+
+void skipped_free(struct skipped *skipped);
+
+/* Fails with REASON_DISK_FAILED, and names the offset, at a block that cannot be read. */
 int image_send(struct writer *writer, int dir, const char *name, const struct likeness *like,
 	       struct error *err);
+/* The same, but such blocks are sent as zeros. SKIPPED has those of LIKE, and is given the file's.
+ */
+int image_send_readable(struct writer *writer, int dir, const char *name,
+			const struct likeness *like, struct skipped *skipped, struct error *err);
+/* Reads all of a file, and fails as image_send() would. */
+int image_check(int dir, const char *name, struct error *err);
 
 struct image_wish {
 	const char *name;

@@ -28,9 +28,7 @@ int import_stream(const struct store *store, struct reader *reader,
 		return -1;
 	kits.stage = stage.dir;
 
-	struct arrival arrival = {
-		.reader = reader, .kits = &kits, .cold = wishes->cold, .warn = wishes->warn
-	};
+	struct arrival arrival = { .reader = reader, .kits = &kits, .cold = wishes->cold };
 	const int result = same(kind, "sandbox")
 				   ? import_sandbox(&arrival, about, wishes, imported, err)
 			   : same(kind, "template")

@@ -17,7 +17,6 @@
 #include "tls/authority.h"
 #include "json/make.h"
 
-#define MODULES "modules"
 #define MAX_PEM (16 * KIB)
 
 #define cannot_run(err, ...) (error_set(err, STATUS_CONFLICT, __VA_ARGS__), 1)
@@ -59,7 +58,7 @@ struct json *kit_describe(const struct store *store, const struct machine *machi
 		OBJECT({ "processor", json_of_text(cpu) },
 		       { "certificate", read_pem(authority, AUTHORITY_CERTIFICATE, err) },
 		       { "key", read_pem(authority, AUTHORITY_KEY, err) },
-		       { MODULES, json_of_truth(!list_has(sent, machine->kernel)) });
+		       { KIT_MODULES, json_of_truth(!list_has(sent, machine->kernel)) });
 
 	machine_to_json(machine, json_add(kit, "machine", json_new(JSON_OBJECT)));
 	return json_get(kit, "certificate") && json_get(kit, "key") ? take(kit) : NULL;
@@ -74,7 +73,8 @@ int kit_send(struct writer *writer, const struct store *store, const struct mach
 	autoclose int kernel = asset_open(store, machine->kernel, err);
 
 	list_add(sent, machine->kernel);
-	return kernel < 0 ? -1 : image_send(writer, kernel, MODULES, &(struct likeness){ 0 }, err);
+	return kernel < 0 ? -1
+			  : image_send(writer, kernel, KIT_MODULES, &(struct likeness){ 0 }, err);
 }
 
 static bool have(const struct kits *kits, const char *name, const char *kind)
@@ -112,18 +112,18 @@ static int receive_modules(struct reader *reader, struct kits *kits, const char 
 	char digest[DIGEST_SIZE];
 
 	if (dir < 0 || image_receive(reader, kits->store, dir,
-				     &(struct image_wish){ MODULES, 1, GIB, { 0 } }, err) < 0)
+				     &(struct image_wish){ KIT_MODULES, 1, GIB, { 0 } }, err) < 0)
 		return -1;
 	if (have(kits, kernel, "kernel"))
 		return 0;
-	if (digest_of_images("", dir, ARGV(MODULES), digest, err) < 0)
+	if (digest_of_images("", dir, ARGV(KIT_MODULES), digest, err) < 0)
 		return -1;
 
-	autofree char *name = format_string(MODULES "-%.16s", digest);
+	autofree char *name = format_string(KIT_MODULES "-%.16s", digest);
 
 	list_adopt(&kits->kernels, format_string("%s=%s", kernel, name));
-	return fchmodat(dir, MODULES, 0444, 0) < 0 ? fail_errno(err, MODULES)
-						   : keep(kits, name, err);
+	return fchmodat(dir, KIT_MODULES, 0444, 0) < 0 ? fail_errno(err, KIT_MODULES)
+						       : keep(kits, name, err);
 }
 
 /* In a child with no rights, as OpenSSL parses them. */
@@ -202,13 +202,13 @@ int kit_receive(struct reader *reader, struct kits *kits, const struct json *kit
 
 	autofree char *kernel = copy_string(machine->kernel);
 
-	if (json_true(kit, MODULES) && receive_modules(reader, kits, kernel, err) < 0)
+	if (json_true(kit, KIT_MODULES) && receive_modules(reader, kits, kernel, err) < 0)
 		return -1;
 	if (adopt_vmm(kits, kit, machine, err))
 		return 1;
 	if (pairs_get(&kits->kernels, kernel))
 		COPY_INTO(machine->kernel, pairs_get(&kits->kernels, kernel));
-	else if (!have(kits, kernel, "kernel") && !have(kits, kernel, MODULES))
+	else if (!have(kits, kernel, "kernel") && !have(kits, kernel, KIT_MODULES))
 		return cannot_run(
 			err, "its guest has the kernel %s, whose modules come only without --thin",
 			machine->kernel_release);

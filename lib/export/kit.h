@@ -7,6 +7,8 @@
 #include "export/wire.h"
 #include "store/machine.h"
 
+#define KIT_MODULES "modules" /* the image in a kernel's asset */
+
 /* SENT has the kernels whose modules are not to follow the description. The second adds to it. */
 struct json *kit_describe(const struct store *store, const struct machine *machine,
 			  const struct list *sent, struct error *err);

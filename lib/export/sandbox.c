@@ -1,11 +1,15 @@
 /* Importing a sandbox. */
 #include "export/import.h"
 
+#include <errno.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
 
 #include "base/text.h"
+#include "base/warning.h"
+#include "export/trial.h"
 #include "sandbox/amend.h"
 #include "sandbox/checkpoint.h"
 #include "sandbox/create.h"
@@ -36,6 +40,23 @@ static bool is_sound(const struct store *store, struct sandbox *sandbox)
 	       (!*sandbox->parent || id_valid(sandbox->parent, SANDBOX_ID_PREFIX)) &&
 	       terms_valid(&sandbox->terms) &&
 	       sandbox_amend(store, sandbox, nothing_new, &err) == 0;
+}
+
+static int read_policy(const struct json *given, struct policy *policy, struct buf *text,
+		       struct error *err)
+{
+	if (policy_from_json(given, policy, err) < 0 || network_render(policy, text, err) < 0)
+		return damaged(err, "its policy: %s", err->text);
+	return 0;
+}
+
+/* Before anything enters the store. The policy is adopted later, under the lock of the ceilings. */
+static int check_policy(const struct json *given, struct error *err)
+{
+	autopolicy struct policy policy = { 0 };
+	autobuf struct buf text = { 0 };
+
+	return given ? read_policy(given, &policy, &text, err) : 0;
 }
 
 static int read_record(const struct store *store, const struct json *about,
@@ -121,26 +142,24 @@ static int receive_all(struct arrival *arrival, int stage, struct snapshot *pres
 
 /* Its sandbox is cut down to this store's ceilings, as it would have been had it been here. */
 static int adopt_policy(const struct store *store, const struct json *given,
-			struct sandbox *sandbox, progress_function *warn, struct error *err)
+			struct sandbox *sandbox, struct error *err)
 {
 	autopolicy struct policy policy = { 0 };
 	autobuf struct buf before = { 0 };
 
 	if (!given)
 		return 0;
-	if (policy_from_json(given, &policy, err) < 0 || network_render(&policy, &before, err) < 0)
-		return damaged(err, "its policy: %s", err->text);
-	if (vet_clip(store, &sandbox->scope, &policy, err) < 0 ||
+	if (read_policy(given, &policy, &before, err) < 0 ||
+	    vet_clip(store, &sandbox->scope, &policy, err) < 0 ||
 	    network_render(&policy, &sandbox->policy, err) < 0)
 		return -1;
 	if (!same(buf_string(&before), buf_string(&sandbox->policy)))
-		warn("its network policy was clipped to the ceilings of %s",
-		     scope_text(&sandbox->scope));
+		warning_report(REASON_NONE, "its network policy was clipped to the ceilings of %s",
+			       scope_text(&sandbox->scope));
 	return 0;
 }
 
-static void tell_of_secrets(const struct store *store, const struct sandbox *sandbox,
-			    progress_function *warn)
+static void tell_of_secrets(const struct store *store, const struct sandbox *sandbox)
 {
 	struct error err;
 
@@ -148,28 +167,62 @@ static void tell_of_secrets(const struct store *store, const struct sandbox *san
 		autoentry struct entry entry = { 0 };
 
 		if (vault_find(store, sandbox->secrets.items[i], &sandbox->scope, &entry, &err) < 0)
-			warn("it uses the secret %s, which %s does not have here; space-secret set gives it",
-			     sandbox->secrets.items[i], scope_text(&sandbox->scope));
+			warning_report(
+				REASON_NONE,
+				"it uses the secret %s, which %s does not have here; space-secret set gives it",
+				sandbox->secrets.items[i], scope_text(&sandbox->scope));
 	}
+}
+
+/* Whoever has exported it is likely to remove the original as soon as we have succeeded. */
+static int try_memory(const struct arrival *arrival, int dir, const struct sandbox *sandbox,
+		      struct error *err)
+{
+	if (trial_run(arrival->kits->store, dir, sandbox, err) == 0)
+		return 0;
+	if (err->cause != ESTALE)
+		return fail_in(err, "try its saved memory");
+	if (!arrival->cold)
+		return fail_with_reason(
+			err, REASON_RESTORE_FAILED, STATUS_CONFLICT,
+			"its saved memory does not restore here, and --cold would take it all the same: %s",
+			err->text);
+	warning_report(REASON_RESTORE_FAILED,
+		       "its saved memory is kept but did not restore here, and space-wake --cold "
+		       "would give it up: %s",
+		       err->text);
+	return 0;
+}
+
+/* Processes that were lost before the export, or with its memory, are reported when it next boots.
+ */
+static struct status_report status_on_arrival(const struct arrival *arrival,
+					      const struct json *about, bool has_memory)
+{
+	const char *lost = arrival->memory_dropped
+				   ? "its saved memory was dropped when it was moved"
+			   : has_memory ? NULL
+					: json_string(about, "lost", NULL);
+	struct status_report report = { .state = has_memory ? STATE_SUSPENDED : STATE_STOPPED,
+					.lost = lost != NULL };
+
+	snprintf(report.reason, sizeof report.reason, "%s", lost ? lost : "it was imported");
+	return report;
 }
 
 static int publish(const struct arrival *arrival, const struct json *about, struct stage *stage,
 		   struct sandbox *sandbox, struct error *err)
 {
 	const struct store *store = stage->store;
-	const struct status_report report = {
-		.state = file_exists(stage->dir, "vmstate") ? STATE_SUSPENDED : STATE_STOPPED,
-		.reason = "it was imported",
-	};
+	const struct status_report report =
+		status_on_arrival(arrival, about, file_exists(stage->dir, "vmstate"));
 	autoclose int bounds = bounds_lock(store, LOCK_SH, err);
 
-	if (bounds < 0 ||
-	    adopt_policy(store, json_get(about, "policy"), sandbox, arrival->warn, err) < 0 ||
+	if (bounds < 0 || adopt_policy(store, json_get(about, "policy"), sandbox, err) < 0 ||
 	    sandbox_save(stage->dir, sandbox, UNSYNCED, err) < 0 ||
 	    state_publish(stage->dir, &report, err) < 0 ||
 	    name_check_free(store, sandbox, err) < 0 ||
-	    sandbox_audit(store, sandbox, "sandbox.import", NULL, err) < 0 ||
-	    kits_install(arrival->kits, err) < 0)
+	    sandbox_audit(store, sandbox, "sandbox.import", NULL, err) < 0)
 		return -1;
 	if (syncfs(stage->dir) < 0)
 		return fail_errno(err, "sync %s", store->path);
@@ -185,7 +238,8 @@ int import_sandbox(struct arrival *arrival, const struct json *about,
 	autosandbox struct sandbox sandbox = { 0 };
 	struct snapshot present;
 
-	if (read_record(store, about, wishes, &sandbox, err) < 0)
+	if (read_record(store, about, wishes, &sandbox, err) < 0 ||
+	    check_policy(json_get(about, "policy"), err) < 0)
 		return -1;
 
 	autoclose int reserved = sandbox_reserve_id(store, sandbox.id, err);
@@ -202,11 +256,15 @@ int import_sandbox(struct arrival *arrival, const struct json *about,
 	    reader_end(arrival->reader, err) < 0)
 		return -1;
 	sandbox.machine = present.machine;
-	if (publish(arrival, about, &stage, &sandbox, err) < 0)
+	if (kits_install(arrival->kits, err) < 0 ||
+	    (wishes->with_trial && present.has_memory &&
+	     try_memory(arrival, stage.dir, &sandbox, err) < 0) ||
+	    publish(arrival, about, &stage, &sandbox, err) < 0)
 		return -1;
-	tell_of_secrets(store, &sandbox, arrival->warn);
+	tell_of_secrets(store, &sandbox);
 	if (terms_expired(&sandbox.terms))
-		arrival->warn(
+		warning_report(
+			REASON_NONE,
 			"its lifetime is over; give it another with space-set --ttl before it is used");
 	COPY_INTO(imported->id, sandbox.id);
 	return 0;

@@ -1,12 +1,16 @@
 #include "export/snapshots.h"
 
+#include <errno.h>
+#include <inttypes.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "base/warning.h"
 #include "sandbox/create.h"
 #include "sandbox/gateway.h"
+#include "vmm/checksums.h"
 #include "json/make.h"
 
 #define LIKE_PREVIOUS "previous"
@@ -41,27 +45,118 @@ static int send_next(struct writer *writer, int dir, const char *name, struct li
 	return image_send(writer, dir, name, like, err) < 0 ? -1 : succeed(like, dir, name, err);
 }
 
-int snapshot_send(struct writer *writer, const struct store *store, int dir, const char *name,
-		  const struct snapshot *snapshot, struct lineage *lineage, struct list *kernels,
-		  struct error *err)
+void departure_free(struct departure *departure)
 {
+	writer_free(&departure->writer);
+	lineage_free(&departure->lineage);
+	list_free(&departure->kernels);
+	skipped_free(&departure->skipped);
+}
+
+/* Returns what a message about the checkpoint NAME starts with, which is nothing for null. */
+static char *message_prefix(const char *name)
+{
+	return name ? format_string("checkpoint %s: ", name) : copy_string("");
+}
+
+/* Saved memory is of no use without these, which are otherwise read only once it has been promised.
+ */
+static int check_companions(const struct departure *departure, int dir,
+			    const struct machine *machine, struct error *err)
+{
+	autoclose int kernel = asset_open(departure->store, machine->kernel, NULL);
+
+	if (file_exists(dir, NAMES_FILE) && image_check(dir, NAMES_FILE, err) < 0)
+		return -1;
+	return kernel < 0 || list_has(&departure->kernels, machine->kernel)
+		       ? 0
+		       : image_check(kernel, KIT_MODULES, err);
+}
+
+int snapshot_check_memory(struct departure *departure, int dir, const char *name,
+			  struct snapshot *snapshot, struct error *err)
+{
+	autofree char *prefix = message_prefix(name);
+
+	departure->memory_dropped = false;
+	if (!snapshot->has_memory ||
+	    (checksums_verify(dir, err) == 0 &&
+	     (!departure->skips_unreadable ||
+	      check_companions(departure, dir, &snapshot->machine, err) == 0)))
+		return 0;
+	if (err->reason != REASON_MEMORY_DAMAGED && err->cause != EIO)
+		return -1;
+	if (!departure->skips_unreadable)
+		return fail_with_reason(err, REASON_MEMORY_DAMAGED, STATUS_FAILED,
+					"%s%s; --skip-unreadable exports its disk alone", prefix,
+					err->text);
+	warning_report(REASON_MEMORY_DROPPED, "%s%s; only its disk is exported", prefix, err->text);
+	snapshot->has_memory = false;
+	departure->memory_dropped = true;
+	return 0;
+}
+
+static int send_disk(struct departure *departure, int dir, const char *prefix, struct error *err)
+{
+	struct likeness *like = &departure->lineage.disk;
+	struct skipped *skipped = &departure->skipped;
+
+	if (!departure->skips_unreadable)
+		return send_next(&departure->writer, dir, "disk", like, err);
+	if (image_send_readable(&departure->writer, dir, "disk", like, skipped, err) < 0)
+		return -1;
+	items_each(range, skipped->ranges, skipped->count)
+		warning_report(REASON_BLOCKS_SKIPPED,
+			       "%sdisk: %" PRIu64 " bytes at offset %" PRIu64
+			       " cannot be read, and are exported as zeros",
+			       prefix, range->end - range->start, range->start);
+	return succeed(like, dir, "disk", err);
+}
+
+static int send_images(struct departure *departure, int dir, const char *name, const char *prefix,
+		       const struct snapshot *snapshot, struct error *err)
+{
+	struct writer *writer = &departure->writer;
+	const struct machine *machine = &snapshot->machine;
 	const bool saved = snapshot->has_memory, has_names = saved && file_exists(dir, NAMES_FILE);
-	struct json *kit = saved ? kit_describe(store, &snapshot->machine, kernels, err) : NULL;
+	struct json *kit =
+		saved ? kit_describe(departure->store, machine, &departure->kernels, err) : NULL;
 
 	if ((saved && !kit) ||
 	    writer_add_json(
 		    writer, PIECE_SNAPSHOT,
 		    OBJECT({ "checkpoint", json_of_text(name) },
 			   { "created_at", json_of_time(timestamp_parse(snapshot->created_at)) },
+			   { "automatic", json_of_truth(snapshot->automatic) },
+			   { "memory_dropped", json_of_truth(departure->memory_dropped) },
 			   { "saved", kit }, { NAMES_FILE, json_of_truth(has_names) }),
 		    err) < 0 ||
-	    (saved && kit_send(writer, store, &snapshot->machine, kernels, err) < 0) ||
-	    send_next(writer, dir, "disk", &lineage->disk, err) < 0)
+	    (saved && kit_send(writer, departure->store, machine, &departure->kernels, err) < 0) ||
+	    send_disk(departure, dir, prefix, err) < 0)
 		return -1;
-	if (saved && (send_next(writer, dir, "memory", &lineage->memory, err) < 0 ||
+	if (saved && (send_next(writer, dir, "memory", &departure->lineage.memory, err) < 0 ||
 		      image_send(writer, dir, "vmstate", &unlike, err) < 0))
 		return -1;
 	return has_names ? image_send(writer, dir, NAMES_FILE, &unlike, err) : 0;
+}
+
+int snapshot_send(struct departure *departure, int dir, const char *name,
+		  const struct snapshot *snapshot, struct error *err)
+{
+	autofree char *prefix = message_prefix(name);
+
+	if (send_images(departure, dir, name, prefix, snapshot, err) == 0)
+		return 0;
+	if (err->reason != REASON_DISK_FAILED || departure->skips_unreadable)
+		return -1;
+
+	const int cause = err->cause;
+
+	error_set(err, STATUS_FAILED, "%s%s; --skip-unreadable exports the rest", prefix,
+		  err->text);
+	err->cause = cause;
+	err->reason = REASON_DISK_FAILED;
+	return -1;
 }
 
 static int receive(const struct arrival *arrival, int dir, const char *name, uint64_t least,
@@ -87,26 +182,31 @@ static int receive_memory(struct arrival *arrival, const struct json *about, int
 	if (fchmodat(dir, "memory", 0444, 0) < 0 || fchmodat(dir, "vmstate", 0444, 0) < 0 ||
 	    (!wanted && (unlinkat(dir, "vmstate", 0) < 0 || unlinkat(dir, "memory", 0) < 0)))
 		return fail_errno(err, "its saved memory");
-	return 0;
+	return wanted ? checksums_create(dir, err) : 0;
 }
 
 int snapshot_receive(struct arrival *arrival, const struct json *about, int dir,
 		     struct snapshot *snapshot, struct error *err)
 {
 	const struct json *kit = json_get(about, "saved");
-	const char *checkpoint = json_string(about, "checkpoint", NULL);
+	autofree char *prefix = message_prefix(json_string(about, "checkpoint", NULL));
 	const uint64_t size = arrival->size.disk_bytes;
 	const int foreign =
 		kit ? kit_receive(arrival->reader, arrival->kits, kit, &snapshot->machine, err) : 0;
 
 	if (foreign > 0)
-		error_prefix(err, "%s%s memory cannot run here", checkpoint ? checkpoint : "its",
-			     checkpoint ? "'s" : "");
+		error_prefix(err, "%sits memory cannot run here", prefix);
 	if (foreign > 0 && !arrival->cold)
-		return fail(err, STATUS_CONFLICT, "%s; --cold takes the disk alone", err->text);
-	if (foreign > 0)
-		arrival->warn("%s; only the disk is taken", err->text);
+		return fail_with_reason(err, REASON_RESTORE_FAILED, STATUS_CONFLICT,
+					"%s; --cold takes the disk alone", err->text);
 	snapshot->has_memory = kit && !foreign;
+	arrival->memory_dropped = kit ? foreign > 0 : json_true(about, "memory_dropped");
+	snapshot->automatic = json_true(about, "automatic");
+	if (arrival->memory_dropped && kit)
+		warning_report(REASON_MEMORY_DROPPED, "%s; only the disk is taken", err->text);
+	else if (arrival->memory_dropped && !*prefix)
+		warning_report(REASON_MEMORY_DROPPED,
+			       "its memory was left out of the stream; only the disk is taken");
 	if (!snapshot->has_memory)
 		snapshot->machine = arrival->kits->here;
 	COPY_INTO(snapshot->created_at, timestamp_of(json_time(about, "created_at")).text);

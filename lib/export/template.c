@@ -3,9 +3,11 @@
 
 #include <string.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/text.h"
+#include "export/trial.h"
 #include "policy/policy.h"
 #include "sandbox/create.h"
 #include "sandbox/origin.h"
@@ -141,6 +143,36 @@ static int adopt_defaults(const struct store *store, const struct template_targe
 	return json_save(folder, TEMPLATE_DEFAULTS, scoped, DURABLE, err);
 }
 
+/* A tag is moved from the release that it has only once the new one, in DIR, has been seen to run.
+ */
+static int try_replacement(const struct arrival *arrival, const char *reference, int dir,
+			   const struct json *config, const struct json *defaults,
+			   const char *digest, struct error *err)
+{
+	const struct store *store = arrival->kits->store;
+	const struct json *live = json_get(config, "live"), *size = live ? live : defaults;
+	struct sandbox model = {
+		.resources = { json_number(size, "cpus", 1),
+			       round_up(json_number(size, "memory_bytes", DEFAULT_MEMORY),
+					2 * MIB) },
+		.machine = arrival->kits->here,
+	};
+	autorelease struct release old = { 0 };
+	struct stat disk;
+
+	if (template_find(store, reference, &old, err) < 0 || same(old.digest, digest))
+		return 0;
+	if (fstatat(dir, "disk", &disk, 0) < 0)
+		return fail_errno(err, "disk");
+	model.resources.disk_bytes = (uint64_t)disk.st_size;
+	COPY_INTO(model.digest, digest);
+	if ((live && machine_from_json(&model.machine, json_get(live, "machine"), err) < 0) ||
+	    trial_run(store, dir, &model, err) < 0)
+		return fail_in(err, "%s is left as it was, because the new release does not start",
+			       reference);
+	return 0;
+}
+
 static int audit(const struct store *store, const char *reference, struct error *err)
 {
 	autojson struct json *record = audit_record("template.import", "/", NULL, NULL);
@@ -180,6 +212,9 @@ int import_template(struct arrival *arrival, const struct json *about,
 	    reader_end(arrival->reader, err) < 0 || audit(store, reference, err) < 0 ||
 	    kits_install(arrival->kits, err) < 0 ||
 	    release_make(store, stage.dir, config, false, imported->digest, err) < 0)
+		return -1;
+	if (wishes->with_trial && try_replacement(arrival, reference, stage.dir, config, defaults,
+						  imported->digest, err) < 0)
 		return -1;
 	if (keys.count && syncfs(stage.dir) < 0)
 		return fail_errno(err, "sync %s", store->path);

@@ -36,8 +36,6 @@ struct writer {
 	struct buf out;
 };
 
-#define autowriter CLEANUP(writer_free)
-
 int writer_open(struct writer *writer, int fd, struct error *err);
 int writer_add(struct writer *writer, enum piece piece, const struct buf *contents,
 	       struct error *err);

@@ -101,10 +101,6 @@ static int make_stream(const struct buf *input)
 	return fd;
 }
 
-static void ignore_warning(const char *format, ...)
-{
-}
-
 static bool is_empty(const char *folder)
 {
 	autolist struct list names = { 0 };
@@ -133,7 +129,7 @@ bool fuzz(const struct buf *input)
 	if (!store.path)
 		open_empty_store();
 
-	const struct import_wishes wishes = { .cold = input->size % 2, .warn = ignore_warning };
+	const struct import_wishes wishes = { .cold = input->size % 2 };
 	const bool valid = reader_open_frames(&reader, make_stream(input), &err) == 0 &&
 			   import_stream(&store, &reader, &wishes, &imported, &err) == 0;
 

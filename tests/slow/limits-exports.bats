@@ -84,7 +84,7 @@ for i in range(1, n + 1):
 @test "64 authorities and kernels, at both ends" {
 	limits <<-'END'
 		   | 65 | 2 | 64 authorities | authorities | space-import
-		64 |    |   |                | authorities | space-import
+		64 |    |   |                | authorities | space-import --cold
 	END
 	space-export --thin s >stream
 	# The kernel's modules are one more.
