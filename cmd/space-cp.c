@@ -21,7 +21,7 @@ static const struct option_spec specs[] = {
 	{ 'L', "follow-link", NULL, set_flag, offsetof(struct transfer, follow),
 	  "if SRC is a symbolic link, copy its target" },
 	{ 0, "max-size", "SIZE", set_size, offsetof(struct transfer, most_bytes),
-	  "fail rather than copy more than this out" },
+	  "fail rather than copy more than this out (its disk and memory)" },
 	{ 0, "timeout", "DURATION", set_duration, offsetof(struct transfer, timeout_ms),
 	  "then give up" },
 	{ 0 },

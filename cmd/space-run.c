@@ -63,6 +63,34 @@ static int get_one(const struct target *target, char *pair, const char *meant,
 	return transfer(target, pair, false, *how, err);
 }
 
+/* Whether PATH lies below where one of the first COUNT copies goes, which may make its directory.
+ */
+static bool is_below_earlier(const struct list *pairs, size_t count, const char *path)
+{
+	autofree char *real = path_resolve(path);
+
+	for (size_t i = 0; i < count; i++) {
+		autofree char *earlier = path_resolve(strchr(pairs->items[i], ':') + 1);
+		autofree char *inside = format_string("%s/", earlier);
+
+		if (starts_with(real, inside))
+			return true;
+	}
+	return false;
+}
+
+/* Before the command runs, as its work would go with the sandbox if it could not be copied out. */
+static int check_destinations(const struct list *pairs, struct error *err)
+{
+	for (size_t i = 0; i < pairs->count; i++) {
+		const char *path = strchr(pairs->items[i], ':') + 1;
+
+		if (!is_below_earlier(pairs, i, path) && transfer_check_out(path, err) < 0)
+			return fail_in(err, "--get");
+	}
+	return 0;
+}
+
 /* What a failed command has left is often the most wanted. */
 static int get_all(const struct target *target, const struct list *pairs,
 		   const struct transfer *how, int status)
@@ -159,7 +187,7 @@ int main(int argc, char **argv)
 
 	autoclose int status_file = status_file_open(&exec);
 
-	if (store_open(&store, NULL, &err) < 0)
+	if (check_destinations(&own.get, &err) < 0 || store_open(&store, NULL, &err) < 0)
 		return exec_fail(status_file, &err);
 
 	autoclose int leash = create_from_options(&store, &create, *operands, &sandbox, &err);

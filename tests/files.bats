@@ -221,6 +221,10 @@ interrupt() {
 	same "$(space-fs s ls --depth 999 --limit 7 -o name,links /w | grep hard)" $'a/b/hard\t2'
 	refuses 2 'more than 6 entries' space-fs s ls --depth 9 --limit 6 /w
 	like "$(space-fs -u user s ls --depth 9 /w 2>&1)" '1 of the directories in it could not be read'
+	guest s 'cd /tmp; mkdir -p deep/$(printf "d/%.0s" {1..129})'
+	like "$(space-fs s ls --depth 200 /tmp/deep 2>&1 >/dev/null)" 'only the first 128 levels'
+	run -2 space-fs --json s changes -q
+	refuses 2 'only with --describe' space-fs s watch --entries /w
 	refuses 2 depth space-fs s ls --depth 0 /w
 	same "$(space-fs --json s read /w/absent 2>&1 | jq -r .cause)" ENOENT
 }
@@ -317,6 +321,7 @@ tracker() { space-fs --json s changes "${@:2}" | jq -rc "$1"; }
 	same "$(ls job)" input
 	same "$(cat result log | xargs)" '21 why'
 	refuses 125 'get: /absent: No such' space-run -n --get /absent:. -- true
+	refuses 125 'get: no/log: its directory no: No such' space-run -n --get /log:no/log -- echo never
 	refuses 125 'put: absent: No such' space-run -n --put absent:/ -- echo never
 	space-run -n --keep-failed -- true
 	same "$(space-ls -o name)" s

@@ -50,10 +50,26 @@ int print_data(struct job *job, const struct frame *frame, struct error *err)
 	return 0;
 }
 
+static bool wants_more_levels(const struct job *job)
+{
+	return job->depth != UNSET && job->depth > MAX_LIST_DEPTH;
+}
+
+static bool is_deepest_directory(const struct frame *frame)
+{
+	autofree char *name = field_string(frame, FIELD_NAME);
+	size_t levels = 1;
+
+	for (const char *at = name; at && *at; at++)
+		levels += *at == '/';
+	return levels == MAX_LIST_DEPTH && S_ISDIR(field_number(frame, FIELD_MODE));
+}
+
 int print_entry(struct job *job, const struct frame *frame, struct error *err)
 {
 	if (count(job, 1, job->verb->service == SERVICE_LIST ? job->limit : 1, err) < 0)
 		return -1;
+	job->cut_off |= wants_more_levels(job) && is_deepest_directory(frame);
 	if (job->describe)
 		return print_description(frame, err);
 
@@ -126,7 +142,7 @@ static int begin(struct session *session, const struct target *target, const str
 	add_if_set(&fields, FIELD_ID, id);
 	add_if_set(&fields, FIELD_OFFSET, job->offset);
 	add_if_set(&fields, FIELD_SIZE, job->size);
-	add_if_set(&fields, FIELD_DEPTH, job->depth);
+	add_if_set(&fields, FIELD_DEPTH, wants_more_levels(job) ? MAX_LIST_DEPTH : job->depth);
 	add_if_set(&fields, FIELD_COUNT, job->limit);
 	return errand_begin(session, target, &request, err);
 }
@@ -154,6 +170,8 @@ static int conclude(const struct job *job, const char *path, uint64_t left_out, 
 	if ((owes_row && !job->printed) ||
 	    (service == SERVICE_READ && job->describe && !job->described))
 		return protocol_broken(err);
+	if (job->cut_off)
+		tool_warn("%s: only the first %d levels are listed", path, MAX_LIST_DEPTH);
 	if (left_out)
 		tool_warn("%s: %" PRIu64 " of the directories in it could not be read", path,
 			  left_out);
@@ -168,7 +186,7 @@ static int run_once(const struct target *target, struct job *job, const char *pa
 	struct frame frame = { 0 };
 
 	job->printed = 0;
-	job->described = false;
+	job->described = job->cut_off = false;
 	job->brackets = 0;
 	session.call.timeout_ms = job->timeout_ms;
 	if (begin(&session, target, job, path, err) < 0)

@@ -15,6 +15,7 @@ struct job {
 	struct list xattrs;
 	const char *dropped;
 	bool described;	   /* this path */
+	bool cut_off;	   /* its list has reached MAX_LIST_DEPTH, and more was asked for */
 	unsigned brackets; /* the frames around its data */
 	uint64_t offset, size, depth, limit, timeout_ms;
 	uint64_t printed; /* bytes or entries, of this path */

@@ -75,16 +75,6 @@ static int set_limit(void *field, const char *text, struct error *err)
 	return parse_number(text, 1, INT64_MAX, field, err);
 }
 
-static int set_depth(void *field, const char *text, struct error *err)
-{
-	uint64_t *depth = field;
-
-	if (set_limit(depth, text, err) < 0)
-		return -1;
-	*depth = *depth < MAX_LIST_DEPTH ? *depth : MAX_LIST_DEPTH;
-	return 0;
-}
-
 static int add_xattr(void *field, const char *text, struct error *err)
 {
 	if (*text == '=' || !strchr(text, '='))
@@ -106,7 +96,7 @@ static const struct option_spec specs[] = {
 	{ 0, "append", NULL, set_flag, offsetof(struct job, append), "write: add to the end" },
 	{ 0, "size", "BYTES", set_count, offsetof(struct job, size),
 	  "write: only if stdin has exactly this" },
-	{ 0, "depth", "N", set_depth, offsetof(struct job, depth), "ls: this many levels (1)" },
+	{ 0, "depth", "N", set_limit, offsetof(struct job, depth), "ls: this many levels (1)" },
 	{ 0, "limit", "N", set_limit, offsetof(struct job, limit),
 	  "ls: fail if there are more entries" },
 	{ 0, "home", NULL, set_flag, offsetof(struct job, at_home),
@@ -159,6 +149,10 @@ int main(int argc, char **argv)
 	job.listing.streaming = verb->service == SERVICE_WATCH || !verb->known;
 	if (job.describe && (job.listing.chosen || job.listing.quiet))
 		tool_usage_error("--describe goes with neither -o nor -q");
+	if (verb->service == SERVICE_CHANGES && tool_wants_json() &&
+	    (job.listing.chosen || job.listing.quiet))
+		tool_usage_error(
+			"changes prints one whole object with --json, and then takes no -o or -q");
 	if (job.entries && !job.describe && verb->service == SERVICE_WATCH)
 		tool_usage_error("watch prints the entries of --entries only with --describe");
 	job.listing.streaming |= job.describe;

@@ -1,5 +1,6 @@
 #include "cli/transfer.h"
 
+#include <libgen.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -29,6 +30,37 @@ int transfer_in(const struct target *target, const char *host_path, const char *
 	return errand_await_synced(&session, target, &transfer->left_out, err);
 }
 
+int transfer_check_out(const char *host_path, struct error *err)
+{
+	autofree char *copy = copy_string(host_path);
+	autofree char *inside = format_string("%s/.", dirname(copy));
+	const char *existing = file_exists(AT_FDCWD, host_path) ? host_path : inside;
+
+	return access(existing, W_OK) < 0 ? tree_failure_to_make(host_path, err) : 0;
+}
+
+/* An honest guest passes this only with holes or hard links, and a hostile one could fill the host.
+ */
+static int default_limit(const struct target *target, uint64_t *limit, struct error *err)
+{
+	autosandbox struct sandbox sandbox;
+
+	if (sandbox_load(target->dir, &sandbox, err) < 0)
+		return -1;
+	*limit = sandbox.resources.disk_bytes + sandbox.resources.memory_bytes;
+	return 0;
+}
+
+static int explain_out(const struct session *session, const struct transfer *transfer,
+		       struct error *err)
+{
+	if (transfer->most_bytes || session->call.bytes <= session->call.most_bytes)
+		return session_explain(session, err);
+	return fail(err, err->status,
+		    "%s, the size of the sandbox's disk and memory; --max-size allows more",
+		    err->text);
+}
+
 int transfer_out(const struct target *target, const char *path, const char *host_path,
 		 struct transfer *transfer, struct error *err)
 {
@@ -39,6 +71,8 @@ int transfer_out(const struct target *target, const char *path, const char *host
 
 	session.call.most_bytes = transfer->most_bytes;
 	session.call.timeout_ms = transfer->timeout_ms;
+	if (!transfer->most_bytes && default_limit(target, &session.call.most_bytes, err) < 0)
+		return -1;
 	if (errand_begin(&session, target,
 			 &(struct errand_request){ SERVICE_SEND,
 						   transfer->follow ? SERVICE_FOLLOW : 0,
@@ -51,7 +85,7 @@ int transfer_out(const struct target *target, const char *path, const char *host
 	if ((same(host_path, "-") ? tree_receive_tar(&session.call, STDOUT_FILENO, name,
 						     &destination.left_out, err)
 				  : tree_receive(&session.call, &destination, err)) < 0)
-		return session_explain(&session, err);
+		return explain_out(&session, transfer, err);
 	transfer->left_out += destination.left_out;
 	return 0;
 }
