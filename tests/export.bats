@@ -156,7 +156,7 @@ turned_down() { there refuses "$1" "$2" space-import "${@:4}" <"$3" && there inv
 		turned_down 4 'its memory cannot run here: it was saved by .*, and this store has .*; --cold takes the disk alone' foreign
 	done
 	forge 'snapshots[0]["saved"]["processor"] = "Another"' >foreign
-	turned_down 4 "one's memory cannot run here: .*processor Another, and this host has" foreign
+	turned_down 4 "checkpoint one: its memory cannot run here: .*processor Another, and this host has" foreign
 	forge 'for each in snapshots: each["saved"]["processor"] = "Another"' >foreign
 	run -0 there space-import --cold <foreign
 	like "$output" 'only the disk is taken'
@@ -243,6 +243,148 @@ turned_down() { there refuses "$1" "$2" space-import "${@:4}" <"$3" && there inv
 		about["release"]["live"] = {"machine": {"runtime": "../.."}}
 		[each for kind, each in pieces if kind == ORIGIN][0]["key"] = "../escape"
 	END
+}
+
+# spoil FILE OFFSET: changes that block on the drive beneath btrfs, whose checksum of it then fails.
+spoil() {
+	local logical physical
+	sync -f "$1"
+	logical=$(filefrag -v -b4096 "$1" | tr .: '  ' | awk -v at=$(($2 / 4096)) '$1 ~ /^[0-9]+$/ && $2 <= at && at <= $3 { print $4 + at - $2 }')
+	physical=$(btrfs inspect-internal dump-tree -t chunk "$SPACE_ROOT.img" | awk -v at=$((logical * 4096)) '
+		/CHUNK_ITEM/ { start = $6 + 0 } $1 == "length" { size = $2 }
+		$1 == "stripe" && start <= at && at < start + size { printf "%.0f", $6 + at - start }')
+	printf damage | dd of="$SPACE_ROOT.img" bs=1 seek="$physical" conv=notrunc status=none
+	dd if="$1" iflag=nocache count=0 status=none
+}
+
+reasons() { jq -r '.reason // empty' "$1" | xargs; }
+
+@test "a block that cannot be read is named, or on request skipped and listed" {
+	local disk at copy=$BATS_FILE_TMPDIR/there/store/names/hurt
+	space-create --name hurt
+	space-exec -n hurt sh -c 'echo kept >/kept; yes to-be-spoiled- | head -c 65536 >/victim'
+	space-stop hurt
+	disk=$SPACE_ROOT/names/hurt/disk
+	at=$(($(grep -abom 1 to-be-spoiled- "$disk" | cut -d : -f 1) / 4096 * 4096 + 8192))
+	cp --reflink=never "$disk" expected
+	dd if=/dev/zero of=expected bs=4K seek=$((at / 4096)) count=2 conv=notrunc status=none
+	space-checkpoint hurt early
+	spoil "$disk" "$at"
+	spoil "$disk" $((at + 4096))
+	echo old >stream
+	refuses 1 "hurt: checkpoint early: disk: the block at offset $at cannot be read: .*--skip-unreadable" space-export -o stream hurt
+	same "$(<stream)" old
+	space-export --json --skip-unreadable -o stream hurt 2>told
+	same "$(reasons told)" 'blocks_skipped blocks_skipped'
+	like "$(jq -r .message told)" "^checkpoint early: disk: 8192 bytes at offset $at .*"$'\n'"disk: 8192 bytes at offset $at "
+	there space-import <stream
+	cmp expected "$copy/disk"
+	cmp expected "$copy/checkpoints/early/disk"
+
+	# The guest has since written the block anew, with what it had.
+	yes to-be-spoiled- | head -c 16K | tail -c 8K | dd of="$disk" bs=4K seek=$((at / 4096)) iflag=fullblock conv=notrunc status=none
+	there space-rm hurt
+	space-export --skip-unreadable hurt | there space-import
+	cmp "$disk" "$copy/disk"
+}
+
+@test "damaged memory is never exported, and the sandbox that arrives without it has lost its processes" {
+	local memory=$SPACE_ROOT/names/hurt/memory
+	space-fork --name hurt s
+	space-suspend hurt
+	cp --reflink=never "$memory" "$memory.own" && mv -f "$memory.own" "$memory"
+	spoil "$memory" "$(grep -abom 1 'Linux version' "$memory" | head -n 1 | cut -d : -f 1)"
+	refuses 1 'hurt: the saved memory is damaged .*offset [0-9]+.*--skip-unreadable' space-export -o stream hurt
+	space-export --json --skip-unreadable -o stream hurt 2>told
+	there space-import --json <stream 2>>told
+	same "$(reasons told) $(there field hurt state) $(there field hurt lost)" 'memory_dropped memory_dropped stopped true'
+	# Another move does not make it forget.
+	there space-export hurt | space-import --new-id --name back
+	same "$(space-exec --json -n back cat /file 2>told) $(reasons told)" 'two processes_lost'
+}
+
+@test "an export or an import that is interrupted leaves nothing, and keeps the old file" {
+	local signal reader
+	take_inventory
+	mkfifo pipe
+	has_stage() { compgen -G "$SPACE_ROOT/tmp/*/disk" >/dev/null; }
+	for signal in INT TERM HUP KILL; do
+		exec {reader}<>pipe
+		env --default-signal space-export s >pipe 3>&- &
+		eventually has_stage
+		kill -s $signal $!
+		nothing_left
+		exec {reader}>&-
+	done
+	exec {reader}<>pipe
+	space-import --new-id --name other <pipe 3>&- &
+	head -c -100 "$WHOLE" >pipe
+	kill $!
+	nothing_left
+
+	mkdir to && mount -t tmpfs -o size=64K small to && echo old >to/stream
+	refuses 1 'No space left' space-export -o to/stream s
+	same "$(ls -A to) $(<to/stream)" 'stream old'
+	umount to
+	refuses 3 'no/such: its directory no: No such file' space-export -o no/such s
+	nothing_left
+}
+
+@test "what does not start here replaces nothing, and is not called a success" {
+	local before
+	forge 'at = max(i for i, piece in enumerate(pieces) if piece[1] is images["vmstate"]); pieces[at + 1][1] = run(0, b"junk")' >broken
+	run -4 --separate-stderr there space-import --json <broken
+	same "$(reasons <(echo "$stderr")) $(there space-ls -q)" 'restore_failed '
+	there space-import --json --cold <broken 2>told
+	same "$(reasons told) $(there field s state)" 'restore_failed suspended'
+
+	space-export --template seed --no-bases >template
+	there space-import --name theirs <template
+	before=$(there space-template ls -o reference,digest; there space-template show theirs)
+	forge 'about["defaults"]["cpus"] = 2; pieces[3:] = []' template >broken
+	there refuses 1 'theirs:latest is left as it was' space-import --name theirs <broken
+	same "$(there space-template ls -o reference,digest; there space-template show theirs)" "$before"
+}
+
+# unpack_parcel STREAM: has a node of a fleet take `s` from a bucket, which is a directory. Every
+# message of space-import is reworded. With CUT_SHORT, that fails after the import.
+# shellcheck disable=SC2034,SC2317 # share/fleet/parcels.bash uses these
+unpack_parcel() (
+	local id
+	id=$(jq -r .id row) ROOT=$SPACE_ROOT FLEET=$PWD/fleet NODE=node parcel=bucket
+	reply=$(jq '{metadata: {annotations: {"space/rows": ([. + {thin: false, wake: false}] | tojson)}}}' row)
+	shopt -s nullglob
+	# shellcheck source=/dev/null
+	source "$BUILD/share/space/fleet/parcels.bash"
+	bucket() { if [[ $1 == cat ]]; then cat "$2"; else rm -r "$2"; fi; }
+	lease_change() { [[ -z ${CUT_SHORT-} ]]; }
+	say() { echo "$@"; }
+	fail() { say "$@" && false; }
+	space-import() { { command space-import "$@" 2>&1 >&4 | sed 's/memory \|disk /other words /g' >&2; } 4>&1; }
+	mkdir -p bucket "$ROOT/api" && cp "$1" "bucket/$id.zst" && : >bucket/ledger
+	unpack "${id: -12}"
+)
+
+@test "the fleet deletes a parcel only if its memory has come, whatever the messages say" {
+	space-inspect s >row
+	forge 'for each in snapshots: each["saved"]["processor"] = "Another"' >foreign
+	there unpack_parcel foreign
+	[[ -d bucket ]]
+	same "$(there field s state) $(there field s lost)" 'stopped true'
+	there remove_all
+	CUT_SHORT=yes run -1 there unpack_parcel foreign
+	there unpack_parcel foreign
+	[[ -d bucket ]]
+	there remove_all
+	there unpack_parcel "$WHOLE"
+	[[ ! -d bucket ]]
+	goes_on s
+}
+
+@test "a copy out stops at the size of the sandbox, unless more is allowed" {
+	space-fork --name sparse s
+	space-exec -n sparse truncate -s 1024M /endless
+	refuses 1 'larger than 448M.*--max-size allows more' sh -c 'space-cp sparse:/endless /dev/null'
 }
 
 @test "a stream that would fill the store is stopped at the reserve" {

@@ -85,12 +85,18 @@ park() {
 	return 1
 }
 
-# take_sandbox ID [OPTION...]
+# take_sandbox ID [OPTION...]: its mark in fleet/needs-parcel stays unless all of its memory is known to
+# work here. The mark comes first, so that it also holds if this is cut short after the import.
 take_sandbox() {
-	local told status=0
-	told=$({ bucket cat "$parcel/$1.zst" | space-import --cold "${@:2}" >/dev/null; } 2>&1) || status=$?
-	[[ -z $told ]] || say "$1: $told"
-	[[ $told != *'only the disk is taken'* ]] || has_lost_memory=yes
+	local told status=0 mark=$FLEET/needs-parcel/$1
+	mkdir -p "${mark%/*}" && : >"$mark" || return
+	told=$({ bucket cat "$parcel/$1.zst" | space-import --json --cold "${@:2}" >/dev/null; } 2>&1) || status=$?
+	[[ -z $told ]] || say "$1: $(jq -Rr '(fromjson? | objects | .message) // .' <<<"$told")"
+	if ((status != 0)); then
+		[[ -d $ROOT/sandboxes/$1 ]] || rm "$mark"
+	elif jq -se 'all(.reason != "memory_dropped" and .reason != "restore_failed")' <<<"$told" &>/dev/null; then
+		rm "$mark"
+	fi
 	return "$status"
 }
 
@@ -103,11 +109,12 @@ take_ledger() {
 		[[ ${begun[$path]-} ]] || { begun[$path]=yes && : >"$ROOT/api/$path"; }
 		printf '%s\n' "$line" >>"$ROOT/api/$path"
 	done <<<"$records"
+	sync -f "$ROOT/api"
 }
 
 # unpack TAIL: of a Lease that is ours and has just been read. It can be repeated if it is cut short.
 unpack() {
-	local rows id name digest thin wake options waking=() has_lost_memory=''
+	local rows id name digest thin wake options marks waking=()
 	rows=$(jq -r '.metadata.annotations."space/rows" | fromjson[] |
 		"\(.id) \(.name // "-") \(.template_digest[7:]) \(.thin) \(.wake)"' <<<"$reply") || return
 	while read -r id name digest thin wake; do
@@ -125,7 +132,13 @@ unpack() {
 		fi || fail "$id could not be taken from $parcel" || return
 	done <<<"$rows"
 	take_ledger && lease_change "$1" "$NODE" '{"space/parcel": null, "space/rows": null}' || return
-	if [[ $has_lost_memory ]]; then say "its memory stays in the bucket, under $parcel"; else bucket purge "$parcel"; fi
+	marks=("$FLEET"/needs-parcel/*-"$1")
+	if ((${#marks[@]})); then
+		say "its memory stays in the bucket, under $parcel"
+		rm "${marks[@]}"
+	else
+		bucket purge "$parcel"
+	fi
 	((${#waking[@]} == 0)) || space-wake --warm "${waking[@]}" || say "${waking[*]} ran on its last node, and does not wake here"
 }
 
