@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # Reboots and power cuts, of the emulated host. The tools are installed there with their systemd
-# units, over a store in an image, as on any machine.
+# units, over a store in an image, as on any machine. Its disk is on a tests/host/disk, so a cut
+# loses both its memory and every write that it has not flushed.
 # shellcheck disable=SC2016
 
 load ../common
@@ -9,12 +10,13 @@ TOP=$BATS_TEST_DIRNAME/../..
 # shellcheck disable=SC2034 # bats reads it
 BATS_TEST_TIMEOUT=1500
 
-testhost() { "$TOP/tests/host/testhost" "$1" "$BATS_FILE_TMPDIR/host" "${@:2}"; }
-power_on() { "$TOP/tests/host/testhost" start "$BUILD/test/host" "$BATS_FILE_TMPDIR/host"; }
+disk() { "$TOP/tests/host/disk" "$1" "$BATS_FILE_TMPDIR/disk" "${@:2}"; }
+testhost() { "$TOP/tests/host/testhost" "$1" "$BATS_FILE_TMPDIR/disk/host" "${@:2}"; }
+power_on() { "$TOP/tests/host/testhost" start "$BUILD/test/host" "$BATS_FILE_TMPDIR/disk/host"; }
 # on_host SCRIPT
 on_host() { testhost run bash -e -o pipefail -c "$1" </dev/null; }
 recovered() { on_host 'systemctl start space.service'; }
-power_cut() { testhost cut && power_on && recovered; }
+power_cut() { testhost cut && disk cut && disk restart && power_on && recovered; }
 
 # start_work NAME...: each gets a program, a word in its memory, and a file that it has synced.
 start_work() {
@@ -33,16 +35,18 @@ setup_file() {
 	local tree=$BATS_FILE_TMPDIR/tree
 	make -s -C "$TOP" BUILD="$BUILD" DESTDIR="$tree" install
 	mkdir -p "$tree"/{etc/space,opt}
-	cp -a "$BUILD/test/small" "$tree/opt"
+	cp -a "$BUILD/test/small/." "$tree/opt/small"
 	cp "$BUILD/test-bin/killat" "$tree/usr/local/bin"
 	printf '%s\n' 'kernel = /opt/small/kernel/boot/vmlinuz' 'seed = /opt/small/seed.tar' 'kvm_timeout = 5m' \
 		'emulation = no' "vmm = $([[ -n ${FIRECRACKER-} ]] && echo firecracker || echo qemu)" >"$tree/etc/space/space.conf"
 	[[ -z ${FIRECRACKER-} ]] || cp "$FIRECRACKER" "$tree/usr/local/bin/firecracker"
+	disk make 24G
 	power_on
 	tar -c -C "$tree" etc opt usr | testhost run tar -x --no-overwrite-dir -C /
 	on_host 'space-init; systemctl enable --now space.service space-gc.timer; sync'
+	sync -f "$BATS_FILE_TMPDIR/disk"
 }
-teardown_file() { testhost cut; }
+teardown_file() { testhost cut && disk remove; }
 teardown() { on_host 'space-ls -q | space-rm -f -'; }
 
 @test "after an orderly reboot, running programs go on" {
@@ -75,6 +79,49 @@ teardown() { on_host 'space-ls -q | space-rm -f -'; }
 	same "$(on_host 'space-exec -n woken cat /late')" unsynced
 	on_host 'space-rollback saved@one'
 	has_memory saved
+}
+
+# Then nothing but a sync brings a write to the disk, however long the steps after it take.
+NO_WRITEBACK='mount -o remount,commit=3000,noauto_da_alloc /; echo 0 >/proc/sys/vm/dirty_writeback_centisecs'
+
+# append_by_api: to /uploaded in the sandbox `upload`, always with the same idempotency key.
+append_by_api() {
+	on_host 'systemd-run --quiet --collect space-serve --listen 127.0.0.1:8080
+		curl -fsS --retry 60 --retry-delay 1 --retry-connrefused -H "Authorization: Bearer $(cat /root/token)" \
+			-H "Idempotency-Key: once" --json "{\"path\": \"/uploaded\", \"data_base64\": \"b25jZQo=\", \"append\": true}" \
+			"http://127.0.0.1:8080/v1/sandboxes/$(space-inspect upload | jq -r .id)/files:write"'
+}
+
+# A web server in a network namespace of the emulated host.
+start_site() {
+	on_host 'ip netns add site
+		ip link add site type veth peer name eth0 netns site
+		ip address add 203.0.113.1/24 dev site; ip link set site up
+		ip -n site address add 203.0.113.10/24 dev eth0; ip -n site link set eth0 up
+		mkdir -p /run/site; echo hello >/run/site/page
+		ip netns exec site busybox httpd -h /run/site'
+}
+
+@test "after a power cut, what was acknowledged is there: files, a checkpoint, a key and an audit record" {
+	start_site
+	on_host 'space-token create admin >/root/token; echo copied >/root/file
+		echo value-of-the-key | space-secret set KEY --host a.test
+		for name in copy upload saved; do
+			space-create --name $name --memory 192M --secret KEY --allow 203.0.113.10
+			space-exec -n $name sh -c "'"$NO_WRITEBACK"'"
+		done
+		sync; mount -o remount,commit=3000 /var/lib/space; '"$NO_WRITEBACK"
+	on_host 'space-exec -n saved sh -c "echo before >/late"; space-checkpoint saved one
+		space-cp /root/file copy:/copied'
+	append_by_api
+	on_host 'space-exec -n saved sh -c "wget -qO- --header \"Authorization: Bearer \$KEY\" http://203.0.113.10/page"'
+	power_cut
+	same "$(on_host 'space-audit --secret KEY -o action,path | tail -n 1' | xargs)" 'secret.use /page'
+	same "$(on_host 'space-exec -n copy cat /copied')" copied
+	same "$(on_host 'space-exec -n upload cat /uploaded')" once
+	append_by_api
+	same "$(on_host 'space-exec -n upload cat /uploaded')" once
+	same "$(on_host 'space-rollback --cold saved@one; space-exec -n saved cat /late')" before
 }
 
 # cut_at EVENT STEP...: a sandbox for each step, whose supervisor is frozen there when the power goes.
