@@ -34,7 +34,8 @@ has_no_spares() { [[ -z $(ls "$SPACE_ROOT/spares") ]]; }
 spares() { cat "$SPACE_ROOT"/spares/*/status.json | jq -r ".$1"; }
 was_pooled() { space-logs "$1" | grep -q 'restored for the pool'; }
 was_restored() { space-logs "$1" | grep -q 'restored by'; }
-ticks() { cat "/proc/$1/task"/*/stat | awk '{ sum += $14 + $15 } END { print sum }'; }
+# With those of the threads that have ended, as idle workers do.
+ticks() { awk '{ print $14 + $15 }' "/proc/$1/stat"; }
 
 # bats test_tags=kvm
 @test "it is full on return, hands over its oldest VM, refills itself, and drains to nothing" {
