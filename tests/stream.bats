@@ -128,6 +128,7 @@ is_over() { [[ $(process .state) == '"ended"' ]]; }
 		request 'feed: true'
 		input 2 <large
 		printf '%s\r\n' '' 'nonsense' '{"type":"dance","seq":3}' '{"type":"input","seq":4,"data_base64":"a"}'
+		echo '{"type":"input","seq":11,"data_base64":"","eof":true}'
 		head -c 2M /dev/zero | input 5
 		printf %s '{"type":"resize","seq":6,"cols":1,"rows":1}'
 	} >sent
@@ -135,7 +136,7 @@ is_over() { [[ $(process .state) == '"ended"' ]]; }
 	has second 'no terminal'
 	has second accepted
 	kill -KILL $!
-	same "$(replies <second | xargs -n 1 | sort | xargs)" 'accepted:2 refused:3 refused:4 refused:6 refused:null refused:null'
+	same "$(replies <second | xargs -n 1 | sort | xargs)" 'accepted:2 refused:11 refused:3 refused:4 refused:6 refused:null refused:null'
 	echo lost | input 7 >&"$writer"
 	has first '"seq":7,"request":"input".*does not feed'
 	exec {writer}>&-
@@ -170,6 +171,7 @@ is_over() { [[ $(process .state) == '"ended"' ]]; }
 	cat <&"$reader" >out
 	wait $!
 	same "$(replies <out) $(tail -1 out | jq .signal)" 'accepted:2 refused:1 15'
+	same "$(jq -r 'select(.type == "refused").reason' out)" command_ended
 	data <out >got
 	(($(wc -c <got) > 256 << 10 && $(wc -c <got) < 1 << 20))
 	cmp got <(seq 200000 | head -c "$(wc -c <got)")

@@ -22,6 +22,7 @@ struct kind {
 	const char *name;
 	enum frame_type type;
 	bool overtakes;
+	const char *members; /* that its line may have */
 	int (*read)(const struct json *line, struct buf *body, struct error *err);
 };
 
@@ -62,10 +63,10 @@ static int read_resize(const struct json *line, struct buf *body, struct error *
 }
 
 static const struct kind kinds[] = {
-	{ "input", FRAME_STDIN, false, read_input },
-	{ "close_stdin", FRAME_CLOSE, false, read_close },
-	{ "signal", FRAME_SIGNAL, true, read_signal },
-	{ "resize", FRAME_RESIZE, true, read_resize },
+	{ "input", FRAME_STDIN, false, "type seq data_base64", read_input },
+	{ "close_stdin", FRAME_CLOSE, false, "type seq", read_close },
+	{ "signal", FRAME_SIGNAL, true, "type seq signal", read_signal },
+	{ "resize", FRAME_RESIZE, true, "type seq cols rows", read_resize },
 };
 
 struct refusal {
@@ -107,6 +108,19 @@ static void reply(const struct orders *orders, uint64_t seq, const char *request
 	buf_add_string(orders->replies, "\n");
 }
 
+static int check_members(const struct kind *kind, const struct json *line, struct error *err)
+{
+	autolist struct list known = { 0 };
+
+	list_split(&known, kind->members, " ");
+	json_each(member, line)
+		if (member->type != JSON_NULL && !list_has(&known, member->key))
+			return fail(err, STATUS_INVALID,
+				    "a line of the type %s has no member '%.40s'", kind->name,
+				    member->key);
+	return 0;
+}
+
 static int enqueue(struct orders *orders, const struct json *line, struct error *err)
 {
 	const struct json *seq = json_get(line, "seq");
@@ -120,7 +134,7 @@ static int enqueue(struct orders *orders, const struct json *line, struct error 
 			    "type must be input, close_stdin, signal or resize");
 	if (seq && seq->type != JSON_NULL && order.seq == NO_SEQ)
 		return fail(err, STATUS_INVALID, "seq must be a whole number");
-	if (kind->read(line, &order.body, err) < 0) {
+	if (check_members(kind, line, err) < 0 || kind->read(line, &order.body, err) < 0) {
 		buf_free(&order.body);
 		return -1;
 	}
