@@ -153,6 +153,9 @@ def lost() -> None:
     # Nor does this client expect a boot after somebody else's stop.
     subprocess.run(["space-stop", "--now", own_id], check=True)
     refuses(cause, sandbox.connect)
+    by_hand = tool("space-create")["id"]
+    subprocess.run(["space-stop", "--now", by_hand], check=True)
+    refuses(cause, lambda: Sandbox.connect(by_hand))
 
 
 {"requests": requests, "template": template, "absence": absence, "revoked": revoked, "lost": lost}[sys.argv[1]]()

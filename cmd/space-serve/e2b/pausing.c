@@ -6,13 +6,23 @@ static bool is_in_state(const struct json *row, const char *state)
 	return same(json_string(row, "state", ""), state);
 }
 
-/* A client that has asked for a pause without memory, at once or at the time-out, expects a boot.
+/*
+ * A client expects a boot if it has asked for a pause without memory, at once or at the time-out.
+ * One that release 0.1.0 made through this API has no note, and may have been paused so.
  */
+static bool expects_boot(const struct json *row)
+{
+	const struct json *notes = json_get(row, "notes");
+
+	return is_false(notes, EXPECTS_MEMORY_NOTE) ||
+	       (json_get(e2b_note(row), "template") &&
+		(!json_get(notes, EXPECTS_MEMORY_NOTE) ||
+		 same(json_string(row, "ttl_action", ""), "stop")));
+}
+
 bool e2b_lost_processes(const struct json *row)
 {
-	return json_true(row, "lost") || (is_in_state(row, "stopped") &&
-					  json_true(json_get(row, "notes"), EXPECTS_MEMORY_NOTE) &&
-					  !same(json_string(row, "ttl_action", ""), "stop"));
+	return json_true(row, "lost") || (is_in_state(row, "stopped") && !expects_boot(row));
 }
 
 int e2b_require_processes(struct request *request, const struct json *row)
