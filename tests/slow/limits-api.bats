@@ -75,8 +75,8 @@ e2b_run() {
 		       | 1 | 1 | 431                   | { printf 'GET /healthz HTTP/1.1\r\nX: '; flood; } | exchange
 		2M     | + | 1 | ^413 .*invalid_request | padded $n '{"path": "/"}' | stat_file
 		       | 1 | 1 | ^413 .*invalid_request | flood | stat_file
-		2M-100 |   |   |                       | printf '{"path": "/", "x": %s}' "$(dense $n)" | stat_file
-		32     | + | 1 | ^400 .*invalid_request | printf '{"path": "/", "x": %s}' "$(nested $n-1)" | stat_file
+		2M-100 |   |   |                       | printf '{"path": "/", "x": %s}' "$(dense $n)" | but 1 'unknown member' stat_file
+		32     | + | 1 | ^400 .*invalid_request | printf '{"path": "/", "x": %s}' "$(nested $n-1)" | but 1 'unknown member' stat_file
 		1024   | + | 1 | ^400 .*1024           | echo '{"command": ["true"]}' | KEY=$(chars $n) post "/sandboxes/$SBX/commands"
 		16M    | + | 1 | ^400 .*invalid_request | write_of $n | post "/sandboxes/$SBX/files:write"
 		       | 1 | 1 | ^413 .*invalid_request | flood | post "/sandboxes/$SBX/files:write"
