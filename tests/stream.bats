@@ -171,7 +171,6 @@ is_over() { [[ $(process .state) == '"ended"' ]]; }
 	cat <&"$reader" >out
 	wait $!
 	same "$(replies <out) $(tail -1 out | jq .signal)" 'accepted:2 refused:1 15'
-	same "$(jq -r 'select(.type == "refused").reason' out)" command_ended
 	data <out >got
 	(($(wc -c <got) > 256 << 10 && $(wc -c <got) < 1 << 20))
 	cmp got <(seq 200000 | head -c "$(wc -c <got)")

@@ -39,8 +39,7 @@ static bool find_route(struct request *request)
 		holds(id_valid(id, SANDBOX_ID_PREFIX) && port >= 1 && port <= UINT16_MAX);
 		return true;
 	}
-	if (route_find(request) < 0 || arguments_check(request) < 0 ||
-	    require_supported(request) < 0)
+	if (route_find(request) < 0 || arguments_check(request) < 0)
 		return false;
 	/* It becomes an operand of a tool that runs as root. */
 	holds(!request->sandbox || id_valid(request->sandbox, SANDBOX_ID_PREFIX));
