@@ -1,5 +1,4 @@
 /* space-rollback: takes a sandbox back to a checkpoint. */
-#include "base/text.h"
 #include "cli/each.h"
 #include "cli/wait.h"
 #include "sandbox/checkpoint.h"
@@ -7,7 +6,7 @@
 
 struct job {
 	struct rollback rollback;
-	bool no_wake;
+	bool no_wake, discard;
 	struct wait_options wait;
 };
 
@@ -16,45 +15,58 @@ static const struct option_spec specs[] = {
 	  "leave it suspended, or stopped for a bare disk" },
 	{ 0, "cold", NULL, set_flag, offsetof(struct job, rollback.cold),
 	  "take only the checkpoint's disk, and boot from that" },
-	{ 0, "discard", NULL, set_flag, offsetof(struct job, rollback.discard),
+	{ 0, "discard", NULL, set_flag, offsetof(struct job, discard),
 	  "do not keep the present state as " BEFORE_ROLLBACK },
 	{ 0 },
 };
 
 /* The checkpoint does not run, which ERR explains. Returns -1. */
-static int undo(const struct target *target, const struct job *job, bool was_running,
-		struct error *err)
+static int undo(const struct target *target, const char *kept, bool was_running, struct error *err)
 {
-	/* A rollback to BEFORE_ROLLBACK has exchanged the two states, and neither may be lost. */
-	const struct rollback back = { .checkpoint = BEFORE_ROLLBACK,
-				       .discard =
-					       !same(job->rollback.checkpoint, BEFORE_ROLLBACK) };
 	struct error later;
 
-	if (sandbox_roll_back(target, &back, &later) < 0)
-		return fail_in(
-			err,
-			"it was rolled back, and its earlier state is the checkpoint " BEFORE_ROLLBACK);
+	if (sandbox_roll_back(target, &(struct rollback){ .checkpoint = kept }, &later) < 0)
+		return fail_in(err,
+			       "it was rolled back, and its earlier state is the checkpoint %s",
+			       kept);
+	checkpoint_delete(target->store, target->dir, target->id, kept, &later);
 	if (was_running)
 		sandbox_wake(target, WAKE_WARM, &later);
 	return fail_in(err, "the rollback was undone, because the checkpoint does not run");
 }
 
+static int wake(const struct target *target, struct job *job, struct error *err)
+{
+	while (!job->no_wake && sandbox_wake(target, WAKE_ANYHOW, err) < 0)
+		if (!wait_for_capacity(&job->wait, err))
+			return -1;
+	return 0;
+}
+
+/* The last BEFORE_ROLLBACK may be the very state that is wanted, so it is replaced only at the end.
+ */
 static int roll_back(const struct target *target, void *context, struct error *err)
 {
 	struct job *job = context;
 	const bool was_running = state_read(target->dir).state == STATE_RUNNING;
+	autofree char *kept = job->discard ? NULL : checkpoint_new_name(BEFORE_ROLLBACK "-");
+	struct error failure;
 
+	job->rollback.keep_as = kept;
 	if (sandbox_roll_back(target, &job->rollback, err) < 0)
 		return -1;
-	while (!job->no_wake && sandbox_wake(target, WAKE_ANYHOW, err) < 0) {
-		if (!job->rollback.discard &&
-		    (err->status == STATUS_FAILED || err->reason == REASON_EMULATION_REFUSED))
-			return undo(target, job, was_running, err);
-		if (!wait_for_capacity(&job->wait, err))
-			return fail_in(err, "it was rolled back, but is not running");
-	}
-	return 0;
+
+	const bool woken = wake(target, job, err) == 0;
+
+	if (!woken && kept &&
+	    (err->status == STATUS_FAILED || err->reason == REASON_EMULATION_REFUSED))
+		return undo(target, kept, was_running, err);
+	if (kept && checkpoint_replace(target, BEFORE_ROLLBACK, kept, &failure) < 0)
+		tool_warn("its earlier state is the checkpoint %s: %s", kept, failure.text);
+	if (woken)
+		return 0;
+	err->reason = REASON_NOT_WOKEN;
+	return fail_in(err, "it was rolled back, but is not running");
 }
 
 int main(int argc, char **argv)

@@ -44,7 +44,7 @@ survives() {
 	for checkpoint in $(space-checkpoint --list -q s | grep new); do space-fork "$checkpoint" >/dev/null; done
 	for id in $(space-ls -q); do is_sound "$id"; done
 	space-gc
-	same "$(find "$SPACE_ROOT"/{tmp,sandboxes} -name '.new-*' -o -name next -o -name 'work_*')" ''
+	same "$(find "$SPACE_ROOT"/{tmp,sandboxes} -name '.new-*' -o -name next -o -name trial -o -name 'work_*')" ''
 	remove_all
 	nothing_left
 }

@@ -65,6 +65,14 @@ has_failed_disk() { [[ $(field "$1" disk_error) != null ]]; }
 	nothing_left
 }
 
+@test "a file system that has lost its root directory and asks for a panic is repaired" {
+	space-stop s
+	printf '%s\n' 'ssv errors 3' 'clri <2>' | debugfs -w -f - "$HOME_OF_S/disk"
+	warns_with disk_repaired space-wake s
+	space-cp s:/lost+found "$BATS_TEST_TMPDIR"
+	grep -rxq kept "$BATS_TEST_TMPDIR/lost+found"
+}
+
 @test "a file system that has lost its superblock is repaired" {
 	space-stop s
 	overwrite "$HOME_OF_S/disk" 1 1 /dev/zero
@@ -81,6 +89,7 @@ has_failed_disk() { [[ $(field "$1" disk_error) != null ]]; }
 	refuses 1 'space-wake --rescue.*cannot be repaired' space-wake s
 	cmp "$HOME_OF_S/disk" "$HOME_OF_S/copy"
 	has_failed_disk s
+	same "$(field s lost)" false
 	space-wake --rescue s
 	same "$(inside s 'head -n 1 /dev/root; e2fsck -V 2>&1 | head -c 6')" $'all that is left\ne2fsck'
 }
@@ -106,6 +115,8 @@ has_failed_disk() { [[ $(field "$1" disk_error) != null ]]; }
 	inside s 'mount -o remount,rw /mnt && rm /mnt/lib'
 	space-stop s
 	same "$(space-exec -n -u 0 -w / s cat /file) $(field s rescue)" 'kept false'
+	space-stop --now s
+	space-wake --rescue s
 	space-rollback s@before-rescue
 	space-exec -n -u 0 -w / s pidof sleep
 }
@@ -137,6 +148,45 @@ has_failed_disk() { [[ $(field "$1" disk_error) != null ]]; }
 	space-rollback s@auto-before-crash
 	has_program s
 	same "$(inside s 'cat /file')" kept
+}
+
+@test "a supervisor that is killed soon after a wake leaves that checkpoint too" {
+	start_program s
+	space-suspend s
+	space-wake s
+	kill -KILL "$(field s supervisor_pid)"
+	eventually in_state s stopped
+	space-gc
+	space-rollback --discard s@auto-before-crash
+	has_program s
+}
+
+@test "a save after one that failed has the right checksums" {
+	start_program s
+	mkdir -p "$HOME_OF_S/next/memory"
+	run -1 space-suspend s
+	space-suspend s
+	has_program s
+}
+
+@test "a rollback that is killed at any step loses neither state" {
+	local step hit checkpoint files
+	space-checkpoint s one
+	inside s 'echo wanted >/file'
+	space-checkpoint s wanted
+	space-rollback --no-wake s@one
+	for ((step = 1; ; step += ${TEST_STRIDE:-7})); do
+		hit=$(killat "$step" tool space-rollback --no-wake s@before-rollback)
+		space-gc
+		files=$(for checkpoint in "$HOME_OF_S" "$HOME_OF_S"/checkpoints/before-*; do on_disk "$checkpoint" /file; done | sort -u | xargs)
+		same "$step: $files" "$step: kept wanted"
+		[[ -n $hit ]] || break
+		# Back to the start, whichever way that one went.
+		space-rollback --no-wake --discard s@wanted
+		space-rollback --no-wake s@one
+		space-checkpoint --list -q s | grep @before-rollback- | xargs -r space-checkpoint --delete
+	done
+	((step > 1))
 }
 
 @test "damaged saved memory is reported by whatever would use it, and --cold keeps the files" {

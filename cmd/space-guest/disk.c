@@ -16,6 +16,8 @@
 /* The superblock's s_state, and its flag for a file system that has had an error. */
 #define STATE_OFFSET (1024 + 0x3a)
 #define STATE_ERRORS 2
+/* The superblock may ask for a panic at an error, which would end every repair and rescue. */
+#define NO_PANIC "errors=continue"
 /* The exit statuses of e2fsck from this one up mean that errors are left. */
 #define FSCK_UNCORRECTED 4
 /* A run that starts from a copy of the superblock may only get as far as restoring it. */
@@ -67,7 +69,7 @@ static int grow(const struct disk *disk, const char *path, struct error *err)
 int disk_mount(const struct disk *disk, const char *path, struct error *err)
 {
 	/* A new disk reads as zeros already; writing them would take room in the store. */
-	static const char options[] = "noinit_itable,no_prefetch_block_bitmaps";
+	static const char options[] = NO_PANIC ",noinit_itable,no_prefetch_block_bitmaps";
 
 	if (dir_make(AT_FDCWD, path, 0755, err) < 0)
 		return -1;
@@ -111,7 +113,8 @@ int disk_repair(const struct disk *disk, struct error *err)
 int disk_mount_for_rescue(const struct disk *disk, const char *path, struct error *err)
 {
 	/* With the journal; without it; and from the first copy of the superblock. */
-	static const char *const attempts[] = { "", "noload", "noload,sb=131072" };
+	static const char *const attempts[] = { NO_PANIC, NO_PANIC ",noload",
+						NO_PANIC ",noload,sb=131072" };
 
 	if (dir_make(AT_FDCWD, path, 0755, err) < 0)
 		return -1;

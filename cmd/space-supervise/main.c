@@ -208,7 +208,7 @@ static void turn(struct supervisor *self, struct loop *loop)
 	tend_gateway(self, loop);
 	vm_note_disk_error(self, self->vmm.disk_error);
 	if (!self->ending && deadline_left(self->trial.kept_until) == 0)
-		trial_discard(self);
+		trial_pass(self);
 	if (!self->ending && deadline_left(self->room_check) == 0)
 		room_check_if_written(self);
 	serve_connections(self, loop);
@@ -264,7 +264,7 @@ static void finish(struct supervisor *self, const struct loop *loop)
 	const bool failed = vm_end(self, &failure) < 0;
 
 	error_set(&ending, STATUS_FAILED, "%s", self->ending);
-	ending.cause = self->vmm.process.pid ? ESTALE : 0;
+	ending.cause = self->guest_failed ? ESTALE : 0;
 	supervisor_reply(self->leash, &ending, NULL, -1);
 	if (self->fate == FATE_KEPT && file_exists(self->dir, "vmstate")) {
 		error_set(&ending, STATUS_CONFLICT, "it was suspended: %s", self->ending);

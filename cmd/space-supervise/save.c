@@ -60,7 +60,7 @@ static int prepare_guest(struct supervisor *self, struct patience patience, stru
 	agent_sync(self, patience);
 	if (self->unsynced)
 		warn_caller(
-			self, REASON_NONE,
+			self, REASON_NOT_SYNCED,
 			"the guest did not sync its disk, so its latest writes are only in the saved memory");
 	return make_room(self, err);
 }
@@ -104,7 +104,7 @@ int save_checkpoint(struct supervisor *self, const char *name, struct error *err
 	if (checkpoint_publish(&stage, self->dir, self->sandbox.id, name, err) < 0)
 		return -1;
 	/* This is a later way back. */
-	trial_discard(self);
+	trial_pass(self);
 	return 0;
 }
 
@@ -173,7 +173,7 @@ int shut_down_and_end(struct supervisor *self, const char *reason, struct error 
 	    agent_call_writing(self, FRAME_SHUT_DOWN, SHUT_DOWN_PATIENCE, err) < 0) {
 		note(self, "the guest did not shut down in order: %s", err->text);
 		warn_caller(
-			self, REASON_NONE,
+			self, REASON_NOT_SYNCED,
 			"the guest did not shut down in order, so its latest writes may be lost");
 	}
 	if (self->paused_for_room)
@@ -196,10 +196,13 @@ int end_at_once(struct supervisor *self, const char *reason, struct error *err)
 int end_for_rollback(struct supervisor *self, bool kept, struct error *err)
 {
 	static const char reason[] = "it is being rolled back";
+	/* A guest that hangs is a common reason for a rollback, so the patience is brief. */
+	const int result = !kept ? end_at_once(self, reason, err)
+			   : self->mode == START_RESCUE
+				   ? shut_down_and_end(self, reason, err)
+				   : suspend(self, reason, false, BRIEF_PATIENCE, err);
 
-	/* A guest that hangs is a common reason for a rollback. */
-	if ((kept ? suspend(self, reason, false, BRIEF_PATIENCE, err)
-		  : end_at_once(self, reason, err)) < 0)
+	if (result < 0)
 		return -1;
 	vm_request_end(self, reason, FATE_ROLLED_BACK);
 	return 0;

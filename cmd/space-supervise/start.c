@@ -136,6 +136,14 @@ static int limit_cpu(struct supervisor *self, struct error *err)
 	return quota ? vmm_limit_cpu(&self->vmm, quota, err) : 0;
 }
 
+/* Unless the guest never had the chance to answer. Returns -1. */
+static int blame_guest(struct supervisor *self)
+{
+	self->guest_failed =
+		self->vmm.process.pid && !self->paused_for_room && !self->gave_up_waiting;
+	return -1;
+}
+
 /* Returns once the guest has answered. */
 static int run_guest(struct supervisor *self, bool restoring, struct attempt *attempt,
 		     struct error *err)
@@ -144,16 +152,18 @@ static int run_guest(struct supervisor *self, bool restoring, struct attempt *at
 	const bool was_online = restoring && file_exists(self->dir, NAMES_FILE);
 
 	if (configure(self, err) < 0 ||
-	    (!was_online && route_everything_home(self->netns, err) < 0) ||
-	    (restoring ? restore(self, err) : boot(self, attempt, err)) < 0)
+	    (!was_online && route_everything_home(self->netns, err) < 0))
 		return -1;
+	if ((restoring ? restore(self, err) : boot(self, attempt, err)) < 0)
+		return blame_guest(self);
 	note_start(self, restoring ? "restored" : "booted");
 	/* What the kernel has said of the disk so far is out of date. */
 	if (attempt->repairs)
 		self->vmm.disk_error = NULL;
 	if (agent_greet(self, !restoring, was_online ? GREETING_RESET_TCP : 0, attempt->deadline,
-			err) < 0 ||
-	    (was_online && route_everything_home(self->netns, err) < 0))
+			err) < 0)
+		return blame_guest(self);
+	if (was_online && route_everything_home(self->netns, err) < 0)
 		return -1;
 	vm_wait_patiently(self);
 	return limit_cpu(self, err);
@@ -164,8 +174,14 @@ static int keep_state_before_boot(struct supervisor *self, bool repaired, struct
 {
 	const struct target target = { &self->store, self->dir, self->sandbox.id };
 
-	if (self->mode == START_RESCUE)
-		return checkpoint_keep(&target, self->dir, BEFORE_RESCUE, err);
+	if (self->mode == START_RESCUE) {
+		/* An earlier rescue may have done harm, so the state from before it stays too. */
+		autofree char *name = checkpoint_check_free(self->dir, BEFORE_RESCUE, NULL) == 0
+					      ? copy_string(BEFORE_RESCUE)
+					      : checkpoint_new_name(BEFORE_RESCUE "-");
+
+		return checkpoint_keep_as_new(&target, self->dir, name, err);
+	}
 	if (!repaired)
 		return 0;
 	if (checkpoint_keep(&target, self->dir, BEFORE_REPAIR, err) < 0)
@@ -194,6 +210,10 @@ static int start_existing(struct supervisor *self, struct attempt *attempt, stru
 
 	if (restoring)
 		COPY_INTO(self->disk_error, before.disk_error);
+	if (before.state == STATE_STOPPED) {
+		self->status_before_boot = allocate(sizeof before);
+		*self->status_before_boot = before;
+	}
 	/* A boot takes the store's current machine, with whatever updates that has had. */
 	if ((!restoring && machine_load(&self->store, &self->sandbox.machine, NULL, err) < 0) ||
 	    trial_begin(self, restoring, err) < 0 || run_guest(self, restoring, attempt, err) < 0) {
@@ -206,8 +226,9 @@ static int start_existing(struct supervisor *self, struct attempt *attempt, stru
 		return -1;
 	/* First, or the sandbox would seem lost when its `vmstate` goes. */
 	vm_publish(self);
-	if (trial_commit(self, err) < 0)
+	if (trial_commit(self, restoring, err) < 0)
 		return -1;
+	free_pointer(&self->status_before_boot);
 	return restoring ? 0 : record_boot(self, &before, err);
 }
 

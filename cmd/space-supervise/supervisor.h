@@ -37,7 +37,7 @@ struct timers {
 
 struct trial {
 	int dir;	       /* or -1 */
-	deadline_t kept_until; /* NEVER unless it holds the state from before a wake */
+	deadline_t kept_until; /* NEVER unless the state from before a wake is being kept */
 };
 
 /* What becomes of the sandbox when its VM ends. */
@@ -76,6 +76,10 @@ struct supervisor {
 	char *ending;
 	enum fate fate;
 	bool ended_by_timer;
+	bool gave_up_waiting; /* for the guest or the VMM, because someone wants the VM ended */
+	bool guest_failed;    /* to start, and not because of the host */
+	/* Of a stopped sandbox whose boot has changed nothing yet, or null. */
+	struct status_report *status_before_boot;
 };
 
 /* main.c */
@@ -119,10 +123,11 @@ int vm_take_over(struct supervisor *self, struct error *err);
 /* trial.c */
 int trial_begin(struct supervisor *self, bool restoring, struct error *err);
 /* Makes the copy the sandbox's state, on the host's disk. */
-int trial_commit(struct supervisor *self, struct error *err);
-void trial_discard(struct supervisor *self);
-/* If the state from before the wake is still there, makes it a checkpoint. */
-void trial_keep_after_crash(struct supervisor *self);
+int trial_commit(struct supervisor *self, bool restored, struct error *err);
+/* Gives up the state from before the wake. */
+void trial_pass(struct supervisor *self);
+/* Call once the VMM has ended. */
+void trial_end(struct supervisor *self);
 
 /* agent.c */
 int agent_greet(struct supervisor *self, bool booted, uint64_t flags, deadline_t deadline,

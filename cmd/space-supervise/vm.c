@@ -74,9 +74,10 @@ bool vm_worth_waiting_for(struct supervisor *self, deadline_t began)
 {
 	const struct terms *terms = &self->sandbox.terms;
 
-	return deadline_left(began + (deadline_t)LEAST_PATIENCE) ||
-	       !(loop_has_kill_waiting(self->loop) || is_told_to_stop() ||
-		 (terms_expired(terms) && terms->ttl_action == ACTION_DELETE));
+	self->gave_up_waiting = !deadline_left(began + (deadline_t)LEAST_PATIENCE) &&
+				(loop_has_kill_waiting(self->loop) || is_told_to_stop() ||
+				 (terms_expired(terms) && terms->ttl_action == ACTION_DELETE));
+	return !self->gave_up_waiting;
 }
 
 static bool keep_waiting(void *self, deadline_t began)
@@ -103,7 +104,8 @@ static void publish(const struct supervisor *self, enum state state, const char 
 {
 	struct status_report report = { .state = state, .use = idle_last_use(self) };
 
-	report.lost = state == STATE_STOPPED && self->fate == FATE_LOST;
+	/* A rollback says otherwise once it has been carried out. */
+	report.lost = state == STATE_STOPPED && self->fate != FATE_KEPT;
 	report.automatic = state == STATE_STOPPED && self->ended_by_timer;
 	COPY_INTO(report.disk_error, self->disk_error);
 	if (state == STATE_RUNNING || state == STATE_PAUSED) {
@@ -162,6 +164,10 @@ int vm_set_paused(struct supervisor *self, const char *reason, struct error *err
 	/* A paused guest cannot be asked to when it is saved. */
 	if (reason)
 		agent_sync(self, BRIEF_PATIENCE);
+	if (reason && self->unsynced)
+		warn_caller(
+			self, REASON_NOT_SYNCED,
+			"the guest did not sync its disk, so its latest writes are only in its memory");
 
 	const bool was_paused = vm_paused(self);
 
@@ -197,9 +203,7 @@ int vm_end(struct supervisor *self, struct error *err)
 	close_fd(&self->slot);
 	if (self->fate == FATE_REMOVED)
 		return sandbox_erase(&self->store, self->dir, self->sandbox.id, err);
-	if (self->fate == FATE_LOST)
-		trial_keep_after_crash(self);
-	trial_discard(self);
+	trial_end(self);
 
 	const enum state state =
 		file_exists(self->dir, "vmstate") ? STATE_SUSPENDED : STATE_STOPPED;
@@ -208,6 +212,11 @@ int vm_end(struct supervisor *self, struct error *err)
 	if (state == STATE_STOPPED)
 		snapshot_unlink_memory(self->dir);
 	note(self, "%s: %s", state_names[state], self->ending);
-	publish(self, state, self->ending);
+	if (!self->status_before_boot) {
+		publish(self, state, self->ending);
+		return 0;
+	}
+	COPY_INTO(self->status_before_boot->disk_error, self->disk_error);
+	state_publish(self->dir, self->status_before_boot, NULL);
 	return 0;
 }

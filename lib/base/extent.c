@@ -98,15 +98,15 @@ uint64_t extent_count(int fd)
 /* Reads the extents of a file in order, a batch at a time. */
 struct extent_cursor {
 	int fd;
-	uint32_t next;
+	uint32_t flags, next;
 	struct fiemap *map;
 };
 
-static struct extent_cursor cursor_open(int fd)
+static struct extent_cursor cursor_open(int fd, uint32_t flags)
 {
 	struct fiemap *map = allocate(sizeof *map + EXTENT_BATCH * sizeof *map->fm_extents);
 
-	return (struct extent_cursor){ .fd = fd, .map = map };
+	return (struct extent_cursor){ .fd = fd, .flags = flags, .map = map };
 }
 
 static void cursor_close(struct extent_cursor *cursor)
@@ -124,6 +124,7 @@ static int cursor_seek(struct extent_cursor *cursor, uint64_t offset,
 		if (cursor->next == map->fm_mapped_extents) {
 			*map = (struct fiemap){ .fm_start = offset,
 						.fm_length = FIEMAP_MAX_OFFSET - offset,
+						.fm_flags = cursor->flags,
 						.fm_extent_count = EXTENT_BATCH };
 			cursor->next = 0;
 			*extent = NULL;
@@ -141,7 +142,7 @@ static int cursor_seek(struct extent_cursor *cursor, uint64_t offset,
 void extent_measure(int dir, const char *name, struct extent_usage *usage)
 {
 	autoclose int fd = file_open(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK, NULL);
-	CLEANUP(cursor_close) struct extent_cursor cursor = cursor_open(fd);
+	CLEANUP(cursor_close) struct extent_cursor cursor = cursor_open(fd, 0);
 	const struct fiemap_extent *extent;
 	struct stat about;
 
@@ -187,8 +188,9 @@ static bool is_same_data(const struct fiemap_extent *a, const struct fiemap_exte
 int extent_each_difference(int original, int clone, uint64_t size, range_function *visit,
 			   void *context)
 {
-	CLEANUP(cursor_close) struct extent_cursor before = cursor_open(original);
-	CLEANUP(cursor_close) struct extent_cursor after = cursor_open(clone);
+	CLEANUP(cursor_close) struct extent_cursor before = cursor_open(original, 0);
+	/* Until it is flushed, a page that has been overwritten still shows its old extent. */
+	CLEANUP(cursor_close) struct extent_cursor after = cursor_open(clone, FIEMAP_FLAG_SYNC);
 
 	for (uint64_t offset = 0, end = size; offset < size; offset = end, end = size) {
 		const struct fiemap_extent *old, *new;

@@ -29,7 +29,7 @@ typedef int range_function(uint64_t start, uint64_t end, void *context);
 
 /*
  * Visits each range of the first SIZE bytes in which CLONE no longer shares the data of ORIGINAL.
- * What was written to CLONE must have been flushed, as cloning it does. Fails with errno set.
+ * Fails with errno set.
  */
 int extent_each_difference(int original, int clone, uint64_t size, range_function *visit,
 			   void *context);

@@ -183,7 +183,9 @@ int base_open(const struct store *store, const struct sandbox *model, struct err
 		return -1;
 	warning_report(REASON_MEMORY_DAMAGED, "the base snapshot of %s is made again: %s",
 		       model->template, err->text);
-	base_drop(store, model);
+	/* Another process may have made it again already. */
+	if (file_is(store->dir, path, base))
+		base_drop(store, model);
 	err->cause = ENOENT;
 	return -1;
 }

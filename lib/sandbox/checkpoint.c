@@ -113,21 +113,42 @@ static int stage_kept_state(const struct target *target, int from, int to, struc
 	return snapshot_save(to, &snapshot, DURABLE, err);
 }
 
-int checkpoint_keep(const struct target *target, int from, const char *name, struct error *err)
+int checkpoint_keep_as_new(const struct target *target, int from, const char *name,
+			   struct error *err)
 {
-	autofree char *path = checkpoint_path(name);
 	autostage struct stage stage = { 0 };
 
 	if (stage_open(&stage, target->store, NULL, err) < 0 ||
-	    stage_kept_state(target, from, stage.dir, err) < 0 ||
-	    rename_users_checkpoint(target->dir, name, err) < 0)
+	    stage_kept_state(target, from, stage.dir, err) < 0)
 		return -1;
-	/* The checkpoint that is replaced takes the place of the stage, and is removed with it. */
-	if (renameat2(AT_FDCWD, stage.path, target->dir, path, RENAME_EXCHANGE) < 0)
-		return errno == ENOENT
-			       ? checkpoint_publish(&stage, target->dir, target->id, name, err)
-			       : fail_errno(err, "replace %s", path);
-	return file_sync(stage.dir, ".", err) < 0 ? -1 : file_sync(target->dir, CHECKPOINTS, err);
+	return checkpoint_publish(&stage, target->dir, target->id, name, err);
+}
+
+int checkpoint_replace(const struct target *target, const char *name, const char *successor,
+		       struct error *err)
+{
+	const int dir = target->dir;
+	autofree char *path = checkpoint_path(name);
+	autofree char *new_path = checkpoint_path(successor);
+	autofree char *replaced = path_in_store(target->id, successor);
+
+	if (rename_users_checkpoint(dir, name, err) < 0)
+		return -1;
+	if (renameat2(dir, new_path, dir, path, RENAME_NOREPLACE) < 0 &&
+	    (errno != EEXIST || renameat2(dir, new_path, dir, path, RENAME_EXCHANGE) < 0))
+		return fail_errno(err, "replace %s", path);
+	return stage_retire(target->store, replaced, err) < 0 ? -1
+							      : file_sync(dir, CHECKPOINTS, err);
+}
+
+int checkpoint_keep(const struct target *target, int from, const char *name, struct error *err)
+{
+	autofree char *prefix = format_string("%s-", name);
+	autofree char *successor = checkpoint_new_name(prefix);
+
+	return checkpoint_keep_as_new(target, from, successor, err) < 0
+		       ? -1
+		       : checkpoint_replace(target, name, successor, err);
 }
 
 int checkpoint_list(int dir, struct list *names, struct error *err)

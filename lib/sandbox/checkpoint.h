@@ -26,9 +26,17 @@ int checkpoint_publish(struct stage *stage, int dir, const char *id, const char 
 
 /*
  * For an owner: keeps the saved state in FROM, which is the sandbox's directory or a copy of it, as
- * the automatic checkpoint NAME. That replaces the last automatic one of the name. A checkpoint
- * that a user has given the name is renamed.
+ * the automatic checkpoint NAME. The name must be free.
  */
+int checkpoint_keep_as_new(const struct target *target, int from, const char *name,
+			   struct error *err);
+/*
+ * Renames the checkpoint SUCCESSOR to NAME. An automatic checkpoint of that name is deleted, and
+ * one that a user has made gets the time added to its name.
+ */
+int checkpoint_replace(const struct target *target, const char *name, const char *successor,
+		       struct error *err);
+/* Does both in turn. */
 int checkpoint_keep(const struct target *target, int from, const char *name, struct error *err);
 
 /* For an owner: takes the newest rolling checkpoint out of the rotation, as BEFORE_CRASH. */

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "sandbox/previous.h"
 #include "sandbox/remove.h"
 #include "sandbox/snapshot.h"
 #include "sandbox/state.h"
@@ -13,7 +14,7 @@
 #define LOCK_TIME SECONDS(300)
 
 /* Clears what an owner that was killed has left. */
-static int tidy(const struct store *store, int dir, struct error *err)
+static int tidy(const struct store *store, int dir, const char *id, struct error *err)
 {
 	autolist struct list names = { 0 };
 
@@ -27,7 +28,8 @@ static int tidy(const struct store *store, int dir, struct error *err)
 		    same(name, TRIAL_DIR) || same(name, SUPERVISOR_SOCKET))
 			tree_remove(dir, name, NULL);
 	}
-	if (!list_has(&names, "vmstate"))
+	previous_recover(&(struct target){ store, dir, id });
+	if (!file_exists(dir, "vmstate"))
 		snapshot_unlink_memory(dir);
 	state_settle(dir);
 	return 0;
@@ -41,7 +43,7 @@ static int seize(const struct store *store, int dir, const char *id, int *lock, 
 
 	if (!file_is(store->dir, path, dir))
 		return fail(err, STATUS_NOT_FOUND, "it has just been removed");
-	if (held >= 0 && tidy(store, dir, err) < 0)
+	if (held >= 0 && tidy(store, dir, id, err) < 0)
 		return -1;
 	*lock = take_fd(&held);
 	return 0;

@@ -17,12 +17,16 @@ static int stage_checkpoint(int checkpoint, bool cold, int stage, struct snapsho
 	if (snapshot_load(checkpoint, snapshot, err) < 0)
 		return -1;
 	snapshot->has_memory &= !cold;
-	if (snapshot->has_memory && checksums_verify(checkpoint, err) < 0)
-		return fail_with_reason(
-			err, REASON_MEMORY_DAMAGED, STATUS_FAILED,
-			"%s; space-rollback --cold takes the checkpoint's disk alone", err->text);
-	if (snapshot_share(checkpoint, stage, snapshot->has_memory, err) < 0 ||
-	    file_sync(stage, "disk", err) < 0)
+	if (snapshot_share(checkpoint, stage, snapshot->has_memory, err) < 0)
+		return -1;
+	if (snapshot->has_memory && checksums_verify(stage, err) < 0)
+		return err->reason != REASON_MEMORY_DAMAGED
+			       ? -1
+			       : fail_with_reason(
+					 err, REASON_MEMORY_DAMAGED, STATUS_FAILED,
+					 "%s; space-rollback --cold takes the checkpoint's disk alone",
+					 err->text);
+	if (file_sync(stage, "disk", err) < 0)
 		return -1;
 	return snapshot_save(stage, snapshot, UNSYNCED, err);
 }
@@ -59,11 +63,11 @@ int sandbox_roll_back(const struct target *target, const struct rollback *rollba
 	    sandbox_audit_in(target->store, target->dir, "sandbox.rollback", found, err) < 0)
 		return -1;
 
-	autoclose int lock = end_vm(target, rollback->discard, err);
+	autoclose int lock = end_vm(target, !rollback->keep_as, err);
 
 	if (lock < 0 ||
-	    (!rollback->discard &&
-	     checkpoint_keep(target, target->dir, BEFORE_ROLLBACK, err) < 0) ||
+	    (rollback->keep_as &&
+	     checkpoint_keep_as_new(target, target->dir, rollback->keep_as, err) < 0) ||
 	    snapshot_adopt(target->dir, stage.dir, err) < 0)
 		return -1;
 	if (!snapshot.has_memory && !rollback->cold)

@@ -5,8 +5,8 @@
 
 struct rollback {
 	const char *checkpoint;
-	bool cold;    /* take only the checkpoint's disk */
-	bool discard; /* do not keep the present state as the checkpoint BEFORE_ROLLBACK */
+	bool cold;	     /* take only the checkpoint's disk */
+	const char *keep_as; /* a new checkpoint for the present state, or null to discard that */
 };
 
 /* Leaves the sandbox to be woken. If the checkpoint is damaged, nothing is changed. */

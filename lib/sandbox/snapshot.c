@@ -98,6 +98,14 @@ int snapshot_share(int from, int to, bool with_memory, struct error *err)
 	return 0;
 }
 
+int snapshot_link(int from, int to, struct error *err)
+{
+	if (file_link(from, to, "disk", err) < 0 || share_names(from, to, err) < 0 ||
+	    transfer_memory(file_link, from, to, err) < 0)
+		return -1;
+	return file_link(from, to, "vmstate", err);
+}
+
 int snapshot_of_files(int dir, int to, enum durability durability, struct error *err)
 {
 	autosandbox struct sandbox sandbox;

@@ -33,6 +33,8 @@ int snapshot_complete(int from, const struct machine *machine, int to, enum dura
 
 /* Puts the images and the names that FROM has into TO, in place of any there. Copies no data. */
 int snapshot_share(int from, int to, bool with_memory, struct error *err);
+/* The same for a saved VM whose disk will not be written again, which is linked and not cloned. */
+int snapshot_link(int from, int to, struct error *err);
 /* For the owner of a sandbox with no VM: takes a snapshot of it. */
 int snapshot_of_files(int dir, int to, enum durability durability, struct error *err);
 

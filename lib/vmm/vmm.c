@@ -155,20 +155,24 @@ int vmm_resume(struct vmm *vmm, struct error *err)
 
 int vmm_send(struct vmm *vmm, struct buf *request, struct error *err)
 {
+	vmm->request_sent = deadline_in(0);
 	if (send_all(vmm->api, request, vmm->process.pidfd, deadline_in(REPLY_TIME)) < 0)
 		return fail_errno(err, "%s does not listen", vmm->config.driver->name);
 	return 0;
 }
 
-/* Returns the deadline for a read. */
-static deadline_t await_reply(struct vmm *vmm)
+/* It asks even when there is something to read, or a trickle of bytes could hold us for ever. */
+static int receive_patiently(struct vmm *vmm)
 {
-	const deadline_t began = deadline_in(0);
-
-	while (wait_fd(vmm->api, POLLIN, vmm->process.pidfd, deadline_in(WAIT_CHECK_MS)) < 0 &&
-	       errno == ETIMEDOUT && vmm->keep_waiting(vmm->context, began))
-		;
-	return deadline_in(WAIT_CHECK_MS);
+	while (vmm->keep_waiting(vmm->context, vmm->request_sent)) {
+		if (receive_more(vmm->api, &vmm->replies, vmm->process.pidfd,
+				 deadline_in(WAIT_CHECK_MS)) == 0)
+			return 0;
+		if (errno != ETIMEDOUT)
+			return -1;
+	}
+	errno = ETIMEDOUT;
+	return -1;
 }
 
 int vmm_receive(struct vmm *vmm, deadline_t deadline, struct error *err)
@@ -176,8 +180,9 @@ int vmm_receive(struct vmm *vmm, deadline_t deadline, struct error *err)
 	if (vmm->replies.size > MAX_REPLY)
 		return fail(err, STATUS_FAILED, "%s sent too long a reply",
 			    vmm->config.driver->name);
-	if (receive_more(vmm->api, &vmm->replies, vmm->process.pidfd,
-			 vmm->keep_waiting ? await_reply(vmm) : deadline) == 0)
+	if ((vmm->keep_waiting
+		     ? receive_patiently(vmm)
+		     : receive_more(vmm->api, &vmm->replies, vmm->process.pidfd, deadline)) == 0)
 		return 0;
 	error_set_errno(err, "%s does not answer", vmm->config.driver->name);
 	/* A late reply must not be taken for that of the next request. */

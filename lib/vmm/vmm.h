@@ -57,6 +57,7 @@ struct vmm {
 	 */
 	bool (*keep_waiting)(void *context, deadline_t began);
 	void *context;
+	deadline_t request_sent;
 	uint64_t *page_sums; /* for a driver that must find the changed pages itself */
 };
 

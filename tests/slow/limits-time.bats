@@ -44,7 +44,7 @@ teardown() {
 @test "the state from before a wake is kept for 30 seconds" {
 	space-suspend s
 	space-wake s
-	after 29 bash -c 'for _ in {1..600}; do test -e "$SPACE_ROOT/names/s/trial" || break; sleep 0.1; done'
+	after 29 bash -c 'for _ in {1..600}; do test -e "$SPACE_ROOT/names/s/previous" || break; sleep 0.1; done'
 	kill -KILL "$(field s vmm_pid)"
 	eventually in_state s stopped
 	same "$(space-checkpoint --list -q s)" ''
