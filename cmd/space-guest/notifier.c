@@ -7,6 +7,7 @@
 #include <sys/inotify.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/id.h"
 #include "base/text.h"
 #include "tree/tree.h"
@@ -114,6 +115,13 @@ static bool is_draft(const char *name)
 	return id_valid(name, DRAFT_PREFIX) || id_valid(name, NEW_DRAFT_PREFIX);
 }
 
+/* The kernel reports a change to a draft that has no name yet under '#' and its inode number. */
+static bool is_about_unnamed_file(const struct inotify_event *event, const char *path)
+{
+	return (event->mask & (IN_ATTRIB | IN_MODIFY)) && event->len && event->name[0] == '#' &&
+	       made_of(event->name + 1, DIGITS, 20) && !file_exists(AT_FDCWD, path);
+}
+
 static void add_directory(struct notifier *self, const char *path, bool new);
 
 /* What is in a directory that is NEW was made before it could be watched, and is reported now. */
@@ -172,6 +180,8 @@ static void take_change(struct notifier *self, const struct inotify_event *event
 {
 	uint32_t mask = event->mask;
 
+	if (is_about_unnamed_file(event, path))
+		return;
 	if (event->len && is_draft(event->name)) {
 		if (mask & IN_MOVED_FROM) {
 			self->draft_cookie = event->cookie;

@@ -17,7 +17,11 @@ call() { envd "/filesystem.Filesystem/$1" --json "$2"; }
 # status PATH [CURL_OPTION...]: leaves the reply in a file of that name.
 status() { envd "$@" -o reply -w '%{http_code}'; }
 put() { status "/files?path=$1" -H 'Content-Type: application/octet-stream' -X POST -T - "${@:2}"; }
-drafts() { [[ $(space-fs "$BOX" ls -q /home/user | grep -c '^\.space') == "$1" ]]; }
+# drafts COUNT: those that have a name, and those that are only open.
+drafts() {
+	[[ $(space-exec -n -u root "$BOX" sh -c 'ls -A /home/user; readlink /proc/[0-9]*/fd/*' |
+		grep -cE '^\.space|^/home/user/#[0-9]+ \(deleted\)$') == "$1" ]]
+}
 
 # begin_upload ADDRESS: sends half of a new ~/kept on descriptor 5, and waits until the guest has it.
 begin_upload() {
