@@ -40,6 +40,7 @@ crash() {
 		"GET /v1/sandboxes HTTP/1.1\\r\\nHost: a\\r\\nAuthorization: Bearer $TOKEN\\r\\n\\r\\n")
 	same "$(statuses <<<"$output")" '200 401 200'
 	like "$output" "$SBX"
+	refuses 2 'needs a listener' space-serve --max-connections 5 </dev/null
 }
 
 @test "a connection serves many requests, each by its own token" {

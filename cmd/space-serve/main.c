@@ -20,6 +20,7 @@
 #include "policy/policy.h"
 
 #define FIELD(member) offsetof(struct server, member)
+#define USUAL_CONNECTIONS 1024
 #define COUNTERS LEDGER "/counters"
 
 static int set_domain(void *field, const char *text, struct error *err)
@@ -139,6 +140,12 @@ static int serve(struct server *server, struct error *err)
 	autoclose int listener =
 		server->listen ? listener_open(server->listen, err) : inherited_listener();
 
+	if (!server->listen && listener < 0 && server->max_connections)
+		return fail(
+			err, STATUS_INVALID,
+			"--max-connections needs a listener; give --listen, or set the limit in inetd");
+	if (!server->max_connections)
+		server->max_connections = USUAL_CONNECTIONS;
 	if ((server->listen && listener < 0) || set_up(server, err) < 0 ||
 	    announce(server, listener < 0 ? STDIN_FILENO : listener, err) < 0)
 		return -1;
@@ -151,7 +158,7 @@ static int serve(struct server *server, struct error *err)
 
 int main(int argc, char **argv)
 {
-	static struct server server = { .max_connections = 1024, .timeout_ms = SECONDS(10) };
+	static struct server server = { .timeout_ms = SECONDS(10) };
 	const struct tool tool = {
 		.name = "space-serve",
 		.operands = "",

@@ -256,6 +256,8 @@ def file_calls() -> None:
     prove("path offset length", read.data, b"ell")
     prove("path", files("stat", path="/tmp/f/a/one")["entry"]["size_bytes"], 5)
     prove("path depth", len(files("list", path="/tmp/f", depth=2)["entries"]), 5)
+    guest(Shared.sandbox, "mkdir -p /tmp/f/" + "d/" * 129)
+    assert refusal("POST", f"{Shared.at}/files:list", {"path": "/tmp/f", "depth": 129}) == 400
     files("remove", path="/tmp/f", recursive=True)
     prove("path recursive", refusal("POST", f"{Shared.at}/files:stat", {"path": "/tmp/f"}), 404)
     shut = {"path": "/tmp/shut/in/x", "user": "user"}

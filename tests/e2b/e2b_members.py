@@ -178,6 +178,8 @@ def entries() -> None:
     listed = call("ListDir", "E2bListDir", path="/tmp/f", depth=2)["entries"]
     prove("path source destination depth", [entry["path"] for entry in listed], ["/tmp/f/c", "/tmp/f/c/b"])
     prove("path", call("Stat", "E2bStat", path="/tmp/f/c")["entry"]["name"], "c")
+    guest(Shared.sandbox, "mkdir -p /tmp/deep/" + "d/" * 129)
+    assert "128 levels" in call("ListDir", "E2bListDir", path="/tmp/deep", depth=129)["message"]
     watcher = call("CreateWatcher", "E2bWatch", path="/tmp/f", recursive=True, includeEntry=True)["watcherId"]
     guest(Shared.sandbox, "mkdir /tmp/f/c/b/new")
     event = call("GetWatcherEvents", "E2bWatcher", watcherId=watcher)["events"][0]
@@ -217,7 +219,8 @@ def lifecycle() -> None:
     prove("timeout", lifetime(Shared.sandbox), 2)
     succeed("POST", f"{Shared.at}/connect", "E2bConnect", {"timeout": 10800})
     prove("timeout", lifetime(Shared.sandbox), 3)
-    children = [f"sbx_{made['sandbox']['sandboxID']}" for made in succeed("POST", f"{Shared.at}/fork", "E2bFork", {"count": 2, "timeout": 14400})]
+    forks = succeed("POST", f"{Shared.at}/fork", "E2bFork", {"count": 2, "timeout": 14400})
+    children = [f"sbx_{fork['sandbox']['sandboxID']}" for fork in forks]
     prove("count timeout", [lifetime(child) for child in children], [4, 4])
 
     def listed(path: str, **query: Any) -> list[str]:
@@ -226,7 +229,8 @@ def lifecycle() -> None:
     everyone = [Shared.sandbox, *children]
     prove("order limit", listed("/v2/sandboxes", order="asc", limit=2), everyone[:2])
     prove("nextToken", control("GET", "/v2/sandboxes?nextToken=x").status, 400)
-    for name, value in ("metadata", "job=other"), ("state", "paused"), ("template", "other"), ("startedAfter", "2999-01-01T00:00:00Z"):
+    filters = {"metadata": "job=other", "state": "paused", "template": "other", "startedAfter": "2999-01-01T00:00:00Z"}
+    for name, value in filters.items():
         prove(name, listed("/v2/sandboxes", **{name: value}) + listed("/sandboxes", **{name: value}), [])
     prove("start end", succeed("GET", f"{Shared.at}/metrics?start=9999999999") + succeed("GET", f"{Shared.at}/metrics?end=1"), [])
     tool("space-rm", *children)

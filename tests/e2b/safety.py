@@ -44,7 +44,8 @@ def requests() -> None:
         refuses("400: allowOut alone", lambda: Sandbox.create(network={"allow_out": hosts}))
     refuses("400: ", lambda: Sandbox.create(metadata={"network.policy": policy}, network={"deny_out": [ALL]}))
     refuses("400: ", lambda: Sandbox.create(metadata={"network.policy": policy}, allow_internet_access=True))
-    for key, value in ("network.policy", policy.replace("egress", "egres")), ("network.tls_interception", "yes"), ("space.resources", "{"):
+    wrong = {"network.policy": policy.replace("egress", "egres"), "network.tls_interception": "yes", "space.resources": "{"}
+    for key, value in wrong.items():
         refuses(key, lambda: Sandbox.create(metadata={key: value}))
     with Sandbox.create(metadata={"network.policy": policy, "job": "a"}) as sandbox:
         assert reached(sandbox) == URLS[:1] and sandbox.get_info().metadata == {"job": "a"}

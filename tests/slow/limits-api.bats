@@ -326,7 +326,8 @@ e2b_run() {
 
 @test "E2B: a list of files, and watchers" {
 	guest "$SBX" "mkdir -p /tmp/deep/$(each 129 d/)"
-	json '{path: "/tmp/deep", depth: 129}' | e2b_call filesystem.Filesystem/ListDir
+	json '{path: "/tmp/deep", depth: 129}' | but 1 '128 levels' e2b_call filesystem.Filesystem/ListDir
+	json '{path: "/tmp/deep", depth: 128}' | e2b_call filesystem.Filesystem/ListDir
 	same "$(jq '.entries | length' body)" 128
 	# JSON takes six bytes for each of these characters, so an entry has about 23K.
 	space-exec -n "$SBX" python3 -IS -c 'import os

@@ -84,6 +84,8 @@ static int list_directory(struct request *request)
 
 		if (!entry)
 			break;
+		if (require_whole_list(request, row, depth) < 0)
+			return -1;
 		buf_add_string(&text, comma);
 		json_write(&text, entry);
 		if (text.size > MAX_LIST)

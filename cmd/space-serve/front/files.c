@@ -8,6 +8,7 @@
 
 #include "base/base64.h"
 #include "base/units.h"
+#include "guest/service.h"
 #include "tree/tree.h"
 
 #define MAX_ENTRIES 10000
@@ -95,6 +96,21 @@ int file_stat(struct request *request)
 		OBJECT({ "entry", entry_view(rows->first, copy_string(path_of(request))) }));
 }
 
+int require_whole_list(struct request *request, const struct json *row, uint64_t depth)
+{
+	uint64_t level = 1;
+
+	for (const char *name = json_string(row, "name", ""); (name = strchr(name, '/')); name++)
+		level++;
+	if (depth > MAX_LIST_DEPTH && level == MAX_LIST_DEPTH &&
+	    same(json_string(row, "type", ""), "directory"))
+		return refuse(
+			request, FAULT_INVALID,
+			"a list can go only %d levels deep, and this tree has more; give a smaller depth",
+			MAX_LIST_DEPTH);
+	return 0;
+}
+
 int file_list(struct request *request)
 {
 	const uint64_t depth = json_number(request->body, "depth", 1);
@@ -103,13 +119,16 @@ int file_list(struct request *request)
 					      ends_with(path_of(request), "/") ? "" : "/");
 	struct json *call = file_call(request, "list", folder);
 
-	call_option(call, "depth=%" PRIu64, depth < MAX_TREE_DEPTH ? depth : MAX_TREE_DEPTH);
+	call_option(call, "depth=%" PRIu64, depth < MAX_LIST_DEPTH ? depth : MAX_LIST_DEPTH);
 	call_option(call, "limit=%d", MAX_ENTRIES);
 
 	autojson struct json *rows = run(request, call, NULL);
 
 	if (!rows)
 		return -1;
+	json_each(row, rows)
+		if (require_whole_list(request, row, depth) < 0)
+			return -1;
 
 	struct json *entries = json_new(JSON_ARRAY);
 

@@ -104,6 +104,8 @@ const char *exit_status_of(const struct json *row);
 /* files.c */
 handler file_stat, file_list, file_read_part, file_write, file_write_batch, file_rename, file_act,
 	changes_enable, changes_disable, changes_list;
+/* Refuses if a ROW of space-fs ls shows that a list of that DEPTH would leave levels out. */
+int require_whole_list(struct request *request, const struct json *row, uint64_t depth);
 
 /* ports.c */
 handler list_ports, change_port, link_port;
