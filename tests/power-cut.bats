@@ -163,11 +163,11 @@ pool_is_full() { [[ $(space-pool --list -o ready) == 1 ]]; }
 @test "a create from the pool survives" {
 	space-pool seed 1
 	eventually pool_is_full
-	space-create --name s
+	space-create --name pooled
 	power_cut
 	space-pool seed 0
-	grep -q 'sandbox.create.*"name":"s"' "$SPACE_ROOT/audit/current.jsonl"
-	same "$(space-exec -n s echo boots)" boots
+	same "$(audited pooled)" sandbox.create
+	same "$(space-exec -n pooled echo boots)" boots
 }
 
 # with_curl NAME: a sandbox that has the secret. The TLS of busybox is too old for the gateway.

@@ -84,13 +84,14 @@ teardown() { on_host 'space-ls -q | space-rm -f -'; }
 # Then nothing but a sync brings a write to the disk, however long the steps after it take.
 NO_WRITEBACK='mount -o remount,commit=3000,noauto_da_alloc /; echo 0 >/proc/sys/vm/dirty_writeback_centisecs'
 
-# append_by_api: to /uploaded in the sandbox `upload`, always with the same idempotency key.
-append_by_api() {
-	on_host 'systemd-run --quiet --collect space-serve --listen 127.0.0.1:8080
-		curl -fsS --retry 60 --retry-delay 1 --retry-connrefused -H "Authorization: Bearer $(cat /root/token)" \
-			-H "Idempotency-Key: once" --json "{\"path\": \"/uploaded\", \"data_base64\": \"b25jZQo=\", \"append\": true}" \
-			"http://127.0.0.1:8080/v1/sandboxes/$(space-inspect upload | jq -r .id)/files:write"'
+start_server() { on_host 'systemd-run --quiet --collect space-serve --listen 127.0.0.1:8080'; }
+
+# post PATH KEY BODY
+post() {
+	testhost run curl -fsS --retry 60 --retry-delay 1 --retry-connrefused -H "Authorization: Bearer $TOKEN" \
+		-H "Idempotency-Key: $2" --json "$3" "http://127.0.0.1:8080/v1$1" </dev/null
 }
+create_by_api() { post /sandboxes create '{"template": "seed"}' | jq -er .operation_id; }
 
 # A web server in a network namespace of the emulated host.
 start_site() {
@@ -103,8 +104,11 @@ start_site() {
 }
 
 @test "after a power cut, what was acknowledged is there: files, a checkpoint, a key and an audit record" {
+	local operation
 	start_site
-	on_host 'space-token create admin >/root/token; echo copied >/root/file
+	start_server
+	TOKEN=$(on_host 'space-token create admin')
+	on_host 'space-template set seed --memory 192M; echo copied >/root/file
 		echo value-of-the-key | space-secret set KEY --host a.test
 		for name in copy upload saved; do
 			space-create --name $name --memory 192M --secret KEY --allow 203.0.113.10
@@ -113,14 +117,15 @@ start_site() {
 		sync; mount -o remount,commit=3000 /var/lib/space; '"$NO_WRITEBACK"
 	on_host 'space-exec -n saved sh -c "echo before >/late"; space-checkpoint saved one
 		space-cp /root/file copy:/copied'
-	append_by_api
+	post "/sandboxes/$(on_host 'space-inspect upload | jq -r .id')/files:write" write '{"path": "/uploaded", "data_base64": "dXBsb2FkZWQK"}'
+	operation=$(create_by_api)
 	on_host 'space-exec -n saved sh -c "wget -qO- --header \"Authorization: Bearer \$KEY\" http://203.0.113.10/page"'
 	power_cut
 	same "$(on_host 'space-audit --secret KEY -o action,path | tail -n 1' | xargs)" 'secret.use /page'
 	same "$(on_host 'space-exec -n copy cat /copied')" copied
-	same "$(on_host 'space-exec -n upload cat /uploaded')" once
-	append_by_api
-	same "$(on_host 'space-exec -n upload cat /uploaded')" once
+	same "$(on_host 'space-exec -n upload cat /uploaded')" uploaded
+	start_server
+	same "$(create_by_api)" "$operation"
 	same "$(on_host 'space-rollback --cold saved@one; space-exec -n saved cat /late')" before
 }
 
