@@ -107,6 +107,21 @@ static void inherit(const struct stat *old, int fd)
 	}
 }
 
+/* Takes FD, which is the new file NAME, and removes that unless it becomes whole. */
+static int fill_new_file(struct receiver *receiver, int fd, int dir, const char *name,
+			 const struct tree_entry *entry, bool has_mode, struct error *err)
+{
+	autoclose int file = fd;
+
+	if (fill(receiver, file, err) == 0) {
+		if (set_attributes(receiver, file, entry, has_mode) == 0)
+			return 0;
+		failure(receiver, err);
+	}
+	unlinkat(dir, name, 0);
+	return -1;
+}
+
 /* A file within a tree is synced with that tree. */
 static int receive_file(struct receiver *receiver, int dir, const char *name,
 			const struct tree_entry *entry, size_t depth, struct error *err)
@@ -114,6 +129,15 @@ static int receive_file(struct receiver *receiver, int dir, const char *name,
 	const bool trusted = receiver->destination->trusted;
 	const mode_t wanted = permissions(receiver, entry),
 		     mode = entry->time_ns ? wanted & 0755 : 0644;
+	/* A guest outlives the tool and can clean up, and a draft would slow a large tree by half.
+	 */
+	const int created =
+		trusted && depth ? openat(dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode)
+				 : -1;
+
+	if (created >= 0)
+		return fill_new_file(receiver, created, dir, name, entry, mode == wanted, err);
+
 	struct stat old;
 	const bool exists = fstatat(dir, name, &old, AT_SYMLINK_NOFOLLOW) == 0;
 	autodraft struct draft draft = DRAFT_INIT;
