@@ -26,6 +26,8 @@ teardown() {
 
 @test "a pause waits for the disk or the VMM, and a stop for the disk, and nothing is lost" {
 	local name vmm
+	# No guest's flush has to wait for a cache that holds the others' writes.
+	same "$(losetup -nO DIO "$(findmnt -no SOURCE "$SPACE_ROOT")" | xargs)" 1
 	for name in paused stopped stuck; do
 		space-create --name $name --memory 192M
 		space-exec -d $name sh -c 'while :; do date >/busy; sync; sleep 1; done'

@@ -22,6 +22,7 @@
 #include "base/units.h"
 #include "store/btrfs.h"
 
+#define BTRFS_SECTOR 4096
 #define GROWTH_STEP (2 * GIB)
 #define SMALLEST_STEP (128 * MIB)
 
@@ -95,8 +96,15 @@ static int attach_loop(int image, struct error *err)
 	autoclose int control = file_open(AT_FDCWD, "/dev/loop-control", O_RDWR, err);
 	/* Opened anew: the device keeps this open, and would keep the lock with it. */
 	autoclose int backing = file_open(AT_FDCWD, fd_path(image).text, O_RDWR, err);
+	/*
+	 * Through the page cache, one guest's flush would wait for all that the others have
+	 * written. Where the file system beneath has no direct I/O, the kernel uses the page cache
+	 * after all.
+	 */
 	const struct loop_config config = { .fd = (uint32_t)backing,
-					    .info.lo_flags = LO_FLAGS_AUTOCLEAR };
+					    .block_size = BTRFS_SECTOR,
+					    .info.lo_flags =
+						    LO_FLAGS_AUTOCLEAR | LO_FLAGS_DIRECT_IO };
 
 	if (control < 0 || backing < 0)
 		return -1;
