@@ -1,6 +1,6 @@
 # GNU make. The programs work from build/bin without being installed.
 
-VERSION = 0.1.0
+VERSION = 0.2.0
 PREFIX ?= /usr/local
 BUILD ?= build
 

@@ -63,3 +63,13 @@ TOP=$BATS_TEST_DIRNAME/..
 		grep -qF "\`${page%.*}(${page##*.})\`" "$TOP/README.md" || { echo "the README lacks $page" && false; }
 	done
 }
+
+@test "space(7) lists every reason code, and no other" {
+	[[ -z ${TEST_NEEDS_KVM-} ]] || skip 'the emulated host has no source'
+	same "$(sed -n '/^.Sh REASON CODES/,/^.El/ s/^.It Cm //p' "$TOP/man/space.7" | sort)" \
+		"$(grep -oP '^\t\[REASON_\w+\] = "\K\w+' "$TOP/lib/base/reason.c" | sort)"
+}
+
+@test "the changelog starts with this version" {
+	same "$(grep -m 1 '^.Sh VERSION' "$TOP/man/space-changes.7")" ".Sh VERSION $(space --version | cut -d ' ' -f 2)"
+}

@@ -41,7 +41,7 @@ spec:
         kubernetes.io/arch: amd64
       containers:
         - name: space
-          image: localhost/space:0.1.0
+          image: localhost/space:0.2.0
           args: [serve, --log, "-"]
           securityContext:
             privileged: true
