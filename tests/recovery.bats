@@ -44,7 +44,6 @@ damage_page() { overwrite "$1" 20480 4 /dev/urandom; }
 on_disk() { debugfs -R "cat $2" "$1/disk" 2>/dev/null; }
 has_failed_disk() { [[ $(field "$1" disk_error) != null ]]; }
 
-# bats test_tags=kvm
 @test "an error in the file system is shown, and repaired at the next boot" {
 	inside s 'sync; for disk in /sys/fs/ext4/vd?; do grep -q "^/dev/${disk##*/} / " /proc/mounts && echo test >$disk/trigger_fs_error; done; true'
 	eventually has_failed_disk s
@@ -63,6 +62,19 @@ has_failed_disk() { [[ $(field "$1" disk_error) != null ]]; }
 	like "$(dumpe2fs -h "$HOME_OF_S/checkpoints/before-repair/disk")" 'state: +[a-z ]*with errors'
 	space-rm s
 	nothing_left
+}
+
+@test "a block that the host cannot read fails the disk, and the next boot checks it" {
+	local block
+	inside s 'mkdir /dir; echo inside >/dir/file; sync'
+	space-stop s
+	block=$(debugfs -R 'blocks /dir' "$HOME_OF_S/disk" 2>/dev/null)
+	spoil "$HOME_OF_S/disk" $((block * 4096))
+	run ! inside s 'ls /dir/file'
+	eventually has_failed_disk s
+	space-stop --now s
+	warns_with disk_repaired space-exec -n s sh -c 'cat /file /lost+found/*'
+	same "$output $(field s disk_error)" $'kept\ninside null'
 }
 
 @test "a file system that has lost its root directory and asks for a panic is repaired" {
@@ -121,7 +133,6 @@ has_failed_disk() { [[ $(field "$1" disk_error) != null ]]; }
 	space-exec -n -u 0 -w / s pidof sleep
 }
 
-# bats test_tags=kvm
 @test "a guest that is restored and then crashes keeps its saved state" {
 	start_program s
 	space-suspend s

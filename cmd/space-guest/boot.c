@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -64,7 +65,9 @@ static int mount_on(const char *source, const struct filesystem *fs, struct erro
 
 static int mount_root(int reports, const struct disk *disk, struct error *err)
 {
-	if (disk_mount(disk, NEW_ROOT, err) == 0)
+	if (getenv(CHECK_DISK_VARIABLE))
+		error_set(err, STATUS_FAILED, "the root disk had an error before this boot");
+	else if (disk_mount(disk, NEW_ROOT, err) == 0)
 		return 0;
 	printf("%s; checking it\n", err->text);
 	fflush(stdout);

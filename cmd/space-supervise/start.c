@@ -210,6 +210,9 @@ static int start_existing(struct supervisor *self, struct attempt *attempt, stru
 
 	if (restoring)
 		COPY_INTO(self->disk_error, before.disk_error);
+	/* The guest may have ended before it could record the error on the disk. */
+	if (*before.disk_error)
+		self->vmm.config.init_variable = CHECK_DISK_VARIABLE "=1";
 	if (before.state == STATE_STOPPED) {
 		self->status_before_boot = allocate(sizeof before);
 		*self->status_before_boot = before;

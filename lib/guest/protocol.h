@@ -12,8 +12,10 @@
 
 #define PROTOCOL_VERSION 1
 
-#define AGENT_PORT 7001	       /* TCP, on the guest */
-#define BOOTED_PORT 7002       /* UDP, on the host: a booting agent sends a boot_report */
+#define AGENT_PORT 7001	 /* TCP, on the guest */
+#define BOOTED_PORT 7002 /* UDP, on the host: a booting agent sends a boot_report */
+/* Set on the kernel's command line: check the root file system, whatever its superblock says. */
+#define CHECK_DISK_VARIABLE "SPACE_CHECK_DISK"
 #define RESCUE_MARKER "rescue" /* a file at the top of the rescue system's initramfs */
 
 #define MAX_REQUEST (2 << 20)

@@ -108,8 +108,8 @@ static int put_machine(struct vmm *vmm, struct error *err)
 static int put_kernel(struct vmm *vmm, struct error *err)
 {
 	/* A reset through the keyboard controller makes it exit. It has no keyboard or mouse. */
-	autofree char *arguments =
-		vmm_kernel_arguments("reboot=k i8042.noaux i8042.nomux i8042.dumbkbd");
+	autofree char *arguments = vmm_kernel_arguments(
+		&vmm->config, "reboot=k i8042.noaux i8042.nomux i8042.dumbkbd");
 	struct json *body = object_with("kernel_image_path", JAILED_KERNEL);
 
 	json_add_string(body, "initrd_path", JAILED_INITRD);

@@ -132,7 +132,7 @@ static int boot(struct vmm *vmm, struct jail *jail, struct error *err)
 {
 	const int dir = vmm->config.dir;
 	autofree char *own = own_arguments(&vmm->config);
-	autofree char *arguments = vmm_kernel_arguments(own);
+	autofree char *arguments = vmm_kernel_arguments(&vmm->config, own);
 	const char *const more[] = {
 		"-kernel", JAILED_KERNEL, "-initrd", JAILED_INITRD, "-append", arguments, NULL,
 	};

@@ -54,12 +54,12 @@ int vmm_give(const struct vmm *vmm, int dir, const char *name, struct error *err
 	return 0;
 }
 
-char *vmm_kernel_arguments(const char *own)
+char *vmm_kernel_arguments(const struct vmm_config *config, const char *own)
 {
 	return format_string(
 		"console=ttyS0 quiet panic=-1 pci=off cryptomgr.notests no_timer_check "
-		"tsc=reliable transparent_hugepage=madvise %s",
-		own);
+		"tsc=reliable transparent_hugepage=madvise %s %s",
+		own, config->init_variable ? config->init_variable : "");
 }
 
 static uint64_t full_cpu_percent(const struct vmm_config *config)

@@ -33,7 +33,8 @@ struct vmm_config {
 	int netns;	    /* has the taps, which belong to UID */
 	uid_t uid;
 	const char *cgroup_group, *cgroup_name;
-	bool background; /* until vmm_bring_forward() */
+	const char *init_variable; /* NAME=VALUE, for the init of a guest that boots; or null */
+	bool background;	   /* until vmm_bring_forward() */
 };
 
 struct vmm {
