@@ -245,18 +245,6 @@ turned_down() { there refuses "$1" "$2" space-import "${@:4}" <"$3" && there inv
 	END
 }
 
-# spoil FILE OFFSET: changes that block on the drive beneath btrfs, whose checksum of it then fails.
-spoil() {
-	local logical physical
-	sync -f "$1"
-	logical=$(filefrag -v -b4096 "$1" | tr .: '  ' | awk -v at=$(($2 / 4096)) '$1 ~ /^[0-9]+$/ && $2 <= at && at <= $3 { print $4 + at - $2 }')
-	physical=$(btrfs inspect-internal dump-tree -t chunk "$SPACE_ROOT.img" | awk -v at=$((logical * 4096)) '
-		/CHUNK_ITEM/ { start = $6 + 0 } $1 == "length" { size = $2 }
-		$1 == "stripe" && start <= at && at < start + size { printf "%.0f", $6 + at - start }')
-	printf damage | dd of="$SPACE_ROOT.img" bs=1 seek="$physical" conv=notrunc status=none
-	dd if="$1" iflag=nocache count=0 status=none
-}
-
 reasons() { jq -r '.reason // empty' "$1" | xargs; }
 
 @test "a block that cannot be read is named, or on request skipped and listed" {
