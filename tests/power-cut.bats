@@ -27,9 +27,15 @@ teardown_file() {
 	world_stop
 }
 
+# Only a flush may take a write through to the disk: no commit by the clock, and no direct I/O.
+hold_writes_back() {
+	mount -o remount,commit=300 "$SPACE_ROOT"
+	losetup --direct-io=off "$(findmnt -no SOURCE "$SPACE_ROOT")"
+}
+
 setup() {
 	cd "$BATS_TEST_TMPDIR" || return
-	mount -o remount,commit=300 "$SPACE_ROOT"
+	hold_writes_back
 }
 
 teardown() { remove_all; }
@@ -46,7 +52,7 @@ power_cut() {
 	eventually release_store
 	disk restart
 	space-ls >/dev/null
-	mount -o remount,commit=300 "$SPACE_ROOT"
+	hold_writes_back
 }
 
 # new_sandbox NAME [OPTION...]: its guest writes nothing back unless it is told to.

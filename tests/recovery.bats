@@ -73,7 +73,7 @@ has_failed_disk() { [[ $(field "$1" disk_error) != null ]]; }
 	run ! inside s 'ls /dir/file'
 	eventually has_failed_disk s
 	space-stop --now s
-	warns_with disk_repaired space-exec -n s sh -c 'cat /file /lost+found/*'
+	warns_with disk_repaired space-exec -n s sh -c 'cat /file; grep -rhx inside /lost+found'
 	same "$output $(field s disk_error)" $'kept\ninside null'
 }
 
