@@ -77,6 +77,28 @@ ask() { jq -n --argjson policy "$(policy "$2")" "{\$policy, $1}" | space-set --s
 	space-scope rm /team
 }
 
+@test "no series of edits gets past the limit" {
+	local off='{"tls_interception": "off", "egress": {"default_action": "deny", "allow": $allow}}'
+	jq -n --argjson allow '[]' "$off" | tenant space-net set s -
+	jq -n --argjson allow '[{"domain": "a.test"}]' "$off" >both
+	refuses 5 'tls_interception' tenant space-net set s both
+	space-set --spec - /team/s <<<'{"policy": null}'
+	space-net allow /team/s '*.c.test'
+	space-net deny /team/s secret.c.test
+	refuses 5 'deny secret.c.test' tenant space-net revoke s secret.c.test
+}
+
+@test "the limit of a template that the tenant cannot see holds all the same" {
+	space-template tag --private seed unseen
+	space-template set unseen --allow a.test
+	space-create --name given --scope /team unseen
+	tenant space-net revoke given a.test
+	tenant space-net allow given a.test
+	refuses 5 'allow c.test' tenant space-net allow given c.test
+	space-rm /team/given
+	space-template rm unseen
+}
+
 @test "removing a template does not lift its limit" {
 	space-template tag seed passing
 	space-template set passing --allow a.test

@@ -56,6 +56,10 @@ has_failed_disk() { [[ $(field "$1" disk_error) != null ]]; }
 	space-suspend s
 	has_failed_disk s
 	space-stop s
+	space-export s >"$BATS_TEST_TMPDIR/exported"
+	space-rm s
+	space-import <"$BATS_TEST_TMPDIR/exported"
+	has_failed_disk s
 	warns_with disk_repaired space-exec -n s cat /file
 	same "$output $(field s disk_error)" 'kept null'
 	like "$(space-logs s)" 'Pass 5'
@@ -279,5 +283,8 @@ has_failed_disk() { [[ $(field "$1" disk_error) != null ]]; }
 	space-set s --idle 1ms:stop
 	eventually in_state s stopped
 	space-set s --idle never
+	space-export s >"$BATS_TEST_TMPDIR/exported"
+	space-rm s
+	space-import <"$BATS_TEST_TMPDIR/exported"
 	warns_with processes_lost space-wake s
 }

@@ -169,6 +169,10 @@ int export_sandbox(const struct target *target, const struct export_options *opt
 	json_put(about, "policy", json_load(stage.dir, POLICY_FILE, NULL));
 	if (status.lost)
 		json_add_string(about, "lost", status.reason);
+	if (status.automatic)
+		json_add_string(about, "stopped_by_timer", status.reason);
+	if (*status.disk_error)
+		json_add_string(about, "disk_error", status.disk_error);
 	if (thinness != WHOLE)
 		add_likenesses(store, &sandbox,
 			       thinness == THIN && file_exists(stage.dir, "vmstate"),

@@ -203,10 +203,16 @@ static struct status_report status_on_arrival(const struct arrival *arrival,
 				   ? "its saved memory was dropped when it was moved"
 			   : has_memory ? NULL
 					: json_string(about, "lost", NULL);
+	const char *timer = has_memory ? NULL : json_string(about, "stopped_by_timer", NULL);
 	struct status_report report = { .state = has_memory ? STATE_SUSPENDED : STATE_STOPPED,
-					.lost = lost != NULL };
+					.lost = lost != NULL,
+					.automatic = timer != NULL };
 
-	snprintf(report.reason, sizeof report.reason, "%s", lost ? lost : "it was imported");
+	snprintf(report.reason, sizeof report.reason, "%s",
+		 lost	 ? lost
+		 : timer ? timer
+			 : "it was imported");
+	COPY_INTO(report.disk_error, json_string(about, "disk_error", ""));
 	return report;
 }
 

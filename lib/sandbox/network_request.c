@@ -1,5 +1,6 @@
 #include "sandbox/network_request.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "policy/ceiling.h"
@@ -23,22 +24,40 @@ static int load_template(const struct network_request *request, struct policy *p
 		       : 0;
 }
 
-/* A sandbox that has more than its template must still be able to give some of that up. */
-static int load_limit(const struct network_request *request, struct policy *limit,
-		      struct error *err)
+static bool allows_more(const struct policy *policy, const struct policy *present)
 {
-	const struct policy *present = request->present;
+	items_each(rule, policy->allow.items, policy->allow.count)
+		if (!rules_have(&present->allow, rule))
+			return true;
+	return policy->default_allow && !present->default_allow;
+}
 
-	if (load_template(request, limit, err) < 0)
-		return -1;
-	if (!present)
+static bool goes_beyond(const struct policy *present, const struct ceiling *ceiling)
+{
+	autopolicy struct policy trial = policy_copy(present);
+
+	return ceiling_impose(ceiling, &trial, &(struct error){ 0 }) < 0;
+}
+
+/*
+ * A sandbox that has more than its template must still be able to give some of that up, so what it
+ * has widens the LIMIT for its next POLICY. The denies that fence that in stay with it, and TLS
+ * that it has unopened does not extend to further hosts.
+ */
+static int widen_limit(const struct policy *present, const struct policy *policy,
+		       const struct openings *openings, struct policy *limit, struct error *err)
+{
+	if (!goes_beyond(present, &(struct ceiling){ limit, openings }))
 		return 0;
 	limit->default_allow |= present->default_allow;
+	if (rules_merge(&limit->allow, &present->allow, err) < 0 ||
+	    rules_merge(&limit->deny, &present->deny, err) < 0)
+		return -1;
+	if (allows_more(policy, present))
+		return 0;
 	if (present->interception == INTERCEPT_OFF)
 		limit->interception = INTERCEPT_OFF;
-	return rules_merge(&limit->allow, &present->allow, err) < 0
-		       ? -1
-		       : rules_merge(&limit->exempt, &present->exempt, err);
+	return rules_merge(&limit->exempt, &present->exempt, err);
 }
 
 static int impose_template(const struct network_request *request, bool clip, struct policy *policy,
@@ -50,7 +69,8 @@ static int impose_template(const struct network_request *request, bool clip, str
 
 	if (!network_request_is_limited(request))
 		return 0;
-	if (load_limit(request, &limit, err) < 0 || vet_openings(&openings, err) < 0)
+	if (load_template(request, &limit, err) < 0 || vet_openings(&openings, err) < 0 ||
+	    (request->present && widen_limit(request->present, policy, &openings, &limit, err) < 0))
 		return -1;
 	if (clip)
 		ceiling_clip(&ceiling, policy);
@@ -132,10 +152,29 @@ int network_request_fit(const struct network_request *request, struct policy *po
 	return request->clip ? vet_clip(request->store, request->scope, policy, err) : 0;
 }
 
+/* This does not ask whether the caller may see the template, because its limit holds regardless. */
+static char *template_folder(const struct sandbox *sandbox)
+{
+	return format_string("templates/%.*s", (int)strcspn(sandbox->template, ":@"),
+			     sandbox->template);
+}
+
+/* Returns an empty object if the template has gone. */
+static struct json *load_defaults(const struct store *store, const struct sandbox *sandbox,
+				  struct error *err)
+{
+	autofree char *path = template_folder(sandbox);
+	autoclose int folder = dir_open(store->dir, path, err);
+
+	if (folder < 0)
+		return err->cause == ENOENT ? json_new(JSON_OBJECT) : NULL;
+	return template_defaults(folder, err);
+}
+
 struct json *sandbox_template_policy(const struct store *store, const struct sandbox *sandbox,
 				     struct error *err)
 {
-	autojson struct json *defaults = sandbox_template_defaults(store, sandbox, err);
+	autojson struct json *defaults = load_defaults(store, sandbox, err);
 
 	if (!defaults)
 		return NULL;
@@ -154,10 +193,9 @@ struct json *sandbox_template_policy(const struct store *store, const struct san
 
 static bool template_is_gone(const struct store *store, const struct sandbox *sandbox)
 {
-	autofree char *name = copy_bytes(sandbox->template, strcspn(sandbox->template, ":@"));
-	autoclose int folder = template_open(store, name, NULL);
+	autofree char *path = template_folder(sandbox);
 
-	return folder < 0;
+	return !file_exists(store->dir, path);
 }
 
 int network_request_fit_sandbox(struct network_request request, int dir,

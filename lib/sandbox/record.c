@@ -135,17 +135,6 @@ int sandbox_save(int dir, const struct sandbox *sandbox, enum durability durabil
 	return json_save(dir, RECORD_FILE, record, durability, err);
 }
 
-struct json *sandbox_template_defaults(const struct store *store, const struct sandbox *sandbox,
-				       struct error *err)
-{
-	autofree char *name = copy_bytes(sandbox->template, strcspn(sandbox->template, ":@"));
-	autoclose int folder = template_open(store, name, err);
-
-	if (folder < 0)
-		return err->status == STATUS_NOT_FOUND ? json_new(JSON_OBJECT) : NULL;
-	return template_defaults(folder, err);
-}
-
 struct json *sandbox_audit_record(const struct sandbox *sandbox, const char *action,
 				  const char *secret)
 {

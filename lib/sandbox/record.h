@@ -58,10 +58,6 @@ int sandbox_save(int dir, const struct sandbox *sandbox, enum durability durabil
 /* The members that are the same in the record and in what the tools print. */
 void sandbox_add_basics(const struct sandbox *sandbox, struct json *object);
 
-/* Returns those that its template has now, which are an empty object if that has gone. */
-struct json *sandbox_template_defaults(const struct store *store, const struct sandbox *sandbox,
-				       struct error *err);
-
 /* Returns a record for the audit log to add to; and writes one with at most a DETAIL. */
 struct json *sandbox_audit_record(const struct sandbox *sandbox, const char *action,
 				  const char *secret);

@@ -111,7 +111,7 @@ count() { says "$1" 'echo >/dev/shm/ask; cat /dev/shm/tell'; }
 	at 1 succeeds POST /sandboxes '{"template": "tiny"}'
 	same "$(holder "$sandbox") $(says "$sandbox" 'readlink /bin/sh')" 'space-1 busybox'
 	says "$sandbox" 'echo second >/version'
-	node 1 space-template commit "$sandbox" tiny
+	node 1 space-template commit --scope / "$sandbox" tiny
 	eventually node 0 sh -c "space-template ls -o digest | grep -q $(node 1 space-template ls -o name,digest | sed -n 's/^tiny\t//p')"
 	same "$(node 0 space-run -n tiny -- cat /version)" second
 	node 0 space-template set tiny --scope /other

@@ -335,23 +335,26 @@ is_blocked() { awk '$3 ~ /:1B59$/ && $6 ~ /^04:/ { found = 1 } END { exit !found
 	same "$(space-ls -o name)" s
 }
 
+# It succeeds, and says at most that the guest has not written its files out.
+succeeds_unsynced() { bounded "$@" </dev/null >out 2>err && printable err && ! grep -v 'latest writes' err; }
+
 @test "an agent that answers its supervisor with garbage is paused, saved, forked and stopped all the same" {
 	local script
 	for script in "refused{ status=3 message:$NASTY*2000 }" "${GARBAGE[2]}" "$HALF fin" "accepted{ flags=$HUGE } ${GARBAGE[4]}"; do
 		lie sync,clock,idle,shut_down "$script"
 		ends 0 '' space-set s --stages 1h:suspend
-		ends 0 '' space-pause s
+		succeeds_unsynced space-pause s
 		ends 0 '' space-wake s
-		ends 0 '' space-checkpoint s
-		ends 0 '' space-fork s
+		succeeds_unsynced space-checkpoint s
+		succeeds_unsynced space-fork s
 		ends 0 '' space-rm "$(<out)"
-		ends 0 '' space-suspend s
+		succeeds_unsynced space-suspend s
 		ends 0 '' space-wake s
 		ends 0 '' space-logs s
 		printable out
 	done
 	lie shut_down "refused{ message:$NASTY }"
-	ends 0 '' space-stop s
+	ends 0 'did not shut down' space-stop s
 	in_state s stopped
 	space-logs s | grep -F 'did not shut down in order: \x1b]0;title'
 }
@@ -365,7 +368,7 @@ is_blocked() { awk '$3 ~ /:1B59$/ && $6 ~ /^04:/ { found = 1 } END { exit !found
 		same "$(space-ls -o name)" s
 		ends 0 '' space-suspend s
 		ends 1 "title|$BROKE|does not answer" space-wake s
-		in_state s stopped
+		in_state s suspended
 		ends 0 '' space-ls -o name,state,reason
 		printable out
 		ends 0 '' space-ls --json
@@ -398,16 +401,16 @@ is_blocked() { awk '$3 ~ /:1B59$/ && $6 ~ /^04:/ { found = 1 } END { exit !found
 	LONGEST=60 meanwhile ends 124 'timed out' space-ps rest
 	LONGEST=60 meanwhile ends 124 'timed out' space-fs rest stat /
 	LONGEST=60 meanwhile ends 124 'timed out' space-fs rest changes
-	LONGEST=62 meanwhile ends 0 '' space-stop stopping
-	LONGEST=30 meanwhile ends 0 '' space-suspend saving
+	LONGEST=62 meanwhile ends 0 'did not shut down' space-stop stopping
+	LONGEST=30 meanwhile ends 0 'did not sync' space-suspend saving
 	all_done
-	same "$(space-ls -o state | xargs)" 'running running stopped suspended stopped'
+	same "$(space-ls -o state | xargs)" 'running running stopped suspended suspended'
 }
 
 # Each of these would otherwise outlast the limit of `bounded`.
 @test "a silent agent does not hold up its sandbox's removal, or a stop at once" {
 	lie shut_down ''
-	meanwhile ends 0 '' space-stop s
+	meanwhile ends 0 'did not shut down' space-stop s
 	eventually has_calls 1
 	TEST_PATIENCE=1 ends 0 '' space-stop --now s
 	all_done
