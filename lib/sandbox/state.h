@@ -6,7 +6,8 @@
 
 #include "sandbox/record.h"
 
-#define DISK_FAILED_FORMAT "its disk has failed (%s); its next boot, after space-stop, tries to repair it"
+#define DISK_FAILED_FORMAT \
+	"its disk has failed (%s); its next boot, after space-stop, tries to repair it"
 
 enum state {
 	STATE_RUNNING,
