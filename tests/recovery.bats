@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # Damaged disks, damaged saved memory, and starts that fail: none of them loses what can be saved.
-# shellcheck disable=SC2016
+# shellcheck disable=SC2016,SC2154 # `run` sets stderr
 
 load common
 

@@ -26,7 +26,7 @@ test-packages:
 
 test-programs: all $(UNITS) $(REPLAYS) $(TEST_TOOLS) $(BUILD)/test-bin/stand-in
 test-fixtures: $(FIXTURES)/kernel.deb $(FIXTURES)/seed.tar $(FIXTURES)/small $(FIXTURES)/servers \
-	$(FIXTURES)/musl/report $(if $(FIRECRACKER),$(RELEASES),$(call if_run,upgrade,$(RELEASES)))
+	$(FIXTURES)/musl/report $(call if_run,upgrade,$(RELEASES))
 
 test-host:
 	@tests/host/testhost build $(FIXTURES)/host

@@ -60,10 +60,10 @@ token_works() {
 
 upgrade_from() {
 	local old=$BUILD/test/releases/$1/bin kept
+	[[ -z ${TEST_NEEDS_KVM-} ]] || skip 'the emulated host has no kernel package to make a store from'
 	[[ -d $old ]] || skip "release $1 is built from the git history, which this source tree lacks"
 	mkdir "$1" && cd "$1" && mkdir etc
 	cp "$SHARED_ETC/space.conf" etc
-	grep -q '^kernel' etc/space.conf || skip 'the emulated host has no kernel package to make a store from'
 	export SPACE_ROOT=$PWD/store SPACE_ETC=$PWD/etc
 	PATH=$old:$PATH fill_store
 	same "$("$old/space" --version)" "space $1"

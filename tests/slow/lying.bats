@@ -420,7 +420,8 @@ succeeds_unsynced() { bounded "$@" </dev/null >out 2>err && printable err && ! g
 	liar s greet ''
 	space-suspend s
 	meanwhile ends 1 'does not answer' space-wake s
-	eventually has_calls 1
+	is_restored_again() { [[ $(space-logs s | grep -c 'restored by') == 2 ]]; }
+	eventually is_restored_again
 	ends 0 '' space-rm s
 	all_done
 	no_sandboxes

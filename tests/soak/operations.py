@@ -171,8 +171,11 @@ def checkpoint(self: Worker, box: Box) -> None:
 @weight(5)
 def rollback(self: Worker, box: Box) -> None:
     if box.checkpoints:
-        name = self.random.choice(sorted(box.checkpoints))
-        self.change(box, "space-rollback", f"{box.id}@{name}", to=box.checkpoints[name], state="running")
+        name, before = self.random.choice(sorted(box.checkpoints)), frozenset([box.contents])
+        outcome = self.change(box, "space-rollback", f"{box.id}@{name}", to=box.checkpoints[name], state="running")
+        if not outcome.victim and self.random.random() < 0.3:
+            self.run("space-rollback", f"{box.id}@before-rollback")
+            self.look_into(box, before)
 
 
 @weight(5)

@@ -158,7 +158,9 @@ class Worker:
         return frozenset(rule["domain"] for rule in rules)
 
     def checkpoints(self, box: Box) -> set[str]:
-        return {name.split("@")[-1] for name in self.words("space-checkpoint", "--list", "-q", box.id)}
+        """Those that were asked for."""
+        rows = map(json.loads, self.run("space-checkpoint", "--list", "--json", box.id).splitlines())
+        return {row["name"] for row in rows if not row["automatic"]}
 
     def listed(self, label: str = "") -> list[str]:
         return self.words("space-ls", "-q", "-l", label or f"worker={self.name}")
