@@ -30,7 +30,7 @@ static int convert(const char *encoding, char *bytes, size_t size, struct buf *u
 	iconv_t converter = iconv_open("UTF-8", encoding);
 
 	if (converter == (iconv_t)-1) /* NOLINT(performance-no-int-to-ptr): so iconv(3) fails */
-		return fail_errno(err, "convert from %s", encoding);
+		return fail_errno(err, "cannot convert text from %s", encoding);
 
 	/* Two input bytes become at most three bytes of UTF-8. */
 	size_t capacity = 2 * size;
@@ -41,7 +41,7 @@ static int convert(const char *encoding, char *bytes, size_t size, struct buf *u
 	utf8->size += (size_t)(end - start);
 	return converted ? 0
 			 : fail(err, STATUS_INVALID,
-				"starts as %s, but does not go on so; save it as UTF-8 text",
+				"invalid %s after the byte order mark; save the file as UTF-8",
 				encoding);
 }
 
@@ -61,7 +61,8 @@ int text_decode(const struct buf *contents, struct buf *text, struct error *err)
 	const char *rest = buf_string(&utf8);
 
 	if (strlen(rest) != utf8.size)
-		return fail(err, STATUS_INVALID, "has NUL bytes; save it as UTF-8 text");
+		return fail(err, STATUS_INVALID,
+			    "the text contains NUL bytes; save the file as UTF-8");
 	for (const char *end; (end = strchr(rest, '\r')); rest = end + (end[1] == '\n' ? 2 : 1)) {
 		buf_add(text, rest, (size_t)(end - rest));
 		buf_add_string(text, "\n");

@@ -65,7 +65,7 @@ static int duplicate(int from_dir, const char *from, int to_dir, const char *to,
 		return -1;
 	if (fill(source, target) == 0)
 		return 0;
-	error_set_errno(err, "copy %s", from);
+	error_set_errno(err, "cannot copy %s", from);
 	unlinkat(to_dir, to, 0);
 	return -1;
 }
@@ -86,7 +86,7 @@ int extent_resize(int dir, const char *name, uint64_t size, struct error *err)
 
 	if (fd < 0)
 		return -1;
-	return ftruncate(fd, (off_t)size) < 0 ? fail_errno(err, "resize %s", name) : 0;
+	return ftruncate(fd, (off_t)size) < 0 ? fail_errno(err, "cannot resize %s", name) : 0;
 }
 
 /* Counting the extents is much faster than listing them. */

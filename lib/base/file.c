@@ -46,7 +46,7 @@ int dir_lock(int dir, const char *name, int operation, struct error *err)
 {
 	autoclose int fd = dir_open(dir, name, err);
 
-	return fd >= 0 && flock(fd, operation) < 0 ? fail_errno(err, "lock %s", name)
+	return fd >= 0 && flock(fd, operation) < 0 ? fail_errno(err, "cannot lock %s", name)
 						   : take_fd(&fd);
 }
 
@@ -76,7 +76,7 @@ int file_sync(int dir, const char *name, struct error *err)
 
 	if (fd < 0)
 		return -1;
-	return fsync(fd) < 0 ? fail_errno(err, "sync %s", name) : 0;
+	return fsync(fd) < 0 ? fail_errno(err, "cannot sync %s", name) : 0;
 }
 
 int fd_read(int fd, size_t limit, struct buf *contents, struct error *err)
@@ -89,9 +89,10 @@ int fd_read(int fd, size_t limit, struct buf *contents, struct error *err)
 		if (got > 0)
 			total += (size_t)got;
 		else if (errno != EINTR)
-			return fail_errno(err, "read");
+			return fail_errno(err, "cannot read");
 	}
-	return fail(err, STATUS_INVALID, "longer than the limit of %s", format_size(limit).text);
+	return fail(err, STATUS_INVALID, "the input is larger than the limit of %s",
+		    format_size(limit).text);
 }
 
 int file_read(int dir, const char *name, size_t limit, struct buf *contents, struct error *err)
@@ -136,7 +137,7 @@ int file_write_value(int dir, const char *name, const char *value, struct error 
 	if (fd < 0)
 		return -1;
 	if (write_all(fd, value, strlen(value)) < 0)
-		return fail_errno(err, "set %s to %s", name, value);
+		return fail_errno(err, "cannot set %s to %s", name, value);
 	return 0;
 }
 
@@ -145,23 +146,23 @@ int memfd_from_buf(const struct buf *contents, struct error *err)
 	autoclose int fd = memfd_create("space", MFD_CLOEXEC);
 
 	if (fd < 0 || pwrite_all(fd, contents->data, contents->size, 0) < 0)
-		return fail_errno(err, "make a file in memory");
+		return fail_errno(err, "cannot create an in-memory file");
 	return take_fd(&fd);
 }
 
 int file_link(int from, int to, const char *name, struct error *err)
 {
-	return linkat(from, name, to, name, 0) < 0 ? fail_errno(err, "link %s", name) : 0;
+	return linkat(from, name, to, name, 0) < 0 ? fail_errno(err, "cannot link %s", name) : 0;
 }
 
 int file_move(int from, int to, const char *name, struct error *err)
 {
-	return renameat(from, name, to, name) < 0 ? fail_errno(err, "move %s", name) : 0;
+	return renameat(from, name, to, name) < 0 ? fail_errno(err, "cannot move %s", name) : 0;
 }
 
 static int discard_temp_file(int dir, const char *temp_name, const char *name, struct error *err)
 {
-	error_set_errno(err, "write %s", name);
+	error_set_errno(err, "cannot write %s", name);
 	unlinkat(dir, temp_name, 0);
 	return -1;
 }
@@ -232,7 +233,7 @@ int dir_create(int dir, const char *path, mode_t mode, struct error *err)
 		if (mkdirat(dir, path, mode) == 0 || errno == EEXIST)
 			return 0;
 	}
-	return fail_errno(err, "make %s", path);
+	return fail_errno(err, "cannot create directory %s", path);
 }
 
 int dir_list(int dir, const char *name, struct list *names, struct error *err)
@@ -253,7 +254,7 @@ int dir_list(int dir, const char *name, struct list *names, struct error *err)
 		}
 	}
 	if (size < 0)
-		return fail_errno(err, "list %s", name);
+		return fail_errno(err, "cannot list %s", name);
 	list_sort(names);
 	return 0;
 }
@@ -268,16 +269,16 @@ static int remove_entry(int dir, const char *name, const char *path, struct erro
 	if (unlinkat(dir, name, 0) == 0 || errno == ENOENT)
 		return 0;
 	if (errno != EISDIR)
-		return fail_errno(err, "remove %s", path);
+		return fail_errno(err, "cannot remove %s", path);
 
 	autoclose int fd = file_open(dir, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW, NULL);
 
 	if (fd < 0 || statx(fd, "", AT_EMPTY_PATH, 0, &st) < 0)
-		return errno == ENOENT ? 0 : fail_errno(err, "remove %s", path);
+		return errno == ENOENT ? 0 : fail_errno(err, "cannot remove %s", path);
 	if (st.stx_attributes & STATX_ATTR_MOUNT_ROOT)
-		return fail(err, STATUS_FAILED, "remove %s: something is mounted there", path);
+		return fail(err, STATUS_FAILED, "cannot remove %s: it is a mount point", path);
 	if (dir_list(fd, ".", &names, err) < 0)
-		return fail_context(err, "remove %s", path);
+		return fail_context(err, "cannot remove %s", path);
 	for (size_t i = 0; i < names.count; i++) {
 		autofree char *inner = format_string("%.512s/%s", path, names.items[i]);
 
@@ -285,7 +286,7 @@ static int remove_entry(int dir, const char *name, const char *path, struct erro
 			result = -1;
 	}
 	if (result == 0 && unlinkat(dir, name, AT_REMOVEDIR) < 0 && errno != ENOENT)
-		return fail_errno(err, "remove %s", path);
+		return fail_errno(err, "cannot remove %s", path);
 	return result;
 }
 

@@ -17,7 +17,7 @@ int logfile_write(struct logfile *log, const void *bytes, uint64_t size, struct 
 		autofree char *older = format_string("%s.1", log->name);
 
 		if (renameat(log->dir, log->name, log->dir, older) < 0)
-			return fail_errno(err, "rotate %s", log->name);
+			return fail_errno(err, "cannot rotate %s", log->name);
 		logfile_close(log);
 	}
 	if (log->fd < 0) {
@@ -27,7 +27,8 @@ int logfile_write(struct logfile *log, const void *bytes, uint64_t size, struct 
 		log->size = (uint64_t)lseek(log->fd, 0, SEEK_END);
 	}
 	log->size += size;
-	return write_all(log->fd, bytes, size) < 0 ? fail_errno(err, "write %s", log->name) : 0;
+	return write_all(log->fd, bytes, size) < 0 ? fail_errno(err, "cannot write %s", log->name)
+						   : 0;
 }
 
 void logfile_close(struct logfile *log)

@@ -77,7 +77,7 @@ int process_run(const char *const *argv, struct buf *output, struct error *err)
 		_exit(STATUS_CANNOT_RUN);
 	}
 	if (child < 0 || waitpid(child, &status, 0) < 0)
-		return fail_errno(err, "run %s", argv[0]);
+		return fail_errno(err, "cannot run %s", argv[0]);
 	if (status != 0) {
 		autofree char *status_text = describe_wait_status(status);
 		autofree char *summary = log_tail(log);

@@ -27,7 +27,7 @@ int sync_together(const struct sync_target *targets, size_t count, struct error 
 			autoclose int fd = file_open(target->dir, target->name, O_RDONLY, NULL);
 
 			if (fd < 0 ? errno != ENOENT : steps[step](fd) < 0)
-				return fail_errno(err, "sync %s", target->name);
+				return fail_errno(err, "cannot sync %s", target->name);
 		}
 	}
 	return 0;

@@ -15,7 +15,7 @@
 #include "store/audit_retention.h"
 #include "store/caller.h"
 
-#define UNWRITABLE "the audit log cannot be written"
+#define UNWRITABLE "cannot write the audit log"
 /* A size budget is checked each time that one of its files grows by this many bytes. */
 #define CHECK_STEP (4 * KIB)
 
@@ -76,7 +76,7 @@ static int open_current(const struct store *store, const char *path, struct erro
 		if (log < 0)
 			return -1;
 		if (flock(log, LOCK_SH) < 0)
-			return fail_errno(err, "lock %s", path);
+			return fail_errno(err, "cannot lock %s", path);
 		if (file_matches_fd(store->dir, path, log))
 			return take_fd(&log);
 	}

@@ -55,7 +55,7 @@ static int create_log(const struct store *store, const struct audit_log *log, st
 	autofree char *path = audit_log_path(log, "");
 
 	return mkdirat(store->dir, path, 0700) < 0 && errno != EEXIST
-		       ? fail_errno(err, "make %s", path)
+		       ? fail_errno(err, "cannot create %s", path)
 		       : 0;
 }
 

@@ -137,7 +137,7 @@ static int read_more(struct position *position, struct error *err)
 				  READ_SIZE, position->offset);
 
 	if (got < 0)
-		return fail_errno(err, "read the audit log of %s",
+		return fail_errno(err, "cannot read the audit log of scope %s",
 				  scope_text(&position->log.scope));
 	position->pending.size += (size_t)got;
 	position->offset += got;

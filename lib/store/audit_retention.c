@@ -79,7 +79,8 @@ static int summarize_file(const struct series *series, int file, struct file_sum
 		}
 	}
 	if (got < 0)
-		return fail_errno(err, "read the audit log of %s", scope_text(&series->log.scope));
+		return fail_errno(err, "cannot read the audit log of scope %s",
+				  scope_text(&series->log.scope));
 
 	autojson struct json *last = json_next_line(&line);
 
@@ -103,7 +104,7 @@ static int rotate(const struct series *series, struct error *err)
 		return 0;
 	/* Sync on behalf of writers that have not synced yet, as they will not find the file. */
 	if (fdatasync(file) < 0)
-		return fail_errno(err, "sync %s", path);
+		return fail_errno(err, "cannot sync %s", path);
 	/* Release 0.1.0 wrote all records to this file, and its processes may still be running. */
 	if (!*series->log.scope.path && series->kind == AUDIT_ACTIONS &&
 	    summarize_file(series, file, &summary, err) < 0)
@@ -115,7 +116,7 @@ static int rotate(const struct series *series, struct error *err)
 	autofree char *rotated = audit_log_path(&series->log, name);
 
 	if (renameat2(store, path, store, rotated, RENAME_NOREPLACE) < 0)
-		return errno == EEXIST ? 0 : fail_errno(err, "rotate %s", path);
+		return errno == EEXIST ? 0 : fail_errno(err, "cannot rotate %s", path);
 	return 1;
 }
 
@@ -172,7 +173,7 @@ static int drop_rotated_file(const struct series *series, const char *name, cons
 	if (dir < 0 || record_drop(series, dir, name, setting, err) < 0)
 		return err->cause == ENOENT ? 0 : -1;
 	return unlinkat(dir, name, 0) < 0 && errno != ENOENT
-		       ? fail_errno(err, "remove %s%s", path, name)
+		       ? fail_errno(err, "cannot remove %s%s", path, name)
 		       : 0;
 }
 

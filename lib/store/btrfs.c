@@ -152,5 +152,7 @@ int btrfs_fill_device(const char *path, struct error *err)
 
 	if (dir < 0)
 		return -1;
-	return ioctl(dir, BTRFS_IOC_RESIZE, &request) < 0 ? fail_errno(err, "resize %s", path) : 0;
+	return ioctl(dir, BTRFS_IOC_RESIZE, &request) < 0
+		       ? fail_errno(err, "cannot resize the filesystem at %s", path)
+		       : 0;
 }

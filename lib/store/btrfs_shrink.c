@@ -49,5 +49,5 @@ int btrfs_shrink(int dir, uint64_t size, struct error *err)
 		balance_data(dir, percents[i]);
 		result = resize(dir, size);
 	}
-	return result < 0 || syncfs(dir) < 0 ? fail_errno(err, "shrink the file system") : 0;
+	return result < 0 || syncfs(dir) < 0 ? fail_errno(err, "cannot shrink the filesystem") : 0;
 }

@@ -18,8 +18,8 @@ int caller_check(struct error *err)
 	struct scope scope;
 
 	if (actor && (strlen(actor) > MAX_ACTOR || !utf8_valid(actor)))
-		return fail(err, STATUS_INVALID, "SPACE_ACTOR: not UTF-8 of up to %d bytes",
-			    MAX_ACTOR);
+		return fail(err, STATUS_INVALID,
+			    "SPACE_ACTOR must be valid UTF-8 of at most %d bytes", MAX_ACTOR);
 	return read_scope(&scope, err) < 0 ? fail_context(err, "SPACE_SCOPE") : 0;
 }
 
@@ -62,6 +62,6 @@ int caller_require_scope(const struct scope *scope, struct error *err)
 int caller_require_unconfined(struct error *err)
 {
 	return caller_require_scope(&(struct scope){ "" }, err) < 0
-		       ? fail_context(err, "this concerns the whole store")
+		       ? fail_context(err, "this operation needs access to the whole store")
 		       : 0;
 }

@@ -36,7 +36,7 @@ static int require_empty(const char *root, struct error *err)
 		    !same(names.items[i], "lost+found"))
 			return fail(
 				err, STATUS_CONFLICT,
-				"%s: holds files but no store; set SPACE_ROOT to a new directory",
+				"%s is not empty and is not a store; set SPACE_ROOT to a new directory",
 				root);
 	return 0;
 }
@@ -50,7 +50,7 @@ static int ensure_btrfs(const char *root, uint64_t size, uint64_t reserve, struc
 		if (is_mount_point(root))
 			return fail(
 				err, STATUS_CONFLICT,
-				"%s: a mount point that is not btrfs; set SPACE_ROOT to a directory below it",
+				"%s is a mount point but is not btrfs; set SPACE_ROOT to a directory below it",
 				root);
 		if (require_empty(root, err) < 0 || loop_image_create(root, size, reserve, err) < 0)
 			return -1;
@@ -140,7 +140,7 @@ int store_destroy_unfinished(const char *path, struct error *err)
 
 	if (!root || !loop_image_exists(root) || !loop_image_is_mounted(root) ||
 	    require_empty(root, NULL) < 0)
-		return fail(err, STATUS_NOT_FOUND, "%s: no store is there", path);
+		return fail(err, STATUS_NOT_FOUND, "%s: no such store", path);
 	if (loop_image_destroy(root, err) < 0)
 		return -1;
 	rmdir(root);
@@ -166,6 +166,6 @@ int store_destroy(struct store *store, struct error *err)
 		return -1;
 	/* The directory stays if it is a mount point or holds files that are not ours. */
 	if (rmdir(root) < 0 && errno != EBUSY && errno != ENOTEMPTY)
-		return fail_errno(err, "remove %s", root);
+		return fail_errno(err, "cannot remove %s", root);
 	return 0;
 }

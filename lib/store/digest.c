@@ -26,7 +26,7 @@ static int add_file(EVP_MD_CTX *context, int dir, const char *path, struct error
 	while ((got = read(fd, chunk, MIB)) > 0)
 		if (!EVP_DigestUpdate(context, chunk, (size_t)got))
 			return fail(err, STATUS_FAILED, "SHA-256 failed");
-	return got < 0 ? fail_errno(err, "read %s", path) : 0;
+	return got < 0 ? fail_errno(err, "cannot read %s", path) : 0;
 }
 
 /* Hashes the offset and contents of each 1 MiB chunk that is not all zeros, then the file size. */
@@ -51,7 +51,7 @@ static int add_sparse_file(EVP_MD_CTX *context, int dir, const char *path, struc
 				  EVP_DigestUpdate(context, chunk, (size_t)got);
 	}
 	if (errno != ENXIO || at >= 0)
-		return fail_errno(err, "read %s", path);
+		return fail_errno(err, "cannot read %s", path);
 	at = lseek(fd, 0, SEEK_END);
 	return hashed && EVP_DigestUpdate(context, &at, sizeof at)
 		       ? 0

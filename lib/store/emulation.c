@@ -25,6 +25,6 @@ int emulation_check(const struct store *store, const struct vm_assets *assets, s
 			"run space-init");
 	return fail_with_reason(
 		err, REASON_EMULATION_REFUSED, STATUS_CONFLICT,
-		"its memory was saved under emulation, which is no security boundary, and this store "
-		"uses KVM; set 'emulation = yes' in space.conf to run it under emulation");
+		"the memory was saved under emulation, which is not a security boundary, but this "
+		"store uses KVM; set 'emulation = yes' in space.conf to run it under emulation");
 }

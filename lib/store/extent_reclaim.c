@@ -107,7 +107,7 @@ int extent_reclaim(int dir, const char *name, deadline_t deadline,
 	if (file < 0)
 		return -1;
 	if (file_extents_each(file, file_inode(file), add_if_partial, &pieces) < 0)
-		return fail_errno(err, "list the extents of %s", name);
+		return fail_errno(err, "cannot list the extents of %s", name);
 	if (!pieces.count)
 		return 0;
 	qsort(pieces.items, pieces.count, sizeof *pieces.items, compare_pieces);
@@ -134,7 +134,7 @@ int extent_reclaim(int dir, const char *name, deadline_t deadline,
 			break;
 		}
 		if (rewrite(dir, file, first, count) < 0)
-			return fail_errno(err, "rewrite a part of %s", name);
+			return fail_errno(err, "cannot rewrite a part of %s", name);
 		copied += used;
 		progress->freed_bytes += first->whole_size - used;
 	}

@@ -93,7 +93,7 @@ static int refuse_as_full(const struct store *store, uint64_t free, uint64_t nee
 {
 	return fail_try_later(
 		err,
-		"%s: the store is full (%s free, %s needed); remove a sandbox or make room on its disk",
+		"%s: the store is full (%s free, %s needed); remove a sandbox or free up disk space",
 		store->path, format_size(free).text, format_size(needed).text);
 }
 
@@ -243,16 +243,16 @@ static int refuse(const struct space_check *check, struct error *err)
 	if (allowance.limit == LIMIT_QUOTA)
 		return fail_with_cause(
 			err, EDQUOT, STATUS_NO_CAPACITY,
-			"%s the quota of %s, which is %s of disk; remove sandboxes, checkpoints or templates",
-			allowance.bytes < MIB ? "nothing is left of" : "that would exceed",
+			"the disk quota of scope %s (%s) %s; remove sandboxes, checkpoints or templates",
 			scope_text(&allowance.quota->scope),
-			format_size(allowance.quota->limit).text);
+			format_size(allowance.quota->limit).text,
+			allowance.bytes < MIB ? "is used up" : "would be exceeded");
 	if (allowance.limit == LIMIT_STORE)
 		return refuse_as_full(check->store, stats->available,
 				      allowance.kept_free + request->bytes, err);
 	error_set(
 		err, STATUS_NO_CAPACITY,
-		"the store is full for %s, whose share of the disk is used up: it must leave %s for scopes that use less, and %s is free; remove sandboxes, checkpoints or templates",
+		"the store is full for scope %s, which has used up its share of the disk (%s is kept for scopes that use less, %s is free); remove sandboxes, checkpoints or templates",
 		scope_text(request->scope), format_size(allowance.kept_free).text,
 		format_size(stats->available).text);
 	error_set_cause(err, EDQUOT);

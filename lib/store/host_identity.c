@@ -63,7 +63,8 @@ static int check_printable(const struct json *value, struct error *err)
 {
 	for (const char *byte = value->text; *byte; byte++)
 		if (!is_printable(*byte))
-			return fail(err, STATUS_INVALID, "a character is not printable");
+			return fail(err, STATUS_INVALID,
+				    "contains a character that is not printable ASCII");
 	return 0;
 }
 
@@ -89,7 +90,7 @@ struct json *host_identity_to_json(const struct host_identity *host)
 static void describe_cpus(const struct host_identity *saved, const struct host_identity *current,
 			  struct buf *text)
 {
-	buf_printf(text, "it was saved on the processor %s %s, and this host has %s %s",
+	buf_printf(text, "the VM was saved on CPU %s %s, but this host has %s %s",
 		   saved->cpu_vendor, saved->cpu_model, current->cpu_vendor, current->cpu_model);
 }
 
@@ -134,6 +135,6 @@ enum host_match host_identity_compare(const struct host_identity *saved,
 	 * API clients and language models see this message, and must not learn which kernel the
 	 * host runs.
 	 */
-	buf_add_string(difference, "the host's kernel has changed since it was saved");
+	buf_add_string(difference, "the host's kernel has changed since the VM was saved");
 	return HOST_CHANGED;
 }

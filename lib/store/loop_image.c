@@ -65,7 +65,7 @@ static int lock_image(const char *root, struct error *err)
 	autoclose int image = file_open(AT_FDCWD, path, O_RDWR | O_NOFOLLOW, err);
 
 	if (image >= 0 && flock(image, LOCK_EX) < 0)
-		return fail_errno(err, "lock %s", path);
+		return fail_errno(err, "cannot lock %s", path);
 	return take_fd(&image);
 }
 
@@ -87,9 +87,9 @@ static int lock_image_to_grow(const char *path, struct error *err)
 
 	while (image >= 0 && flock(image, LOCK_EX | LOCK_NB) < 0) {
 		if (errno != EWOULDBLOCK)
-			return fail_errno(err, "lock %s", path);
+			return fail_errno(err, "cannot lock %s", path);
 		if (is_being_shrunk(image))
-			return fail_try_later(err, "%s is being shrunk", path);
+			return fail_try_later(err, "the store image %s is being shrunk", path);
 		poll(NULL, 0, 5);
 	}
 	return take_fd(&image);
@@ -173,7 +173,7 @@ static int attach_loop(int image, struct error *err)
 		if (errno != EBUSY)
 			break;
 	}
-	return fail_errno(err, "attach a loop device");
+	return fail_errno(err, "cannot attach a loop device");
 }
 
 /*
@@ -224,14 +224,14 @@ static int fill_holes(const char *path, int image, uint64_t reserve, struct erro
 	if (free_bytes(path) < missing + reserve)
 		return fail(
 			err, STATUS_NO_CAPACITY,
-			"%s: %s of it is not allocated, and its file system has no room for that, so writes to the store may fail; "
-			"make room there and run space-gc, or shrink the image with space-init --size",
+			"%s: %s of the store image is not allocated and its filesystem is too full, so writes to the store may fail; "
+			"free up disk space and run space-gc, or shrink the image with space-init --size",
 			path, format_size(missing).text);
 	/* Allocate in steps, because the store's own writes wait for each call. */
 	for (uint64_t at = 0; at < size; at += GROWTH_STEP)
 		if (fallocate(image, 0, (off_t)at, (off_t)MIN(GROWTH_STEP, size - at)) < 0)
-			return fail_errno(err, "allocate %s", path);
-	return fsync(image) < 0 ? fail_errno(err, "allocate %s", path) : 0;
+			return fail_errno(err, "cannot allocate disk space for %s", path);
+	return fsync(image) < 0 ? fail_errno(err, "cannot allocate disk space for %s", path) : 0;
 }
 
 static void keep_allocated(const char *path, int image, int loop, uint64_t reserve)
@@ -265,7 +265,7 @@ int loop_image_create(const char *root, uint64_t size, uint64_t reserve, struct 
 	if (free_bytes(root) < size + reserve)
 		return fail(
 			err, STATUS_NO_CAPACITY,
-			"%s: %s is free, and the image needs %s and a reserve of %s; try a smaller --size",
+			"%s: only %s is free, but the store image needs %s plus %s for min_free; try a smaller --size",
 			path, format_size(free_bytes(root)).text, format_size(size).text,
 			format_size(reserve).text);
 
@@ -278,13 +278,13 @@ int loop_image_create(const char *root, uint64_t size, uint64_t reserve, struct 
 	 * device as a broken disk.
 	 */
 	if (fallocate(image, 0, 0, (off_t)size) < 0) {
-		error_set_errno(err, "allocate %s", path);
+		error_set_errno(err, "cannot allocate disk space for %s", path);
 	} else if (process_run(ARGV("mkfs.btrfs", "-q", "-K", "-L", "space", temp_path), NULL,
 			       err) == 0) {
 		if (fallocate(image, 0, 0, (off_t)size) == 0 && fsync(image) == 0 &&
 		    rename(temp_path, path) == 0)
 			return file_sync(AT_FDCWD, parent, err);
-		error_set_errno(err, "make %s", path);
+		error_set_errno(err, "cannot create %s", path);
 	}
 	unlink(temp_path);
 	return -1;
@@ -316,9 +316,11 @@ int loop_image_mount(const char *root, struct error *err)
 	if (mount(device, root, "btrfs", MS_NOATIME | MS_NOSUID | MS_NODEV, "nodiscard") == 0)
 		return 0;
 	if (errno == ENODEV)
-		return fail(err, STATUS_FAILED,
-			    "mount %s.img: this kernel has no btrfs; see space-install(7)", root);
-	return fail_errno(err, "mount %s.img", root);
+		return fail(
+			err, STATUS_FAILED,
+			"cannot mount %s.img: this kernel lacks btrfs support; see space-install(7)",
+			root);
+	return fail_errno(err, "cannot mount %s.img", root);
 }
 
 static char *shrunk_path(const char *root)
@@ -339,7 +341,7 @@ static int extend(const char *root, int image, int loop, uint64_t bytes, struct 
 
 	if ((bytes && fallocate(image, 0, lseek(image, 0, SEEK_END), (off_t)bytes) < 0) ||
 	    fsync(image) < 0 || ioctl(loop, LOOP_SET_CAPACITY) < 0)
-		return fail_errno(err, "grow %s.img", root);
+		return fail_errno(err, "cannot grow %s.img", root);
 	if (btrfs_fill_device(root, err) < 0)
 		return -1;
 	if (bytes)
@@ -354,7 +356,7 @@ int loop_image_grow(const char *root, uint64_t wanted, uint64_t reserve, struct 
 	autoclose int loop = image < 0 ? -1 : find_loop(image);
 
 	if (loop < 0)
-		return image < 0 ? -1 : fail(err, STATUS_FAILED, "%s is not attached", path);
+		return image < 0 ? -1 : fail(err, STATUS_FAILED, "%s has no loop device", path);
 
 	const uint64_t image_free = free_bytes(root);
 
@@ -367,7 +369,8 @@ int loop_image_grow(const char *root, uint64_t wanted, uint64_t reserve, struct 
 	const uint64_t host_free = subtract_or_zero(free_bytes(path), reserve) / MIB * MIB;
 
 	if (host_free < SMALLEST_STEP)
-		return fail(err, STATUS_NO_CAPACITY, "%s has no room to grow", path);
+		return fail(err, STATUS_NO_CAPACITY, "cannot grow %s: not enough free disk space",
+			    path);
 
 	const uint64_t step = round_up(wanted - image_free, GROWTH_STEP);
 
@@ -388,7 +391,7 @@ static int refuse_size(const char *root, uint64_t size, uint64_t smallest, struc
 {
 	return fail(
 		err, STATUS_NO_CAPACITY,
-		"%s.img: its data and the reserve min_free do not fit into %s; the smallest --size is %" PRIu64
+		"cannot shrink %s.img to %s: too small for the data plus min_free; the smallest --size is %" PRIu64
 		"M",
 		root, format_size(size).text, smallest / MIB);
 }
@@ -406,7 +409,7 @@ static int shrink(const char *root, int image, int loop, uint64_t size, uint64_t
 	if (dir < 0)
 		return -1;
 	if (fcntl(image, F_OFD_SETLK, &(struct flock){ .l_type = F_WRLCK }) < 0)
-		return fail_errno(err, "lock %s.img", root);
+		return fail_errno(err, "cannot lock %s.img", root);
 
 	const uint64_t current = (uint64_t)lseek(image, 0, SEEK_END);
 	const uint64_t needed = smallest_size(root, dir, reserve);
@@ -419,13 +422,13 @@ static int shrink(const char *root, int image, int loop, uint64_t size, uint64_t
 		return err->cause != ENOSPC
 			       ? fail_context(err, "%s", root)
 			       : fail(err, STATUS_NO_CAPACITY,
-				      "%s.img: btrfs found no room to move its data into %s; try a larger --size",
+				      "cannot shrink %s.img to %s: btrfs has too little free space to move the data; try a larger --size",
 				      root, format_size(size).text);
 	if (btrfs_device_size(dir) != size)
-		return fail(err, STATUS_FAILED, "%s: btrfs has not taken the new size", root);
+		return fail(err, STATUS_FAILED, "%s: btrfs did not shrink to the new size", root);
 	if (ftruncate(image, (off_t)size) < 0 || fsync(image) < 0 ||
 	    ioctl(loop, LOOP_SET_CAPACITY) < 0)
-		return fail_errno(err, "shrink %s.img", root);
+		return fail_errno(err, "cannot shrink %s.img", root);
 	return 0;
 }
 
@@ -436,7 +439,7 @@ int loop_image_resize(const char *root, uint64_t size, uint64_t reserve, struct 
 	autoclose int loop = image < 0 ? -1 : find_loop(image);
 
 	if (loop < 0)
-		return image < 0 ? -1 : fail(err, STATUS_FAILED, "%s is not attached", path);
+		return image < 0 ? -1 : fail(err, STATUS_FAILED, "%s has no loop device", path);
 
 	const uint64_t current = (uint64_t)lseek(image, 0, SEEK_END);
 
@@ -449,9 +452,10 @@ int loop_image_resize(const char *root, uint64_t size, uint64_t reserve, struct 
 	if (size > current && fill_holes(path, image, reserve, err) < 0)
 		return -1;
 	if (size > current && free_bytes(path) < reserve + (size - current))
-		return fail(err, STATUS_NO_CAPACITY,
-			    "%s: there is no room to grow it to %s; try a smaller --size", path,
-			    format_size(size).text);
+		return fail(
+			err, STATUS_NO_CAPACITY,
+			"cannot grow %s to %s: not enough free disk space; try a smaller --size",
+			path, format_size(size).text);
 	return extend(root, image, loop, size - current, err);
 }
 
@@ -469,9 +473,9 @@ int loop_image_destroy(const char *root, struct error *err)
 	/* Supervisors that have just replied may still be exiting. */
 	while (loop_image_is_mounted(root) && umount2(root, UMOUNT_NOFOLLOW) < 0) {
 		if (errno != EBUSY || deadline_left(deadline) == 0)
-			return fail_errno(err, "unmount %s", root);
+			return fail_errno(err, "cannot unmount %s", root);
 		poll(NULL, 0, 20);
 	}
 	remove_loop(&loop);
-	return unlink(path) < 0 ? fail_errno(err, "remove %s", path) : 0;
+	return unlink(path) < 0 ? fail_errno(err, "cannot remove %s", path) : 0;
 }

@@ -69,7 +69,7 @@ static int allocate_part(const struct store *store, const char *path, uint64_t s
 	if (fallocate(file, 0, 0, (off_t)size) < 0 ||
 	    (linkat(AT_FDCWD, fd_path(file).text, store->dir, path, AT_SYMLINK_FOLLOW) < 0 &&
 	     errno != EEXIST))
-		return fail_errno(err, "allocate %s/%s", store->path, path);
+		return fail_errno(err, "cannot allocate %s/%s", store->path, path);
 	return 0;
 }
 

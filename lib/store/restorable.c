@@ -29,13 +29,13 @@ static int check_assets(const struct store *store, const struct vm_assets *asset
 	if (!asset_exists(store, assets->runtime))
 		return fail_with_reason(
 			err, REASON_RESTORE_FAILED, STATUS_FAILED,
-			"its saved memory needs %s %s, and the store's copy of that, assets/%s, is gone",
+			"the saved memory needs %s %s, but assets/%s is missing from the store",
 			assets->vmm, assets->vmm_version, assets->runtime);
 	items_each(name, others, COUNT(others))
 		if (!asset_exists(store, *name))
 			return fail_with_reason(
 				err, REASON_RESTORE_FAILED, STATUS_FAILED,
-				"its saved memory needs assets/%s, which is gone from the store",
+				"the saved memory needs assets/%s, which is missing from the store",
 				*name);
 	return 0;
 }
@@ -47,12 +47,12 @@ int restorable_check(const struct store *store, const struct vm_assets *assets, 
 
 	if (compare(assets, &difference) == HOST_INCOMPATIBLE)
 		return fail_with_reason(err, REASON_RESTORE_FAILED, STATUS_FAILED,
-					"its saved memory cannot run here: %s",
+					"the saved memory cannot run here: %s",
 					buf_string(&difference));
 	if (assets->kvm && check_kvm(&no_kvm) < 0)
 		return fail_with_reason(
 			err, REASON_RESTORE_FAILED, STATUS_FAILED,
-			"its saved memory needs KVM (%s); enable KVM, or else run space-init",
+			"the saved memory needs KVM (%s); enable KVM, or else run space-init",
 			no_kvm.text);
 	return check_assets(store, assets, err);
 }

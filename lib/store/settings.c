@@ -67,7 +67,8 @@ static int read_digest(void *field, const char *value, struct error *err)
 
 	lower_case(digest);
 	if (!is_hex(digest, 64))
-		return fail(err, STATUS_INVALID, "'%s' is not 64 hexadecimal digits", value);
+		return fail(err, STATUS_INVALID,
+			    "'%s' is not a SHA-256 digest of 64 hexadecimal digits", value);
 	return read_text(field, digest, err);
 }
 
@@ -169,8 +170,9 @@ static int read_line(struct settings *settings, char *line, bool *seen, struct e
 	char *equals = strchr(line, '=');
 
 	if (strstr(line, "\xc2\xa0"))
-		return fail(err, STATUS_INVALID,
-			    "has a no-break space; replace it with an ordinary space");
+		return fail(
+			err, STATUS_INVALID,
+			"contains a no-break space (U+00A0); replace it with an ordinary space");
 	if (!equals)
 		return fail(err, STATUS_INVALID, "expected KEY = VALUE");
 	*equals = '\0';

@@ -61,7 +61,7 @@ static int claim_for_tenant(const struct store *store, int file,
 		return 0;
 	/* Wait for other claims to finish, and then check that they have left enough space. */
 	if (errno != EAGAIN || fcntl(file, F_OFD_SETLKW, &first_range) < 0)
-		return fail_errno(err, "claim disk space in %s", store->path);
+		return fail_errno(err, "cannot claim disk space in %s", store->path);
 	return free_space_check(store, request, NULL, err);
 }
 
@@ -109,7 +109,7 @@ static int try_claim_in_store(const struct store *store, int file,
 	const struct flock range = range_for(claims.end, request->bytes);
 
 	if (fcntl(file, F_OFD_SETLKW, &range) < 0)
-		return fail_errno(err, "claim disk space in %s", store->path);
+		return fail_errno(err, "cannot claim disk space in %s", store->path);
 	return 0;
 }
 
@@ -118,7 +118,7 @@ static int wait_for_claims(const struct store *store, const struct flock *others
 	autoclose int file = store_open_locks(store, err);
 
 	if (file >= 0 && fcntl(file, F_OFD_SETLKW, others) < 0)
-		return fail_errno(err, "wait for disk space in %s", store->path);
+		return fail_errno(err, "cannot wait for disk space in %s", store->path);
 	return file < 0 ? -1 : 0;
 }
 

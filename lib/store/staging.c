@@ -37,7 +37,7 @@ int staging_open(struct staging *staging, const struct store *store, const char 
 		}
 		close_fd(&staging->dir);
 	}
-	error_set_errno(err, "make %s", staging->path);
+	error_set_errno(err, "cannot create %s", staging->path);
 	/* The directory belongs to another process, so staging_close() must not remove it. */
 	if (errno == EEXIST)
 		free_pointer(&staging->path);
@@ -53,7 +53,8 @@ int staging_adopt(struct staging *staging, const struct store *store, const char
 	if (dir < 0)
 		return -1;
 	if (renameat2(store->dir, path, AT_FDCWD, staged, RENAME_NOREPLACE) < 0)
-		return fail_errno(err, "take %s/%s", store->path, path);
+		return fail_errno(err, "cannot move %s/%s to a staging directory", store->path,
+				  path);
 	*staging = (struct staging){ .store = store, .dir = take_fd(&dir), .path = take(staged) };
 	COPY_INTO(staging->name, name);
 	return 0;
@@ -62,7 +63,7 @@ int staging_adopt(struct staging *staging, const struct store *store, const char
 int staging_publish(struct staging *staging, const char *target, struct error *err)
 {
 	if (renameat2(AT_FDCWD, staging->path, staging->store->dir, target, RENAME_NOREPLACE) < 0)
-		return fail_errno(err, "make %s/%s", staging->store->path, target);
+		return fail_errno(err, "cannot create %s/%s", staging->store->path, target);
 	free_pointer(&staging->path);
 	return 0;
 }
@@ -70,7 +71,7 @@ int staging_publish(struct staging *staging, const char *target, struct error *e
 int staging_publish_durably(struct staging *staging, const char *target, struct error *err)
 {
 	if (syncfs(staging->dir) < 0)
-		return fail_errno(err, "sync %s", staging->store->path);
+		return fail_errno(err, "cannot sync %s", staging->store->path);
 	if (staging_publish(staging, target, err) < 0)
 		return err->cause == EEXIST ? 0 : -1;
 	return file_sync(staging->dir, ".", err);
@@ -96,7 +97,8 @@ int staging_remove_atomically(const struct store *store, const char *path, struc
 	autofree char *copy = copy_string(path);
 
 	if (renameat(store->dir, path, store->dir, retired) < 0)
-		return errno == ENOENT ? 0 : fail_errno(err, "remove %s/%s", store->path, path);
+		return errno == ENOENT ? 0
+				       : fail_errno(err, "cannot remove %s/%s", store->path, path);
 	if (file_sync(store->dir, dirname(copy), err) < 0)
 		return -1;
 	return tree_remove(store->dir, retired, err);

@@ -28,7 +28,7 @@ int require_root(struct error *err)
 
 static int no_store(const char *path, struct error *err)
 {
-	return fail_with_cause(err, ENOENT, STATUS_FAILED, "%s: no store is there; run space-init",
+	return fail_with_cause(err, ENOENT, STATUS_FAILED, "%s: no such store; run space-init",
 			       path);
 }
 
@@ -37,11 +37,11 @@ static int check_format(const char *path, const char *text, struct error *err)
 	uint64_t format;
 
 	if (parse_number(text, 1, UINT32_MAX, &format, NULL) < 0)
-		return fail(err, STATUS_FAILED, "%s/format: not the version of a store", path);
+		return fail(err, STATUS_FAILED, "%s/format: invalid store format version", path);
 	if (format > STORE_FORMAT)
 		return fail(err, STATUS_FAILED,
 			    "%s: the store has format %" PRIu64
-			    " and this release knows only %d; upgrade space",
+			    ", but this release supports only up to %d; upgrade space",
 			    path, format, STORE_FORMAT);
 	return 0;
 }
@@ -96,7 +96,9 @@ static int set_byte_lock(int locks, const char *name, int command, short type, s
 					.l_start = (off_t)(text_hash(name) >> 2),
 					.l_len = 1 };
 
-	return fcntl(locks, command, &own_byte) < 0 ? fail_errno(err, "lock %s", name) : 0;
+	return fcntl(locks, command, &own_byte) < 0
+		       ? fail_errno(err, "cannot lock '%s' in the store", name)
+		       : 0;
 }
 
 int store_set_lock(int locks, const char *name, short type, struct error *err)

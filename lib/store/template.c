@@ -54,15 +54,15 @@ char *template_link(const char *reference, struct error *err)
 		return format_string(TEMPLATES_DIR "/%s/%s", name, tag);
 	error_set(
 		err, STATUS_INVALID,
-		"'%.400s' is not a template's NAME or NAME:TAG (up to 255 and 128 letters, digits, '.', '_' and '-')",
+		"'%.400s' is not a valid template NAME or NAME:TAG; use letters, digits, '.', '_' and '-', up to 255 for NAME and 128 for TAG",
 		reference);
 	return NULL;
 }
 
 static int not_found(const char *reference, struct error *err)
 {
-	return fail(err, STATUS_NOT_FOUND, "%s: no such template; space-template ls lists them",
-		    reference);
+	return fail(err, STATUS_NOT_FOUND,
+		    "%s: no such template; space-template ls lists the templates", reference);
 }
 
 /* A template with damaged defaults might belong to any scope, so no confined caller sees it. */
@@ -87,7 +87,7 @@ int template_open(const struct store *store, const char *name, struct error *err
 	if (!is_valid_name(name))
 		return fail(
 			err, STATUS_INVALID,
-			"'%.300s' is not a template's NAME (up to 255 letters, digits, '.', '_' and '-')",
+			"'%.300s' is not a valid template name; use up to 255 letters, digits, '.', '_' and '-'",
 			name);
 	if (!is_visible(store, name))
 		return not_found(name, err);
@@ -148,7 +148,7 @@ static int find_by_digest(const struct store *store, const char *reference, cons
 
 	if (!consists_of(digits, HEX_DIGITS, DIGEST_SIZE - 1) || strlen(digits) < MIN_DIGEST_DIGITS)
 		return fail(err, STATUS_INVALID,
-			    "'%.400s': a digest is " DIGEST_PREFIX
+			    "'%.400s' has an invalid digest; use " DIGEST_PREFIX
 			    " and %d to %d hexadecimal digits",
 			    reference, MIN_DIGEST_DIGITS, DIGEST_SIZE - 1);
 
@@ -161,7 +161,7 @@ static int find_by_digest(const struct store *store, const char *reference, cons
 			continue;
 		if (*release->digest)
 			return fail(err, STATUS_INVALID,
-				    "%s: more than one digest starts so; give more of it",
+				    "%s: the digest prefix is ambiguous; give more digits",
 				    reference);
 		COPY_INTO(release->digest, links.items[i] + strlen(RELEASE_LINK_PREFIX));
 	}

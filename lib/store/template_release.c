@@ -38,7 +38,7 @@ int subvolume_create(const struct store *store, const char *folder, const char *
 	if (file_exists(parent, name))
 		return 0;
 	if (btrfs_util_create_subvolume_fd(staging.dir, DRAFT_DIR, 0, NULL, NULL))
-		return fail_errno(err, "make a subvolume in %s", staging.path);
+		return fail_errno(err, "cannot create a subvolume in %s", staging.path);
 
 	autoclose int subvolume = dir_open(staging.dir, DRAFT_DIR, err);
 	const struct scope caller = caller_scope();
@@ -50,7 +50,7 @@ int subvolume_create(const struct store *store, const char *folder, const char *
 	if (btrfs_util_create_snapshot_fd2(subvolume, parent, name,
 					   BTRFS_UTIL_CREATE_SNAPSHOT_READ_ONLY, NULL, NULL) &&
 	    errno != EEXIST)
-		return fail_errno(err, "make %s/%s", folder, name);
+		return fail_errno(err, "cannot create %s/%s", folder, name);
 	return 0;
 }
 
@@ -95,7 +95,7 @@ int subvolumes_prune(const struct store *store, const char *folder, const struct
 		if (list_has(kept, names.items[i]))
 			continue;
 		if (btrfs_util_delete_subvolume_fd(parent, names.items[i], 0))
-			return fail_errno(err, "remove %s/%s", folder, names.items[i]);
+			return fail_errno(err, "cannot remove %s/%s", folder, names.items[i]);
 		list_adopt(removed, format_string("%s/%s", folder, names.items[i]));
 	}
 	return 0;

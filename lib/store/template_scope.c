@@ -99,14 +99,14 @@ int template_target_check_scope(const struct template_target *target,
 		return 0;
 	if (target->scope_given)
 		return fail(err, STATUS_CONFLICT,
-			    "%s: the template belongs to %s and not to %s; choose another name, or "
-			    "move it with space-template set --scope",
+			    "%s: the template belongs to scope %s, not %s; choose another name, or "
+			    "move the template with space-template set --scope",
 			    target->reference, existing_owner, target_owner);
 	if (!target->release_is_private && !is_within(existing, &target->scope))
 		return fail(
 			err, STATUS_CONFLICT,
-			"%s: the template belongs to %s, and would show the data of %s to other "
-			"scopes; choose another name, or share the data with --scope %s",
+			"%s: the template belongs to scope %s, and would expose the data of %s to "
+			"other scopes; choose another name, or share the data with --scope %s",
 			target->reference, existing_owner, target_owner, existing_owner);
 	return 0;
 }

@@ -145,7 +145,7 @@ int template_untag(const struct store *store, const char *reference, struct erro
 	if (tags < 0 || template_require_writable(tags, err) < 0)
 		return fail_context(err, "%s", reference);
 	if (template_count_tags(store->dir, folder) > 1)
-		return unlinkat(store->dir, link, 0) < 0 ? fail_errno(err, "remove %s", link)
+		return unlinkat(store->dir, link, 0) < 0 ? fail_errno(err, "cannot remove %s", link)
 							 : file_sync(store->dir, folder, err);
 	return staging_remove_atomically(store, folder, err) < 0 ? -1
 								 : file_sync(templates, ".", err);

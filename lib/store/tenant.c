@@ -42,6 +42,6 @@ int tenant_check_count(const struct scope *tenant, size_t count, const char *obj
 	if (count < MAX_TENANT_OBJECTS)
 		return 0;
 	return fail_with_cause(err, EDQUOT, STATUS_NO_CAPACITY,
-			       "%s has reached the limit of %d %s for one tenant; remove some",
+			       "tenant %s has reached the limit of %d %s; remove some",
 			       scope_text(tenant), MAX_TENANT_OBJECTS, objects);
 }

@@ -198,7 +198,7 @@ int token_remove(const struct store *store, const char *name, struct error *err)
 	autofree char *path = token_path(token.id);
 
 	if (unlinkat(store->dir, path, 0) < 0)
-		return fail_errno(err, "remove %s", path);
+		return fail_errno(err, "cannot remove %s", path);
 	/* Write the audit log last and ignore failure: nothing may prevent revoking a token. */
 	audit(store, "token.remove", &token, NULL);
 	return file_sync(tokens, ".", err);
