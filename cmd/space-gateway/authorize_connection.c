@@ -127,7 +127,7 @@ static int try_via_proxy(struct flow *flow, struct authorization *authorization,
 	struct policy_query *query = &authorization->query;
 
 	if (!strchr(query->name, '.') || ends_with(query->name, ".localhost"))
-		return fail(err, STATUS_FAILED, "the name has no address");
+		return fail(err, STATUS_FAILED, "the host name does not resolve");
 	query->address_source = ADDRESS_ASSUMED_PUBLIC;
 	return try_address(flow, authorization, CONNECT_FULL_TIMEOUT, tunnel, grant, upstream, err);
 }

@@ -70,7 +70,7 @@ static const char *tls_error(const SSL *tls)
 		return "the host has no CA certificates to verify the server with; " NO_TRUSTED_ROOTS_HINT;
 	return verified != X509_V_OK ? X509_verify_cert_error_string(verified)
 	       : reason		     ? reason
-				     : "TLS failed";
+				     : "unknown TLS error";
 }
 
 /* This also drives the handshake. */
@@ -262,7 +262,7 @@ int channel_handshake(struct flow *flow, struct channel *channel, struct error *
 
 	while (!SSL_is_init_finished(channel->tls) && !channel->read_ended)
 		if (channel_await(flow, channel, deadline) < 0)
-			return fail_errno(err, "TLS");
+			return fail_errno(err, "TLS handshake failed");
 	/*
 	 * The gateway sends nothing after a client's last handshake message, and the client may
 	 * delay its request until that message is acknowledged.
@@ -271,6 +271,6 @@ int channel_handshake(struct flow *flow, struct channel *channel, struct error *
 	if (SSL_is_init_finished(channel->tls) && !channel->error)
 		return 0;
 	channel_send(channel); /* sends the TLS alert */
-	return fail(err, STATUS_FAILED, "TLS: %s",
-		    channel->error ? channel->error : "closed in the handshake");
+	return fail(err, STATUS_FAILED, "TLS handshake failed: %s",
+		    channel->error ? channel->error : "the peer closed the connection");
 }

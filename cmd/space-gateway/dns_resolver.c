@@ -171,7 +171,7 @@ struct dns_answer dns_resolve(struct flow *flow, const char *name)
 
 const char *dns_resolve_error(const struct dns_answer *answer)
 {
-	return answer->code == ns_r_refused    ? "too many look-ups"
-	       : answer->code == ns_r_servfail ? "the resolver does not answer"
-					       : "the name has no address";
+	return answer->code == ns_r_refused    ? "the rate limit for DNS lookups has been reached"
+	       : answer->code == ns_r_servfail ? "the DNS server failed or did not answer"
+					       : "the host name does not resolve";
 }

@@ -44,7 +44,7 @@ static void answer_query(struct flow *flow, const struct buf *message, struct bu
 	struct dns_query query;
 
 	if (!dns_read_query(message, &query)) {
-		egress_log_refusal(&policy_query, "not a DNS query");
+		egress_log_refusal(&policy_query, "invalid DNS query");
 		return;
 	}
 
@@ -63,7 +63,7 @@ static void answer_query(struct flow *flow, const struct buf *message, struct bu
 			answer = query.type == ns_t_a ? addresses_for(flow, &policy_query)
 						      : (struct dns_answer){ .code = ns_r_noerror };
 	} else {
-		egress_log_refusal(&policy_query, "not a host name");
+		egress_log_refusal(&policy_query, "invalid host name in the DNS query");
 	}
 	dns_write_answer(reply, &query, &answer);
 }

@@ -154,8 +154,8 @@ int flow_start(enum flow_kind kind, flow_job *job, void *argument, struct error 
 	if (started)
 		return 0;
 	tenant_release_thread();
-	return fail(err, STATUS_NO_CAPACITY, "too many %s at once",
-		    kind == FLOW_DNS_QUERY ? "queries" : "connections");
+	return fail(err, STATUS_NO_CAPACITY, "the sandbox has too many concurrent %s",
+		    kind == FLOW_DNS_QUERY ? "DNS queries" : "connections");
 }
 
 const struct policy *flow_policy(const struct flow *flow)
@@ -210,7 +210,9 @@ static bool apply_new_policy(struct flow *flow)
 
 		if (verdict.allowed && grant->query.protocol == PROTOCOL_TLS &&
 		    policy_intercepts(flow_policy(flow), &grant->query))
-			verdict = (struct policy_verdict){ .rule = "its TLS is now to be opened" };
+			verdict = (struct policy_verdict){
+				.rule = "the new policy requires TLS interception"
+			};
 		if (!verdict.allowed && !grant->revoked) {
 			grant->revoked = true;
 			egress_log_verdict(&grant->query, &verdict);

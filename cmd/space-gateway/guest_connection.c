@@ -151,7 +151,7 @@ static enum sniffed_protocol pass_through(struct connection *connection,
 	if (sniffed != SNIFFED_UNKNOWN)
 		return sniffed;
 	refuse(connection, PROTOCOL_TCP, authorization->query.name,
-	       "HTTP or TLS after the server had spoken");
+	       "the guest started HTTP or TLS after the server had sent data");
 	return SNIFFED_OTHER;
 }
 
@@ -186,8 +186,8 @@ static enum sniffed_protocol serve_tcp(struct connection *connection, enum sniff
 		return sniffed;
 	if (is_web_port(connection->port) && authorization.verdict.by_default)
 		egress_log_refusal(&authorization.query,
-				   sniffed == SNIFFED_OTHER ? "neither HTTP nor TLS"
-							    : "no request or ClientHello in time");
+				   sniffed == SNIFFED_OTHER ? "the traffic is neither HTTP nor TLS"
+							    : "timed out waiting for HTTP or TLS");
 	else
 		egress_log_verdict(&authorization.query, &authorization.verdict);
 	channel_close(&connection->guest, true);
@@ -204,11 +204,12 @@ static int read_server_name(struct connection *connection, char **name, struct e
 
 	while ((complete = sni_read(&guest->in, &sni, err)) == 0)
 		if (guest->read_ended || channel_await(connection->flow, guest, deadline) < 0)
-			return fail(err, STATUS_DENIED, "the ClientHello is late or cut off");
+			return fail(err, STATUS_DENIED,
+				    "the TLS ClientHello timed out or is truncated");
 	if (complete < 0 || !sni || address_parse_loosely(sni, &address))
 		return complete;
 	*name = host_name_normalize(sni);
-	return *name ? 0 : fail(err, STATUS_DENIED, "the SNI is not a host name");
+	return *name ? 0 : fail(err, STATUS_DENIED, "invalid TLS server name (SNI)");
 }
 
 /* TLS is intercepted if the policy requires it, or permits it and the host has a secret. */
@@ -263,9 +264,9 @@ static bool serve_tls(struct connection *connection)
 	}
 	channel_start_tls(&connection->guest, server);
 	if (channel_handshake(connection->flow, &connection->guest, &err) < 0) {
-		error_prefix(
-			&err,
-			"the guest's client gave up; if it pins certificates, exempt the host");
+		error_prefix(&err,
+			     "cannot intercept the guest's TLS (if the client pins certificates, "
+			     "add the host to tls_interception_exemptions)");
 		if (allowed)
 			egress_log_failure(&authorization.query, err.text);
 		return false;
@@ -296,7 +297,8 @@ static bool serve_layer(struct connection *connection)
 	if (sniffed == SNIFFED_HTTP1 || sniffed == SNIFFED_HTTP2)
 		proxy_serve(connection, sniffed == SNIFFED_HTTP2);
 	else if (sniffed == SNIFFED_TLS && guest->tls)
-		refuse(connection, PROTOCOL_TLS, connection->intercepted_name, "TLS inside TLS");
+		refuse(connection, PROTOCOL_TLS, connection->intercepted_name,
+		       "TLS inside intercepted TLS is not allowed");
 	else if (sniffed == SNIFFED_TLS)
 		return serve_tls(connection);
 	return false;

@@ -25,7 +25,7 @@ static int read_body(struct proxy *proxy, struct http_body *body, struct channel
 	proxy->progressed |= message->ended || from->in.size != before;
 	if (from->read_ended && !message->ended)
 		return fail(err, STATUS_FAILED, "%s",
-			    from->error ? from->error : "the body is cut off");
+			    from->error ? from->error : "the HTTP body is truncated");
 	return 0;
 }
 
@@ -225,9 +225,10 @@ static int take_response_head(struct upstream *upstream, struct exchange *exchan
 	if (head->status == 101 &&
 	    !(exchange->websocket && headers_have_token(&head->headers, "upgrade", "websocket")))
 		return fail(err, STATUS_FAILED,
-			    "the server switched to a protocol that was not asked for");
+			    "the server switched to a protocol that was not requested");
 	if (head->status == 407 && upstream->through_proxy)
-		return fail(err, STATUS_FAILED, "the upstream proxy answered 407");
+		return fail(err, STATUS_FAILED,
+			    "the upstream proxy requires valid credentials (HTTP status 407)");
 	if (http_response_framing(head, exchange->request.head.method, &upstream->incoming, err) <
 	    0)
 		return -1;

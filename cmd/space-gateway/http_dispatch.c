@@ -182,7 +182,8 @@ static struct upstream *authorize_and_get_upstream(struct proxy *proxy, struct e
 		return NULL;
 	}
 	if (upstream->grant.revoked) {
-		error_set(err, STATUS_DENIED, "the policy has just changed");
+		error_set(err, STATUS_DENIED,
+			  "the policy changed while the gateway was connecting");
 		return NULL;
 	}
 	upstream->draining = false;
@@ -196,10 +197,11 @@ static int check_authority(const struct proxy *proxy, const char *name, uint16_t
 	const struct connection *connection = proxy->connection;
 
 	if (connection->intercepted_name && !same_or_null(name, connection->intercepted_name))
-		return fail(err, STATUS_DENIED, "the authority differs from the SNI");
+		return fail(err, STATUS_DENIED,
+			    "the request's host differs from the TLS server name (SNI)");
 	if (name && port && port != connection->port)
 		return fail(err, STATUS_DENIED,
-			    "the authority has another port than the connection");
+			    "the request's port differs from the connection's port");
 	return 0;
 }
 

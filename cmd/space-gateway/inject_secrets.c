@@ -278,8 +278,7 @@ static void inject_secret(struct exchange *exchange, const struct json *message,
 static void refuse_request(struct exchange *exchange, const struct json *refusal)
 {
 	const unsigned status = (unsigned)json_number(refusal, "status", 502);
-	const char *cause =
-		json_string(refusal, "message", "the keeper of secrets does not answer");
+	const char *cause = json_string(refusal, "message", "the secret keeper did not answer");
 
 	(status == 502 ? egress_log_failure : egress_log_refusal)(&exchange->grant.query, cause);
 	exchange_respond(exchange, status, "%s", cause);

@@ -55,15 +55,16 @@ static int receive_policy(struct error *err)
 	autoclose int file = -1;
 
 	if (message_receive(GATEWAY_CONTROL_FD, &message, 1, &file) <= 0)
-		return fail(err, STATUS_FAILED, "the supervisor has gone");
+		return fail(err, STATUS_FAILED, "the supervisor has exited");
 	if (file >= 0 && (fd_read(file, JSON_MAX_SIZE, &text, err) < 0 ||
 			  policy_parse(&text, &policy, err) < 0)) {
-		error_prefix(err, "all is denied, as " POLICY_FILE " is damaged");
+		error_prefix(err, "all traffic is denied because " POLICY_FILE " is damaged");
 		egress_log_failure(&(struct policy_query){ .protocol = PROTOCOL_TCP }, err->text);
 	}
 	secrets_enable(same(buf_string(&message), WITH_KEEPER));
 	if (!flows_set_policy(&policy))
-		return fail(err, STATUS_FAILED, "a connection did not obey the new policy in time");
+		return fail(err, STATUS_FAILED,
+			    "timed out applying the new network policy to open connections");
 	upstream_pool_expire(true);
 	send_to_supervisor(GATEWAY_OK);
 	return 0;
@@ -126,7 +127,8 @@ int main(int argc, char **argv)
 	struct error err;
 
 	if (argc < 2 || getpid() != 1) {
-		fputs("space-gateway: a supervisor starts this; see space-gateway(8)\n", stderr);
+		fputs("space-gateway: this program is not run by hand; see space-gateway(8)\n",
+		      stderr);
 		return STATUS_INVALID;
 	}
 	if (prepare(argv[1], argv[2], &err) == 0)

@@ -94,8 +94,9 @@ static int redact_head(struct exchange *exchange, struct error *err)
 		redaction->codec =
 			codings == 1 && head->status != 206 ? content_codec_open(coding) : NULL;
 		if (!redaction->codec)
-			return fail(err, STATUS_FAILED,
-				    "its response is encoded so that a secret could not be masked");
+			return fail(
+				err, STATUS_FAILED,
+				"cannot redact secrets from a response with this Content-Encoding");
 	}
 	/*
 	 * Remove it even if there is no body: the compressed length reveals how closely a guess
@@ -120,7 +121,7 @@ static int track_grpc_messages(struct redaction *redaction, const struct buf *by
 
 			if (!redaction->prefix_seen && (byte & 1))
 				return fail(err, STATUS_FAILED,
-					    "a compressed message could not be masked");
+					    "cannot redact secrets from a compressed gRPC message");
 			redaction->message_left =
 				redaction->prefix_seen++ ? redaction->message_left << 8 | byte : 0;
 		} else {
@@ -154,7 +155,7 @@ static int feed_body(struct redaction *redaction, enum redactor_flush_mode *mode
 		redaction->grpc ? track_grpc_messages(redaction, plain, count, err) : 0;
 
 	if (more < 0)
-		return fail(err, STATUS_FAILED, "its compressed response is damaged");
+		return fail(err, STATUS_FAILED, "the compressed response is damaged");
 	redaction->codec_has_more = more;
 	redactor_feed(&redaction->redactor, plain, count);
 	*mode = at_message_end ? REDACTOR_FLUSH_ALL : REDACTOR_FLUSH_SAFE;
@@ -207,7 +208,7 @@ int redaction_step(struct exchange *exchange, bool paused, struct error *err)
 		redaction->raw.ended && !redaction->raw.body.size && !redaction->codec_has_more;
 
 	if (last && redaction->codec && !content_codec_is_complete(redaction->codec))
-		return fail(err, STATUS_FAILED, "its compressed response is cut off");
+		return fail(err, STATUS_FAILED, "the compressed response is truncated");
 	flush_body(redaction, mode, last, response);
 	return 1;
 }

@@ -115,12 +115,12 @@ static int normalize_target(struct exchange *exchange, struct error *err)
 	autourl struct url url = { 0 };
 
 	if (!head->target || !http_is_target(head->target))
-		return fail(err, STATUS_INVALID, "the target is malformed");
+		return fail(err, STATUS_INVALID, "the request's URL is malformed");
 	if (*head->target == '/' || (same(head->target, "*") && same(head->method, "OPTIONS")))
 		return 0;
 	if (url_parse(head->target, &url, NULL) < 0 || url.user ||
 	    !(same(url.scheme, "http") || same(url.scheme, "https")))
-		return fail(err, STATUS_INVALID, "the target is malformed");
+		return fail(err, STATUS_INVALID, "the request's URL is malformed");
 	free(head->target);
 	head->target = take(url.target);
 	return set_authority(exchange, url.authority, err);
@@ -134,21 +134,21 @@ int sanitize_request(struct exchange *exchange, char **name, uint16_t *port, str
 
 	if (!head->method || !http_is_token(head->method, strlen(head->method)) ||
 	    strlen(head->method) > MAX_METHOD)
-		return fail(err, STATUS_INVALID, "the method is malformed");
+		return fail(err, STATUS_INVALID, "the request's method is malformed");
 	if (strcasecmp(head->method, "CONNECT") == 0)
-		return fail(err, STATUS_DENIED, "CONNECT does not pass");
+		return fail(err, STATUS_DENIED, "the CONNECT method is not allowed");
 	if (headers_count(&head->headers, "host") > 1)
 		return fail(err, STATUS_INVALID, "the request names two hosts");
 	if (normalize_target(exchange, err) < 0 ||
 	    (host_header && set_authority(exchange, host_header, err) < 0))
 		return -1;
 	if (!exchange->authority)
-		return head->is_http10 ? 0 : fail(err, STATUS_INVALID, "the request names no host");
+		return head->is_http10 ? 0 : fail(err, STATUS_INVALID, "missing Host header");
 
 	autofree char *host = split_host_port(exchange->authority, port);
 
 	if (host && address_parse_loosely(host, &address))
 		return 0;
 	*name = host && *exchange->authority != '[' ? host_name_normalize(host) : NULL;
-	return *name ? 0 : fail(err, STATUS_INVALID, "the host is malformed");
+	return *name ? 0 : fail(err, STATUS_INVALID, "the request's host is malformed");
 }

@@ -80,7 +80,7 @@ static void copy_some(struct direction *direction, short events)
 			buf_move(&to->out, &from->in, from->in.size);
 		} else if (!ws_redactor_process(&direction->websocket, &from->in, &to->out)) {
 			from->read_ended = true;
-			from->error = "a frame could not be masked";
+			from->error = "cannot redact secrets from a WebSocket frame";
 		}
 		channel_send(to);
 	}

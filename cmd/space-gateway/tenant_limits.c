@@ -148,7 +148,7 @@ static int read_port_limit(struct error *err)
 	const uint64_t last = file_read_number(AT_FDCWD, range, "\t");
 
 	if (!first || last < first)
-		return fail(err, STATUS_FAILED, "%s cannot be read", range);
+		return fail(err, STATUS_FAILED, "cannot read %s", range);
 	max_ports = (last - first + 1) * 3 / 4;
 	return 0;
 }
@@ -159,16 +159,16 @@ int tenant_limits_init(int file, uint64_t host_threads, struct error *err)
 	/* Writing to a hole in a mapped file raises SIGBUS when the file system is full. */
 	errno = file < 0 ? 0 : posix_fallocate(file, 0, sizeof *table);
 	if (errno)
-		return fail_errno(err, "allocate the table of its tenant under /run");
+		return fail_errno(err, "cannot allocate the tenant's usage table under /run");
 	table = mmap(NULL, sizeof *table, PROT_READ | PROT_WRITE,
 		     MAP_SHARED | (file < 0 ? MAP_ANONYMOUS : 0), file, 0);
 	if (table == MAP_FAILED)
-		return fail_errno(err, "map the table of its tenant");
+		return fail_errno(err, "cannot map the tenant's usage table");
 	random_bytes(&own.owner, sizeof own.owner);
 	set_socket_bytes(0);
 	if (!own.row)
 		return fail(err, STATUS_NO_CAPACITY,
-			    "its tenant has reached the limit of %d gateways", MAX_GATEWAYS);
+			    "the tenant has reached its limit of %d gateways", MAX_GATEWAYS);
 	return read_port_limit(err);
 }
 
@@ -217,8 +217,8 @@ int tenant_take_thread(struct error *err)
 		return 0;
 	change_count(&own.threads, -1);
 	return fail(err, STATUS_NO_CAPACITY,
-		    "the sandboxes of its tenant have reached their limit of %" PRIu64
-		    " connections and queries at once",
+		    "the tenant has reached its limit of %" PRIu64
+		    " concurrent connections and DNS queries",
 		    max_threads);
 }
 
@@ -257,7 +257,7 @@ int tenant_take_port(int fd, const struct endpoint *to, struct error *err)
 	if (tenant_totals(destination).ports > max_ports) {
 		change_count(&own.ports[destination], -1);
 		return fail(err, STATUS_NO_CAPACITY,
-			    "the sandboxes of its tenant have reached their limit of %" PRIu64
+			    "the tenant has reached its limit of %" PRIu64
 			    " open and recently closed connections to %s",
 			    max_ports, name);
 	}
@@ -387,8 +387,8 @@ deadline_t tenant_check_socket_memory(void)
 	pthread_mutex_unlock(&sockets.lock);
 	if (reset) {
 		autofree char *cause = format_string(
-			"%zu connections were reset, as the sandboxes of its tenant have more than "
-			"tenant_socket_memory, %s, waiting to be read",
+			"%zu connections were reset because the tenant's socket buffers exceed "
+			"tenant_socket_memory (%s)",
 			reset, format_size(config.tenant_socket_memory).text);
 
 		egress_log_failure(&(struct policy_query){ .protocol = PROTOCOL_TCP }, cause);

@@ -97,7 +97,7 @@ int tls_init(struct error *err)
 	tls.server = SSL_CTX_new(TLS_server_method());
 	tls.client = SSL_CTX_new(TLS_client_method());
 	if (!tls.server || !tls.client)
-		return fail(err, STATUS_FAILED, "OpenSSL cannot make a TLS context");
+		return fail(err, STATUS_FAILED, "cannot create an OpenSSL TLS context");
 	for (SSL_CTX *const *context = (SSL_CTX *const[]){ tls.server, tls.client, NULL }; *context;
 	     context++) {
 		SSL_CTX_set_min_proto_version(*context, TLS1_2_VERSION);

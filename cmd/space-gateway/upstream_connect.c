@@ -53,7 +53,8 @@ static int connect_to(struct flow *flow, const struct endpoint *to, uint64_t tim
 		      struct channel *channel, struct error *err)
 {
 	if (ratelimit_wait(flow, &connect_limit) < 0)
-		return fail(err, STATUS_FAILED, "too many new connections");
+		return fail(err, STATUS_FAILED,
+			    "the rate limit for new connections has been reached");
 
 	autoclose int fd = open_socket(to, SOCK_STREAM);
 
@@ -69,7 +70,7 @@ static int connect_to(struct flow *flow, const struct endpoint *to, uint64_t tim
 	if (cause) {
 		tenant_forget_socket(fd, true);
 		errno = cause;
-		return fail_errno(err, "connect to %s", address_format(&to->address).text);
+		return fail_errno(err, "cannot connect to %s", address_format(&to->address).text);
 	}
 	*channel = CHANNEL(take_fd(&fd));
 	return 0;
@@ -81,12 +82,12 @@ static int connect_to_proxy(struct flow *flow, struct channel *channel, struct e
 
 	if (!address_parse(config.proxy_host, &proxy.addresses[0]))
 		proxy = dns_resolve(flow, config.proxy_host);
-	error_set(err, STATUS_FAILED, "its name has no address");
+	error_set(err, STATUS_FAILED, "the host name does not resolve");
 	for (size_t i = 0; i < proxy.count; i++)
 		if (connect_to(flow, &(struct endpoint){ proxy.addresses[i], config.proxy_port },
 			       CONNECT_TIMEOUT, channel, err) == 0)
 			return 0;
-	return fail_context(err, "the upstream proxy");
+	return fail_context(err, "upstream proxy");
 }
 
 char *upstream_authority(const struct policy_query *query)
@@ -112,12 +113,13 @@ static int open_tunnel(struct flow *flow, const struct policy_query *query, stru
 	http_write_request(&channel->out, &request, "");
 	while ((complete = http_read_response(&channel->in, &response, err)) == 0)
 		if (channel->read_ended || channel_await(flow, channel, deadline) < 0)
-			return fail(err, STATUS_FAILED, "the upstream proxy does not answer");
+			return fail(err, STATUS_FAILED, "the upstream proxy did not answer");
 	if (complete < 0)
-		return fail_context(err, "the upstream proxy");
-	return response.status / 100 == 2 ? 0
-					  : fail(err, STATUS_FAILED,
-						 "the upstream proxy answered %u", response.status);
+		return fail_context(err, "upstream proxy");
+	return response.status / 100 == 2
+		       ? 0
+		       : fail(err, STATUS_FAILED, "the upstream proxy answered with HTTP status %u",
+			      response.status);
 }
 
 int upstream_connect(struct flow *flow, const struct policy_query *query, enum connect_mode mode,

@@ -33,7 +33,7 @@ int keeper_check_disk_space(const struct keeper *keeper, struct error *err)
 		return 0;
 	return fail_with_cause(
 		err, EDQUOT, STATUS_NO_CAPACITY,
-		"the store is low on space, and the uses of secrets in %s have taken "
-		"their limit of %s",
+		"the store is low on disk space, and the records of secret use in %s have "
+		"reached their growth limit of %s",
 		scope_text(&tenant), format_size(left / FREE_SPACE_DIVISOR).text);
 }

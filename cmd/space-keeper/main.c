@@ -87,7 +87,8 @@ int main(int argc, char **argv)
 	struct error err;
 
 	if (argc < 2 || fcntl(KEEPER_SANDBOX_FD, F_GETFD) < 0) {
-		fputs("space-keeper: a supervisor starts this; see space-keeper(8)\n", stderr);
+		fputs("space-keeper: this program is not run by hand; see space-keeper(8)\n",
+		      stderr);
 		return STATUS_INVALID;
 	}
 	if (settings_load(&settings, &err) < 0 || store_open(&keeper.store, argv[1], &err) < 0 ||

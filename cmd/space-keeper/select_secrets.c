@@ -163,7 +163,7 @@ static void check_rate(struct request *request, struct candidate *candidate)
 		secret_ratelimit_delay_ms(candidate->ratelimit_fd, &secret->rate, realtime_ms());
 	if (request->wait_ms) {
 		candidate->outcome = RATE_LIMITED;
-		error_set(&err, STATUS_DENIED, "%s: the secret's rate limit is reached",
+		error_set(&err, STATUS_DENIED, "%s: the secret has reached its rate limit",
 			  candidate->name);
 		refuse(request, 429, &err);
 	}
@@ -201,7 +201,7 @@ static int write_audit_record(struct request *request, const struct candidate *c
 
 	/* A guest must not be able to use up the disk space that other sandboxes need. */
 	if (!request->batch->disk_space_checked && keeper_check_disk_space(keeper, err) < 0)
-		return fail_context(err, "the audit log cannot be written");
+		return fail_context(err, "cannot write the audit log");
 	request->batch->disk_space_checked = true;
 	json_add_optional(record, "secret_scope",
 			  candidate->value.size ? scope_text(&candidate->entry.secret.scope)
@@ -261,7 +261,8 @@ static int sync_ratelimits(const struct request *request, struct error *err)
 	items_each(candidate, request->candidates, request->count)
 		if (candidate->ratelimit_fd >= 0 && !request->status &&
 		    fdatasync(candidate->ratelimit_fd) < 0)
-			return fail_errno(err, "%s: count a use", candidate->name);
+			return fail_errno(err, "%s: cannot sync the rate limit counter",
+					  candidate->name);
 	return 0;
 }
 

@@ -69,7 +69,7 @@ int net_check(struct job *job, struct error *err)
 	if (url_parse(text, &url, err) < 0 || read_protocol(&url, &query, err) < 0)
 		return fail_context(err, "%s", given);
 	if (job->method && query.protocol != PROTOCOL_HTTP && query.protocol != PROTOCOL_HTTPS)
-		return fail(err, STATUS_INVALID, "--method does not go with %s://, which has none",
+		return fail(err, STATUS_INVALID, "--method cannot be used with %s:// URLs",
 			    url.scheme);
 	if (settings_load(&settings, err) < 0 ||
 	    open_ranges_parse(settings.open_addresses, &open_ranges, err) < 0 ||

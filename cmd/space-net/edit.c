@@ -67,8 +67,9 @@ static void warn_if_denied(const struct policy *policy, const char *host)
 		policy_decide(policy, &(struct open_ranges){ .count = 0 }, &query);
 
 	if (!verdict.allowed)
-		cli_warn("%s: '%s' still comes first; space-net revoke removes a rule", host,
-			 verdict.rule);
+		cli_warn(
+			"%s is still denied by the rule '%s'; remove the rule with space-net revoke",
+			host, verdict.rule);
 }
 
 static int add_allow(struct policy *policy, const char *host, struct error *err)
@@ -86,8 +87,8 @@ static int revoke_host(struct policy *policy, const char *host, struct error *er
 	if (rule_parse(host, &rule, err) < 0)
 		return -1;
 	if (rules_remove(&policy->allow, &rule) + rules_remove(&policy->deny, &rule) == 0)
-		return fail(err, STATUS_NOT_FOUND, "%s: no such rule; space-net show prints them",
-			    host);
+		return fail(err, STATUS_NOT_FOUND,
+			    "%s: no such rule; list the rules with space-net show", host);
 	return 0;
 }
 
@@ -112,8 +113,10 @@ static int check_denies_revocable(const struct job *job, struct error *err)
 		return -1;
 	for (char *const *host = job->operands; *host; host++)
 		if (revoke_host(&imposed, *host, NULL) == 0)
-			return fail(err, STATUS_DENIED,
-				    "'deny %s' belongs to a ceiling or to the template", *host);
+			return fail(
+				err, STATUS_DENIED,
+				"cannot revoke 'deny %s', which a policy ceiling or the template requires",
+				*host);
 	return 0;
 }
 

@@ -26,7 +26,7 @@ static int choose_placement(const struct job *job, struct secret_placement *plac
 
 	if ((job->header || job->format) + (job->user != NULL) + (job->query != NULL) > 1)
 		return fail(err, STATUS_INVALID,
-			    "a secret has one place: a header, --basic or --query");
+			    "use only one of --header (or --format), --basic and --query");
 	placement->kind = job->query  ? PLACEMENT_QUERY
 			  : job->user ? PLACEMENT_BASIC_AUTH
 				      : PLACEMENT_HEADER;
@@ -44,7 +44,7 @@ static int prompt_for_value(const char *name, struct buf *value, struct error *e
 	char *typed = getpass(prompt);
 
 	if (!typed)
-		return fail_errno(err, "read the value");
+		return fail_errno(err, "cannot read the secret's value");
 	buf_add_string(value, typed);
 	explicit_bzero(typed, value->size);
 	return value->size < MAX_TERMINAL_LINE
@@ -84,7 +84,7 @@ static int load_existing_binding(struct job *job, const struct vault_key *key, s
 	if (vault_load(&job->store, job->secret.name, &job->secret.scope, &old, err) < 0 ||
 	    vault_decrypt(key, &old, &value, err) < 0)
 		return fail(err, err->status == STATUS_NOT_FOUND ? STATUS_INVALID : err->status,
-			    "%s; give --host to make it anew", err->text);
+			    "%s; give --host to create the secret", err->text);
 	job->secret = old.secret;
 	old.secret = (struct secret){ 0 };
 	return 0;
@@ -130,9 +130,10 @@ static int store_secret(struct job *job, const struct buf *value, struct error *
 	if (job->ttl_ms)
 		secret->expires_at = secret->updated_at + job->ttl_ms;
 	else if (secret_has_expired(secret))
-		return fail(err, STATUS_CONFLICT,
-			    "%s has expired; give --expires, or --host to make it anew",
-			    secret->name);
+		return fail(
+			err, STATUS_CONFLICT,
+			"secret %s has expired; give --expires to renew it, or --host to replace it",
+			secret->name);
 
 	autojson struct json *file = vault_encrypt(&key, secret, value, err);
 	autojson struct json *record =
@@ -151,7 +152,7 @@ int secret_set(struct job *job)
 	struct error err;
 
 	if (job_has_binding_options(job) && !job->secret.hosts.count)
-		cli_usage_error("with no --host, only the value and --expires can change");
+		cli_usage_error("without --host, only a secret's value and expiry time can change");
 	prctl(PR_SET_DUMPABLE, 0);
 	COPY_INTO(job->secret.name, *job->names);
 	if (secret_check_name(*job->names, &err) < 0 ||
@@ -161,7 +162,7 @@ int secret_set(struct job *job)
 		return cli_report_error(&err);
 	if (value.size < SHORT_VALUE)
 		cli_progress(
-			"so short a value may turn up in responses by chance, and is masked there too");
+			"the value is so short that unrelated text in responses may be redacted too");
 	return 0;
 }
 
@@ -178,7 +179,8 @@ static int remove_one(const struct job *job, const char *name, struct error *err
 
 	/* A failure to write the audit log must not prevent the removal of a secret. */
 	if (audit_write(&job->store, record, err) < 0)
-		cli_warn("%s was removed, but %s", name, err->text);
+		cli_warn("secret %s was removed, but the removal was not audited: %s", name,
+			 err->text);
 	return 0;
 }
 

@@ -28,7 +28,7 @@ static int add_path(void *field, const char *text, struct error *err)
 	struct list *paths = field;
 
 	if (paths->count == MAX_PATHS)
-		return fail(err, STATUS_INVALID, "more than %d", MAX_PATHS);
+		return fail(err, STATUS_INVALID, "more than %d paths", MAX_PATHS);
 	list_add(paths, text);
 	return path_check_prefix(text, err);
 }

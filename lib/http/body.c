@@ -11,7 +11,7 @@
 
 static int ambiguous(struct error *err, const char *cause)
 {
-	return fail(err, STATUS_INVALID, "ambiguous framing: %s", cause);
+	return fail(err, STATUS_INVALID, "invalid HTTP body framing: %s", cause);
 }
 
 static int read_framing(const struct http_head *head, enum framing otherwise,
@@ -25,12 +25,12 @@ static int read_framing(const struct http_head *head, enum framing otherwise,
 							: otherwise };
 	if (coding && (head->is_http10 || strcasecmp(coding, "chunked") != 0 ||
 		       headers_count(&head->headers, "transfer-encoding") > 1))
-		return ambiguous(err, "a Transfer-Encoding other than chunked on HTTP/1.1");
+		return ambiguous(err, "Transfer-Encoding must be chunked, and needs HTTP/1.1");
 	if (coding || !length)
 		return 0;
 	headers_each(header, &head->headers)
 		if (strcasecmp(header.name, "content-length") == 0 && !same(header.value, length))
-			return ambiguous(err, "two lengths");
+			return ambiguous(err, "conflicting Content-Length headers");
 	if (parse_number(length, 0, INT64_MAX, &body->left, NULL) < 0)
 		return ambiguous(err, "Content-Length is not a number");
 	return 0;
@@ -109,7 +109,7 @@ static int read_chunks(struct http_body *body, struct buf *in, struct buf *out,
 			if (in->size < 2)
 				return 0;
 			if (memcmp(in->data, "\r\n", 2) != 0)
-				return ambiguous(err, "a chunk is longer than its size");
+				return ambiguous(err, "a chunk is longer than its declared size");
 			buf_consume(in, 2);
 			body->chunk_state = CHUNK_SIZE_LINE;
 			break;

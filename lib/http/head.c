@@ -51,13 +51,14 @@ static int find_block(const struct buf *in, bool strict, struct span *block, str
 
 	while (next_line(&rest, &line, &saw_bare_lf)) {
 		if (saw_bare_lf && strict)
-			return malformed(err, "a line does not end in CRLF");
+			return malformed(err, "an HTTP header line does not end in CRLF");
 		if (line.size == 0) {
 			*block = (struct span){ in->data, (size_t)(rest.bytes - in->data) };
 			return 1;
 		}
 	}
-	return in->size >= HTTP_MAX_HEAD ? malformed(err, "the head is longer than 64K") : 0;
+	return in->size >= HTTP_MAX_HEAD ? malformed(err, "the HTTP headers are larger than 64 KiB")
+					 : 0;
 }
 
 static int read_headers(struct span rest, struct http_headers *headers, struct error *err)
@@ -78,9 +79,9 @@ static int read_headers(struct span rest, struct http_headers *headers, struct e
 		if (!colon ||
 		    !headers_add_checked(headers, line.bytes, (size_t)(colon - line.bytes), value,
 					 (size_t)(end - value)))
-			return malformed(err, "a header field is malformed");
+			return malformed(err, "an HTTP header is malformed");
 		if (headers->count > MAX_HEADERS)
-			return malformed(err, "there are too many header fields");
+			return malformed(err, "too many HTTP headers");
 	}
 	return 0;
 }
@@ -145,7 +146,7 @@ static int read_head(struct buf *in, bool is_request, struct http_head *head, st
 
 	if (strlen(line) != first.size ||
 	    !(is_request ? read_request_line : read_status_line)(line, head))
-		return malformed(err, "the first line is not HTTP/1");
+		return malformed(err, "the first line is not valid HTTP/1");
 	if (read_headers(rest, &head->headers, err) < 0)
 		return -1;
 	buf_consume(in, block.size);

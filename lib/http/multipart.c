@@ -90,7 +90,7 @@ static int parse_part_header(struct multipart *parser, char *line, struct error 
 	const char *name = strsep(&value, ":");
 
 	if (!value)
-		return fail(err, STATUS_INVALID, "the head of a part is malformed");
+		return fail(err, STATUS_INVALID, "malformed multipart headers");
 	value = trim(value);
 	if (strcasecmp(name, "content-disposition") == 0) {
 		multipart_free(parser);
@@ -100,7 +100,8 @@ static int parse_part_header(struct multipart *parser, char *line, struct error 
 	if (strcasecmp(name, "content-transfer-encoding") == 0 &&
 	    strcasecmp(value, "binary") != 0 && strcasecmp(value, "8bit") != 0 &&
 	    strcasecmp(value, "7bit") != 0)
-		return fail(err, STATUS_INVALID, "a part must not be encoded");
+		return fail(err, STATUS_INVALID,
+			    "a part's Content-Transfer-Encoding must be binary, 8bit or 7bit");
 	return 0;
 }
 
@@ -119,14 +120,14 @@ static int read_head(struct multipart *parser, struct buf *in, struct error *err
 	if (!end)
 		return limit < MULTIPART_MAX_HEAD
 			       ? 0
-			       : fail(err, STATUS_INVALID, "the head of a part is too long");
+			       : fail(err, STATUS_INVALID, "the multipart headers are too large");
 
 	const size_t size = (size_t)(end - in->data) + 4;
 	autofree char *head = copy_bytes(in->data, size);
 	const char *fields = head + strspn(head, " \t");
 
 	if (strlen(head) != size || !starts_with(fields, "\r\n"))
-		return fail(err, STATUS_INVALID, "the head of a part is malformed");
+		return fail(err, STATUS_INVALID, "malformed multipart headers");
 	multipart_free(parser);
 	list_split(&lines, fields, "\r\n");
 	for (size_t i = 0; i < lines.count; i++)

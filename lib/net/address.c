@@ -110,14 +110,14 @@ int prefix_parse(const char *text, struct prefix *prefix, struct error *err)
 	if (!address_parse(first, &prefix->address) ||
 	    (slash && parse_number(slash + 1, 0, 128 - skipped, &bits, NULL) < 0))
 		return fail(err, STATUS_INVALID,
-			    "'%.100s' is not an address or a range such as 192.0.2.0/24", text);
+			    "'%.100s' is not an IP address or a range such as 192.0.2.0/24", text);
 	prefix->bits = (unsigned)bits + skipped;
 
 	const struct prefix range = { masked(prefix->address, prefix->bits), prefix->bits };
 
 	if (!address_same(&range.address, &prefix->address))
 		return fail(err, STATUS_INVALID,
-			    "'%s' could mean one address or the range %s; write which", text,
+			    "'%s' has host bits set; give the address alone, or the range %s", text,
 			    prefix_format(&range).text);
 	return 0;
 }

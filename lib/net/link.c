@@ -48,7 +48,7 @@ int link_set_up(int socket, const char *device, short extra_flags, struct error 
 		if (ioctl(socket, SIOCSIFFLAGS, &request) == 0)
 			return 0;
 	}
-	return fail_errno(err, "bring %s up", device);
+	return fail_errno(err, "cannot bring up network interface %s", device);
 }
 
 static int set_address(int socket, const char *device, unsigned long which, const char *address)
@@ -65,7 +65,7 @@ int link_configure(int socket, const char *device, const char *address, struct e
 {
 	if (set_address(socket, device, SIOCSIFADDR, address) < 0 ||
 	    set_address(socket, device, SIOCSIFNETMASK, "255.255.255.252") < 0)
-		return fail_errno(err, "give %s its address", device);
+		return fail_errno(err, "cannot set the address of network interface %s", device);
 	return link_set_up(socket, device, IFF_NOARP, err);
 }
 

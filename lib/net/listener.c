@@ -25,7 +25,7 @@ int listener_open(const char *text, struct error *err)
 
 	setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int));
 	if (bind(listener, &where.any, size) < 0 || listen(listener, SOMAXCONN) < 0)
-		return fail_errno(err, "listen on %s", whole);
+		return fail_errno(err, "cannot listen on %s", whole);
 	return take_fd(&listener);
 }
 

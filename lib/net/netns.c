@@ -35,7 +35,7 @@ static int enter_netns(int netns, struct error *err)
 	if (original < 0)
 		return -1;
 	if ((netns < 0 ? unshare(CLONE_NEWNET) : setns(netns, CLONE_NEWNET)) < 0)
-		return fail_errno(err, "enter a network namespace");
+		return fail_errno(err, "cannot enter a network namespace");
 	return take_fd(&original);
 }
 
@@ -60,7 +60,7 @@ int netns_socket(int netns, int family, int type, int protocol, struct error *er
 
 	const int fd = socket(family, type | SOCK_CLOEXEC | SOCK_NONBLOCK, protocol);
 
-	return fd < 0 ? fail_errno(err, "make a socket") : fd;
+	return fd < 0 ? fail_errno(err, "cannot create a socket") : fd;
 }
 
 int netns_add_tap(int netns, const struct link *link, uid_t owner, struct error *err)
@@ -82,6 +82,6 @@ int netns_add_tap(int netns, const struct link *link, uid_t owner, struct error 
 	if (ioctl(tap, TUNSETIFF, &request) < 0 ||
 	    ioctl(tap, TUNSETOWNER, (unsigned long)owner) < 0 ||
 	    ioctl(tap, SIOCSIFHWADDR, &hardware) < 0 || ioctl(tap, TUNSETPERSIST, 1UL) < 0)
-		return fail_errno(err, "make the tap %s", link->tap);
+		return fail_errno(err, "cannot create TAP device %s", link->tap);
 	return link_configure(config_socket, link->tap, link->host_address, err);
 }

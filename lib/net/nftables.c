@@ -265,7 +265,7 @@ static int commit(struct batch *batch, int netns, const char *modules, struct er
 	nftnl_batch_end(batch->bytes + batch->size, 0);
 	end(batch);
 	if (send(netlink, batch->bytes, batch->size, 0) < 0)
-		return fail_errno(err, "load the nftables rules");
+		return fail_errno(err, "cannot load the nftables rules");
 
 	/* The kernel has already queued its replies: any errors, and the last rule's ACK. */
 	ssize_t size;
@@ -277,7 +277,9 @@ static int commit(struct batch *batch, int netns, const char *modules, struct er
 		acknowledged = true;
 	}
 	if (size > 0 || !acknowledged)
-		return fail_errno(err, "load the nftables rules, which need %s", modules);
+		return fail_errno(
+			err, "cannot load the nftables rules, which need kernel support for %s",
+			modules);
 	return 0;
 }
 

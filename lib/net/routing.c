@@ -64,5 +64,7 @@ int route_add_local_default(int netns, struct error *err)
 		.rtm_type = RTN_LOCAL,
 	};
 	mnl_attr_put_u32(&message.header, RTA_OIF, LOOPBACK_INDEX);
-	return netlink_request(netlink, &message) < 0 ? fail_errno(err, "add the local route") : 0;
+	return netlink_request(netlink, &message) < 0
+		       ? fail_errno(err, "cannot add the local route")
+		       : 0;
 }

@@ -17,7 +17,7 @@ static int open_socket(int netns, int type, uint16_t port, struct error *err)
 	    (type == SOCK_DGRAM && setsockopt(fd, SOL_IP, IP_PKTINFO, &on, sizeof on) < 0) ||
 	    bind(fd, (const struct sockaddr *)&address, sizeof address) < 0 ||
 	    (type == SOCK_STREAM && listen(fd, SOMAXCONN) < 0))
-		return fail_errno(err, "listen for the guest's traffic");
+		return fail_errno(err, "cannot listen for the guest's traffic");
 	return take_fd(&fd);
 }
 

@@ -32,8 +32,7 @@ int url_parse(const char *text, struct url *url, struct error *err)
 	url->host = split_host_port(url->authority, &url->port);
 	url->target = format_string("%s%.*s", *end == '/' ? "" : "/", (int)strcspn(end, "#"), end);
 	if (!url->host || !*url->host)
-		return fail(err, STATUS_INVALID,
-			    "the URL has no host, or a port that is not from 1 to 65535");
+		return fail(err, STATUS_INVALID, "the URL has no host, or has an invalid port");
 	for (size_t i = 0; i < COUNT(schemes) && !url->port; i++)
 		if (same(url->scheme, schemes[i].name))
 			url->port = schemes[i].port;

@@ -227,7 +227,7 @@ static int refuse(const char *what, const struct rule *rule, struct error *err)
 {
 	autofree char *text = rule ? rule_format(rule) : NULL;
 
-	return fail(err, STATUS_DENIED, "'%s%.400s' is not within the ceiling", what,
+	return fail(err, STATUS_DENIED, "'%s%.400s' exceeds the policy ceiling", what,
 		    text ? text : "");
 }
 

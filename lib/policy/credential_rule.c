@@ -73,7 +73,7 @@ static int read_id(const struct json *value, struct credential_rule *rule, struc
 	rule->id = copy_string(value->text);
 	return *rule->id && strlen(rule->id) <= MAX_WORD
 		       ? 0
-		       : fail(err, STATUS_INVALID, "must have from 1 to %d bytes", MAX_WORD);
+		       : fail(err, STATUS_INVALID, "must be 1 to %d bytes long", MAX_WORD);
 }
 
 static int read_host(const struct json *value, struct credential_rule *rule, struct error *err)
@@ -136,7 +136,8 @@ static int read_secret(const struct json *value, struct credential_rule *rule, s
 	list_add(&rule->secrets, value->text);
 	return consists_of(value->text, ALPHANUMERICS "_-", 100)
 		       ? 0
-		       : fail(err, STATUS_INVALID, "'%.100s' is not a secret's name", value->text);
+		       : fail(err, STATUS_INVALID, "'%.100s' is not a valid secret name",
+			      value->text);
 }
 
 static int read_bindings(const struct json *value, struct credential_rule *rule, struct error *err)
@@ -149,7 +150,8 @@ static int read_bindings(const struct json *value, struct credential_rule *rule,
 
 	json_each(item, value) {
 		if (rule->headers.count == MAX_CREDENTIAL_SECRETS)
-			return fail(err, STATUS_INVALID, "more than %d", MAX_CREDENTIAL_SECRETS);
+			return fail(err, STATUS_INVALID, "more than %d headers",
+				    MAX_CREDENTIAL_SECRETS);
 		if (read_object(item, fields, rule, err) < 0)
 			return -1;
 	}
@@ -188,7 +190,8 @@ static int add_rule(const struct json *item, struct credential_rules *rules, str
 		return -1;
 	for (const struct credential_rule *earlier = rules->items; earlier < rule; earlier++)
 		if (same(earlier->id, rule->id))
-			return fail(err, STATUS_INVALID, "rule_id: an earlier rule has the same");
+			return fail(err, STATUS_INVALID,
+				    "rule_id: already used by an earlier rule");
 	for (size_t i = 0; i < rule->secrets.count; i++)
 		if (!list_has(&rules->secrets, rule->secrets.items[i]))
 			list_add(&rules->secrets, rule->secrets.items[i]);

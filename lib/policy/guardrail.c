@@ -57,7 +57,7 @@ int open_ranges_parse(const char *text, struct open_ranges *open_ranges, struct 
 
 	list_split(&ranges, text ? text : "", ", \t");
 	if (ranges.count > MAX_OPEN_RANGES)
-		return fail(err, STATUS_INVALID, "more than %d ranges", MAX_OPEN_RANGES);
+		return fail(err, STATUS_INVALID, "more than %d address ranges", MAX_OPEN_RANGES);
 	for (open_ranges->count = 0; open_ranges->count < ranges.count; open_ranges->count++)
 		if (prefix_parse(ranges.items[open_ranges->count],
 				 &open_ranges->ranges[open_ranges->count], err) < 0)

@@ -12,13 +12,14 @@ int path_check_prefix(const char *prefix, struct error *err)
 	autofree char *with_slash = format_string("%s/", prefix);
 
 	if (strlen(prefix) > MAX_PATH_PREFIX)
-		return fail(err, STATUS_INVALID, "is longer than %d bytes", MAX_PATH_PREFIX);
+		return fail(err, STATUS_INVALID, "must be at most %d bytes long", MAX_PATH_PREFIX);
 	if (*prefix != '/' ||
 	    !consists_of(prefix, ALPHANUMERICS "/-._~!$&'()*+,=:@", MAX_PATH_PREFIX) ||
 	    strstr(prefix, "//") || strstr(with_slash, "/./") || strstr(with_slash, "/../"))
 		return fail(
 			err, STATUS_INVALID,
-			"must be a plain path from '/', with no dot segment, '//', ';', '%%' or '?'");
+			"must be a URL path that starts with '/' and has no '.' or '..' segment, "
+			"'//', ';', '%%' or '?'");
 	return 0;
 }
 

@@ -32,7 +32,7 @@ static int read_name(const struct json *value, struct rule *rule, struct error *
 	if (starts_with(value->text, "*.") != wildcard)
 		return fail(err, STATUS_INVALID,
 			    wildcard ? "must start with '*.'"
-				     : "a wildcard goes in wildcard_domain");
+				     : "cannot be a wildcard; use wildcard_domain");
 	free_pointer(&rule->name);
 	return rule_set_name(rule, value->text, err);
 }
@@ -44,7 +44,7 @@ static int read_range(const struct json *value, struct rule *rule, struct error 
 	else
 		rule->kind = RULE_RANGE;
 	if (same(value->key, "ip") && strchr(value->text, '/'))
-		return fail(err, STATUS_INVALID, "a range goes in cidr");
+		return fail(err, STATUS_INVALID, "cannot be an address range; use cidr");
 	return prefix_parse(value->text, &rule->range, err);
 }
 
@@ -63,7 +63,7 @@ static int read_ports(const struct json *value, struct rule *rule, struct error 
 		    parse_number(item->text, 1, UINT16_MAX, &port, err) < 0)
 			return -1;
 		if (rule->port_count == MAX_RULE_PORTS)
-			return fail(err, STATUS_INVALID, "more than %d", MAX_RULE_PORTS);
+			return fail(err, STATUS_INVALID, "more than %d ports", MAX_RULE_PORTS);
 		rule->ports[rule->port_count++] = (uint16_t)port;
 	}
 	return rule->port_count ? 0 : fail(err, STATUS_INVALID, "the list is empty");
@@ -106,7 +106,7 @@ static const struct rule_field {
 
 int policy_field_unknown(const struct json *value, struct error *err)
 {
-	return fail(err, STATUS_INVALID, "%.100s: unknown key", value->key);
+	return fail(err, STATUS_INVALID, "%.100s: unknown field", value->key);
 }
 
 static int read_rule_field(const struct json *value, struct rule *rule, unsigned *destinations,
@@ -134,11 +134,13 @@ static int check_rule(const struct policy *policy, const struct rules *rules,
 			    "needs exactly one of domain, wildcard_domain, ip, cidr and public");
 	if (rule->pinned && (!rule->name || rules != &policy->allow))
 		return fail(err, STATUS_INVALID,
-			    "resolves_to goes only with a name that is allowed");
+			    "resolves_to is valid only in an allow rule for a host name");
 	if (rule_filters_http(rule) && rules == &policy->exempt)
-		return fail(err, STATUS_INVALID, "TLS that is not opened shows no method or path");
+		return fail(err, STATUS_INVALID, "an exemption cannot have methods or path_prefix");
 	if (rule_filters_http(rule) && policy->interception == INTERCEPT_OFF)
-		return fail(err, STATUS_INVALID, "methods and path_prefix need tls_interception");
+		return fail(
+			err, STATUS_INVALID,
+			"methods and path_prefix cannot be used when tls_interception is \"off\"");
 	return 0;
 }
 
@@ -209,7 +211,8 @@ static int read_top_field(const struct json *value, struct policy *policy, struc
 	if (same(value->key, CREDENTIAL_RULES)) {
 		if (value->first && policy->interception == INTERCEPT_OFF)
 			return fail(err, STATUS_INVALID,
-				    CREDENTIAL_RULES ": need tls_interception");
+				    CREDENTIAL_RULES
+				    ": cannot be used when tls_interception is \"off\"");
 		return credential_rules_from_json(value, &policy->credentials, err);
 	}
 	return policy_field_unknown(value, err);

@@ -34,18 +34,20 @@ int rule_set_name(struct rule *rule, const char *text, struct error *err)
 	if (!rule->name)
 		return fail(
 			err, STATUS_INVALID,
-			"'%.100s' is not a host name in ASCII, such as example.com or *.example.com",
+			"'%.100s' is not an ASCII host name, such as example.com or *.example.com",
 			text);
 	if (rule->kind == RULE_NAME && !strchr(rule->name, '.'))
 		return fail(err, STATUS_INVALID,
-			    "'%s' is not a full host name, such as example.com", text);
+			    "'%s' is not a fully qualified host name, such as example.com", text);
 	return 0;
 }
 
 int methods_add(struct list *methods, const char *method, struct error *err)
 {
 	if (!consists_of(method, ALPHANUMERICS "-", 32) || methods->count == 32)
-		return fail(err, STATUS_INVALID, "'%.40s' is not a method, or is the 33rd", method);
+		return fail(err, STATUS_INVALID,
+			    "'%.40s' is not an HTTP method, or there are more than 32 methods",
+			    method);
 	list_add(methods, method);
 	upper_case(methods->items[methods->count - 1]);
 	return 0;
@@ -76,8 +78,8 @@ static char *read_part(const char *text, struct rule *rule, struct error *err)
 	autofree char *part = split_port(text, &port);
 
 	if (!part || (port && rule->port_count)) {
-		error_set(err, STATUS_INVALID, "'%.100s' does not end in one port from 1 to 65535",
-			  text);
+		error_set(err, STATUS_INVALID,
+			  "'%.100s' has an invalid port; give one port from 1 to 65535", text);
 		return NULL;
 	}
 	if (port)
@@ -155,7 +157,7 @@ void rule_free(struct rule *rule)
 int rules_add(struct rules *rules, struct rule *rule, struct error *err)
 {
 	if (rules->count == MAX_RULES)
-		return fail(err, STATUS_INVALID, "more than %d rules of one kind", MAX_RULES);
+		return fail(err, STATUS_INVALID, "more than %d rules in one list", MAX_RULES);
 	rules->items = reallocate(rules->items, rules->count + 1, sizeof *rule);
 	rules->items[rules->count++] = *rule;
 	*rule = (struct rule){ 0 };
@@ -222,7 +224,8 @@ int rules_add_host(struct rules *rules, const char *host, struct error *err)
 int policy_deny_host(struct policy *policy, const char *host, struct error *err)
 {
 	if (strchr(host, '='))
-		return fail(err, STATUS_INVALID, "'%.100s': NAME=RANGE can only be allowed", host);
+		return fail(err, STATUS_INVALID,
+			    "'%.100s': NAME=RANGE is valid only in an allow rule", host);
 	return rules_add_host(&policy->deny, host, err);
 }
 

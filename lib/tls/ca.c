@@ -92,10 +92,10 @@ int ca_generate(struct buf *certificate, struct buf *key, struct error *err)
 		created.key ? create_certificate(name, created.key, CA_DAYS, extensions, &created)
 			    : NULL;
 	if (!created.certificate || !PEM_write_bio_X509(memory, created.certificate))
-		return fail(err, STATUS_FAILED, "OpenSSL could not make a certificate");
+		return fail(err, STATUS_FAILED, "OpenSSL cannot create the CA certificate");
 	drain(memory, certificate);
 	if (!PEM_write_bio_PrivateKey(memory, created.key, NULL, NULL, 0, NULL, NULL))
-		return fail(err, STATUS_FAILED, "OpenSSL could not write a key");
+		return fail(err, STATUS_FAILED, "OpenSSL cannot encode the CA's private key");
 	drain(memory, key);
 	return 0;
 }
@@ -113,7 +113,7 @@ int ca_load(struct ca *ca, const struct buf *certificate, const struct buf *key,
 	};
 	if (!ca->certificate || !ca->key || !ca->leaf_key ||
 	    !X509_check_private_key(ca->certificate, ca->key))
-		return fail(err, STATUS_FAILED, "the certificate authority's files are damaged");
+		return fail(err, STATUS_FAILED, "the CA's certificate or private key is damaged");
 	return 0;
 }
 

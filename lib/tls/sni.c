@@ -52,7 +52,7 @@ static struct cursor take_vector(struct cursor *from, size_t width)
 
 static int malformed(struct error *err)
 {
-	return fail(err, STATUS_INVALID, "the ClientHello is malformed");
+	return fail(err, STATUS_INVALID, "the TLS ClientHello is malformed");
 }
 
 /* Requires exactly one name. With two, the gateway and the server might pick different names. */
@@ -123,5 +123,5 @@ int sni_read(const struct buf *bytes, char **name, struct error *err)
 	}
 	return bytes->size < MAX_WIRE_BYTES
 		       ? 0
-		       : fail(err, STATUS_INVALID, "the ClientHello is too long");
+		       : fail(err, STATUS_INVALID, "the TLS ClientHello is too large");
 }

@@ -23,7 +23,7 @@ static int add_file(struct buf *pem, int dir, const char *name, struct error *er
 		return -1;
 	if (!strstr(buf_string(&contents), "-----BEGIN CERTIFICATE-----") &&
 	    !strstr(buf_string(&contents), "-----BEGIN TRUSTED CERTIFICATE-----"))
-		return fail(err, STATUS_INVALID, "%s holds no PEM certificate", name);
+		return fail(err, STATUS_INVALID, "%s contains no PEM certificate", name);
 	buf_printf(pem, "%s\n", buf_string(&contents));
 	return 0;
 }

@@ -36,12 +36,12 @@ int vault_key_load(struct vault_key *key, struct error *err)
 	char digest[DIGEST_SIZE];
 
 	if (file_read(AT_FDCWD, path, KIB, &text, err) < 0)
-		return fail_context(err, "the vault's key");
+		return fail_context(err, "cannot load the encryption key for secrets");
 
 	const char *digits = trim(buf_string(&text));
 
 	if (!hex_decode(key->bytes, sizeof key->bytes, digits))
-		return fail(err, STATUS_FAILED, "the vault's key: %s is damaged", path);
+		return fail(err, STATUS_FAILED, "the encryption key %s is damaged", path);
 	if (digest_of(digits, (const char *const[]){ NULL }, digest, err) < 0)
 		return -1;
 	digest[sizeof key->id - 1] = '\0';
@@ -63,7 +63,9 @@ static int create_key(const struct store *store, struct error *err)
 		return -1;
 	if (real && starts_with(real, store->path) && strchr("/", real[strlen(store->path)]))
 		return fail(err, STATUS_INVALID,
-			    "%s is inside the store, where the key must not be", path);
+			    "cannot create the encryption key in %s, which is inside the store; "
+			    "set SPACE_ETC to a directory outside the store",
+			    path);
 	random_bytes(key.bytes, sizeof key.bytes);
 	hex_encode(buf_reserve(&text, 2 * sizeof key.bytes + 1), key.bytes, sizeof key.bytes);
 	text.size = 2 * sizeof key.bytes;
@@ -76,7 +78,7 @@ static int create_key(const struct store *store, struct error *err)
 	const bool created = linkat(dir, temp_name, dir, KEY_FILE, 0) == 0 || errno == EEXIST;
 
 	if (!created)
-		error_set_errno(err, "make %s/" KEY_FILE, path);
+		error_set_errno(err, "cannot create %s/" KEY_FILE, path);
 	unlinkat(dir, temp_name, 0);
 	return created ? file_sync(dir, ".", err) : -1;
 }
@@ -99,8 +101,8 @@ static void warn_of_other_key(const struct store *store, const struct vault_key 
 	if (others)
 		warning_report(REASON_NONE,
 			       KEY_FILE
-			       " is not the key of %zu secret(s) in the store; put their key "
-			       "back before more are set, or set each of them again",
+			       " cannot decrypt %zu secret(s) in the store; restore the original "
+			       "key before setting more secrets, or set those secrets again",
 			       others);
 }
 
@@ -120,8 +122,8 @@ int vault_key_load_or_create(const struct store *store, struct vault_key *key, s
 		return -1;
 	if (names.count)
 		return fail(err, STATUS_FAILED,
-			    "the vault's key is missing; put " KEY_FILE
-			    " back, or remove every secret");
+			    "the encryption key is missing; restore " KEY_FILE
+			    " from a backup, or remove every secret");
 	return create_key(store, err) < 0 ? -1 : vault_key_load(key, err);
 }
 
@@ -164,7 +166,7 @@ struct json *vault_encrypt(const struct vault_key *key, const struct secret *sec
 	memcpy(message + NONCE_SIZE, value->data, value->size);
 	if (!aes_gcm_in_place(key, json_add(file, "secret", secret_to_json(secret)), true, message,
 			      value->size)) {
-		error_set(err, STATUS_FAILED, "OpenSSL cannot encrypt");
+		error_set(err, STATUS_FAILED, "OpenSSL cannot encrypt the secret");
 		return NULL;
 	}
 	hex_encode(digits, message, size);
@@ -189,9 +191,9 @@ int vault_decrypt(const struct vault_key *key, const struct vault_entry *entry, 
 	}
 	if (!same(json_string(entry->file, "key_id", key->id), key->id))
 		return fail(err, STATUS_FAILED,
-			    "%s: it was sealed under another key; put that " KEY_FILE
-			    " back, or set it again",
+			    "%s: the secret was encrypted with another key; restore that " KEY_FILE
+			    ", or set the secret again",
 			    entry->secret.name);
-	return fail(err, STATUS_FAILED, "%s: its file in the vault is damaged; set it again",
+	return fail(err, STATUS_FAILED, "%s: the secret's file is damaged; set the secret again",
 		    entry->secret.name);
 }

@@ -12,7 +12,7 @@ int secret_ratelimit_open(const struct store *store, const struct secret *secret
 	autoclose int fd = file_open(store->dir, path, O_RDWR | O_CREAT, err);
 
 	if (fd >= 0 && flock(fd, LOCK_EX) < 0)
-		return fail_errno(err, "lock %s", path);
+		return fail_errno(err, "cannot lock %s", path);
 	return take_fd(&fd);
 }
 
@@ -49,6 +49,6 @@ int secret_ratelimit_count_use(int fd, uint64_t now, struct error *err)
 
 	if (pwrite_all(fd, &now, sizeof now, offset_of(uses)) < 0 ||
 	    pwrite_all(fd, &(uint64_t){ uses + 1 }, sizeof uses, 0) < 0)
-		return fail_errno(err, "count a use");
+		return fail_errno(err, "cannot update a secret's rate limit counter");
 	return 0;
 }

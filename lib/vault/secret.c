@@ -35,8 +35,8 @@ int secret_check_name(const char *name, struct error *err)
 		return 0;
 	/* The message does not quote the name, because the user may have passed NAME=VALUE. */
 	return fail(err, STATUS_INVALID,
-		    "a secret is named as a variable is: up to %d letters, digits and '_', "
-		    "with no digit first",
+		    "invalid secret name; use up to %d letters, digits and '_', "
+		    "and do not start with a digit",
 		    MAX_SECRET_NAME);
 }
 
@@ -51,22 +51,22 @@ static bool has_control_chars(const char *bytes, size_t size)
 int secret_check_value(const char *bytes, size_t size, struct error *err)
 {
 	if (!size)
-		return fail(err, STATUS_INVALID, "the value is empty");
+		return fail(err, STATUS_INVALID, "the secret's value is empty");
 	if (size > MAX_SECRET_VALUE)
-		return fail(err, STATUS_INVALID, "the value is longer than the limit of 8K");
+		return fail(err, STATUS_INVALID, "the secret's value is larger than 8 KiB");
 	if (memchr(bytes, '\n', size) || memchr(bytes, '\r', size))
-		return fail(err, STATUS_INVALID, "the value has a line break inside");
+		return fail(err, STATUS_INVALID, "the secret's value contains a line break");
 	if (has_control_chars(bytes, size))
-		return fail(err, STATUS_INVALID, "the value has a control character");
+		return fail(err, STATUS_INVALID, "the secret's value contains a control character");
 	/*
 	 * A server would trim the space from a header, and its echo of the value would then not be
 	 * redacted.
 	 */
 	if (*bytes == ' ' || bytes[size - 1] == ' ')
-		return fail(err, STATUS_INVALID, "the value starts or ends with a space");
+		return fail(err, STATUS_INVALID, "the secret's value starts or ends with a space");
 	for (size_t at = 0, length; at < size; at += length)
 		if (!(length = utf8_length(bytes + at, size - at)))
-			return fail(err, STATUS_INVALID, "the value is not UTF-8");
+			return fail(err, STATUS_INVALID, "the secret's value is not valid UTF-8");
 	return 0;
 }
 
@@ -88,14 +88,15 @@ static int check_header(const char *name, const char *format, struct error *err)
 	const char *slot = strstr(format, "{}");
 
 	if (!http_is_token(name, strlen(name)))
-		return fail(err, STATUS_INVALID, "'%s' is not the name of a header", name);
+		return fail(err, STATUS_INVALID, "'%s' is not a valid HTTP header name", name);
 	for (size_t i = 0; i < COUNT(reserved); i++)
 		if (strcasecmp(name, reserved[i]) == 0)
 			return fail(err, STATUS_INVALID, "the header %s cannot carry a secret",
 				    name);
 	if (!slot || strstr(slot + 1, "{}") || *format == ' ' || ends_with(format, " "))
-		return fail(err, STATUS_INVALID,
-			    "the format must have one {}, for the value, and no space at its ends");
+		return fail(
+			err, STATUS_INVALID,
+			"--format must contain {} exactly once, and no leading or trailing space");
 	return 0;
 }
 
@@ -103,9 +104,10 @@ static int check_text(const char *text, struct error *err)
 {
 	if (strlen(text) > MAX_PLACEMENT_TEXT || has_control_chars(text, strlen(text)) ||
 	    !utf8_valid(text))
-		return fail(err, STATUS_INVALID,
-			    "'%.100s' has a control character or more than %d bytes", text,
-			    MAX_PLACEMENT_TEXT);
+		return fail(
+			err, STATUS_INVALID,
+			"'%.100s' must be at most %d bytes of UTF-8, with no control characters",
+			text, MAX_PLACEMENT_TEXT);
 	return 0;
 }
 
@@ -117,10 +119,11 @@ int secret_placement_check(const struct secret_placement *placement, struct erro
 		return check_header(placement->key, placement->format_or_user, err);
 	if (placement->kind == PLACEMENT_BASIC_AUTH && strchr(placement->format_or_user, ':'))
 		return fail(err, STATUS_INVALID,
-			    "a user for basic authentication cannot have a ':'");
+			    "the user name for basic authentication cannot contain ':'");
 	if (placement->kind == PLACEMENT_QUERY &&
 	    !consists_of(placement->key, ALPHANUMERICS "-._~", MAX_PLACEMENT_TEXT))
-		return fail(err, STATUS_INVALID, "'%s' is not a key of letters, digits and -._~",
+		return fail(err, STATUS_INVALID,
+			    "invalid query parameter name '%s'; use only letters, digits and -._~",
 			    placement->key);
 	return 0;
 }
@@ -132,7 +135,8 @@ int secret_hosts_add(struct list *hosts, const char *text, struct error *err)
 	if (rule_parse(text, &rule, err) < 0)
 		return -1;
 	if (rule.kind != RULE_NAME || rule.pinned)
-		return fail(err, STATUS_INVALID, "'%s': a secret goes only to exact names", text);
+		return fail(err, STATUS_INVALID,
+			    "'%s' is not an exact host name, such as api.example.com", text);
 	if (hosts->count == MAX_HOSTS)
 		return fail(err, STATUS_INVALID, "more than %d hosts", MAX_HOSTS);
 	list_adopt(hosts, format_string("%s:%u", rule.name, rule.port_count ? rule.ports[0] : 443));

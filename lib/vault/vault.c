@@ -37,12 +37,12 @@ int vault_load(const struct store *store, const char *name, const struct scope *
 	if (!entry->file && cause.cause == ENOENT)
 		return no_secret(name, scope, err);
 	if (!entry->file && cause.cause)
-		return fail(err, STATUS_FAILED, "%s: its file cannot be read: %s", name,
+		return fail(err, STATUS_FAILED, "%s: cannot read the secret's file: %s", name,
 			    strerror(cause.cause));
 	if (!secret_from_json(&entry->secret, json_get(entry->file, "secret")) ||
 	    !same(entry->secret.name, name) || !same(entry->secret.scope.path, scope->path))
 		return fail(err, STATUS_FAILED,
-			    "%s: its file in the vault is damaged; set it again", name);
+			    "%s: the secret's file is damaged; set the secret again", name);
 	return 0;
 }
 
@@ -90,7 +90,7 @@ int vault_remove(const struct store *store, const char *name, const struct scope
 
 	if (unlinkat(store->dir, path, 0) < 0)
 		return errno == ENOENT ? no_secret(name, scope, err)
-				       : fail_errno(err, "remove %s", path);
+				       : fail_errno(err, "cannot remove %s", path);
 	unlinkat(store->dir, uses, 0);
 	return file_sync(store->dir, VAULT_DIR, err);
 }
