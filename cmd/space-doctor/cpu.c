@@ -14,8 +14,8 @@ static const struct advice {
 } advice[] = {
 	{ EXPOSURE_NOT_MITIGATED, "the kernel does not fully mitigate",
 	  "boot the distribution's newest kernel and microcode, without mitigations=off or any other option that weakens a mitigation" },
-	{ EXPOSURE_MICROCODE, "the CPU's microcode is too old for",
-	  "install the distribution's microcode package or newer firmware, and reboot; if this host is a VM, that is for its provider to do" },
+	{ EXPOSURE_MICROCODE, "the CPU's microcode is too old to mitigate",
+	  "install the distribution's microcode package or newer firmware, and reboot; if this host is a VM, ask its provider to do that" },
 	{ EXPOSURE_SMT, "while SMT is on, the CPU is vulnerable to",
 	  "boot with nosmt, or turn SMT off in the firmware" },
 	{ EXPOSURE_UNPRIVILEGED_BPF,
@@ -30,10 +30,10 @@ static const struct advice {
 	  "a kernel module that was built without retpolines undoes the mitigation of",
 	  "rebuild or remove the module, which the kernel's log names, and reboot" },
 	{ EXPOSURE_HYPERVISOR,
-	  "this host is a VM, so its kernel cannot tell whether it is safe from",
+	  "this host is a VM, so its kernel cannot tell whether the CPU is safe from",
 	  "ask the VM's provider whether its hosts mitigate these, or use a physical host" },
 	{ EXPOSURE_UNKNOWN, "it is not known whether the CPU is safe from",
-	  "look the CPU up in its vendor's security advisories, and replace it if it gets no more updates" },
+	  "look the CPU up in its vendor's security advisories, and replace it if it no longer gets updates" },
 };
 
 void check_cpu(struct doctor *doctor)
@@ -62,8 +62,8 @@ void check_cpu(struct doctor *doctor)
 	if (!names.count)
 		report(doctor, SEVERITY_WARNING, CHECK,
 		       "run space-doctor where all of /sys is mounted",
-		       "the CPU cannot be judged, because " VULNERABILITIES " is missing or empty");
+		       "cannot check the CPU, because " VULNERABILITIES " is missing or empty");
 	else if (is_safe)
 		report(doctor, SEVERITY_OK, CHECK, NULL,
-		       "the kernel mitigates every vulnerability of the CPU that it knows of");
+		       "the kernel mitigates every CPU vulnerability that it knows of");
 }

@@ -54,7 +54,7 @@ static void check_cgroups(struct doctor *doctor)
 		       "mount cgroups with the memory, cpu and pids controllers", "%s", err.text);
 	else
 		report(doctor, SEVERITY_OK, "cgroups", NULL,
-		       "version %d, with memory, cpu and pids", version);
+		       "cgroup v%d, with the memory, cpu and pids controllers", version);
 }
 
 static void check_network(struct doctor *doctor)
@@ -66,11 +66,11 @@ static void check_network(struct doctor *doctor)
 	if (netns < 0 || netns_add_tap(netns, &egress_link, 0, &err) < 0 ||
 	    tproxy_open(&tproxy, netns, &err) < 0)
 		report(doctor, SEVERITY_FAILURE, "network",
-		       "modprobe -a tun nft_tproxy nft_reject_ipv4; a container must be privileged",
+		       "run modprobe -a tun nft_tproxy nft_reject_ipv4; a container must be privileged",
 		       "%s", err.text);
 	else
 		report(doctor, SEVERITY_OK, "network", NULL,
-		       "network namespaces, taps and their rules can be made");
+		       "network namespaces, TAP devices and nftables rules can be created");
 }
 
 /*
@@ -81,10 +81,10 @@ static void check_overcommit(struct doctor *doctor)
 	if (file_read_number(AT_FDCWD, "/proc/sys/vm/overcommit_memory", "") == STRICT_OVERCOMMIT)
 		report(doctor, SEVERITY_WARNING, "overcommit",
 		       "set the sysctl vm.overcommit_memory to 0",
-		       "the kernel does not overcommit memory, so VMs will fail to start while much of it is still free");
+		       "the kernel does not overcommit memory, so VMs will fail to start even with plenty of free memory");
 	else
 		report(doctor, SEVERITY_OK, "overcommit", NULL,
-		       "guests take only the memory that they use");
+		       "memory overcommit is on, so guests take only the memory that they use");
 }
 
 static bool needs_mmdebstrap(const struct settings *settings)
@@ -109,11 +109,11 @@ static void check_programs(struct doctor *doctor)
 	}
 	if (missing.size)
 		report(doctor, SEVERITY_WARNING, "programs",
-		       "install those packages; space-install(7) has their names in each distribution",
-		       "space-init may need %s", buf_string(&missing));
+		       "install those packages; space-install(7) lists their names for each distribution",
+		       "missing programs that space-init may need: %s", buf_string(&missing));
 	else
 		report(doctor, SEVERITY_OK, "programs", NULL,
-		       "all that space-init runs is installed");
+		       "all programs that space-init runs are installed");
 }
 
 static void check_certificates(struct doctor *doctor)
@@ -126,10 +126,10 @@ static void check_certificates(struct doctor *doctor)
 		       err.text);
 	else if (!roots.size)
 		report(doctor, SEVERITY_FAILURE, "certificates", NO_TRUSTED_ROOTS_HINT,
-		       "the host has no CA certificates, so gateways can verify no server");
+		       "the host has no CA certificates, so gateways cannot verify servers");
 	else
 		report(doctor, SEVERITY_OK, "certificates", NULL,
-		       "gateways have CA certificates to trust");
+		       "gateways have CA certificates to verify servers");
 }
 
 void check_host(struct doctor *doctor)

@@ -16,12 +16,12 @@
 static const char *cure_for_missing_kvm(const char *cpuinfo)
 {
 	if (cpuinfo_has_flag(cpuinfo, "vmx"))
-		return "modprobe kvm_intel, and read the kernel's log if that fails; a container must be given /dev/kvm";
+		return "run modprobe kvm_intel, and read the kernel's log if that fails; a container must be given /dev/kvm";
 	if (cpuinfo_has_flag(cpuinfo, "svm"))
-		return "modprobe kvm_amd, and read the kernel's log if that fails; a container must be given /dev/kvm";
+		return "run modprobe kvm_amd, and read the kernel's log if that fails; a container must be given /dev/kvm";
 	if (cpuinfo_has_flag(cpuinfo, "hypervisor"))
-		return "this host is a VM: turn nested virtualization on for it, or use a physical host";
-	return "turn virtualization (Intel VT-x or AMD SVM) on in the firmware";
+		return "this host is a VM: enable nested virtualization for it, or use a physical host";
+	return "enable virtualization (Intel VT-x or AMD SVM) in the firmware";
 }
 
 static bool has_value(const char *path, const char *wanted)
@@ -69,10 +69,10 @@ void check_kvm(struct doctor *doctor)
 	} else if (lacks_nested_paging()) {
 		report(doctor, SEVERITY_WARNING, CHECK,
 		       "remove kvm-intel.ept=0 or kvm-amd.npt=0 from the kernel's options and /etc/modprobe.d",
-		       "KVM runs without EPT or NPT, so guests are slow and reach more of the host's kernel");
+		       "KVM runs without EPT or NPT, so guests are slow and can attack more of the host's kernel");
 	} else {
 		report(doctor, SEVERITY_OK, CHECK, NULL, "KVM can create a VM%s",
-		       cpuinfo_has_flag(cpuinfo, "hypervisor") ? ", inside this host's own VM"
+		       cpuinfo_has_flag(cpuinfo, "hypervisor") ? ", using nested virtualization"
 							       : "");
 	}
 }

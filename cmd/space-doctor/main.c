@@ -40,7 +40,7 @@ void report(struct doctor *doctor, enum severity severity, const char *check, co
 	text_escape(&shown, finding, strlen(finding));
 	printf("%-8s %-12s %s\n", severity_names[severity], check, buf_string(&shown));
 	if (severity != SEVERITY_OK && cure)
-		printf("%21s to mend: %s\n", "", cure);
+		printf("%21s to fix: %s\n", "", cure);
 }
 
 static void check_settings(struct doctor *doctor)
@@ -53,7 +53,7 @@ static void check_settings(struct doctor *doctor)
 		       "%s", err.text);
 	else
 		report(doctor, SEVERITY_OK, "settings", NULL, "%s is %s", path,
-		       file_exists(AT_FDCWD, path) ? "valid" : "absent, so the defaults hold");
+		       file_exists(AT_FDCWD, path) ? "valid" : "absent, so the defaults apply");
 }
 
 static const struct option_spec specs[] = {
@@ -81,7 +81,7 @@ int main(int argc, char **argv)
 
 	cli_parse(&tool, argc, argv);
 	if (self_test && (doctor.listing.quiet || doctor.listing.chosen_fields))
-		cli_usage_error("--self-test prints a report, so it goes with neither -q nor -o");
+		cli_usage_error("--self-test cannot be combined with -q or -o");
 	listing_begin(&doctor.listing);
 	if (require_root(&err) < 0 || caller_require_unconfined(&err) < 0)
 		return cli_report_error(&err);

@@ -19,17 +19,18 @@ static char *describe(const struct store *store, const struct vm_assets *assets)
 	if (vm_assets_load(store, &current, NULL, &err) < 0)
 		return NULL;
 	if (!same(assets->runtime, current.runtime))
-		buf_printf(&text, "; it has an earlier copy of the VMM, %s %s%s%s", assets->vmm,
-			   assets->vmm_version, problem ? ", which " : "", problem ? problem : "");
+		buf_printf(&text, "; the guest uses an outdated copy of the VMM, %s %s%s%s",
+			   assets->vmm, assets->vmm_version, problem ? ", which " : "",
+			   problem ? problem : "");
 	if (!same(assets->kernel, current.kernel))
-		buf_printf(&text, "; it has an earlier guest kernel, Linux %s",
+		buf_printf(&text, "; the guest runs an outdated kernel, Linux %s",
 			   assets->kernel_release);
 	/* Only the initramfs of release 0.1.0 lacks the marker. */
 	if (same(assets->vmm, "firecracker") && initrd >= 0 &&
 	    !file_exists(initrd, GROWS_DISK_FILE))
 		buf_add_string(
 			&text,
-			"; release 0.1.0 booted it, so it can use nested virtualization (VMX or SVM) and reach more of the host's kernel");
+			"; space 0.1.0 booted the guest, so it can use nested virtualization (VMX or SVM) and attack more of the host's kernel");
 	return text.size ? copy_string(buf_string(&text) + 2) : NULL;
 }
 

@@ -21,7 +21,7 @@ static void check_smt(struct doctor *doctor)
 {
 	if (is_set(CPUS "/smt/active"))
 		report(doctor, SEVERITY_WARNING, "smt",
-		       "boot with nosmt, or turn it off in the firmware",
+		       "boot with nosmt, or turn SMT off in the firmware",
 		       "SMT is on, so guests that share a core can spy on each other");
 	else
 		report(doctor, SEVERITY_OK, "smt", NULL, "SMT is off");
@@ -30,10 +30,10 @@ static void check_smt(struct doctor *doctor)
 static void check_ksm(struct doctor *doctor)
 {
 	if (is_set("/sys/kernel/mm/ksm/run"))
-		report(doctor, SEVERITY_WARNING, "ksm", "echo 2 >/sys/kernel/mm/ksm/run",
-		       "same-page merging is on, which can reveal what is in another's memory");
+		report(doctor, SEVERITY_WARNING, "ksm", "run echo 2 >/sys/kernel/mm/ksm/run",
+		       "kernel same-page merging is on, which can leak memory contents between guests");
 	else
-		report(doctor, SEVERITY_OK, "ksm", NULL, "same-page merging is off");
+		report(doctor, SEVERITY_OK, "ksm", NULL, "kernel same-page merging is off");
 }
 
 static void check_swap(struct doctor *doctor)
@@ -42,7 +42,7 @@ static void check_swap(struct doctor *doctor)
 
 	/* The first line is a header. */
 	if (table && strchr(table, '\n'))
-		report(doctor, SEVERITY_WARNING, "swap", "swapoff -a, or encrypt the swap",
+		report(doctor, SEVERITY_WARNING, "swap", "run swapoff -a, or encrypt the swap",
 		       "swap is on, so a guest's memory may be left on a disk");
 	else
 		report(doctor, SEVERITY_OK, "swap", NULL, "there is no swap");
@@ -60,7 +60,7 @@ static void check_cgroup_speed(struct doctor *doctor)
 	if (cgroup_version(NULL) == 1)
 		report(doctor, SEVERITY_WARNING, "cgroups",
 		       "boot with systemd.unified_cgroup_hierarchy=1",
-		       "Firecracker restores snapshots more slowly under version 1");
+		       "Firecracker restores snapshots more slowly under cgroup v1");
 	if (!same(huge_pages, "never") && !(mounts && strstr(mounts, "favordynmods")))
 		report(doctor, SEVERITY_WARNING, "cgroups", "boot with cgroup_favordynmods=true",
 		       "cgroups are mounted without favordynmods, which can slow the start of each VM");

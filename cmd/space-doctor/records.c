@@ -49,7 +49,8 @@ static void check_limits(struct doctor *doctor, const struct store *store)
 		if (scope_parse(*path, &scope, &err) == 0 &&
 		    scope_limits_load(store, &scope, &limits, &err) < 0)
 			report(doctor, SEVERITY_FAILURE, CHECK,
-			       "space-scope rm the scope, and set it again", "%s", err.text);
+			       "remove the scope limits with space-scope rm, and set them again",
+			       "%s", err.text);
 	}
 }
 
@@ -70,9 +71,9 @@ static void check_link_key(struct doctor *doctor, const struct store *store)
 	if (file_exists(store->dir, API_RECORDS_DIR "/" SIGNING_KEY_FILE) &&
 	    !signer_load(store, &signer))
 		report(doctor, SEVERITY_FAILURE, CHECK,
-		       "restore the file from a backup; or else space-serve makes a new key",
+		       "restore the file from a backup; otherwise space-serve creates a new key",
 		       API_RECORDS_DIR
-		       "/link.key is damaged, so signed links and sandboxes' own tokens are refused");
+		       "/link.key is damaged, so signed links and sandbox access tokens are refused");
 	explicit_bzero(&signer, sizeof signer);
 }
 
@@ -86,5 +87,5 @@ void check_records(struct doctor *doctor, const struct store *store)
 	check_link_key(doctor, store);
 	if (doctor->failures == before)
 		report(doctor, SEVERITY_OK, CHECK, NULL,
-		       "the tokens, limits and pools can be read");
+		       "the API tokens, scope limits and pools are readable");
 }

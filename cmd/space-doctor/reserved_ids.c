@@ -49,13 +49,13 @@ void check_reserved_ids(struct doctor *doctor)
 			if (!uses_reserved_id(file, *line))
 				continue;
 			report(doctor, SEVERITY_WARNING, CHECK,
-			       "give it IDs outside the range that space-security(7) reserves",
-			       "%s gives %.*s IDs that space uses, with which it could signal VMMs and gateways",
+			       "give the account IDs outside the reserved range; see space-security(7)",
+			       "%s: %.*s has IDs that are reserved for space, so it could signal VMMs and gateways",
 			       file->path, (int)strcspn(*line, ":"), *line);
 			are_free = false;
 		}
 	}
 	if (are_free)
 		report(doctor, SEVERITY_OK, CHECK, NULL,
-		       "no local account has an ID that space uses");
+		       "no local account has an ID that is reserved for space");
 }

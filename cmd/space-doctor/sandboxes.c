@@ -30,7 +30,7 @@ static void check_checkpoints(struct doctor *doctor, const struct store *store, 
 	dir_list(store->dir, directory, &names, NULL);
 	items_each(name, names.items, names.count) {
 		autofree char *path = format_string("%s/%s", directory, *name);
-		autofree char *subject = format_string("the checkpoint %s@%s", id, *name);
+		autofree char *subject = format_string("checkpoint %s@%s", id, *name);
 		struct snapshot snapshot;
 
 		if (**name == '.')
@@ -43,10 +43,10 @@ static void check_checkpoints(struct doctor *doctor, const struct store *store, 
 		} else if (snapshot.has_memory) {
 			check_restorable(
 				doctor, store, SEVERITY_WARNING, &snapshot.vm_assets, subject,
-				"roll back to it with --cold, which uses only its disk; or delete it");
+				"use space-rollback --cold, which restores only the disk; or delete the checkpoint");
 			check_outdated(
 				doctor, store, &snapshot.vm_assets, subject,
-				"delete the checkpoint, or space-stop each sandbox that is rolled back to it or forked from it");
+				"delete the checkpoint, or run space-stop on each sandbox that is rolled back to it or forked from it");
 		}
 	}
 }
@@ -72,16 +72,16 @@ static void check_status(struct doctor *doctor, const char *id, const struct sta
 
 	if (*status->disk_error)
 		report(doctor, SEVERITY_FAILURE, CHECK,
-		       "space-stop it, so that its next boot repairs the disk; or use space-wake --rescue",
+		       "stop the sandbox with space-stop, so that its next boot repairs the disk; or use space-wake --rescue",
 		       "%s is %s, and its disk has failed: %s", id, state, status->disk_error);
 	else if (status->paused_for_disk_space)
 		report(doctor, SEVERITY_WARNING, CHECK,
-		       "make room in the store, and it resumes by itself", "%s is %s: %s", id,
-		       state, status->reason);
+		       "free disk space in the store; the sandbox then resumes automatically",
+		       "%s is %s: %s", id, state, status->reason);
 	else if (status->lost)
 		report(doctor, SEVERITY_WARNING, CHECK,
-		       "read space-logs; then wake it, roll it back or remove it", "%s is %s: %s",
-		       id, state, status->reason);
+		       "find the cause with space-logs; then wake, roll back or remove the sandbox",
+		       "%s is %s: %s", id, state, status->reason);
 }
 
 /* A stopped sandbox is skipped, because it gets the store's current VM assets when it boots. */
@@ -96,10 +96,10 @@ static void check_vm_assets(struct doctor *doctor, const struct store *store, co
 	if (state == STATE_SUSPENDED)
 		check_restorable(
 			doctor, store, SEVERITY_FAILURE, &sandbox.vm_assets, id,
-			"boot it from its disk with space-wake --cold, or move it with space-export to a host like the one that saved it");
+			"boot the sandbox from its disk with space-wake --cold, or move it with space-export to a host like the one that saved it");
 	check_outdated(
 		doctor, store, &sandbox.vm_assets, id,
-		"after space-init, space-stop and space-wake it, which ends its processes and keeps its files");
+		"run space-init, then reboot the sandbox with space-stop and space-wake, which ends its processes but keeps its files");
 }
 
 /* Returns whether the sandbox is running. A sandbox that is removed meanwhile is not reported. */
@@ -117,7 +117,7 @@ static bool check_sandbox(struct doctor *doctor, const struct store *store, cons
 		check_status(doctor, id, &status);
 	else
 		report(doctor, SEVERITY_FAILURE, CHECK,
-		       "restore the file from a backup; or roll the sandbox back, give up its memory "
+		       "restore the file from a backup; or roll the sandbox back, discard its memory "
 		       "with space-wake --cold, or remove it",
 		       "%s is damaged: %s", id, err.text);
 	check_vm_assets(doctor, store, id, dir, status.state);
@@ -137,5 +137,6 @@ void check_sandboxes(struct doctor *doctor, const struct store *store)
 	}
 	items_each(id, ids.items, ids.count)
 		running += check_sandbox(doctor, store, *id);
-	report(doctor, SEVERITY_OK, CHECK, NULL, "%zu of %zu running", running, ids.count);
+	report(doctor, SEVERITY_OK, CHECK, NULL, "%zu of %zu sandboxes are running", running,
+	       ids.count);
 }

@@ -18,7 +18,7 @@ static int load_store(struct store *store, struct settings *settings, struct vm_
 	 */
 	if (settings_load(settings, err) < 0)
 		return fail(err, STATUS_FAILED,
-			    "space.conf is not valid; space-doctor without options says why");
+			    "space.conf is invalid; run space-doctor without options for details");
 	if (store_open(store, NULL, err) < 0 || vm_assets_load(store, assets, fallback, err) < 0)
 		return -1;
 	return emulation_check(store, assets, err);
@@ -66,7 +66,7 @@ int run_self_test(void)
 
 	print_report(report);
 	if (fallback && *fallback)
-		cli_progress("space-init passed over a better VMM; space-init --verbose says why, "
+		cli_progress("space-init skipped a preferred VMM; space-init --verbose says why, "
 			     "and prints a report for each VMM that fails");
 	return status;
 }

@@ -25,13 +25,16 @@ static void check_free_space(struct doctor *doctor, const struct store *store)
 	const enum severity severity = store_free + growth < min_free	    ? SEVERITY_FAILURE
 				       : store_free + growth < 2 * min_free ? SEVERITY_WARNING
 									    : SEVERITY_OK;
-	const char *cure = "remove sandboxes, or make room on the store's disk";
+	const char *cure =
+		"remove sandboxes, or free disk space on the filesystem that holds the store";
 
 	if (loop_image_exists(store->path))
-		report(doctor, severity, "room", cure, "%s is free, and the image can grow by %s",
+		report(doctor, severity, "room", cure,
+		       "%s of disk space is free, and the store image can grow by %s",
 		       format_size(store_free).text, format_size(growth).text);
 	else
-		report(doctor, severity, "room", cure, "%s is free", format_size(store_free).text);
+		report(doctor, severity, "room", cure, "%s of disk space is free",
+		       format_size(store_free).text);
 }
 
 /* Firecracker works without io_uring, but then cannot restore a guest that was saved with it. */
@@ -51,7 +54,7 @@ static void check_io_uring(struct doctor *doctor)
 		       "the kernel's io_uring is too old, so " FLUSH_STALLS);
 	else
 		report(doctor, SEVERITY_OK, "io_uring", NULL,
-		       "Firecracker may use io_uring for disks");
+		       "Firecracker can use io_uring for disks");
 }
 
 static void check_vm_assets(struct doctor *doctor, const struct store *store)
@@ -70,15 +73,15 @@ static void check_vm_assets(struct doctor *doctor, const struct store *store)
 
 	if (require_boot_assets(store, &assets, &damage) < 0)
 		report(doctor, SEVERITY_FAILURE, "vmm",
-		       "restore the file from a backup; or delete its folder under assets/, and " RUN_INIT,
+		       "restore the file from a backup; or delete its directory under assets/, and " RUN_INIT,
 		       "%s", damage.text);
 	else if (!assets.kvm && !emulation_is_allowed(&doctor->settings, &assets))
 		report(doctor, SEVERITY_FAILURE, "vmm",
 		       "use a host with working KVM, and " RUN_INIT,
-		       "space.conf has 'emulation = no', and the store is set up for emulation");
+		       "space.conf has 'emulation = no', but the store is set up for emulation");
 	else if (wanted && !same(wanted, assets.vmm))
 		report(doctor, SEVERITY_FAILURE, "vmm", RUN_INIT,
-		       "space.conf asks for %s, and the store has %s", wanted, assets.vmm);
+		       "space.conf asks for %s, but the store uses %s", wanted, assets.vmm);
 	else if (assets.kvm && kvm < 0)
 		report(doctor, SEVERITY_FAILURE, "vmm", "load the KVM module, or " RUN_INIT, "%s",
 		       err.text);
@@ -89,14 +92,15 @@ static void check_vm_assets(struct doctor *doctor, const struct store *store)
 		       assets.vmm_version, reason);
 	else
 		report(doctor, *reason ? SEVERITY_WARNING : SEVERITY_OK, "vmm",
-		       "mend that, and " RUN_INIT, "%s %s on KVM%s%s", assets.vmm,
-		       assets.vmm_version, *reason ? ", because " : "", reason);
+		       "fix that failure, and " RUN_INIT, "%s %s on KVM%s%s", assets.vmm,
+		       assets.vmm_version, *reason ? ", because a preferred VMM failed: " : "",
+		       reason);
 	if (assets.vmm_filtered)
 		report(doctor, SEVERITY_OK, "seccomp", NULL,
 		       "%s confines itself with a seccomp filter", assets.vmm);
 	else
 		report(doctor, SEVERITY_WARNING, "seccomp",
-		       "use a release build for the musl target, and " RUN_INIT,
+		       "install a release build of the VMM for the musl target, and " RUN_INIT,
 		       "this build of %s has no seccomp filter of its own", assets.vmm);
 	if (same(assets.vmm, "firecracker"))
 		check_io_uring(doctor);
@@ -109,7 +113,7 @@ static void check_capacity(struct doctor *doctor, const struct store *store)
 			      limit = supervisor_limits_from_settings(&doctor->settings).capacity;
 
 	report(doctor, SEVERITY_OK, "capacity", NULL,
-	       "%" PRIu64 " of %" PRIu64 " VMs, with %s of %s of memory", used.sandboxes,
+	       "%" PRIu64 " of %" PRIu64 " VMs and %s of %s of memory are in use", used.sandboxes,
 	       limit.sandboxes, format_size(used.memory_bytes).text,
 	       format_size(limit.memory_bytes).text);
 }

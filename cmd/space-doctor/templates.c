@@ -25,10 +25,10 @@ static int check_template(struct doctor *doctor, const struct store *store, cons
 	    require_saved_vm(store, path, &assets, err) < 0)
 		return fail_context(err, "%s", subject);
 	check_restorable(doctor, store, SEVERITY_FAILURE, &assets, subject,
-			 "make the template again on this host, or remove it");
+			 "recreate the template on this host, or remove it");
 	check_outdated(
 		doctor, store, &assets, subject,
-		"create a sandbox from it, space-stop and space-wake that, start its programs, and commit it again");
+		"create a sandbox from the template, reboot it with space-stop and space-wake, start its programs, and run space-template commit --live");
 	return 0;
 }
 
@@ -49,6 +49,6 @@ void check_templates(struct doctor *doctor, const struct store *store)
 	items_each(reference, references.items, references.count)
 		if (check_template(doctor, store, *reference, &err) < 0)
 			report(doctor, SEVERITY_FAILURE, CHECK,
-			       "restore the file from a backup, or remove the template and make it again",
+			       "restore the file from a backup, or remove and recreate the template",
 			       "%s", err.text);
 }

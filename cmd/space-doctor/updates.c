@@ -28,12 +28,12 @@ const char *firecracker_known_problem(const struct vm_assets *assets)
 static const char *cure_for_firecracker(const struct settings *settings)
 {
 	if (settings->firecracker)
-		return "remove the setting 'firecracker' from space.conf, or have it name release " FIRECRACKER_PINNED
+		return "remove the setting 'firecracker' from space.conf, or point it at release " FIRECRACKER_PINNED
 		       " or later; then " RUN_INIT;
 	if (settings->firecracker_sha256)
-		return "remove 'firecracker_url' and 'firecracker_sha256' from space.conf, or have them name release " FIRECRACKER_PINNED
+		return "remove 'firecracker_url' and 'firecracker_sha256' from space.conf, or point them at release " FIRECRACKER_PINNED
 		       " or later; then " RUN_INIT;
-	return RUN_INIT ", which gets release " FIRECRACKER_PINNED;
+	return RUN_INIT ", which installs release " FIRECRACKER_PINNED;
 }
 
 /* Returns true if the VMM is up to date. Otherwise it reports a warning. */
@@ -50,7 +50,7 @@ static bool check_vmm(struct doctor *doctor, const struct store *store,
 
 	if (differs && strverscmp(installed.version, assets->vmm_version) > 0)
 		report(doctor, SEVERITY_WARNING, "updates", RUN_INIT,
-		       "the host has %s %s, and the store still has %s%s%s", assets->vmm,
+		       "the host has %s %s, but the store still has %s%s%s", assets->vmm,
 		       installed.version, assets->vmm_version, problem ? ", which " : "",
 		       problem ? problem : "");
 	else if (problem)
@@ -69,10 +69,10 @@ static bool check_agent(struct doctor *doctor, const struct vm_assets *assets)
 	struct error err;
 
 	if (initrd_name(assets, initrd, &err) < 0)
-		report(doctor, SEVERITY_FAILURE, "updates", "install space again", "%s", err.text);
+		report(doctor, SEVERITY_FAILURE, "updates", "reinstall space", "%s", err.text);
 	else if (!same(initrd, assets->initrd))
 		report(doctor, SEVERITY_WARNING, "updates", RUN_INIT,
-		       "the store has another guest agent than the installed one");
+		       "the store's guest agent differs from the installed version");
 	else
 		return true;
 	return false;
@@ -83,7 +83,7 @@ static const char *cure_for_kernel(const struct settings *settings)
 	autofree char *bundled = bundled_file(settings, BUNDLED_KERNEL);
 
 	if (settings->kernel)
-		return "have the setting 'kernel' in space.conf name a newer kernel, and " RUN_INIT;
+		return "set 'kernel' in space.conf to a newer kernel, and " RUN_INIT;
 	return bundled ? "unpack a newer release archive of space, and " RUN_INIT " --update"
 		       : RUN_INIT " --update";
 }
@@ -124,6 +124,6 @@ void check_updates(struct doctor *doctor, const struct store *store, const struc
 
 	if (check_vmm(doctor, store, assets) && has_current_agent)
 		report(doctor, SEVERITY_OK, "updates", NULL,
-		       "the store has the installed guest agent and VMM");
+		       "the store's guest agent and VMM match the installed versions");
 	check_guest_kernel(doctor, store, assets);
 }

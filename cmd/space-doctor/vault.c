@@ -22,7 +22,7 @@ static bool check_secret(struct doctor *doctor, const struct store *store,
 		return true;
 	report(doctor, SEVERITY_FAILURE, "vault",
 	       "restore vault.key or the secret's file from a backup, or run space-secret set",
-	       "in the scope %s, the secret %s", scope_text(&scope), err.text);
+	       "unusable secret in scope %s: %s", scope_text(&scope), err.text);
 	return false;
 }
 
@@ -44,12 +44,12 @@ void check_vault(struct doctor *doctor, const struct store *store)
 	if (vault_key_load(&key, &err) < 0) {
 		report(doctor, SEVERITY_FAILURE, "vault",
 		       "restore vault.key from a backup, or remove every secret and set it again",
-		       "no secret can be used, of %zu: %s", files.count, err.text);
+		       "no secret can be decrypted (%zu in total): %s", files.count, err.text);
 		return;
 	}
 	items_each(file, files.items, files.count)
 		all_usable &= check_secret(doctor, store, &key, *file);
 	if (all_usable)
-		report(doctor, SEVERITY_OK, "vault", NULL, "vault.key opens every secret, of %zu",
-		       files.count);
+		report(doctor, SEVERITY_OK, "vault", NULL,
+		       "vault.key decrypts every secret (%zu in total)", files.count);
 }

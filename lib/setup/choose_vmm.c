@@ -81,12 +81,12 @@ static int fail_no_vmm(const struct setup *setup, const char *why, struct error 
 			    wanted ? wanted : "this host", why);
 	if (setup->settings->emulation == EMULATION_NO)
 		return fail_with_reason(err, REASON_EMULATION_REFUSED, STATUS_FAILED,
-					"no guest runs on this host's KVM, and 'emulation = no' in "
+					"cannot run a guest on KVM, and 'emulation = no' in "
 					"space.conf forbids emulation, even with --emulate (%s)",
 					why);
 	return fail_with_reason(
 		err, REASON_EMULATION_REFUSED, STATUS_FAILED,
-		"no guest runs on this host's KVM; to accept emulation, which is slow and is no "
+		"cannot run a guest on KVM; to allow emulation, which is slow and is not a "
 		"security boundary, run space-init --emulate or set 'emulation = yes' in space.conf "
 		"(%s)",
 		why);

@@ -68,7 +68,7 @@ int write_file_with_mode(int dir, const char *name, const struct buf *contents, 
 	if (fd < 0)
 		return -1;
 	if (write_all(fd, contents->data, contents->size) < 0 || fchmod(fd, mode) < 0)
-		return fail_errno(err, "write %s", name);
+		return fail_errno(err, "cannot write %s", name);
 	return 0;
 }
 
@@ -86,7 +86,7 @@ int decompress(const char *bytes, size_t size, struct buf *out, struct error *er
 		       (got = archive_read_data(reader, buf_reserve(out, MIB), MIB)) > 0)
 			out->size += (size_t)got;
 	if (got)
-		error_set(err, STATUS_FAILED, "cannot be decompressed: %s",
+		error_set(err, STATUS_FAILED, "cannot decompress: %s",
 			  archive_error_string(reader) ? archive_error_string(reader)
 						       : "too large");
 	archive_read_free(reader);

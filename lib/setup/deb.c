@@ -31,11 +31,11 @@ static int copy_data_member(int package, int output, struct error *err)
 		if (!name || !starts_with(name, DATA_MEMBER))
 			continue;
 		if (archive_read_data_into_fd(reader, output) != ARCHIVE_OK)
-			return fail(err, STATUS_FAILED, "cannot be unpacked: %s",
+			return fail(err, STATUS_FAILED, "cannot unpack: %s",
 				    archive_error_string(reader));
 		return 0;
 	}
-	return fail(err, STATUS_INVALID, "not a whole Debian package: it has no " DATA_MEMBER);
+	return fail(err, STATUS_INVALID, "incomplete Debian package: missing " DATA_MEMBER);
 }
 
 int deb_unpack(const char *package, const struct staging *work, const char *name, struct error *err)

@@ -117,7 +117,7 @@ static int extract_program(const char *archive, int dir, struct error *err)
 		program.size = size;
 		return write_file_with_mode(dir, FIRECRACKER_FILE, &program, 0555, err);
 	}
-	return fail(err, STATUS_FAILED, "the archive holds no Firecracker");
+	return fail(err, STATUS_FAILED, "the archive contains no Firecracker binary");
 }
 
 /*
@@ -130,12 +130,12 @@ static int fetch(const char *url, const char *archive, struct error *err)
 	struct stat info;
 
 	if (getrlimit(RLIMIT_FSIZE, &original) < 0)
-		return fail_errno(err, "read the limit on files");
+		return fail_errno(err, "cannot read the file size limit");
 	limited = original;
 	if (limited.rlim_cur > MAX_ARCHIVE)
 		limited.rlim_cur = MAX_ARCHIVE + 1;
 	if (setrlimit(RLIMIT_FSIZE, &limited) < 0)
-		return fail_errno(err, "limit its size");
+		return fail_errno(err, "cannot set the file size limit");
 
 	const int result = process_run(
 		ARGV("curl", "--disable", "--fail", "--silent", "--show-error", "--location",
@@ -146,7 +146,7 @@ static int fetch(const char *url, const char *archive, struct error *err)
 
 	setrlimit(RLIMIT_FSIZE, &original);
 	if (stat(archive, &info) == 0 && (uint64_t)info.st_size > MAX_ARCHIVE)
-		return fail(err, STATUS_FAILED, "longer than the limit of %s",
+		return fail(err, STATUS_FAILED, "larger than the limit of %s",
 			    format_size(MAX_ARCHIVE).text);
 	return result;
 }
@@ -167,8 +167,8 @@ static int download(const struct setup *setup, const char *url, struct error *er
 		return -1;
 	/* Verify the digest before any byte of the archive is parsed. */
 	if (!same(digest, wanted))
-		return fail(err, STATUS_FAILED, "its SHA-256 is %s, not the expected %s", digest,
-			    wanted);
+		return fail(err, STATUS_FAILED,
+			    "the file's SHA-256 digest is %s, not the expected %s", digest, wanted);
 	if (extract_program(archive, staging.dir, err) < 0 ||
 	    tree_remove(staging.dir, FIRECRACKER_ARCHIVE_FILE, err) < 0)
 		return -1;
@@ -185,14 +185,13 @@ static char *find_or_download(const struct setup *setup, struct error *err)
 	if (program)
 		return program;
 	if (*rejection.text)
-		warning_report(
-			REASON_VMM_UNFIT,
-			"%s; it is not used unless the setting 'firecracker' in space.conf names it",
-			rejection.text);
+		warning_report(REASON_VMM_UNFIT,
+			       "%s; to use it anyway, set 'firecracker' in space.conf to its path",
+			       rejection.text);
 	setup->progress("downloading %s", url);
 	if (download(setup, url, err) == 0)
 		return firecracker_find(setup->store, setup->settings);
-	error_prefix(err, "download %s", url);
+	error_prefix(err, "cannot download %s", url);
 	return NULL;
 }
 

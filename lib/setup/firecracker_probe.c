@@ -44,11 +44,11 @@ static int wait_for_response(int dir, int pidfd, struct error *err)
 	while ((api = unix_connect(dir, FIRECRACKER_PROBE_SOCKET, SOCK_STREAM)) < 0)
 		if (!deadline_left(deadline) ||
 		    wait_fd(pidfd, POLLIN, -1, deadline_in(RECHECK_MS)) == 0)
-			return fail(err, STATUS_FAILED, "does not open its API socket");
+			return fail(err, STATUS_FAILED, "did not open its API socket");
 	buf_add_string(&text, "GET / HTTP/1.1\r\n\r\n");
 	if (send_all(api, &text, pidfd, deadline) < 0 ||
 	    receive_more(api, &text, pidfd, deadline) < 0)
-		return fail_errno(err, "does not answer on its API socket");
+		return fail_errno(err, "did not answer on its API socket");
 	return 0;
 }
 

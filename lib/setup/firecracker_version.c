@@ -9,10 +9,10 @@ static const struct {
 	const char *first, *fixed;
 	const char *problem;
 } known_problems[] = {
-	{ "1.14.0", "1.14.2", "corrupts the saved memory of guests with more than 3G" },
+	{ "1.14.0", "1.14.2", "corrupts the saved memory of guests with more than 3 GiB" },
 	{ "0", "1.16.1",
-	  "is out of support, and its restored guests can crash on a host with Linux 6.18 or later" },
-	{ "0", FIRECRACKER_PINNED, "is out of support" },
+	  "is no longer supported, and its restored guests can crash on a host with Linux 6.18 or later" },
+	{ "0", FIRECRACKER_PINNED, "is no longer supported" },
 };
 
 const char *firecracker_version_problem(const char *version)

@@ -77,7 +77,8 @@ static void cpio_free(struct cpio *cpio)
 
 static int cannot_write(struct archive *writer, struct error *err)
 {
-	return fail(err, STATUS_FAILED, "write the initramfs: %s", archive_error_string(writer));
+	return fail(err, STATUS_FAILED, "cannot write the initramfs: %s",
+		    archive_error_string(writer));
 }
 
 static int add_entry(struct archive *writer, const char *name, mode_t type, const char *bytes,

@@ -53,7 +53,7 @@ static int extract_elf(const struct buf *image, struct buf *elf, struct error *e
 	const size_t length = little_u32(image->data + PAYLOAD_LENGTH);
 
 	if (length <= 4 || start + length > image->size)
-		return fail(err, STATUS_INVALID, "the kernel image is cut off");
+		return fail(err, STATUS_INVALID, "the kernel image is truncated");
 
 	/* The payload ends in its own size, which only gzip counts as part of the stream. */
 	const bool gzip = (uint8_t)image->data[start] == 0x1f;
@@ -91,7 +91,7 @@ static int gather_modules(const char *image, const char *release, const char *wo
 		return -1;
 	/* Some distributions build kmod to look in usr/lib/modules. */
 	if (symlink(".", usr) < 0)
-		return fail_errno(err, "make %s", usr);
+		return fail_errno(err, "cannot create %s", usr);
 	for (size_t i = 0; i < COUNT(places); i++) {
 		autofree char *source =
 			format_string("%.*s/../%s/modules/%s/.", prefix, image, places[i], release);
@@ -158,7 +158,7 @@ static int build_from_image(const char *path, const char *work, const struct sta
 
 	/* Check the size first, so that an oversized file is not read into memory. */
 	if (stat(path, &info) == 0 && (uint64_t)info.st_size > MAX_IMAGE)
-		return fail(err, STATUS_INVALID, "%s: longer than the limit of %s", path,
+		return fail(err, STATUS_INVALID, "%s: larger than the limit of %s", path,
 			    format_size(MAX_IMAGE).text);
 	if (file_read(AT_FDCWD, path, MAX_IMAGE, &image, err) < 0)
 		return -1;
@@ -168,7 +168,7 @@ static int build_from_image(const char *path, const char *work, const struct sta
 	autofree char *release = release_of(&elf);
 
 	if (!release)
-		return fail(err, STATUS_INVALID, "%s: not a Linux kernel: it names no version",
+		return fail(err, STATUS_INVALID, "%s: not a Linux kernel: no version string found",
 			    path);
 
 	autofree char *tree = format_string("%s/lib/modules/%s", work, release);
@@ -201,7 +201,7 @@ static char *unpack_package(const char *package, const struct staging *work, str
 	for (size_t i = 0; i < names.count; i++)
 		if (starts_with(names.items[i], "vmlinuz"))
 			return format_string("%s/%s", boot, names.items[i]);
-	error_set(err, STATUS_INVALID, "%s: the package holds no kernel", package);
+	error_set(err, STATUS_INVALID, "%s: the package contains no kernel", package);
 	return NULL;
 }
 
@@ -266,7 +266,7 @@ int setup_kernel(const struct setup *setup, struct vm_assets *vm_assets, struct 
 	     !asset_exists(setup->store, vm_assets->kernel) ||
 	     (bundled && came_with_archive(setup->store, vm_assets->kernel))) &&
 	    install_kernel(setup, bundled, vm_assets, err) < 0)
-		return fail_context(err, "the guest kernel");
+		return fail_context(err, "cannot install the guest kernel");
 
 	autoclose int asset = asset_open(setup->store, vm_assets->kernel, NULL);
 	autofree char *release = file_read_value(asset, KERNEL_RELEASE_FILE);
@@ -276,7 +276,7 @@ int setup_kernel(const struct setup *setup, struct vm_assets *vm_assets, struct 
 			    vm_assets->kernel);
 	if (bundled && asset_exists(setup->store, before.kernel) &&
 	    strverscmp(release, before.kernel_release) < 0) {
-		setup->progress("keeping Linux %s, as the release archive has only %s",
+		setup->progress("keeping Linux %s, which is newer than the release archive's %s",
 				before.kernel_release, release);
 		*vm_assets = before;
 	}

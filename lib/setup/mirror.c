@@ -79,7 +79,7 @@ int mirror_add_arguments(const struct settings *settings, struct list *argv, str
 		list_add(argv, source);
 	else
 		return fail(err, STATUS_INVALID,
-			    "%s '%s' does not give the suite " SECURITY_SUITE
+			    "%s '%s' does not provide the suite " SECURITY_SUITE
 			    "; " SECURITY_MIRROR_ADVICE,
 			    security ? "security_mirror" : "mirror", security ? security : mirror);
 	return 0;

@@ -6,7 +6,7 @@
 
 #define SECURITY_MIRROR_ADVICE \
 	"set security_mirror in space.conf to a mirror of Debian's security archive, or to 'none' " \
-	"to go without security updates"
+	"to skip security updates"
 
 /*
  * Appends the MIRROR arguments of mmdebstrap(1) to ARGV. Fails if they would not provide security

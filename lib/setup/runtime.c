@@ -122,7 +122,7 @@ static int read_version(struct runtime *runtime, const char *program, struct err
 		if (strspn(word, DIGITS) && COPY_INTO(runtime->version, word))
 			return 0;
 	}
-	return fail(err, STATUS_FAILED, "%s does not tell its version", program);
+	return fail(err, STATUS_FAILED, "%s --version printed no version number", program);
 }
 
 char *runtime_program(const struct store *store, const struct settings *settings, const char *vmm)
@@ -188,7 +188,7 @@ static int replace_file(const struct setup *setup, const char *source, int dir, 
 	    create_parent_dir(dir, target, err) < 0)
 		return -1;
 	return renameat(staging.dir, RUNTIME_COPY_FILE, dir, target) < 0
-		       ? fail_errno(err, "replace %s", target)
+		       ? fail_errno(err, "cannot replace %s", target)
 		       : 0;
 }
 
@@ -214,7 +214,7 @@ static int repair(const struct setup *setup, const struct runtime *runtime, stru
 		if (is_intact(dir, source, target))
 			continue;
 		if (replace_file(setup, source, dir, target, err) < 0)
-			return fail_context(err, "repair assets/%s", runtime->name);
+			return fail_context(err, "cannot repair assets/%s", runtime->name);
 		warning_report(REASON_NONE, "assets/%s/%s was damaged, and has been copied again",
 			       runtime->name, target);
 	}

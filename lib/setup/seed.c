@@ -63,7 +63,7 @@ int setup_seed(const struct setup *setup, char digest[DIGEST_SIZE], struct error
 	struct bundled_seed bundled = { .path = path };
 
 	if (path && digest_of("", ARGV(path), bundled.digest, err) < 0)
-		return fail_context(err, "the template " DEFAULT_TEMPLATE);
+		return fail_context(err, "cannot build the template " DEFAULT_TEMPLATE);
 
 	/*
 	 * A seed from one release archive is replaced by the seed of the next. Other seeds are
@@ -78,7 +78,7 @@ int setup_seed(const struct setup *setup, char digest[DIGEST_SIZE], struct error
 	if (build(setup, &bundled, digest, err) < 0 ||
 	    (has_old ? template_add_release : template_set_tag)(setup->store, &seed, digest, err) <
 		    0)
-		return fail_context(err, "the template " DEFAULT_TEMPLATE);
+		return fail_context(err, "cannot build the template " DEFAULT_TEMPLATE);
 	return 0;
 }
 

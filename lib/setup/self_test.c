@@ -187,11 +187,11 @@ static int read_markers(struct test *test, struct error *err)
 	if (!starts_with(buf_string(&output), test->in_memory))
 		return fail(
 			err, STATUS_FAILED,
-			"what the guest wrote to its memory before the save is missing or changed");
+			"test data in the guest's memory was lost or corrupted by the save and restore");
 	if (!same(buf_string(&output) + strlen(test->in_memory), test->on_disk))
 		return fail(
 			err, STATUS_FAILED,
-			"what the guest wrote to its disk before the save is missing or changed");
+			"test data on the guest's disk was lost or corrupted by the save and restore");
 	return 0;
 }
 
@@ -212,8 +212,8 @@ static void set_outcome(struct test *test, enum self_test_step step, enum self_t
 
 /* The default template can be any OCI image, and need not have the programs that a step runs. */
 static const char *const skip_reasons[SELF_TEST_STEPS] = {
-	[SELF_TEST_COMMAND] = "the template lacks sh",
-	[SELF_TEST_EGRESS] = "the template lacks sh, or both curl and wget",
+	[SELF_TEST_COMMAND] = "the template has no sh",
+	[SELF_TEST_EGRESS] = "the template has no sh, or has neither curl nor wget",
 };
 
 static int run_step(struct test *test, enum self_test_step step,
@@ -326,7 +326,8 @@ static void explain_failure(struct test *test, struct error *err)
 		buf_printf(&ending, "%s%s", i == first ? "; the console ends with: " : " | ",
 			   console->items[i]);
 	error_set(err, cause.status == STATUS_NO_CAPACITY ? STATUS_NO_CAPACITY : STATUS_FAILED,
-		  "%s failed: %s%s", self_test_step_names[step], cause.text, buf_string(&ending));
+		  "self-test step %s failed: %s%s", self_test_step_names[step], cause.text,
+		  buf_string(&ending));
 	error_set_cause(err, cause.cause);
 	error_set_reason(err, cause.reason);
 }

@@ -35,7 +35,7 @@ int test_servers_open(struct test_servers *servers, struct buf *settings, struct
 	servers->dns = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	if (servers->dns < 0 || fcntl(servers->http, F_SETFL, O_NONBLOCK) < 0 ||
 	    bind(servers->dns, (const struct sockaddr *)&address, sizeof address) < 0)
-		return fail_errno(err, "listen on the loopback");
+		return fail_errno(err, "cannot listen on the loopback interface");
 	buf_printf(settings, "open_addresses = " SERVER_ADDRESS "\nresolver = %s\n",
 		   listener_name(servers->dns).text);
 	return 0;
@@ -141,6 +141,6 @@ int test_egress(const struct test_servers *servers, const struct test_vm *vm, de
 	if (test_vm_finish_script(&guest_call, deadline, &fetched, err) < 0)
 		return -1;
 	if (!same(buf_string(&fetched), page))
-		return fail(err, STATUS_FAILED, "the guest did not get the page that was served");
+		return fail(err, STATUS_FAILED, "the guest did not receive the test page");
 	return 0;
 }

@@ -94,7 +94,7 @@ int test_vm_finish_script(struct guest_call *guest_call, deadline_t deadline, st
 
 	while (frame.type != FRAME_ENDED) {
 		if (!deadline_left(deadline))
-			return fail(err, STATUS_FAILED, "the command does not end");
+			return fail(err, STATUS_FAILED, "the command in the guest timed out");
 		if (stream_next(&guest_call->call, &frame, deadline, err) < 0)
 			return guest_call_explain_error(guest_call, err);
 		if (frame.type == FRAME_STDOUT || frame.type == FRAME_STDERR)
@@ -113,7 +113,7 @@ int test_vm_finish_script(struct guest_call *guest_call, deadline_t deadline, st
 		return 0;
 	return fail(err,
 		    command_result.status == STATUS_NO_COMMAND ? STATUS_NO_COMMAND : STATUS_FAILED,
-		    "the command in the guest ended with status %d%s%.300s", command_result.status,
+		    "the command in the guest exited with status %d%s%.300s", command_result.status,
 		    messages.size ? ": " : "", trim(buf_string(&messages)));
 }
 

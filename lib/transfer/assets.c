@@ -93,8 +93,8 @@ static bool store_has_asset(const struct received_assets *assets, const char *na
 static int begin_asset(const struct received_assets *assets, struct error *err)
 {
 	if (assets->ca_count + assets->kernels.count >= MAX_ASSETS)
-		return fail(err, STATUS_INVALID, "it has more than %d authorities and kernels",
-			    MAX_ASSETS);
+		return fail(err, STATUS_INVALID,
+			    "the stream has more than %d CAs and guest kernels", MAX_ASSETS);
 	if (tree_remove(assets->staging_dir, DRAFT_DIR, err) < 0 ||
 	    dir_create(assets->staging_dir, DRAFT_DIR, 0700, err) < 0)
 		return -1;
@@ -172,7 +172,7 @@ static int import_ca(struct received_assets *assets, const struct json *assets_j
 	if (asset_exists(assets->store, name) || list_has(&assets->names, name))
 		return 0;
 	if (certificate.size > MAX_PEM || key.size > MAX_PEM || !is_valid_ca(&certificate, &key))
-		return fail_stream_damaged(err, "its certificate authority is not one");
+		return fail_stream_damaged(err, "invalid CA certificate or key");
 
 	autoclose int dir = begin_asset(assets, err);
 
@@ -205,7 +205,7 @@ static int check_cpu(const struct json *assets_json, const struct vm_assets *vm_
 	autofree char *cpu = describe_host_cpu();
 
 	if (!same(saved_cpu, cpu))
-		return cannot_run(err, "it was saved on the processor %.200s, and this host has %s",
+		return cannot_run(err, "it was saved on the CPU %.200s, but this host has %s",
 				  saved_cpu, cpu);
 	return 0;
 }
@@ -219,10 +219,10 @@ static int match_local_vmm(const struct received_assets *assets, const struct js
 
 	if (!same(vm_assets->vmm, local->vmm) || vm_assets->kvm != local->kvm ||
 	    (!has_runtime && !same(vm_assets->vmm_version, local->vmm_version)))
-		return cannot_run(err, "it was saved by %s %s %s, and this store has %s %s %s",
+		return cannot_run(err, "it was saved by %s %s %s, but this store has %s %s %s",
 				  vm_assets->vmm, vm_assets->vmm_version,
-				  vm_assets->kvm ? "on KVM" : "emulating", local->vmm,
-				  local->vmm_version, local->kvm ? "on KVM" : "emulating");
+				  vm_assets->kvm ? "on KVM" : "under emulation", local->vmm,
+				  local->vmm_version, local->kvm ? "on KVM" : "under emulation");
 	if (check_cpu(assets_json, vm_assets, err))
 		return 1;
 	if (!has_runtime)
@@ -237,7 +237,7 @@ int assets_receive(struct reader *reader, struct received_assets *assets,
 {
 	if (vm_assets_from_json(vm_assets, json_get(assets_json, "machine"), NULL) < 0 ||
 	    !consists_of(vm_assets->kernel, ALPHANUMERICS "-", ASSET_NAME_SIZE))
-		return fail_stream_damaged(err, "its machine is malformed");
+		return fail_stream_damaged(err, "invalid description of the VM assets");
 
 	autofree char *kernel = copy_string(vm_assets->kernel);
 
@@ -250,7 +250,8 @@ int assets_receive(struct reader *reader, struct received_assets *assets,
 	else if (!store_has_asset(assets, kernel, KERNEL_FILE) &&
 		 !store_has_asset(assets, kernel, KERNEL_MODULES_FILE))
 		return cannot_run(
-			err, "its guest has the kernel %s, whose modules come only without --thin",
+			err,
+			"this store lacks the modules of guest kernel %s, which a --thin export omits",
 			vm_assets->kernel_release);
 	/* A restore does not read the initramfs, so the local one can stand in for it. */
 	if (!store_has_asset(assets, vm_assets->initrd, DEFAULT_INITRD_FILE))
@@ -261,14 +262,14 @@ int assets_receive(struct reader *reader, struct received_assets *assets,
 int received_assets_install(const struct received_assets *assets, struct error *err)
 {
 	if (assets->names.count && syncfs(assets->staging_dir) < 0)
-		return fail_errno(err, "sync %s", assets->store->path);
+		return fail_errno(err, "cannot sync %s", assets->store->path);
 	for (size_t i = 0; i < assets->names.count; i++) {
 		autofree char *path = asset_path(assets->names.items[i]);
 
 		if (renameat2(assets->staging_dir, assets->names.items[i], assets->store->dir, path,
 			      RENAME_NOREPLACE) < 0 &&
 		    errno != EEXIST)
-			return fail_errno(err, "make %s/%s", assets->store->path, path);
+			return fail_errno(err, "cannot create %s/%s", assets->store->path, path);
 	}
 	return 0;
 }

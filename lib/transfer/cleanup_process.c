@@ -38,7 +38,7 @@ int cleanup_process_start(struct error *err)
 
 	cleanup_pid = self < 0 ? -1 : fork();
 	if (cleanup_pid < 0)
-		return fail_errno(err, "start a process");
+		return fail_errno(err, "cannot start the cleanup process");
 	if (cleanup_pid == 0)
 		clean_up_after(self);
 	atexit(stop_cleanup_process);

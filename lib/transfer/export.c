@@ -31,10 +31,11 @@ static int lock_without_vm(const struct sandbox_ref *ref, struct error *err)
 		const enum state state = state_read(ref->dir).state;
 
 		if (state == STATE_RUNNING || state == STATE_PAUSED)
-			return fail(err, STATUS_CONFLICT, "it is %s; suspend or stop it first",
+			return fail(err, STATUS_CONFLICT,
+				    "the sandbox is %s; suspend or stop it first",
 				    state_names[state]);
 	}
-	return fail(err, STATUS_CONFLICT, "another process holds it locked");
+	return fail(err, STATUS_CONFLICT, "the sandbox is locked by another process");
 }
 
 static int copy_checkpoint(int dir, const char *name, int staging, struct error *err)
@@ -68,7 +69,7 @@ static int copy_sandbox(const struct sandbox_ref *ref, int staging, struct list 
 	    checkpoint_list(ref->dir, checkpoints, err) < 0)
 		return -1;
 	if (checkpoints->count > MAX_CHECKPOINTS)
-		return fail(err, STATUS_CONFLICT, "a stream holds at most %d checkpoints",
+		return fail(err, STATUS_CONFLICT, "cannot export more than %d checkpoints",
 			    MAX_CHECKPOINTS);
 	for (size_t i = 0; i < checkpoints->count; i++)
 		if (copy_checkpoint(ref->dir, checkpoints->items[i], staging, err) < 0)
@@ -134,8 +135,8 @@ static int check_assets(int staging, const struct list *checkpoints, const struc
 			list_add(&assets, vm_assets->kernel);
 		if (assets.count > MAX_ASSETS)
 			return fail(err, STATUS_CONFLICT,
-				    "a stream holds at most %d authorities and kernels; "
-				    "delete some of its checkpoints",
+				    "cannot export more than %d different CAs and guest kernels; "
+				    "delete some of the sandbox's checkpoints",
 				    MAX_ASSETS);
 	}
 	return 0;

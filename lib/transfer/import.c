@@ -35,7 +35,7 @@ int import_stream(const struct store *store, struct reader *reader,
 			? import_sandbox(&importer, description, params, imported, err)
 		: same(kind, "template")
 			? import_template(&importer, description, params, imported, err)
-			: fail_stream_damaged(err, "it holds neither a sandbox nor a template");
+			: fail_stream_damaged(err, "it contains neither a sandbox nor a template");
 
 	delta_references_free(&importer.references);
 	return result;

@@ -49,7 +49,7 @@ static int read_policy(const struct json *given, struct policy *policy, struct b
 {
 	if (policy_from_json(given, policy, err) < 0 ||
 	    network_policy_serialize(policy, text, err) < 0)
-		return fail_stream_damaged(err, "its policy: %s", err->text);
+		return fail_stream_damaged(err, "invalid network policy: %s", err->text);
 	return 0;
 }
 
@@ -71,7 +71,7 @@ static int read_record(const struct store *store, const struct json *description
 {
 	if (sandbox_from_json(json_get(description, "record"), sandbox, err) < 0 ||
 	    !is_valid_record(store, sandbox))
-		return fail_stream_damaged(err, "its record is not that of a sandbox");
+		return fail_stream_damaged(err, "invalid sandbox record");
 	sandbox->ephemeral = sandbox->prewarmed = sandbox->background = false;
 	if (params->new_id)
 		id_generate(sandbox->id, SANDBOX_ID_PREFIX);
@@ -94,7 +94,7 @@ static int open_references(const struct store *store, const struct json *descrip
 
 	if (base && (!imported_base_key_valid(json_string(base, "key", "")) ||
 		     !COPY_INTO(digest, json_string(base, "digest", "")) || !is_digest(digest)))
-		return fail_stream_damaged(err, "its base is malformed");
+		return fail_stream_damaged(err, "invalid base snapshot key or digest");
 
 	autoclose int base_dir =
 		base ? imported_base_find(store, json_string(base, "key", ""), digest) : -1;
@@ -111,9 +111,9 @@ static int open_references(const struct store *store, const struct json *descrip
 		return 0;
 	return fail(
 		err, STATUS_NOT_FOUND,
-		"the stream is thin, and this store lacks its %s; first import what space-export "
-		"--template NAME@" DIGEST_PREFIX "%.12s gives there",
-		references->disk.fd < 0 ? "release" : "base", sandbox->digest);
+		"this store lacks the %s that the thin export needs; first import the output of "
+		"space-export --template NAME@" DIGEST_PREFIX "%.12s from the source host",
+		references->disk.fd < 0 ? "template release" : "base snapshot", sandbox->digest);
 }
 
 static int receive_checkpoint(struct importer *importer, const struct json *description,
@@ -125,7 +125,7 @@ static int receive_checkpoint(struct importer *importer, const struct json *desc
 
 	if ((!starts_with(name, ROLLING_PREFIX) && checkpoint_check_name(name, err) < 0) ||
 	    !consists_of(name, ALPHANUMERICS "._-", MAX_NAME) || file_exists(staging, path))
-		return fail_stream_damaged(err, "a checkpoint's name is malformed or repeated");
+		return fail_stream_damaged(err, "invalid or duplicate checkpoint name");
 
 	autoclose int dir =
 		dir_create(staging, path, 0700, err) < 0 ? -1 : dir_open(staging, path, err);
@@ -147,7 +147,8 @@ static int receive_snapshots(struct importer *importer, int staging, struct snap
 		if (!description || receive_checkpoint(importer, description, staging, err) < 0)
 			return -1;
 	}
-	return fail(err, STATUS_INVALID, "it has more than %d checkpoints", MAX_CHECKPOINTS);
+	return fail(err, STATUS_INVALID, "the stream has more than %d checkpoints",
+		    MAX_CHECKPOINTS);
 }
 
 /* Clips the policy to this store's policy ceilings, as if the sandbox had always been here. */
@@ -164,8 +165,10 @@ static int import_policy(const struct store *store, const struct json *given,
 	    network_policy_serialize(&policy, &sandbox->policy, err) < 0)
 		return -1;
 	if (!same(buf_string(&before), buf_string(&sandbox->policy)))
-		warning_report(REASON_NONE, "its network policy was clipped to the ceilings of %s",
-			       scope_text(&sandbox->scope));
+		warning_report(
+			REASON_NONE,
+			"the sandbox's network policy was reduced to fit the policy ceilings of scope %s",
+			scope_text(&sandbox->scope));
 	return 0;
 }
 
@@ -179,7 +182,7 @@ static void warn_of_missing_secrets(const struct store *store, const struct sand
 		if (vault_find(store, sandbox->secrets.items[i], &sandbox->scope, &entry, &err) < 0)
 			warning_report(
 				REASON_NONE,
-				"it uses the secret %s, which %s does not have here; space-secret set gives it",
+				"the sandbox uses the secret %s, which is missing from scope %s; add it with space-secret set",
 				sandbox->secrets.items[i], scope_text(&sandbox->scope));
 	}
 }
@@ -196,15 +199,15 @@ static int trial_restore(const struct importer *importer, int dir, const struct 
 	if (trial_run(importer->assets->store, dir, sandbox, err) == 0)
 		return 0;
 	if (err->cause != ESTALE)
-		return fail_context(err, "try its saved memory");
+		return fail_context(err, "cannot test the saved memory");
 	if (!importer->cold)
 		return fail_with_reason(
 			err, REASON_RESTORE_FAILED, STATUS_CONFLICT,
-			"its saved memory does not restore here, and --cold would take it all the same: %s",
+			"the saved memory failed the trial restore (use --cold to import it anyway): %s",
 			err->text);
 	warning_report(REASON_RESTORE_FAILED,
-		       "its saved memory is kept but did not restore here, and space-wake --cold "
-		       "would give it up: %s",
+		       "the saved memory was imported but failed the trial restore "
+		       "(space-wake --cold discards it): %s",
 		       err->text);
 	return 0;
 }
@@ -217,7 +220,7 @@ static struct status_report initial_status(const struct importer *importer,
 					   const struct json *description, bool has_memory)
 {
 	const char *lost = importer->memory_dropped
-				   ? "its saved memory was dropped when it was moved"
+				   ? "the saved memory was dropped during an export or import"
 			   : has_memory ? NULL
 					: json_string(description, "lost", NULL);
 	const char *timer = has_memory ? NULL : json_string(description, "stopped_by_timer", NULL);
@@ -228,7 +231,7 @@ static struct status_report initial_status(const struct importer *importer,
 	snprintf(report.reason, sizeof report.reason, "%s",
 		 lost	 ? lost
 		 : timer ? timer
-			 : "it was imported");
+			 : "the sandbox was imported");
 	COPY_INTO(report.disk_error, json_string(description, "disk_error", ""));
 	return report;
 }
@@ -249,10 +252,10 @@ static int publish(const struct importer *importer, const struct json *descripti
 	    sandbox_audit(store, sandbox, "sandbox.import", NULL, err) < 0)
 		return -1;
 	if (syncfs(staging->dir) < 0)
-		return fail_errno(err, "sync %s", store->path);
+		return fail_errno(err, "cannot sync %s", store->path);
 	if (name_publish(staging, sandbox, err) < 0)
 		return -1;
-	return syncfs(staging->dir) < 0 ? fail_errno(err, "sync %s", store->path) : 0;
+	return syncfs(staging->dir) < 0 ? fail_errno(err, "cannot sync %s", store->path) : 0;
 }
 
 int import_sandbox(struct importer *importer, const struct json *description,
@@ -271,9 +274,11 @@ int import_sandbox(struct importer *importer, const struct json *description,
 	autostaging struct staging staging = { 0 };
 
 	if (reserved < 0 && err->status == STATUS_CONFLICT)
-		return fail(err, STATUS_CONFLICT, "%s; --new-id gives it another", err->text);
+		return fail(err, STATUS_CONFLICT, "%s; use --new-id to import with a new ID",
+			    err->text);
 	if (reserved >= 0 && name_check_free(store, &sandbox, err) < 0)
-		return fail(err, STATUS_CONFLICT, "%s; --name gives it another", err->text);
+		return fail(err, STATUS_CONFLICT, "%s; use --name to choose another name",
+			    err->text);
 	importer->size = sandbox.resources;
 	if (reserved < 0 ||
 	    open_references(store, description, &sandbox, &importer->references, err) < 0 ||
@@ -291,7 +296,7 @@ int import_sandbox(struct importer *importer, const struct json *description,
 	if (lifecycle_policy_expired(&sandbox.lifecycle))
 		warning_report(
 			REASON_NONE,
-			"its lifetime is over; give it another with space-set --ttl before it is used");
+			"the sandbox's TTL has expired; set a new TTL with space-set --ttl before using the sandbox");
 	COPY_INTO(imported->id, sandbox.id);
 	return 0;
 }

@@ -65,7 +65,8 @@ static int receive_release(struct importer *importer, struct json *config, int d
 	if (!live != !json_get(description, "saved") ||
 	    json_string(description, "checkpoint", NULL) ||
 	    (live && !import_sizes_valid(&importer->size)))
-		return fail_stream_damaged(err, "its release is not as was said");
+		return fail_stream_damaged(err,
+					   "the template release does not match its description");
 	if (snapshot_receive(importer, description, dir, &snapshot, err) < 0)
 		return -1;
 	json_remove(config, "created_at");
@@ -92,10 +93,11 @@ static int receive_bases(const struct importer *importer, int dir, struct list *
 		if (!description)
 			return -1;
 		if (keys->count == MAX_EXPORTED_BASES)
-			return fail(err, STATUS_INVALID, "it has more than %d bases",
+			return fail(err, STATUS_INVALID,
+				    "the stream has more than %d base snapshots",
 				    MAX_EXPORTED_BASES);
 		if (!imported_base_key_valid(key) || file_exists(dir, key))
-			return fail_stream_damaged(err, "a base's key is malformed or repeated");
+			return fail_stream_damaged(err, "invalid or duplicate base snapshot key");
 
 		autoclose int subdir =
 			dir_create(dir, key, 0700, err) < 0 ? -1 : dir_open(dir, key, err);
@@ -171,14 +173,14 @@ static int try_replacement(const struct importer *importer, const char *referenc
 	if (template_find(store, reference, &old, err) < 0 || same(old.digest, digest))
 		return 0;
 	if (fstatat(dir, DISK_FILE, &disk, 0) < 0)
-		return fail_errno(err, "disk");
+		return fail_errno(err, "cannot stat the template release's disk");
 	model.resources.disk_bytes = (uint64_t)disk.st_size;
 	COPY_INTO(model.digest, digest);
 	if ((live && vm_assets_from_json(&model.vm_assets, json_get(live, "machine"), err) < 0) ||
 	    trial_run(store, dir, &model, err) < 0)
-		return fail_context(err,
-				    "%s is left as it was, because the new release does not start",
-				    reference);
+		return fail_context(
+			err, "%s is unchanged, because the new template release does not start",
+			reference);
 	return 0;
 }
 
@@ -204,14 +206,15 @@ int import_template(struct importer *importer, const struct json *description,
 	struct template_scope exported;
 
 	if (params->new_id)
-		return fail(err, STATUS_INVALID,
-			    "the stream holds a template, which takes no --new-id");
+		return fail(
+			err, STATUS_INVALID,
+			"--new-id applies only to a sandbox, but the stream contains a template");
 	if (template_target_init(&target, reference,
 				 params->scope ? scope_text(params->scope) : NULL, false, err) < 0)
 		return -1;
 	if (!config || config->type != JSON_OBJECT || !is_valid_defaults(defaults) ||
 	    !has_valid_policy(config) || template_scope_load(defaults, &exported, err) < 0)
-		return fail_stream_damaged(err, "its description is not that of a template");
+		return fail_stream_damaged(err, "invalid template description");
 	template_target_add_source(&target, &exported);
 	target.release_is_private = json_string(config, "private_to", NULL) != NULL;
 	if (template_check_target(store, &target, err) < 0 ||
@@ -226,7 +229,7 @@ int import_template(struct importer *importer, const struct json *description,
 						  defaults, imported->digest, err) < 0)
 		return -1;
 	if (keys.count && syncfs(staging.dir) < 0)
-		return fail_errno(err, "sync %s", store->path);
+		return fail_errno(err, "cannot sync %s", store->path);
 	for (size_t i = 0; i < keys.count; i++)
 		if (imported_base_add(store, staging.dir, keys.items[i], err) < 0)
 			return -1;

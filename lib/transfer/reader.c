@@ -68,19 +68,19 @@ static int read_header(int fd, struct error *err)
 	while (header.size < EXPORT_HEADER && got > 0)
 		got = buf_read(&header, fd, EXPORT_HEADER - header.size);
 	if (got < 0)
-		return fail_errno(err, "read the stream");
+		return fail_errno(err, "cannot read the stream");
 	if (!header.size)
 		return fail(err, STATUS_INVALID, "the stream is empty");
 	if (header.size < EXPORT_HEADER ||
 	    memcmp(header.data, EXPORT_MAGIC, EXPORT_HEADER - 4) != 0)
 		return fail(
 			err, STATUS_INVALID,
-			"this is no stream of space-export; for an image, see space-template import");
+			"the input is not a space-export stream; for a container image, use space-template import");
 	memcpy(&format, header.data + EXPORT_HEADER - 4, sizeof format);
 	if (be32toh(format) != EXPORT_FORMAT)
 		return fail(
 			err, STATUS_INVALID,
-			"the stream has format %u and this release knows only %d; upgrade space",
+			"the stream has format version %u, but only version %d is supported; upgrade space",
 			be32toh(format), EXPORT_FORMAT);
 	return 0;
 }
@@ -97,13 +97,14 @@ static int wait_for_decompressor(struct reader *reader, struct error *err)
 	case UNPACKED:
 		return 0;
 	case CUT_OFF:
-		return fail(err, STATUS_INVALID, "the stream is cut off");
+		return fail(err, STATUS_INVALID, "the stream is truncated");
 	case NOT_ZSTD:
-		return fail_stream_damaged(err, "it does not decompress");
+		return fail_stream_damaged(err, "decompression failed");
 	case UNREADABLE:
-		return fail(err, STATUS_FAILED, "the stream cannot be read");
+		return fail(err, STATUS_FAILED, "cannot read the stream");
 	default:
-		return fail(err, STATUS_FAILED, "no process could be confined to read the stream");
+		return fail(err, STATUS_FAILED,
+			    "cannot confine the process that decompresses the stream");
 	}
 }
 
@@ -116,13 +117,13 @@ static int peek_next_frame(struct reader *reader, struct error *err)
 		const ssize_t got = buf_read(in, reader->fd, EXPORT_CHUNK);
 
 		if (got < 0 && errno != EINTR)
-			return fail_errno(err, "read the stream");
+			return fail_errno(err, "cannot read the stream");
 		if (got == 0)
 			return wait_for_decompressor(reader, err) < 0
 				       ? -1
-				       : fail(err, STATUS_INVALID, "the stream is cut off");
+				       : fail(err, STATUS_INVALID, "the stream is truncated");
 	}
-	return complete < 0 ? fail_stream_damaged(err, "a frame is too long") : 0;
+	return complete < 0 ? fail_stream_damaged(err, "a frame is too large") : 0;
 }
 
 int reader_open_frames(struct reader *reader, int fd, struct error *err)
@@ -143,7 +144,7 @@ int reader_open(struct reader *reader, int fd, struct error *err)
 	if (read_header(fd, err) < 0)
 		return -1;
 	if (pipe2(ends, O_CLOEXEC) < 0)
-		return fail_errno(err, "make a pipe");
+		return fail_errno(err, "cannot create a pipe");
 
 	autoclose int frames = ends[0];
 	const pid_t child = fork();
@@ -152,7 +153,7 @@ int reader_open(struct reader *reader, int fd, struct error *err)
 		run_decompressor(fd, ends[1], self);
 	close_fd(&ends[1]);
 	if (child < 0)
-		return fail_errno(err, "start a process to read the stream");
+		return fail_errno(err, "cannot start a process to decompress the stream");
 	reader->decompressor = child;
 	return reader_open_frames(reader, take_fd(&frames), err);
 }
@@ -175,7 +176,7 @@ struct json *reader_take_json(struct reader *reader, enum export_frame_type type
 			: NULL;
 
 	if (!value || value->type != JSON_OBJECT) {
-		(void)fail_stream_damaged(err, "a description is missing or malformed");
+		(void)fail_stream_damaged(err, "missing or invalid JSON frame");
 		return NULL;
 	}
 	return reader_advance(reader, err) < 0 ? NULL : take(value);
@@ -190,10 +191,10 @@ int reader_end(struct reader *reader, struct error *err)
 		return fail(err, STATUS_FAILED, "SHA-256 failed");
 	if (reader->frame.type != EXPORT_FRAME_END || reader->frame.size != size ||
 	    memcmp(reader->frame.data, digest, size) != 0)
-		return fail_stream_damaged(err, "its checksum is wrong");
+		return fail_stream_damaged(err, "checksum mismatch");
 	if (reader->in.size > frame_total_size(&reader->frame) ||
 	    buf_read(&reader->in, reader->fd, 1) != 0)
-		return fail_stream_damaged(err, "it goes on after its end");
+		return fail_stream_damaged(err, "extra data after the end frame");
 	return wait_for_decompressor(reader, err);
 }
 

@@ -95,9 +95,9 @@ int snapshot_check_memory(struct exporter *exporter, int dir, const char *name,
 		return -1;
 	if (!exporter->skips_unreadable)
 		return fail_with_reason(err, REASON_MEMORY_DAMAGED, STATUS_FAILED,
-					"%s%s; --skip-unreadable exports its disk alone", prefix,
-					err->text);
-	warning_report(REASON_MEMORY_DROPPED, "%s%s; only its disk is exported", prefix, err->text);
+					"%s%s; use --skip-unreadable to export only the disk",
+					prefix, err->text);
+	warning_report(REASON_MEMORY_DROPPED, "%s%s; only the disk is exported", prefix, err->text);
 	snapshot->has_memory = false;
 	exporter->memory_dropped = true;
 	return 0;
@@ -168,7 +168,7 @@ int snapshot_send(struct exporter *exporter, int dir, const char *name,
 
 	const int cause = err->cause;
 
-	error_set(err, STATUS_FAILED, "%s%s; --skip-unreadable exports the rest", prefix,
+	error_set(err, STATUS_FAILED, "%s%s; use --skip-unreadable to export the rest", prefix,
 		  err->text);
 	error_set_cause(err, cause);
 	error_set_reason(err, REASON_DISK_FAILED);
@@ -200,7 +200,7 @@ static int receive_memory(struct importer *importer, const struct json *descript
 		return -1;
 	if (fchmodat(dir, MEMORY_FILE, 0444, 0) < 0 || fchmodat(dir, VMSTATE_FILE, 0444, 0) < 0 ||
 	    (!wanted && (unlinkat(dir, VMSTATE_FILE, 0) < 0 || unlinkat(dir, MEMORY_FILE, 0) < 0)))
-		return fail_errno(err, "its saved memory");
+		return fail_errno(err, "cannot finish importing the saved memory");
 	return wanted ? checksums_create(dir, err) : 0;
 }
 
@@ -218,19 +218,19 @@ int snapshot_receive(struct importer *importer, const struct json *description, 
 	if (incompatible < 0)
 		return -1;
 	if (incompatible)
-		error_prefix(err, "%sits memory cannot run here", prefix);
+		error_prefix(err, "%sthe saved memory cannot run on this host", prefix);
 	if (incompatible && !importer->cold)
 		return fail_with_reason(err, REASON_RESTORE_FAILED, STATUS_CONFLICT,
-					"%s; --cold takes the disk alone", err->text);
+					"%s; use --cold to import only the disk", err->text);
 	snapshot->has_memory = assets_json && !incompatible;
 	importer->memory_dropped =
 		assets_json ? incompatible : json_true(description, "memory_dropped");
 	snapshot->automatic = json_true(description, "automatic");
 	if (importer->memory_dropped && assets_json)
-		warning_report(REASON_MEMORY_DROPPED, "%s; only the disk is taken", err->text);
+		warning_report(REASON_MEMORY_DROPPED, "%s; only the disk is imported", err->text);
 	else if (importer->memory_dropped && !*prefix)
 		warning_report(REASON_MEMORY_DROPPED,
-			       "its memory was left out of the stream; only the disk is taken");
+			       "the export omitted the saved memory; only the disk is imported");
 	if (!snapshot->has_memory)
 		snapshot->vm_assets = importer->assets->local;
 	COPY_INTO(snapshot->created_at, timestamp_of(json_time(description, "created_at")).text);

@@ -80,7 +80,7 @@ static int read_blocks(int fd, char *chunk, uint64_t offset, struct skipped_rang
 	_Alignas(EXPORT_BLOCK) char block[EXPORT_BLOCK];
 
 	if (direct < 0)
-		return fail_errno(err, "read");
+		return fail_errno(err, "cannot reopen the file after a read error");
 	memset(chunk, 0, EXPORT_CHUNK);
 	for (uint64_t at = offset; at < offset + EXPORT_CHUNK; at += EXPORT_BLOCK) {
 		const ssize_t got = pread(direct, block, sizeof block, (off_t)at);
@@ -90,8 +90,7 @@ static int read_blocks(int fd, char *chunk, uint64_t offset, struct skipped_rang
 		else if (errno == EIO && skipped)
 			skipped_add(skipped, at, at + EXPORT_BLOCK);
 		else
-			return fail_errno(err, "the block at offset %" PRIu64 " cannot be read",
-					  at);
+			return fail_errno(err, "cannot read the block at offset %" PRIu64, at);
 	}
 	return 0;
 }
@@ -296,7 +295,8 @@ static int apply_runs(struct reader *reader, const struct store *store, int file
 		const bool data = frame->type == EXPORT_FRAME_DATA;
 
 		if (data ? frame->size <= number : frame->size != 2 * number)
-			return fail_stream_damaged(err, "a run is malformed");
+			return fail_stream_damaged(err,
+						   "a data or zeros frame has an invalid size");
 
 		const uint64_t offset = number_at(frame->data);
 		const uint64_t length =
@@ -305,14 +305,15 @@ static int apply_runs(struct reader *reader, const struct store *store, int file
 
 		if (offset < done || offset % EXPORT_BLOCK || offset >= size || !length ||
 		    length > size - offset)
-			return fail_stream_damaged(err, "a run is out of place");
+			return fail_stream_damaged(err,
+						   "a data or zeros frame has an invalid range");
 		if (reserved < cost &&
 		    require_free_space(store, reserved = RESERVATION_STEP, err) < 0)
 			return -1;
 		if ((data ? pwrite_all(file, frame->data + number, length, offset)
 			  : fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
 				      (off_t)offset, (off_t)length)) < 0)
-			return fail_errno(err, "write to %s", store->path);
+			return fail_errno(err, "cannot write to %s", store->path);
 		reserved -= cost;
 		done = offset + length;
 		if (reader_advance(reader, err) < 0)
@@ -333,8 +334,9 @@ int sparse_file_receive(struct reader *reader, const struct store *store, int di
 	if (!same(json_string(description, "name", ""), expected->name) ||
 	    size < expected->min_size || size > expected->max_size ||
 	    (reference && !same_or_null(expected->reference.name, reference)))
-		return fail_stream_damaged(err, "its %s is missing, or not as was said",
-					   expected->name);
+		return fail_stream_damaged(
+			err, "the file '%s' is missing or has the wrong size or reference",
+			expected->name);
 	if ((reference && extent_clone(AT_FDCWD, fd_path(expected->reference.fd).text, dir,
 				       expected->name, err) < 0) ||
 	    extent_resize(dir, expected->name, size, err) < 0)

@@ -17,7 +17,7 @@ static int compress(struct writer *writer, const void *bytes, size_t size, ZSTD_
 		if (ZSTD_isError(left))
 			return fail(err, STATUS_FAILED, "zstd: %s", ZSTD_getErrorName(left));
 		if (write_all(writer->fd, out.dst, out.pos) < 0)
-			return fail_errno(err, "write the stream");
+			return fail_errno(err, "cannot write the stream");
 	} while (mode == ZSTD_e_end ? left > 0 : in.pos < in.size);
 	return 0;
 }
@@ -32,7 +32,8 @@ int writer_open(struct writer *writer, int fd, struct error *err)
 	header[EXPORT_HEADER - 1] = EXPORT_FORMAT;
 	if (!EVP_DigestInit_ex(writer->hash, EVP_sha256(), NULL))
 		return fail(err, STATUS_FAILED, "SHA-256 is not available");
-	return write_all(fd, header, sizeof header) < 0 ? fail_errno(err, "write the stream") : 0;
+	return write_all(fd, header, sizeof header) < 0 ? fail_errno(err, "cannot write the stream")
+							: 0;
 }
 
 int writer_add(struct writer *writer, enum export_frame_type type, const struct buf *contents,
@@ -59,7 +60,7 @@ int writer_add_json(struct writer *writer, enum export_frame_type type, struct j
 	json_write(&text, value);
 	json_free(&value);
 	if (text.size > JSON_MAX_SIZE)
-		return fail(err, STATUS_FAILED, "its description is too long for a stream");
+		return fail(err, STATUS_FAILED, "the metadata is too large to export");
 	return writer_add(writer, type, &text, err);
 }
 

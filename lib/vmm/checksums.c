@@ -125,7 +125,7 @@ int checksums_update(int memory, int state, const struct previous_save *previous
 						  update_range, &update)
 			 : update_range(0, pages * PAGE, &update)) < 0 ||
 	    pwrite_all(checksums, &state_sum, sizeof state_sum, pages * sizeof state_sum) < 0)
-		return fail_errno(err, "write the checksums of the saved memory");
+		return fail_errno(err, "cannot write the checksums of the saved memory");
 	return 0;
 }
 
@@ -148,7 +148,7 @@ static int verify_memory(int memory, int checksums, struct error *err)
 
 	for (uint64_t page = 0; page < pages; page += batch->page_count) {
 		if (compute_batch(memory, page, pages, batch) < 0)
-			return fail_errno(err, "memory cannot be read after offset %" PRIu64,
+			return fail_errno(err, "cannot read the memory file after offset %" PRIu64,
 					  page * PAGE);
 		if (checksums < 0)
 			continue;
@@ -181,7 +181,8 @@ static int verify(int dir, struct error *err)
 	if (!has_checksums)
 		return verify_memory(memory, -1, err);
 	if (lseek(checksums, 0, SEEK_END) != (off_t)(state_sum_offset + sizeof expected))
-		return fail(err, STATUS_FAILED, "memory is not of the size that was saved");
+		return fail(err, STATUS_FAILED,
+			    "the sizes of the memory file and its checksum file do not match");
 	if (read_exactly(checksums, &expected, sizeof expected, state_sum_offset) < 0)
 		return fail_errno(err, CHECKSUMS_FILE);
 	if (state_sum != expected)

@@ -84,6 +84,6 @@ struct json *cpu_template_for_host(struct error *err)
 	cpuid->nent = MAX_CPUID_ENTRIES;
 	if (ioctl(kvm, KVM_GET_SUPPORTED_CPUID, cpuid) == 0)
 		return cpu_template_for(cpuid->entries, cpuid->nent);
-	error_set_errno(err, "ask KVM for the processor's features");
+	error_set_errno(err, "cannot get the supported CPU features from KVM");
 	return NULL;
 }

@@ -109,9 +109,9 @@ static int launch(struct vmm *vmm, const struct jail *jail, struct error *err)
 	 */
 	while ((vmm->api = unix_connect(vmm->process.run, SOCKET_NAME, SOCK_STREAM)) < 0) {
 		if ((errno != ENOENT && errno != ECONNREFUSED) || deadline_left(deadline) == 0)
-			return fail_errno(err, "firecracker does not listen");
+			return fail_errno(err, "cannot connect to firecracker's API socket");
 		if (wait_fd(vmm->process.pidfd, POLLIN, vmm->output, deadline_in(RECHECK_MS)) == 0)
-			return fail(err, STATUS_FAILED, "firecracker ended at once");
+			return fail(err, STATUS_FAILED, "firecracker exited during startup");
 		vmm_read_output(vmm);
 	}
 	return put(vmm, "/logger", object_with("level", "Warning"), err);
@@ -260,7 +260,7 @@ static int restore(struct vmm *vmm, struct jail *jail, struct error *err)
 	if (io_uring_state_of(vmm->process.pid) == IO_URING_UNKNOWN)
 		return fail(
 			err, STATUS_FAILED,
-			"it was saved with io_uring, which needs Linux 5.16 or later on the host");
+			"the VM was saved with io_uring, which needs Linux 5.16 or later on the host");
 	/* A snapshot does store the rate limit of the original VM, so remove that limit. */
 	return limit_disk(vmm, &(struct disk_rate){ 0 }, err);
 }
@@ -279,7 +279,7 @@ static int wait_for_disk_io(struct vmm *vmm, struct error *err)
 
 		if (!keep_going)
 			return fail(err, STATUS_FAILED,
-				    "firecracker does not finish writing the disk");
+				    "timed out waiting for firecracker to finish its disk writes");
 		poll(NULL, 0, (int)MIN(DISK_RECHECK_MS + waited / 4, RECHECK_MS));
 	}
 	return 0;

@@ -219,7 +219,7 @@ int pagemap_copy_changes(const struct vmm *vmm, int target, struct error *err)
 	for (size_t i = 0; i < vmm->layout.count; i++)
 		if (for_each_run(pagemap, &vmm->layout.regions[i], is_modified, copy_run, &copy) <
 		    0)
-			return fail_errno(err, "save the guest's memory");
+			return fail_errno(err, "cannot save the guest's memory");
 	return 0;
 }
 
@@ -254,7 +254,7 @@ int pagemap_find_unused(const struct vmm *vmm, bool *unused, struct error *err)
 				overlap(&vmm->layout.regions[i], &mapping->region);
 
 			if (for_each_run(pagemap, &part, is_absent, mark_run, unused) < 0)
-				return fail_errno(err, "read the VMM's page map");
+				return fail_errno(err, "cannot read the VMM's page map");
 		}
 	}
 	return 0;

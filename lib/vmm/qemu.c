@@ -92,7 +92,7 @@ static int launch(struct vmm *vmm, struct jail *jail, const char *const *extra_a
 	int ends[2];
 
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-		return fail_errno(err, "make a socket for qemu");
+		return fail_errno(err, "cannot create a socket for qemu");
 	vmm->api = ends[0];
 	jail->environment[0] = "QEMU_MODULE_DIR=" JAILED_PLUGINS;
 	jail->environment[1] = "LD_PRELOAD=" JAILED_PRELOAD;
@@ -211,13 +211,13 @@ static int add_configuration_section(int save, struct error *err)
 	if (fd < 0 || fd_read(fd, 16 * MIB, &state, err) < 0)
 		return -1;
 	if (state.size <= header)
-		return fail(err, STATUS_FAILED, "qemu saved no state");
+		return fail(err, STATUS_FAILED, "qemu saved no device state");
 	if (state.data[header] == configuration[0])
 		return 0;
 	if (pwrite_all(fd, configuration, sizeof configuration - 1, header) < 0 ||
 	    pwrite_all(fd, state.data + header, state.size - header,
 		       header + sizeof configuration - 1) < 0)
-		return fail_errno(err, "write vmstate");
+		return fail_errno(err, "cannot write vmstate");
 	return 0;
 }
 
@@ -231,7 +231,7 @@ static int save(struct vmm *vmm, enum save_kind kind, int dir, struct error *err
 	    add_configuration_section(dir, err) < 0)
 		return -1;
 	if (kind == SAVE_ALL && ioctl(memory, FICLONE, vmm->memory_file) < 0)
-		return fail_errno(err, "copy the guest's memory");
+		return fail_errno(err, "cannot copy the guest's memory");
 	if (kind == SAVE_ALL || !vmm->page_hashes) {
 		free_pointer(&vmm->page_hashes);
 		vmm->page_hashes =

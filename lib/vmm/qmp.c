@@ -19,7 +19,7 @@ static struct json *next_message(struct vmm *vmm, deadline_t deadline, struct er
 
 	buf_consume(replies, size);
 	if (!message)
-		error_set(err, STATUS_FAILED, "qemu sent something that is not QMP");
+		error_set(err, STATUS_FAILED, "qemu sent an invalid QMP message");
 	if (same(json_string(message, "event", ""), "BLOCK_IO_ERROR") &&
 	    same(json_string(json_get(message, "data"), "action", ""), "stop"))
 		vmm->write_failed = true;

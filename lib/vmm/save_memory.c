@@ -90,7 +90,7 @@ int vmm_save_prepare(struct vmm *vmm, struct vmm_save *save, struct error *err)
 	if (sync_file_range(disk, 0, 0,
 			    SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE |
 				    SYNC_FILE_RANGE_WAIT_AFTER) < 0)
-		return fail_errno(err, "write the disk");
+		return fail_errno(err, "cannot flush the guest's disk");
 	unlinkat(scratch, MEMORY_FILE, 0);
 	if (save->kind == SAVE_CHANGES && vmm->last_save.memory >= 0 &&
 	    extent_clone(AT_FDCWD, fd_path(vmm->last_save.memory).text, scratch, MEMORY_FILE, err) <
@@ -142,7 +142,7 @@ static int check_size(int save, const char *name, uint64_t min, uint64_t max, st
 	if (fstatat(save, name, &st, 0) < 0)
 		return fail_errno(err, "%s", name);
 	if ((uint64_t)st.st_size < min || (uint64_t)st.st_size > max)
-		return fail(err, STATUS_FAILED, "the VMM saved a %s of the wrong size", name);
+		return fail(err, STATUS_FAILED, "the VMM saved a %s file of the wrong size", name);
 	return 0;
 }
 

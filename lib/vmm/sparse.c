@@ -191,5 +191,5 @@ int sparse_drop_unused(int memory, uint64_t size, bool *unused, struct error *er
 	const int result = drop_from_file(&job);
 
 	free_pointer(&job.extents);
-	return result < 0 ? fail_errno(err, "take the freed memory out of the save") : 0;
+	return result < 0 ? fail_errno(err, "cannot remove freed pages from the saved memory") : 0;
 }

@@ -150,7 +150,7 @@ static int start(struct vmm *vmm, bool booting, struct error *err)
 	    dir_create(config->dir, SAVE_DIR, 0700, err) < 0)
 		return -1;
 	if (fchmodat(config->dir, SAVE_DIR, 0711, 0) < 0 || pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
-		return fail_errno(err, "prepare the jail");
+		return fail_errno(err, "cannot prepare the VMM's jail");
 	vmm->output = ends[0];
 
 	autoclose int output = ends[1];
@@ -211,7 +211,7 @@ int vmm_send(struct vmm *vmm, struct buf *request, struct error *err)
 {
 	vmm->request_sent = deadline_in(0);
 	if (send_all(vmm->api, request, vmm->process.pidfd, deadline_in(VMM_REPLY_TIMEOUT)) < 0)
-		return fail_errno(err, "%s does not listen", vmm->config.driver->name);
+		return fail_errno(err, "cannot send a request to %s", vmm->config.driver->name);
 	return 0;
 }
 
@@ -235,13 +235,13 @@ static int receive_without_timeout(struct vmm *vmm)
 int vmm_receive(struct vmm *vmm, deadline_t deadline, struct error *err)
 {
 	if (vmm->replies.size > MAX_REPLY)
-		return fail(err, STATUS_FAILED, "%s sent too long a reply",
+		return fail(err, STATUS_FAILED, "%s sent a reply that is too large",
 			    vmm->config.driver->name);
 	if ((vmm->keep_waiting
 		     ? receive_without_timeout(vmm)
 		     : receive_more(vmm->api, &vmm->replies, vmm->process.pidfd, deadline)) == 0)
 		return 0;
-	error_set_errno(err, "%s does not answer", vmm->config.driver->name);
+	error_set_errno(err, "no reply from %s", vmm->config.driver->name);
 	/* A late reply must not be mistaken for the reply to the next request. */
 	close_fd(&vmm->api);
 	/*
@@ -270,7 +270,7 @@ static void find_disk_error(struct vmm *vmm, size_t new_size)
 	static const struct {
 		const char *message, *meaning;
 	} patterns[] = {
-		{ "] I/O error, dev vd", "the guest could not read or write a block" },
+		{ "] I/O error, dev vd", "the guest could not read or write a disk block" },
 		{ "] EXT4-fs error (device vd", DAMAGED_FILE_SYSTEM },
 		{ "] Aborting journal on device vd", DAMAGED_FILE_SYSTEM },
 	};
