@@ -17,7 +17,8 @@ int main(int argc, char **argv)
 	struct error err;
 
 	if (argc != 3 || fcntl(queue_lock, F_SETFD, FD_CLOEXEC) < 0) {
-		fputs("space-refill: the tools start this; see space-refill(8)\n", stderr);
+		fputs("space-refill: this program is not run by hand; see space-refill(8)\n",
+		      stderr);
 		return STATUS_INVALID;
 	}
 	detach_from_caller();

@@ -35,7 +35,7 @@ int supervisor_open_confirm_fd(bool confirmed, struct error *err)
 {
 	const int confirm_fd = eventfd(confirmed, EFD_CLOEXEC);
 
-	return confirm_fd < 0 ? fail_errno(err, "start a supervisor") : confirm_fd;
+	return confirm_fd < 0 ? fail_errno(err, "cannot start a supervisor") : confirm_fd;
 }
 
 static int start_in_mode(const struct store *store, const struct supervisor_args *args,
@@ -55,7 +55,7 @@ static int start_in_mode(const struct store *store, const struct supervisor_args
 	if (sandbox_load(args->dir, &sandbox, err) < 0)
 		return -1;
 	if (message_socketpair(&owner_fd, &supervisor_end) < 0)
-		return fail_errno(err, "start a supervisor");
+		return fail_errno(err, "cannot start a supervisor");
 	if (detach_program(
 		    store->cgroup, sandbox.prewarmed ? NULL : sandbox.scope.path,
 		    ARGV(program, store->path, args->id, start_timeout, min_free, settings, mode),
@@ -112,7 +112,7 @@ struct json *supervisor_new_request_since(const char *verb, uint64_t version)
 
 static int fail_supervisor_gone(struct error *err)
 {
-	return fail_with_cause(err, EPIPE, STATUS_FAILED, "its supervisor has gone");
+	return fail_with_cause(err, EPIPE, STATUS_FAILED, "the sandbox's supervisor has exited");
 }
 
 int supervisor_call(int connection, const struct json *request, int fd, int *reply_fd,
@@ -154,7 +154,7 @@ int supervisor_reply(int connection, const struct error *failure, const struct j
 int supervisor_read_reply(int connection, int *fd, deadline_t deadline, struct error *err)
 {
 	if (wait_fd(connection, POLLIN, -1, deadline) < 0)
-		return fail_errno(err, "its supervisor does not answer");
+		return fail_errno(err, "no reply from the sandbox's supervisor");
 
 	autojson struct json *reply = json_receive(connection, MAX_SUPERVISOR_MESSAGE, fd);
 	const uint64_t status = json_number(reply, "status", STATUS_FAILED);
@@ -167,7 +167,7 @@ int supervisor_read_reply(int connection, int *fd, deadline_t deadline, struct e
 	if (status == STATUS_OK)
 		return 0;
 	error_set(err, status > STATUS_NO_CAPACITY ? STATUS_FAILED : (enum status)status, "%s",
-		  json_string(reply, "message", "its supervisor failed"));
+		  json_string(reply, "message", "the sandbox's supervisor failed"));
 
 	const uint64_t cause = json_number(reply, "cause", 0);
 

@@ -100,12 +100,11 @@ static int refuse(const struct host_memory *host, const struct scope *tenant, bo
 	autofree char *share_note =
 		format_string("; the rest is kept for scopes that use less than %s", tenant->path);
 
-	error_set(
-		err, STATUS_NO_CAPACITY,
-		"the host is low on memory: less than the %s that this needs is available of %s%s; "
-		"suspend or remove some sandboxes, or try again later",
-		format_size(needed).text, format_size(host->limit).text,
-		tenant_at_fault ? share_note : "");
+	error_set(err, STATUS_NO_CAPACITY,
+		  "the host is low on memory: at least %s of its %s must be available%s; "
+		  "suspend or remove some sandboxes, or try again later",
+		  format_size(needed).text, format_size(host->limit).text,
+		  tenant_at_fault ? share_note : "");
 	error_set_cause(err, tenant_at_fault ? EDQUOT : EAGAIN);
 	error_set_reason(err, tenant_at_fault ? REASON_SHARE_USED : REASON_MEMORY_LOW);
 	return -1;
@@ -173,7 +172,7 @@ int pressure_admit_restore(const struct store *store, const struct scope *scope,
 	const struct error refusal = *err;
 
 	error_set(err, refusal.status,
-		  "%s; space-stop or space-wake --cold would give up its saved memory",
+		  "%s; to discard the saved memory, use space-stop --now or space-wake --cold",
 		  refusal.text);
 	error_set_cause(err, refusal.cause);
 	error_set_reason(err, refusal.reason);

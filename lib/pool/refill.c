@@ -86,8 +86,8 @@ static int add_prewarmed(const struct store *store, const struct pools *pools,
 	if (check_capacity(store, pools, &pool->model, limits, err) < 0 ||
 	    pressure_admit_prewarmed(store, err) < 0 ||
 	    prewarmed_create(store, &pool->model, background, limits, err) < 0)
-		return fail_context(err, "%s has %" PRIu64 " of %" PRIu64 " ready", pool->template,
-				    pool->ready, pool->count);
+		return fail_context(err, "the pool of %s has %" PRIu64 " of %" PRIu64 " VMs ready",
+				    pool->template, pool->ready, pool->count);
 	return 0;
 }
 

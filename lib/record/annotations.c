@@ -30,7 +30,8 @@ int annotations_update(char **annotations, const struct json *changes, struct er
 		count++;
 	json_write(&text, object);
 	if (count > MAX_ANNOTATIONS || text.size > MAX_ANNOTATIONS_BYTES)
-		return fail(err, STATUS_INVALID, "more than %d notes, or more than %s of them",
+		return fail(err, STATUS_INVALID,
+			    "annotations (notes) are limited to %d entries and %s in total",
 			    MAX_ANNOTATIONS, format_size(MAX_ANNOTATIONS_BYTES).text);
 	free_pointer(annotations);
 	*annotations = count ? copy_string(buf_string(&text)) : NULL;

@@ -15,11 +15,12 @@
 
 int name_check(const char *name, struct error *err)
 {
-	if (plain_name_check(name, MAX_NAME, "a name", err) < 0)
+	if (plain_name_check(name, MAX_NAME, "a sandbox name", err) < 0)
 		return -1;
 	if (starts_with(name, SANDBOX_ID_PREFIX))
 		return fail(err, STATUS_INVALID,
-			    "'%s' is not a name: only IDs start with " SANDBOX_ID_PREFIX, name);
+			    "invalid sandbox name '%s': only IDs start with " SANDBOX_ID_PREFIX,
+			    name);
 	return 0;
 }
 
@@ -57,7 +58,7 @@ int name_publish(struct staging *staging, const struct sandbox *sandbox, struct 
 			return -1;
 		unlinkat(names, link, 0);
 		if (symlinkat(target, names, link) < 0)
-			return fail_errno(err, "record the name %s", sandbox->name);
+			return fail_errno(err, "cannot record the name %s", sandbox->name);
 	}
 	return staging_publish(staging, path, err);
 }
@@ -112,8 +113,10 @@ static int match_id_suffix(const struct store *store, const char *suffix, char i
 		if (!ends_with(ids.items[i], suffix))
 			continue;
 		if (*id)
-			return fail(err, STATUS_INVALID,
-				    "%s: more than one ID ends so; give more of it", suffix);
+			return fail(
+				err, STATUS_INVALID,
+				"%s: more than one sandbox ID has this suffix; give a longer suffix",
+				suffix);
 		copy_into(id, ID_SIZE, ids.items[i]);
 	}
 	return 0;
@@ -141,9 +144,10 @@ static int match_in_any_scope(const struct store *store, const char *name, char 
 	for (size_t i = 0; i < links.count; i++)
 		if (scoped_name_split(links.items[i], &scope) && same(links.items[i], name) &&
 		    follow_name(store, name, &scope, id) && ++found > 1)
-			return fail(err, STATUS_INVALID,
-				    "%s: more than one scope has that name; say which, as in %s/%s",
-				    name, scope.path, name);
+			return fail(
+				err, STATUS_INVALID,
+				"%s: more than one sandbox has this name; add the scope, as in %s/%s",
+				name, scope.path, name);
 	return *id ? 0 : match_id_suffix(store, name, id, err);
 }
 
@@ -161,8 +165,7 @@ static int resolve(const struct store *store, const char *reference, char id[ID_
 	*id = '\0';
 	if (!consists_of(name, NAME_CHARACTERS, MAX_NAME) || *name == '.' ||
 	    (*path && scope_parse(path, &scope, NULL) < 0))
-		return fail(err, STATUS_INVALID, "'%.100s' is not a sandbox's name or ID",
-			    reference);
+		return fail(err, STATUS_INVALID, "invalid sandbox name or ID '%.100s'", reference);
 	if (id_valid(reference, SANDBOX_ID_PREFIX))
 		copy_into(id, ID_SIZE, reference);
 	if (*id || follow_name(store, name, &scope, id) || *path)

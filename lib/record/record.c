@@ -57,7 +57,7 @@ static int decode_digest(const struct json *value, void *member, size_t size, st
 {
 	if (!starts_with(value->text, DIGEST_PREFIX) ||
 	    !copy_into(member, size, value->text + strlen(DIGEST_PREFIX)))
-		return fail(err, STATUS_INVALID, "expected " DIGEST_PREFIX " and a digest");
+		return fail(err, STATUS_INVALID, "expected " DIGEST_PREFIX " followed by a digest");
 	return 0;
 }
 
@@ -115,7 +115,9 @@ int sandbox_check_id(const char *id, struct error *err)
 	if (id_valid(id, SANDBOX_ID_PREFIX))
 		return 0;
 	return fail(err, STATUS_INVALID,
-		    "'%.100s' is not " SANDBOX_ID_PREFIX " and a UUID in lower case", id);
+		    "invalid sandbox ID '%.100s': expected " SANDBOX_ID_PREFIX
+		    " followed by a lower-case UUID",
+		    id);
 }
 
 int sandbox_from_json(const struct json *record, struct sandbox *sandbox, struct error *err)
@@ -193,7 +195,7 @@ int sandbox_audit_dir(const struct store *store, int dir, const char *action, co
 
 	if (sandbox_load(dir, &sandbox, err) < 0)
 		return err->cause == ENOENT
-			       ? fail(err, STATUS_NOT_FOUND, "it has just been removed")
+			       ? fail(err, STATUS_NOT_FOUND, "the sandbox has just been removed")
 			       : -1;
 	return sandbox_audit(store, &sandbox, action, detail, err);
 }

@@ -32,8 +32,8 @@ int state_transition(enum state state, enum event event, enum state *after, stru
 {
 	*after = transitions[state][event];
 	if (*after == REFUSED)
-		return fail(err, STATUS_CONFLICT, "it is %s, so there is nothing to %s",
-			    state_names[state], event_names[event]);
+		return fail(err, STATUS_CONFLICT, "cannot %s a sandbox that is %s",
+			    event_names[event], state_names[state]);
 	return 0;
 }
 
@@ -59,7 +59,7 @@ int state_mark_supervised(int dir, struct error *err)
 	autoclose int claim = dir_open(dir, ".", err);
 
 	if (claim >= 0 && lock_byte(claim, SUPERVISED_BYTE, F_RDLCK) < 0)
-		return fail_errno(err, "lock the sandbox");
+		return fail_errno(err, "cannot lock the sandbox");
 	return take_fd(&claim);
 }
 
@@ -70,8 +70,9 @@ static bool has_supervisor(int dir)
 
 int state_reserve(int lock, struct error *err)
 {
-	return lock_byte(lock, RESERVED_BYTE, F_RDLCK) < 0 ? fail_errno(err, "lock the sandbox")
-							   : 0;
+	return lock_byte(lock, RESERVED_BYTE, F_RDLCK) < 0
+		       ? fail_errno(err, "cannot lock the sandbox")
+		       : 0;
 }
 
 void state_release(int lock)
@@ -87,7 +88,7 @@ static int decode_state(const struct json *value, void *member, size_t size, str
 			return 0;
 		}
 	}
-	return fail(err, STATUS_INVALID, "'%.40s' is not a state", value->text);
+	return fail(err, STATUS_INVALID, "invalid state '%.40s'", value->text);
 }
 
 static struct json *encode_state(const void *member)
@@ -173,7 +174,7 @@ static struct status_report status_without_vm(int dir, const struct status_repor
 	return (struct status_report){ .state = state,
 				       .lost = true,
 				       .reason =
-					       "its supervisor was killed, or the host went down" };
+					       "the supervisor was killed, or the host went down" };
 }
 
 struct status_report state_read(int dir)

@@ -10,7 +10,7 @@
 #include "record/record.h"
 
 #define DISK_FAILED_FORMAT \
-	"its disk has failed (%s); its next boot, after space-stop, tries to repair it"
+	"the sandbox's disk has failed (%s); run space-stop, and the next boot will try a repair"
 
 enum state {
 	STATE_RUNNING,

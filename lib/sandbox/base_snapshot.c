@@ -194,13 +194,14 @@ static int check_live_release(const struct store *store, const struct sandbox *m
 	if (restorable_check(store, &model->vm_assets, err) < 0)
 		return fail_with_reason(
 			err, REASON_TEMPLATE_UNUSABLE, STATUS_CONFLICT,
-			"template %s: %s; 'space-export --template %s | space-import --cold --name NEW' "
-			"makes a template of its disk alone",
+			"template %s: %s; to create a template from its disk only, run "
+			"'space-export --template %s | space-import --cold --name NEW'",
 			model->template, err->text, model->template);
 	if (change)
-		warning_report(REASON_HOST_CHANGED,
-			       "template %s: %s; commit it again if its programs misbehave",
-			       model->template, change);
+		warning_report(
+			REASON_HOST_CHANGED,
+			"template %s: %s; commit the template again if its programs misbehave",
+			model->template, change);
 	return 0;
 }
 
@@ -214,7 +215,7 @@ int base_snapshot_explain_failure(const struct store *store, const struct sandbo
 		return -1;
 	return fail_with_reason(
 		err, REASON_TEMPLATE_UNUSABLE, STATUS_FAILED,
-		"template %s: its saved memory does not restore, so it must be committed again: %s",
+		"cannot restore the saved memory of template %s (commit the template again): %s",
 		model->template, err->text);
 }
 
@@ -232,7 +233,7 @@ static int copy_live_release(int release, int to, struct error *err)
 		    extent_clone(release, files[i], to, files[i], err) < 0)
 			return -1;
 	if (fchmodat(to, MEMORY_FILE, 0444, 0) < 0 || fchmodat(to, VMSTATE_FILE, 0444, 0) < 0)
-		return fail_errno(err, "the release's saved VM");
+		return fail_errno(err, "cannot make the template's saved memory read-only");
 	return file_exists(to, CHECKSUMS_FILE) ? checksums_verify(to, err)
 					       : checksums_create(to, err);
 }
@@ -275,15 +276,15 @@ static int open_verified(const struct store *store, const char *path, const stru
 	if (base < 0)
 		return -1;
 	if (!file_matches_fd(store->dir, path, base))
-		return fail_with_cause(err, ENOENT, STATUS_FAILED, "%s has just been evicted",
-				       path);
+		return fail_with_cause(err, ENOENT, STATUS_FAILED,
+				       "base snapshot %s has just been evicted", path);
 	if (verify(base, err) == 0) {
 		eviction_record_use(store, base, &model->scope);
 		return take_fd(&base);
 	}
 	if (err->reason != REASON_MEMORY_DAMAGED)
 		return -1;
-	warning_report(REASON_MEMORY_DAMAGED, "the base snapshot of %s is made again: %s",
+	warning_report(REASON_MEMORY_DAMAGED, "recreating the base snapshot of template %s: %s",
 		       model->template, err->text);
 	base_snapshot_remove(store, base);
 	error_set_cause(err, ENOENT);

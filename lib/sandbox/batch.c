@@ -199,7 +199,8 @@ static int launch(struct sandbox_batch *batch, const struct store *store, int fr
 	items_each(member, batch->members, batch->count)
 		if (sync_member(member, store, &receipt, err) < 0)
 			return -1;
-	return eventfd_write(confirm_fd, 1) < 0 ? fail_errno(err, "tell the supervisors") : 0;
+	return eventfd_write(confirm_fd, 1) < 0 ? fail_errno(err, "cannot notify the supervisors")
+						: 0;
 }
 
 /* Removes the members that were staged or started. */
@@ -260,7 +261,8 @@ static int claim(struct sandbox_batch *batch, const struct store *store,
 
 	if (confirm_fd < 0 || !is_durable)
 		return -1;
-	return eventfd_write(confirm_fd, 1) < 0 ? fail_errno(err, "tell the supervisor") : 0;
+	return eventfd_write(confirm_fd, 1) < 0 ? fail_errno(err, "cannot notify the supervisor")
+						: 0;
 }
 
 int batch_claim_prewarmed(struct sandbox_batch *batch, const struct store *store,

@@ -31,7 +31,7 @@ static int capture_live_vm(const struct sandbox_ref *target, const struct sandbo
 		return -1;
 	if (!snapshot.has_memory)
 		return fail(err, STATUS_CONFLICT,
-			    "it is stopped, so it has no programs for --live to keep");
+			    "the sandbox is stopped, so it has no memory for --live to save");
 
 	struct json *live = json_add(config, "live", json_new(JSON_OBJECT));
 

@@ -18,13 +18,13 @@
 int resources_check(const struct resources *size, struct error *err)
 {
 	if (size->cpus > MAX_CPUS)
-		return fail(err, STATUS_INVALID, "there can be at most %d processors", MAX_CPUS);
+		return fail(err, STATUS_INVALID, "a sandbox can have at most %d vCPUs", MAX_CPUS);
 	if (size->memory_bytes &&
 	    (size->memory_bytes < MIN_MEMORY || size->memory_bytes > MAX_MEMORY))
-		return fail(err, STATUS_INVALID, "memory must be from %s to %s",
+		return fail(err, STATUS_INVALID, "the memory size must be from %s to %s",
 			    format_size(MIN_MEMORY).text, format_size(MAX_MEMORY).text);
 	if (size->disk_bytes > MAX_DISK)
-		return fail(err, STATUS_INVALID, "the disk must be at most %s",
+		return fail(err, STATUS_INVALID, "the disk size must be at most %s",
 			    format_size(MAX_DISK).text);
 	return 0;
 }
@@ -54,7 +54,8 @@ int resources_plan(const struct resources *requested, const struct template_rele
 				       MIB),
 	};
 	if (size->disk_bytes < release->disk_bytes || size->disk_bytes > MAX_DISK)
-		return fail(err, STATUS_INVALID, "the disk must be from %s, the size of %s, to %s",
+		return fail(err, STATUS_INVALID,
+			    "the disk size must be from %s (the size of template %s) to %s",
 			    format_size(release->disk_bytes).text, release->reference,
 			    format_size(MAX_DISK).text);
 	if (resources_check(size, err) < 0)
@@ -79,7 +80,7 @@ static int plan_live(const struct store *store, const struct create_params *para
 	    (requested->memory_bytes && requested->memory_bytes != size.memory_bytes) ||
 	    (requested->disk_bytes && requested->disk_bytes != size.disk_bytes))
 		return fail(err, STATUS_INVALID,
-			    "%s is live, so its processors, memory and disk are fixed",
+			    "template %s is live, so its vCPUs, memory and disk size cannot change",
 			    release->reference);
 	sandbox->resources = size;
 	if (vm_assets_from_json(&sandbox->vm_assets, json_get(live, "machine"), err) < 0 ||
@@ -158,13 +159,14 @@ int sandbox_start(const struct store *store, const struct sandbox *sandbox,
 		base_snapshot_remove(store, base);
 	close_fd(&base);
 	if (progress)
-		progress("preparing %s once at this size; later sandboxes start from its snapshot",
-			 sandbox->template);
+		progress(
+			"preparing a base snapshot of %s; later sandboxes of this size start faster",
+			sandbox->template);
 	base = base_snapshot_ensure(store, sandbox, limits, err);
 	if (base < 0)
 		return err->reason == REASON_TEMPLATE_UNUSABLE
 			       ? -1
-			       : fail_context(err, "boot %s", sandbox->template);
+			       : fail_context(err, "cannot prepare template %s", sandbox->template);
 	owner_fd = launch_from_base(&batch, store, base, limits, err);
 	return owner_fd < 0 && err->cause == ESTALE
 		       ? base_snapshot_explain_failure(store, sandbox, err)

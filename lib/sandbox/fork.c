@@ -77,10 +77,10 @@ static int save_parent_memory_and_disk(const struct sandbox_ref *parent, const c
 static int suggest_cold(bool of_checkpoint, struct error *err)
 {
 	return fail_with_reason(
-		err, REASON_RESTORE_FAILED, STATUS_FAILED, "%s; %s, and it can then be forked",
+		err, REASON_RESTORE_FAILED, STATUS_FAILED, "%s; %s, then fork the sandbox",
 		err->text,
-		of_checkpoint ? "space-rollback --cold boots the sandbox from the checkpoint's disk"
-			      : "space-wake --cold boots it from its disk");
+		of_checkpoint ? "boot from the checkpoint's disk with space-rollback --cold"
+			      : "boot from the disk with space-wake --cold");
 }
 
 /*
@@ -151,7 +151,9 @@ static int try_fork(const struct sandbox_ref *parent, const struct fork_params *
 		return -1;
 	if (!params->checkpoint && !(is_unchanged(parent->dir, SANDBOX_RECORD_FILE, record) &&
 				     is_unchanged(parent->dir, POLICY_FILE, policy)))
-		return fail_with_cause(err, EINTR, STATUS_CONFLICT, "it keeps being changed");
+		return fail_with_cause(
+			err, EINTR, STATUS_CONFLICT,
+			"the sandbox's settings kept changing during the fork; try again");
 	for (size_t i = 0; i < batch->count; i++)
 		batch->members[i].sandbox.vm_assets = snapshot.vm_assets;
 	if (batch_launch(batch, store, staging.dir, snapshot.has_memory, &limits, err) == 0)

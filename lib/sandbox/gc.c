@@ -233,7 +233,7 @@ static int prune_unneeded(const struct store *store, uint64_t step_ttl, struct l
 	if (mark_from_folder(&live_set, store->dir, SANDBOXES_DIR, err) < 0 ||
 	    mark_from_folder(&live_set, store->dir, TMP_DIR, err) < 0 ||
 	    mark_from_folder(&live_set, store->dir, SANDBOXES_DIR, err) < 0)
-		return fail_context(err, "no release or asset was pruned");
+		return fail_context(err, "no template releases or VM assets were removed");
 	if (subvolumes_prune(store, RELEASES_DIR, &live_set.releases, removed, err) < 0 ||
 	    prune_folder(store, IMPORTED_BASES_DIR, &live_set, imported_base_is_live, removed,
 			 err) < 0 ||

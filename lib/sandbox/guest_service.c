@@ -109,7 +109,7 @@ int guest_service_ensure_synced(struct guest_call *guest, const struct sandbox_r
 	sync_call.call.timeout_ms = left < 0 ? 0 : (uint64_t)left + 1;
 	frame_end(out, protocol_begin_request(out, FRAME_SYNC));
 	if (!has_vm_ended(guest) && guest_call_begin_waking(&sync_call, target, &flags, err) < 0)
-		return fail_context(err, "sync its disk");
+		return fail_context(err, "cannot sync the sandbox's disk");
 	/*
 	 * The sync counts only if the same VM did it. A guest that has booted since then had
 	 * nothing to sync.

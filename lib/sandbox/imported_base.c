@@ -86,6 +86,6 @@ int imported_base_add(const struct store *store, int dir, const char *key, struc
 
 	if (known < 0 && renameat2(dir, key, store->dir, path, RENAME_NOREPLACE) < 0 &&
 	    errno != EEXIST)
-		return fail_errno(err, "make %s/%s", store->path, path);
+		return fail_errno(err, "cannot create %s/%s", store->path, path);
 	return file_sync(store->dir, IMPORTED_BASES_DIR, err);
 }

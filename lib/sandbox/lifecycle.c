@@ -89,10 +89,11 @@ static int refuse_to_boot(const struct status_report *report, struct error *err)
 {
 	if (report->lost || report->automatic) {
 		error_set(err, STATUS_CONFLICT,
-			  "its processes were lost, so it would have to boot: %s", report->reason);
+			  "the sandbox's processes were lost, so it would have to boot: %s",
+			  report->reason);
 		error_set_reason(err, REASON_PROCESSES_LOST);
 	} else {
-		error_set(err, STATUS_CONFLICT, "it is stopped, so it would have to boot");
+		error_set(err, STATUS_CONFLICT, "the sandbox is stopped, so it would have to boot");
 	}
 	error_set_cause(err, ENOTCONN);
 	return -1;
@@ -114,7 +115,9 @@ static int wake_for_rescue(const struct sandbox_ref *target, struct error *err)
 					      &lock, err);
 	if (state_read(target->dir).rescue)
 		return sandbox_wake(target, WAKE_WARM, err);
-	return fail(err, STATUS_CONFLICT, "it has a VM; space-stop or space-suspend it first");
+	return fail(
+		err, STATUS_CONFLICT,
+		"the sandbox is running or paused; run space-stop or space-suspend before --rescue");
 }
 
 int sandbox_wake(const struct sandbox_ref *target, enum wake_mode wake_mode, struct error *err)
@@ -176,13 +179,13 @@ int sandbox_stop(const struct sandbox_ref *target, struct error *err)
 		if (!state_read(target->dir).synced)
 			return fail_context(
 				err,
-				"its latest writes may be only in its saved memory, which --now would give up");
+				"cannot wake the sandbox to sync its disk (--now stops it, but may lose its latest writes)");
 		warning_report(REASON_PROCESSES_LOST,
-			       "%s: its programs were ended without being told: %s", target->id,
-			       err->text);
+			       "%s: the sandbox was stopped without a clean shutdown: %s",
+			       target->id, err->text);
 		return discard_saved_memory(target, err);
 	}
-	return fail(err, STATUS_CONFLICT, "another process keeps suspending it");
+	return fail(err, STATUS_CONFLICT, "another process keeps suspending the sandbox");
 }
 
 int sandbox_stop_now(const struct sandbox_ref *target, struct error *err)
@@ -215,7 +218,7 @@ static int request_save_or_lock(const struct sandbox_ref *target, const struct j
 	const struct status_report report = state_read(target->dir);
 
 	if (*lock >= 0 && report.lost && !was_lost)
-		return fail(err, STATUS_FAILED, "it stopped while it was being saved: %s",
+		return fail(err, STATUS_FAILED, "the sandbox stopped while being saved: %s",
 			    report.reason);
 	return 0;
 }

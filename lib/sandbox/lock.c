@@ -45,7 +45,7 @@ static int try_lock(const struct store *store, int dir, const char *id, int *loc
 	autoclose int held = dir_lock(dir, ".", LOCK_EX | LOCK_NB, NULL);
 
 	if (!file_matches_fd(store->dir, path, dir))
-		return fail(err, STATUS_NOT_FOUND, "it has just been removed");
+		return fail(err, STATUS_NOT_FOUND, "the sandbox has just been removed");
 	if (held >= 0 && recover_from_crash(store, dir, id, err) < 0)
 		return -1;
 	*lock = take_fd(&held);
@@ -72,5 +72,5 @@ int sandbox_request_or_lock(const struct store *store, int dir, const char *id,
 			return 0;
 		poll(NULL, 0, 2);
 	} while (deadline_left(deadline));
-	return fail(err, STATUS_CONFLICT, "another process holds it locked");
+	return fail(err, STATUS_CONFLICT, "the sandbox is locked by another process");
 }

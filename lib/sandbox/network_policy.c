@@ -12,9 +12,10 @@ int network_policy_load(int dir, struct policy *policy, struct error *err)
 {
 	if (policy_load(dir, POLICY_FILE, policy, err) == 0 || err->cause == ENOENT)
 		return 0;
-	return fail(err, STATUS_FAILED,
-		    "its policy is damaged, so all is denied until space-net set replaces it: %s",
-		    err->text);
+	return fail(
+		err, STATUS_FAILED,
+		"the network policy is damaged, so all traffic is denied: %s; replace the policy with space-net set",
+		err->text);
 }
 
 int network_policy_lock(int dir, struct error *err)
@@ -22,7 +23,7 @@ int network_policy_lock(int dir, struct error *err)
 	autoclose int lock = file_open(dir, POLICY_LOCK_FILE, O_RDONLY | O_CREAT, err);
 
 	if (lock >= 0 && flock(lock, LOCK_EX) < 0)
-		return fail_errno(err, "lock the policy");
+		return fail_errno(err, "cannot lock the network policy");
 	return take_fd(&lock);
 }
 
@@ -33,7 +34,7 @@ int network_policy_serialize(const struct policy *policy, struct buf *text, stru
 	json_write_indented(text, value);
 	buf_add_string(text, "\n");
 	return text->size > JSON_MAX_SIZE
-		       ? fail(err, STATUS_INVALID, "the policy is longer than the limit of 4M")
+		       ? fail(err, STATUS_INVALID, "the network policy is larger than 4 MiB")
 		       : 0;
 }
 
@@ -69,7 +70,7 @@ int network_policy_check(const struct store *store, int dir, struct policy *poli
 
 	if (sandbox_load(dir, &sandbox, err) < 0)
 		return err->cause == ENOENT
-			       ? fail(err, STATUS_NOT_FOUND, "it has just been removed")
+			       ? fail(err, STATUS_NOT_FOUND, "the sandbox has just been removed")
 			       : -1;
 	if (policy->credentials.count)
 		network_policy_load(dir, &old, err);

@@ -83,8 +83,8 @@ static int impose_template(const struct policy_request *request, bool clip, stru
 		return err->status != STATUS_DENIED
 			       ? -1
 			       : fail(err, STATUS_DENIED,
-				      "%s that the template's policy sets; ask for less, or have "
-				      "that widened with space-template set",
+				      "%s set by the template's policy; allow less, or widen "
+				      "the template's policy with space-template set",
 				      err->text);
 	return 0;
 }
@@ -143,7 +143,7 @@ static int clip_default(const struct policy_request *request, struct policy *pol
 		return -1;
 	return passed_through && policy->interception != INTERCEPT_OFF
 		       ? fail(err, STATUS_DENIED,
-			      "'tls_interception off' is not within the ceilings of %s",
+			      "'tls_interception off' exceeds a policy ceiling of %s",
 			      scope_text(request->scope))
 		       : 0;
 }
@@ -236,7 +236,7 @@ int policy_request_resolve_sandbox(struct policy_request request, int dir,
 	return orphaned && err->status == STATUS_DENIED
 		       ? fail_context(
 				 err,
-				 "its template %.200s is gone, so its present policy is the limit",
+				 "template %.200s was removed, so the sandbox's current policy is the limit",
 				 sandbox->template)
 		       : -1;
 }

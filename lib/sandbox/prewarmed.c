@@ -54,7 +54,8 @@ static int run_warm_up_command(int dir, const char *const *argv, struct error *e
 											    : -1;
 	while (frame.type != FRAME_ENDED)
 		if (!deadline_left(deadline) || stream_next(&guest.call, &frame, deadline, err) < 0)
-			return fail(err, STATUS_FAILED, "the guest does not finish a command");
+			return fail(err, STATUS_FAILED,
+				    "the guest did not finish a warm-up command");
 	return 0;
 }
 
@@ -165,12 +166,12 @@ int prewarmed_take(struct staging *staging, const struct store *store,
 		if (connection >= 0 && staging_adopt(staging, store, sandbox->id, path, NULL) == 0)
 			return take_fd(&connection);
 	}
-	return fail_with_cause(err, ENOENT, STATUS_NOT_FOUND, "the pool has no such VM");
+	return fail_with_cause(err, ENOENT, STATUS_NOT_FOUND, "no matching pre-warmed VM is ready");
 }
 
 static int fail_unusable(struct error *err)
 {
-	return fail_with_cause(err, ENOENT, STATUS_NOT_FOUND, "the spare is of no use");
+	return fail_with_cause(err, ENOENT, STATUS_NOT_FOUND, "the pre-warmed VM is unusable");
 }
 
 int prewarmed_begin_claim(int connection, int slot, const struct supervisor_limits *limits,

@@ -50,7 +50,7 @@ static int move_to_removed(const struct store *store, const char *path, int dir,
 		return 0;
 	if (renameat(store->dir, path, store->dir, removed) == 0)
 		return 1;
-	return errno == ENOENT ? 0 : fail_errno(err, "remove %s/%s", store->path, path);
+	return errno == ENOENT ? 0 : fail_errno(err, "cannot remove %s/%s", store->path, path);
 }
 
 /* Failures are ignored, because removing sandboxes is how a full store regains disk space. */
@@ -174,7 +174,7 @@ static int remove_sandbox(const struct store *store, int dir, const char *id, bo
 			return sandbox_remove_locked(store, dir, id, err);
 		poll(NULL, 0, 5);
 	} while (deadline_left(deadline));
-	return fail(err, STATUS_CONFLICT, "another process holds it locked");
+	return fail(err, STATUS_CONFLICT, "the sandbox is locked by another process");
 }
 
 int sandbox_remove(const struct store *store, int dir, const char *id, struct error *err)

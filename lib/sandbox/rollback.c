@@ -20,7 +20,7 @@ static int suggest_cold(struct error *err)
 	if (reason != REASON_MEMORY_DAMAGED && reason != REASON_RESTORE_FAILED)
 		return -1;
 	return fail_with_reason(err, reason, STATUS_FAILED,
-				"%s; space-rollback --cold takes the checkpoint's disk alone",
+				"%s; use space-rollback --cold to restore only the disk",
 				err->text);
 }
 
@@ -62,8 +62,9 @@ static int stop_vm_and_lock(const struct sandbox_ref *target, bool discard, stru
 				       ? -1
 				       : fail_context(
 						 err,
-						 "its present state cannot be kept, and --discard would give that up");
-	return lock < 0 ? fail(err, STATUS_CONFLICT, "another process keeps waking it") : lock;
+						 "cannot keep the current state (--discard rolls back without keeping it)");
+	return lock < 0 ? fail(err, STATUS_CONFLICT, "another process keeps waking the sandbox")
+			: lock;
 }
 
 int sandbox_roll_back(const struct sandbox_ref *target, const struct rollback_params *rollback,
@@ -90,11 +91,11 @@ int sandbox_roll_back(const struct sandbox_ref *target, const struct rollback_pa
 	if (!snapshot.has_memory && !rollback->cold)
 		warning_report(
 			REASON_PROCESSES_LOST,
-			"the checkpoint %s has no processes, so the sandbox boots from its disk",
+			"checkpoint %s has no saved memory, so the sandbox boots from its disk",
 			found);
 	return state_publish(target->dir,
 			     &(struct status_report){ .state = snapshot.has_memory ? STATE_SUSPENDED
 										   : STATE_STOPPED,
-						      .reason = "it was rolled back" },
+						      .reason = "the sandbox was rolled back" },
 			     err);
 }

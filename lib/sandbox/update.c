@@ -13,16 +13,16 @@ static int check_pairs(const struct list *pairs, const char *what, size_t max, s
 	size_t bytes = 0;
 
 	if (pairs->count > max)
-		return fail(err, STATUS_INVALID, "more than %zu %s", max, what);
+		return fail(err, STATUS_INVALID, "too many %s; the limit is %zu", what, max);
 	for (size_t i = 0; i < pairs->count; i++) {
 		if (!utf8_valid(pairs->items[i]))
-			return fail(err, STATUS_INVALID, "the value of %.*s is not UTF-8",
+			return fail(err, STATUS_INVALID, "the value of %.*s is not valid UTF-8",
 				    (int)strcspn(pairs->items[i], "="), pairs->items[i]);
 		bytes += strlen(pairs->items[i]);
 	}
 	if (bytes > MAX_ENV_BYTES)
-		return fail(err, STATUS_INVALID, "more than %s of %s",
-			    format_size(MAX_ENV_BYTES).text, what);
+		return fail(err, STATUS_INVALID, "the %s are too large; the limit is %s in total",
+			    what, format_size(MAX_ENV_BYTES).text);
 	return 0;
 }
 
@@ -37,7 +37,7 @@ static int grant_secret(const struct store *store, struct sandbox *sandbox, cons
 	if (list_has(&sandbox->secrets, name))
 		return 0;
 	if (sandbox->secrets.count == MAX_SECRETS)
-		return fail(err, STATUS_INVALID, "more than %d secrets", MAX_SECRETS);
+		return fail(err, STATUS_INVALID, "too many secrets; the limit is %d", MAX_SECRETS);
 	list_add(&sandbox->secrets, name);
 	return 0;
 }
@@ -54,7 +54,7 @@ static int update_secrets(const struct store *store, struct sandbox *sandbox,
 		if (list_has(&sandbox->secrets, variable->key))
 			return fail(
 				err, STATUS_INVALID,
-				"%s is given both as a secret and as a variable, which the guest could read",
+				"%s cannot be both a secret and an environment variable, which the guest can read",
 				variable->key);
 	return 0;
 }
@@ -73,7 +73,7 @@ static int check_ephemeral(const struct json *changes, struct error *err)
 		list_add(&actions, json_string(stage, "action", ""));
 	if (list_has(&actions, "suspend") || list_has(&actions, "stop"))
 		return fail(err, STATUS_INVALID,
-			    "the sandbox of a space-run cannot be suspended or stopped; "
+			    "a sandbox of space-run cannot be suspended or stopped; "
 			    "choose the action pause or delete, or use space-create");
 	return 0;
 }
@@ -89,7 +89,7 @@ int sandbox_apply_changes(const struct store *store, struct sandbox *sandbox,
 	sandbox->ephemeral &= !json_true(changes, "keep");
 	if (*sandbox->parent && json_get(json_get(changes, "env"), FORK_INDEX_ENV))
 		return fail(err, STATUS_INVALID,
-			    FORK_INDEX_ENV " cannot be set, as each fork is given its own");
+			    FORK_INDEX_ENV " cannot be set, because each fork gets its own value");
 	if (sandbox->ephemeral && check_ephemeral(changes, err) < 0)
 		return -1;
 	json_each(key, json_get(changes, "unlabel"))

@@ -17,7 +17,7 @@
 
 #define FREE_SPACE_TO_START (16 * MIB)
 #define STOP_QUEUE_POLL_MS 50
-#define COLD_BOOT_HINT "space-wake --cold boots it from its disk, without its processes"
+#define COLD_BOOT_HINT "use space-wake --cold to boot from the disk and discard the saved memory"
 
 bool sandbox_is_due_for_removal(const struct sandbox *sandbox)
 {
@@ -138,7 +138,7 @@ static int admit_to_stop(const struct store *store, const struct scope *scope, u
 		return 0;
 	error_set(
 		err, STATUS_NO_CAPACITY,
-		"the tenant %s is at a limit, and is still stopping another sandbox; try again later",
+		"tenant %s has no capacity left, and is still stopping another sandbox; try again later",
 		scope_text(&tenant));
 	error_set_cause(err, EAGAIN);
 	error_set_reason(err, REASON_ANOTHER_STOP);
@@ -151,12 +151,12 @@ static int explain_failure(const struct sandbox_ref *target, struct wake_params 
 {
 	if (boots && wake.mode != START_RESCUE)
 		return fail(err, STATUS_FAILED,
-			    "it does not boot, and space-wake --rescue would reach its files: %s",
+			    "cannot boot the sandbox (space-wake --rescue can reach its files): %s",
 			    err->text);
 	if (!boots && file_exists(target->dir, VMSTATE_FILE))
 		return fail_with_reason(
 			err, REASON_RESTORE_FAILED, STATUS_FAILED,
-			"its saved memory does not restore, and space-wake --cold would give that up: %s",
+			"cannot restore the saved memory (space-wake --cold boots without it): %s",
 			err->text);
 	return -1;
 }
@@ -177,7 +177,9 @@ int sandbox_start_existing(const struct sandbox_ref *target, struct wake_params 
 	if (sandbox_is_due_for_removal(&sandbox))
 		return sandbox_remove_locked(store, target->dir, target->id, err) < 0
 			       ? -1
-			       : fail(err, STATUS_NOT_FOUND, "its lifetime is over");
+			       : fail(err, STATUS_NOT_FOUND, "the sandbox was removed because %s",
+				      sandbox.ephemeral ? "its space-run has ended"
+							: "its TTL has expired");
 
 	const struct free_space_request space_request = {
 		&sandbox.scope, wake.only_to_stop ? PURPOSE_VM_SHUTDOWN : PURPOSE_GUEST_CLEANUP,
@@ -199,8 +201,9 @@ int sandbox_start_existing(const struct sandbox_ref *target, struct wake_params 
 	if (owner_fd < 0 || supervisor_wait_ready(owner_fd, err) < 0)
 		return err->cause == ESTALE ? explain_failure(target, wake, boots, err) : -1;
 	if (wake.mode == START_NORMAL && (before.lost || before.automatic))
-		warning_report(REASON_PROCESSES_LOST,
-			       "%s: its processes were lost, so it has booted from its disk: %s",
-			       sandbox_display_name(&sandbox), before.reason);
+		warning_report(
+			REASON_PROCESSES_LOST,
+			"%s: the sandbox's processes were lost, so it booted from its disk: %s",
+			sandbox_display_name(&sandbox), before.reason);
 	return 0;
 }

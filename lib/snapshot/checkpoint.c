@@ -12,15 +12,15 @@
 
 static int check_name_syntax(const char *name, struct error *err)
 {
-	return plain_name_check(name, MAX_NAME, "a checkpoint's name", err);
+	return plain_name_check(name, MAX_NAME, "a checkpoint name", err);
 }
 
 int checkpoint_check_name(const char *name, struct error *err)
 {
 	if (same(name, LATEST_CHECKPOINT) || starts_with(name, ROLLING_PREFIX))
 		return fail(err, STATUS_INVALID,
-			    "'%s': " LATEST_CHECKPOINT " and " ROLLING_PREFIX
-			    "* are reserved names",
+			    "invalid checkpoint name '%s': " LATEST_CHECKPOINT
+			    " and " ROLLING_PREFIX "* are reserved",
 			    name);
 	return check_name_syntax(name, err);
 }
@@ -35,7 +35,7 @@ int checkpoint_check_free(int dir, const char *name, struct error *err)
 	autofree char *path = checkpoint_path(name);
 
 	return file_exists(dir, path)
-		       ? fail(err, STATUS_CONFLICT, "it has a checkpoint %s already", name)
+		       ? fail(err, STATUS_CONFLICT, "checkpoint %s already exists", name)
 		       : 0;
 }
 
@@ -95,7 +95,7 @@ static int rename_users_checkpoint(int dir, const char *name, struct error *err)
 	if (!file_exists(dir, path) || is_automatic(dir, name) || starts_with(name, ROLLING_PREFIX))
 		return 0;
 	if (renameat(dir, path, dir, new_path) < 0)
-		return fail_errno(err, "rename %s", path);
+		return fail_errno(err, "cannot rename %s", path);
 	warning_report(REASON_NONE, "the earlier checkpoint %s is now called %s", name, new_name);
 	return 0;
 }
@@ -140,7 +140,7 @@ int checkpoint_replace(const struct sandbox_ref *target, const char *name, const
 		return -1;
 	if (renameat2(dir, new_path, dir, path, RENAME_NOREPLACE) < 0 &&
 	    (errno != EEXIST || renameat2(dir, new_path, dir, path, RENAME_EXCHANGE) < 0))
-		return fail_errno(err, "replace %s", path);
+		return fail_errno(err, "cannot replace %s", path);
 	return staging_remove_atomically(target->store, replaced, err) < 0
 		       ? -1
 		       : file_sync(dir, CHECKPOINTS_DIR, err);
@@ -195,7 +195,7 @@ int checkpoint_open(int dir, const char *name, char **found, struct error *err)
 
 	if (checkpoint < 0 && err->cause == ENOENT)
 		return fail(err, STATUS_NOT_FOUND,
-			    "it has no checkpoint %s; space-checkpoint --list names them", name);
+			    "checkpoint %s does not exist; see space-checkpoint --list", name);
 	return checkpoint;
 }
 
@@ -244,7 +244,7 @@ int checkpoint_pin_before_crash(const struct store *store, int dir, const char *
 	    checkpoint_delete(store, dir, id, BEFORE_CRASH, err) < 0)
 		return -1;
 	if (renameat(dir, path, dir, CHECKPOINTS_DIR "/" BEFORE_CRASH) < 0)
-		return fail_errno(err, "rename %s", path);
+		return fail_errno(err, "cannot rename %s", path);
 	return file_sync(dir, CHECKPOINTS_DIR, err);
 }
 

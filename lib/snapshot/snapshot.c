@@ -129,7 +129,7 @@ int snapshot_drop_memory(int dir, struct error *err)
 {
 	unlinkat(dir, WAKE_AT_BOOT_FILE, 0);
 	if (unlinkat(dir, VMSTATE_FILE, 0) < 0 && errno != ENOENT)
-		return fail_errno(err, "remove vmstate");
+		return fail_errno(err, "cannot remove " VMSTATE_FILE);
 	return file_sync(dir, ".", err);
 }
 

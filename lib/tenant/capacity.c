@@ -86,14 +86,15 @@ static int check_totals(const struct capacity *max, const struct capacity *used,
 
 	if (too_many)
 		return fail_with_cause(err, could_ever_fit ? EAGAIN : 0, STATUS_NO_CAPACITY,
-				       "%" PRIu64 " sandboxes have VMs, and %" PRIu64
-				       " more would pass max_sandboxes, %" PRIu64
-				       "; suspend or remove some",
+				       "%" PRIu64 " sandboxes are running or paused, and %" PRIu64
+				       " more would exceed max_sandboxes (%" PRIu64
+				       "); suspend or remove some",
 				       used->sandboxes, wanted->sandboxes, max->sandboxes);
 	if (too_large)
 		return fail_with_cause(
 			err, could_ever_fit ? EAGAIN : 0, STATUS_NO_CAPACITY,
-			"VMs have %s of memory, and %s more would pass max_memory, %s; suspend or remove some",
+			"VMs have %s of memory, and %s more would exceed max_memory (%s); "
+			"suspend or remove some sandboxes",
 			format_size(used->memory_bytes).text,
 			format_size(wanted->memory_bytes).text,
 			format_size(max->memory_bytes).text);
@@ -109,8 +110,8 @@ static int refuse_share(const struct scope *tenant, const char *setting, const c
 			const char *held, struct error *err)
 {
 	error_set(err, STATUS_NO_CAPACITY,
-		  "%s has %s, and more would pass its share of %s, %s; the rest is kept for other "
-		  "scopes, so suspend or remove some sandboxes",
+		  "tenant %s has %s, and more would exceed its share of %s (%s); the rest is kept "
+		  "for other scopes, so suspend or remove some sandboxes",
 		  scope_text(tenant), held, setting, max);
 	error_set_cause(err, EDQUOT);
 	error_set_reason(err, REASON_SHARE_USED);
@@ -157,11 +158,11 @@ static int take_slot(const struct store *store, const struct scope *tenant, uint
 		if (fcntl(file, F_OFD_SETLK, &lock) == 0)
 			break;
 		if (errno != EAGAIN)
-			return fail_errno(err, "lock " CAPACITY_FILE);
+			return fail_errno(err, "cannot lock " CAPACITY_FILE);
 	}
 	lock = tenant_lock(*next - 1, tenant);
 	if (file >= 0 && *tenant->path && fcntl(file, F_OFD_SETLK, &lock) < 0)
-		return fail_errno(err, "lock " CAPACITY_FILE);
+		return fail_errno(err, "cannot lock " CAPACITY_FILE);
 	return take_fd(&file);
 }
 
@@ -173,7 +174,7 @@ static int lock_capacity_file(const struct store *store, struct error *err)
 {
 	autoclose int file = file_open(store->dir, CAPACITY_FILE, O_RDWR | O_CREAT, err);
 
-	return file >= 0 && flock(file, LOCK_EX) < 0 ? fail_errno(err, "lock " CAPACITY_FILE)
+	return file >= 0 && flock(file, LOCK_EX) < 0 ? fail_errno(err, "cannot lock " CAPACITY_FILE)
 						     : take_fd(&file);
 }
 
@@ -184,7 +185,7 @@ int capacity_set_closed(const struct store *store, bool closed, struct error *er
 
 	if (file >= 0 &&
 	    (ftruncate(file, 0) < 0 || (boot && write_all(file, boot, strlen(boot)) < 0)))
-		return fail_errno(err, "write " CAPACITY_FILE);
+		return fail_errno(err, "cannot write " CAPACITY_FILE);
 	return file < 0 ? -1 : 0;
 }
 

@@ -48,7 +48,8 @@ int policy_impose_ceilings(const struct limits_chain *chain, struct policy *poli
 	}
 	return has_ceiling || !caller_is_confined()
 		       ? 0
-		       : impose_ceiling(&public, "a scope that was given none: public addresses",
+		       : impose_ceiling(&public,
+					"a confined caller (by default, public addresses only)",
 					policy, err);
 }
 
@@ -151,12 +152,12 @@ static int check_binding(const struct store *store, const struct scope *scope,
 	if (vault_find(store, name, scope, &entry, err) < 0)
 		return -1;
 	if (!secret_is_for_host(secret, rule->host, rule->port))
-		return fail(err, STATUS_INVALID, "the secret %s is not for %s:%u", name, rule->host,
-			    rule->port);
+		return fail(err, STATUS_INVALID, "secret %s may not be sent to %s:%u", name,
+			    rule->host, rule->port);
 	if (secret->placement.kind == PLACEMENT_QUERY ||
 	    strcasecmp(secret->placement.key, header) != 0)
-		return fail(err, STATUS_INVALID, "the secret %s does not go in the header %s", name,
-			    header);
+		return fail(err, STATUS_INVALID, "secret %s is not configured for the header %s",
+			    name, header);
 	return 0;
 }
 

@@ -110,20 +110,21 @@ static int check_one(const struct scope_limits *limits, struct quota_usage used,
 	const struct quota_usage *quota = &limits->quota;
 
 	if (more.sandboxes && used.sandboxes + more.sandboxes > quota->sandboxes)
-		return fail_with_cause(err, EDQUOT, STATUS_NO_CAPACITY,
-				       "that would exceed the quota of %s, which is %" PRIu64
-				       " sandbox%s",
-				       scope_text(&limits->scope), quota->sandboxes,
-				       quota->sandboxes == 1 ? "" : "es");
+		return fail_with_cause(
+			err, EDQUOT, STATUS_NO_CAPACITY,
+			"the quota of scope %s would be exceeded; the limit is %" PRIu64
+			" sandbox%s",
+			scope_text(&limits->scope), quota->sandboxes,
+			quota->sandboxes == 1 ? "" : "es");
 	if (more.memory_bytes && used.memory_bytes + more.memory_bytes > quota->memory_bytes)
-		return fail_with_cause(err, EDQUOT, STATUS_NO_CAPACITY,
-				       "that would exceed the quota of %s, which is %s of memory",
-				       scope_text(&limits->scope),
-				       format_size(quota->memory_bytes).text);
+		return fail_with_cause(
+			err, EDQUOT, STATUS_NO_CAPACITY,
+			"the quota of scope %s would be exceeded; the limit is %s of memory",
+			scope_text(&limits->scope), format_size(quota->memory_bytes).text);
 	if (more.cpus && used.cpus + more.cpus > quota->cpus)
 		return fail_with_cause(
 			err, EDQUOT, STATUS_NO_CAPACITY,
-			"that would exceed the quota of %s, which is %" PRIu64 " CPU%s",
+			"the quota of scope %s would be exceeded; the limit is %" PRIu64 " vCPU%s",
 			scope_text(&limits->scope), quota->cpus, quota->cpus == 1 ? "" : "s");
 	return 0;
 }

@@ -137,7 +137,7 @@ int scope_limits_load(const struct store *store, const struct scope *scope,
 	if (json_decode(quota_mapping, file, limits, NULL) < 0 ||
 	    !read_ceiling(json_get(file, "policy"), limits))
 		return fail(err, STATUS_FAILED,
-			    "the limits of %s are damaged; remove them with space-scope rm",
+			    "the limits of scope %s are damaged; remove them with space-scope rm",
 			    scope_text(scope));
 	return 0;
 }
@@ -201,6 +201,6 @@ int scope_limits_save(const struct store *store, const struct scope_limits *limi
 	json_write(&text, file);
 	buf_add_string(&text, "\n");
 	if (text.size > JSON_MAX_SIZE)
-		return fail(err, STATUS_INVALID, "the policy is longer than the limit of 4M");
+		return fail(err, STATUS_INVALID, "the policy ceiling is larger than 4 MiB");
 	return file_replace(folder, basename(path), &text, DURABLE, err);
 }
