@@ -119,7 +119,7 @@ static void warn_of_hidden_drops(struct reader *reader)
 	if (!incomplete || reader->has_warned)
 		return;
 	warning_report(REASON_RECORDS_DROPPED,
-		       "older records that may have matched have been deleted; "
+		       "older audit records were deleted, so the output may be incomplete; "
 		       "see audit_max_size and audit_max_age in space.conf(5)");
 	reader->has_warned = true;
 }

@@ -135,7 +135,7 @@ int main(int argc, char **argv)
 
 	if ((job.list && job.delete) ||
 	    (!job.list && (job.listing.quiet || job.listing.chosen_fields)))
-		cli_usage_error("-q and -o go only with --list, and --delete with nothing");
+		cli_usage_error("-q and -o need --list, and --list cannot be used with --delete");
 	if (job.delete)
 		return cli_finish(delete_each(&job, operands));
 	if (operands[1] && (job.list || operands[2]))

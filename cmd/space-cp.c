@@ -82,15 +82,15 @@ int main(int argc, char **argv)
 		cli_usage_error("exactly one of SRC and DST must be SANDBOX:PATH");
 	job.to_guest = to != NULL;
 	if (job.to_guest && job.copy.max_bytes)
-		cli_usage_error("--max-size is for copying out");
+		cli_usage_error("--max-size applies only to copying out of a sandbox");
 	job.path = to ? to : from;
 	job.host_path = operands[!job.to_guest];
 	if (same(job.host_path, "-") && isatty(job.to_guest ? STDIN_FILENO : STDOUT_FILENO))
-		cli_usage_error("an archive does not go with a terminal");
+		cli_usage_error("cannot use a terminal for a tar archive; use a file or a pipe");
 
 	const int status = for_one_sandbox(operands[job.to_guest], copy, &job);
 
 	if (job.copy.skipped)
-		cli_warn("%" PRIu64 " devices, sockets or pipes were left out", job.copy.skipped);
+		cli_warn("%" PRIu64 " devices, sockets or pipes were skipped", job.copy.skipped);
 	return status ? status : job.status;
 }

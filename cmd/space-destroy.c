@@ -51,8 +51,8 @@ int main(int argc, char **argv)
 			       ? 0
 			       : cli_report_error(&err);
 	if (!file_exists(store.dir, SANDBOXES_DIR)) {
-		error_set(&err, STATUS_NOT_FOUND, "%s: not a whole store; space-init completes one",
-			  root);
+		error_set(&err, STATUS_NOT_FOUND,
+			  "%s: not a complete store; run space-init to complete it first", root);
 		return cli_report_error(&err);
 	}
 	/*

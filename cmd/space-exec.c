@@ -35,7 +35,7 @@ int main(int argc, char **argv)
 	exec_check_options(&options);
 	if (options.detach && options.status_path)
 		cli_usage_error(
-			"-d does not wait for a status; give --status-file to space-attach");
+			"-d cannot be used with --status-file; pass --status-file to space-attach");
 
 	autoclose int status_file = status_file_open(&options);
 	autoclose int dir = store_open(&store, NULL, &err) < 0

@@ -125,7 +125,7 @@ int main(int argc, char **argv)
 		cli_usage_error(
 			"--thin and --thin-disk are for a sandbox, and --no-bases for a template");
 	if (options.thin && options.thin_disk)
-		cli_usage_error("--thin and --thin-disk exclude each other");
+		cli_usage_error("--thin and --thin-disk cannot be used together");
 	if (to_file && !*options.output)
 		cli_usage_error("--output needs the name of a file");
 	if (!to_file && isatty(STDOUT_FILENO))

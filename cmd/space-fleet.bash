@@ -60,8 +60,8 @@ source "$PREFIX/share/space/fleet/routing.bash"
 source "$PREFIX/share/space/fleet/node.bash"
 
 if [[ $1 != serve ]]; then
-	[[ -r $FLEET/node ]] || { say "$ROOT is no node of a fleet; see space-fleet(8)" && exit 4; }
-	[[ $1 == rows || ${SPACE_SCOPE:-/} == / ]] || { say 'only a caller in the scope / may do this' && exit 5; }
+	[[ -r $FLEET/node ]] || { say "the store $ROOT has not joined a fleet; see space-fleet(8)" && exit 4; }
+	[[ $1 == rows || ${SPACE_SCOPE:-/} == / ]] || { say "$1 needs a caller in the scope /" && exit 5; }
 	# shellcheck source=/dev/null
 	source "$FLEET/node"
 fi

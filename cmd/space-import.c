@@ -64,7 +64,8 @@ int main(int argc, char **argv)
 	if (options.scope && scope_parse(options.scope, &scope, &err) < 0)
 		cli_usage_error("--scope: %s", err.text);
 	if (isatty(STDIN_FILENO))
-		cli_usage_error("standard input is a terminal; give it a stream of space-export");
+		cli_usage_error("standard input is a terminal; redirect it from a file or from "
+				"space-export");
 	options.params.scope = options.scope ? &scope : NULL;
 	if (caller_require_unconfined(&err) < 0 || cleanup_process_start(&err) < 0 ||
 	    store_open(&store, NULL, &err) < 0 || reader_open(&reader, STDIN_FILENO, &err) < 0 ||

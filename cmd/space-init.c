@@ -54,10 +54,9 @@ static void print_result(const struct store *store, const struct vm_assets *asse
 		print("using %s %s (%s)", assets->vmm, assets->kvm ? "on KVM" : "under emulation",
 		      reason);
 	if (*before->authority && !same(before->authority, assets->authority))
-		cli_warn(
-			"the certificate authority %s was missing, so there is a new one; guests that "
-			"trust the old one must be stopped and booted again",
-			before->authority);
+		cli_warn("the CA %s was missing, so a new CA was created; stop and wake the "
+			 "sandboxes that trust the old CA",
+			 before->authority);
 	if (!assets->kvm)
 		print("%s", EMULATION_WARNING);
 	cli_progress("%s is ready: %s %s, Linux %s", store->path, assets->vmm, assets->vmm_version,
@@ -113,7 +112,8 @@ static int grow_to(const struct store *store, uint64_t size, uint64_t min_free, 
 	const uint64_t current_size = loop_image_file_size(store);
 
 	if (!current_size)
-		cli_warn("--size has no effect: %s is on btrfs, so it has no image", store->path);
+		cli_warn("--size has no effect: %s is on btrfs, so it has no store image",
+			 store->path);
 	return current_size && current_size <= size
 		       ? loop_image_resize(store->path, size, min_free, err)
 		       : 0;
@@ -171,8 +171,7 @@ static void remove_new_store(struct store *store, const struct previous *previou
 	sandbox_sweep_abandoned(store);
 	if (cgroup_remove_group(store->cgroup, &err) < 0 ||
 	    (previous->has_directory ? store_clear : store_destroy)(store, &err) < 0)
-		cli_warn("the unfinished store remains, and space-destroy removes it: %s",
-			 err.text);
+		cli_warn("cannot remove the incomplete store: %s; use space-destroy", err.text);
 }
 
 int main(int argc, char **argv)
@@ -194,7 +193,7 @@ int main(int argc, char **argv)
 
 	cli_parse(&tool, argc, argv);
 	if (options.size && options.size < MIN_IMAGE_SIZE)
-		cli_usage_error("--size: the least is %s", format_size(MIN_IMAGE_SIZE).text);
+		cli_usage_error("--size must be at least %s", format_size(MIN_IMAGE_SIZE).text);
 	options.size = round_up(options.size, MIB);
 	if (options.verbose)
 		cli_force_progress();

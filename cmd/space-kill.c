@@ -25,7 +25,7 @@ static int set_signal(void *field, const char *text, struct error *err)
 		}
 	}
 	return parse_number(text, 1, NSIG - 1, field, NULL) < 0
-		       ? fail(err, STATUS_INVALID, "'%.40s' is not a signal", text)
+		       ? fail(err, STATUS_INVALID, "'%.40s' is not a signal name or number", text)
 		       : 0;
 }
 

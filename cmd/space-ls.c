@@ -17,7 +17,7 @@ static int add_filter(void *field, const char *text, struct error *err)
 {
 	list_add(field, text);
 	/* An empty shell variable in a script must not select every sandbox for space-rm. */
-	return *text && *text != '=' ? 0 : fail(err, STATUS_INVALID, "the key is empty");
+	return *text && *text != '=' ? 0 : fail(err, STATUS_INVALID, "the label's key is empty");
 }
 
 static int add_state(void *field, const char *text, struct error *err)

@@ -104,7 +104,7 @@ static int forward(const struct sandbox_ref *target, void *context, struct error
 		autoclose int connection = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
 
 		if (!file_matches_fd(target->store->dir, path, target->dir))
-			return fail(err, STATUS_NOT_FOUND, "it has been removed");
+			return fail(err, STATUS_NOT_FOUND, "the sandbox was removed");
 
 		const pid_t child = connection < 0 ? -1 : fork();
 
@@ -158,9 +158,10 @@ int main(int argc, char **argv)
 	struct error err;
 
 	if (job.url ? job.listen != NULL : job.origin || job.ttl_ms)
-		cli_usage_error("--expires and --origin go with --url, and --listen does not");
+		cli_usage_error("--expires and --origin need --url, and --url cannot be used with "
+				"--listen");
 	if (parse_number(operands[1], 1, UINT16_MAX, &job.port_number, &err) < 0)
-		cli_usage_error("the port: %s", err.text);
+		cli_usage_error("PORT: %s", err.text);
 	job.port = operands[1];
 	return cli_finish(for_one_sandbox(operands[0], job.url ? print_link : forward, &job));
 }

@@ -131,8 +131,8 @@ static int list_commands(const struct sandbox_ref *target, void *listing, struct
 	uint64_t flags;
 
 	if (report.lost || report.automatic)
-		warning_report(REASON_PROCESSES_LOST, "%s: its processes were lost: %s", target->id,
-			       report.reason);
+		warning_report(REASON_PROCESSES_LOST, "%s: the sandbox's processes were lost: %s",
+			       target->id, report.reason);
 	if (report.state == STATE_STOPPED)
 		return 0;
 	frame_end(&guest.call.out, protocol_begin_request(&guest.call.out, FRAME_LIST));

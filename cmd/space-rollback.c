@@ -35,7 +35,9 @@ static int undo(const struct sandbox_ref *target, const char *undo_checkpoint, b
 	if (sandbox_roll_back(target, &(struct rollback_params){ .checkpoint = undo_checkpoint },
 			      &undo_error) < 0)
 		return fail_context(
-			err, "it was rolled back, and its earlier state is the checkpoint %s",
+			err,
+			"cannot undo the rollback (the previous state is the checkpoint %s), "
+			"and the sandbox is not running",
 			undo_checkpoint);
 	checkpoint_delete(target->store, target->dir, target->id, undo_checkpoint, &undo_error);
 	if (was_running)
@@ -75,12 +77,13 @@ static int roll_back(const struct sandbox_ref *target, void *context, struct err
 		return undo(target, undo_checkpoint, was_running, err);
 	if (undo_checkpoint &&
 	    checkpoint_replace(target, BEFORE_ROLLBACK, undo_checkpoint, &failure) < 0)
-		cli_warn("its earlier state is the checkpoint %s: %s", undo_checkpoint,
-			 failure.text);
+		cli_warn("the previous state is kept as the checkpoint %s, which cannot be "
+			 "renamed: %s",
+			 undo_checkpoint, failure.text);
 	if (woken)
 		return 0;
 	error_set_reason(err, REASON_NOT_WOKEN);
-	return fail_context(err, "it was rolled back, but is not running");
+	return fail_context(err, "the sandbox was rolled back, but is not running");
 }
 
 int main(int argc, char **argv)
@@ -102,6 +105,6 @@ int main(int argc, char **argv)
 	if (!job.rollback.checkpoint)
 		cli_usage_error("expected %s", tool.operands);
 	if (job.no_wake && job.wait.wait_ms)
-		cli_usage_error("--wait does not go with --no-wake");
+		cli_usage_error("--wait cannot be used with --no-wake");
 	return cli_finish(for_one_sandbox(operand, roll_back, &job));
 }

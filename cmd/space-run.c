@@ -53,7 +53,7 @@ static int copy_pair(const struct sandbox_ref *target, char *pair, bool to_guest
 								   err) < 0)
 		return fail_context(err, to_guest ? "--put" : "--get");
 	if (copy.skipped)
-		cli_warn("%s: devices, sockets or pipes were left out", pair);
+		cli_warn("%s: devices, sockets or pipes were skipped", pair);
 	return 0;
 }
 
@@ -68,7 +68,8 @@ static int get_one(const struct sandbox_ref *target, char *pair, const char *exp
 
 	if (!same(resolved, expected))
 		return fail(err, STATUS_DENIED,
-			    "--get %s: the path leads through a link that the guest has sent",
+			    "--get %s: the host path goes through a symbolic link copied from the "
+			    "guest",
 			    pair);
 	return copy_pair(target, pair, false, *copy_options, err);
 }
@@ -153,10 +154,10 @@ static bool keep_sandbox(const struct sandbox_ref *target)
 
 	json_add_bool(changes, "keep", true);
 	if (sandbox_update(target->store, target->dir, target->id, changes, &err) < 0) {
-		cli_warn("%s could not be kept: %s", target->id, err.text);
+		cli_warn("cannot keep sandbox %s: %s", target->id, err.text);
 		return false;
 	}
-	cli_warn("kept %s", target->id);
+	cli_warn("kept sandbox %s", target->id);
 	return true;
 }
 
@@ -199,10 +200,10 @@ int main(int argc, char **argv)
 	if (operands[0] && operands[1])
 		cli_usage_error("unexpected argument '%s'; put -- before the command", operands[1]);
 	if (run.max_bytes && !run.get.count)
-		cli_usage_error("--max-size limits what --get copies, and there is no --get");
+		cli_usage_error("--max-size needs --get");
 	exec_check_options(&exec);
 	if (same_or_null(create.changes.spec_path, "-"))
-		cli_usage_error("--spec cannot be -, as standard input is the command's");
+		cli_usage_error("--spec cannot be -, because standard input goes to the command");
 
 	autoclose int status_file = status_file_open(&exec);
 
@@ -224,6 +225,6 @@ int main(int argc, char **argv)
 	if (status && run.keep_failed && keep_sandbox(&target))
 		return status;
 	if (sandbox_remove_nowait(&store, dir, id, &err) < 0)
-		cli_warn("%s was not removed: %s", id, err.text);
+		cli_warn("cannot remove sandbox %s: %s", id, err.text);
 	return status;
 }

@@ -103,8 +103,8 @@ int main(int argc, char **argv)
 		cli_usage_error("expected an option that says what to change");
 	for (char **operand = operands; *operand; operand++)
 		if (same(*operand, "-") && same_or_null(options.spec_path, "-"))
-			cli_usage_error(
-				"standard input cannot hold both the spec and the sandboxes");
+			cli_usage_error("cannot read both the spec and the list of sandboxes from "
+					"standard input");
 
 	autojson struct json *spec = spec_from_options(&options, SPEC_SET, &err);
 	struct job job = { changes, spec };

@@ -58,7 +58,7 @@ static int suspend_until_boot(const struct sandbox_ref *target, void *context, s
 
 	children->running += child > 0;
 	if (child)
-		return child < 0 ? fail_errno(err, "fork") : 0;
+		return child < 0 ? fail_errno(err, "cannot start a process") : 0;
 	/* STATUS_CONFLICT means that the sandbox is stopped, or belongs to a space-run. */
 	if (sandbox_suspend(target, children->mode, err) == 0 || err->status == STATUS_CONFLICT ||
 	    err->status == STATUS_NOT_FOUND)

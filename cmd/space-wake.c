@@ -76,9 +76,9 @@ int main(int argc, char **argv)
 	if (options.boot == (*operands != NULL))
 		cli_usage_error("expected SANDBOX... or --boot");
 	if (options.cold + options.warm + options.rescue > 1)
-		cli_usage_error("--cold, --warm and --rescue exclude each other");
+		cli_usage_error("only one of --cold, --warm and --rescue can be used");
 	if (options.rescue && options.boot)
-		cli_usage_error("--rescue does not go with --boot");
+		cli_usage_error("--rescue cannot be used with --boot");
 	return cli_finish(options.boot ? wake_at_boot(&options)
 				       : for_each_sandbox(operands, false, wake_one, &options));
 }

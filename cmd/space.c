@@ -66,7 +66,7 @@ int main(int argc, char **argv)
 	struct error err;
 
 	if (cli_wants_json())
-		cli_usage_error("--json goes after the verb");
+		cli_usage_error("--json must come after the verb");
 	if (!*operands || same(*operands, "help")) {
 		if (*operands && operands[1])
 			cli_usage_error("help takes no argument; try space %s --help", operands[1]);
@@ -86,6 +86,7 @@ int main(int argc, char **argv)
 		error_set_errno(&err, "%s", program);
 		return cli_report_error(&err);
 	}
-	error_set(&err, STATUS_INVALID, "unknown verb '%s'; a bare `space` lists them", *operands);
+	error_set(&err, STATUS_INVALID, "unknown verb '%s'; run `space help` to list the verbs",
+		  *operands);
 	return cli_report_error(&err);
 }

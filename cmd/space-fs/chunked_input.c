@@ -31,7 +31,8 @@ int send_chunked_input(struct agent_call *call, struct error *err)
 		if (got < 0 && !errno_is_transient())
 			return fail_errno(err, "standard input");
 		if (!got)
-			return fail(err, STATUS_INVALID, "the input ends before its last chunk");
+			return fail(err, STATUS_INVALID,
+				    "standard input ended before the last chunk");
 		if ((complete = http_body_read(&body, &in, &data, &trailers, err)) < 0)
 			return -1;
 		for (size_t size;

@@ -142,7 +142,7 @@ static int begin_service(struct guest_call *guest, const struct sandbox_ref *tar
 	uint64_t id = UNSET;
 
 	if (by_id && parse_number(path, 0, INT64_MAX, &id, NULL) < 0)
-		return fail(err, STATUS_NOT_FOUND, "there is no such watcher");
+		return fail(err, STATUS_NOT_FOUND, "no such watcher");
 	field_add_list(&fields, FIELD_XATTR, &job->xattrs);
 	field_add_string(&fields, FIELD_EXCLUDE, job->drop_xattr_prefix);
 	add_if_set(&fields, FIELD_ID, id);
@@ -179,8 +179,7 @@ static int finish_path(const struct job *job, const char *path, uint64_t skipped
 	if (job->depth_truncated)
 		cli_warn("%s: only the first %d levels are listed", path, MAX_LIST_DEPTH);
 	if (skipped)
-		cli_warn("%s: %" PRIu64 " of the directories in it could not be read", path,
-			 skipped);
+		cli_warn("%s: %" PRIu64 " subdirectories could not be read", path, skipped);
 	return 0;
 }
 

@@ -163,13 +163,12 @@ int main(int argc, char **argv)
 	job.listing.default_fields = verb->default_fields;
 	job.listing.streaming = verb->service == SERVICE_WATCH || !verb->known_fields;
 	if (job.describe && (job.listing.chosen_fields || job.listing.quiet))
-		cli_usage_error("--describe goes with neither -o nor -q");
+		cli_usage_error("--describe cannot be used with -o or -q");
 	if (verb->service == SERVICE_CHANGES && cli_wants_json() &&
 	    (job.listing.chosen_fields || job.listing.quiet))
-		cli_usage_error(
-			"changes prints one whole object with --json, and then takes no -o or -q");
+		cli_usage_error("changes --json cannot be used with -o or -q");
 	if (job.entries && !job.describe && verb->service == SERVICE_WATCH)
-		cli_usage_error("watch prints the entries of --entries only with --describe");
+		cli_usage_error("watch --entries needs --describe");
 	job.listing.streaming |= job.describe;
 	if (verb->known_fields && !job.describe)
 		listing_begin(&job.listing);

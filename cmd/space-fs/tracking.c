@@ -65,10 +65,10 @@ struct call_plan {
 static void add_patterns(struct buf *out, enum field_tag tag, const struct list *patterns)
 {
 	if (patterns->count > MAX_PATTERNS)
-		cli_usage_error("more than %d globs", MAX_PATTERNS);
+		cli_usage_error("too many globs (the limit is %d)", MAX_PATTERNS);
 	for (size_t i = 0; i < patterns->count; i++)
 		if (!*patterns->items[i] || strlen(patterns->items[i]) > MAX_PATTERN)
-			cli_usage_error("a glob has from 1 to %d bytes", MAX_PATTERN);
+			cli_usage_error("a glob must be 1 to %d bytes long", MAX_PATTERN);
 	field_add_list(out, tag, patterns);
 }
 
@@ -76,7 +76,7 @@ static void add_what_to_track(struct buf *out, const struct tracking *tracking)
 {
 	for (size_t i = 0; tracking->paths[i]; i++) {
 		if (i == MAX_ROOTS)
-			cli_usage_error("more than %d paths", MAX_ROOTS);
+			cli_usage_error("too many paths to track (the limit is %d)", MAX_ROOTS);
 		field_add_string(out, FIELD_NAME, tracking->paths[i]);
 	}
 	field_add_string(out, FIELD_NAME, *tracking->paths ? NULL : ".");
@@ -94,7 +94,7 @@ static struct cursor require_cursor(const char *text)
 
 	if (!text[size] || parse_number(began, 1, INT64_MAX, &cursor.began_ns, NULL) < 0 ||
 	    parse_number(text + size + 1, 0, INT64_MAX, &cursor.changes, NULL) < 0)
-		cli_usage_error("'%.60s' is not a cursor, as changes prints it", text);
+		cli_usage_error("invalid cursor '%.60s'; use a cursor from changes --json", text);
 	return cursor;
 }
 
@@ -105,7 +105,7 @@ static void add_changes_query(struct buf *out, const struct tracking *tracking)
 		tracking->window_ms && tracking->window_ms < now ? now - tracking->window_ms : 0;
 
 	if (!!tracking->since + !!tracking->window_ms + !!tracking->cursor > 1)
-		cli_usage_error("--since, --window and --cursor exclude each other");
+		cli_usage_error("only one of --since, --window and --cursor can be used");
 	if (tracking->since && !time_parse(tracking->since, &since))
 		cli_usage_error("'%.60s' is not a time such as 2026-01-31T12:00:00Z",
 				tracking->since);
@@ -189,7 +189,7 @@ static void print_object(const struct answer *answer, enum service service)
 static void print_rows(const struct answer *answer, const struct tracking *tracking)
 {
 	if (!answer->cursor.began_ns)
-		cli_warn("nothing is being tracked");
+		cli_warn("changes are not being tracked; start tracking with the verb track");
 	if (answer->overflowed)
 		cli_warn("the list of changes is not complete");
 	if (tracking->service == SERVICE_CHANGES)

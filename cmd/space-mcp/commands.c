@@ -125,13 +125,14 @@ static void save_full_output(struct follower *self, size_t stream, size_t offset
 	struct error err;
 
 	if (write_guest_file(self->job, path, NULL, false, &excerpt->start, &err) < 0)
-		buf_printf(note, "It could not be saved (%s).", err.text);
+		buf_printf(note, "The full output could not be saved (%s).", err.text);
 	else if (size < excerpt->total)
 		buf_printf(note,
-			   "Only its first %zu bytes are in %s; to keep more, redirect to a file.",
+			   "Only the first %zu bytes are saved in %s; to keep more, redirect the "
+			   "output to a file.",
 			   size, path);
 	else
-		buf_printf(note, "All of it is in %s; use read_file with offset %zu.", path,
+		buf_printf(note, "The full output is in %s; use read_file with offset %zu.", path,
 			   offset);
 }
 
@@ -146,7 +147,8 @@ static void add_stream(struct follower *self, size_t stream, struct json *result
 
 	json_add_string(result, name, buf_string(&text));
 	if (summary.omitted)
-		buf_printf(&note, "%s was cut: %" PRIu64 " of its %" PRIu64 " bytes are left out. ",
+		buf_printf(&note,
+			   "%s was truncated: %" PRIu64 " of its %" PRIu64 " bytes are omitted. ",
 			   name, summary.omitted, self->streams[stream].total);
 	if (summary.escaped)
 		buf_printf(&note, "%s has NULs or bytes that are not UTF-8, shown as \\xNN. ",
@@ -168,10 +170,13 @@ static struct json *build_result(struct follower *self)
 		{ "cursor", ended_line ? NULL : json_of_number(self->cursor) });
 
 	if (same(state, "timeout"))
-		list_add(&notes, "It ran out of time and was killed, with all that it had started. "
-				 "Raise timeout_seconds, or set background.");
+		list_add(
+			&notes,
+			"The command timed out and was killed, with every process that it started. "
+			"Raise timeout_seconds, or set background.");
 	if (self->gap)
-		list_add(&notes, "The output just after the cursor is not kept; this is what is.");
+		list_add(&notes,
+			 "Some output after the cursor is no longer kept; the rest is shown.");
 	for (size_t i = 0; i < COUNT(self->streams); i++)
 		add_stream(self, i, result, &notes);
 	if (notes.count)
@@ -240,7 +245,8 @@ struct json *do_run(const struct job *job, struct error *err)
 	if (result < 0 && !self.started && err->status == STATUS_NO_COMMAND)
 		result = start_with_shell(&self, "/bin/sh", timeout_ms, err);
 	if (result == 0 && !background && !self.ended_line)
-		result = fail(err, STATUS_TIMED_OUT, "the sandbox did not end the command in time");
+		result = fail(err, STATUS_TIMED_OUT,
+			      "the command timed out, but the sandbox did not kill it");
 	if (job_cancelled(job) || (result < 0 && err->status == STATUS_TIMED_OUT))
 		send_signal(job, self.id, "KILL", &(struct error){ 0 });
 	return result < 0 ? NULL : build_result(&self);
@@ -251,7 +257,8 @@ static int read_id(const struct job *job, char id[ID_SIZE], struct error *err)
 	const char *text = json_string(job->arguments, "command_id", "");
 
 	if (!id_valid(text, COMMAND_ID_PREFIX) || !copy_into(id, ID_SIZE, text))
-		return fail(err, STATUS_INVALID, "command_id is not one that run has returned");
+		return fail(err, STATUS_INVALID,
+			    "invalid command_id; use the command_id that run returned");
 	return 0;
 }
 

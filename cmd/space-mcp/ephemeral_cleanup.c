@@ -85,6 +85,6 @@ int ephemeral_cleanup_start(const struct server *server, struct error *err)
 		_exit(cleanup_pid < 0);
 	}
 	if (child < 0 || waitpid(child, &status, 0) < 0 || status)
-		return fail(err, STATUS_FAILED, "the process that cleans up cannot be started");
+		return fail(err, STATUS_FAILED, "cannot start the cleanup process");
 	return 0;
 }

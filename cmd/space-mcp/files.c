@@ -84,7 +84,7 @@ struct json *do_write(const struct job *job, struct error *err)
 	if (!wants_base64(job)) {
 		buf_add_string(&data, content);
 	} else if (!base64_decode(&data, content)) {
-		error_set(err, STATUS_INVALID, "content is not base64, padded and with no spaces");
+		error_set(err, STATUS_INVALID, "content must be padded base64 without whitespace");
 		return NULL;
 	}
 

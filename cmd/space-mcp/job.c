@@ -30,7 +30,7 @@ int job_lock(const struct job *job, const char *subject, struct error *err)
 	autoclose int lock = store_lock(&job->server->store, name, err);
 
 	if (lock >= 0 && job_cancelled(job))
-		return fail(err, STATUS_FAILED, "it was cancelled");
+		return fail(err, STATUS_FAILED, "the call was cancelled");
 	return take_fd(&lock);
 }
 
@@ -42,7 +42,7 @@ int job_start_call(const struct job *job, struct json *call, struct tool_process
 	int pair[2];
 
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
-		return fail_errno(err, "make a socket");
+		return fail_errno(err, "cannot create a socket pair");
 
 	autoclose int ours = pair[0];
 	autoclose int theirs = pair[1];
@@ -57,7 +57,7 @@ int job_wait_error(struct error *err)
 {
 	if (errno == ETIMEDOUT)
 		return fail(err, STATUS_TIMED_OUT, "the sandbox did not answer in time");
-	return fail_errno(err, "wait for the sandbox");
+	return fail_errno(err, "cannot read the sandbox's reply");
 }
 
 static int run_call(const struct job *job, struct json *call, struct buf *input, struct buf *output,

@@ -26,7 +26,7 @@ static int set_output(void *field, const char *text, struct error *err)
 		return -1;
 	/* A result contains the output twice, escaped, and must still fit in one message. */
 	return *bytes < KIB || *bytes > 256 * KIB
-		       ? fail(err, STATUS_INVALID, "it must be from 1K to 256K")
+		       ? fail(err, STATUS_INVALID, "the size must be from 1K to 256K")
 		       : 0;
 }
 
@@ -36,7 +36,8 @@ static int set_seconds(void *field, const char *text, struct error *err)
 
 	if (parse_duration(text, milliseconds, err) < 0)
 		return -1;
-	return *milliseconds % 1000 ? fail(err, STATUS_INVALID, "it must be whole seconds") : 0;
+	return *milliseconds % 1000 ? fail(err, STATUS_INVALID, "must be a whole number of seconds")
+				    : 0;
 }
 
 static const struct option_spec specs[] = {
@@ -77,11 +78,11 @@ static void copy_shared_options(struct option_spec *shared)
 static void check_options(struct server_options *options)
 {
 	if (same_or_null(options->create.policy_path, "-"))
-		cli_usage_error("--policy cannot be -, as standard input is the client's");
+		cli_usage_error("--policy cannot be -, because the MCP client uses standard input");
 	if (options->keep && options->ephemeral)
-		cli_usage_error("--keep and --ephemeral exclude each other");
+		cli_usage_error("--keep and --ephemeral cannot be used together");
 	if (pairs_get(&options->create.changes.labels, LABEL))
-		cli_usage_error("--label: the server sets the label " LABEL " itself");
+		cli_usage_error("--label: the label " LABEL " is reserved for the server");
 	if (options->timeout_ms > options->max_timeout_ms)
 		cli_usage_error("--timeout is longer than --max-timeout");
 	if (!options->timeout_ms)

@@ -154,7 +154,8 @@ static void ping(struct transport *transport, const struct request *request)
 static void list_tools(struct transport *transport, const struct request *request)
 {
 	if (json_string(request->params, "cursor", NULL))
-		send_error(transport, request->id, INVALID_PARAMS, "the list has only one page");
+		send_error(transport, request->id, INVALID_PARAMS,
+			   "invalid cursor: the tool list has only one page");
 	else
 		reply_cacheable(transport, request,
 				OBJECT({ "tools", tools_describe(transport->server) }));
@@ -172,7 +173,8 @@ static int begin_call(struct transport *transport, const struct request *request
 	while (at < MAX_CALLS && transport->worker_fds[at] >= 0)
 		at++;
 	if (at == MAX_CALLS)
-		return fail(err, STATUS_NO_CAPACITY, "%d calls are under way; let one end first",
+		return fail(err, STATUS_NO_CAPACITY,
+			    "%d calls are in progress, which is the limit; wait for one to finish",
 			    MAX_CALLS);
 	transport->worker_fds[at] =
 		worker_start(tool, &job, transport->worker_fds, COUNT(transport->worker_fds), err);
@@ -199,7 +201,7 @@ static void call_tool(struct transport *transport, const struct request *request
 	struct error err;
 
 	if (!tool)
-		send_error(transport, request->id, INVALID_PARAMS, "there is no such tool");
+		send_error(transport, request->id, INVALID_PARAMS, "unknown tool");
 	else if (!is_object(arguments))
 		send_error(transport, request->id, INVALID_PARAMS, "arguments must be an object");
 	else if (begin_call(transport, request, tool, arguments, &err) < 0)
@@ -231,9 +233,10 @@ static void dispatch(struct transport *transport, const char *name, struct reque
 			OBJECT({ "supported", json_of_strings(revisions, COUNT(revisions)) },
 			       { "requested", json_of_string(revision) }));
 	else if (method == methods + COUNT(methods))
-		send_error(transport, id, METHOD_NOT_FOUND, "there is no such method");
+		send_error(transport, id, METHOD_NOT_FOUND, "unknown method");
 	else if (request->stateless && !is_object(json_get(meta, META "clientCapabilities")))
-		send_error(transport, id, INVALID_PARAMS, "_meta lacks " META "clientCapabilities");
+		send_error(transport, id, INVALID_PARAMS,
+			   "_meta is missing " META "clientCapabilities");
 	else if (!request->stateless && !method->before_initialize &&
 		 (method->stateless_only || !transport->initialized))
 		send_error(transport, id, INVALID_PARAMS,
@@ -283,17 +286,17 @@ void protocol_receive(struct transport *transport, const struct client_message *
 			   received->error.text);
 	else if (!message)
 		send_error(transport, id, INVALID_REQUEST,
-			   "a message is one object, and not a batch");
+			   "a message must be one JSON object; batches are not supported");
 	else if (!method || !same(json_string(message, "jsonrpc", ""), "2.0") || (id && !is_id(id)))
-		send_error(
-			transport, id, INVALID_REQUEST,
-			"a request has jsonrpc 2.0, a method, and a string or an integer as its id");
+		send_error(transport, id, INVALID_REQUEST,
+			   "a request must have jsonrpc 2.0, a method, and a string or integer id");
 	else if (!id && same(method, "notifications/cancelled"))
 		cancel(transport, json_get(params, "requestId"));
 	else if (id && params && !is_object(params))
 		send_error(transport, id, INVALID_PARAMS, "params must be an object");
 	else if (find_call(transport, id) < MAX_CALLS)
-		send_error(transport, id, INVALID_REQUEST, "a call with that id is under way");
+		send_error(transport, id, INVALID_REQUEST,
+			   "a call with this id is already in progress");
 	else if (id)
 		dispatch(transport, method, &(struct request){ id, params, false });
 }
@@ -318,7 +321,7 @@ void protocol_finish_call(struct transport *transport, struct pending_call *call
 		      take(result));
 	else if (call->id)
 		send_error(transport, call->id, INTERNAL_ERROR,
-			   "the call's process ended with no result");
+			   "the worker process exited without a result");
 	json_free(&call->id);
 	json_free(&call->progress_token);
 	buf_free(&call->result);

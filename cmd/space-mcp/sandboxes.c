@@ -44,12 +44,12 @@ static struct json *create_within_limit(const struct job *job, struct json *call
 	if (!own)
 		return NULL;
 	if (count_of(own) + count > max_sandboxes) {
-		error_set(
-			err, STATUS_NO_CAPACITY,
-			"you have %" PRIu64 " of at most %" PRIu64
-			" sandboxes, and asked for %" PRIu64
-			" more; call list to see them, those of earlier sessions included, and remove some first",
-			count_of(own), max_sandboxes, count);
+		error_set(err, STATUS_NO_CAPACITY,
+			  "you have %" PRIu64 " of at most %" PRIu64
+			  " sandboxes, and asked for %" PRIu64
+			  " more; remove some first (call list to see them, including sandboxes "
+			  "from earlier sessions)",
+			  count_of(own), max_sandboxes, count);
 		return NULL;
 	}
 
@@ -94,7 +94,7 @@ static struct json *narrow_policy(const struct policy *operator_policy, const st
 		if (rules_add_host(&policy.allow, host->text, err) < 0)
 			return NULL;
 	if (ceiling_enforce(&(struct ceiling){ operator_policy, &open_ranges }, &policy, err) < 0) {
-		error_prefix(err, "only the operator can widen the network");
+		error_prefix(err, "only the operator can allow more network access");
 		return NULL;
 	}
 	return policy_to_json(&policy);
@@ -157,7 +157,7 @@ struct json *do_checkpoint(const struct job *job, struct error *err)
 		named += !json_true(checkpoint, "automatic");
 	if (named >= MAX_CHECKPOINTS) {
 		error_set(err, STATUS_NO_CAPACITY,
-			  "a sandbox has at most %d checkpoints; remove one first",
+			  "a sandbox can have at most %d checkpoints; remove one first",
 			  MAX_CHECKPOINTS);
 		return NULL;
 	}

@@ -10,7 +10,7 @@
 
 #define SANDBOX \
 	{ \
-		"sandbox", TYPE_NAME, REQUIRED, "A name that create or fork returned." \
+		"sandbox", TYPE_NAME, REQUIRED, "The sandbox's name, from create, fork or list." \
 	}
 #define USER \
 	{ \
@@ -18,30 +18,32 @@
 	}
 #define PATH \
 	{ \
-		"path", TYPE_PATH, REQUIRED, "Absolute, or relative to where commands start." \
+		"path", TYPE_PATH, REQUIRED, "Absolute, or relative to the default workdir." \
 	}
 #define COMMAND_ID \
 	{ \
-		"command_id", TYPE_NAME, REQUIRED, "As run returned it." \
+		"command_id", TYPE_NAME, REQUIRED, "The ID that run returned." \
 	}
 #define FIELDS(...) ((const struct schema_property[]){ __VA_ARGS__, { 0 } })
 
 static const struct schema_property command_result[] = {
 	{ "command_id", TYPE_STRING, REQUIRED, NULL },
 	{ "state", TYPE_STRING, REQUIRED,
-	  "running, or why it ended, such as exit, signal or timeout." },
-	{ "exit_code", TYPE_UNSIGNED, OPTIONAL, "Once it has ended; 128+n for signal n." },
-	{ "cursor", TYPE_UNSIGNED, OPTIONAL, "While it runs: give this to wait." },
+	  "running, or why the command ended, such as exit, signal or timeout." },
+	{ "exit_code", TYPE_UNSIGNED, OPTIONAL,
+	  "Present once the command has ended; 128+n for signal n." },
+	{ "cursor", TYPE_UNSIGNED, OPTIONAL,
+	  "Present while the command runs. Pass it to wait to get only new output." },
 	{ "stdout", TYPE_STRING, REQUIRED, NULL },
 	{ "stderr", TYPE_STRING, REQUIRED, NULL },
 	{ "notes", TYPE_STRING_ARRAY, OPTIONAL,
-	  "What was cut or escaped, and where the exact bytes are." },
+	  "Explains a timeout, or truncated or escaped output and which file has the exact bytes." },
 	{ 0 },
 };
 
 static const struct schema_property common_result_fields[] = {
 	{ "warnings", TYPE_OBJECT_ARRAY, OPTIONAL,
-	  "What has befallen a sandbox, such as a reboot. Each has message and perhaps reason." },
+	  "Events that affect a sandbox, such as a reboot. Each has message and optionally reason." },
 	{ 0 },
 };
 
@@ -58,96 +60,106 @@ static const struct entry {
 	const struct schema_property *input, *output;
 } entries[] = {
 	{ { "create", do_create, EFFECT_ADDITIVE, true },
-	  "Start a sandbox: a Linux virtual machine from the template {template}, with {size}. Its "
-	  "files and processes last from call to call. {lifetime} You can have {sandboxes} at once, "
-	  "forks included. {network}{secrets}",
+	  "Start a sandbox: a Linux virtual machine from the template {template}, with {size}. "
+	  "Its files and processes persist between calls. {lifetime} You can have {sandboxes} "
+	  "sandboxes at once, including forks. {network}{secrets}",
 	  FIELDS({ "allow", TYPE_HOST_ARRAY, OPTIONAL,
-		   "Narrow its network, and that of its forks, to these of the allowed hosts, such "
-		   "as example.com, *.example.com or example.com:22. An empty list is no network." }),
+		   "Restrict the sandbox and its forks to this subset of the allowed hosts, such "
+		   "as example.com, *.example.com or example.com:22. An empty list means no "
+		   "network." }),
 	  FIELDS({ "sandbox", TYPE_STRING, REQUIRED, NULL }) },
 	{ { "run", do_run, EFFECT_DESTRUCTIVE, false },
-	  "Run a shell command in a sandbox, with bash if it has that and otherwise sh, and return "
-	  "its exit code and output. Each call is a new shell with no input and no terminal, so cd "
-	  "and variables do not carry over. Of stdout and of stderr you get {share} bytes at most: "
-	  "the start and the end, with a note that names a file with the rest. For a server or a "
-	  "long job, set background and then use wait. {network}",
-	  FIELDS(SANDBOX, { "command", TYPE_SCRIPT, REQUIRED, "It may have several lines." },
-		 { "workdir", TYPE_PATH, OPTIONAL, "Where it starts, by default {workdir}." },
-		 { "env", TYPE_ENVIRONMENT, OPTIONAL, "Further environment variables." }, USER,
+	  "Run a shell command in a sandbox, with bash (or sh if there is no bash), and return "
+	  "its exit code and output. Each call is a new shell with no input and no terminal, so "
+	  "cd and variables do not carry over. stdout and stderr are each limited to {share} "
+	  "bytes; for longer output you get the start, the end and the name of a file with the "
+	  "rest. For a server or a long job, set background and then use wait. {network}",
+	  FIELDS(SANDBOX,
+		 { "command", TYPE_SCRIPT, REQUIRED,
+		   "The shell command, which may have several lines." },
+		 { "workdir", TYPE_PATH, OPTIONAL, "The working directory, by default {workdir}." },
+		 { "env", TYPE_ENVIRONMENT, OPTIONAL, "Additional environment variables." }, USER,
 		 { "timeout_seconds", TYPE_SECONDS, OPTIONAL,
-		   "After this it is killed, with all that it has started. The default is "
-		   "{timeout}, and none in the background." },
+		   "Kill the command and all its processes after this time. The default is "
+		   "{timeout}, or no timeout for a background command." },
 		 { "background", TYPE_BOOLEAN, OPTIONAL,
-		   "Return once it has started, and leave it running." },
+		   "Return as soon as the command starts, and leave it running." },
 		 { "reboot", TYPE_BOOLEAN, OPTIONAL,
 		   "First reboot the sandbox, which keeps its files and ends all its processes. "
-		   "For one whose memory cannot be restored, or whose disk has failed." }),
+		   "Use this if the sandbox's memory cannot be restored or its disk has failed." }),
 	  command_result },
 	{ { "wait", do_wait, EFFECT_READ_ONLY, false },
-	  "Wait for a background command to end, and return its state and output as run does. If it "
-	  "is still running after wait_seconds, you get its output so far, and it goes on. Only its "
-	  "last 4M of output is kept, and less from two minutes after its end.",
+	  "Wait for a background command to end, and return its state and output as run does. "
+	  "After wait_seconds, you get the output so far and the command keeps running. The last "
+	  "4 MiB of output is kept until two minutes after the command ends, and less after that.",
 	  FIELDS(SANDBOX, COMMAND_ID,
 		 { "cursor", TYPE_UNSIGNED, OPTIONAL,
-		   "From the last wait, to get only what is new." },
+		   "The cursor from the previous wait, to get only new output." },
 		 { "wait_seconds", TYPE_SECONDS, OPTIONAL, "The default is {wait}." }),
 	  command_result },
 	{ { "kill", do_kill, EFFECT_DESTRUCTIVE, false },
-	  "Send a signal to a command and to all that it has started. Use wait to see it end.",
+	  "Send a signal to a command and every process that it started. Use wait to see whether "
+	  "the command has ended.",
 	  FIELDS(SANDBOX, COMMAND_ID, { "signal", TYPE_SIGNAL, OPTIONAL, "The default is KILL." }),
 	  FIELDS({ "command_id", TYPE_STRING, REQUIRED, NULL },
 		 { "signal", TYPE_STRING, REQUIRED, NULL }) },
 	{ { "read_file", do_read, EFFECT_READ_ONLY, false },
 	  "Read up to {output} bytes of a file in a sandbox. If there is more, the result has "
-	  "next_offset: call again with that as offset. A part that is not UTF-8, or has a NUL, "
-	  "comes as base64, and encoding says so. To list or search files, use run.",
-	  FIELDS(SANDBOX, PATH, { "offset", TYPE_UNSIGNED, OPTIONAL, "The bytes to skip." },
-		 { "length", TYPE_READ_LENGTH, OPTIONAL, "The most bytes to read." },
-		 { "encoding", TYPE_ENCODING, OPTIONAL, "base64 to get that even for text." },
+	  "next_offset: call again with that as offset. Data that is not UTF-8 or contains NUL is "
+	  "returned as base64; check encoding. To list or search files, use run.",
+	  FIELDS(SANDBOX, PATH,
+		 { "offset", TYPE_UNSIGNED, OPTIONAL, "The number of bytes to skip." },
+		 { "length", TYPE_READ_LENGTH, OPTIONAL, "The maximum number of bytes to read." },
+		 { "encoding", TYPE_ENCODING, OPTIONAL, "Use base64 to get base64 even for text." },
 		 USER),
 	  FIELDS({ "content", TYPE_STRING, REQUIRED, NULL },
 		 { "encoding", TYPE_ENCODING, REQUIRED, NULL },
-		 { "size", TYPE_UNSIGNED, REQUIRED, "Of the whole file, in bytes; 0 under /proc." },
+		 { "size", TYPE_UNSIGNED, REQUIRED,
+		   "The whole file's size in bytes; 0 under /proc." },
 		 { "next_offset", TYPE_UNSIGNED, OPTIONAL,
-		   "Present unless the end was reached." }) },
+		   "The offset for the next read; absent at the end of the file." }) },
 	{ { "write_file", do_write, EFFECT_DESTRUCTIVE, false },
-	  "Create or replace a file in a sandbox, and make its directory if need be. A call can be "
-	  "4M long; write more in parts, with append.",
+	  "Create or replace a file in a sandbox, creating its directory if needed. A call is "
+	  "limited to 4 MiB; write a larger file in parts with append.",
 	  FIELDS(SANDBOX, PATH, { "content", TYPE_STRING, REQUIRED, NULL },
 		 { "encoding", TYPE_ENCODING, OPTIONAL,
-		   "Of content. Use base64 for a NUL or for bytes that are not UTF-8." },
+		   "The encoding of content. Use base64 for NUL or bytes that are not UTF-8." },
 		 { "append", TYPE_BOOLEAN, OPTIONAL, "Add to the end of the file." }, USER),
 	  FIELDS({ "bytes_written", TYPE_UNSIGNED, REQUIRED, NULL }) },
 	{ { "checkpoint", do_checkpoint, EFFECT_ADDITIVE, false },
-	  "Save a sandbox's disk, memory and running programs under a name, for rollback or fork. It "
-	  "goes on running. Do this before a risky step. A sandbox can have {checkpoints}.",
+	  "Save a sandbox's disk, memory and running programs under a name, for rollback or fork. "
+	  "The sandbox keeps running. Do this before a risky step. A sandbox can have "
+	  "{checkpoints} checkpoints.",
 	  FIELDS(SANDBOX, { "checkpoint", TYPE_NAME, REQUIRED,
 			    "A new name, of letters, digits, '.', '_' and '-'." }),
 	  checkpoint_result },
 	{ { "rollback", do_rollback, EFFECT_DESTRUCTIVE, false },
-	  "Take a sandbox back to a checkpoint, running programs included. The state that this "
-	  "replaces is kept as the checkpoint before-rollback, until the next rollback: roll back to that to undo this. Its other checkpoints stay. Its connections to the outside end.",
-	  FIELDS(SANDBOX, { "checkpoint", TYPE_NAME, REQUIRED, "Its name, or latest." }),
+	  "Restore a sandbox to a checkpoint, including its running programs. To undo this, roll "
+	  "back to the checkpoint before-rollback, which holds the replaced state until the next "
+	  "rollback. Other checkpoints are kept. Connections to the outside are closed.",
+	  FIELDS(SANDBOX,
+		 { "checkpoint", TYPE_NAME, REQUIRED, "The checkpoint's name, or latest." }),
 	  checkpoint_result },
 	{ { "fork", do_fork, EFFECT_ADDITIVE, true },
 	  "Copy a sandbox, with its files and running programs, to try several things from one "
-	  "state. The copies are independent and outlast the original. Each has its number, from 0, "
-	  "in $SPACE_FORK_INDEX. You can have {sandboxes} sandboxes at once.",
+	  "state. The copies are independent and outlive the original. Each copy has its index, "
+	  "from 0, in $SPACE_FORK_INDEX. You can have {sandboxes} sandboxes at once.",
 	  FIELDS(SANDBOX,
 		 { "count", TYPE_FORK_COUNT, OPTIONAL, "How many copies; the default is 1." },
 		 { "checkpoint", TYPE_NAME, OPTIONAL,
-		   "Copy this checkpoint, and not the present." }),
+		   "Copy this checkpoint instead of the current state." }),
 	  FIELDS({ "sandboxes", TYPE_STRING_ARRAY, REQUIRED, NULL }) },
 	{ { "list", do_list, EFFECT_READ_ONLY, false },
-	  "List your sandboxes, oldest first, with their checkpoints.{earlier} One that is not running is "
-	  "woken when you use it.",
+	  "List your sandboxes, oldest first, with their checkpoints.{earlier} A sandbox that is "
+	  "not running wakes when you use it.",
 	  (const struct schema_property[]){ { 0 } },
 	  FIELDS({ "sandboxes", TYPE_OBJECT_ARRAY, REQUIRED,
-		   "Each has sandbox, state, created_at, used_at, checkpoints and perhaps forked_from." }) },
+		   "Each has sandbox, state, created_at, used_at, checkpoints and optionally "
+		   "forked_from." }) },
 	{ { "remove", do_remove, EFFECT_DESTRUCTIVE, false },
-	  "Delete a sandbox for good, with its files and its checkpoints; or only one checkpoint.",
-	  FIELDS(SANDBOX,
-		 { "checkpoint", TYPE_NAME, OPTIONAL, "Delete just this, and keep the sandbox." }),
+	  "Permanently delete a sandbox with its files and checkpoints, or only one checkpoint.",
+	  FIELDS(SANDBOX, { "checkpoint", TYPE_NAME, OPTIONAL,
+			    "Delete only this checkpoint, and keep the sandbox." }),
 	  checkpoint_result },
 };
 
@@ -168,15 +180,16 @@ static char *describe_network(const struct policy *policy)
 
 	if (!policy->default_allow && !policy->allow.count)
 		return copy_string("Sandboxes have no network, so nothing can be downloaded.");
-	buf_add_string(&text, "Sandboxes can reach, by TCP alone, ");
+	buf_add_string(&text, "Over TCP only, sandboxes can reach ");
 	buf_add_string(&text, policy->default_allow ? "any public address" : "only these: ");
 	buf_add_string(&text, policy->default_allow && policy->allow.count ? ", and these: " : "");
 	describe_rules(&text, &policy->allow);
-	buf_add_string(&text, policy->deny.count ? ". These are denied even so: " : "");
+	buf_add_string(&text, policy->deny.count ? ". These are always denied: " : "");
 	describe_rules(&text, &policy->deny);
-	return format_string("%s. A name with no port means HTTP and HTTPS. Only the operator can "
-			     "allow more.",
-			     buf_string(&text));
+	return format_string(
+		"%s. A host name with no port means HTTP and HTTPS. Only the operator can "
+		"allow more.",
+		buf_string(&text));
 }
 
 static char *describe_secrets(const struct list *names)
@@ -186,9 +199,10 @@ static char *describe_secrets(const struct list *names)
 	for (size_t i = 0; i < names->count; i++)
 		buf_printf(&text, "%s$%s", i ? ", " : " Secrets: ", names->items[i]);
 	if (names->count)
-		buf_add_string(&text,
-			       ". Each variable holds a placeholder; the real value is added "
-			       "outside the sandbox, to HTTPS requests for its own hosts.");
+		buf_add_string(
+			&text,
+			". Each environment variable holds a placeholder; the real value is added "
+			"outside the sandbox, to HTTPS requests for that secret's hosts.");
 	return copy_string(buf_string(&text));
 }
 
@@ -203,17 +217,18 @@ static char *describe_lifecycle(const struct server *server)
 	const struct lifecycle_policy *lifecycle = &server->planned_sandbox.lifecycle;
 	autobuf struct buf text = { 0 };
 
-	buf_add_string(&text,
-		       server->options->ephemeral
-			       ? "It is deleted when this server ends."
-			       : "It outlasts this session, so remove it when you are done.");
+	buf_add_string(
+		&text,
+		server->options->ephemeral
+			? "The sandbox is deleted when this server exits."
+			: "The sandbox outlives this session, so remove it when you are done.");
 	if (lifecycle->idle_ms)
 		buf_printf(&text,
 			   " After %" PRIu64 " seconds with no call and no command running, it %s.",
 			   round_up(lifecycle->idle_ms, 1000) / 1000,
 			   when_idle[lifecycle->idle_action]);
 	if (lifecycle->ttl_ms)
-		buf_add_string(&text, " The operator has limited how long it runs.");
+		buf_add_string(&text, " The operator has set a time limit (TTL) on it.");
 	return copy_string(buf_string(&text));
 }
 
@@ -237,7 +252,8 @@ static struct list placeholder_values(const struct server *server)
 		"earlier=%s",
 		options->ephemeral
 			? ""
-			: " Sandboxes outlast a session, so you may have some from earlier ones or share them with others that are under way.");
+			: " Sandboxes outlive sessions, so some may be from earlier sessions or "
+			  "shared with concurrent sessions.");
 	PLACEHOLDER("user=%s", planned->user ? planned->user : "root");
 	PLACEHOLDER("workdir=%s", planned->workdir ? planned->workdir : "the user's home");
 	PLACEHOLDER("network=%s", network);

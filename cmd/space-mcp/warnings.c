@@ -15,13 +15,15 @@
 #define REBOOT_ANNOTATION UNINHERITED_PREFIX "mcp-reboot"
 
 #define PROCESSES_LOST_TEXT \
-	"Its processes, background commands included, are gone, and so is whatever they had not " \
-	"yet written to the disk. Its disk is kept."
+	"Its processes, including background commands, are gone, and so is any data that they " \
+	"had not yet written to disk. Its disk is kept."
 
 #define BOOT_FROM_DISK \
-	"Call run with reboot set to boot it from its disk, which keeps its files and gives up its processes; or use rollback."
+	"Call run with reboot=true to boot the sandbox from its disk, which keeps its files " \
+	"but loses its processes, or use rollback."
 #define REPAIR_DISK \
-	"Call run with reboot set to have its disk checked and repaired, which ends its processes; or use rollback."
+	"Call run with reboot=true to check and repair the disk, which ends the sandbox's " \
+	"processes, or use rollback."
 
 static const char *const remedies[REASON_COUNT] = {
 	[REASON_RESTORE_FAILED] = BOOT_FROM_DISK,
@@ -116,13 +118,15 @@ void warnings_check_row(const struct job *job, const struct json *row)
 		list_adopt(
 			&texts,
 			format_string(
-				"%s has stopped (%s), and is rebooted at its next use. " PROCESSES_LOST_TEXT,
+				"%s has stopped (%s), and will reboot when next used. " PROCESSES_LOST_TEXT,
 				name, json_string(row, "reason", "")));
 	for (size_t i = 0; i < texts.count; i++)
 		add_warning(REASON_PROCESSES_LOST, texts.items[i]);
 	if (json_true(row, "rescue")) {
 		autofree char *text = format_string(
-			"The operator has booted a rescue system in %s, so its files are not at their usual paths. Call run with reboot set to boot its own system.",
+			"The operator has booted a rescue system in %s, so its files are not "
+			"at their usual paths. Call run with reboot=true to boot the sandbox "
+			"normally.",
 			name);
 
 		add_warning(REASON_NONE, text);

@@ -59,7 +59,7 @@ static int find_sandbox(struct job *job, const char *name, struct error *err)
 
 	if (dir < 0 || !server_owns(server, job->sandbox.name, scope_text(&job->sandbox.scope)))
 		return fail(err, STATUS_NOT_FOUND,
-			    "you have no sandbox '%s'; list shows those that you have", name);
+			    "you have no sandbox '%s'; call list to see your sandboxes", name);
 	return 0;
 }
 
@@ -113,7 +113,7 @@ int worker_start(const struct mcp_tool *tool, struct job *job, const int *fds_to
 	int pair[2];
 
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
-		return fail_errno(err, "make a socket");
+		return fail_errno(err, "cannot create a socket pair");
 
 	autoclose int ours = pair[0];
 	autoclose int theirs = pair[1];
@@ -127,5 +127,5 @@ int worker_start(const struct mcp_tool *tool, struct job *job, const int *fds_to
 		job->cancel = theirs;
 		worker_main(tool, job);
 	}
-	return child < 0 ? fail_errno(err, "start a process") : take_fd(&ours);
+	return child < 0 ? fail_errno(err, "cannot start a worker process") : take_fd(&ours);
 }

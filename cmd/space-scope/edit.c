@@ -61,7 +61,8 @@ static int clip_all(const struct job *job, const struct policy *policy, struct e
 		if (clip_one(job, ids.items[i], &(struct ceiling){ policy, &open_ranges }, err) < 0)
 			failed = cli_report_error(err);
 	return failed ? fail(err, STATUS_FAILED,
-			     "the limits are as they were, since not every policy could be clipped")
+			     "cannot narrow every network policy to the policy ceiling, so the "
+			     "scope limits are unchanged")
 		      : 0;
 }
 
@@ -73,8 +74,8 @@ static int read_ceiling(const char *path, struct policy *ceiling, struct error *
 	    network_policy_serialize(ceiling, &text, err) < 0)
 		return -1;
 	return ceiling->credentials.count
-		       ? fail(err, STATUS_INVALID, "%s: a ceiling cannot have " CREDENTIAL_RULES,
-			      path)
+		       ? fail(err, STATUS_INVALID,
+			      "%s: a policy ceiling cannot have " CREDENTIAL_RULES, path)
 		       : 0;
 }
 
@@ -132,7 +133,7 @@ int scope_rm(struct job *job, struct error *err)
 	if (lock < 0)
 		return -1;
 	if (!scope_limits_exist(&job->store, &job->scope))
-		return fail(err, STATUS_NOT_FOUND, "%s: no such scope has limits",
+		return fail(err, STATUS_NOT_FOUND, "scope %s has no limits to remove",
 			    scope_text(&job->scope));
 	return audit(job, "scope.remove", &none, err) < 0
 		       ? -1

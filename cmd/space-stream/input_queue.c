@@ -32,7 +32,7 @@ static int read_input(const struct json *line, struct buf *body, struct error *e
 	const char *text = json_string(line, "data_base64", NULL);
 
 	if (!text || !base64_decode(body, text))
-		return fail(err, STATUS_INVALID, "data_base64 must be base 64, with its padding");
+		return fail(err, STATUS_INVALID, "data_base64 must be padded base64");
 	return 0;
 }
 
@@ -77,7 +77,7 @@ struct refusal {
 
 static const struct refusal refusals[INPUT_STATUSES] = {
 	[INPUT_CLOSED] = { "the command's standard input is closed", REASON_NONE },
-	[INPUT_NOT_OWNER] = { "this caller does not feed the command", REASON_NONE },
+	[INPUT_NOT_OWNER] = { "this caller does not control the command's input", REASON_NONE },
 	[INPUT_NO_TERMINAL] = { "the command has no terminal", REASON_NONE },
 	[INPUT_COMMAND_ENDED] = { "the command has ended", REASON_COMMAND_ENDED },
 };
@@ -118,8 +118,8 @@ static int check_fields(const struct line_type *line_type, const struct json *li
 	json_each(field, line)
 		if (field->type != JSON_NULL && !list_has(&known, field->key))
 			return fail(err, STATUS_INVALID,
-				    "a line of the type %s has no member '%.40s'", line_type->name,
-				    field->key);
+				    "a line of type %s cannot have the field '%.40s'",
+				    line_type->name, field->key);
 	return 0;
 }
 

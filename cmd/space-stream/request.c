@@ -69,7 +69,7 @@ static int check_fields(const struct json *line, struct error *err)
 		       !same(field->name, value->key))
 			field++;
 		if (field == request_fields + COUNT(request_fields))
-			return fail(err, STATUS_INVALID, "unknown member '%.40s'", value->key);
+			return fail(err, STATUS_INVALID, "unknown field '%.40s'", value->key);
 		if (!has_type(line, value, field->type))
 			return fail(err, STATUS_INVALID, "%s must be %s", field->name,
 				    field->expected);
@@ -95,13 +95,13 @@ static int read_command(struct request *request, struct error *err)
 	request->pid = json_number(line, "pid", 0);
 	request->tag = json_string(line, "tag", NULL);
 	if (request->tag && (!*request->tag || strlen(request->tag) > MAX_COMMAND_TAG))
-		return fail(err, STATUS_INVALID, "tag must have 1 to %d bytes", MAX_COMMAND_TAG);
+		return fail(err, STATUS_INVALID, "tag must be 1 to %d bytes long", MAX_COMMAND_TAG);
 	if (request->argv.count ? get_non_null(line, "pid") != NULL
 				: !!id + !!get_non_null(line, "pid") + !!request->tag != 1)
 		return fail(err, STATUS_INVALID,
-			    "it needs an argv and no pid, or one of id, pid and tag");
+			    "expected argv without pid, or exactly one of id, pid and tag");
 	if (id && !id_valid(id, COMMAND_ID_PREFIX))
-		return fail(err, STATUS_INVALID, "'%.60s' is not a command's ID", id);
+		return fail(err, STATUS_INVALID, "'%.60s' is not a command ID", id);
 	if (id)
 		COPY_INTO(request->id, id);
 	else if (request->argv.count)
@@ -140,7 +140,8 @@ static int read_output(struct request *request, struct error *err)
 	if (!output)
 		return 0;
 	if (get_non_null(request->line, "after") || !(same(output, "new") || same(output, "none")))
-		return fail(err, STATUS_INVALID, "output must be new or none, and without after");
+		return fail(err, STATUS_INVALID,
+			    "output must be 'new' or 'none', and cannot be used with 'after'");
 	request->flags |= COMMAND_NEW_OUTPUT | (same(output, "none") ? COMMAND_NO_OUTPUT : 0);
 	return 0;
 }
@@ -151,12 +152,12 @@ int request_read(struct line_reader *reader, struct request *request, struct err
 
 	while (!(found = line_reader_next(reader, JSON_MAX_SIZE, &request->line, err))) {
 		if (reader->ended)
-			return fail(err, STATUS_INVALID, "standard input has no request");
+			return fail(err, STATUS_INVALID, "standard input ended without a request");
 		wait_fd(STDIN_FILENO, POLLIN, -1, NEVER);
 		line_reader_fill(reader);
 	}
 	if (found < 0 || check_fields(request->line, err) < 0 || read_command(request, err) < 0 ||
 	    read_options(request, err) < 0 || read_output(request, err) < 0)
-		return fail_context(err, "the request");
+		return fail_context(err, "invalid request");
 	return 0;
 }

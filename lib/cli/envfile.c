@@ -118,7 +118,7 @@ static int read_escape(struct parser *parser, struct buf *out, struct error *err
 
 	if (read_octal(parser->at, &code_point)) {
 		if (!code_point)
-			return fail(err, STATUS_INVALID, "a value cannot have a NUL");
+			return fail(err, STATUS_INVALID, "a value cannot contain a NUL byte");
 		if (code_point >= 0x80)
 			buf_printf(out, "%c%c", 0xc0 | code_point >> 6, 0x80 | (code_point & 0x3f));
 		else
@@ -230,7 +230,7 @@ static int read_variable(struct parser *parser, struct error *err)
 
 	if (!is_name(name))
 		return fail(err, STATUS_INVALID,
-			    "expected NAME=VALUE, where the name of a variable has up to %d "
+			    "expected NAME=VALUE, where NAME has up to %d "
 			    "letters, digits and _.-[]",
 			    MAX_PAIR_KEY);
 	parser->at += size;
@@ -264,7 +264,7 @@ int envfile_parse(const struct buf *contents, struct list *variables, struct env
 						    MAX_EXPANSION } };
 
 	if (decoded.size && line_number(text, text + decoded.size - 1) > MAX_TEXT_LINES)
-		return fail(err, STATUS_INVALID, "has more than %d lines", MAX_TEXT_LINES);
+		return fail(err, STATUS_INVALID, "the file has more than %d lines", MAX_TEXT_LINES);
 	while (*(parser.at = skip_blanks(parser.at))) {
 		const char *start = parser.at;
 

@@ -5,7 +5,7 @@
 #include "base/text.h"
 
 #define MAX_NESTING 32
-#define ESCAPE_HINT "for a '$' itself, write $$ or put the value in single quotes"
+#define ESCAPE_HINT "for a literal '$', write $$ or put the value in single quotes"
 
 static int expand(struct interpolation *self, const char *text, unsigned depth, struct buf *out,
 		  struct error *err);
@@ -92,7 +92,7 @@ static int expand_one(struct interpolation *self, const char **text, unsigned de
 		const char *end = closing_brace(start);
 
 		if (!end)
-			return fail(err, STATUS_INVALID, "a ${ is never closed; " ESCAPE_HINT);
+			return fail(err, STATUS_INVALID, "${ has no closing }; " ESCAPE_HINT);
 
 		autofree char *inside = copy_bytes(start + 1, (size_t)(end - start - 1));
 

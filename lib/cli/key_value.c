@@ -19,15 +19,18 @@ static int add_pair(struct list *pairs, const char *key, const char *value, stru
 	autofree char *pair = format_string("%s=%s", key, value);
 
 	pairs_set(pairs, pair);
-	return pairs->count > MAX_PAIRS ? fail(err, STATUS_INVALID, "more than %d", MAX_PAIRS) : 0;
+	return pairs->count > MAX_PAIRS
+		       ? fail(err, STATUS_INVALID, "more than %d entries", MAX_PAIRS)
+		       : 0;
 }
 
 int env_var_check(const char *key, const char *value, struct error *err)
 {
 	if (!*key || strchr(key, '='))
-		return fail(err, STATUS_INVALID, "'%.40s' is not the name of a variable", key);
+		return fail(err, STATUS_INVALID, "'%.40s' is not a valid environment variable name",
+			    key);
 	if (strlen(key) + 1 + strlen(value) > MAX_ENV_VAR_BYTES)
-		return fail(err, STATUS_INVALID, "%.128s is longer than the limit of 128K", key);
+		return fail(err, STATUS_INVALID, "environment variable %.128s exceeds 128K", key);
 	return 0;
 }
 
@@ -42,12 +45,14 @@ int add_env_var(void *field, const char *text, struct error *err)
 	autofree char *key = copy_bytes(text, strcspn(text, "="));
 
 	if (!consists_of(key, ALPHANUMERICS "_.-", MAX_PAIR_KEY))
-		return fail(err, STATUS_INVALID, "'%.40s' is not the name of a variable", key);
+		return fail(err, STATUS_INVALID, "'%.40s' is not a valid environment variable name",
+			    key);
 
 	const char *value = equals ? equals + 1 : getenv(key);
 
 	return value ? env_var_add(field, key, value, err)
-		     : fail(err, STATUS_INVALID, "%s has no value, and is not set here", key);
+		     : fail(err, STATUS_INVALID,
+			    "%s has no value, and is not set in the environment", key);
 }
 
 static void warn_about(enum reason reason, const char *path, const char *what,
@@ -69,12 +74,12 @@ int add_env_file(void *field, const char *text, struct error *err)
 	if (file_read(AT_FDCWD, text, MAX_TEXT_FILE, &contents, err) < 0)
 		return -1;
 	if (envfile_parse(&contents, field, &report, err) < 0)
-		return fail(err, err->status, "%s, %s", text, err->text);
+		return fail(err, err->status, "%s: %s", text, err->text);
 	warn_about(REASON_HOST_ENVIRONMENT, text,
-		   "the sandbox gets these variables from this command's environment",
+		   "these variables were taken from your environment on the host",
 		   &report.inherited);
 	warn_about(REASON_NONE, text,
-		   "these variables are not set (for a '$' itself, write $$ or use single quotes)",
+		   "these variables are not set (for a literal '$', write $$ or use single quotes)",
 		   &report.unset);
 	return 0;
 }

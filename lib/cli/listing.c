@@ -21,7 +21,7 @@ void listing_begin(struct listing *listing)
 
 	list_split(&known, listing->all_fields, ",");
 	if (listing->quiet && listing->chosen_fields)
-		cli_usage_error("-q and -o exclude each other");
+		cli_usage_error("-q and -o cannot be used together");
 	if (listing->quiet)
 		list_add(&listing->fields, known.items[0]);
 	else
@@ -30,10 +30,10 @@ void listing_begin(struct listing *listing)
 						  : listing->default_fields,
 			   ", ");
 	if (!listing->fields.count)
-		cli_usage_error("-o names no field");
+		cli_usage_error("-o needs at least one field");
 	for (size_t i = 0; i < listing->fields.count; i++)
 		if (!list_has(&known, listing->fields.items[i]))
-			cli_usage_error("unknown field '%s' (there are %s)",
+			cli_usage_error("unknown field '%s' (the fields are %s)",
 					listing->fields.items[i], listing->all_fields);
 }
 

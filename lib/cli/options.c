@@ -128,7 +128,7 @@ static int identify_option(const struct parser *parser, int code, char **argv, s
 	if (code == ':')
 		return fail(err, STATUS_INVALID, "%s needs a value", word);
 	if (code == '?' && optopt >= FIRST_LONG)
-		return fail(err, STATUS_INVALID, "%s: that option takes no value", word);
+		return fail(err, STATUS_INVALID, "%s: the option takes no value", word);
 	if (code == '?' && optopt)
 		return fail(err, STATUS_INVALID, "unknown option -%c", optopt);
 	for (int i = 0; i < parser->count; i++) {
@@ -277,7 +277,8 @@ static void check_options(const struct verb_spec *verb)
 	list_split(&allowed, verb->options, " ");
 	for (size_t i = 0; i < COUNT(given_options); i++)
 		if (given_options[i] && !list_has(&allowed, given_options[i]))
-			cli_usage_error("--%s does not go with %s", given_options[i], verb->name);
+			cli_usage_error("--%s cannot be used with %s", given_options[i],
+					verb->name);
 }
 
 const void *cli_choose_verb(const void *table, size_t count, size_t size, char *const *operands)
@@ -293,7 +294,7 @@ const void *cli_choose_verb(const void *table, size_t count, size_t size, char *
 			continue;
 		if (given < verb->min_operands || given > verb->max_operands)
 			cli_usage_error("expected %s %s", verb->name,
-					*verb->operands ? verb->operands : "alone");
+					*verb->operands ? verb->operands : "with no arguments");
 		check_options(verb);
 		return verb;
 	}

@@ -30,7 +30,7 @@ static int check_range(const struct json_mapping *row, const struct json *value,
 		return fail(err, STATUS_INVALID, "the value is empty");
 	json_each(child, value)
 		if (row->max && ++number > row->max)
-			return fail(err, STATUS_INVALID, "more than %" PRIu64, row->max);
+			return fail(err, STATUS_INVALID, "more than %" PRIu64 " entries", row->max);
 	return 0;
 }
 

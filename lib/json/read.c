@@ -45,7 +45,7 @@ static const char *hint_at(const struct reader *reader)
 	if (!*here)
 		return before ? "the text ends here" : "the text is empty";
 	if (strchr("]}", *here) && before && reader->text[before - 1] == ',')
-		return "remove the comma before this";
+		return "remove the trailing comma";
 	for (size_t i = 0; i < COUNT(mistakes); i++)
 		if (starts_with(here, mistakes[i].start))
 			return mistakes[i].hint;
@@ -273,7 +273,7 @@ static int prescan(struct reader *reader, size_t size, unsigned *tokens)
 		const char byte = reader->text[reader->at];
 
 		if (!byte)
-			return syntax_error(reader, "a NUL byte; JSON must be UTF-8");
+			return syntax_error(reader, "unexpected NUL byte; JSON must be UTF-8");
 		if (quoted && byte == '\\' && reader->text[reader->at + 1])
 			reader->at++;
 		quoted ^= byte == '"';
@@ -316,7 +316,7 @@ static int read_document(struct reader *reader, size_t size, struct json *value)
 	skip_space(reader);
 	return reader->at == size
 		       ? 0
-		       : syntax_error_with_hint(reader, "text after the end of the value");
+		       : syntax_error_with_hint(reader, "unexpected text after the JSON value");
 }
 
 struct json *json_parse(const char *text, size_t size, struct error *err)

@@ -88,7 +88,7 @@ static int check_totals(const struct json *schema, const struct json *value, str
 	if (check_count(schema, is_array ? "minItems" : "minProperties",
 			is_array ? "maxItems" : "maxProperties", count, "entries", err) < 0)
 		return -1;
-	return check_count(schema, NULL, "x-max-bytes", bytes, "bytes in all", err);
+	return check_count(schema, NULL, "x-max-bytes", bytes, "bytes in total", err);
 }
 
 /* Prepends KEY to the path of the field that failed, and returns -1. */
@@ -138,11 +138,11 @@ static int check_unknown(struct schema_check *check, const struct json *schema,
 	json_each(known, json_get(schema, "properties"))
 		if (schema_names_resemble(known->key, property->key))
 			return fail_shape(check, err,
-					  "has the unknown member '%.60s'; did you mean '%s'?",
+					  "has an unknown field '%.60s'; did you mean '%s'?",
 					  property->key, known->key);
 	return !strict && is_blank(check, property)
 		       ? 1
-		       : fail_shape(check, err, "has the unknown member '%.60s'", property->key);
+		       : fail_shape(check, err, "has an unknown field '%.60s'", property->key);
 }
 
 /* Returns 1 if the field is to be dropped, 0 if it is to be kept, and -1 if it is invalid. */
@@ -174,7 +174,7 @@ static int check_object(struct schema_check *check, const struct json *schema, s
 {
 	json_each(name, json_get(schema, "required"))
 		if (!json_get(object, name->text))
-			return fail_shape(check, err, "lacks the member '%s'", name->text);
+			return fail_shape(check, err, "is missing the field '%s'", name->text);
 	object->last = NULL;
 	for (struct json **link = &object->first, *property; (property = *link);) {
 		const int dropped = check_property(check, schema, property, err);
@@ -205,10 +205,10 @@ static int check_value(struct schema_check *check, const struct json *schema, st
 	    check_value(check, json_get(check->schemas, basename(reference)), value, err) < 0)
 		return -1;
 	if (type && !has_type(value, type))
-		return fail_shape(check, err, "is not of the type %s",
+		return fail_shape(check, err, "is not of type %s",
 				  type->first ? type->first->text : type->text);
 	if (choices && !is_in_enum(value, choices))
-		return fail_shape(check, err, "is none of the values that it can have");
+		return fail_shape(check, err, "is not one of the allowed values");
 	if (value->type == JSON_NUMBER)
 		return check_number(schema, value, err);
 	if (value->type == JSON_STRING)

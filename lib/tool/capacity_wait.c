@@ -21,7 +21,7 @@ bool wait_for_capacity(struct wait_options *options, const struct error *err)
 		return false;
 	if (!options->deadline) {
 		options->deadline = deadline_in(options->wait_ms);
-		cli_progress("waiting: %s", err->text);
+		cli_progress("waiting for capacity: %s", err->text);
 	}
 	if (deadline_left(options->deadline) == 0)
 		return false;

@@ -88,7 +88,7 @@ static int set_stages(void *field, const char *text, struct error *err)
 		return 0;
 	list_split(&items, text, ", ");
 	if (!items.count || items.count > MAX_IDLE_STAGES)
-		return fail(err, STATUS_INVALID, "expected none, or from 1 to %d stages",
+		return fail(err, STATUS_INVALID, "expected 1 to %d idle stages, or 'none'",
 			    MAX_IDLE_STAGES);
 	for (size_t i = 0; i < items.count; i++)
 		if (add_stage(stages, items.items[i], err) < 0)
@@ -113,7 +113,7 @@ static int set_checkpoints(void *field, const char *text, struct error *err)
 	const uint64_t interval = json_number(*(struct json **)field, "checkpoint_ms", 0);
 
 	if (interval && interval < SECONDS(1))
-		return fail(err, STATUS_INVALID, "the shortest interval is 1s");
+		return fail(err, STATUS_INVALID, "the interval must be at least 1s");
 	json_add_number(lifecycle_without(field, "checkpoints_kept"), "checkpoints_kept",
 			interval ? kept : 0);
 	return 0;
@@ -126,7 +126,7 @@ static int set_cpu_quota(void *field, const char *text, struct error *err)
 
 	if (!same(text, "none") && (!end || *end || cpus < 0.05 || cpus > 32))
 		return fail(err, STATUS_INVALID,
-			    "'%.40s' is not none, or processors from 0.05 to 32", text);
+			    "'%.40s' is not 'none' or a number of CPUs from 0.05 to 32", text);
 	json_add_number(lifecycle_without(field, "cpu_percent"), "cpu_percent",
 			(uint64_t)(cpus * 1000 + 5) / 10);
 	return 0;
@@ -140,11 +140,11 @@ static int set_byte_rate(void *field, const char *key, const char *text, struct 
 
 	if (ends_with(size, "b") || strcasestr(size, "bit") || strcasestr(size, "bps"))
 		return fail(err, STATUS_INVALID,
-			    "'%.40s' may mean bits; give bytes a second, such as 10M", text);
+			    "'%.40s' may mean bits; give bytes per second, such as 10M", text);
 	if (!same(text, "none") &&
 	    (parse_size(size, &rate, NULL) < 0 || rate < MIN_BYTE_RATE || rate > MAX_BYTE_RATE))
 		return fail(err, STATUS_INVALID,
-			    "'%.40s' is not none, or bytes a second from %s to %s", text,
+			    "'%.40s' is not 'none' or a rate from %s to %s bytes per second", text,
 			    format_size(MIN_BYTE_RATE).text, format_size(MAX_BYTE_RATE).text);
 	json_add_number(lifecycle_without(field, key), key, rate);
 	return 0;
@@ -167,8 +167,8 @@ static int set_disk_operations(void *field, const char *text, struct error *err)
 	if (!same(text, "none") &&
 	    parse_number(text, MIN_DISK_IOPS, MAX_DISK_IOPS, &rate, NULL) < 0)
 		return fail(err, STATUS_INVALID,
-			    "'%.40s' is not none, or operations a second from %d to %d", text,
-			    MIN_DISK_IOPS, MAX_DISK_IOPS);
+			    "'%.40s' is not 'none' or a rate from %d to %d requests per second",
+			    text, MIN_DISK_IOPS, MAX_DISK_IOPS);
 	json_add_number(lifecycle_without(field, DISK_OPERATIONS_KEY), DISK_OPERATIONS_KEY, rate);
 	return 0;
 }

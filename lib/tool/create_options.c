@@ -84,7 +84,7 @@ int policy_from_options(const struct create_options *options, const struct json 
 		return 0;
 	if (default_policy && policy_from_json(default_policy, &old, err) < 0 &&
 	    !options->policy_path)
-		return fail_context(err, "the template's policy");
+		return fail_context(err, "the template's network policy");
 
 	autopolicy struct policy policy = policy_copy(&old);
 
@@ -100,7 +100,7 @@ int policy_for_new_sandbox(const struct create_options *options, struct policy_r
 	const struct json *start = asked ? asked : request.template_policy;
 
 	if (start && policy_from_json(start, policy, err) < 0)
-		return fail_context(err, asked ? "policy" : "the template's policy");
+		return fail_context(err, asked ? "policy" : "the template's network policy");
 	if (!asked && request.clip &&
 	    policy_clip_to_ceilings(request.store, request.scope, policy, err) < 0)
 		return -1;
@@ -174,7 +174,7 @@ int create_from_options(const struct store *store, struct create_options *option
 	if (same_or_null(options->policy_path, "-") &&
 	    same_or_null(options->changes.spec_path, "-"))
 		return fail(err, STATUS_INVALID,
-			    "standard input cannot hold both the spec and the policy");
+			    "cannot read both the spec and the policy from standard input");
 
 	autojson struct json *changes = changes_from_options(&options->changes);
 	autojson struct json *spec = spec_from_options(&options->changes, SPEC_CREATE, err);

@@ -46,16 +46,16 @@ const struct option_spec attach_option_specs[] = { STATUS_FILE_OPTION, { 0 } };
 void exec_check_options(const struct exec_options *options)
 {
 	if (options->input && options->no_input)
-		cli_usage_error("-i and -n exclude each other");
+		cli_usage_error("-i and -n cannot be used together");
 	if (options->input && options->detach && !options->terminal)
-		cli_usage_error("-i does not go with -d, which passes no input on; "
-				"add -t to type to the command after space-attach");
+		cli_usage_error("-i cannot be used with -d, which passes no input; add -t to send "
+				"input later with space-attach");
 }
 
 const char *require_command_id(const char *operand)
 {
 	if (!id_valid(operand, COMMAND_ID_PREFIX))
-		cli_usage_error("'%s' is not a command's ID, as space-exec -d prints it", operand);
+		cli_usage_error("'%s' is not a command ID from space-exec -d or space-ps", operand);
 	return operand;
 }
 
@@ -104,7 +104,7 @@ static int write_report(int status_file, const struct json *report, int status)
 	buf_add_string(&line, "\n");
 	if (status_file < 0 || write_all(status_file, line.data, line.size) == 0)
 		return status;
-	error_set_errno(&err, "the status file");
+	error_set_errno(&err, "cannot write the status file");
 	return cli_report_error(&err);
 }
 
@@ -131,7 +131,8 @@ static int report_outcome(int status_file, const char *id, const struct command_
 	autojson struct json *report = json_new(JSON_OBJECT);
 
 	if (outcome->output_dropped)
-		cli_warn("%s: some output is missing, as the sandbox keeps only the latest", id);
+		cli_warn("%s: some output is missing, because the sandbox keeps only recent output",
+			 id);
 	exec_outcome_to_json(report, id, outcome);
 	return write_report(status_file, report, outcome->status);
 }
@@ -156,8 +157,8 @@ static void warn_if_paused(void *context)
 	if (paused_by_host && !watch->warned)
 		warning_report(report.paused_for_disk_space ? REASON_OUT_OF_DISK
 							    : REASON_MEMORY_LOW,
-			       "%s: it is paused: %s", sandbox_display_name(watch->sandbox),
-			       report.reason);
+			       "%s: the sandbox is paused: %s",
+			       sandbox_display_name(watch->sandbox), report.reason);
 	watch->warned = paused_by_host;
 }
 
@@ -177,7 +178,7 @@ static int relay_until_exit(struct guest_call *guest, int dir, const struct sand
 		const struct status_report report = state_read(dir);
 
 		error_set(&err, err.status,
-			  "the sandbox was suspended%s%s; space-attach goes on with %s",
+			  "the sandbox was suspended%s%s; use space-attach to reconnect to %s",
 			  report.for_low_memory ? " because " : "",
 			  report.for_low_memory ? report.reason : "", id);
 		err.reason = REASON_SUSPENDED;

@@ -39,7 +39,7 @@ int exec_request_end(struct buf *out, size_t frame_start, struct error *err)
 	frame_end(out, frame_start);
 	if (out->size - frame_start > MAX_REQUEST)
 		return fail(err, STATUS_CANNOT_RUN,
-			    "the arguments and the environment pass the limit of %s",
+			    "the arguments and environment variables exceed the limit of %s",
 			    format_size(MAX_REQUEST).text);
 	return 0;
 }

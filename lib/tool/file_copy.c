@@ -59,7 +59,7 @@ static int explain_copy_out_error(const struct guest_call *guest, const struct f
 	if (file_copy->max_bytes || guest->call.received_bytes <= guest->call.max_bytes)
 		return guest_call_explain_error(guest, err);
 	return fail(err, err->status,
-		    "%s, the size of the sandbox's disk and memory; --max-size allows more",
+		    "%s, the size of the sandbox's disk and memory; use --max-size to allow more",
 		    err->text);
 }
 

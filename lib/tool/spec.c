@@ -48,7 +48,7 @@ static int check_annotations(const struct json *value, struct error *err)
 		if (annotation->type != JSON_NULL)
 			json_write(&text, annotation);
 	if (text.size > MAX_ANNOTATIONS_BYTES)
-		return fail(err, STATUS_INVALID, "more than %s",
+		return fail(err, STATUS_INVALID, "larger than the limit of %s",
 			    format_size(MAX_ANNOTATIONS_BYTES).text);
 	return 0;
 }
@@ -129,7 +129,7 @@ static int complete_checkpoints(struct json *spec, struct error *err)
 		json_add_number(spec, "checkpoints_kept", never ? 0 : DEFAULT_KEPT_CHECKPOINTS);
 	if (!never && json_number(spec, "checkpoints_kept", 1) == 0)
 		return fail(err, STATUS_INVALID,
-			    "checkpoints_kept: 0 goes only with a checkpoint_ms of 0");
+			    "checkpoints_kept can be 0 only if checkpoint_ms is 0");
 	return 0;
 }
 

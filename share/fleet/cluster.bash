@@ -13,7 +13,7 @@ kube() {
 		-H @<(echo "Authorization: Bearer $(<"$ACCOUNT/token")") -H "Content-Type: application/$type" \
 		${3:+--data-binary @-} "$CLUSTER/$group/namespaces/$NAMESPACE/$2" <<<"${3-}" 2>&1)
 	code=${reply##*$'\n'} reply=${reply%$'\n'*}
-	[[ $code == @(2??|404|409) ]] || fail "$1 $2: ${reply:0:300}"
+	[[ $code == @(2??|404|409) ]] || fail "Kubernetes request $1 $2 failed: ${reply:0:300}"
 }
 
 # lease_make KIND NAME HOLDER: leaves 409 in $code if there is one.

@@ -16,12 +16,12 @@ IS_TIMED='(.expires_at != null or
 derive_key() { { echo "$1" && tr -d '[:space:]' <"$ETC/vault.key"; } | sha256sum | cut -c 1-64; }
 
 join() {
-	local host=${KUBERNETES_SERVICE_HOST:?this is no pod of Kubernetes}
+	local host=${KUBERNETES_SERVICE_HOST:?not set; space-fleet serve must run in a Kubernetes pod}
 	[[ $(<"$ETC/vault.key") =~ ^[0-9a-f]{64}[[:space:]]*$ ]] || fail "$ETC/vault.key must have 64 hexadecimal digits" || return
 	NODE=${SPACE_FLEET_NODE:?} NAMESPACE=$(<"$ACCOUNT/namespace") PORT=8080
 	BUCKET=${SPACE_FLEET_BUCKET:?} PARK_SECONDS=${SPACE_FLEET_PARK_SECONDS:-300}
 	CLUSTER=https://$([[ $host == *:* ]] && echo "[$host]" || echo "$host"):$KUBERNETES_SERVICE_PORT
-	[[ $PARK_SECONDS =~ ^[0-9]+$ ]] || fail 'SPACE_FLEET_PARK_SECONDS must be a number' || return
+	[[ $PARK_SECONDS =~ ^[0-9]+$ ]] || fail 'SPACE_FLEET_PARK_SECONDS must be a whole number of seconds' || return
 	# A drain has closed the store until the next boot, and a new pod is none. At first there is no store.
 	space-wake --boot 2>/dev/null
 	space-init || return
@@ -146,5 +146,5 @@ verb_drain() {
 		sleep "$round"
 	done
 	release_leases all
-	[[ -z $(own_tails) ]] || fail "$(own_tails | wc -l) sandboxes stay in this node's store, and return with it"
+	[[ -z $(own_tails) ]] || fail "cannot move $(own_tails | wc -l) sandboxes to the bucket; they stay in this node's store until the node returns"
 }

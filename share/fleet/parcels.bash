@@ -35,7 +35,7 @@ settle() {
 		lease_change "$1" "$NODE" "{\"space/kept\": \"$SRANDOM\"}" && mv -t "$ROOT/sandboxes" "${dirs[@]}"
 	elif [[ -z $version ]]; then
 		mkdir -p "$FLEET/orphans" && mv -t "$FLEET/orphans" "${dirs[@]}" &&
-			say "the Lease sbx-$1 has gone, so the copy of its sandbox here is set aside in $FLEET/orphans"
+			say "the Lease sbx-$1 no longer exists, so this node's copy of the sandbox was moved to $FLEET/orphans"
 	else
 		rm -rf "${dirs[@]}" && (cd "$ROOT/api" && ledger_files "$1" | xargs -r rm -f)
 	fi
@@ -49,7 +49,7 @@ send_sandbox() {
 		"\(.template | sub("[:@].*"; "")) \(.template_digest[7:])"' <<<"$row") || return
 	[[ ! -e $ROOT/releases/$digest/disk || -e $ROOT/releases/$digest/vmstate ]] ||
 		! send_release "$template" "$digest" || thin=--thin-disk
-	space-export $thin "$1" | bucket rcat "$2/$1.zst" || fail "$1 could not be uploaded" || return
+	space-export $thin "$1" | bucket rcat "$2/$1.zst" || fail "cannot upload sandbox $1 to the bucket" || return
 	jq -c --arg thin "$thin" --argjson wake "$([[ -e $ROOT/sandboxes/$1/wake-at-boot ]] && echo true || echo false)" \
 		--argjson most "$MOST_ROW_BYTES" '. + {thin: ($thin != ""), wake: $wake} |
 		if (tojson | tojson | utf8bytelength) > $most then .notes = {} else . end' <<<"$row"
@@ -130,17 +130,17 @@ unpack() {
 			locked templates with_release "$digest" take_sandbox "$id" "${options[@]}"
 		else
 			take_sandbox "$id" "${options[@]}"
-		fi || fail "$id could not be taken from $parcel" || return
+		fi || fail "cannot import sandbox $id from $parcel in the bucket" || return
 	done <<<"$rows"
 	take_ledger && lease_change "$1" "$NODE" '{"space/parcel": null, "space/rows": null}' || return
 	marks=("$FLEET"/needs-parcel/*-"$1")
 	if ((${#marks[@]})); then
-		say "its memory stays in the bucket, under $parcel"
+		say "sbx-$1: the saved memory may not run on this node, so a copy stays in the bucket under $parcel"
 		rm "${marks[@]}"
 	else
 		bucket purge "$parcel"
 	fi
-	((${#waking[@]} == 0)) || space-wake --warm "${waking[@]}" || say "${waking[*]} ran on its last node, and does not wake here"
+	((${#waking[@]} == 0)) || space-wake --warm "${waking[@]}" || say "cannot wake ${waking[*]}, which was running on its previous node"
 }
 
 # give_back TAIL: a parcel of which nothing has come is for any node to try.

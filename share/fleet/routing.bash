@@ -5,7 +5,7 @@
 MOST_HOPS=8
 DAY=86400
 
-address_of() { nodes | awk -v name="$1" '$1 == name { print $2; found = 1 } END { exit !found }' || fail "the node $1 is not there"; }
+address_of() { nodes | awk -v name="$1" '$1 == name { print $2; found = 1 } END { exit !found }' || fail "cannot find the address of node $1"; }
 
 # next_node HOPS: the one after this, by name, that takes work; nothing once all have been tried.
 next_node() {
@@ -40,7 +40,7 @@ route() {
 			lease_make sbx "$1" "$NODE" && [[ $code == 201 ]] && : >"$FLEET/held/$1" && return
 		fi
 	done
-	fail "the Lease sbx-$1 keeps changing"
+	fail "cannot route the request, because the Lease sbx-$1 keeps changing"
 }
 
 is_tail() { [[ $1 =~ ^[0-9a-f]{12}$ ]]; }
@@ -49,7 +49,7 @@ verb_place() { is_tail "${1-}" && with_tail "$1" route "$1" "$2" "$3" new; }
 
 enrol_one() {
 	[[ -d $2 && ! -e $FLEET/held/$1 ]] && lease_make sbx "$1" "$NODE" && lease_read "$1" || return 0
-	[[ $holder == "$NODE" ]] || fail "${2##*/} is here, but its Lease is held by ${holder:-nobody}; remove one of the two" || return
+	[[ $holder == "$NODE" ]] || fail "sandbox ${2##*/} is on this node, but its Lease is held by ${holder:-nobody}; remove one of the two copies" || return
 	[[ $parcel ]] || : >"$FLEET/held/$1"
 }
 
@@ -85,7 +85,7 @@ verb_rows() {
 		[[ $name == "$NODE" || -z $name ]] || { rows_of "$address" >"$work/.$name" 2>/dev/null && mv "$work"/{.,}"$name"; } &
 	done <<<"$all"
 	rows_of "127.0.0.1:$PORT" >"$work/$NODE" && wait && after=$(parked_rows) || return
-	[[ ${1-} != all || -z $(compgen -G "$work/.[!.]*") ]] || fail 'a node does not answer' || return
+	[[ ${1-} != all || -z $(compgen -G "$work/.[!.]*") ]] || fail 'cannot list every sandbox, because a node did not answer' || return
 	cat "$work"/* - <<<"$after$before" | jq -sc --arg scope "${SPACE_SCOPE:-/}" '
 		add | map(select($scope == "/" or (.scope + "/" | startswith($scope + "/")))) | unique_by(.id)[]'
 }

@@ -70,7 +70,7 @@ exchange() {
 	local -A ours=() seen=() theirs=() values=() removed=()
 	local path sum value identity size=0 status=0
 	cd "$ROOT" && kube GET secrets/space-shared || return 1
-	[[ $code == 200 ]] || fail 'the Secret space-shared is missing' || return 1
+	[[ $code == 200 ]] || fail 'the Kubernetes Secret space-shared is missing' || return 1
 	reply=$(jq -r '.metadata.uid, (.data // {} | .[] | "\(@base64d | split("\n")[0]) \(.)")' <<<"$reply") || return 1
 	{
 		read -r identity

@@ -19,7 +19,7 @@ send_release() {
 	space-export --no-bases --template "$1@sha256:$2" | bucket rcat "$draft" &&
 		bucket moveto "$draft" "$BUCKET/releases/$2.zst" && return
 	bucket deletefile "$draft" 2>/dev/null
-	fail "the release $2 of $1 could not be uploaded"
+	fail "cannot upload release $2 of template $1 to the bucket"
 }
 
 # with_release DIGEST COMMAND...: runs it while $PASSAGE is that release.
@@ -27,7 +27,7 @@ with_release() {
 	local status=0
 	bucket cat "releases/$1.zst" | space-import --cold --scope /fleet.passage --name "$PASSAGE" >/dev/null && "${@:2}" || status=$?
 	space-template rm "$PASSAGE" 2>/dev/null || rm -rf "${ROOT:?}/templates/$PASSAGE"
-	((status == 0)) || fail "the release $1 could not be fetched and used"
+	((status == 0)) || fail "cannot download and use template release $1"
 }
 
 fetch_tag() {
