@@ -77,7 +77,7 @@ int account_find(const char *spec, struct account *account, struct error *err)
 		return fail_with_reason(err, REASON_NO_SUCH_USER, STATUS_CANNOT_RUN,
 					"no user '%s' in the sandbox", user);
 	if (!find_groups(colon ? colon + 1 : NULL, account))
-		return fail(err, STATUS_CANNOT_RUN, "no group for '%s' in the sandbox", spec);
+		return fail(err, STATUS_CANNOT_RUN, "no group '%s' in the sandbox", colon + 1);
 	return 0;
 }
 

@@ -64,7 +64,7 @@ static int mount_on(const char *source, const struct filesystem *fs, struct erro
 	if (dir_create(AT_FDCWD, fs->path, 0755, err) < 0)
 		return -1;
 	if (mount(source, fs->path, fs->type, fs->flags, fs->options) < 0)
-		return fail_errno(err, "mount %s on %s", source, fs->path);
+		return fail_errno(err, "cannot mount %s on %s", source, fs->path);
 	return 0;
 }
 
@@ -74,7 +74,7 @@ static int mount_root(int reports, const struct disk *disk, struct error *err)
 		error_set(err, STATUS_FAILED, "the root disk had an error before this boot");
 	else if (disk_mount(disk, NEW_ROOT, err) == 0)
 		return 0;
-	printf("%s; checking it\n", err->text);
+	printf("%s; checking the root filesystem with e2fsck\n", err->text);
 	fflush(stdout);
 	if (network_send_boot_report(reports, BOOT_REPAIRING, err) < 0 ||
 	    disk_repair(disk, err) < 0)
@@ -93,7 +93,7 @@ static int switch_root(int reports, const struct disk *disk, struct error *err)
 		tree_remove(AT_FDCWD, programs[i], NULL);
 	if (chdir(NEW_ROOT) < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0 ||
 	    chdir("/") < 0)
-		return fail_errno(err, "switch to the root disk");
+		return fail_errno(err, "cannot switch to the root disk");
 	return 0;
 }
 
@@ -103,7 +103,7 @@ static int prepare_rescue(const struct disk *disk, struct error *err)
 	if (disk_mount_for_rescue(disk, "/mnt", err) < 0)
 		fprintf(stderr, "%s; try e2fsck or debugfs on /dev/root\n", err->text);
 	if (symlink(disk->device, "/dev/root") < 0)
-		return fail_errno(err, "link /dev/root");
+		return fail_errno(err, "cannot create the symlink /dev/root");
 	if (process_run(ARGV("/bin/busybox", "--install", "-s", "/bin"), NULL, err) < 0)
 		return -1;
 	/* set_up_system() mounts these again, with the other file systems. */
@@ -134,7 +134,7 @@ static int set_up_system(struct error *err)
 			return -1;
 	for (size_t i = 0; i < COUNT(links); i++)
 		if (symlink(links[i][0], links[i][1]) < 0)
-			return fail_errno(err, "link %s", links[i][1]);
+			return fail_errno(err, "cannot create the symlink %s", links[i][1]);
 	for (size_t i = 0; i < COUNT(kernel_settings); i++)
 		if (file_write_value(AT_FDCWD, kernel_settings[i][0], kernel_settings[i][1], err) <
 		    0)

@@ -46,7 +46,8 @@ int command_cgroups_init(int cgroups, struct error *err)
 	const uint64_t free_memory = (uint64_t)st.freeram * st.mem_unit;
 
 	if (free_memory < AGENT_RESERVE + 2 * NEXT_COMMAND_RESERVE)
-		return fail(err, STATUS_FAILED, "too little memory is left beside the kernel");
+		return fail(err, STATUS_FAILED,
+			    "the guest has too little free memory to run commands");
 	state.memory = free_memory - AGENT_RESERVE;
 	state.processes = (uint64_t)st.totalram * st.mem_unit / MEMORY_PER_PROCESS;
 	if (file_write_value(cgroups, "cgroup.subtree_control", CONTROLLERS, err) < 0 ||
@@ -95,7 +96,7 @@ int command_cgroup_create(struct command_cgroup *cgroup, bool counted, struct er
 	*cgroup = (struct command_cgroup){ .dir = -1 };
 	snprintf(cgroup->name, sizeof cgroup->name, "%" PRIu64, counted ? ++state.created : 0);
 	if (dir_create(state.parent, cgroup->name, 0755, err) < 0)
-		return fail_context(err, "the command's cgroup");
+		return fail_context(err, "cannot create the command's cgroup");
 	cgroup->dir = dir_open(state.parent, cgroup->name, err);
 	if (cgroup->dir < 0)
 		return -1;

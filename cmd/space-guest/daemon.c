@@ -55,12 +55,14 @@ int daemon_query(const char *name, const struct buf *message, int *file, struct 
 
 	*file = -1;
 	if (connect(connection, (const struct sockaddr *)&address, sizeof address) < 0)
-		return errno == ECONNREFUSED ? 0 : fail_errno(err, "reach the %s", name);
+		return errno == ECONNREFUSED
+			       ? 0
+			       : fail_errno(err, "cannot connect to the guest's file %s", name);
 	message_send(connection, message, -1);
 	if (wait_fd(connection, POLLIN, -1, deadline_in(REPLY_TIMEOUT)) < 0)
-		return fail_errno(err, "the %s does not answer", name);
+		return fail_errno(err, "the guest's file %s does not answer", name);
 	/* If the daemon exits before it has read the message, the kernel resets the connection. */
 	if (message_receive(connection, &reply, MAX_FRAME_DATA, file) > 0 && *file < 0)
-		return fail(err, STATUS_FAILED, "the %s has no memory for its answer", name);
+		return fail(err, STATUS_FAILED, "the guest's file %s is out of memory", name);
 	return 0;
 }

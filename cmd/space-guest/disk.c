@@ -39,7 +39,7 @@ int disk_find(bool read_only, struct disk *disk, struct error *err)
 		    ioctl(fd, BLKGETSIZE64, &disk->size) == 0)
 			return 0;
 	}
-	return fail(err, STATUS_FAILED, "the kernel found no %s disk",
+	return fail(err, STATUS_FAILED, "the guest kernel found no %s disk",
 		    read_only ? "modules" : "root");
 }
 
@@ -50,8 +50,8 @@ static int check_state(const struct disk *disk, struct error *err)
 	uint16_t state;
 
 	if (fd < 0 || pread(fd, &state, sizeof state, STATE_OFFSET) != sizeof state)
-		return fail_errno(err, "read the superblock of %s", disk->device);
-	return state & STATE_ERRORS ? fail(err, STATUS_FAILED, "the root file system has errors")
+		return fail_errno(err, "cannot read the superblock of %s", disk->device);
+	return state & STATE_ERRORS ? fail(err, STATUS_FAILED, "the root filesystem has errors")
 				    : 0;
 }
 
@@ -66,7 +66,7 @@ static int grow(const struct disk *disk, const char *path, struct error *err)
 
 	if (root < 0 || fstatfs(root, &st) < 0 ||
 	    ioctl(root, EXT4_IOC_RESIZE_FS, &(uint64_t){ disk->size / (uint64_t)st.f_bsize }) < 0)
-		return fail_errno(err, "grow the root file system to %s",
+		return fail_errno(err, "cannot grow the root filesystem to %s",
 				  format_size(disk->size).text);
 	return 0;
 }
@@ -82,7 +82,7 @@ int disk_mount(const struct disk *disk, const char *path, struct error *err)
 	if (dir_create(AT_FDCWD, path, 0755, err) < 0)
 		return -1;
 	if (mount(disk->device, path, "ext4", MS_NOATIME, options) < 0)
-		return fail_errno(err, "mount %s", disk->device);
+		return fail_errno(err, "cannot mount %s", disk->device);
 	if (check_state(disk, err) == 0 && grow(disk, path, err) == 0)
 		return 0;
 	umount(path);
@@ -100,7 +100,7 @@ int disk_grow_root(uint64_t size, struct error *err)
 			return grow(&disk, "/", err);
 		if (!deadline_left(deadline))
 			return fail(err, STATUS_FAILED,
-				    "the kernel has not seen the disk grow to %s",
+				    "the guest kernel did not detect the new disk size of %s",
 				    format_size(size).text);
 	}
 	return -1;
@@ -116,7 +116,8 @@ static int run_fsck(const struct disk *disk, int *status, struct error *err)
 		perror("e2fsck");
 		_exit(STATUS_NO_COMMAND);
 	}
-	return child < 0 || waitpid(child, status, 0) < 0 ? fail_errno(err, "run e2fsck") : 0;
+	return child < 0 || waitpid(child, status, 0) < 0 ? fail_errno(err, "cannot run e2fsck")
+							  : 0;
 }
 
 int disk_repair(const struct disk *disk, struct error *err)
@@ -132,7 +133,7 @@ int disk_repair(const struct disk *disk, struct error *err)
 
 	autofree char *how = describe_wait_status(status);
 
-	return fail(err, STATUS_FAILED, "the root file system cannot be repaired: e2fsck %s", how);
+	return fail(err, STATUS_FAILED, "cannot repair the root filesystem: e2fsck %s", how);
 }
 
 int disk_mount_for_rescue(const struct disk *disk, const char *path, struct error *err)
@@ -146,7 +147,7 @@ int disk_mount_for_rescue(const struct disk *disk, const char *path, struct erro
 	for (size_t i = 0; i < COUNT(attempts); i++)
 		if (mount(disk->device, path, "ext4", MS_RDONLY | MS_NOATIME, attempts[i]) == 0)
 			return 0;
-	return fail_errno(err, "mount %s", disk->device);
+	return fail_errno(err, "cannot mount %s", disk->device);
 }
 
 int disk_open_error_count(const struct disk *disk)

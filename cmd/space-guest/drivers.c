@@ -62,7 +62,7 @@ static int load(const char *name, struct error *err)
 	 * module for a different CPU.
 	 */
 	if (syscall(SYS_finit_module, file, "", 0) < 0 && errno != ENODEV)
-		return fail_errno(err, "load %s", name);
+		return fail_errno(err, "cannot load the kernel module %s", name);
 	return 0;
 }
 

@@ -45,7 +45,8 @@ int service_resolve_home_paths(struct service_call *service, const char *home, s
 		if (**operand == '/')
 			continue;
 		if (rest != *operand && *rest && *rest != '/')
-			return fail(err, STATUS_INVALID, "%s: ~ can only be the user's own home",
+			return fail(err, STATUS_INVALID,
+				    "%s: ~user is not supported; use ~/ or an absolute path",
 				    *operand);
 
 		autofree char *joined = format_string("%s/%s", home, rest);

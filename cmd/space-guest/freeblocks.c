@@ -57,17 +57,18 @@ static int build_reply(int root, const struct frame *request, struct buf *reply,
 	struct frame bits;
 
 	if (!field_find(request, FIELD_BITMAP, &bits) || bits.size != blockmap_size(wanted))
-		return fail(err, STATUS_INVALID, "the host sent a bitmap of the wrong size");
+		return fail(err, STATUS_INVALID, "the host sent a block bitmap of the wrong size");
 	memcpy(wanted->bits, bits.data, bits.size);
 	/* On a directory, fsync() commits the journal without writing back dirty files. */
 	if ((field_number(request, FIELD_FLAGS) & FIND_FREE_COMMIT) && fsync(root) < 0)
-		return fail_errno(err, "commit the journal");
+		return fail_errno(err, "cannot commit the root filesystem's journal");
 	for (uint64_t start, end = 0, group = 0; blockmap_next_run(wanted, &start, &end);) {
 		if (group < start)
 			group = start - start % GROUP_SIZE;
 		for (; group < end; group += GROUP_SIZE)
 			if (mark_free_in_group(root, group, query, free_units) < 0)
-				return fail_errno(err, "map the root file system");
+				return fail_errno(err,
+						  "cannot list the root filesystem's free blocks");
 	}
 	protocol_add_acceptance(reply, 0);
 	frame_add(reply, FRAME_DATA, free_units->bits, bits.size);
@@ -79,12 +80,13 @@ int freeblocks_reply(const struct pinned_fds *pinned, int socket, const struct f
 {
 	/* The bitmaps may be wrong, and e2fsck may yet find files in blocks that seem free. */
 	if (boot_is_rescue() || disk_has_errors(pinned->error_count))
-		return fail(err, STATUS_FAILED, "the root file system may be damaged");
+		return fail(err, STATUS_FAILED, "the root filesystem may be damaged");
 
 	const pid_t child = process_clone(0, -1, NULL);
 
 	if (child < 0)
-		return fail_with_cause(err, ENOMEM, STATUS_FAILED, "no process can be started");
+		return fail_with_cause(err, ENOMEM, STATUS_FAILED,
+				       "cannot start a process in the sandbox");
 	if (child)
 		return 0;
 

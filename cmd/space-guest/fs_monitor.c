@@ -36,7 +36,7 @@ struct fs_watch {
 int fs_monitor_open(struct fs_monitor *self, struct error *err)
 {
 	self->inotify_fd = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
-	return self->inotify_fd < 0 ? fail_errno(err, "watch for changes") : 0;
+	return self->inotify_fd < 0 ? fail_errno(err, "cannot create an inotify instance") : 0;
 }
 
 /*

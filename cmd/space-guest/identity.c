@@ -37,7 +37,7 @@ static int reseed(const struct frame *handshake, struct error *err)
 	if (device < 0)
 		device = file_open(AT_FDCWD, "/dev/urandom", O_WRONLY, NULL);
 	if (ioctl(device, RNDADDENTROPY, &seed) < 0 || ioctl(device, RNDRESEEDCRNG) < 0)
-		return fail_errno(err, "reseed the random generator");
+		return fail_errno(err, "cannot reseed the guest's random number generator");
 	return 0;
 }
 
@@ -48,7 +48,7 @@ int identity_apply(const struct frame *handshake, bool new, struct error *err)
 	if (timekeeping_set(handshake, err) < 0)
 		return -1;
 	if (hostname && sethostname(hostname, strlen(hostname)) < 0)
-		return fail_errno(err, "set the host name");
+		return fail_errno(err, "cannot set the guest's hostname");
 	return reseed(handshake, err);
 }
 

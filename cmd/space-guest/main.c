@@ -170,7 +170,7 @@ int main(void)
 	struct error err;
 
 	if (getpid() != 1) {
-		fputs("space-guest: this is the init of a sandbox, and runs only as that\n",
+		fputs("space-guest: this program runs only as PID 1 of a sandbox; see space-guest(8)\n",
 		      stderr);
 		return STATUS_INVALID;
 	}

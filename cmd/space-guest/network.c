@@ -62,7 +62,7 @@ static int move_control_nic(int netns, int listener, struct error *err)
 	 * fails.
 	 */
 	if (move.device.ifi_index && send(netlink, &move, sizeof move, 0) < 0)
-		return fail_errno(err, "move the control NIC");
+		return fail_errno(err, "cannot move the control NIC to its network namespace");
 	return link_configure(listener, DEVICE, control_link.guest_address, err);
 }
 
@@ -77,7 +77,7 @@ static int set_up_workload_nic(struct error *err)
 
 	if (!if_indextoname((unsigned)find_device(any, &egress_link), rename.ifr_name) ||
 	    ioctl(any, SIOCSIFNAME, &rename) < 0)
-		return fail_errno(err, "find the workload's NIC");
+		return fail_errno(err, "cannot set up the NIC " WORKLOAD_DEVICE);
 	/* Without an IPv6 address, a client that tries IPv6 first fails immediately. */
 	file_write_value(AT_FDCWD, "/proc/sys/net/ipv6/conf/" WORKLOAD_DEVICE "/disable_ipv6", "1",
 			 NULL);
@@ -86,7 +86,8 @@ static int set_up_workload_nic(struct error *err)
 	memcpy(&route.rt_dst, &anywhere, sizeof anywhere);
 	memcpy(&route.rt_genmask, &anywhere, sizeof anywhere);
 	memcpy(&route.rt_gateway, &host, sizeof host);
-	return ioctl(any, SIOCADDRT, &route) < 0 ? fail_errno(err, "add the default route") : 0;
+	return ioctl(any, SIOCADDRT, &route) < 0 ? fail_errno(err, "cannot add the default route")
+						 : 0;
 }
 
 int network_send_boot_report(int reports, enum boot_report report, struct error *err)
@@ -95,7 +96,7 @@ int network_send_boot_report(int reports, enum boot_report report, struct error 
 	const uint8_t byte = (uint8_t)report;
 
 	if (sendto(reports, &byte, sizeof byte, 0, (const struct sockaddr *)&host, sizeof host) < 0)
-		return fail_errno(err, "call the host");
+		return fail_errno(err, "cannot send a boot report to the host");
 	return 0;
 }
 
@@ -113,7 +114,7 @@ int network_setup(int *reports, struct error *err)
 	reset_on_close(listener);
 	if (bind(listener, (const struct sockaddr *)&any, sizeof any) < 0 ||
 	    listen(listener, SOMAXCONN) < 0)
-		return fail_errno(err, "listen on the control NIC");
+		return fail_errno(err, "cannot listen on the control NIC");
 	if (move_control_nic(netns, listener, err) < 0 || set_up_workload_nic(err) < 0)
 		return -1;
 	*reports = netns_socket(netns, AF_INET, SOCK_DGRAM, 0, err);

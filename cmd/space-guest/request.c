@@ -61,7 +61,8 @@ static unsigned count_running(const struct agent *agent)
 static struct command *start(struct agent *agent, const struct frame *request, struct error *err)
 {
 	if (count_running(agent) >= MAX_RUNNING) {
-		error_set(err, STATUS_FAILED, "%d commands are running already", MAX_RUNNING);
+		error_set(err, STATUS_FAILED, "too many commands are running; the limit is %d",
+			  MAX_RUNNING);
 		return NULL;
 	}
 
@@ -113,7 +114,7 @@ static struct command *find_running(const struct agent *agent, const struct fram
 		if (command->child.pid &&
 		    (tag ? same_or_null(command->tag, tag) : (uint64_t)command->pid == pid))
 			return command;
-	error_set(err, STATUS_NOT_FOUND, "no command with that %s is running", tag ? "tag" : "pid");
+	error_set(err, STATUS_NOT_FOUND, "no command with that %s is running", tag ? "tag" : "PID");
 	return NULL;
 }
 

@@ -83,11 +83,11 @@ static int hide_mounts(struct error *err)
 	autofree char *modules = format_string("/lib/modules/%s", kernel.release);
 
 	if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
-		return fail_errno(err, "make a mount namespace");
+		return fail_errno(err, "cannot create a mount namespace");
 	/* Otherwise /lib could not be replaced by a symbolic link. */
 	umount2(modules, MNT_DETACH);
 	if (mount("/", "/proc", NULL, MS_BIND, NULL) < 0 || chroot("/proc") < 0 || chdir("/") < 0)
-		return fail_errno(err, "see the disk alone");
+		return fail_errno(err, "cannot bind-mount the root filesystem");
 	return 0;
 }
 
@@ -96,7 +96,7 @@ static int enter_agent_netns(int socket, struct error *err)
 	autoclose int netns = ioctl(socket, SIOCGSKNS);
 
 	return netns < 0 || setns(netns, CLONE_NEWNET) < 0
-		       ? fail_errno(err, "enter the agent's network namespace")
+		       ? fail_errno(err, "cannot enter the guest agent's network namespace")
 		       : 0;
 }
 
@@ -116,7 +116,7 @@ static int run(struct service_call *service, const struct frame *request, struct
 		return -1;
 	if ((service->flags & SERVICE_KEEP_CAPABILITIES) &&
 	    prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) < 0)
-		return fail_errno(err, "keep root's powers");
+		return fail_errno(err, "cannot keep root's capabilities");
 	if (spawn_become_user(request, &account, err) < 0 ||
 	    ((service->flags & SERVICE_HOME_RELATIVE) &&
 	     service_resolve_home_paths(service, account.home, err) < 0))
@@ -143,7 +143,7 @@ int service_start(struct agent *agent, int socket, const struct frame *request, 
 	const pid_t pid = process_clone(0, agent->service_cgroup.dir, NULL);
 
 	if (pid)
-		return pid < 0 ? fail_errno(err, "start a process in the sandbox") : 0;
+		return pid < 0 ? fail_errno(err, "cannot start a process in the sandbox") : 0;
 
 	struct service_call service = { .call = { .socket = dup2(socket, STREAMS),
 						  .cancel_fd = -1 },

@@ -291,7 +291,9 @@ int service_remove(struct service_call *service, struct error *err)
 		if (!(service->flags & SERVICE_RECURSIVE) || errno != ENOTEMPTY)
 			return tree_failure(path, err);
 		if (!*name)
-			return fail(err, STATUS_INVALID, "%s: name the directory itself", path);
+			return fail(err, STATUS_INVALID,
+				    "%s: cannot remove '.' or '..'; give the directory's own name",
+				    path);
 		if (tree_remove(AT_FDCWD, path, err) < 0) {
 			if (err->cause == EACCES || err->cause == EPERM)
 				error_set_status(err, STATUS_DENIED);

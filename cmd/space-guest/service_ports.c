@@ -47,7 +47,7 @@ int service_connect_port(struct service_call *service, struct error *err)
 	const int server = connect_to_local_port((uint16_t)port);
 
 	if (server < 0)
-		return fail(err, STATUS_NOT_FOUND, "nothing listens on its port %s",
+		return fail(err, STATUS_NOT_FOUND, "nothing listens on port %s in the sandbox",
 			    service->operands.items[0]);
 	send_without_delay(server);
 	if (service_accept(service, err) < 0)
@@ -96,6 +96,6 @@ int service_wait_for_port(struct service_call *service, struct error *err)
 		return -1;
 	while (!is_listening("/proc/net/tcp", port) && !is_listening("/proc/net/tcp6", port))
 		if (wait_fd(service->call.socket, POLLIN, -1, deadline_in(POLL_INTERVAL_MS)) == 0)
-			return fail(err, STATUS_FAILED, "the host has gone");
+			return fail(err, STATUS_FAILED, "lost the connection to the host");
 	return service_finish(service, 0, err);
 }

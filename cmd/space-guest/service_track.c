@@ -29,7 +29,7 @@ static int replace_listener(struct error *err)
 
 	for (int i = 0; (listener = daemon_listen(TRACKER_NAME)) < 0; i++) {
 		if (errno != EADDRINUSE || i == MAX_REPLACE_ATTEMPTS)
-			return fail_errno(err, "replace the tracker");
+			return fail_errno(err, "cannot replace the file tracker");
 		poll(NULL, 0, i);
 		if (stop_tracker(err) < 0)
 			return -1;
@@ -47,7 +47,7 @@ static int start_tracker(struct service_call *service, struct error *err)
 	const pid_t pid = daemon_fork(service);
 
 	if (pid)
-		return pid < 0 ? fail_errno(err, "start the tracker") : 0;
+		return pid < 0 ? fail_errno(err, "cannot start the file tracker") : 0;
 	tracker_run(listener);
 }
 

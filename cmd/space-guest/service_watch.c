@@ -40,7 +40,9 @@ static void on_change(void *context, enum change change, const char *path)
 
 static int fail_watch_limit(struct error *err)
 {
-	return fail(err, STATUS_FAILED, "more directories than fs.inotify.max_user_watches allows");
+	return fail(
+		err, STATUS_FAILED,
+		"too many directories to watch; raise fs.inotify.max_user_watches in the sandbox");
 }
 
 static bool is_remote(const char *path)
@@ -82,7 +84,7 @@ int service_watch(struct service_call *service, struct error *err)
 	while (!monitor.root_lost && !monitor.watch_limit_hit) {
 		if (stream_send(&service->call, true, err) < 0 ||
 		    wait_fd(monitor.inotify_fd, POLLIN, service->call.socket, NEVER) < 0)
-			return fail(err, STATUS_FAILED, "the host has gone");
+			return fail(err, STATUS_FAILED, "lost the connection to the host");
 		fs_monitor_read(&monitor);
 	}
 	return monitor.watch_limit_hit ? fail_watch_limit(err) : service_finish(service, 0, err);

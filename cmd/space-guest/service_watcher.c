@@ -98,10 +98,11 @@ static int listen_on_free_name(uint64_t *id, struct error *err)
 		const int listener = daemon_listen(name);
 
 		if (listener >= 0 || errno != EADDRINUSE)
-			return listener < 0 ? fail_errno(err, "start a watcher") : listener;
+			return listener < 0 ? fail_errno(err, "cannot start a file watcher")
+					    : listener;
 	}
-	return fail_with_cause(err, EMLINK, STATUS_CONFLICT, "there are %d watchers already",
-			       MAX_WATCHERS);
+	return fail_with_cause(err, EMLINK, STATUS_CONFLICT,
+			       "too many file watchers; the limit is %d", MAX_WATCHERS);
 }
 
 int service_start_watcher(struct service_call *service, struct error *err)
@@ -118,7 +119,7 @@ int service_start_watcher(struct service_call *service, struct error *err)
 	if (pid == 0)
 		run_watcher(&monitor, listener, id);
 	if (pid < 0)
-		return fail_errno(err, "start a watcher");
+		return fail_errno(err, "cannot start a file watcher");
 	if (service_accept(service, err) < 0)
 		return -1;
 

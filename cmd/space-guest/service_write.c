@@ -190,15 +190,15 @@ static int receive(struct file_write *self, int fd, struct error *err)
 		self->size += frame.size;
 		if (self->size > wanted)
 			return fail(err, STATUS_INVALID,
-				    "%s: the input has more than %" PRIu64 " bytes", self->path,
-				    wanted);
+				    "%s: the input has more than the expected %" PRIu64 " bytes",
+				    self->path, wanted);
 		if (write_all(fd, frame.data, frame.size) < 0)
 			return tree_failure(self->path, err);
 	}
 	if (wanted != UINT64_MAX && self->size != wanted)
 		return fail(err, STATUS_INVALID,
-			    "%s: the input has %" PRIu64 " bytes, not %" PRIu64, self->path,
-			    self->size, wanted);
+			    "%s: the input has %" PRIu64 " bytes, not the expected %" PRIu64,
+			    self->path, self->size, wanted);
 	return 0;
 }
 

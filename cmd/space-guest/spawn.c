@@ -24,7 +24,7 @@ static int switch_user(const struct account *account, struct error *err)
 		(void)!fchown(fd, account->uid, (gid_t)-1);
 	if (setgroups(account->group_count, account->groups) < 0 || setgid(account->gid) < 0 ||
 	    setuid(account->uid) < 0)
-		return fail_errno(err, "become user %u", account->uid);
+		return fail_errno(err, "cannot switch to uid %u", account->uid);
 	return 0;
 }
 
@@ -42,8 +42,9 @@ static int enter_directory(const struct frame *request, const char *home, struct
 	field_list(request, FIELD_DIRECTORY, &steps);
 	for (size_t i = ignores_default(request, DEFAULT_DIRECTORY); i < steps.count; i++)
 		if (chdir(steps.items[i]) < 0)
-			return fail_with_cause(err, errno, STATUS_CANNOT_RUN, "directory %s: %s",
-					       steps.items[i], strerror(errno));
+			return fail_with_cause(err, errno, STATUS_CANNOT_RUN,
+					       "working directory %s: %s", steps.items[i],
+					       strerror(errno));
 	return 0;
 }
 
@@ -93,7 +94,7 @@ static int execute(const struct frame *request, const int *streams, int status_p
 	process_reset_signals();
 	if (setsid() < 0 || process_arrange_fds(streams, STREAMS) < 0 ||
 	    ((field_number(request, FIELD_FLAGS) & COMMAND_TERMINAL) && ioctl(0, TIOCSCTTY, 0) < 0))
-		return fail_errno(err, "set up the command's streams");
+		return fail_errno(err, "cannot set up the command's standard streams");
 	if (spawn_become_user(request, &account, err) < 0)
 		return -1;
 	report_directory(status_pipe);
@@ -182,5 +183,5 @@ int spawn(const struct frame *request, int pts, int cgroup, struct child *child,
 	}
 	for (enum stream i = 0; i < STREAMS; i++)
 		close_fd(&theirs[i]);
-	return child->pid < 0 ? fail_errno(err, "start a process in the sandbox") : 0;
+	return child->pid < 0 ? fail_errno(err, "cannot start a process in the sandbox") : 0;
 }

@@ -51,7 +51,9 @@ int timekeeping_set(const struct frame *handshake, struct error *err)
 	const uint64_t now = field_number(handshake, FIELD_TIME);
 	const struct timespec time = { (time_t)(now / 1000000000), (long)(now % 1000000000) };
 
-	return clock_settime(CLOCK_REALTIME, &time) < 0 ? fail_errno(err, "set the clock") : 0;
+	return clock_settime(CLOCK_REALTIME, &time) < 0
+		       ? fail_errno(err, "cannot set the guest's clock")
+		       : 0;
 }
 
 static int64_t realtime_us(void)
@@ -100,7 +102,9 @@ static int adjust(int64_t by_us, struct error *err)
 			      .time = { (by_us - fraction) / MILLION, fraction } };
 	const bool is_small = by_us <= MAX_SLEW_FORWARD_US && by_us >= -MAX_SLEW_BACK_US;
 
-	return adjtimex(is_small ? &slew : &step) < 0 ? fail_errno(err, "adjust the clock") : 0;
+	return adjtimex(is_small ? &slew : &step) < 0
+		       ? fail_errno(err, "cannot adjust the guest's clock")
+		       : 0;
 }
 
 int timekeeping_correct(const struct frame *request, uint64_t *answer, struct error *err)

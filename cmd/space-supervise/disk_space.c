@@ -211,8 +211,8 @@ int disk_space_paused_error(const struct supervisor *self, bool suggest_wake, st
 {
 	const struct error *refusal = &self->disk_watch.refusal;
 
-	error_set(err, refusal->status, "it is paused: %s%s", refusal->text,
-		  suggest_wake ? ", or wake it to delete files" : "");
+	error_set(err, refusal->status, "the sandbox is paused: %s%s", refusal->text,
+		  suggest_wake ? ", or wake the sandbox to delete files" : "");
 	error_set_cause(err, refusal->cause);
 	error_set_reason(err, REASON_OUT_OF_DISK);
 	return -1;

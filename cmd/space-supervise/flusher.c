@@ -136,14 +136,14 @@ int flusher_start(struct flusher *flusher, int dir, pid_t vmm, struct error *err
 				     .stop_requested = PTHREAD_COND_INITIALIZER,
 				     .flushing_since = NEVER };
 	if (flusher->dir < 0 || flusher->proc_io < 0 || flusher->flush_event < 0)
-		return fail_errno(err, "watch the guest's disk");
+		return fail_errno(err, "cannot monitor the guest's disk I/O");
 	sigfillset(&all);
 	pthread_attr_init(&attributes);
 	pthread_attr_setsigmask_np(&attributes, &all);
 	errno = pthread_create(&flusher->thread, &attributes, run, flusher);
 	flusher->running = errno == 0;
 	pthread_attr_destroy(&attributes);
-	return flusher->running ? 0 : fail_errno(err, "start a thread for the guest's disk");
+	return flusher->running ? 0 : fail_errno(err, "cannot start the disk flusher thread");
 }
 
 void flusher_stop(struct flusher *flusher)

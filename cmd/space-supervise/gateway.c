@@ -113,7 +113,7 @@ static pid_t spawn(struct supervisor *self, const char *const *argv, uint64_t na
 			execve(program, (char *const *)argv, (char *const *)ARGV(settings));
 		_exit(STATUS_CANNOT_RUN);
 	}
-	return pid < 0 ? fail_errno(err, "run %s", program) : pid;
+	return pid < 0 ? fail_errno(err, "cannot run %s", program) : pid;
 }
 
 /* Starts the secret keeper if it is not running. It exits when the gateway closes their socket. */
@@ -174,7 +174,7 @@ static int send_policy(struct supervisor *self, struct error *err)
 	 */
 	while (wait_fd(gateway->control, POLLIN, gateway->log_pipe, deadline) < 0) {
 		if (errno != ECANCELED || deadline_left(deadline) == 0)
-			return fail(err, STATUS_FAILED, "it does not answer");
+			return fail(err, STATUS_FAILED, "the gateway does not answer");
 		gateway_read_log(self);
 	}
 	/*
@@ -184,7 +184,8 @@ static int send_policy(struct supervisor *self, struct error *err)
 		message_receive(gateway->control, &message, 1024, NULL);
 	if (same(buf_string(&message), GATEWAY_OK))
 		return 0;
-	return fail(err, STATUS_FAILED, "%s", message.size ? message.data : "it ended at once");
+	return fail(err, STATUS_FAILED, "%s",
+		    message.size ? message.data : "the gateway exited without a reply");
 }
 
 static int open_tenant_file(const struct supervisor *self, struct error *err)
@@ -215,9 +216,9 @@ static int launch(struct supervisor *self, struct error *err)
 
 	if (message_socketpair(&gateway->control, &control) < 0 ||
 	    message_socketpair(&gateway->keeper_socket, &keeper) < 0)
-		return fail_errno(err, "make a socket");
+		return fail_errno(err, "cannot create a socket pair");
 	if (pipe2(pipe, O_CLOEXEC | O_NONBLOCK) < 0)
-		return fail_errno(err, "make a pipe");
+		return fail_errno(err, "cannot create a pipe");
 	gateway->log_pipe = pipe[0];
 	fcntl(pipe[0], F_SETPIPE_SZ, LOG_PIPE_SIZE);
 
@@ -250,7 +251,9 @@ void gateway_start(struct supervisor *self)
 			log_message(self, "started the gateway, pid %d", gateway->pid);
 			return;
 		}
-		log_message(self, "no network, as the gateway cannot start: %s", err.text);
+		log_message(self,
+			    "the sandbox has no network, because the gateway did not start: %s",
+			    err.text);
 		gateway_stop(self);
 		gateway->retry_at = deadline_in(RETRY_TIME);
 	}
@@ -266,7 +269,7 @@ void gateway_reload(struct supervisor *self)
 	 * never more permissive.
 	 */
 	if (self->gateway.pid && send_policy(self, &err) < 0) {
-		log_message(self, "the gateway did not take the new policy: %s", err.text);
+		log_message(self, "the gateway did not load the new network policy: %s", err.text);
 		gateway_stop(self);
 	}
 	gateway_read_log(self);

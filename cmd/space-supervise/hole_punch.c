@@ -160,7 +160,7 @@ static int reflink_units(int dir, int disk, struct blockmap *map, struct error *
 		const struct file_clone_range range = { disk, start, end - start, start };
 
 		if (ioctl(reference, FICLONERANGE, &range) < 0)
-			return fail_errno(err, "reflink a part of the disk");
+			return fail_errno(err, "cannot reflink a range of the disk image");
 		if (holes == MAX_HOLES)
 			map->end = end;
 	}
@@ -184,12 +184,12 @@ static int punch_unchanged(struct hole_punch *punch, int reference, struct block
 			end = start + MAX_HOLE_SIZE;
 		if (extent_each_difference(reference, punch->disk, start, end, clear_range, map) <
 		    0)
-			return fail_errno(err, "compare the extents of the disk");
+			return fail_errno(err, "cannot compare the extents of the disk image");
 		for (uint64_t from, to = start; blockmap_next_run(map, &from, &to) && from < end;) {
 			to = to < end ? to : end;
 			if (fallocate(punch->disk, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
 				      (off_t)from, (off_t)(to - from)) < 0)
-				return fail_errno(err, "punch a hole into the disk");
+				return fail_errno(err, "cannot punch a hole in the disk image");
 			punch->punched_bytes += to - from;
 		}
 		if (!deadline_left(deadline))
@@ -210,7 +210,7 @@ static int punch_free_units(struct supervisor *self, struct hole_punch *punch, s
 	 * shortens the pause.
 	 */
 	if (fdatasync(punch->disk) < 0)
-		return fail_errno(err, "sync the disk");
+		return fail_errno(err, "cannot sync the disk image");
 	if (vm_paused(self))
 		return punch_unchanged(punch, reference, map, err);
 	if (vm_set_vmm_paused(self, true, err) < 0)
@@ -227,7 +227,7 @@ int hole_punch_next_range(struct supervisor *self, struct hole_punch *punch, str
 	const off_t data = lseek(punch->disk, (off_t)punch->offset, SEEK_DATA);
 
 	if (data < 0)
-		return errno == ENXIO ? 0 : fail_errno(err, "search the disk");
+		return errno == ENXIO ? 0 : fail_errno(err, "cannot seek in the disk image");
 
 	autofree struct blockmap *map =
 		blockmap_new((uint64_t)data - (uint64_t)data % BLOCKMAP_UNIT,

@@ -8,7 +8,7 @@
 #define SHORT_REPLY_TIMEOUT SECONDS(2)
 /* The minimum interval between queries to a guest that has a command running. */
 #define RECHECK_MS 200
-#define WAS_IDLE "it was idle"
+#define WAS_IDLE "the sandbox was idle"
 
 void idle_restart(struct supervisor *self)
 {

@@ -111,7 +111,7 @@ static void on_owner_closed(struct supervisor *self)
 	if (self->sandbox.prewarmed)
 		return;
 	if (self->sandbox.ephemeral || !is_confirmed()) {
-		vm_request_end(self, "the process that made it has ended", END_REMOVE);
+		vm_request_end(self, "the process that created the sandbox exited", END_REMOVE);
 		return;
 	}
 	for (size_t i = 0; i < COUNT(files); i++)
@@ -135,7 +135,7 @@ static void handle_signals(struct supervisor *self, int signals)
 		}
 		if (!self->end_reason)
 			agent_sync(self, SHORT_FLUSH_TIMEOUT);
-		vm_request_end(self, "its supervisor was told to stop", END_LOST);
+		vm_request_end(self, "the supervisor received a termination signal", END_LOST);
 	}
 }
 
@@ -232,7 +232,7 @@ static void run_loop_once(struct supervisor *self, struct loop *loop)
 	if (fds[OWNER].revents)
 		on_owner_closed(self);
 	if (fds[VMM].revents)
-		vm_request_end(self, "its VMM ended", END_LOST);
+		vm_request_end(self, "the VMM exited", END_LOST);
 	if (fds[VMM_EVENTS].revents) {
 		vmm_read_events(&self->vmm);
 		loop->logs_resume = deadline_in(LOG_BATCH_MS);
@@ -294,10 +294,10 @@ static int prepare(struct supervisor *self, char **argv, struct loop *loop, stru
 		signals_open((const int[]){ SIGHUP, SIGINT, SIGTERM, SIGIO, PRESSURE_SIGNAL, 0 });
 	loop->listener = unix_listen(self->dir, SUPERVISOR_SOCKET, SOCK_SEQPACKET | SOCK_NONBLOCK);
 	if (loop->listener < 0 || loop->fds[SIGNALS].fd < 0)
-		return fail_errno(err, "listen for requests");
+		return fail_errno(err, "cannot listen on the supervisor's socket");
 	loop->fds[CLOCK_TIMER].fd = clock_timer_open();
 	if (loop->fds[CLOCK_TIMER].fd < 0)
-		return fail_errno(err, "make a timer");
+		return fail_errno(err, "cannot create a timer");
 
 	const struct cgroup_location cgroup = { self->store.cgroup,
 						self->sandbox.prewarmed ? NULL
@@ -332,7 +332,8 @@ static void finish(struct supervisor *self, const struct loop *loop)
 	ending.cause = self->guest_failed ? ESTALE : 0;
 	supervisor_reply(self->owner_fd, &ending, NULL, -1);
 	if (self->end_action == END_KEEP && file_exists(self->dir, VMSTATE_FILE)) {
-		error_set(&ending, STATUS_CONFLICT, "it was suspended: %s", self->end_reason);
+		error_set(&ending, STATUS_CONFLICT, "the sandbox was suspended (%s)",
+			  self->end_reason);
 		ending.reason = REASON_SUSPENDED;
 	} else {
 		error_set(&ending, STATUS_CONFLICT, "%s", self->end_reason);
@@ -390,7 +391,7 @@ int main(int argc, char **argv)
 
 	if (argc != 7 || fcntl(CONFIRM_FD, F_GETFD) < 0 ||
 	    close_range(OWNER_FD, ~0U, CLOSE_RANGE_CLOEXEC) < 0) {
-		fputs("space-supervise: space-create starts this; see space-supervise(8)\n",
+		fputs("space-supervise: this program is not meant to be run by hand; see space-supervise(8)\n",
 		      stderr);
 		return STATUS_INVALID;
 	}

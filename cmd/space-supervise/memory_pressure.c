@@ -68,7 +68,7 @@ void memory_pressure_begin(struct supervisor *self)
 	    timer_settime(timer, 0, &(struct itimerspec){ tick, tick }, NULL) < 0)
 		log_message(
 			self,
-			"no timer can be set on the VMM's CPU clock, so its memory is seldom checked");
+			"cannot set a timer on the VMM's CPU clock, so the VM's memory use is checked less often");
 }
 
 /*
@@ -132,15 +132,16 @@ static void suspend(struct supervisor *self, const char *reason)
 		sandbox_audit(&self->store, &self->sandbox, "sandbox.suspend", reason, NULL);
 		return;
 	}
-	log_message(self, "%s, but it could not be suspended: %s", reason, err.text);
+	log_message(self, "%s, but the suspend failed: %s", reason, err.text);
 	self->pressure.suspend_retry = deadline_in(SUSPEND_RETRY_MS);
 	vm_publish_status(self);
 }
 
 static void evict_self(struct supervisor *self, const struct host_memory *host)
 {
-	autofree char *reason = format_string(MEMORY_IS_LOW ", and the scope %s used the most",
-					      scope_text(&self->sandbox.scope));
+	autofree char *reason =
+		format_string(MEMORY_IS_LOW ", and the scope %s used the most memory",
+			      scope_text(&self->sandbox.scope));
 
 	set_paused(self, true);
 	if (self->end_reason)

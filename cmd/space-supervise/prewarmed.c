@@ -25,7 +25,7 @@ static int adopt_record(struct supervisor *self, struct error *err)
 	if (sandbox_load(self->dir, &claimed, err) < 0)
 		return -1;
 	if (claimed.prewarmed)
-		return fail(err, STATUS_INVALID, "it has been given no record");
+		return fail(err, STATUS_INVALID, "the claimed pre-warmed VM has no sandbox record");
 	sandbox_free(&self->sandbox);
 	self->sandbox = sandbox_copy(&claimed);
 	copy_into(self->argv_id, strlen(self->argv_id) + 1, claimed.id);
@@ -36,7 +36,7 @@ int prewarmed_become_sandbox(struct supervisor *self, const struct json *request
 			     struct error *err)
 {
 	if (!self->sandbox.prewarmed)
-		return fail(err, STATUS_CONFLICT, "it is no spare");
+		return fail(err, STATUS_CONFLICT, "the VM is not a pre-warmed VM");
 	close_fd(&self->owner_fd);
 	close_fd(&self->slot);
 	self->slot = fcntl(slot, F_DUPFD_CLOEXEC, 0);
@@ -77,7 +77,7 @@ void prewarmed_abandon(struct supervisor *self)
 		COPY_INTO(self->sandbox.id, basename(where));
 		pools_request_refill(&self->store);
 	}
-	vm_request_end(self, "it is out of the pool, and was not claimed", END_REMOVE);
+	vm_request_end(self, "the pre-warmed VM left the pool but was not claimed", END_REMOVE);
 }
 
 void refill_schedule(struct supervisor *self)
@@ -95,7 +95,7 @@ static void join_cpu_share(struct supervisor *self)
 		return;
 	if (cpu_share_join(self->store.cgroup, scope, CPU_SHARE_SUPERVISORS, 0, &err) < 0 ||
 	    vmm_move_to_share(&self->vmm, scope, self->sandbox.lifecycle.cpu_percent, &err) < 0)
-		log_message(self, "it runs outside the CPU share of its scope: %s", err.text);
+		log_message(self, "the sandbox runs outside its scope's CPU share: %s", err.text);
 }
 
 void refill_run(struct supervisor *self)

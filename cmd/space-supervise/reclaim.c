@@ -91,7 +91,8 @@ static bool punch_disk(struct supervisor *self, struct hole_punch *punch, deadli
 			disk_space_check(self);
 	}
 	if (result < 0) {
-		log_message(self, "its free blocks were not returned to the store: %s", err.text);
+		log_message(self, "the guest's free disk blocks were not returned to the store: %s",
+			    err.text);
 		self->reclaim.agent_refuses = !err.cause;
 	}
 	self->reclaim.offset = result ? punch->offset : 0;

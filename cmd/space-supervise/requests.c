@@ -24,7 +24,7 @@ struct exchange {
 static int refuse_for_memory(struct error *err)
 {
 	error_set(err, STATUS_NO_CAPACITY,
-		  "it is paused because " MEMORY_IS_LOW
+		  "the sandbox is paused because " MEMORY_IS_LOW
 		  "; suspend or remove some sandboxes, or try again later");
 	error_set_cause(err, EAGAIN);
 	error_set_reason(err, REASON_MEMORY_LOW);
@@ -33,7 +33,7 @@ static int refuse_for_memory(struct error *err)
 
 static int refuse_as_stopping(struct error *err)
 {
-	return fail_try_later(err, "it is being stopped; try again later");
+	return fail_try_later(err, "the sandbox is being stopped; try again later");
 }
 
 static int connect_guest(struct supervisor *self, struct exchange *exchange, struct error *err)
@@ -119,7 +119,7 @@ static int take_checkpoint(struct supervisor *self, struct exchange *exchange, s
 static int remove_vm(struct supervisor *self, struct exchange *exchange, struct error *err)
 {
 	audit_set_actor(json_string(exchange->request, "actor", "root"));
-	vm_request_end(self, "it was removed", END_REMOVE);
+	vm_request_end(self, "the sandbox was removed", END_REMOVE);
 	return 0;
 }
 
@@ -228,7 +228,7 @@ static int dispatch(struct supervisor *self, struct exchange *exchange, struct e
 	for (size_t i = 0; i < COUNT(verbs) && understood; i++)
 		if (same(verbs[i].name, verb))
 			return verbs[i].serve(self, exchange, err);
-	return fail(err, STATUS_FAILED, "its supervisor is from an older release, and cannot '%s'",
+	return fail(err, STATUS_FAILED, "the sandbox's supervisor is too old for the request '%s'",
 		    verb);
 }
 

@@ -52,7 +52,7 @@ static int prepare_guest(struct supervisor *self, enum write_purpose purpose,
 	if (self->mode == START_RESCUE)
 		return fail(
 			err, STATUS_CONFLICT,
-			"it runs the rescue system, which cannot be saved; space-stop it first");
+			"the rescue system cannot be saved; stop the sandbox first with space-stop");
 
 	autoclose int early_claim = disk_space_claim_for_save(self, purpose, err);
 
@@ -89,7 +89,7 @@ int save_snapshot(struct supervisor *self, int to, enum save_kind kind, enum dur
 	self->clock_needs_sync = true;
 	if (captured < 0)
 		return -1;
-	log_message(self, "paused for %.1f ms to save",
+	log_message(self, "paused for %.1f ms to save the VM",
 		    (double)(monotonic_us() - paused_us) / 1000);
 	if (publish(self, &save, err) < 0)
 		return -1;
@@ -120,7 +120,7 @@ int refuse_if_ephemeral(const struct supervisor *self, struct error *err)
 	if (self->sandbox.ephemeral)
 		return fail(
 			err, STATUS_CONFLICT,
-			"it belongs to a space-run, and would end with its VM; fork it to keep it");
+			"the sandbox belongs to space-run and is removed when its VM ends; keep a copy with space-fork");
 	return 0;
 }
 
@@ -206,9 +206,9 @@ int suspend_and_end(struct supervisor *self, const char *reason, enum suspend_mo
 
 	/* The host is going down either way, and a shutdown at least saves the guest's files. */
 	autofree char *cause =
-		format_string("%s, and its memory could not be saved: %s", reason, err->text);
+		format_string("%s, and the VM's memory could not be saved: %s", reason, err->text);
 
-	add_reply_warning(self, REASON_PROCESSES_LOST, "it was stopped, as %s", cause);
+	add_reply_warning(self, REASON_PROCESSES_LOST, "the sandbox was stopped because %s", cause);
 	if (shut_down_with_host(self, cause, err) < 0)
 		return -1;
 	self->ended_by_timer = true;
@@ -231,7 +231,7 @@ int end_immediately(struct supervisor *self, const char *reason, struct error *e
 
 int end_for_rollback(struct supervisor *self, bool kept, struct error *err)
 {
-	static const char reason[] = "it is being rolled back";
+	static const char reason[] = "the sandbox is being rolled back";
 	/* A guest that hangs is a common reason for a rollback, so the timeout is short. */
 	const int result =
 		!kept ? end_immediately(self, reason, err)

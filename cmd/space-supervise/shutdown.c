@@ -25,10 +25,9 @@ static int refuse(const struct supervisor *self, struct error *err)
 {
 	const bool for_disk = self->paused_for_disk_space;
 
-	error_set(
-		err, STATUS_NO_CAPACITY,
-		"its latest writes cannot be saved now, and space-stop --now would give them up: %s",
-		pause_cause(self));
+	error_set(err, STATUS_NO_CAPACITY,
+		  "cannot sync the guest's latest writes now (space-stop --now discards them): %s",
+		  pause_cause(self));
 	error_set_cause(err, for_disk ? self->disk_watch.refusal.cause : EAGAIN);
 	error_set_reason(err, for_disk ? REASON_OUT_OF_DISK : REASON_MEMORY_LOW);
 	return -1;
@@ -69,11 +68,10 @@ static void handle_failure(struct supervisor *self, const struct error *failure)
 		refuse(self, &self->trial.undo_cause);
 		return;
 	}
-	log_message(self, "the guest did not shut down in order: %s", cause);
+	log_message(self, "the guest did not shut down cleanly: %s", cause);
 	add_reply_warning(
 		self, REASON_NOT_SYNCED,
-		"the guest did not shut down in order, so its latest writes may be lost: %s",
-		cause);
+		"the guest did not shut down cleanly, so its latest writes may be lost: %s", cause);
 }
 
 static int try_shut_down(struct supervisor *self, const char *reason, bool may_refuse,

@@ -42,7 +42,8 @@ static int configure(struct supervisor *self, struct error *err)
 
 	config->driver = vmm_driver_find(assets->vmm);
 	if (!config->driver)
-		return fail(err, STATUS_FAILED, "this release has no driver for %s", assets->vmm);
+		return fail(err, STATUS_FAILED, "this release of space does not support the VMM %s",
+			    assets->vmm);
 	config->kvm = assets->kvm;
 	config->background = self->sandbox.background;
 	config->cpus = self->sandbox.resources.cpus;
@@ -71,7 +72,7 @@ static bool read_boot_report(struct supervisor *self, int reports, struct attemp
 	if (recv(reports, &report, sizeof report, 0) < 0)
 		return false;
 	if (report == BOOT_REPAIRING && !attempt->repairs) {
-		log_message(self, "the guest is repairing its file system");
+		log_message(self, "the guest is repairing its filesystem");
 		attempt->repairs = true;
 		attempt->deadline += (deadline_t)REPAIR_TIMEOUT;
 	}
@@ -88,7 +89,7 @@ static int boot(struct supervisor *self, struct attempt *attempt, struct error *
 	if (reports < 0)
 		return -1;
 	if (bind(reports, (const struct sockaddr *)&address, sizeof address) < 0)
-		return fail_errno(err, "listen for the guest");
+		return fail_errno(err, "cannot listen for the guest's boot report");
 	if (vmm_boot(&self->vmm, err) < 0)
 		return -1;
 	while (deadline_left(attempt->deadline)) {
@@ -108,10 +109,10 @@ static int boot(struct supervisor *self, struct attempt *attempt, struct error *
 		if (fds[0].revents && read_boot_report(self, reports, attempt))
 			return 0;
 		if (fds[1].revents || fds[2].revents || given_up)
-			return fail(err, STATUS_FAILED, "the boot was cut short");
+			return fail(err, STATUS_FAILED, "the boot was interrupted");
 	}
 	return fail(
-		err, STATUS_FAILED, "the guest did not boot within %.4g s",
+		err, STATUS_FAILED, "the guest did not boot within %.4g seconds",
 		(double)(self->limits.start_timeout_ms + (attempt->repairs ? REPAIR_TIMEOUT : 0)) /
 			1000);
 }
@@ -122,7 +123,7 @@ static int restore(struct supervisor *self, struct error *err)
 		return -1;
 	/* A new sandbox has no state of its own to go back to. */
 	if (self->trial.dir < 0 && unlinkat(self->dir, VMSTATE_FILE, 0) < 0)
-		return fail_errno(err, "remove vmstate");
+		return fail_errno(err, "cannot remove the file vmstate");
 	return 0;
 }
 
@@ -163,7 +164,7 @@ static int grow_disk(struct supervisor *self, struct attempt *attempt, struct er
 	if (self->trial.dir >= 0)
 		return 0;
 	if (fstatat(self->dir, DISK_FILE, &disk, 0) < 0)
-		return fail_errno(err, "disk");
+		return fail_errno(err, "cannot stat the disk image");
 	attempt->grew_disk = (uint64_t)disk.st_size < size;
 	if (!attempt->grew_disk)
 		return 0;
@@ -242,7 +243,7 @@ static int keep_state_before_boot(struct supervisor *self, bool repaired, struct
 		return -1;
 	add_reply_warning(
 		self, REASON_DISK_REPAIRED,
-		"its file system was damaged and has been repaired; space-logs shows how, and the damaged disk is the checkpoint " BEFORE_REPAIR);
+		"the guest's filesystem was damaged and has been repaired (see space-logs); the damaged disk is kept as the checkpoint " BEFORE_REPAIR);
 	return 0;
 }
 
@@ -251,8 +252,8 @@ static int record_boot(struct supervisor *self, const struct status_report *befo
 {
 	self->sandbox.rebooted_at = realtime_ms();
 	COPY_INTO(self->sandbox.reboot_reason,
-		  before->state == STATE_SUSPENDED   ? "its saved memory was given up on request"
-		  : same(before->reason, ON_REQUEST) ? "it was stopped on request"
+		  before->state == STATE_SUSPENDED   ? "the saved memory was discarded on request"
+		  : same(before->reason, ON_REQUEST) ? "the sandbox was stopped on request"
 						     : before->reason);
 	return sandbox_save(self->dir, &self->sandbox, DURABLE, err);
 }
@@ -278,7 +279,7 @@ static int start_existing(struct supervisor *self, struct attempt *attempt, stru
 	    trial_begin(self, restoring, err) < 0 || run_guest(self, restoring, attempt, err) < 0 ||
 	    apply_limits(self, err) < 0) {
 		COPY_INTO(self->disk_error, attempt->repairs
-						    ? "its file system could not be repaired"
+						    ? "the guest's filesystem could not be repaired"
 						    : before.disk_error);
 		return -1;
 	}
@@ -301,7 +302,7 @@ static int start_new(struct supervisor *self, struct attempt *attempt, struct er
 	if (attempt->repairs)
 		add_reply_warning(
 			self, REASON_DISK_REPAIRED,
-			"the file system that it was made from is damaged, and its own copy has been repaired");
+			"the sandbox was created from a damaged filesystem; the sandbox's copy has been repaired");
 	vm_publish_status(self);
 	return 0;
 }

@@ -61,7 +61,7 @@ int timers_apply_action(struct supervisor *self, enum lifecycle_action action, c
 	}
 	self->ended_by_timer = result == 0 && action != ACTION_PAUSE;
 	if (result < 0)
-		log_message(self, "%s, but could not %s: %s", reason, action_names[action],
+		log_message(self, "%s, but the %s action failed: %s", reason, action_names[action],
 			    err.text);
 	else
 		sandbox_audit(&self->store, &self->sandbox, name, reason, NULL);
@@ -72,7 +72,7 @@ static void expire(struct supervisor *self)
 {
 	struct lifecycle_policy *lifecycle = &self->sandbox.lifecycle;
 
-	if (timers_apply_action(self, lifecycle->ttl_action, "its lifetime was over") < 0) {
+	if (timers_apply_action(self, lifecycle->ttl_action, "the sandbox's TTL expired") < 0) {
 		self->timers.ttl_retry = deadline_in(TIMER_RETRY);
 	} else if (self->end_action != END_REMOVE) {
 		lifecycle->expires_at = 0;
@@ -103,7 +103,7 @@ static void roll_checkpoints(struct supervisor *self)
 	if (vm_paused(self) || self->mode == START_RESCUE)
 		return;
 	if (save_checkpoint(self, name, &err) < 0)
-		log_message(self, "no rolling checkpoint: %s", err.text);
+		log_message(self, "the rolling checkpoint failed: %s", err.text);
 	else
 		drop_old_checkpoints(self);
 }

@@ -59,7 +59,7 @@ static int keep_if_host_changed(struct supervisor *self, struct error *err)
 		change, self->sandbox.vm_assets.host.kernel, host_identity_current()->kernel, name);
 	add_reply_warning(
 		self, REASON_HOST_CHANGED,
-		"%s; it has been restored, and its state from before that is the checkpoint %s",
+		"%s; the sandbox was restored, and its state from before the wake is the checkpoint %s",
 		change, name);
 	return 0;
 }
@@ -112,7 +112,7 @@ void trial_end(struct supervisor *self)
 		autofree char *cause = take(self->end_reason);
 
 		self->end_reason = format_string(
-			"%.400s; its state from before the wake is the checkpoint " BEFORE_CRASH,
+			"%.400s; the state from before the wake is the checkpoint " BEFORE_CRASH,
 			cause);
 	}
 }

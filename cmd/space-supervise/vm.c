@@ -102,7 +102,7 @@ void vm_record_disk_error(struct supervisor *self, const char *meaning)
 	if (!meaning || *self->disk_error)
 		return;
 	COPY_INTO(self->disk_error, meaning);
-	log_message(self, "its disk has failed: %s", meaning);
+	log_message(self, "the sandbox's disk has failed: %s", meaning);
 	vm_publish_status(self);
 }
 
@@ -216,7 +216,7 @@ int vm_end(struct supervisor *self, struct error *err)
 	if (overran) {
 		free_pointer(&vmm_reason);
 		vmm_reason = copy_string(
-			"it was killed because it went on writing to its disk after its scope had run out of room");
+			"the VM was killed because it kept writing after its scope ran out of disk space");
 	}
 	if (vmm_reason && (self->end_action == END_LOST || self->owner_fd >= 0)) {
 		free_pointer(&self->end_reason);
@@ -241,9 +241,10 @@ int vm_end(struct supervisor *self, struct error *err)
 		if (!self->trial.undo)
 			return 0;
 		*err = self->trial.undo_cause;
-		return fail_context(err, state == STATE_SUSPENDED
-						 ? "it stays suspended"
-						 : "it could not be left suspended");
+		return fail_context(
+			err, state == STATE_SUSPENDED
+				     ? "the sandbox stays suspended"
+				     : "the sandbox could not stay suspended, and is stopped");
 	}
 	COPY_INTO(self->status_before_boot->disk_error, self->disk_error);
 	state_publish(self->dir, self->status_before_boot, NULL);

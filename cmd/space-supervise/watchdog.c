@@ -104,7 +104,7 @@ int watchdog_start(struct watchdog *watchdog, const char *store, int sandbox_dir
 	watchdog->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
 	if (watchdog->vmm < 0 || watchdog->timer < 0 ||
 	    (errno = pthread_create(&thread, NULL, run, watchdog)))
-		return fail_errno(err, "watch the guest's disk");
+		return fail_errno(err, "cannot start the VM's watchdog thread");
 	return 0;
 }
 

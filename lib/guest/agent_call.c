@@ -29,8 +29,7 @@ deadline_t agent_call_deadline(const struct agent_call *call, deadline_t deadlin
 static int fail_no_reply(const struct agent_call *call, struct error *err)
 {
 	if (errno == ETIMEDOUT && deadline_left(agent_call_deadline(call, NEVER)) == 0)
-		return fail(err, STATUS_TIMED_OUT,
-			    "timed out, with no answer from the guest agent");
+		return fail(err, STATUS_TIMED_OUT, "timed out waiting for the guest agent");
 	return fail_errno(err, "the guest agent does not answer");
 }
 

@@ -94,7 +94,8 @@ int protocol_read_refusal(const struct frame *frame, struct error *err)
 	for (size_t i = 0; i < COUNT(allowed_statuses); i++)
 		if (field_number(frame, FIELD_STATUS) == allowed_statuses[i])
 			status = allowed_statuses[i];
-	error_set(err, status, "%s", message && *message ? message : "the guest agent refused");
+	error_set(err, status, "%s",
+		  message && *message ? message : "the guest agent refused the request");
 	error_set_cause(err, protocol_allows_cause(cause) ? (int)cause : 0);
 	error_set_reason(err, is_no_such_user(frame, message) ? REASON_NO_SUCH_USER : REASON_NONE);
 	return -1;

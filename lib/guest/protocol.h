@@ -248,6 +248,6 @@ void protocol_add_refusal(struct buf *out, const struct error *err);
  */
 bool protocol_allows_cause(uint64_t cause);
 /* Reports a frame that a correct agent never sends. Sets ERR and returns -1. */
-#define protocol_violation(err) fail(err, STATUS_FAILED, "the guest agent broke the protocol")
+#define protocol_violation(err) fail(err, STATUS_FAILED, "the guest agent sent an invalid message")
 /* Sets ERR from a refusal and returns -1. */
 int protocol_read_refusal(const struct frame *frame, struct error *err);

@@ -368,7 +368,7 @@ int relay_run(struct agent_call *call, const struct relay_options *options,
 
 	*result = (struct command_result){ 0 };
 	if (relay.signals < 0)
-		return fail_errno(err, "watch for signals");
+		return fail_errno(err, "cannot set up signal handling");
 	for (enum stream i = STREAM_OUT; i < STREAMS; i++)
 		stdio_writer_open(&relay.outputs[i].writer, (int)i);
 	if (options->terminal && options->input)

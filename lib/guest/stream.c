@@ -11,7 +11,7 @@
 static int fail_connection(struct error *err)
 {
 	return errno == ETIMEDOUT ? fail(err, STATUS_TIMED_OUT, "timed out")
-				  : fail_errno(err, "the connection is lost");
+				  : fail_errno(err, "lost the connection to the guest agent");
 }
 
 int stream_send(struct agent_call *call, bool all, struct error *err)
@@ -31,7 +31,7 @@ static int count_received_bytes(struct agent_call *call, const struct frame *fra
 				: frame->type == FRAME_DATA ? frame->size
 							    : 0;
 	if (call->max_bytes && call->received_bytes > call->max_bytes)
-		return fail(err, STATUS_FAILED, "the copy is larger than %s",
+		return fail(err, STATUS_FAILED, "the copy exceeds the size limit of %s",
 			    format_size(call->max_bytes).text);
 	return 0;
 }

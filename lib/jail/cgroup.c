@@ -71,7 +71,7 @@ int cgroup_version(struct error *err)
 		if (!list_has(&offered, controllers[i]) &&
 		    !is_filesystem(hierarchy, CGROUP_SUPER_MAGIC))
 			return fail(err, STATUS_FAILED,
-				    "the cgroup controller '%s' is not under " CGROUP_ROOT,
+				    "the cgroup controller '%s' is not available in " CGROUP_ROOT,
 				    controllers[i]);
 	}
 	return cgroup_is_unified() ? 2 : 1;
@@ -210,7 +210,7 @@ int cgroup_join(const struct cgroup *cgroup, struct error *err)
 {
 	for (size_t i = 0; i < CGROUP_CONTROLLERS && cgroup->unified < 0; i++)
 		if (file_write_value(cgroup->dirs[i], "tasks", "0", err) < 0)
-			return fail_context(err, "join the %s cgroup", controllers[i]);
+			return fail_context(err, "cannot join the %s cgroup", controllers[i]);
 	return 0;
 }
 
@@ -268,7 +268,7 @@ static int remove_when_empty(const char *path, deadline_t deadline, struct error
 	/* Poll, because cgroup v1 has no event for a cgroup becoming empty. */
 	while (remove_tree(path) < 0) {
 		if (errno != EBUSY || deadline_left(deadline) == 0)
-			return fail_errno(err, "remove the cgroup %s", path);
+			return fail_errno(err, "cannot remove the cgroup %s", path);
 		poll(NULL, 0, 2);
 	}
 	return 0;

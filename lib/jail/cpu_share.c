@@ -57,7 +57,7 @@ static int propagate_error(const struct error *failure, struct error *err)
 static int create_cgroup(const char *path, struct error *err)
 {
 	if (mkdir(path, 0755) < 0 && errno != EEXIST)
-		return fail_errno(err, "make the cgroup %s", path);
+		return fail_errno(err, "cannot create the cgroup %s", path);
 	return 0;
 }
 
@@ -123,7 +123,7 @@ pid_t cpu_share_fork(const char *group, const char *scope, const char *leaf, str
 
 		if (pid == 0 && cpu_share_join(group, scope, leaf, 0, NULL) < 0)
 			_exit(STATUS_FAILED);
-		return pid < 0 ? fail_errno(err, "start a process") : pid;
+		return pid < 0 ? fail_errno(err, "cannot start a process") : pid;
 	}
 	do {
 		autoclose int dir = open_leaf(group, scope, leaf, &failure);
@@ -132,7 +132,7 @@ pid_t cpu_share_fork(const char *group, const char *scope, const char *leaf, str
 		if (pid >= 0)
 			return pid;
 		if (dir >= 0)
-			error_set_errno(&failure, "start a process in the cgroup of its scope");
+			error_set_errno(&failure, "cannot start a process in the scope's cgroup");
 	} while (was_pruned(&failure, &attempts));
 	return propagate_error(&failure, err);
 }

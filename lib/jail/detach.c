@@ -88,7 +88,7 @@ int detach_program(const char *group, const char *scope, const char *const *argv
 		spawn_orphan(group, scope, detach_cgroup, argv, fds, count);
 	if (child > 0 && waitpid(child, &status, 0) > 0)
 		errno = WIFEXITED(status) ? WEXITSTATUS(status) : EINTR;
-	return child < 0 || status ? fail_errno(err, "run %s", argv[0]) : 0;
+	return child < 0 || status ? fail_errno(err, "cannot run %s", argv[0]) : 0;
 }
 
 void detach_from_caller(void)

@@ -32,7 +32,7 @@ static int load_filter(const struct jail *jail, int report, struct error *err)
 		return -1;
 	buf_add(&message, "", 1);
 	return message_send(report, &message, requests) < 0
-		       ? fail_errno(err, "hand over the seccomp filter's descriptor")
+		       ? fail_errno(err, "cannot pass the seccomp descriptor to the supervisor")
 		       : 0;
 }
 
@@ -53,11 +53,11 @@ static int enter_jail_and_exec(const struct jail *jail, const struct jail_root *
 		return -1;
 	if (setsid() < 0 || unshare(CLONE_NEWCGROUP) < 0 || setns(jail->netns, CLONE_NEWNET) < 0 ||
 	    sethostname("vm", 2) < 0)
-		return fail_errno(err, "enter the jail's namespaces");
+		return fail_errno(err, "cannot enter the jail's namespaces");
 	if (jail_root_enter(root, jail, err) < 0)
 		return -1;
 	if (process_arrange_fds(jail->fds, jail->fd_count) < 0)
-		return fail_errno(err, "arrange the jail's descriptors");
+		return fail_errno(err, "cannot set up the jail's file descriptors");
 	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ MAX_OPEN_FILES, MAX_OPEN_FILES });
 	setrlimit(RLIMIT_FSIZE, &(struct rlimit){ jail->max_file_size, jail->max_file_size });
 	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
@@ -68,11 +68,11 @@ static int enter_jail_and_exec(const struct jail *jail, const struct jail_root *
 	 * parent that has died in the meantime.
 	 */
 	if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || poll(&parent, 1, 0) != 0)
-		return fail(err, STATUS_FAILED, "the supervisor has gone");
+		return fail(err, STATUS_FAILED, "the supervisor has exited");
 	if (load_filter(jail, report, err) < 0)
 		return -1;
 	execve(argv[0], argv, (char *const *)jail->environment);
-	return fail_errno(err, "run %s in the jail", argv[0]);
+	return fail_errno(err, "cannot run %s in the jail", argv[0]);
 }
 
 int jail_start(const struct jail *jail, char *const *argv, struct jailed_process *process,
@@ -84,7 +84,7 @@ int jail_start(const struct jail *jail, char *const *argv, struct jailed_process
 	if (jail_root_prepare(&root, jail, err) < 0)
 		return -1;
 	if (message_socketpair(&ends[0], &ends[1]) < 0)
-		return fail_errno(err, "make a pair of sockets");
+		return fail_errno(err, "cannot create a socket pair");
 
 	autoclose int reports = ends[0];
 	autoclose int pidfd = -1;
@@ -97,7 +97,7 @@ int jail_start(const struct jail *jail, char *const *argv, struct jailed_process
 					jail->cgroup->unified, &pidfd);
 
 	if (pid < 0)
-		return fail_errno(err, "start the jail");
+		return fail_errno(err, "cannot start the VMM's jail");
 	if (pid == 0) {
 		close_fd(&reports);
 		enter_jail_and_exec(jail, &root, argv, report, err);

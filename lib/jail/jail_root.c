@@ -38,7 +38,7 @@ static int bind_detached(int dir, const char *name, uint64_t flags, struct error
 		sys_open_tree(dir, name, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_SYMLINK_NOFOLLOW);
 
 	if (mount < 0 || restrict_mount(mount, flags) < 0)
-		return fail_errno(err, "bind %s into the jail", name);
+		return fail_errno(err, "cannot bind-mount %s into the jail", name);
 	return take_fd(&mount);
 }
 
@@ -52,23 +52,23 @@ int jail_small_tmpfs(struct error *err)
 	    sys_fsconfig(context, FSCONFIG_SET_STRING, "mode", "755", 0) == 0 &&
 	    sys_fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0)
 		mount = sys_fsmount(context, FSMOUNT_CLOEXEC, NO_SUID_DEV_EXEC);
-	return mount < 0 ? fail_errno(err, "make a tmpfs for the jail") : mount;
+	return mount < 0 ? fail_errno(err, "cannot create a tmpfs for the jail") : mount;
 }
 
 static int fill_dev(int dev, const struct jail *jail, struct error *err)
 {
 	if (mkdirat(dev, "net", 0) < 0 || fchmodat(dev, "net", 0755, 0) < 0)
-		return fail_errno(err, "make the jail's /dev/net");
+		return fail_errno(err, "cannot create the jail's /dev/net");
 	for (size_t i = 0; i < COUNT(devices) - !jail->kvm; i++) {
 		const struct device *device = &devices[i];
 
 		if (mknodat(dev, device->name, S_IFCHR | 0600,
 			    makedev(device->major, device->minor)) < 0 ||
 		    fchownat(dev, device->name, jail->uid, jail->uid, 0) < 0)
-			return fail_errno(err, "make the jail's /dev/%s", device->name);
+			return fail_errno(err, "cannot create the jail's /dev/%s", device->name);
 	}
 	if (restrict_mount(dev, MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC) < 0)
-		return fail_errno(err, "seal the jail's /dev");
+		return fail_errno(err, "cannot make the jail's /dev read-only");
 	return 0;
 }
 
@@ -86,10 +86,11 @@ static int fill_vm(struct jail_root *root, const struct jail *jail, struct error
 		if (fstat(root->files[i], &st) < 0 ||
 		    (S_ISDIR(st.st_mode) ? mkdirat(root->vm, file->name, 0)
 					 : mknodat(root->vm, file->name, S_IFREG, 0)) < 0)
-			return fail_errno(err, "make a place for %s in the jail", file->name);
+			return fail_errno(err, "cannot create a mount point for %s in the jail",
+					  file->name);
 	}
 	if (restrict_mount(root->vm, NO_SUID_DEV_EXEC | MOUNT_ATTR_RDONLY) < 0)
-		return fail_errno(err, "seal the jail's /vm");
+		return fail_errno(err, "cannot make the jail's /vm read-only");
 	return 0;
 }
 
@@ -105,7 +106,7 @@ int jail_root_prepare(struct jail_root *root, const struct jail *jail, struct er
 	if (root->top < 0 || root->dev < 0 || root->vm < 0 || root->run < 0)
 		return -1;
 	if (fchownat(root->run, "", jail->uid, jail->uid, AT_EMPTY_PATH) < 0)
-		return fail_errno(err, "give the jail its /run");
+		return fail_errno(err, "cannot change the owner of the jail's /run");
 	return fill_dev(root->dev, jail, err) < 0 ? -1 : fill_vm(root, jail, err);
 }
 
@@ -119,7 +120,7 @@ static int pivot_to(int top, struct error *err)
 {
 	if (fchdir(top) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 ||
 	    umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)
-		return fail_errno(err, "enter the jail's root");
+		return fail_errno(err, "cannot enter the jail's root directory");
 	return 0;
 }
 
@@ -128,10 +129,10 @@ int jail_root_enter(const struct jail_root *root, const struct jail *jail, struc
 	if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
 	    attach(root->top, AT_FDCWD, "/") < 0 || attach(root->dev, root->top, "dev") < 0 ||
 	    attach(root->vm, root->top, "vm") < 0 || attach(root->run, root->top, "run") < 0)
-		return fail_errno(err, "mount the jail's root");
+		return fail_errno(err, "cannot mount the jail's root directory");
 	for (size_t i = 0; i < jail->file_count; i++)
 		if (attach(root->files[i], root->vm, jail->files[i].name) < 0)
-			return fail_errno(err, "mount %s in the jail", jail->files[i].name);
+			return fail_errno(err, "cannot mount %s in the jail", jail->files[i].name);
 	return pivot_to(root->top, err);
 }
 
@@ -144,7 +145,7 @@ int jail_enter_empty_root(struct error *err)
 	if (restrict_mount(empty, NO_SUID_DEV_EXEC | MOUNT_ATTR_RDONLY) < 0 ||
 	    mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
 	    attach(empty, AT_FDCWD, "/") < 0)
-		return fail_errno(err, "mount an empty root");
+		return fail_errno(err, "cannot mount an empty root directory");
 	return pivot_to(empty, err);
 }
 

@@ -21,7 +21,7 @@ int privilege_uid_for(int netns, uid_t *uid, struct error *err)
 	struct stat st;
 
 	if (fstat(netns, &st) < 0)
-		return fail_errno(err, "identify the network namespace");
+		return fail_errno(err, "cannot identify the network namespace");
 	*uid = FIRST_UID + (uid_t)(st.st_ino & UID_MASK);
 	return 0;
 }
@@ -34,7 +34,7 @@ uid_t privilege_second_uid(uid_t first)
 int privilege_drop_capabilities(struct error *err)
 {
 	if (cap_set_mode(CAP_MODE_NOPRIV) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
-		return fail_errno(err, "give up capabilities");
+		return fail_errno(err, "cannot drop capabilities");
 	return 0;
 }
 
@@ -45,7 +45,7 @@ int privilege_drop(uid_t uid, struct error *err)
 	 * capability set and locks it.
 	 */
 	if (cap_setgroups(uid, 0, NULL) < 0 || cap_setuid(uid) < 0)
-		return fail_errno(err, "give up root");
+		return fail_errno(err, "cannot drop root privileges");
 	return privilege_drop_capabilities(err);
 }
 
@@ -89,6 +89,7 @@ int privilege_filter_vmm(int *io_uring_requests, struct error *err)
 	if (!result && io_uring_requests)
 		*io_uring_requests = seccomp_notify_fd(filter);
 	seccomp_release(filter);
-	return result ? fail(err, STATUS_FAILED, "load a seccomp filter: %s", strerror(-result))
+	return result ? fail(err, STATUS_FAILED, "cannot load a seccomp filter: %s",
+			     strerror(-result))
 		      : 0;
 }

@@ -70,7 +70,8 @@ int seccomp_filter_load(struct seccomp_filter *filter, struct error *err)
 	const int result = filter->result ? filter->result : seccomp_load(filter->context);
 
 	seccomp_release(take(filter->context));
-	return result ? fail(err, STATUS_FAILED, "load a seccomp filter: %s", strerror(-result))
+	return result ? fail(err, STATUS_FAILED, "cannot load a seccomp filter: %s",
+			     strerror(-result))
 		      : 0;
 }
 
