@@ -158,7 +158,7 @@ static int build_target(struct build *build, char digest[DIGEST_SIZE], struct er
 	struct build_stage *stage = target_stage(build);
 
 	if (!stage)
-		return fail(err, STATUS_NOT_FOUND, "%s: has no stage called %s",
+		return fail(err, STATUS_NOT_FOUND, "%s has no build stage named %s",
 			    build->dockerfile_name, build->job->target);
 	if (build_stage_run(build, stage, err) < 0)
 		return -1;
@@ -183,7 +183,7 @@ static int build_with_output(struct build *build, bool quiet, char digest[DIGEST
 	const int log = quiet ? quiet_output.input : errors;
 	const int result = output < 0 || errors < 0 || dup2(log, STDOUT_FILENO) < 0 ||
 					   dup2(log, STDERR_FILENO) < 0
-				   ? fail_errno(err, "redirect the output")
+				   ? fail_errno(err, "cannot redirect the build's output")
 				   : build_target(build, digest, err);
 
 	dup2(output, STDOUT_FILENO);

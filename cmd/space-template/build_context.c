@@ -31,7 +31,7 @@ static int read_found(int found, const char *name, struct buf *text, struct erro
 	if (found < 0 || fstat(found, &info) < 0)
 		return tree_failure(name, err);
 	if (!S_ISREG(info.st_mode))
-		return fail(err, STATUS_INVALID, "%s is not a plain file", name);
+		return fail(err, STATUS_INVALID, "%s is not a regular file", name);
 
 	autoclose int fd = file_open(AT_FDCWD, fd_path(found).text, O_RDONLY, NULL);
 
@@ -60,7 +60,7 @@ static int read_optional_file(const struct build *build, const char *dir_path, c
 
 	if (found < 0 && errno == ENOENT)
 		return fail(err, STATUS_NOT_FOUND,
-			    "%s is a symbolic link to something that is not in the context", name);
+			    "%s is a symbolic link whose target is not in the build context", name);
 	return read_found(found, name, text, err);
 }
 
@@ -149,9 +149,9 @@ char *context_locate(const struct build *build, const char *path, struct error *
 	if (!real && errno != ENOENT && errno != ENOTDIR)
 		tree_failure(path, err);
 	else if (!real || !starts_with(real, build->context))
-		error_set(err, STATUS_NOT_FOUND, "%s is not in the context", path);
+		error_set(err, STATUS_NOT_FOUND, "%s is not in the build context", path);
 	else if (!is_included_as(build, real, given) || !is_included(build, real))
-		error_set(err, STATUS_NOT_FOUND, "%s is left out by .dockerignore", path);
+		error_set(err, STATUS_NOT_FOUND, "%s is excluded by .dockerignore", path);
 	else
 		return take(real);
 	return NULL;

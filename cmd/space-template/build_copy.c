@@ -112,7 +112,8 @@ static int match(struct search *search, const char *dir_path, const char *patter
 		return -1;
 	search->cost += DIRECTORY_WEIGHT + names.count;
 	if (search->cost > MAX_SEARCHED)
-		return fail(err, STATUS_INVALID, "the patterns lead through too many directories");
+		return fail(err, STATUS_INVALID,
+			    "the wildcard patterns search too many directories");
 	for (size_t i = 0; i < names.count && search->paths->count <= MAX_MATCHES; i++) {
 		if (fnmatch(first, names.items[i], 0) != 0)
 			continue;
@@ -144,7 +145,8 @@ static int find_sources(const struct copy_state *copy, struct list *paths, struc
 			return -1;
 	}
 	return paths->count + copy->heredocs.count / 2 > MAX_MATCHES
-		       ? fail(err, STATUS_INVALID, "more than %d sources", MAX_MATCHES)
+		       ? fail(err, STATUS_INVALID, "too many sources (the limit is %d)",
+			      MAX_MATCHES)
 		       : 0;
 }
 
@@ -263,7 +265,7 @@ static int copy_all(const struct sandbox_ref *target, void *context, struct erro
 		return -1;
 	return same(buf_string(&described), buf_string(&copy->described))
 		       ? 0
-		       : fail(err, STATUS_CONFLICT, "the files changed while they were copied");
+		       : fail(err, STATUS_CONFLICT, "the source files changed during the copy");
 }
 
 static int add_source(struct copy_state *copy, const char *word, size_t *heredocs,
@@ -283,11 +285,13 @@ static int add_source(struct copy_state *copy, const char *word, size_t *heredoc
 		return -1;
 	copy->source_bytes += strlen(text);
 	if (copy->source_bytes > MAX_DOCKERFILE)
-		return fail(err, STATUS_INVALID, "with their variables, the sources are over 1M");
+		return fail(err, STATUS_INVALID,
+			    "the source arguments exceed 1 MiB after variable substitution");
 	if (is_heredoc)
 		list_add_all(&copy->heredocs, heredoc->name, text);
 	else if (strstr(text, "://") || starts_with(text, "git@"))
-		return fail(err, STATUS_INVALID, "a URL is not supported; fetch it with RUN");
+		return fail(err, STATUS_INVALID,
+			    "URL sources are not supported; download the file with RUN");
 	else
 		list_adopt(&copy->patterns, path_clean(text));
 	*heredocs += is_heredoc;
@@ -304,7 +308,7 @@ static int read_operands(struct copy_state *copy, struct error *err)
 	if (!words.count)
 		words_split(task->instruction->text, task->build->file.escape, &words);
 	if (words.count < 2)
-		return fail(err, STATUS_INVALID, "it needs a source and a destination");
+		return fail(err, STATUS_INVALID, "expected a source and a destination");
 	for (size_t i = 0; i + 1 < words.count; i++)
 		if (add_source(copy, words.items[i], &heredocs, err) < 0)
 			return -1;
@@ -334,9 +338,9 @@ static int read_flags(struct copy_state *copy, struct error *err)
 	if (*copy->mode &&
 	    (!consists_of(copy->mode, "01234567", 5) || strtoul(copy->mode, NULL, 8) > 07777))
 		return fail(err, STATUS_INVALID,
-			    "--chmod=%.40s is not supported; give octal digits", copy->mode);
+			    "--chmod=%.40s is not supported; use an octal mode", copy->mode);
 	if (build_stage_named(task->build, origin, task->stage + 1) == task->stage)
-		return fail(err, STATUS_INVALID, "'%.60s' is not an earlier stage", origin);
+		return fail(err, STATUS_INVALID, "'%.60s' is not an earlier build stage", origin);
 	return *origin ? build_stage_start(task->build, origin, task->stage, &copy->origin, err)
 		       : 0;
 }

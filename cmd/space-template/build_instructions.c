@@ -49,13 +49,15 @@ static int assign(struct list *pairs, const char *name, const char *value, struc
 	size_t bytes = 0;
 
 	if (!*name || strchr(name, '='))
-		return fail(err, STATUS_INVALID, "'%.60s' is not the name of a variable", name);
+		return fail(err, STATUS_INVALID, "invalid variable name '%.60s'", name);
 	pairs_set(pairs, pair);
 	for (size_t i = 0; i < pairs->count; i++)
 		bytes += strlen(pairs->items[i]);
 	if (pairs->count > MAX_VARIABLES || bytes > MAX_VARIABLE_BYTES)
-		return fail(err, STATUS_INVALID, "the limit is %d variables, of 256K together",
-			    MAX_VARIABLES);
+		return fail(
+			err, STATUS_INVALID,
+			"too many or too large variables (the limit is %d, and 256 KiB in total)",
+			MAX_VARIABLES);
 	return 0;
 }
 
@@ -205,7 +207,7 @@ static int run_command(const struct sandbox_ref *target, void *context, struct e
 					&command->task->build->vm.batch.members->sandbox, &options,
 					command->argv.items, -1);
 
-	return status ? fail(err, STATUS_FAILED, "the command ended with status %d", status) : 0;
+	return status ? fail(err, STATUS_FAILED, "the command exited with status %d", status) : 0;
 }
 
 static void make_argv(const struct task *task, struct command *command)

@@ -72,9 +72,11 @@ static int add_stage(struct build *build, const struct instruction *from, struct
 	if (words.count == 1)
 		return 0;
 	if (words.count != 3 || strcasecmp(words.items[1], "AS") != 0)
-		return fail(err, STATUS_INVALID, "expected one origin, and perhaps AS and a name");
+		return fail(
+			err, STATUS_INVALID,
+			"expected an image, a template or a build stage, then optionally AS NAME");
 	if (build_stage_named(build, words.items[2], stage))
-		return fail(err, STATUS_INVALID, "an earlier stage is called %.60s",
+		return fail(err, STATUS_INVALID, "duplicate build stage name '%.60s'",
 			    words.items[2]);
 	stage->name = copy_string(words.items[2]);
 	return 0;
@@ -212,7 +214,7 @@ int build_stage_start(struct build *build, const char *origin, const struct buil
 	}
 	if (!*origin ||
 	    build_stage_named(build, origin, build->stages + build->stage_count) > limit)
-		return fail(err, STATUS_INVALID, "'%.60s' is not an earlier stage", origin);
+		return fail(err, STATUS_INVALID, "'%.60s' is not an earlier build stage", origin);
 	if (same(origin, "scratch") || starts_with(origin, REGISTRY))
 		return start_from_image(build, stage, same(origin, "scratch") ? NULL : origin, err);
 	if (template_find(build->store, origin, &release, err) == 0) {
@@ -229,7 +231,9 @@ int build_stage_start(struct build *build, const char *origin, const struct buil
 	autofree char *image = format_string(REGISTRY "%s", origin);
 
 	return start_from_image(build, stage, image, err) < 0
-		       ? fail_context(err, "%.200s is no template, and as an image", origin)
+		       ? fail_context(err,
+				      "%.200s is not a template, and cannot be pulled as an image",
+				      origin)
 		       : 0;
 }
 
@@ -255,7 +259,7 @@ static int run_triggers(struct build *build, struct build_stage *stage, struct e
 
 	items_each(trigger, stage->triggers.items, stage->triggers.count) {
 		if (dockerfile_add_trigger(&file, *trigger, stage->from->line, err) < 0) {
-			error_prefix(err, "its origin has 'ONBUILD %.60s'", *trigger);
+			error_prefix(err, "inherited trigger 'ONBUILD %.60s'", *trigger);
 			return fail_at(build, stage->from, err);
 		}
 	}

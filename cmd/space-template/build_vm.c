@@ -91,7 +91,7 @@ int build_vm_finish_copy(struct guest_call *guest_call, int result, struct error
 	if (left_out)
 		warning_report(
 			REASON_SETTING_IGNORED,
-			"%ju special file(s), such as sockets, cannot be copied and were left out",
+			"skipped %ju special file(s), such as sockets, that cannot be copied",
 			(uintmax_t)left_out);
 	return 0;
 }

@@ -45,7 +45,7 @@ int quiet_output_begin(struct quiet_output *quiet_output, struct error *err)
 		buffer_output(input[0], control[0]);
 	}
 	if (process < 0) {
-		error_set_errno(err, "hold the output back");
+		error_set_errno(err, "cannot buffer the build's output for --quiet");
 		close_fd(&input[1]);
 		close_fd(&control[1]);
 	}

@@ -140,10 +140,13 @@ static int add_pattern(struct ignore *ignore, char *line, struct error *err)
 	if (!*clean)
 		return 0;
 	if (ignore->count == MAX_IGNORE_PATTERNS || strlen(clean) > MAX_PATTERN)
-		return fail(err, STATUS_INVALID, "the limit is %d patterns of %d bytes",
-			    MAX_IGNORE_PATTERNS, MAX_PATTERN);
+		return fail(
+			err, STATUS_INVALID,
+			"too many or too long patterns (the limit is %d patterns of %d bytes each)",
+			MAX_IGNORE_PATTERNS, MAX_PATTERN);
 	if (!is_pattern(clean))
-		return fail(err, STATUS_INVALID, "'%.200s' is not a pattern", line);
+		return fail(err, STATUS_INVALID, "invalid pattern '%.200s': missing closing ]",
+			    line);
 	pattern->text = take(clean);
 	pattern->is_exception = is_exception;
 	ignore->has_exceptions |= is_exception;

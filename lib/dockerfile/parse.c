@@ -179,7 +179,7 @@ static int read_heredoc(struct reader *reader, const char *marker, const char *w
 		};
 		return 0;
 	}
-	return fail(err, STATUS_INVALID, "no line ends the here-document %.60s", buf_string(&name));
+	return fail(err, STATUS_INVALID, "unterminated here-document %.60s", buf_string(&name));
 }
 
 /* `<< EOF` is normalized to `<<EOF`, so that later code can treat a marker as one word. */
@@ -206,7 +206,8 @@ static int read_heredocs(struct reader *reader, struct instruction *instruction,
 
 		word += 2 + without_tabs;
 		if (!*word && i + 1 == words.count)
-			return fail(err, STATUS_INVALID, "the here-document has no name");
+			return fail(err, STATUS_INVALID,
+				    "missing here-document delimiter after <<");
 
 		autofree char *marker =
 			format_string("%s%s", first, *word ? "" : words.items[i + 1]);
@@ -264,12 +265,12 @@ static int read_instruction(struct reader *reader, const char *text,
 	while (syntax < syntaxes + COUNT(syntaxes) && !same(syntax->name, name))
 		syntax++;
 	if (!utf8_valid(text))
-		return fail(err, STATUS_INVALID, "the line is not UTF-8");
+		return fail(err, STATUS_INVALID, "the line is not valid UTF-8");
 	if (syntax == syntaxes + COUNT(syntaxes))
 		return fail(err, STATUS_INVALID, "the instruction %.40s is not supported", name);
 	if (instruction->is_trigger &&
 	    (syntax->keyword == KEYWORD_FROM || syntax->keyword == KEYWORD_ONBUILD))
-		return fail(err, STATUS_INVALID, "%s cannot be a trigger", name);
+		return fail(err, STATUS_INVALID, "%s is not allowed as an ONBUILD trigger", name);
 	text += strlen(name);
 	text += strspn(text, BLANKS);
 	instruction->keyword = syntax->keyword;
@@ -296,7 +297,8 @@ static int add_instruction(struct reader *reader, const char *line, struct instr
 	autobuf struct buf joined = { 0 };
 
 	if (file->count == MAX_INSTRUCTIONS)
-		return fail(err, STATUS_INVALID, "more than %d instructions", MAX_INSTRUCTIONS);
+		return fail(err, STATUS_INVALID, "too many instructions (the limit is %d)",
+			    MAX_INSTRUCTIONS);
 	file->instructions =
 		reallocate(file->instructions, file->count + 1, sizeof *file->instructions);
 
@@ -318,7 +320,8 @@ static int add_line(struct reader *reader, const char *line, struct dockerfile *
 
 	*in_stage |= instruction->keyword == KEYWORD_FROM;
 	if (!*in_stage && instruction->keyword != KEYWORD_ARG)
-		return fail(err, STATUS_INVALID, "%s comes before any FROM", instruction->name);
+		return fail(err, STATUS_INVALID, "%s is not allowed before the first FROM",
+			    instruction->name);
 	return 0;
 }
 
@@ -330,14 +333,15 @@ int dockerfile_add_trigger(struct dockerfile *file, const char *trigger, size_t 
 	const char *first = next_line(&reader);
 
 	if (!first || is_blank_or_comment(first))
-		return fail(err, STATUS_INVALID, "it has no instruction");
+		return fail(err, STATUS_INVALID, "the trigger has no instruction");
 	if (add_instruction(&reader, first,
 			    (struct instruction){ .line = line, .is_trigger = true }, file,
 			    err) < 0)
 		return -1;
 	for (const char *rest; (rest = next_line(&reader));)
 		if (!is_blank_or_comment(rest))
-			return fail(err, STATUS_INVALID, "it has more than one instruction");
+			return fail(err, STATUS_INVALID,
+				    "the trigger has more than one instruction");
 	return 0;
 }
 
@@ -351,7 +355,8 @@ int dockerfile_parse(const char *name, const struct buf *text, struct dockerfile
 
 	*file = (struct dockerfile){ .escape = '\\' };
 	if (strlen(copy) != text->size)
-		return fail(err, STATUS_INVALID, "%s: has NUL bytes; save it as UTF-8 text", name);
+		return fail(err, STATUS_INVALID, "%s contains NUL bytes; save it as UTF-8 text",
+			    name);
 	for (const char *line; (line = next_line(&reader));) {
 		const size_t first = reader.line;
 
@@ -360,7 +365,7 @@ int dockerfile_parse(const char *name, const struct buf *text, struct dockerfile
 				      add_line(&reader, line, file, &in_stage, err) < 0))
 			return fail_context(err, "%s:%zu", name, first);
 	}
-	return in_stage ? 0 : fail(err, STATUS_INVALID, "%s: has no FROM", name);
+	return in_stage ? 0 : fail(err, STATUS_INVALID, "%s has no FROM instruction", name);
 }
 
 void dockerfile_free(struct dockerfile *file)

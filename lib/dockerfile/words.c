@@ -68,16 +68,17 @@ static int expand_modified(struct expander *expander, const char *name, const ch
 	autobuf struct buf word = { 0 };
 
 	if (!*name || !sign || !(trims || strchr("-+?", sign)))
-		return fail(err, STATUS_INVALID, "${%.60s%.2s is not supported", name,
-			    expander->next);
+		return fail(err, STATUS_INVALID, "unsupported variable substitution '${%.60s%.2s'",
+			    name, expander->next);
 	expander->next += 1 + colon + longest;
 	if (expand_until(expander, '}', &word, err) < 0)
 		return -1;
 	if (sign == '?' && !set)
 		return fail(err, STATUS_INVALID, "%.60s: %.400s", name,
-			    word.size ? buf_string(&word) : "is not set");
+			    word.size ? buf_string(&word) : "the variable is not set");
 	if (trims && set && strlen(value) + word.size > MAX_TRIMMED)
-		return fail(err, STATUS_INVALID, "%.60s is too long to be trimmed", name);
+		return fail(err, STATUS_INVALID,
+			    "the variable %.60s is too long for prefix or suffix removal", name);
 	if (trims)
 		add_trimmed(out, set ? value : "", buf_string(&word), sign == '#', longest);
 	else if (set == (sign == '+'))
@@ -121,13 +122,13 @@ static int expand_until(struct expander *expander, char end, struct buf *out, st
 	int result = 0;
 
 	if (++expander->depth > MAX_NESTING)
-		return fail(err, STATUS_INVALID, "variables are nested more than %d deep",
+		return fail(err, STATUS_INVALID, "variables are nested more than %d levels deep",
 			    MAX_NESTING);
 	while (result == 0 && *expander->next != end) {
 		const char character = *expander->next++;
 
 		if (!character)
-			return fail(err, STATUS_INVALID, "a %c is missing", end);
+			return fail(err, STATUS_INVALID, "missing closing %c", end);
 		if (special && character == '$')
 			result = expand_variable(expander, out, err);
 		else if (special && character == expander->escape)
@@ -137,7 +138,7 @@ static int expand_until(struct expander *expander, char end, struct buf *out, st
 		else
 			buf_add(out, &character, 1);
 		if (out->size > MAX_DOCKERFILE)
-			return fail(err, STATUS_INVALID, "a value is longer than the limit of 1M");
+			return fail(err, STATUS_INVALID, "an expanded value is longer than 1 MiB");
 	}
 	expander->next += result == 0 && end;
 	expander->depth--;

@@ -52,7 +52,7 @@ int tree_entry_read(const struct frame *frame, bool top, struct tree_entry *entr
 	if (frame->type != FRAME_ENTRY || (!top && !named) ||
 	    (S_ISLNK(entry->mode) && !entry->symlink_target) || has_nul(frame, FIELD_NAME) ||
 	    has_nul(frame, FIELD_TARGET))
-		return fail(err, STATUS_FAILED, "an entry is malformed");
+		return fail(err, STATUS_FAILED, "invalid entry in the file transfer");
 	return 0;
 }
 
@@ -139,7 +139,7 @@ int tree_failure_to_create(const char *path, struct error *err)
 	const bool parent_is_wrong = (cause == ENOENT || cause == ENOTDIR) &&
 				     (stat(parent, &info) < 0 || !S_ISDIR(info.st_mode));
 	autofree char *subject = parent_is_wrong
-					 ? format_string("%s: its directory %s", path, parent)
+					 ? format_string("%s: parent directory %s", path, parent)
 					 : copy_string(path);
 
 	errno = cause;
@@ -148,7 +148,7 @@ int tree_failure_to_create(const char *path, struct error *err)
 
 int tree_too_deep(const char *top, struct error *err)
 {
-	return fail(err, STATUS_FAILED, "%.400s: the tree is more than %d deep", top,
+	return fail(err, STATUS_FAILED, "%.400s: the tree is more than %d directories deep", top,
 		    MAX_TREE_DEPTH);
 }
 

@@ -39,8 +39,9 @@ static int next_frame(struct receiver *receiver, struct error *err)
 
 static int expect_frame(struct receiver *receiver, enum frame_type type, struct error *err)
 {
-	return receiver->frame.type == type ? 0
-					    : fail(err, STATUS_FAILED, "the stream is malformed");
+	return receiver->frame.type == type
+		       ? 0
+		       : fail(err, STATUS_FAILED, "invalid data in the file transfer");
 }
 
 static mode_t permissions(const struct receiver *receiver, const struct tree_entry *entry)
@@ -303,7 +304,7 @@ static int receive_entry(struct receiver *receiver, int dir, const char *name,
 			 const struct tree_entry *entry, size_t depth, struct error *err)
 {
 	if (entry->hard_link && !receiver->destination->trusted)
-		return fail(err, STATUS_FAILED, "an entry is malformed");
+		return fail(err, STATUS_FAILED, "unexpected hard link in the file transfer");
 	if (S_ISDIR(entry->mode))
 		return receive_directory(receiver, dir, name, entry, depth, err);
 	if (S_ISREG(entry->mode) && !entry->hard_link)
@@ -357,7 +358,7 @@ static int receive_top(struct receiver *receiver, const struct tree_entry *entry
 	if (!to->trusted && lstat(to->path, &info) == 0 && S_ISLNK(info.st_mode))
 		return fail_with_reason(
 			err, REASON_HOST_FILE, STATUS_CONFLICT,
-			"%s is a symbolic link; name its target, or end it with '/'", to->path);
+			"%s is a symbolic link; name its target, or add a trailing '/'", to->path);
 
 	const bool exists = stat(path, &info) == 0;
 
@@ -381,12 +382,12 @@ static int receive_top(struct receiver *receiver, const struct tree_entry *entry
 		return S_ISREG(entry->mode)
 			       ? receive_in_place(receiver, path, err)
 			       : fail_with_reason(err, REASON_HOST_FILE, STATUS_CONFLICT,
-						  "%s is not a plain file", to->path);
+						  "%s is not a regular file", to->path);
 	/* The guest could otherwise redirect whoever uses the destination path to any file. */
 	if (S_ISLNK(entry->mode) && !to->trusted)
 		return fail(
 			err, STATUS_CONFLICT,
-			"it is a symbolic link; copy it into a directory, or its target with -L");
+			"the source is a symbolic link; copy it into a directory, or use -L to copy its target");
 	return receive_as(receiver, path, entry, err);
 }
 

@@ -22,7 +22,7 @@ int tree_flush(struct agent_call *call, struct error *err)
 		return 0;
 	return stream_next(call, &refusal, NEVER, err) < 0
 		       ? -1
-		       : fail(err, STATUS_FAILED, "the receiver stopped early");
+		       : fail(err, STATUS_FAILED, "the receiver ended the file transfer early");
 }
 
 /* SIZE is 0 if it is unknown. A known size saves the final read that would find the end of file. */

@@ -25,8 +25,8 @@ static int fail_archive(struct archive *archive, struct error *err)
 {
 	const char *cause = archive_error_string(archive);
 
-	return fail_with_reason(err, REASON_HOST_FILE, STATUS_FAILED, "the archive: %s",
-				cause ? cause : "it is damaged");
+	return fail_with_reason(err, REASON_HOST_FILE, STATUS_FAILED, "tar archive: %s",
+				cause ? cause : "the data is damaged");
 }
 
 static int split_path(const char *path, struct list *names, struct error *err)
@@ -35,12 +35,13 @@ static int split_path(const char *path, struct list *names, struct error *err)
 	list_remove(names, ".");
 	if (list_has(names, ".."))
 		return fail_with_reason(err, REASON_HOST_FILE, STATUS_INVALID,
-					"the archive: '%.200s' leads outside it", path ? path : "");
+					"tar archive: the path '%.200s' leads outside the archive",
+					path ? path : "");
 	/* The directory that the archive is extracted into takes up the first level. */
 	if (names->count >= MAX_TREE_DEPTH)
 		return fail_with_reason(err, REASON_HOST_FILE, STATUS_INVALID,
-					"the archive: '%.200s' is more than %d deep", path,
-					MAX_TREE_DEPTH - 1);
+					"tar archive: '%.200s' is more than %d directories deep",
+					path, MAX_TREE_DEPTH - 1);
 	return 0;
 }
 
@@ -256,7 +257,7 @@ static int next_frame(struct packer *packer, struct error *err)
 
 static int malformed(struct error *err)
 {
-	return fail(err, STATUS_FAILED, "the stream is malformed");
+	return fail(err, STATUS_FAILED, "invalid data in the file transfer");
 }
 
 static int pack_contents(struct packer *packer, const char *path, uint64_t left, struct error *err)
@@ -267,8 +268,8 @@ static int pack_contents(struct packer *packer, const char *path, uint64_t left,
 		if (frame->type != FRAME_DATA && frame->type != FRAME_ENTRY_END)
 			return malformed(err);
 		if (frame->type == FRAME_ENTRY_END ? left != 0 : frame->size > left)
-			return fail(err, STATUS_FAILED, "%.400s changed its size while it was read",
-				    path);
+			return fail(err, STATUS_FAILED,
+				    "%.400s changed size while it was being read", path);
 		if (frame->type == FRAME_ENTRY_END)
 			return 0;
 		left -= frame->size;
@@ -291,7 +292,8 @@ static int pack_children(struct packer *packer, const char *dir_path, size_t dep
 	autofree char *previous_name = NULL;
 
 	if (depth == MAX_TREE_DEPTH)
-		return fail(err, STATUS_FAILED, "the tree is more than %d deep", MAX_TREE_DEPTH);
+		return fail(err, STATUS_FAILED, "the tree is more than %d directories deep",
+			    MAX_TREE_DEPTH);
 	while (next_frame(packer, err) == 0) {
 		autotreeentry struct tree_entry entry = { 0 };
 
@@ -346,5 +348,5 @@ int tree_receive_tar(struct agent_call *call, int fd, const char *source_name,
 	*skipped_count = packer.skipped_count;
 	if (archive_write_close(archive) != ARCHIVE_OK)
 		return fail_archive(archive, err);
-	return sync_output(fd) < 0 ? tree_failure("the archive", err) : 0;
+	return sync_output(fd) < 0 ? tree_failure("cannot sync the tar archive", err) : 0;
 }

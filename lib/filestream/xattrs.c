@@ -79,6 +79,6 @@ int xattrs_failure(const char *path, struct error *err)
 {
 	if (errno != E2BIG)
 		return tree_failure(path, err);
-	return fail(err, STATUS_INVALID, "%.400s: its extended attributes are larger than 4K",
-		    path);
+	return fail(err, STATUS_INVALID,
+		    "%.400s: the extended attributes exceed the limit of 4 KiB", path);
 }

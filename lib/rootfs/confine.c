@@ -57,7 +57,7 @@ static int attach_mount(int tree, uint64_t flags, int root, const char *path, st
 	    (S_ISDIR(info.st_mode) ? mkdirat(root, path, 0755) : mknodat(root, path, S_IFREG, 0)) <
 		    0 ||
 	    sys_move_mount(tree, "", root, path, MOVE_MOUNT_F_EMPTY_PATH) < 0)
-		return fail_errno(err, "mount /%s for the import", path);
+		return fail_errno(err, "cannot mount /%s for the import", path);
 	return 0;
 }
 
@@ -78,7 +78,7 @@ static int mount_host_programs(int root, struct error *err)
 static int unshare_mount_namespace(struct error *err)
 {
 	if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
-		return fail_errno(err, "make a mount namespace");
+		return fail_errno(err, "cannot create a mount namespace");
 	return 0;
 }
 
@@ -101,7 +101,7 @@ static int enter_root(const struct confinement *confinement, struct error *err)
 	struct mount_attr read_only = { .attr_set = MOUNT_ATTR_RDONLY };
 
 	if (root < 0 || sys_move_mount(root, "", AT_FDCWD, "/", MOVE_MOUNT_F_EMPTY_PATH) < 0)
-		return fail_errno(err, "mount an empty root");
+		return fail_errno(err, "cannot mount an empty root directory for the import");
 	for (size_t i = 0; i < COUNT(trees) && mounts[i].name; i++)
 		if (attach_mount(trees[i],
 				 NO_SUID_NO_DEV | MOUNT_ATTR_NOEXEC |
@@ -113,7 +113,7 @@ static int enter_root(const struct confinement *confinement, struct error *err)
 	if (sys_mount_setattr(root, "", AT_EMPTY_PATH, &read_only, sizeof read_only) < 0 ||
 	    fchdir(root) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 ||
 	    umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)
-		return fail_errno(err, "enter the import's root");
+		return fail_errno(err, "cannot enter the import's root directory");
 	return 0;
 }
 
@@ -130,7 +130,7 @@ static int make_var_lib_read_only(const struct store *store, struct error *err)
 	if (mount(store->path, store->path, NULL, MS_BIND, NULL) < 0 ||
 	    mount("/var/lib", "/var/lib", NULL, MS_BIND | MS_REC, NULL) < 0 ||
 	    sys_mount_setattr(AT_FDCWD, "/var/lib", 0, &read_only, sizeof read_only) < 0)
-		return fail_errno(err, "make /var/lib read-only for the import");
+		return fail_errno(err, "cannot make /var/lib read-only for the import");
 	return 0;
 }
 
@@ -146,7 +146,7 @@ static int drop_capabilities_except(uint64_t kept, struct error *err)
 					   cap_set_flag(set, CAP_EFFECTIVE, 1, &number, CAP_SET)
 				 : cap_drop_bound(number);
 	if (result < 0 || cap_set_proc(set) < 0)
-		result = fail_errno(err, "give up capabilities");
+		result = fail_errno(err, "cannot drop capabilities");
 	cap_free(set);
 	return result;
 }
@@ -168,7 +168,7 @@ static int confine(const struct confinement *confinement, int *socket, struct er
 	if (process_arrange_fds((const int[]){ dev_null, dev_null, dev_null, *socket }, 4) < 0 ||
 	    fcntl(PARENT_SOCKET, F_SETFD, FD_CLOEXEC) < 0 ||
 	    close_range(PARENT_SOCKET + 1, ~0U, 0) < 0)
-		return fail_errno(err, "close descriptors");
+		return fail_errno(err, "cannot close file descriptors");
 	*socket = PARENT_SOCKET;
 	if (drop_capabilities_except(confinement->capabilities, err) < 0)
 		return -1;
@@ -212,7 +212,9 @@ static int serve_child(const struct store *store, int socket, struct error *err)
 		const uint64_t bytes_wanted = json_number(message, "room", 0);
 
 		if (!message)
-			return errno == EPIPE ? 0 : fail_errno(err, "hear from the import");
+			return errno == EPIPE
+				       ? 0
+				       : fail_errno(err, "cannot read from the import process");
 		if (!bytes_wanted || bytes_wanted > INT64_MAX)
 			return fail(err, sanitize_status(json_number(message, "status", 0)), "%s",
 				    json_string(message, "error", "the import failed"));
@@ -237,7 +239,7 @@ int confined_run(const struct confinement *confinement,
 				    : process_clone(namespaces, -1, NULL);
 
 	if (child < 0)
-		return fail_errno(err, "start a process for the import");
+		return fail_errno(err, "cannot start the import process");
 	if (child == 0) {
 		struct error failure;
 
@@ -254,11 +256,11 @@ int confined_run(const struct confinement *confinement,
 	if (result < 0)
 		kill(child, SIGKILL);
 	if (waitpid(child, &status, 0) < 0)
-		return fail_errno(err, "wait for the import");
+		return fail_errno(err, "cannot wait for the import process");
 	if (result < 0 || status == 0)
 		return result;
 
 	autofree char *how = describe_wait_status(status);
 
-	return fail(err, STATUS_FAILED, "the process that read it %s", how);
+	return fail(err, STATUS_FAILED, "the import process %s", how);
 }

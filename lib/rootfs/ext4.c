@@ -55,7 +55,7 @@ int ext4_create(const struct store *store, int tree, int to, const char *name, b
 	if (image < 0)
 		return -1;
 	if (ftruncate(image, (off_t)size) < 0)
-		return fail_errno(err, "resize %s", name);
+		return fail_errno(err, "cannot resize the disk image '%s'", name);
 	return confined_run(&confinement, run_mke2fs,
 			    ARGV("mke2fs", "-q", "-F", "-t", "ext4", "-b", "4096", "-I", "256",
 				 "-m", "0", "-N", inode_count, writable ? "-J" : "-O",

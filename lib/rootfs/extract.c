@@ -102,7 +102,8 @@ static int apply_whiteout(struct extractor *extractor, const struct resolved_pat
 	const char *name = resolved->name + strlen(WHITEOUT);
 
 	if (!*name || same(name, ".") || same(name, ".."))
-		return fail(err, STATUS_INVALID, "a whiteout of nothing, or outside its directory");
+		return fail(err, STATUS_INVALID,
+			    "invalid whiteout: the name to delete is empty, '.' or '..'");
 	remember_path(extractor, path);
 	return same(resolved->name, OPAQUE_WHITEOUT)
 		       ? remove_lower_contents(extractor, resolved->dir, path, err)
@@ -145,7 +146,7 @@ static int unpack_entries(struct extractor *extractor, struct error *err)
 		const char *path = archive_entry_pathname(entry);
 
 		if (!path)
-			return fail(err, STATUS_INVALID, "an entry has no name");
+			return fail(err, STATUS_INVALID, "an archive entry has no name");
 		if (apply_entry(extractor, entry, path, err) < 0)
 			return fail_context(err, "%.200s", path);
 	}

@@ -34,7 +34,7 @@ static int write_sparsely(int fd, const char *bytes, size_t size, uint64_t offse
 		    confined_reserve_space(round_up(end - start, ROOTFS_BLOCK_SIZE), err) < 0)
 			return -1;
 		if (pwrite_all(fd, bytes + start, end - start, offset + start) < 0)
-			return fail_errno(err, "write");
+			return fail_errno(err, "cannot write the file");
 		start = at;
 	}
 	return 0;
@@ -52,12 +52,13 @@ static int create_file(struct tarball *tarball, la_int64_t length, const char *n
 	if (fd < 0)
 		return -1;
 	if ((uint64_t)length > MAX_FILE_SIZE)
-		return fail(err, STATUS_INVALID, "larger than the limit of %s",
+		return fail(err, STATUS_INVALID, "the file is larger than the limit of %s",
 			    format_size(MAX_FILE_SIZE).text);
 	while ((result = tarball_read(tarball, &bytes, &size, &offset, err)) > 0)
 		if (write_sparsely(fd, bytes, size, (uint64_t)offset, err) < 0)
 			return -1;
-	return result == 0 && ftruncate(fd, length) < 0 ? fail_errno(err, "resize") : result;
+	return result == 0 && ftruncate(fd, length) < 0 ? fail_errno(err, "cannot resize the file")
+							: result;
 }
 
 static int create_hard_link(int root, const char *path, const struct resolved_path *resolved,
@@ -66,7 +67,7 @@ static int create_hard_link(int root, const char *path, const struct resolved_pa
 	autoresolvedpath struct resolved_path target = { 0 };
 
 	if (resolve_path_in_root(&target, root, path, MISSING_DIRS_FAIL, err) < 0)
-		return fail_context(err, "a hard link to %s, outside the image", path);
+		return fail_context(err, "cannot resolve the hard link's target %s", path);
 	/* Tar writes a link to itself for a file that it was given twice. */
 	if (same(target.path, resolved->path) &&
 	    faccessat(resolved->dir, resolved->name, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
@@ -77,8 +78,9 @@ static int create_hard_link(int root, const char *path, const struct resolved_pa
 		return 0;
 	return errno == ENOENT || errno == EPERM
 		       ? fail(err, STATUS_INVALID,
-			      "a hard link to %s, which is a directory or outside the image", path)
-		       : fail_errno(err, "link to %s", path);
+			      "the hard link's target %s is a directory or is not in the image",
+			      path)
+		       : fail_errno(err, "cannot create a hard link to %s", path);
 }
 
 static int create_inode(struct tarball *tarball, struct archive_entry *entry, const char *name,
@@ -97,7 +99,7 @@ static int create_inode(struct tarball *tarball, struct archive_entry *entry, co
 	if ((type == S_IFDIR   ? mkdir(name, 0700)
 	     : type == S_IFLNK ? symlink(target ? target : "", name)
 			       : mknod(name, type, archive_entry_rdev(entry))) < 0)
-		return fail_errno(err, "create");
+		return fail_errno(err, "cannot create the file");
 	return 0;
 }
 
@@ -127,12 +129,12 @@ static int set_metadata(struct archive_entry *entry, const char *name, struct er
 	size_t size, total = 0;
 
 	if (uid >= UINT32_MAX || gid >= UINT32_MAX)
-		return fail(err, STATUS_INVALID, "its owner or group is out of range");
+		return fail(err, STATUS_INVALID, "the file's uid or gid is out of range");
 	clear_xattrs(name);
 	if (lchown(name, (uid_t)uid, (gid_t)gid) < 0 ||
 	    (!is_link && chmod(name, archive_entry_perm(entry) & 07777) < 0) ||
 	    utimensat(AT_FDCWD, name, (struct timespec[]){ time, time }, AT_SYMLINK_NOFOLLOW) < 0)
-		return fail_errno(err, "set its owner, mode and time");
+		return fail_errno(err, "cannot set the file's owner, mode and timestamps");
 	archive_entry_xattr_reset(entry);
 	while (!is_link &&
 	       archive_entry_xattr_next(entry, &attribute, &value, &size) == ARCHIVE_OK) {
@@ -141,13 +143,13 @@ static int set_metadata(struct archive_entry *entry, const char *name, struct er
 		total += size + strlen(attribute);
 		if (total > ROOTFS_BLOCK_SIZE)
 			return fail(err, STATUS_INVALID,
-				    "its attributes do not fit in a block of %s",
+				    "the extended attributes exceed the limit of %s",
 				    format_size(ROOTFS_BLOCK_SIZE).text);
 		if (confined_reserve_space(size + strlen(attribute), err) < 0)
 			return -1;
 		if (lsetxattr(name, attribute, value, size, 0) < 0)
-			return fail(err, STATUS_INVALID, "its attribute %s: %s", attribute,
-				    strerror(errno));
+			return fail(err, STATUS_INVALID, "cannot set the extended attribute %s: %s",
+				    attribute, strerror(errno));
 	}
 	return 0;
 }
@@ -158,14 +160,14 @@ int extract_entry(struct tarball *tarball, struct archive_entry *entry, int root
 	const char *linked = archive_entry_hardlink(entry);
 
 	if (!*resolved->path && (linked || archive_entry_filetype(entry) != S_IFDIR))
-		return fail(err, STATUS_INVALID, "the root must be a directory");
+		return fail(err, STATUS_INVALID, "the archive's root entry is not a directory");
 	if (confined_reserve_space(ROOTFS_BLOCK_SIZE, err) < 0)
 		return -1;
 	if (linked)
 		return create_hard_link(root, linked, resolved, err);
 	/* The system calls for extended attributes take no directory descriptor. */
 	if (fchdir(resolved->dir) < 0)
-		return fail_errno(err, "enter its directory");
+		return fail_errno(err, "cannot enter the parent directory");
 	return create_inode(tarball, entry, resolved->name, err) < 0
 		       ? -1
 		       : set_metadata(entry, resolved->name, err);

@@ -25,7 +25,7 @@ int oci_open_file(int dir, const char *path, struct error *err)
 
 	if (fd < 0)
 		return fail(err, STATUS_INVALID, "%.200s: %s", path,
-			    errno == EXDEV ? "leads outside the image" : strerror(errno));
+			    errno == EXDEV ? "the path leads outside the image" : strerror(errno));
 	if (fstat(fd, &info) < 0 || !S_ISREG(info.st_mode))
 		return fail(err, STATUS_INVALID, "%.200s: not a regular file", path);
 	return file_open(AT_FDCWD, fd_path(fd).text, O_RDONLY, err);
@@ -67,8 +67,9 @@ static bool name_matches(const char *name, const char *wanted)
 
 static int no_such_image(const char *tag, struct error *err)
 {
-	return tag ? fail(err, STATUS_NOT_FOUND, "it has no image with the tag %s", tag)
-		   : fail(err, STATUS_INVALID, "it does not hold exactly one image; add :TAG");
+	return tag ? fail(err, STATUS_NOT_FOUND, "no image has the tag %s", tag)
+		   : fail(err, STATUS_INVALID,
+			  "expected exactly one image; add :TAG to choose among several");
 }
 
 /* Returns an index with only the entries of one image, which may exist for several platforms. */
@@ -130,11 +131,13 @@ static int add_layer(int dir, const struct json *layer, struct oci_image *image,
 	if (fd < 0)
 		return -1;
 	if ((uint64_t)lseek(fd, 0, SEEK_END) != json_number(layer, "size", 0))
-		return fail(err, STATUS_INVALID, "%s: cut off, or not of its stated size", path);
+		return fail(err, STATUS_INVALID,
+			    "%s: the layer is truncated, or its size does not match the manifest",
+			    path);
 	if (digest_of("", (const char *[]){ opened.text, NULL }, found, err) < 0)
 		return -1;
 	if (!same(found, expected))
-		return fail(err, STATUS_INVALID, "%s: its contents do not match the digest", path);
+		return fail(err, STATUS_INVALID, "%s: the layer does not match its digest", path);
 	list_add(&image->layers, path);
 	return 0;
 }

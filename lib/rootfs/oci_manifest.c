@@ -30,7 +30,7 @@ struct json *oci_document_parse(struct buf *bytes, const char *expected, char di
 		return NULL;
 	if (!expected || same(expected, digest))
 		return json_parse(bytes->data, bytes->size, err);
-	error_set(err, STATUS_INVALID, "its contents do not match the digest sha256:%s", expected);
+	error_set(err, STATUS_INVALID, "the contents do not match the digest sha256:%s", expected);
 	return NULL;
 }
 
@@ -42,7 +42,7 @@ int oci_platform_check(const struct json *object, struct error *err)
 	if (same(system, "linux") && same(architecture, "amd64"))
 		return 0;
 	return fail(err, STATUS_INVALID,
-		    "the image is for %.32s/%.32s, and this host's architecture is linux/amd64",
+		    "the image is for the platform %.32s/%.32s, but only linux/amd64 is supported",
 		    system, architecture);
 }
 
@@ -51,7 +51,7 @@ static const struct json *choose_index_entry(const struct json *index, struct er
 {
 	const struct json *chosen = NULL;
 
-	error_set(err, STATUS_INVALID, "its index lists no image");
+	error_set(err, STATUS_INVALID, "the image index lists no images");
 	json_each(entry, json_get(index, "manifests")) {
 		const struct json *platform = json_get(entry, "platform");
 
@@ -88,5 +88,6 @@ int oci_index_resolve(struct json **document, char digest[DIGEST_SIZE],
 	}
 	return json_get(*document, "config")
 		       ? 0
-		       : fail(err, STATUS_INVALID, "not an OCI or Docker version 2 manifest");
+		       : fail(err, STATUS_INVALID,
+			      "the image's manifest is not in the OCI or Docker version 2 format");
 }

@@ -63,14 +63,15 @@ static int check_type(const struct setting *setting, const struct json *value, s
 	json_each(item, value)
 		valid &= item->type == JSON_STRING;
 	return valid ? 0
-		     : fail(err, STATUS_INVALID, "its %s is not %s", setting->instruction,
+		     : fail(err, STATUS_INVALID, "the image's %s setting is not %s",
+			    setting->instruction,
 			    setting->type == JSON_STRING ? "a string" : "a list of strings");
 }
 
 static int check_settings(const struct json *settings, struct list *ignored, struct error *err)
 {
 	if (settings && settings->type != JSON_OBJECT && settings->type != JSON_NULL)
-		return fail(err, STATUS_INVALID, "its settings are not a JSON object");
+		return fail(err, STATUS_INVALID, "the image's settings are not a JSON object");
 	json_each(value, settings) {
 		const struct setting *setting = find_setting(value->key);
 
@@ -102,10 +103,12 @@ static int check_sizes(const struct json *settings, struct error *err)
 {
 	if (size_of(settings, "Env") + size_of(settings, "User") + size_of(settings, "WorkingDir") >
 	    MAX_SETTINGS_SIZE)
-		return fail(err, STATUS_INVALID, "its ENV, USER and WORKDIR are longer than %s",
+		return fail(err, STATUS_INVALID,
+			    "the image's ENV, USER and WORKDIR together exceed the limit of %s",
 			    format_size(MAX_SETTINGS_SIZE).text);
 	if (size_of(settings, "Shell") + size_of(settings, "OnBuild") > MAX_SETTINGS_SIZE)
-		return fail(err, STATUS_INVALID, "its SHELL and ONBUILD are longer than %s",
+		return fail(err, STATUS_INVALID,
+			    "the image's SHELL and ONBUILD together exceed the limit of %s",
 			    format_size(MAX_SETTINGS_SIZE).text);
 	return 0;
 }

@@ -15,10 +15,10 @@ static int apply_layers(const struct store *store, int dir, const struct oci_ima
 
 	json_list(json_get(image->config, "rootfs"), "diff_ids", &digests);
 	if (count > MAX_LAYERS)
-		return fail(err, STATUS_INVALID, "it has more than %d layers", MAX_LAYERS);
+		return fail(err, STATUS_INVALID, "the image has more than %d layers", MAX_LAYERS);
 	if (count != digests.count)
-		return fail(err, STATUS_INVALID, "it has %zu layers, and digests for %zu", count,
-			    digests.count);
+		return fail(err, STATUS_INVALID, "the image has %zu layers but %zu layer digests",
+			    count, digests.count);
 	for (size_t i = 0; i < count; i++) {
 		const char *digest = oci_digest_hex(digests.items[i], err);
 		autoclose int layer = digest ? oci_open_file(dir, image->layers.items[i], err) : -1;
@@ -42,6 +42,6 @@ int oci_image_unpack(const struct store *store, int dir, const struct oci_image 
 	const char *workdir = json_string(config, "workdir", NULL);
 
 	return workdir && extract_directory(store, tree, workdir, err) < 0
-		       ? fail_context(err, "its WORKDIR")
+		       ? fail_context(err, "the image's WORKDIR")
 		       : 0;
 }

@@ -69,7 +69,7 @@ static int run_skopeo_in_child(const void *context, struct error *err)
 	if (setrlimit(RLIMIT_FSIZE, &(struct rlimit){ skopeo_call->largest_file,
 						      skopeo_call->largest_file }) < 0 ||
 	    setenv("TMPDIR", skopeo_call->staging->path, 1) < 0)
-		return fail_errno(err, "prepare for skopeo");
+		return fail_errno(err, "cannot set up skopeo's environment");
 	if (process_run(skopeo_call->argv, &output, err) == 0)
 		return file_replace(staging, SKOPEO_OUTPUT_FILE, &output, UNSYNCED, err);
 	return translate_skopeo_error(err);
@@ -87,7 +87,7 @@ static int skopeo(const struct staging *staging, uint64_t largest_blob,
 
 	if (!program)
 		return fail(err, STATUS_FAILED,
-			    "a registry is read by skopeo, which is not installed");
+			    "skopeo is not installed; install it to pull images from a registry");
 	list_add_all(&argv, program, "--tmpdir", staging->path);
 	list_extend(&argv, arguments);
 	return confined_run(&confinement, run_skopeo_in_child,
@@ -152,7 +152,8 @@ int registry_fetch(const struct staging *staging, const char *reference, const c
 		const uint64_t size = json_number(layer, "size", UINT64_MAX);
 
 		if (size > MAX_BLOB_SIZE)
-			return fail(err, STATUS_INVALID, "a layer has no size, or one above %s",
+			return fail(err, STATUS_INVALID,
+				    "a layer's size is missing or exceeds the limit of %s",
 				    format_size(MAX_BLOB_SIZE).text);
 		total += size;
 		largest = size > largest ? size : largest;

@@ -38,7 +38,8 @@ static int go_up(struct walk *walk, struct error *err)
 	struct resolved_path *resolved = walk->resolved;
 
 	if (!walk->depth)
-		return fail(err, STATUS_INVALID, "a link on its way leads outside the root");
+		return fail(err, STATUS_INVALID,
+			    "a symbolic link in the path leads outside the image's root");
 	walk->depth--;
 	move_to(resolved, open_below(resolved->dir, ".."),
 		copy_bytes(resolved->path,
@@ -50,7 +51,8 @@ static int create_missing_dir(int dir, const char *name, struct error *err)
 {
 	if (confined_reserve_space(ROOTFS_BLOCK_SIZE, err) < 0)
 		return -1;
-	return mkdirat(dir, name, 0755) < 0 ? fail_errno(err, "make %s", name) : 0;
+	return mkdirat(dir, name, 0755) < 0 ? fail_errno(err, "cannot create directory %s", name)
+					    : 0;
 }
 
 static int go_down(struct walk *walk, const char *name, bool via_symlink, struct error *err)
@@ -63,7 +65,8 @@ static int go_down(struct walk *walk, const char *name, bool via_symlink, struct
 	if (target)
 		return follow_symlink(walk, target, err);
 	if (walk->depth == MAX_IMPORT_DEPTH)
-		return fail(err, STATUS_INVALID, "more than %d directories deep", MAX_IMPORT_DEPTH);
+		return fail(err, STATUS_INVALID, "the path is more than %d directories deep",
+			    MAX_IMPORT_DEPTH);
 	if (next < 0 && cause == ENOENT &&
 	    walk->missing >= (via_symlink ? MISSING_DIRS_CREATE_ALL : MISSING_DIRS_CREATE))
 		return create_missing_dir(resolved->dir, name, err) < 0
@@ -71,8 +74,8 @@ static int go_down(struct walk *walk, const char *name, bool via_symlink, struct
 			       : go_down(walk, name, via_symlink, err);
 	if (next < 0 && cause == ENOENT && via_symlink)
 		return fail(err, STATUS_INVALID,
-			    "a link on its way leads outside the image, to %s/%s", resolved->path,
-			    name);
+			    "a symbolic link in the path leads to %s/%s, which is not in the image",
+			    resolved->path, name);
 	if (next < 0)
 		return fail_with_cause(err, cause, STATUS_INVALID, "%s/%s: %s", resolved->path,
 				       name, strerror(cause));
@@ -93,7 +96,8 @@ static int follow_symlink(struct walk *walk, const char *target, struct error *e
 	autolist struct list parts = { 0 };
 
 	if (++walk->links > MAX_LINKS)
-		return fail(err, STATUS_INVALID, "more than %d links on its way", MAX_LINKS);
+		return fail(err, STATUS_INVALID, "the path has more than %d symbolic links",
+			    MAX_LINKS);
 	if (*target == '/' && go_to_root(walk, err) < 0)
 		return -1;
 	list_split(&parts, target, "/");
@@ -115,10 +119,11 @@ int resolve_path_in_root(struct resolved_path *resolved, int root, const char *p
 	const char *last = NULL;
 
 	if (strlen(path) >= PATH_MAX)
-		return fail(err, STATUS_INVALID, "longer than the limit of %d bytes", PATH_MAX - 1);
+		return fail(err, STATUS_INVALID, "the path is longer than %d bytes", PATH_MAX - 1);
 	list_split(&parts, path, "/");
 	if (list_has(&parts, ".."))
-		return fail(err, STATUS_INVALID, "a path with '..' may lead outside the root");
+		return fail(err, STATUS_INVALID,
+			    "the path contains '..', which could lead outside the image's root");
 	if (go_to_root(&walk, err) < 0)
 		return -1;
 	for (size_t i = 0; i < parts.count; i++) {

@@ -37,7 +37,7 @@ static int descend(int parent, const char *name, unsigned depth, visitor *callba
 	if (dir < 0 || dir_list(dir, ".", &names, err) < 0)
 		return -1;
 	if (depth > MAX_IMPORT_DEPTH)
-		return fail(err, STATUS_INVALID, "%s: more than %d directories deep", name,
+		return fail(err, STATUS_INVALID, "%s: nested more than %d directories deep", name,
 			    MAX_IMPORT_DEPTH);
 	for (size_t i = 0; i < names.count && result == 0; i++) {
 		struct visit visit = { .dir = dir, .name = names.items[i], .depth = depth };
@@ -60,7 +60,7 @@ static int walk(int tree, visitor *callback, void *context, struct error *err)
 
 	if (detached < 0 ||
 	    sys_mount_setattr(detached, "", AT_EMPTY_PATH, &attributes, sizeof attributes) < 0)
-		return fail_errno(err, "mount the tree");
+		return fail_errno(err, "cannot mount the directory tree read-only");
 	return descend(detached, ".", 0, callback, context, err) < 0 ? -1 : 0;
 }
 
@@ -212,6 +212,6 @@ int scan_check_architecture(int tree, struct error *err)
 		return -1;
 	return votes.native < PROGRAMS_SAMPLED && votes.foreign > votes.native
 		       ? fail(err, STATUS_INVALID,
-			      "its programs are for another architecture than amd64")
+			      "most programs in the root filesystem are not for the amd64 architecture")
 		       : 0;
 }

@@ -32,7 +32,7 @@ static int unpack(struct source *source, int to, struct unpack_params *params, s
 	if (source->type->unpack(source, params, err) < 0 ||
 	    tree_remove(source->staging.dir, IMPORT_IMAGE_DIR, err) < 0)
 		return -1;
-	params->progress("making the template's disk");
+	params->progress("creating the template's disk");
 	if (ext4_create(source->store, params->tree, to, DISK_FILE, true, err) < 0)
 		return -1;
 	return source->type->check_unchanged ? source->type->check_unchanged(source, err) : 0;
@@ -51,7 +51,7 @@ int source_unpack(struct source *source, int to, struct json *config, progress_f
 		return -1;
 	/* Check for the disk space to copy the disk image into a template release. */
 	return fstatat(to, DISK_FILE, &disk, 0) < 0
-		       ? fail_errno(err, "disk")
+		       ? fail_errno(err, "cannot stat the template's disk")
 		       : require_free_space(source->store, (uint64_t)disk.st_blocks * 512, err);
 }
 

@@ -32,7 +32,8 @@ int source_open_location(struct source *source, int flags, struct error *err)
 	if (source->fd < 0)
 		return fail(err, errno == ENOENT ? STATUS_NOT_FOUND : STATUS_INVALID, "%s",
 			    strerror(errno));
-	return fstat(source->fd, &source->file_info) < 0 ? fail_errno(err, "stat") : 0;
+	return fstat(source->fd, &source->file_info) < 0 ? fail_errno(err, "cannot stat the source")
+							 : 0;
 }
 
 /* Copies a stream into the store, because it is read twice: for its digest, and to extract it. */
@@ -42,7 +43,8 @@ static int spool(struct source *source, int input, struct error *err)
 	uint64_t size = 0, reserved = 0;
 
 	if (isatty(input))
-		return fail(err, STATUS_INVALID, "an archive cannot come from a terminal");
+		return fail(err, STATUS_INVALID,
+			    "cannot read an archive from a terminal; use a file or a pipe");
 	if (source_open_staging(source, err) < 0)
 		return -1;
 
@@ -51,14 +53,14 @@ static int spool(struct source *source, int input, struct error *err)
 
 	for (ssize_t got; copy >= 0 && (got = read(input, chunk, MIB)); size += (uint64_t)got) {
 		if (got < 0)
-			return fail_errno(err, "read");
+			return fail_errno(err, "cannot read the archive");
 		if (size + (uint64_t)got > reserved) {
 			if (require_free_space(source->store, SPOOL_STEP, err) < 0)
 				return -1;
 			reserved += SPOOL_STEP;
 		}
 		if (write_all(copy, chunk, (size_t)got) < 0)
-			return fail_errno(err, "write to the store");
+			return fail_errno(err, "cannot copy the archive into the store");
 	}
 	close_fd(&source->fd);
 	source->fd = take_fd(&copy);
@@ -91,7 +93,7 @@ int source_identify_file(struct source *source, struct error *err)
 
 int source_fail_changed(struct error *err)
 {
-	return fail(err, STATUS_CONFLICT, "it changed while it was read");
+	return fail(err, STATUS_CONFLICT, "the source changed while it was being read");
 }
 
 int source_extract_file(struct source *source, int tree, struct error *err)

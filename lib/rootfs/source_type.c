@@ -20,9 +20,9 @@ static int check_root_filesystem(const struct unpack_params *params, bool archiv
 	if (dir_contains(params->tree, "manifest.json") &&
 	    dir_contains(params->tree, "repositories"))
 		return fail(err, STATUS_INVALID,
-			    "an image, not a root filesystem; use docker-archive:FILE");
+			    "a container image, not a root filesystem; use docker-archive:FILE");
 	if (dir_contains(params->tree, "oci-layout"))
-		return fail(err, STATUS_INVALID, "an image, not a root filesystem; use %s",
+		return fail(err, STATUS_INVALID, "a container image, not a root filesystem; use %s",
 			    archived ? "oci-archive:FILE" : "oci:DIR");
 	json_add(params->config, "env", json_new(JSON_OBJECT));
 	return scan_check_architecture(params->tree, err);

@@ -10,7 +10,7 @@
 #define TAR_BLOCK_SIZE 512
 #define CHUNK (256 * KIB)
 #define MAX_SIZE (1024 * GIB)
-#define DAMAGED "not a tar archive, or cut off or damaged"
+#define DAMAGED "not a tar archive, or truncated or damaged"
 
 static int fail_damaged(struct tarball *tarball, struct archive *reader, struct error *err)
 {
@@ -50,7 +50,8 @@ static la_ssize_t read_callback(struct archive *tar, void *context, const void *
 		return -1;
 	tarball->size += (uint64_t)got;
 	if (tarball->size > MAX_SIZE)
-		return fail(&tarball->failure, STATUS_INVALID, "larger than the limit of %s",
+		return fail(&tarball->failure, STATUS_INVALID,
+			    "the decompressed archive is larger than the limit of %s",
 			    format_size(MAX_SIZE).text);
 	if (!tarball->digest || tarball->padded)
 		return got;
@@ -120,13 +121,14 @@ static int verify_end(struct tarball *tarball, struct error *err)
 			return fail_damaged(tarball, tarball->tar, err);
 	if (!tarball->digest)
 		return has_end_marker ? 0
-				      : fail(err, STATUS_INVALID, DAMAGED ": it has no end mark");
+				      : fail(err, STATUS_INVALID,
+					     DAMAGED ": the end-of-archive marker is missing");
 	if (!EVP_DigestFinal_ex(tarball->hash, sum, NULL))
-		return fail(err, STATUS_FAILED, "SHA-256 failed");
+		return fail(err, STATUS_FAILED, "cannot compute the SHA-256 digest");
 	hex_encode(found, sum, sizeof sum);
 	return same(found, tarball->digest)
 		       ? 0
-		       : fail(err, STATUS_INVALID, "its contents do not match the digest sha256:%s",
+		       : fail(err, STATUS_INVALID, "the contents do not match the digest sha256:%s",
 			      tarball->digest);
 }
 
