@@ -18,60 +18,57 @@
 #include "jail/cpu_share.h"
 #include "layout/layout.h"
 
-static void wait_for_earlier_operations(const struct store *store, const struct json *operation)
+static void wait_for_earlier_operations(const struct store *store,
+					const struct operation *operation)
 {
 	autolist struct list ids = { 0 };
+	autooperation struct operation earlier = { 0 };
 	struct error err;
 
-	operations_pending(store, json_string(operation, "sandbox_id", ""), &ids);
-	for (size_t i = 0;
-	     i < ids.count && strcmp(ids.items[i], json_string(operation, "id", "")) < 0; i++) {
+	operations_pending(store, operation->sandbox_id, &ids);
+	for (size_t i = 0; i < ids.count && strcmp(ids.items[i], operation->id) < 0; i++) {
 		/*
 		 * Loading also starts the earlier operation, if the process that queued it was
 		 * killed. Its lock is held until it ends.
 		 */
-		autojson struct json *earlier =
-			operation_load_and_start(store, NULL, ids.items[i], NULL, &err);
-		autoclose int lock = earlier ? store_lock(store, ids.items[i], &err) : -1;
+		if (operation_load_and_start(store, NULL, ids.items[i], &earlier, NULL, &err) < 0)
+			continue;
+
+		autoclose int lock = store_lock(store, ids.items[i], &err);
 	}
 }
 
-/* Adds the IDs that the tool has printed to the operation, as `made`. */
-static void add_created_ids(struct json *operation, int output)
+/* Adds the IDs that the tool has printed to the operation. */
+static void add_created_ids(struct operation *operation, int output)
 {
-	struct json *created = json_add(operation, "made", json_new(JSON_ARRAY));
 	autobuf struct buf text = { 0 };
 
 	lseek(output, 0, SEEK_SET);
 	fd_read(output, 256 * MIB, &text, NULL);
 	for (struct json *row; (row = json_next_line(&text)); json_free(&row))
 		if (json_string(row, "id", NULL))
-			json_add(created, NULL, json_copy_field(row, "id"));
+			list_add(&operation->created_ids, json_string(row, "id", NULL));
 }
 
-static int run_operation(const struct store *store, const char *id, struct json *operation,
-			 struct error *err)
+static int run_operation(const struct store *store, struct operation *operation, struct error *err)
 {
 	autoclose int output = memfd_create("stdout", MFD_CLOEXEC);
-	struct api_caller caller;
 	struct tool_process run;
 
-	wait_for_earlier_operations(store, operation);
-	json_put(operation, "state", json_of_string("running"));
-	json_put(operation, "started_at", json_of_time(realtime_ms()));
 	if (output < 0)
-		return fail_errno(err, "keep the tool's output");
-	if (api_record_get_caller(operation, &caller, err) < 0 ||
-	    api_record_save(store, API_OPERATIONS_DIR, id, operation, err) < 0 ||
-	    tool_process_start(&run, store, &caller, json_get(operation, "call"), output,
+		return fail_errno(err, "cannot create a buffer for the tool's output");
+	wait_for_earlier_operations(store, operation);
+	operation->state = OPERATION_RUNNING;
+	operation->started_at = realtime_ms();
+	operation->warnings = json_new(JSON_ARRAY);
+	if (operation_save(store, operation, err) < 0 ||
+	    tool_process_start(&run, store, &operation->caller, operation->call, output,
 			       OPERATION_LOCK_FD, err) < 0 ||
-	    tool_process_finish_collecting(
-		    &run, false, json_add(operation, "warnings", json_new(JSON_ARRAY)), err) < 0)
+	    tool_process_finish_collecting(&run, false, operation->warnings, err) < 0)
 		return -1;
 	add_created_ids(operation, output);
 	/* Let the other nodes find the forked sandboxes at once, and not after a few seconds. */
-	if (fleet_is_joined(store) &&
-	    same(json_string(json_get(operation, "call"), "form", ""), "fork"))
+	if (fleet_is_joined(store) && same(json_string(operation->call, "form", ""), "fork"))
 		free(fleet_run(ARGV("enrol"), NULL));
 	return 0;
 }
@@ -88,27 +85,23 @@ int main(int argc, char **argv)
 	};
 	char **operands = cli_parse(&tool, argc, argv);
 	autostore struct store store = { 0 };
+	autooperation struct operation operation = { 0 };
 	struct error err, failure;
-	struct api_caller caller;
 
 	if (fcntl(OPERATION_DONE_FD, F_SETFD, FD_CLOEXEC) < 0)
 		cli_usage_error("only space-serve starts this");
 
-	autojson struct json *operation =
-		store_open(&store, operands[0], &err) < 0
-			? NULL
-			: api_record_load(&store, API_OPERATIONS_DIR, operands[1], NULL, &err);
+	if (store_open(&store, operands[0], &err) < 0 ||
+	    api_record_load(&store, &operation_record, operands[1], NULL, &operation, &err) < 0)
+		return cli_report_error(&err);
 
-	if (!operation ||
-	    operation_end(&store, operation,
-			  run_operation(&store, operands[1], operation, &failure) < 0 ? &failure
-										      : NULL,
-			  &err) < 0)
+	const int result = run_operation(&store, &operation, &failure);
+
+	if (operation_end(&store, &operation, result < 0 ? &failure : NULL, &err) < 0)
 		return cli_report_error(&err);
 	/* Signal the end first, because leaving the CPU share can take some milliseconds. */
 	close(OPERATION_LOCK_FD);
 	close(OPERATION_DONE_FD);
-	if (api_record_get_caller(operation, &caller, NULL) == 0)
-		cpu_share_leave(store.cgroup, caller.scope.path);
+	cpu_share_leave(store.cgroup, operation.caller.scope.path);
 	return 0;
 }

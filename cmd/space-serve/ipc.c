@@ -7,6 +7,19 @@
 #include "base/io.h"
 
 #define CHUNK (64 << 10)
+#define STATUS(member) JSON_MEMBER(struct sandbox_status, member)
+
+const struct json_mapping sandbox_status_mapping[] = {
+	{ "state", &json_as_text, STATUS(state) },
+	{ "reason", &json_as_text, STATUS(reason) },
+	{ "lost", &json_as_bool, STATUS(lost) },
+	{ "held_by_host", &json_as_bool, STATUS(held_by_host) },
+	{ "operation_kind", &json_as_text, STATUS(operation_kind) },
+	{ "port_closed", &json_as_bool, STATUS(port_closed) },
+	{ "wakes_on_access", &json_as_bool, STATUS(wakes_on_access) },
+	{ "wakes_on_command", &json_as_bool, STATUS(wakes_on_command) },
+	{ 0 },
+};
 
 int ipc_channel_send(struct ipc_channel *ipc, struct json *message, int fd)
 {

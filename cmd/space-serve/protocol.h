@@ -39,7 +39,7 @@
  * token [anonymous] token -> scope, actor
  *     `token` must be an API token that exists and has not expired. Gives ROLE_API_TOKEN, in the
  *     token's scope.
- * attach [anonymous] id, token -> the session's record, without its `request`
+ * attach [anonymous] id, token -> the session
  *     `token` must be the current, unexpired token of the session `id`. The session must be neither
  *     revoked nor expired, and the API token that it was issued to must be valid. Records the
  *     attach, and gives ROLE_SESSION in the session's scope.
@@ -78,11 +78,9 @@
  * SANDBOXES
  *
  * standing [API token, session, preview, sandbox token] sandbox_id
- *         -> state, lost, reason, held_by_host, kind, port_closed, wake_on
- *     The sandbox must be in scope, or be the subject of an unfinished create that is in scope, in
- *     which case there is no `state`. `kind` is that of its oldest unfinished operation, if any.
- *     `port_closed` is about the port of the session or the preview.
- * busy [API token, peer] sandbox_id -> {SANDBOX_ID: {kind, sketch}, ...}
+ *         -> a struct sandbox_status
+ *     The sandbox must be in scope, or be the subject of an unfinished create that is in scope.
+ * busy [API token, peer] sandbox_id -> {SANDBOX_ID: {kind, placeholder}, ...}
  *     The oldest unfinished operation in scope of that sandbox or, without `sandbox_id`, of each.
  * disk [sandbox token] -> disk_error, rescue
  *     Those fields of space-inspect, for the sandbox.
@@ -132,13 +130,13 @@
  *
  * OPERATIONS
  *
- * The result is the operation's record without its `call` and `sketch`. If this call has started
+ * The result is a struct operation without its call and placeholder. If this call has started
  * the operation, the answer comes with a pipe that closes when the operation ends.
  *
- * operate [API token] kind, action, sandbox_id, call, sketch -> the operation
+ * operate [API token] kind, action, sandbox_id, call, placeholder -> the operation
  *     `call` must be a form that creates or changes a sandbox. For a change, the sandbox must pass
  *     the check of `standing`, and `call` must name the same sandbox. For a create, the monitor
- *     chooses the ID, and `sketch` is the placeholder row to show meanwhile. The record limits
+ *     chooses the ID, and `placeholder` is the row to show meanwhile. The record limits
  *     apply. The operation's ID is saved under the locked key, if there is one. space-operate then
  *     runs the tool in the caller's scope.
  * operation [API token] id -> the operation
@@ -149,9 +147,10 @@
  *
  * SESSIONS
  *
- * A result that is a session is its record without the `request`, which holds the command.
+ * A result that is a session is a struct api_session without its request, which holds the command.
  *
- * open [API token] id, kind, sandbox_id, call, request, target -> the session, with a `token`
+ * open [API token] the fields of a struct api_session -> the session, with a `token`
+ *     Only `id`, `kind`, `sandbox_id`, `target`, `call` and `request` are used.
  *     The sandbox must pass the check of `standing`, `call` must name the same sandbox, and `id`
  *     must be unused in all scopes. Needs the lock from `recall`. The record limits apply.
  * issue [API token] id -> the session, with a `token`
@@ -160,20 +159,20 @@
  * session [API token] id -> the session
  *     The session must be in scope.
  * advance [API token, session] id, state -> the session
- *     Moves the state forwards along pending, open, closed and revoked, and ignores any other
- *     change. An API token may name any session in scope. A session can advance only itself.
+ *     Moves the state, which is an enum session_state, forwards, and ignores any other change.
+ *     An API token may name any session in scope. A session can advance only itself.
  * alarm [session] -> {} and a descriptor
  *     The descriptor hangs up when the caller's session is revoked.
  *
  * CREDENTIAL REFERENCES
  *
- * refer [API token] request_id, source -> the reference's record, with `id`, `source` and `name`
+ * refer [API token] request_id, source -> id, name
  *     The part of `source` after its last ':' must name a secret that the caller's scope has or
  *     inherits. The ID is derived from the scope and `request_id`, and reusing `request_id` with
  *     another `source` is a conflict. The record limits apply. The secret's value is not returned.
- * reference [API token] id -> the reference's record
+ * reference [API token] id -> id, name
  *     The reference must be in scope, and not removed.
- * unrefer [API token] id -> the reference's record
+ * unrefer [API token] id -> id, name
  *     The same check. Marks the reference as removed.
  *
  * FLEET
@@ -201,8 +200,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "base/buf.h"
-#include "json/json.h"
+#include "api/operation.h"
 
 /* What the caller of the current request has proved. The values are bits, to form sets of roles. */
 enum role {
@@ -232,8 +230,21 @@ int ipc_channel_send(struct ipc_channel *ipc, struct json *message, int fd);
  */
 struct json *ipc_channel_receive(struct ipc_channel *ipc, int *fd);
 
-/*
- * Whether a use may wake a sandbox, given the result of the verb `standing`. Both sides apply this
- * rule, which is in monitor/auth.c.
- */
-bool wakes_on_use(const struct json *sandbox_status, bool for_command);
+/* The result of the verb `standing`. */
+struct sandbox_status {
+	char state[16]; /* empty while the sandbox is being created */
+	char reason[512];
+	bool lost;
+	bool held_by_host; /* not running only because the host is short of memory or disk space */
+	char operation_kind[OPERATION_KIND_SIZE]; /* of its oldest unfinished operation, or empty */
+	bool port_closed; /* about the port of the caller's session or preview */
+	bool wakes_on_access, wakes_on_command;
+};
+
+extern const struct json_mapping sandbox_status_mapping[];
+
+/* Both sides apply this rule. */
+static inline bool wakes_on_use(const struct sandbox_status *status, bool for_command)
+{
+	return status->wakes_on_access || (for_command && status->wakes_on_command);
+}

@@ -16,35 +16,56 @@
  */
 #define QUEUE_TTL SECONDS(3600)
 
-struct json *operation_prepare(const struct store *store, const struct api_caller *caller,
-			       const struct json *params, struct error *err)
+const char *const operation_state_names[] = { "queued", "running", "succeeded", "failed" };
+static const struct json_codec json_as_state = JSON_ENUM(operation_state_names);
+
+#define OPERATION(member) JSON_MEMBER(struct operation, member)
+#define OPTIONAL(member) OPERATION(member), .flags = JSON_OMIT_ZERO
+
+static const struct json_mapping operation_mapping[] = {
+	{ "id", &json_as_text, OPERATION(id), .flags = JSON_REQUIRED },
+	{ "kind", &json_as_optional_text, OPERATION(kind) },
+	{ "action", &json_as_optional_text, OPERATION(action) },
+	{ "sandbox_id", &json_as_text, OPERATION(sandbox_id), .flags = JSON_REQUIRED },
+	{ "state", &json_as_state, OPERATION(state), .flags = JSON_REQUIRED },
+	{ "created_at", &json_as_optional_time, OPERATION(created_at) },
+	{ "started_at", &json_as_optional_time, OPTIONAL(started_at) },
+	{ "completed_at", &json_as_optional_time, OPTIONAL(completed_at) },
+	API_CALLER_ROWS(struct operation),
+	{ "call", &json_as_optional_object, OPTIONAL(call) },
+	{ "sketch", &json_as_optional_object, OPTIONAL(placeholder) },
+	{ "warnings", &json_as_array, OPTIONAL(warnings) },
+	{ "error", &json_as_optional_object, OPTIONAL(error) },
+	{ "sandbox_state", &json_as_text, OPTIONAL(sandbox_state) },
+	{ "made", &json_as_list, OPTIONAL(created_ids) },
+	{ 0 },
+};
+
+const struct api_record_type operation_record = { API_OPERATIONS_DIR, operation_mapping,
+						  sizeof(struct operation), .may_overflow = true };
+
+void operation_free(struct operation *operation)
 {
-	const char *sandbox = json_string(params, "sandbox_id", "");
-	autolist struct list argv = { 0 };
-	char id[ID_SIZE];
-
-	id_generate_with_suffix(id, OPERATION_ID_PREFIX, sandbox);
-
-	autojson struct json *operation = OBJECT(
-		{ "id", json_of_string(id) }, { "kind", json_copy_field(params, "kind") },
-		{ "action", json_copy_field(params, "action") },
-		{ "sandbox_id", json_of_string(sandbox) }, { "state", json_of_string("queued") },
-		{ "created_at", json_of_time(realtime_ms()) },
-		{ "call", json_copy_field(params, "call") },
-		{ "sketch", json_copy(json_get(params, "sketch")) });
-
-	api_record_set_caller(operation, caller);
-	if (!id_valid(sandbox, SANDBOX_ID_PREFIX))
-		error_set(err, STATUS_INVALID, "the sandbox's ID is malformed");
-	else if (tool_call_argv(json_get(params, "call"), &argv, err) == 0 &&
-		 api_record_save(store, API_OPERATIONS_DIR, id, operation, err) == 0)
-		return take(operation);
-	return NULL;
+	json_release(operation_mapping, operation);
 }
 
-bool operation_has_ended(const struct json *operation)
+int operation_save(const struct store *store, const struct operation *operation, struct error *err)
 {
-	return json_get(operation, "completed_at") != NULL;
+	return api_record_save(store, &operation_record, operation->id, &operation->caller.scope,
+			       operation, err);
+}
+
+int operation_create(const struct store *store, struct operation *operation, struct error *err)
+{
+	autolist struct list argv = { 0 };
+
+	if (!id_valid(operation->sandbox_id, SANDBOX_ID_PREFIX))
+		return fail(err, STATUS_INVALID, "the sandbox's ID is malformed");
+	id_generate_with_suffix(operation->id, OPERATION_ID_PREFIX, operation->sandbox_id);
+	operation->created_at = realtime_ms();
+	return tool_call_argv(operation->call, &argv, err) < 0
+		       ? -1
+		       : operation_save(store, operation, err);
 }
 
 /* An operation's ID has the same suffix as its sandbox's ID, so most links need not be read. */
@@ -106,56 +127,53 @@ static void unmark_pending(const struct store *store, const char *id)
 }
 
 /* Returns NULL if there is no such sandbox. */
-static const char *state_of(const struct store *store, const struct json *operation)
+static const char *state_of(const struct store *store, const struct operation *operation)
 {
-	autofree char *path = sandbox_path(json_string(operation, "sandbox_id", ""));
+	autofree char *path = sandbox_path(operation->sandbox_id);
 	autoclose int dir = dir_open(store->dir, path, NULL);
 
 	return dir < 0 ? NULL : state_names[state_read(dir).state];
 }
 
-int operation_end(const struct store *store, struct json *operation, const struct error *failure,
-		  struct error *err)
+int operation_end(const struct store *store, struct operation *operation,
+		  const struct error *failure, struct error *err)
 {
-	autofree char *id = json_copy_string(operation, "id");
 	const char *state = state_of(store, operation);
-	struct api_caller caller;
 
 	/* This also covers a failed create, for whose sandbox there may already be sessions. */
-	if (!state && api_record_get_caller(operation, &caller, err) == 0)
-		api_record_remove_for_sandbox(store, &caller.scope,
-					      json_string(operation, "sandbox_id", ""));
-	json_put(operation, "state", json_of_string(failure ? "failed" : "succeeded"));
-	json_put(operation, "completed_at", json_of_time(realtime_ms()));
-	json_put(operation, "error", failure ? error_to_json(failure) : NULL);
-	json_put(operation, "sandbox_state", json_of_string(state ? state : "deleted"));
+	if (!state)
+		api_record_remove_for_sandbox(store, &operation->caller.scope,
+					      operation->sandbox_id);
+	operation->state = failure ? OPERATION_FAILED : OPERATION_SUCCEEDED;
+	operation->completed_at = realtime_ms();
+	operation->error = failure ? error_to_json(failure) : NULL;
+	COPY_INTO(operation->sandbox_state, state ? state : "deleted");
 	/* The call may hold the values of environment variables, which should not be kept. */
-	json_remove(operation, "call");
-	json_remove(operation, "sketch");
-	if (api_record_save(store, API_OPERATIONS_DIR, id, operation, err) < 0)
+	json_free(&operation->call);
+	json_free(&operation->placeholder);
+	if (operation_save(store, operation, err) < 0)
 		return -1;
-	unmark_pending(store, id);
+	unmark_pending(store, operation->id);
 	return 0;
 }
 
-static int start_worker(const struct store *store, const struct json *operation, int lock,
+static int start_worker(const struct store *store, const struct operation *operation, int lock,
 			int *done, struct error *err)
 {
-	const char *id = json_string(operation, "id", "");
-	const char *sandbox = json_string(operation, "sandbox_id", "");
+	const char *id = operation->id;
+	const struct scope *scope = &operation->caller.scope;
 	autofree char *program = installed_path("libexec/space/space-operate");
 	autoclose int dev_null = file_open(AT_FDCWD, "/dev/null", O_RDWR, err);
-	struct api_caller caller;
 	int ends[2];
 
-	if (dev_null < 0 || api_record_get_caller(operation, &caller, err) < 0 ||
-	    api_history_add(store, &caller.scope, sandbox, id, DURABLE, err) < 0 ||
-	    mark_pending(store, id, sandbox, err) < 0)
+	if (dev_null < 0 ||
+	    api_history_add(store, scope, operation->sandbox_id, id, DURABLE, err) < 0 ||
+	    mark_pending(store, id, operation->sandbox_id, err) < 0)
 		return -1;
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return fail_errno(err, "queue %s", id);
 
-	const pid_t child = cpu_share_fork(store->cgroup, caller.scope.path, CPU_SHARE_TOOLS, NULL);
+	const pid_t child = cpu_share_fork(store->cgroup, scope->path, CPU_SHARE_TOOLS, NULL);
 
 	if (child == 0) {
 		setsid();
@@ -177,9 +195,9 @@ static int start_worker(const struct store *store, const struct json *operation,
  * An abandoned operation is never run again. The store shows the outcome only for a create or a
  * delete, so any other operation is recorded as failed.
  */
-static int end_abandoned(const struct store *store, struct json *operation, struct error *err)
+static int end_abandoned(const struct store *store, struct operation *operation, struct error *err)
 {
-	const char *form = json_string(json_get(operation, "call"), "form", "");
+	const char *form = json_string(operation->call, "form", "");
 	struct error failure;
 
 	error_set(&failure, STATUS_FAILED,
@@ -193,43 +211,34 @@ static int end_abandoned(const struct store *store, struct json *operation, stru
  * An outcome can be read just before its writer has synced it to disk. The link in the pending
  * directory still exists then, so the reader does the sync before reporting the outcome.
  */
-static int sync_outcome(const struct store *store, const struct json *operation, struct error *err)
+static int sync_outcome(const struct store *store, const struct operation *operation,
+			struct error *err)
 {
-	autofree char *link =
-		format_string(PENDING_OPERATIONS_DIR "/%s", json_string(operation, "id", ""));
+	autofree char *link = format_string(PENDING_OPERATIONS_DIR "/%s", operation->id);
 	autofree char *sandbox = link_target(store->dir, link);
-	struct api_caller caller;
 
-	if (!sandbox)
-		return 0;
-	return api_record_get_caller(operation, &caller, err) < 0
-		       ? -1
-		       : api_records_sync(store, API_OPERATIONS_DIR, &caller.scope, err);
+	return sandbox ? api_records_sync(store, API_OPERATIONS_DIR, &operation->caller.scope, err)
+		       : 0;
 }
 
-struct json *operation_load_and_start(const struct store *store, const struct api_caller *caller,
-				      const char *id, int *done, struct error *err)
+int operation_load_and_start(const struct store *store, const struct api_caller *caller,
+			     const char *id, struct operation *operation, int *done,
+			     struct error *err)
 {
-	autojson struct json *operation =
-		api_record_load(store, API_OPERATIONS_DIR, id, caller, err);
+	if (api_record_load(store, &operation_record, id, caller, operation, err) < 0)
+		return -1;
+	if (operation->completed_at)
+		return sync_outcome(store, operation, err);
 
-	if (operation_has_ended(operation))
-		return sync_outcome(store, operation, err) < 0 ? NULL : take(operation);
-
-	autoclose int lock = operation ? store_try_lock(store, id) : -1;
+	autoclose int lock = store_try_lock(store, id);
 
 	if (lock < 0)
-		return take(operation);
-	json_free(&operation);
-	operation = api_record_load(store, API_OPERATIONS_DIR, id, caller, err);
-	if (!operation || operation_has_ended(operation))
-		return take(operation);
-
-	const bool due = !json_get(operation, "started_at") &&
-			 json_time(operation, "created_at") + QUEUE_TTL > realtime_ms();
-
-	if ((due ? start_worker(store, operation, lock, done, err)
-		 : end_abandoned(store, operation, err)) < 0)
-		return NULL;
-	return take(operation);
+		return 0;
+	if (api_record_load(store, &operation_record, id, caller, operation, err) < 0)
+		return -1;
+	if (operation->completed_at)
+		return 0;
+	return !operation->started_at && operation->created_at + QUEUE_TTL > realtime_ms()
+		       ? start_worker(store, operation, lock, done, err)
+		       : end_abandoned(store, operation, err);
 }

@@ -3,10 +3,6 @@
  * tool_call.h), which the worker space-operate runs after all earlier operations on the same
  * sandbox. The worker and the tool hold the store lock on the operation's ID, so an unfinished
  * operation whose lock is free has been abandoned.
- *
- * An operation's record has `id`, `kind`, `action`, `sandbox_id`, `state` and timestamps. Until the
- * operation ends, it also has the `call`. Afterwards it has the tool's `warnings`, and either an
- * `error`, or the `sandbox_state` and, in `made`, the IDs of what it has created.
  */
 #pragma once
 
@@ -24,21 +20,56 @@ enum {
 	OPERATION_FDS,
 };
 
+enum operation_state {
+	OPERATION_QUEUED,
+	OPERATION_RUNNING,
+	OPERATION_SUCCEEDED,
+	OPERATION_FAILED,
+	OPERATION_STATES,
+};
+
+extern const char *const operation_state_names[OPERATION_STATES];
+
+#define OPERATION_KIND_SIZE 32
+
+struct operation {
+	char id[ID_SIZE], sandbox_id[ID_SIZE];
+	char kind[OPERATION_KIND_SIZE]; /* the API's name, such as "pause_sandbox" */
+	char action[32];		/* the API's short name, such as "pause", or empty */
+	enum operation_state state;
+	uint64_t created_at, started_at, completed_at; /* Unix milliseconds, or 0 for not yet */
+	struct api_caller caller;
+
+	/* Until the operation ends: */
+	struct json *call;
+	struct json *placeholder; /* for a create: the row to show for the sandbox meanwhile */
+
+	/* After it has ended: */
+	struct json *warnings; /* as from tool_process_finish_collecting(), or null */
+	struct json *error;    /* as from error_to_json(), or null */
+	char sandbox_state[16];
+	struct list created_ids;
+};
+
+extern const struct api_record_type operation_record;
+
+void operation_free(struct operation *operation);
+#define autooperation CLEANUP(operation_free)
+
 /*
- * Saves a new operation with the `kind`, `action`, `sandbox_id`, `call` and `sketch` of PARAMS, and
- * returns its record for the caller to free. The sketch describes a sandbox that is yet to be
- * created. Nothing runs until operation_load_and_start() is called.
+ * Gives a new OPERATION its ID and saves it. The caller has set its kind, action, sandbox, caller,
+ * call and placeholder. Nothing runs until operation_load_and_start() is called.
  */
-struct json *operation_prepare(const struct store *store, const struct api_caller *caller,
-			       const struct json *params, struct error *err);
+int operation_create(const struct store *store, struct operation *operation, struct error *err);
+int operation_save(const struct store *store, const struct operation *operation, struct error *err);
 /*
- * Returns an operation's record for the caller to free. It starts the operation if nobody has yet,
- * and ends an operation that was abandoned. If this call starts the operation and DONE is not null,
- * *DONE is set to a pipe that closes when the operation ends. CALLER may be null.
+ * Loads an operation, starts it if nobody has yet, and ends it if it was abandoned. If this call
+ * starts the operation and DONE is not null, *DONE is set to a pipe that closes when the operation
+ * ends. CALLER may be null. ID must not point into OPERATION.
  */
-struct json *operation_load_and_start(const struct store *store, const struct api_caller *caller,
-				      const char *id, int *done, struct error *err);
-bool operation_has_ended(const struct json *operation);
+int operation_load_and_start(const struct store *store, const struct api_caller *caller,
+			     const char *id, struct operation *operation, int *done,
+			     struct error *err);
 /*
  * Appends the IDs of the unfinished operations on SANDBOX, oldest first. A null SANDBOX selects all
  * sandboxes.
@@ -49,5 +80,5 @@ void operations_pending(const struct store *store, const char *sandbox, struct l
  * Records the outcome of OPERATION. The caller must hold the operation's lock. A null FAILURE means
  * success.
  */
-int operation_end(const struct store *store, struct json *operation, const struct error *failure,
-		  struct error *err);
+int operation_end(const struct store *store, struct operation *operation,
+		  const struct error *failure, struct error *err);

@@ -2,17 +2,9 @@
 #pragma once
 
 #include "api/signer.h"
-#include "record/annotations.h"
 
 /* The name of the token, first in a link's query string and then as a cookie. */
 #define PREVIEW_TOKEN "space_token"
-/*
- * Followed by a port number, this names the annotation in which the API server records whether that
- * port is public.
- */
-#define PORT_ANNOTATION UNINHERITED_PREFIX "port:"
-/* The annotation that is true if all ports are public. */
-#define PUBLIC_PORTS_ANNOTATION UNINHERITED_PREFIX "public_ports"
 
 /*
  * Returns a link that is valid until EXPIRES_AT, in Unix milliseconds, for the caller to free.

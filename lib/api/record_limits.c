@@ -158,6 +158,7 @@ static bool has_too_many_pending(const struct store *store, const struct scope *
 	autolist struct list directories = { 0 };
 	autolist struct list ids = { 0 };
 	autolist struct list own = { 0 };
+	autooperation struct operation operation = { 0 };
 	struct error ignored;
 	size_t unfinished = 0;
 
@@ -169,12 +170,11 @@ static bool has_too_many_pending(const struct store *store, const struct scope *
 	if (own.count < MAX_PENDING_OPERATIONS)
 		return false;
 	/* Loading an abandoned operation ends it, so that it no longer counts. */
-	items_each(id, own.items, own.count) {
-		autojson struct json *operation = operation_load_and_start(
-			store, &(struct api_caller){ .scope = *tenant }, *id, NULL, &ignored);
-
-		unfinished += operation && !operation_has_ended(operation);
-	}
+	items_each(id, own.items, own.count)
+		unfinished +=
+			operation_load_and_start(store, &(struct api_caller){ .scope = *tenant },
+						 *id, &operation, NULL, &ignored) == 0 &&
+			!operation.completed_at;
 	return unfinished >= MAX_PENDING_OPERATIONS;
 }
 

@@ -22,49 +22,68 @@ static int report_write_failure(const struct error *failure, struct error *err)
 	return fail_with_cause(err, failure->cause, failure->status, "%s", failure->text);
 }
 
+int api_record_decode(const struct api_record_type *type, const struct json *object, void *record,
+		      struct error *err)
+{
+	json_release(type->mapping, record);
+	memset(record, 0, type->size);
+	return json_decode(type->mapping, object, record, err);
+}
+
+struct json *api_record_encode(const struct api_record_type *type, const void *record)
+{
+	return json_encode(type->mapping, record, json_new(JSON_OBJECT));
+}
+
 /*
- * Returns the first record NAME in DIRECTORIES that lies within SCOPE. Keys written by space 0.1.0
+ * Loads the first record NAME in DIRECTORIES that lies within SCOPE. Keys written by space 0.1.0
  * have no `scope` field, but their names are derived from the scope, so they are taken to be
  * SCOPE's.
  */
-static struct json *load_first(const struct store *store, const struct list *directories,
-			       const struct scope *scope, const char *folder, const char *name,
-			       struct error *err)
+static int load_first(const struct store *store, const struct list *directories,
+		      const struct scope *scope, const struct api_record_type *type,
+		      const char *name, void *record, struct error *err)
 {
-	const char *default_scope = same(folder, API_KEYS_DIR) ? scope_text(scope) : "/";
+	const char *default_scope = same(type->folder, API_KEYS_DIR) ? scope_text(scope) : "/";
 
 	items_each(directory, directories->items, directories->count) {
-		autofree char *path = format_string("%s/%s/%s", *directory, folder, name);
-		autojson struct json *record = json_load(store->dir, path, err);
+		autofree char *path = format_string("%s/%s/%s", *directory, type->folder, name);
+		autojson struct json *object = json_load(store->dir, path, err);
 
-		if (record ? scope_contains(scope, json_string(record, "scope", default_scope))
-			   : err->cause != ENOENT)
-			return take(record);
+		if (!object && err->cause != ENOENT)
+			return -1;
+		if (!object || !scope_contains(scope, json_string(object, "scope", default_scope)))
+			continue;
+		if (api_record_decode(type, object, record, err) == 0)
+			return 0;
+		error_set_status(err, STATUS_FAILED);
+		return fail_context(err, "the API record %s is damaged", name);
 	}
-	error_set(err, STATUS_NOT_FOUND, "%s: not found", name);
-	return NULL;
+	return fail(err, STATUS_NOT_FOUND, "%s: not found", name);
 }
 
-struct json *api_record_load_own(const struct store *store, const char *folder, const char *name,
-				 const struct scope *scope, struct error *err)
+int api_record_load_own(const struct store *store, const struct api_record_type *type,
+			const char *name, const struct scope *scope, void *record,
+			struct error *err)
 {
 	autolist struct list directories = { 0 };
 
 	api_record_dirs_of(store, scope, &directories);
-	return load_first(store, &directories, scope, folder, name, err);
+	return load_first(store, &directories, scope, type, name, record, err);
 }
 
-struct json *api_record_load(const struct store *store, const char *folder, const char *name,
-			     const struct api_caller *caller, struct error *err)
+int api_record_load(const struct store *store, const struct api_record_type *type, const char *name,
+		    const struct api_caller *caller, void *record, struct error *err)
 {
 	const struct scope scope = caller ? caller->scope : (struct scope){ 0 };
-	struct json *record = api_record_load_own(store, folder, name, &scope, err);
 	autolist struct list directories = { 0 };
 
-	if (record || err->status != STATUS_NOT_FOUND)
-		return record;
+	if (api_record_load_own(store, type, name, &scope, record, err) == 0)
+		return 0;
+	if (err->status != STATUS_NOT_FOUND)
+		return -1;
 	api_record_dirs_within(store, &scope, &directories);
-	return load_first(store, &directories, &scope, folder, name, err);
+	return load_first(store, &directories, &scope, type, name, record, err);
 }
 
 /* On btrfs, syncing a file also syncs the new directories above it. */
@@ -118,51 +137,42 @@ char *api_record_folder(const struct store *store, const char *folder, const cha
 						    : folder_path(folder, scope);
 }
 
-int api_record_save(const struct store *store, const char *folder, const char *name,
-		    const struct json *record, struct error *err)
+int api_record_save(const struct store *store, const struct api_record_type *type, const char *name,
+		    const struct scope *scope, const void *record, struct error *err)
 {
+	autojson struct json *object = api_record_encode(type, record);
 	autobuf struct buf text = { 0 };
-	struct scope scope;
 
-	if (scope_parse(json_string(record, "scope", ""), &scope, err) < 0)
-		return -1;
-	json_write(&text, record);
+	json_write(&text, object);
 	buf_add_string(&text, "\n");
 	if (text.size > JSON_MAX_SIZE)
 		return fail(err, STATUS_INVALID, "the request is too large to be recorded");
 
-	autofree char *own = folder_path(folder, &scope);
-	autofree char *place = api_record_folder(store, folder, name, &scope);
+	autofree char *own = folder_path(type->folder, scope);
+	autofree char *place = api_record_folder(store, type->folder, name, scope);
 	autofree char *earlier = format_string("%s/%s", place, name);
-	/*
-	 * The overflow does not survive a reboot, and a reboot must not undo a change to a session
-	 * or a credential reference.
-	 */
-	autofree char *overflow = same(folder, API_OPERATIONS_DIR) || same(folder, API_KEYS_DIR)
-					  ? runtime_dir_path(store, own)
-					  : NULL;
+	autofree char *overflow = type->may_overflow ? runtime_dir_path(store, own) : NULL;
 	const int overflowed = save_text(store, place, overflow, name, &text, err);
 
 	/*
 	 * Remove the store's older copy: after a reboot, an operation that the store still had as
 	 * queued would run again.
 	 */
-	if (overflowed > 0 && same(folder, API_OPERATIONS_DIR) &&
+	if (overflowed > 0 && same(type->folder, API_OPERATIONS_DIR) &&
 	    unlinkat(store->dir, earlier, 0) == 0)
 		file_sync(store->dir, place, NULL);
 	return overflowed < 0 ? -1 : 0;
 }
 
-int api_record_save_revoked(const struct store *store, const char *folder, const char *name,
-			    const struct json *record, struct error *err)
+int api_record_save_revoked(const struct store *store, const struct api_record_type *type,
+			    const char *name, const struct scope *scope, const void *record,
+			    struct error *err)
 {
-	struct api_caller caller;
-
-	if (api_record_save(store, folder, name, record, err) == 0)
+	if (api_record_save(store, type, name, scope, record, err) == 0)
 		return 0;
-	if (err->status != STATUS_NO_CAPACITY || api_record_get_caller(record, &caller, err) < 0)
-		return -1;
-	return api_record_remove(store, folder, name, &caller.scope, err);
+	return err->status == STATUS_NO_CAPACITY
+		       ? api_record_remove(store, type->folder, name, scope, err)
+		       : -1;
 }
 
 /* Backdates the file. Pruning goes by modification time, so that it need not read any record. */
@@ -229,18 +239,6 @@ int api_value_save(const struct store *store, const char *name, const char *text
 
 	buf_printf(&line, "%s\n", text);
 	return save_text(store, API_RECORDS_DIR, overflow, name, &line, err) < 0 ? -1 : 0;
-}
-
-void api_record_set_caller(struct json *record, const struct api_caller *caller)
-{
-	json_put(record, "scope", json_of_string(scope_text(&caller->scope)));
-	json_put(record, "actor", json_of_string(caller->actor));
-}
-
-int api_record_get_caller(const struct json *record, struct api_caller *caller, struct error *err)
-{
-	COPY_INTO(caller->actor, json_string(record, "actor", ""));
-	return scope_parse(json_string(record, "scope", ""), &caller->scope, err);
 }
 
 static int lock_history(const struct store *store, const char *sandbox, struct error *err)

@@ -8,7 +8,7 @@
  * overflow in the runtime directory, so that sandboxes can still be removed.
  *
  * Credential references are kept indefinitely, and all other records for at most a day. A parameter
- * FOLDER selects the kind of record, such as API_SESSIONS_DIR.
+ * RECORD points to the struct that the mapping of its TYPE describes.
  */
 #pragma once
 
@@ -18,6 +18,7 @@
 #include "store/scope.h"
 #include "store/store.h"
 #include "json/build.h"
+#include "json/mapping.h"
 
 #define API_RECORD_TTL (SECONDS(3600) * 24)
 
@@ -27,18 +28,39 @@ struct api_caller {
 	char actor[80];
 };
 
+/* The rows of a mapping for the member `caller` of C_TYPE. */
+#define API_CALLER_ROWS(c_type) \
+	{ "scope", &json_as_scope, JSON_MEMBER(c_type, caller.scope) }, \
+	{ \
+		"actor", &json_as_text, JSON_MEMBER(c_type, caller.actor) \
+	}
+
+struct api_record_type {
+	const char *folder; /* such as API_SESSIONS_DIR */
+	const struct json_mapping *mapping;
+	size_t size; /* of the struct */
+	/* False if a reboot must not undo a change, as the overflow does not survive a reboot. */
+	bool may_overflow;
+};
+
 /*
- * Returns the record NAME for the caller to free. Fails with STATUS_NOT_FOUND if there is none, or
- * if the record is outside CALLER's scope. A null CALLER sees every scope.
+ * Replaces the contents of RECORD, which must be initialized, with the record NAME. Fails with
+ * STATUS_NOT_FOUND if there is none, or if the record is outside CALLER's scope. A null CALLER sees
+ * every scope.
  */
-struct json *api_record_load(const struct store *store, const char *folder, const char *name,
-			     const struct api_caller *caller, struct error *err);
+int api_record_load(const struct store *store, const struct api_record_type *type, const char *name,
+		    const struct api_caller *caller, void *record, struct error *err);
 /*
  * As api_record_load(), but looks only in the directories of SCOPE itself, not in those of its
  * descendants.
  */
-struct json *api_record_load_own(const struct store *store, const char *folder, const char *name,
-				 const struct scope *scope, struct error *err);
+int api_record_load_own(const struct store *store, const struct api_record_type *type,
+			const char *name, const struct scope *scope, void *record,
+			struct error *err);
+/* Convert a record from and to its JSON form. api_record_decode() replaces RECORD's contents. */
+int api_record_decode(const struct api_record_type *type, const struct json *object, void *record,
+		      struct error *err);
+struct json *api_record_encode(const struct api_record_type *type, const void *record);
 /* Returns whether any of the scope DIRECTORIES has an operation, session or key called NAME. */
 bool api_record_exists(const struct store *store, const struct list *directories, const char *name);
 /*
@@ -47,12 +69,13 @@ bool api_record_exists(const struct store *store, const struct list *directories
  */
 char *api_record_folder(const struct store *store, const char *folder, const char *name,
 			const struct scope *scope);
-/* Saves RECORD under the scope that its JSON field `scope` names. */
-int api_record_save(const struct store *store, const char *folder, const char *name,
-		    const struct json *record, struct error *err);
+/* SCOPE must be the scope that is in RECORD. */
+int api_record_save(const struct store *store, const struct api_record_type *type, const char *name,
+		    const struct scope *scope, const void *record, struct error *err);
 /* Saves a record that has been revoked. If the store is full, it is removed instead. */
-int api_record_save_revoked(const struct store *store, const char *folder, const char *name,
-			    const struct json *record, struct error *err);
+int api_record_save_revoked(const struct store *store, const struct api_record_type *type,
+			    const char *name, const struct scope *scope, const void *record,
+			    struct error *err);
 /* Makes a record expire after TTL_MS, which must be less than a day. */
 void api_record_shorten_ttl(const struct store *store, const char *folder, const char *name,
 			    const struct scope *scope, uint64_t ttl_ms);
@@ -69,10 +92,6 @@ int api_records_sync(const struct store *store, const char *folder, const struct
 char *api_value_load(const struct store *store, const char *name);
 int api_value_save(const struct store *store, const char *name, const char *text,
 		   struct error *err);
-
-/* Write the caller's scope and actor into a record, and read them back. */
-void api_record_set_caller(struct json *record, const struct api_caller *caller);
-int api_record_get_caller(const struct json *record, struct api_caller *caller, struct error *err);
 
 /*
  * Adds the record NAME to the sandbox's history: the list of the operations, sessions and keys that

@@ -1,6 +1,7 @@
 #include "api/session.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #include "base/process.h"
@@ -12,215 +13,228 @@
 /* How long a new token stays valid if it is not used. */
 #define TOKEN_TTL SECONDS(300)
 #define RETRY_WINDOW SECONDS(60)
-#define TOKEN_BYTES 32
 
-static const char *const kinds[][2] = {
-	{ "process", COMMAND_ID_PREFIX }, { "terminal", "term_" },
-	{ "file_watch", "watch_" },	  { "port", "port_" },
-	{ "protocol", "proto_" },
+const char *const session_kind_names[] = { "process", "terminal", "file_watch", "port",
+					   "protocol" };
+const char *const session_id_prefixes[] = { COMMAND_ID_PREFIX, "term_", "watch_", "port_",
+					    "proto_" };
+const char *const session_state_names[] = { "pending", "open", "closed", "revoked" };
+
+#define TARGET(member) JSON_MEMBER(struct session_target, member), .flags = JSON_OMIT_ZERO
+
+static const struct json_mapping target_mapping[] = {
+	{ "terminal", &json_as_bool, TARGET(terminal) },
+	{ "path", &json_as_optional_string, TARGET(path) },
+	{ "port", &json_as_number, TARGET(port), .max = UINT16_MAX },
+	{ "protocol", &json_as_optional_text, TARGET(protocol) },
+	{ 0 },
 };
 
-static const char *const states[] = { "pending", "open", "closed", "revoked" };
+static const struct json_codec json_as_target = JSON_NESTED(struct session_target, target_mapping);
+static const struct json_codec json_as_kind = JSON_ENUM(session_kind_names);
+static const struct json_codec json_as_state = JSON_ENUM(session_state_names);
 
-const char *api_session_id_prefix(const char *kind)
+#define SESSION(member) JSON_MEMBER(struct api_session, member)
+#define OPTIONAL(member) SESSION(member), .flags = JSON_OMIT_ZERO
+
+static const struct json_mapping session_mapping[] = {
+	{ "id", &json_as_text, SESSION(id), .flags = JSON_REQUIRED },
+	{ "kind", &json_as_kind, SESSION(kind), .flags = JSON_REQUIRED },
+	{ "sandbox_id", &json_as_text, SESSION(sandbox_id), .flags = JSON_REQUIRED },
+	{ "state", &json_as_state, SESSION(state), .flags = JSON_REQUIRED },
+	{ "target", &json_as_target, SESSION(target) },
+	API_CALLER_ROWS(struct api_session),
+	{ "created_at", &json_as_optional_time, SESSION(created_at) },
+	{ "updated_at", &json_as_optional_time, SESSION(updated_at) },
+	{ "expires_at", &json_as_optional_time, SESSION(expires_at) },
+	{ "attaches", &json_as_number, OPTIONAL(attaches) },
+	{ "call", &json_as_optional_object, OPTIONAL(call) },
+	{ "request", &json_as_object, OPTIONAL(request) },
+	{ "tried_at", &json_as_optional_time, OPTIONAL(sent_at) },
+	{ "tried_on", &json_as_pid, OPTIONAL(sent_to) },
+	{ "token", &json_as_text, SESSION(token), .flags = JSON_DECODE_ONLY },
+	{ "token_hash", &json_as_text, OPTIONAL(token_hash) },
+	{ "token_expires_at", &json_as_optional_time, OPTIONAL(token_expires_at) },
+	{ "owner", &json_as_text, OPTIONAL(owner) },
+	{ 0 },
+};
+
+const struct api_record_type session_record = { API_SESSIONS_DIR, session_mapping,
+						sizeof(struct api_session), .may_overflow = false };
+
+void api_session_free(struct api_session *session)
 {
-	for (size_t i = 0; i < COUNT(kinds); i++)
-		if (same(kinds[i][0], kind))
-			return kinds[i][1];
-	return NULL;
+	json_release(session_mapping, session);
 }
 
 bool api_session_id_valid(const char *id)
 {
-	for (size_t i = 0; i < COUNT(kinds); i++)
-		if (id_valid(id, kinds[i][1]))
+	for (size_t i = 0; i < SESSION_KINDS; i++)
+		if (id_valid(id, session_id_prefixes[i]))
 			return true;
 	return false;
 }
 
-static size_t state_index(const char *state)
+static bool has_ended(const struct api_session *session)
 {
-	size_t at = 0;
-
-	while (at < COUNT(states) && !same(states[at], state))
-		at++;
-	return at;
+	return session->state == SESSION_REVOKED || session->expires_at <= realtime_ms();
 }
 
-static bool has_ended(const struct json *record)
-{
-	return same(json_string(record, "state", ""), "revoked") ||
-	       json_time(record, "expires_at") <= realtime_ms();
-}
-
-static bool is_valid(const struct store *store, const struct json *record)
+static bool is_valid(const struct store *store, const struct api_session *session)
 {
 	struct token owner;
 	struct error err;
 
-	return !has_ended(record) &&
-	       token_load(store, json_string(record, "owner", ""), &owner, &err) == 0;
+	return !has_ended(session) && token_load(store, session->owner, &owner, &err) == 0;
 }
 
-bool api_session_still_valid(const struct store *store, const struct api_caller *caller,
-			     const struct json *attached)
+int api_session_load(const struct store *store, const struct api_caller *caller, const char *id,
+		     struct api_session *session, struct error *err)
 {
-	autofree char *sandbox = sandbox_path(json_string(attached, "sandbox_id", ""));
+	if (!api_session_id_valid(id))
+		return fail(err, STATUS_INVALID, "the session's ID is malformed");
+	return api_record_load(store, &session_record, id, caller, session, err);
+}
+
+/* Returns the session's lock. */
+static int lock_and_load(const struct store *store, const struct api_caller *caller, const char *id,
+			 struct api_session *session, struct error *err)
+{
+	if (!api_session_id_valid(id))
+		return fail(err, STATUS_INVALID, "the session's ID is malformed");
+
+	autoclose int lock = store_lock(store, id, err);
+
+	return lock < 0 || api_session_load(store, caller, id, session, err) < 0 ? -1
+										 : take_fd(&lock);
+}
+
+bool api_session_still_valid(const struct store *store, const struct api_session *attached)
+{
+	autofree char *sandbox = sandbox_path(attached->sandbox_id);
+	autosession struct api_session session = { 0 };
 	struct error err;
-	autojson struct json *record = api_record_load(
-		store, API_SESSIONS_DIR, json_string(attached, "id", ""), caller, &err);
 
 	/*
 	 * The record is removed with its sandbox, but the attach must go on until the client has
 	 * been told how the sandbox ended.
 	 */
-	if (!record)
+	if (api_session_load(store, &attached->caller, attached->id, &session, &err) < 0)
 		return !file_exists(store->dir, sandbox) && is_valid(store, attached);
-	return is_valid(store, record);
+	return is_valid(store, &session);
 }
 
-static int save(const struct store *store, struct json *record, struct error *err)
+static int save(const struct store *store, struct api_session *session, struct error *err)
 {
-	json_put(record, "updated_at", json_of_time(realtime_ms()));
-	if (same(json_string(record, "state", ""), "revoked"))
-		return api_record_save_revoked(store, API_SESSIONS_DIR,
-					       json_string(record, "id", ""), record, err);
-	return api_record_save(store, API_SESSIONS_DIR, json_string(record, "id", ""), record, err);
-}
+	const struct scope *scope = &session->caller.scope;
 
-/* Locks and loads a session. The caller closes *LOCK. */
-static struct json *load(const struct store *store, const struct api_caller *caller, const char *id,
-			 int *lock, struct error *err)
-{
-	if (!api_session_id_valid(id)) {
-		error_set(err, STATUS_INVALID, "the session's ID is malformed");
-		return NULL;
-	}
-	*lock = store_lock(store, id, err);
-	return *lock < 0 ? NULL : api_record_load(store, API_SESSIONS_DIR, id, caller, err);
+	session->updated_at = realtime_ms();
+	if (session->state == SESSION_REVOKED)
+		return api_record_save_revoked(store, &session_record, session->id, scope, session,
+					       err);
+	return api_record_save(store, &session_record, session->id, scope, session, err);
 }
 
 int api_session_create(const struct store *store, const struct api_caller *caller,
-		       const struct json *params, struct error *err)
+		       const struct api_session *params, struct error *err)
 {
-	const char *id = json_string(params, "id", ""),
-		   *sandbox = json_string(params, "sandbox_id", "");
-	autojson struct json *record = OBJECT(
-		{ "id", json_of_string(id) }, { "kind", json_copy_field(params, "kind") },
-		{ "sandbox_id", json_of_string(sandbox) }, { "state", json_of_string(states[0]) },
-		{ "created_at", json_of_time(realtime_ms()) },
-		{ "expires_at", json_of_time(realtime_ms() + API_RECORD_TTL) },
-		{ "call", json_copy_field(params, "call") },
-		{ "request", json_copy(json_get(params, "request")) },
-		{ "target", json_copy(json_get(params, "target")) });
+	/* This borrows the memory of PARAMS. */
+	struct api_session session = { .kind = params->kind,
+				       .target = params->target,
+				       .caller = *caller,
+				       .created_at = realtime_ms(),
+				       .expires_at = realtime_ms() + API_RECORD_TTL,
+				       .call = params->call,
+				       .request = params->request };
 	autolist struct list directories = { 0 };
 
+	COPY_INTO(session.id, params->id);
+	COPY_INTO(session.sandbox_id, params->sandbox_id);
 	api_record_dirs_within(store, &(struct scope){ 0 }, &directories);
-	if (!api_session_id_valid(id) || !id_valid(sandbox, SANDBOX_ID_PREFIX) ||
-	    api_record_exists(store, &directories, id) ||
-	    (json_get(params, "request") && json_get(params, "request")->type != JSON_OBJECT))
+	if (!api_session_id_valid(session.id) || !id_valid(session.sandbox_id, SANDBOX_ID_PREFIX) ||
+	    api_record_exists(store, &directories, session.id))
 		return fail(err, STATUS_INVALID, "an ID is malformed or taken");
-	api_record_set_caller(record, caller);
-	return save(store, record, err) < 0
-		       ? -1
-		       : api_history_add(store, &caller->scope, sandbox, id, DURABLE, err);
+	if (save(store, &session, err) < 0)
+		return -1;
+	return api_history_add(store, &caller->scope, session.sandbox_id, session.id, DURABLE, err);
 }
 
-struct json *api_session_issue_token(const struct store *store, const struct api_caller *caller,
-				     const struct token *owner, const char *id, struct error *err)
+int api_session_issue_token(const struct store *store, const struct api_caller *caller,
+			    const struct token *owner, const char *id, struct api_session *session,
+			    struct error *err)
 {
-	autoclose int lock = -1;
-	autojson struct json *record = load(store, caller, id, &lock, err);
-	char digits[2 * TOKEN_BYTES + 1], hash[DIGEST_SIZE];
-	uint8_t bytes[TOKEN_BYTES];
+	autoclose int lock = lock_and_load(store, caller, id, session, err);
+	uint8_t bytes[TOKEN_DIGITS / 2];
 
-	if (!record)
-		return NULL;
-	if (has_ended(record)) {
-		error_set(err, STATUS_CONFLICT, "%s has ended", id);
-		return NULL;
-	}
+	if (lock < 0)
+		return -1;
+	if (has_ended(session))
+		return fail(err, STATUS_CONFLICT, "%s has ended", id);
 	random_bytes(bytes, sizeof bytes);
-	hex_encode(digits, bytes, sizeof bytes);
-
-	autofree char *token = format_string(ATTACH_TOKEN_PREFIX "%s", digits);
-
-	if (digest_of(token, ARGV(NULL), hash, err) < 0)
-		return NULL;
-	json_put(record, "actor", json_of_string(caller->actor));
-	json_put(record, "owner", json_of_string(owner->id));
-	json_put(record, "token_hash", json_of_string(hash));
-	json_put(record, "token_expires_at", json_of_time(realtime_ms() + TOKEN_TTL));
-	if (save(store, record, err) < 0)
-		return NULL;
-	json_add_string(record, "token", token);
-	return take(record);
+	hex_encode(stpcpy(session->token, ATTACH_TOKEN_PREFIX), bytes, sizeof bytes);
+	if (digest_of(session->token, ARGV(NULL), session->token_hash, err) < 0)
+		return -1;
+	COPY_INTO(session->caller.actor, caller->actor);
+	COPY_INTO(session->owner, owner->id);
+	session->token_expires_at = realtime_ms() + TOKEN_TTL;
+	return save(store, session, err);
 }
 
-/*
- * Takes ownership of LOADED, the result of load(), which may be NULL. Returns the record if TOKEN
- * is valid for it.
- */
-static struct json *check_token(const struct store *store, struct json *loaded, const char *token,
-				struct error *err)
+/* Returns the session's lock. */
+static int lock_with_token(const struct store *store, const char *id, const char *token,
+			   struct api_session *session, struct error *err)
 {
-	autojson struct json *record = loaded;
+	autoclose int lock = lock_and_load(store, NULL, id, session, err);
 	char hash[DIGEST_SIZE];
 
-	if ((!record && err->status != STATUS_NOT_FOUND) ||
+	if ((lock < 0 && err->status != STATUS_NOT_FOUND) ||
 	    digest_of(token, ARGV(NULL), hash, err) < 0)
-		return NULL;
+		return -1;
 	/*
 	 * The error is the same in every case, so that only the right token reveals that a session
 	 * exists.
 	 */
-	if (!record || !same(hash, json_string(record, "token_hash", "")) ||
-	    !is_valid(store, record) || json_time(record, "token_expires_at") <= realtime_ms()) {
-		error_set(err, STATUS_DENIED, "the token is unknown or has expired");
-		return NULL;
-	}
-	return take(record);
+	if (lock < 0 || !same(hash, session->token_hash) || !is_valid(store, session) ||
+	    session->token_expires_at <= realtime_ms())
+		return fail(err, STATUS_DENIED, "the token is unknown or has expired");
+	return take_fd(&lock);
 }
 
-struct json *api_session_check_token(const struct store *store, const char *id, const char *token,
-				     struct error *err)
+int api_session_check_token(const struct store *store, const char *id, const char *token,
+			    struct api_session *session, struct error *err)
 {
-	autoclose int lock = -1;
+	autoclose int lock = lock_with_token(store, id, token, session, err);
 
-	return check_token(store, load(store, NULL, id, &lock, err), token, err);
+	return lock < 0 ? -1 : 0;
 }
 
-struct json *api_session_attach(const struct store *store, const char *id, const char *token,
-				struct error *err)
+int api_session_attach(const struct store *store, const char *id, const char *token,
+		       struct api_session *session, struct error *err)
 {
-	autoclose int lock = -1;
-	autojson struct json *record =
-		check_token(store, load(store, NULL, id, &lock, err), token, err);
+	autoclose int lock = lock_with_token(store, id, token, session, err);
 
-	if (!record)
-		return NULL;
-	json_put(record, "token_expires_at", json_copy_field(record, "expires_at"));
-	json_put(record, "attaches", json_of_number(json_number(record, "attaches", 0) + 1));
-	return save(store, record, err) < 0 ? NULL : take(record);
+	if (lock < 0)
+		return -1;
+	session->token_expires_at = session->expires_at;
+	session->attaches++;
+	return save(store, session, err);
 }
 
 /* Without a command to start, a later attach can only rejoin the running command. */
-static void drop_command(struct json *record)
+static void drop_command(struct api_session *session)
 {
-	struct json *request = (struct json *)json_get(record, "request");
-
-	if (request) {
-		json_remove(request, "argv");
-		json_remove(request, "env");
+	if (session->request) {
+		json_remove(session->request, "argv");
+		json_remove(session->request, "env");
 	}
 }
 
-static uint64_t supervisor_of(const struct store *store, const struct json *record)
+static pid_t supervisor_of(const struct store *store, const struct api_session *session)
 {
-	autofree char *path = sandbox_path(json_string(record, "sandbox_id", ""));
+	autofree char *path = sandbox_path(session->sandbox_id);
 	autoclose int dir = dir_open(store->dir, path, NULL);
 
-	return dir < 0 ? 0 : (uint64_t)state_read(dir).supervisor;
+	return dir < 0 ? 0 : state_read(dir).supervisor;
 }
 
 /*
@@ -231,73 +245,68 @@ static uint64_t supervisor_of(const struct store *store, const struct json *reco
 int api_session_initial_request(const struct store *store, const char *id, struct json **request,
 				struct error *err)
 {
-	autoclose int lock = -1;
-	autojson struct json *record = load(store, NULL, id, &lock, err);
-	const uint64_t tried_at = json_time(record, "tried_at");
+	autosession struct api_session session = { 0 };
+	autoclose int lock = lock_and_load(store, NULL, id, &session, err);
 
-	if (!record)
+	if (lock < 0)
 		return -1;
-	if (json_get(json_get(record, "request"), "argv") && !tried_at) {
-		json_add_time(record, "tried_at", realtime_ms());
-		json_add_number(record, "tried_on", supervisor_of(store, record));
-		if (save(store, record, err) < 0)
+	if (json_get(session.request, "argv") && !session.sent_at) {
+		session.sent_at = realtime_ms();
+		session.sent_to = supervisor_of(store, &session);
+		if (save(store, &session, err) < 0)
 			return -1;
-	} else if (tried_at &&
-		   (tried_at + RETRY_WINDOW < realtime_ms() ||
-		    json_number(record, "tried_on", 0) != supervisor_of(store, record))) {
-		drop_command(record);
+	} else if (session.sent_at && (session.sent_at + RETRY_WINDOW < realtime_ms() ||
+				       session.sent_to != supervisor_of(store, &session))) {
+		drop_command(&session);
 	}
-	*request = json_copy(json_get(record, "request"));
+	*request = take(session.request);
 	return 0;
 }
 
-static char *fifo_path(const struct store *store, const struct json *record)
+static char *fifo_path(const struct store *store, const struct api_session *session)
 {
-	const char *id = json_string(record, "id", "");
-	struct api_caller caller = { 0 };
+	autofree char *folder =
+		api_record_folder(store, API_SESSIONS_DIR, session->id, &session->caller.scope);
 
-	api_record_get_caller(record, &caller, NULL);
-
-	autofree char *place = api_record_folder(store, API_SESSIONS_DIR, id, &caller.scope);
-
-	return format_string("%s/%s" SESSION_FIFO_SUFFIX, place, id);
+	return format_string("%s/%s" SESSION_FIFO_SUFFIX, folder, session->id);
 }
 
-struct json *api_session_set_state(const struct store *store, const struct api_caller *caller,
-				   const char *id, const char *state, struct error *err)
+int api_session_set_state(const struct store *store, const struct api_caller *caller,
+			  const char *id, enum session_state state, struct api_session *session,
+			  struct error *err)
 {
-	autoclose int lock = -1;
-	autojson struct json *record = load(store, caller, id, &lock, err);
+	autoclose int lock = lock_and_load(store, caller, id, session, err);
 
-	if (!record || state_index(state) == COUNT(states) ||
-	    state_index(state) <= state_index(json_string(record, "state", "")))
-		return take(record);
-	json_put(record, "state", json_of_string(state));
-	drop_command(record);
+	if (lock < 0 || state <= session->state)
+		return lock < 0 ? -1 : 0;
+	session->state = state;
+	drop_command(session);
 
-	autofree char *path = fifo_path(store, record);
+	autofree char *path = fifo_path(store, session);
 
-	if (save(store, record, err) < 0)
-		return NULL;
+	if (save(store, session, err) < 0)
+		return -1;
 
 	/* The readers of a FIFO see it hang up once a writer has opened and closed it. */
 	autoclose int fifo =
-		has_ended(record) ? file_open(store->dir, path, O_WRONLY | O_NONBLOCK, NULL) : -1;
+		has_ended(session) ? file_open(store->dir, path, O_WRONLY | O_NONBLOCK, NULL) : -1;
 
-	return take(record);
+	return 0;
 }
 
 int api_session_watch_revocation(const struct store *store, const char *id, struct error *err)
 {
-	autoclose int lock = -1;
-	autojson struct json *record = load(store, NULL, id, &lock, err);
-	autofree char *path = fifo_path(store, record);
+	autosession struct api_session session = { 0 };
+	autoclose int lock = lock_and_load(store, NULL, id, &session, err);
 
-	if (!record)
+	if (lock < 0)
 		return -1;
-	if (has_ended(record))
+	if (has_ended(&session))
 		return fail(err, STATUS_DENIED, "%s has ended", id);
+
+	autofree char *path = fifo_path(store, &session);
+
 	if (mkfifoat(store->dir, path, 0600) < 0 && errno != EEXIST)
-		return fail_errno(err, "make %s", path);
+		return fail_errno(err, "cannot create %s", path);
 	return file_open(store->dir, path, O_RDONLY | O_NONBLOCK, err);
 }

@@ -1,10 +1,4 @@
-/*
- * API sessions. A session is the right to attach to one process, file watch or port of a sandbox.
- *
- * A session's record has `id`, `kind`, `sandbox_id`, `state`, the number of `attaches`, timestamps,
- * the tool `call` that an attach runs, and perhaps a `request` to begin the call with. Only the
- * hash of the session's token is stored. The functions that return a record return NULL on failure,
- * and the caller frees the record.
+/* API sessions. A session is the right to attach to one process, file watch or port of a sandbox.
  */
 #pragma once
 
@@ -13,47 +7,109 @@
 
 #define ATTACH_TOKEN_PREFIX "dpt_"
 
-/* Returns the ID prefix for sessions of that KIND, or NULL if the kind is unknown. */
-const char *api_session_id_prefix(const char *kind);
+enum session_kind {
+	SESSION_PROCESS,
+	SESSION_TERMINAL,
+	SESSION_FILE_WATCH,
+	SESSION_PORT,
+	SESSION_PROTOCOL,
+	SESSION_KINDS,
+};
+
+/* A session's state only advances, in this order. */
+enum session_state {
+	SESSION_PENDING,
+	SESSION_OPEN,
+	SESSION_CLOSED,
+	SESSION_REVOKED,
+	SESSION_STATES,
+};
+
+extern const char *const session_kind_names[SESSION_KINDS];
+extern const char *const session_id_prefixes[SESSION_KINDS];
+extern const char *const session_state_names[SESSION_STATES];
+
+/* What a session attaches to. The members that do not apply to its kind are empty. */
+struct session_target {
+	bool terminal; /* the command has a terminal */
+	char *path;
+	uint64_t port;
+	char protocol[8]; /* "tcp", "http" or "cdp" */
+};
+
+/* Times are in Unix milliseconds. */
+struct api_session {
+	char id[ID_SIZE], sandbox_id[ID_SIZE];
+	enum session_kind kind;
+	enum session_state state;
+	struct session_target target;
+	struct api_caller caller;
+	uint64_t created_at, updated_at, expires_at;
+	uint64_t attaches;
+
+	struct json *call;    /* the tool call that an attach runs */
+	struct json *request; /* for a command: the first line of that tool's input */
+	/* When the request was first sent, and the pid of the sandbox's supervisor at that time. */
+	uint64_t sent_at;
+	pid_t sent_to;
+
+	/* Set only by api_session_issue_token(), and never stored. */
+	char token[sizeof ATTACH_TOKEN_PREFIX + TOKEN_DIGITS];
+	char token_hash[DIGEST_SIZE];
+	uint64_t token_expires_at;
+	char owner[DIGEST_SIZE]; /* the ID of the API token that the token was issued to */
+};
+
+extern const struct api_record_type session_record;
+
+void api_session_free(struct api_session *session);
+#define autosession CLEANUP(api_session_free)
+
 bool api_session_id_valid(const char *id);
 
 /*
- * Saves a new session with the `id`, `kind`, `sandbox_id`, `call`, `request` and `target` of
- * PARAMS.
+ * Saves a new session for CALLER, with the ID, kind, sandbox, target, call and request of PARAMS.
+ * The other members of PARAMS are ignored.
  */
 int api_session_create(const struct store *store, const struct api_caller *caller,
-		       const struct json *params, struct error *err);
+		       const struct api_session *params, struct error *err);
+
 /*
- * Returns the session with a new `token`, which replaces any earlier token. The token must first be
- * used within 5 minutes, and is valid only while the API token OWNER is.
+ * The following functions load the session ID into SESSION, which must be initialized, and which
+ * ID must not point into.
  */
-struct json *api_session_issue_token(const struct store *store, const struct api_caller *caller,
-				     const struct token *owner, const char *id, struct error *err);
+int api_session_load(const struct store *store, const struct api_caller *caller, const char *id,
+		     struct api_session *session, struct error *err);
 /*
- * Both return the session, or fail with STATUS_DENIED unless TOKEN is valid for it.
- * api_session_attach() also counts an attach, and keeps the token valid until the session expires.
+ * Gives the session a new token, which replaces any earlier token. The token must first be used
+ * within 5 minutes, and is valid only while the API token OWNER is.
  */
-struct json *api_session_check_token(const struct store *store, const char *id, const char *token,
-				     struct error *err);
-struct json *api_session_attach(const struct store *store, const char *id, const char *token,
-				struct error *err);
+int api_session_issue_token(const struct store *store, const struct api_caller *caller,
+			    const struct token *owner, const char *id, struct api_session *session,
+			    struct error *err);
 /*
- * Given the record that api_session_attach() has returned, returns whether the session has not
- * ended and its owner's API token is still valid.
+ * Both fail with STATUS_DENIED unless TOKEN is valid for the session. api_session_attach() also
+ * counts an attach, and keeps the token valid until the session expires.
  */
-bool api_session_still_valid(const struct store *store, const struct api_caller *caller,
-			     const struct json *attached);
+int api_session_check_token(const struct store *store, const char *id, const char *token,
+			    struct api_session *session, struct error *err);
+int api_session_attach(const struct store *store, const char *id, const char *token,
+		       struct api_session *session, struct error *err);
+/* Advances the session to STATE, unless it is further on. Revoking a session ends its attaches. */
+int api_session_set_state(const struct store *store, const struct api_caller *caller,
+			  const char *id, enum session_state state, struct api_session *session,
+			  struct error *err);
+
+/*
+ * Given the result of api_session_attach(), returns whether the session has not ended and its
+ * owner's API token is still valid.
+ */
+bool api_session_still_valid(const struct store *store, const struct api_session *attached);
 /*
  * Sets *REQUEST to the request that an attach begins with, for the caller to free, or to NULL. The
  * request's command is started at most once.
  */
 int api_session_initial_request(const struct store *store, const char *id, struct json **request,
 				struct error *err);
-/*
- * Advances the session to STATE, in the order pending, open, closed, revoked. An earlier or unknown
- * state is ignored. Revoking a session ends its attaches.
- */
-struct json *api_session_set_state(const struct store *store, const struct api_caller *caller,
-				   const char *id, const char *state, struct error *err);
 /* Returns a descriptor that hangs up (POLLHUP) when the session is revoked. */
 int api_session_watch_revocation(const struct store *store, const char *id, struct error *err);

@@ -109,6 +109,30 @@ static struct json *encode_pairs(const void *member)
 	return json_of_pairs(member);
 }
 
+static void release_list(void *member)
+{
+	list_free(member);
+}
+
+static int decode_tree(const struct json *value, void *member, size_t size, struct error *err)
+{
+	json_free(member);
+	*(struct json **)member = value->type == JSON_NULL ? NULL : json_copy(value);
+	return 0;
+}
+
+static struct json *encode_tree(const void *member)
+{
+	const struct json *tree = *(struct json *const *)member;
+
+	return tree ? json_copy(tree) : json_new(JSON_NULL);
+}
+
+static void release_tree(void *member)
+{
+	json_free(member);
+}
+
 const struct json_codec json_as_bool = {
 	.type = JSON_BOOL,
 	.size = sizeof(bool),
@@ -157,6 +181,7 @@ const struct json_codec json_as_optional_string = {
 	.size = sizeof(char *),
 	.decode = decode_string,
 	.encode = encode_string,
+	.release = free_pointer,
 };
 
 const struct json_codec json_as_list = {
@@ -164,6 +189,7 @@ const struct json_codec json_as_list = {
 	.size = sizeof(struct list),
 	.decode = decode_list,
 	.encode = encode_list,
+	.release = release_list,
 };
 
 const struct json_codec json_as_pairs = {
@@ -171,7 +197,15 @@ const struct json_codec json_as_pairs = {
 	.size = sizeof(struct list),
 	.decode = decode_list,
 	.encode = encode_pairs,
+	.release = release_list,
 };
 
-const struct json_codec json_as_object = { .type = JSON_OBJECT };
-const struct json_codec json_as_optional_object = { .type = JSON_OBJECT, .nullable = true };
+#define TREE_CODEC \
+	.size = sizeof(struct json *), .decode = decode_tree, .encode = encode_tree, \
+	.release = release_tree
+
+const struct json_codec json_as_array = { .type = JSON_ARRAY, TREE_CODEC };
+const struct json_codec json_as_object = { .type = JSON_OBJECT, TREE_CODEC };
+const struct json_codec json_as_optional_object = { .type = JSON_OBJECT,
+						    .nullable = true,
+						    TREE_CODEC };

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "json/build.h"
 
 static int expect(const struct json *value, enum json_type type, struct error *err)
 {
@@ -47,12 +48,34 @@ static int check_value(const struct json_mapping *row, const struct json *value,
 	return row->check ? row->check(value, err) : 0;
 }
 
+static int decode_enum(const struct json_codec *codec, const char *name, unsigned *member,
+		       struct error *err)
+{
+	autobuf struct buf choices = { 0 };
+
+	for (unsigned i = 0; i < codec->name_count; i++) {
+		if (same(name, codec->names[i])) {
+			*member = i;
+			return 0;
+		}
+	}
+	for (size_t i = 0; i < codec->name_count; i++)
+		buf_printf(&choices, "%s%s",
+			   !i			       ? ""
+			   : i + 1 < codec->name_count ? ", "
+						       : " or ",
+			   codec->names[i]);
+	return fail(err, STATUS_INVALID, "'%.40s' is not %s", name, buf_string(&choices));
+}
+
 static int decode_member(const struct json_mapping *row, const struct json *value, void *member,
 			 struct error *err)
 {
 	const struct json_codec *codec = row->codec;
 
 	assert(!codec->size || codec->size == row->size);
+	if (codec->names)
+		return decode_enum(codec, value->text, member, err);
 	return codec->nested ? json_decode(codec->nested, value, member, err)
 			     : codec->decode(value, member, row->size, err);
 }
@@ -62,6 +85,8 @@ static struct json *encode_member(const struct json_mapping *row, const void *me
 	const struct json_codec *codec = row->codec;
 
 	assert(!codec->size || codec->size == row->size);
+	if (codec->names)
+		return json_of_string(codec->names[*(const unsigned *)member]);
 	return codec->nested ? json_encode(codec->nested, member, json_new(JSON_OBJECT))
 			     : codec->encode(member);
 }
@@ -108,6 +133,16 @@ int json_decode_strictly(const struct json_mapping *table, const struct json *ob
 		if (value->key && !json_mapping_find(table, value->key))
 			return fail(err, STATUS_INVALID, "unknown key '%.100s'", value->key);
 	return json_decode(table, object, target, err);
+}
+
+void json_release(const struct json_mapping *table, void *target)
+{
+	for (const struct json_mapping *row = table; row->key; row++) {
+		if (row->size && row->codec->nested)
+			json_release(row->codec->nested, (char *)target + row->offset);
+		else if (row->size && row->codec->release)
+			row->codec->release((char *)target + row->offset);
+	}
 }
 
 static bool is_zero(const char *bytes, size_t size)

@@ -27,13 +27,24 @@ struct json_codec {
 	/* VALUE has the right type, or is null if that is allowed. SIZE is the size of MEMBER. */
 	int (*decode)(const struct json *value, void *member, size_t size, struct error *err);
 	struct json *(*encode)(const void *member);
-	const struct json_mapping *nested; /* for a struct: its table, in place of both functions */
+	void (*release)(void *member); /* null if the C type owns no memory */
+	/* In place of the functions: the table of a struct, or the names of an enum's values. */
+	const struct json_mapping *nested;
+	const char *const *names;
+	size_t name_count;
 };
 
 /* Initializes the codec of a struct that is represented as a JSON object. */
 #define JSON_NESTED(c_type, table) \
 	{ \
 		.type = JSON_OBJECT, .size = sizeof(c_type), .nested = (table) \
+	}
+
+/* Initializes the codec of an enum, given the array of the names of its values. */
+#define JSON_ENUM(array) \
+	{ \
+		.type = JSON_STRING, .size = sizeof(unsigned), .names = (array), \
+		.name_count = COUNT(array) \
 	}
 
 /* In each codec that is described as optional, JSON null stands for zero, NULL or empty. */
@@ -46,8 +57,8 @@ extern const struct json_codec json_as_optional_text;	/* char[] */
 extern const struct json_codec json_as_optional_string; /* char *, which the struct owns */
 extern const struct json_codec json_as_list;		/* struct list, as an array of strings */
 extern const struct json_codec json_as_pairs;		/* struct list of KEY=VALUE, as an object */
-/* Any object, for rows without a member. */
-extern const struct json_codec json_as_object, json_as_optional_object;
+/* A struct json *, which the struct owns. */
+extern const struct json_codec json_as_array, json_as_object, json_as_optional_object;
 
 enum json_mapping_flags {
 	JSON_REQUIRED = 1,    /* the field must be present */
@@ -88,6 +99,9 @@ int json_decode(const struct json_mapping *table, const struct json *object, voi
 /* Like json_decode(), but a field that TABLE does not have is an error. */
 int json_decode_strictly(const struct json_mapping *table, const struct json *object, void *target,
 			 struct error *err);
+
+/* Frees the memory that the members of the struct TARGET own, and leaves those members empty. */
+void json_release(const struct json_mapping *table, void *target);
 
 /* Adds the members of the struct SOURCE to OBJECT, in the order of TABLE. Returns OBJECT. */
 struct json *json_encode(const struct json_mapping *table, const void *source, struct json *object);

@@ -29,25 +29,7 @@ int action_check_name(const char *name, struct error *err)
 	return 0;
 }
 
-static int decode_action(const struct json *value, void *member, size_t size, struct error *err)
-{
-	if (action_check_name(value->text, err) < 0)
-		return -1;
-	*(enum lifecycle_action *)member = action_from_name(value->text);
-	return 0;
-}
-
-static struct json *encode_action(const void *member)
-{
-	return json_of_string(action_names[*(const enum lifecycle_action *)member]);
-}
-
-static const struct json_codec json_as_action = {
-	.type = JSON_STRING,
-	.size = sizeof(enum lifecycle_action),
-	.decode = decode_action,
-	.encode = encode_action,
-};
+static const struct json_codec json_as_action = JSON_ENUM(action_names);
 
 #define STAGE(member) JSON_MEMBER(struct idle_stage, member)
 

@@ -80,28 +80,7 @@ void state_release(int lock)
 	lock_byte(lock, RESERVED_BYTE, F_UNLCK);
 }
 
-static int decode_state(const struct json *value, void *member, size_t size, struct error *err)
-{
-	for (enum state state = 0; state < STATES; state++) {
-		if (same(value->text, state_names[state])) {
-			*(enum state *)member = state;
-			return 0;
-		}
-	}
-	return fail(err, STATUS_INVALID, "invalid state '%.40s'", value->text);
-}
-
-static struct json *encode_state(const void *member)
-{
-	return json_of_string(state_names[*(const enum state *)member]);
-}
-
-static const struct json_codec json_as_state = {
-	.type = JSON_STRING,
-	.size = sizeof(enum state),
-	.decode = decode_state,
-	.encode = encode_state,
-};
+static const struct json_codec json_as_state = JSON_ENUM(state_names);
 
 #define STATUS(member) JSON_MEMBER(struct status_report, member)
 

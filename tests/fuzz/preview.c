@@ -21,31 +21,32 @@ static struct feed guest_response;
 
 /* The stubs from here to client_flush() replace the server's functions at link time. */
 
-struct json *monitor_call(struct request *request, const char *what, struct json *question, int *fd,
+struct json *monitor_call(struct request *request, const char *verb, struct json *args, int *fd,
 			  struct error *err)
 {
-	json_free(&question);
+	json_free(&args);
 	return OBJECT({ "signed", json_of_bool(true) });
 }
 
-struct json *session_authenticate(struct request *request)
+int session_authenticate(struct request *request, struct api_session *session)
 {
-	return OBJECT({ "target", OBJECT({ "protocol", json_of_string("http") },
-					 { "port", json_of_number(8080) }) });
-}
-
-void session_report_state(struct request *request, const struct json *session, const char *state)
-{
-}
-
-int session_start_tool(struct request *request, const struct json *session, struct json *question,
-		       int *alarm)
-{
-	json_free(&question);
+	session->target = (struct session_target){ .port = 8080, .protocol = "http" };
 	return 0;
 }
 
-enum pump_result pump(struct request *request, int alarm, deadline_t deadline)
+void session_report_state(struct request *request, const struct api_session *session,
+			  enum session_state state)
+{
+}
+
+int session_start_tool(struct request *request, const struct api_session *session,
+		       struct json *args, int *revocation_fd)
+{
+	json_free(&args);
+	return 0;
+}
+
+enum pump_result pump(struct request *request, int revocation_fd, deadline_t deadline)
 {
 	/* The server must not keep waiting once the guest has closed the connection. */
 	holds(!request->tool.ended);

@@ -1,16 +1,7 @@
-/*
- * E2B's control API: the routes that manage sandboxes. What only these routes know about a sandbox
- * is kept in its annotation `e2b`: `template`, `network` and `allow_internet_access`, as the client
- * requested them.
- */
+/* E2B's control API: the routes that manage sandboxes. */
 #pragma once
 
 #include "e2b.h"
-
-/* An annotation that is true unless the client has paused the sandbox without its memory. */
-#define EXPECTS_MEMORY_ANNOTATION "e2b_expects_memory"
-/* An annotation with the time at which a resume last had to repair the disk. */
-#define REPAIRED_ANNOTATION "e2b_disk_repaired_at"
 
 #define E2B_DEFAULT_TTL_SECONDS 300
 /* E2B's name for the default template. */

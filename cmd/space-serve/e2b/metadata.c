@@ -76,14 +76,14 @@ int e2b_add_metadata(struct request *request, struct json *spec)
 		return -1;
 	json_put(spec, "cpus", cpus ? json_of_number(cpus) : NULL);
 	json_put(spec, "memory_bytes", mebibytes ? json_of_number(mebibytes * MIB) : NULL);
-	spec_annotate(spec, "metadata", take(labels));
+	spec_annotate(spec, METADATA_ANNOTATION, take(labels));
 	return 0;
 }
 
 struct json *e2b_metadata_view(const struct json *row)
 {
-	const struct json *annotations = json_get(row, "notes"),
-			  *annotation = json_get(annotations, "metadata");
+	const struct json *annotations = row_annotations(row),
+			  *annotation = json_get(annotations, METADATA_ANNOTATION);
 	const char *const values[COUNT(read_only_keys)] = {
 		e2b_lost_processes(row) ? json_string(row, "reason", "") : NULL,
 		json_string(row, "rebooted_at", NULL),

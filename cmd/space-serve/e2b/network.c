@@ -179,7 +179,7 @@ int e2b_set_network(struct request *request)
 {
 	autojson struct json *spec = json_new(JSON_OBJECT);
 	autojson struct json *row = inspect_sandbox(request);
-	const struct json *metadata = json_get(json_get(row, "notes"), "metadata");
+	const struct json *metadata = row_annotation(row, METADATA_ANNOTATION);
 
 	if (!row || add_rules(request, request->body, metadata, spec) < 0)
 		return -1;
@@ -194,6 +194,6 @@ int e2b_set_network(struct request *request)
 	json_put(annotation, "network", network);
 	json_put(annotation, "allow_internet_access",
 		 json_copy(json_get(request->body, "allow_internet_access")));
-	spec_annotate(spec, "e2b", annotation);
+	spec_annotate(spec, E2B_ANNOTATION, annotation);
 	return apply_spec_now(request, take(spec)) < 0 ? -1 : reply(request, 204, NULL, NULL);
 }

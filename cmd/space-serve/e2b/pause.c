@@ -13,7 +13,7 @@ static bool is_in_state(const struct json *row, const char *state)
  */
 static bool expects_boot(const struct json *row)
 {
-	const struct json *annotations = json_get(row, "notes");
+	const struct json *annotations = row_annotations(row);
 
 	return field_is_false(annotations, EXPECTS_MEMORY_ANNOTATION) ||
 	       (json_get(e2b_annotation(row), "template") &&
@@ -137,7 +137,7 @@ static int update_after_resume(struct request *request, const struct json *row)
 	if (json_get(request->body, "autoPause") &&
 	    json_true(request->body, "autoPause") == deletes)
 		json_add_string(spec, "ttl_action", deletes ? "suspend" : "delete");
-	if (!json_true(json_get(row, "notes"), EXPECTS_MEMORY_ANNOTATION))
+	if (!json_true(row_annotations(row), EXPECTS_MEMORY_ANNOTATION))
 		spec_annotate(spec, EXPECTS_MEMORY_ANNOTATION, json_of_bool(true));
 	if (was_repaired(request))
 		spec_annotate(spec, REPAIRED_ANNOTATION, json_of_time(realtime_ms()));

@@ -3,7 +3,6 @@
 
 #include <inttypes.h>
 
-#include "api/preview.h"
 #include "store/template.h"
 
 #define BASE_USER "user"
@@ -45,7 +44,8 @@ static int add_lifecycle(struct request *request, struct json *spec)
 	json_add_number(spec, "ttl_ms", ttl_ms);
 	json_add_string(spec, "ttl_action", !pauses ? "delete" : with_memory ? "suspend" : "stop");
 	json_add_number(spec, "idle_ms", 0);
-	spec_annotate(spec, "wake_on", STRING_ARRAY(resumes ? "access" : NULL));
+	spec_annotate(spec, WAKE_ON_ANNOTATION,
+		      wake_triggers_to_json((struct wake_triggers){ .access = resumes }));
 	/*
 	 * A sandbox that traffic has woken has no TTL, so an idle stage suspends it again after the
 	 * traffic ends.
@@ -86,18 +86,7 @@ static int add_template(struct request *request, struct json *spec)
 	return 0;
 }
 
-/* Takes ownership of SPEC. Returns the operation once it has succeeded. */
-static struct json *run_operation(struct request *request, const char *kind, const char *form,
-				  struct json *spec, uint64_t count)
-{
-	struct json *call = call_new_with_spec(request, form, spec);
-
-	if (count)
-		call_add_option(call, "count=%" PRIu64, count);
-	return operation_submit_and_wait(request, kind, call);
-}
-
-static struct json *create(struct request *request)
+static int create(struct request *request, struct operation *operation)
 {
 	const struct json *body = request->body, *network = json_get(body, "network");
 	autojson struct json *spec = OBJECT({ "env", json_copy(json_get(body, "envVars")) });
@@ -105,16 +94,18 @@ static struct json *create(struct request *request)
 	if (check_supported(request) < 0 || add_lifecycle(request, spec) < 0 ||
 	    e2b_add_metadata(request, spec) < 0 || add_template(request, spec) < 0 ||
 	    e2b_add_policy(request, spec) < 0)
-		return NULL;
+		return -1;
 	spec_annotate(spec, EXPECTS_MEMORY_ANNOTATION, json_of_bool(true));
 	spec_annotate(spec, PUBLIC_PORTS_ANNOTATION,
 		      json_of_bool(!field_is_false(network, "allowPublicTraffic")));
-	spec_annotate(spec, "e2b",
+	spec_annotate(spec, E2B_ANNOTATION,
 		      OBJECT({ "template", json_copy_field(body, "templateID") },
 			     { "network", json_copy(network) },
 			     { "allow_internet_access",
 			       json_copy(json_get(body, "allow_internet_access")) }));
-	return run_operation(request, "create_sandbox", "create", take(spec), 0);
+	return operation_submit_and_wait(request, "create_sandbox",
+					 call_new_with_spec(request, "create", take(spec)),
+					 operation);
 }
 
 static struct json *connection_view_of(struct request *request, const char *id)
@@ -125,48 +116,58 @@ static struct json *connection_view_of(struct request *request, const char *id)
 	return row ? e2b_connection_view(request, row) : NULL;
 }
 
+/* Calls SUBMIT or, on a retry, waits for the operation of the first request. */
+static int submit_once(struct request *request, int (*submit)(struct request *, struct operation *),
+		       struct operation *operation)
+{
+	return json_get(request->key_record, "operation")
+		       ? operation_submit_and_wait(request, NULL, NULL, operation)
+		       : submit(request, operation);
+}
+
 int e2b_create(struct request *request)
 {
-	autojson struct json *operation = json_get(request->key_record, "operation")
-						  ? operation_submit_and_wait(request, NULL, NULL)
-						  : create(request);
-	struct json *view =
-		operation ? connection_view_of(request, json_string(operation, "sandbox_id", ""))
-			  : NULL;
+	autooperation struct operation operation = { 0 };
+
+	if (submit_once(request, create, &operation) < 0)
+		return -1;
+
+	struct json *view = connection_view_of(request, operation.sandbox_id);
 
 	return view ? reply_json(request, 201, view) : -1;
 }
 
-static struct json *fork_children(struct request *request)
+static int fork_children(struct request *request, struct operation *operation)
 {
 	autojson struct json *parent = inspect_sandbox(request);
 
 	if (e2b_require_processes(request, parent) < 0)
-		return NULL;
+		return -1;
 
 	struct json *spec = OBJECT({ "ttl_ms", json_of_number(e2b_ttl_ms(request)) });
 
 	spec_annotate(spec, EXPECTS_MEMORY_ANNOTATION, json_of_bool(true));
 	spec_annotate(spec, PUBLIC_PORTS_ANNOTATION,
-		      json_copy(json_get(json_get(parent, "notes"), PUBLIC_PORTS_ANNOTATION)));
-	return run_operation(request, "fork_sandbox", "fork", spec,
-			     json_number(request->body, "count", 1));
+		      json_copy(row_annotation(parent, PUBLIC_PORTS_ANNOTATION)));
+
+	struct json *call = call_new_with_spec(request, "fork", spec);
+
+	call_add_option(call, "count=%" PRIu64, json_number(request->body, "count", 1));
+	return operation_submit_and_wait(request, "fork_sandbox", call, operation);
 }
 
 /* Either all of the children are created, or none. */
 int e2b_fork(struct request *request)
 {
-	autojson struct json *operation = json_get(request->key_record, "operation")
-						  ? operation_submit_and_wait(request, NULL, NULL)
-						  : fork_children(request);
+	autooperation struct operation operation = { 0 };
 
-	if (!operation)
+	if (submit_once(request, fork_children, &operation) < 0)
 		return -1;
 
 	struct json *results = json_new(JSON_ARRAY);
 
-	json_each(id, json_get(operation, "made")) {
-		struct json *view = connection_view_of(request, id->text);
+	items_each(id, operation.created_ids.items, operation.created_ids.count) {
+		struct json *view = connection_view_of(request, *id);
 
 		json_add(results, NULL,
 			 view ? OBJECT({ "sandbox", view })

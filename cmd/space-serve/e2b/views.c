@@ -13,7 +13,7 @@
 
 const struct json *e2b_annotation(const struct json *row)
 {
-	return json_get(json_get(row, "notes"), "e2b");
+	return row_annotation(row, E2B_ANNOTATION);
 }
 
 bool e2b_is_running(const struct json *row)
@@ -50,7 +50,7 @@ struct json *e2b_connection_view(struct request *request, const struct json *row
 {
 	autojson struct json *grant = monitor_call_or_refuse(
 		request, "grant", OBJECT({ "sandbox_id", json_copy_field(row, "id") }));
-	const bool is_public = json_true(json_get(row, "notes"), PUBLIC_PORTS_ANNOTATION);
+	const bool is_public = json_true(row_annotations(row), PUBLIC_PORTS_ANNOTATION);
 	struct json *view = grant ? basics_of(request, row) : NULL;
 
 	if (view) {
@@ -92,16 +92,15 @@ int e2b_get(struct request *request)
 {
 	autojson struct json *row = inspect_sandbox(request);
 	struct json *view = row ? e2b_connection_view(request, row) : NULL;
-	autolist struct list wake_on = { 0 };
+	const struct wake_triggers triggers = wake_triggers_load(row_annotations(row));
 
 	if (!view)
 		return -1;
-	json_list(json_get(row, "notes"), "wake_on", &wake_on);
 	json_add(view, "allowInternetAccess",
 		 json_copy_field(e2b_annotation(row), "allow_internet_access"));
 	json_put(view, "network", json_copy(json_get(e2b_annotation(row), "network")));
 	json_add(view, "lifecycle",
-		 OBJECT({ "autoResume", json_of_bool(list_has(&wake_on, "access")) },
+		 OBJECT({ "autoResume", json_of_bool(triggers.access) },
 			{ "onTimeout",
 			  json_of_string(same(json_string(row, "ttl_action", ""), "delete")
 						 ? "kill"

@@ -68,6 +68,15 @@ int monitor_do_or_refuse(struct request *request, const char *verb, struct json 
 	return result ? 0 : -1;
 }
 
+int monitor_call_for_record(struct request *request, const char *verb, struct json *args,
+			    const struct api_record_type *type, void *record, int *fd,
+			    struct error *err)
+{
+	autojson struct json *result = monitor_call(request, verb, args, fd, err);
+
+	return result ? api_record_decode(type, result, record, err) : -1;
+}
+
 struct json *call_new(const struct request *request, const char *form)
 {
 	return OBJECT({ "form", json_of_string(form) },

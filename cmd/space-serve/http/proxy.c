@@ -237,7 +237,7 @@ static int run_exchange(struct exchange *exchange, const char *protocol)
 	return -1;
 }
 
-int proxy_to_guest(struct request *request, const struct json *session, const char *target,
+int proxy_to_guest(struct request *request, const struct api_session *session, const char *target,
 		   const char *protocol)
 {
 	CLEANUP(exchange_free)
@@ -272,11 +272,10 @@ int proxy_to_peer(struct request *request, struct buf *body)
  * Removes the session token from the offered subprotocols, and makes the request look as if it came
  * from inside the guest.
  */
-static void rewrite_session_headers(struct request *request, const struct json *session)
+static void rewrite_session_headers(struct request *request, const struct api_session *session)
 {
 	struct http_headers *fields = &request->head.headers;
-	autofree char *host =
-		format_string("localhost:%s", json_get(json_get(session, "target"), "port")->text);
+	autofree char *host = format_string("localhost:%" PRIu64, session->target.port);
 	autolist struct list offered = { 0 };
 
 	offered_protocols(request, &offered);
@@ -291,15 +290,15 @@ static void rewrite_session_headers(struct request *request, const struct json *
 int session_proxy(struct request *request)
 {
 	autofree char *token = offered_protocol(request, true);
-	autojson struct json *session = session_authenticate(request);
+	autosession struct api_session session = { 0 };
 	autofree char *target = format_string("%s%s%s", route_argument(request, "rest"),
 					      *request->query ? "?" : "", request->query);
 
-	if (!session)
+	if (session_authenticate(request, &session) < 0)
 		return -1;
-	if (same(json_string(json_get(session, "target"), "protocol", "tcp"), "tcp"))
+	if (!session_is_proxied(&session))
 		return refuse(request, FAULT_INVALID, "this kind of session has no proxy");
-	rewrite_session_headers(request, session);
-	session_report_state(request, session, "open");
-	return proxy_to_guest(request, session, target, token);
+	rewrite_session_headers(request, &session);
+	session_report_state(request, &session, SESSION_OPEN);
+	return proxy_to_guest(request, &session, target, token);
 }

@@ -255,6 +255,14 @@ struct json *monitor_call(struct request *request, const char *verb, struct json
 struct json *monitor_call_or_refuse(struct request *request, const char *verb, struct json *args);
 int monitor_do_or_refuse(struct request *request, const char *verb, struct json *args);
 
+/*
+ * As monitor_call(), for a verb whose result is an API record of that TYPE. The result replaces the
+ * contents of RECORD.
+ */
+int monitor_call_for_record(struct request *request, const char *verb, struct json *args,
+			    const struct api_record_type *type, void *record, int *fd,
+			    struct error *err);
+
 /* These build a tool call (see lib/api/tool_call.h) about the request's sandbox. */
 struct json *call_new(const struct request *request, const char *form);
 void call_add_option(struct json *call, const char *format, ...) PRINTF(2, 3);

@@ -4,15 +4,12 @@
  */
 #include "monitor.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 
-#include "api/operation.h"
+#include "api/annotations.h"
 #include "api/preview.h"
 #include "api/sandbox_token.h"
-#include "api/session.h"
 #include "base/text.h"
-#include "record/annotations.h"
 #include "record/state.h"
 #include "store/audit.h"
 
@@ -48,19 +45,20 @@ struct json *verb_token(struct monitor *monitor, const struct json *args, struct
 struct json *verb_attach(struct monitor *monitor, const struct json *args, struct error *err)
 {
 	const char *id = json_string(args, "id", ""), *token = json_string(args, "token", "");
-	autojson struct json *record = api_session_check_token(monitor->store, id, token, err);
+	autosession struct api_session session = { 0 };
 
 	/* Charge before anything is written, so that a refused connection causes no disk writes. */
-	if (!record || charge_owner(monitor, json_string(record, "owner", ""), err) < 0)
-		return NULL;
-	json_free(&record);
-	record = api_session_attach(monitor->store, id, token, err);
-	if (!record || api_record_get_caller(record, &monitor->caller, err) < 0)
+	if (api_session_check_token(monitor->store, id, token, &session, err) < 0 ||
+	    charge_owner(monitor, session.owner, err) < 0 ||
+	    api_session_attach(monitor->store, id, token, &session, err) < 0)
 		return NULL;
 	monitor->role = ROLE_SESSION;
-	json_remove(record, "request");
-	monitor->grant = json_copy(record);
-	return take(record);
+	monitor->caller = session.caller;
+	monitor->grant =
+		(struct grant){ .port = (uint16_t)session.target.port, .session = session };
+	COPY_INTO(monitor->grant.sandbox_id, session.sandbox_id);
+	session = (struct api_session){ 0 };
+	return session_result(&monitor->grant.session);
 }
 
 int open_sandbox_unscoped(const struct store *store, const char *id, struct sandbox *sandbox)
@@ -72,36 +70,29 @@ int open_sandbox_unscoped(const struct store *store, const char *id, struct sand
 	return dir < 0 || sandbox_load(dir, sandbox, &ignored) < 0 ? -1 : take_fd(&dir);
 }
 
-static const char *port_setting(const struct json *annotations, uint64_t port, const char *key)
-{
-	autofree char *name = format_string(PORT_ANNOTATION "%" PRIu64, port);
+enum preview_access {
+	PREVIEW_DENIED,
+	PREVIEW_PUBLIC,
+	PREVIEW_BY_TOKEN,
+};
 
-	return json_string(json_get(annotations, name), key, "");
-}
-
-static bool port_is_closed(const struct json *annotations, uint64_t port)
-{
-	return same(port_setting(annotations, port, "desired_state"), "closed");
-}
-
-/*
- * Returns 2 if TOKEN opens the port, 1 if the port is public, and 0 if access is denied. Sets SCOPE
- * to the sandbox's scope.
- */
-static int preview_access(const struct store *store, const char *id, uint16_t port,
-			  const char *token, struct scope *scope)
+/* Also sets SCOPE to the sandbox's scope. */
+static enum preview_access preview_access(const struct store *store, const char *id, uint16_t port,
+					  const char *token, struct scope *scope)
 {
 	autosandbox struct sandbox sandbox = { 0 };
 	autoclose int dir = open_sandbox_unscoped(store, id, &sandbox);
 	autojson struct json *annotations = annotations_parse(sandbox.annotations);
+	const struct port_exposure exposure = port_exposure_load(annotations, port);
 
 	*scope = sandbox.scope;
-	if (dir < 0 || port_is_closed(annotations, port))
-		return 0;
+	if (dir < 0 || exposure.state == PORT_CLOSED)
+		return PREVIEW_DENIED;
 	if (preview_token_valid(store, id, port, token))
-		return 2;
-	return same(port_setting(annotations, port, "visibility"), "public") ||
-	       json_true(annotations, PUBLIC_PORTS_ANNOTATION);
+		return PREVIEW_BY_TOKEN;
+	return exposure.visibility == PORT_PUBLIC || json_true(annotations, PUBLIC_PORTS_ANNOTATION)
+		       ? PREVIEW_PUBLIC
+		       : PREVIEW_DENIED;
 }
 
 /* A missing sandbox gets the same error as a private port, so that IDs cannot be probed. */
@@ -110,11 +101,11 @@ struct json *verb_preview(struct monitor *monitor, const struct json *args, stru
 	const char *id = target_sandbox_id(monitor, args, err),
 		   *token = json_string(args, "token", "");
 	const uint16_t port = (uint16_t)json_number(args, "port", 0);
-	autofree char *number = format_string("%u", port);
 	struct scope scope;
-	const int access_level = id ? preview_access(monitor->store, id, port, token, &scope) : 0;
+	const enum preview_access access =
+		id ? preview_access(monitor->store, id, port, token, &scope) : PREVIEW_DENIED;
 
-	if (!access_level) {
+	if (access == PREVIEW_DENIED) {
 		error_set(err, STATUS_DENIED, "this port needs a link that has not expired");
 		return NULL;
 	}
@@ -122,14 +113,10 @@ struct json *verb_preview(struct monitor *monitor, const struct json *args, stru
 		return NULL;
 	monitor->role = ROLE_PREVIEW;
 	monitor->caller = (struct api_caller){ scope, "preview" };
-	monitor->grant =
-		OBJECT({ "sandbox_id", json_of_string(id) }, { "token", json_of_string(token) },
-		       { "target", OBJECT({ "port", json_of_number(port) }) },
-		       { "call", OBJECT({ "form", json_of_string("port") },
-					{ "sandbox", json_of_string(id) },
-					{ "operands", STRING_ARRAY(number) }) });
+	monitor->grant = (struct grant){ .port = port, .token = copy_string(token) };
+	COPY_INTO(monitor->grant.sandbox_id, id);
 	return OBJECT({ "actor", json_of_string(monitor->caller.actor) },
-		      { "signed", json_of_bool(access_level == 2) });
+		      { "signed", json_of_bool(access == PREVIEW_BY_TOKEN) });
 }
 
 /*
@@ -140,19 +127,17 @@ static void add_pending_operations(const struct monitor *monitor, const char *sa
 				   struct json *busy)
 {
 	autolist struct list ids = { 0 };
+	autooperation struct operation operation = { 0 };
 	struct error err;
 
 	operations_pending(monitor->store, sandbox, &ids);
-	for (size_t i = 0; i < ids.count; i++) {
-		autojson struct json *operation = operation_load_and_start(
-			monitor->store, &monitor->caller, ids.items[i], NULL, &err);
-		const char *sandbox_id = json_string(operation, "sandbox_id", NULL);
-
-		if (sandbox_id && !operation_has_ended(operation) && !json_get(busy, sandbox_id))
-			json_add(busy, sandbox_id,
-				 OBJECT({ "kind", json_copy_field(operation, "kind") },
-					{ "sketch", json_copy(json_get(operation, "sketch")) }));
-	}
+	items_each(id, ids.items, ids.count)
+		if (operation_load_and_start(monitor->store, &monitor->caller, *id, &operation,
+					     NULL, &err) == 0 &&
+		    !operation.completed_at && !json_get(busy, operation.sandbox_id))
+			json_add(busy, operation.sandbox_id,
+				 OBJECT({ "kind", json_of_string(operation.kind) },
+					{ "placeholder", take(operation.placeholder) }));
 }
 
 struct json *verb_busy(struct monitor *monitor, const struct json *args, struct error *err)
@@ -163,14 +148,12 @@ struct json *verb_busy(struct monitor *monitor, const struct json *args, struct 
 	return busy;
 }
 
-struct json *verb_standing(struct monitor *monitor, const struct json *args, struct error *err)
+int sandbox_status_load(const struct monitor *monitor, const char *id,
+			struct sandbox_status *status, struct error *err)
 {
-	const char *id = target_sandbox_id(monitor, args, err);
 	autojson struct json *busy = json_new(JSON_OBJECT);
 	autosandbox struct sandbox sandbox = { 0 };
 
-	if (!id)
-		return NULL;
 	/*
 	 * Read the operations first, so that a sandbox that is being created is found either there
 	 * or in the store.
@@ -180,26 +163,37 @@ struct json *verb_standing(struct monitor *monitor, const struct json *args, str
 	autoclose int dir = open_sandbox_unscoped(monitor->store, id, &sandbox);
 	const bool visible =
 		dir >= 0 && scope_contains(&monitor->caller.scope, scope_text(&sandbox.scope));
+
+	if (!visible && !json_get(busy->first, "placeholder"))
+		return fail(err, STATUS_NOT_FOUND, "%s: no such sandbox", id);
+
 	autojson struct json *annotations = annotations_parse(visible ? sandbox.annotations : NULL);
-
-	if (!visible && !json_get(busy->first, "sketch")) {
-		error_set(err, STATUS_NOT_FOUND, "%s: no such sandbox", id);
-		return NULL;
-	}
-
+	const struct wake_triggers triggers = wake_triggers_load(annotations);
 	const struct status_report report = visible ? state_read(dir) : (struct status_report){ 0 };
 
-	return OBJECT({ "state", visible ? json_of_string(state_names[report.state]) : NULL },
-		      { "lost", json_of_bool(report.lost) },
-		      { "reason", json_of_string(report.reason) },
-		      { "held_by_host",
-			json_of_bool(report.paused_for_disk_space || report.for_low_memory) },
-		      { "kind", json_copy(json_get(busy->first, "kind")) },
-		      { "port_closed",
-			json_of_bool(port_is_closed(
-				annotations,
-				json_number(json_get(monitor->grant, "target"), "port", 0))) },
-		      { "wake_on", json_copy(json_get(annotations, "wake_on")) });
+	*status = (struct sandbox_status){
+		.lost = report.lost,
+		.held_by_host = report.paused_for_disk_space || report.for_low_memory,
+		.port_closed =
+			port_exposure_load(annotations, monitor->grant.port).state == PORT_CLOSED,
+		/* A sandbox from the command line wakes on any use, as it does for the tools. */
+		.wakes_on_access = triggers.access || !triggers.is_set,
+		.wakes_on_command = triggers.command,
+	};
+	COPY_INTO(status->state, visible ? state_names[report.state] : "");
+	COPY_INTO(status->reason, report.reason);
+	COPY_INTO(status->operation_kind, json_string(busy->first, "kind", ""));
+	return 0;
+}
+
+struct json *verb_standing(struct monitor *monitor, const struct json *args, struct error *err)
+{
+	const char *id = target_sandbox_id(monitor, args, err);
+	struct sandbox_status status;
+
+	return !id || sandbox_status_load(monitor, id, &status, err) < 0
+		       ? NULL
+		       : json_encode(sandbox_status_mapping, &status, json_new(JSON_OBJECT));
 }
 
 struct json *verb_disk(struct monitor *monitor, const struct json *args, struct error *err)
@@ -213,38 +207,23 @@ struct json *verb_disk(struct monitor *monitor, const struct json *args, struct 
 		   : NULL;
 }
 
-/*
- * A sandbox that was created on the command line has no `wake_on` list, and wakes on any use, as it
- * does for the command-line tools.
- */
-bool wakes_on_use(const struct json *sandbox_status, bool for_command)
-{
-	autolist struct list uses = { 0 };
-
-	json_list(sandbox_status, "wake_on", &uses);
-	return !json_get(sandbox_status, "wake_on") || list_has(&uses, "access") ||
-	       (for_command && list_has(&uses, "command"));
-}
-
 int caller_may_wake(struct monitor *monitor, bool for_command, struct error *err)
 {
-	autojson struct json *sandbox_status = verb_standing(monitor, NULL, err);
-	const char *kind = json_string(sandbox_status, "kind", "");
+	struct sandbox_status status;
+	const char *kind = status.operation_kind;
 
-	if (!sandbox_status)
+	if (sandbox_status_load(monitor, monitor->grant.sandbox_id, &status, err) < 0)
 		return -1;
-	if (json_true(sandbox_status, "port_closed"))
+	if (status.port_closed)
 		return fail(err, STATUS_DENIED, "the port has been closed");
-	/*
-	 * A tool can only wait for a wake that is under way if it is allowed to wake the sandbox.
-	 */
+	/* A tool can wait for a wake that is under way only if it may wake the sandbox. */
 	return starts_with(kind, "wake") || starts_with(kind, "res") ||
-	       starts_with(kind, "start") || wakes_on_use(sandbox_status, for_command);
+	       starts_with(kind, "start") || wakes_on_use(&status, for_command);
 }
 
 bool credential_is_still_valid(struct monitor *monitor)
 {
-	const struct json *grant = monitor->grant;
+	const struct grant *grant = &monitor->grant;
 	struct scope scope;
 	struct token token;
 	struct error err;
@@ -252,13 +231,11 @@ bool credential_is_still_valid(struct monitor *monitor)
 	if (monitor->role == ROLE_API_TOKEN)
 		return token_load(monitor->store, monitor->token.id, &token, &err) == 0;
 	if (monitor->role == ROLE_SESSION)
-		return api_session_still_valid(monitor->store, &monitor->caller, grant);
+		return api_session_still_valid(monitor->store, &grant->session);
 	if (monitor->role == ROLE_SANDBOX_TOKEN)
-		return sandbox_token_valid(monitor->store, ACCESS_PURPOSE,
-					   json_string(grant, "sandbox_id", ""),
-					   json_string(grant, "token", ""));
+		return sandbox_token_valid(monitor->store, ACCESS_PURPOSE, grant->sandbox_id,
+					   grant->token);
 	return monitor->role != ROLE_PREVIEW ||
-	       preview_access(monitor->store, json_string(grant, "sandbox_id", ""),
-			      (uint16_t)json_number(json_get(grant, "target"), "port", 0),
-			      json_string(grant, "token", ""), &scope);
+	       preview_access(monitor->store, grant->sandbox_id, grant->port, grant->token,
+			      &scope) != PREVIEW_DENIED;
 }

@@ -52,17 +52,16 @@ static int connect_to_node(const char *node, struct error *err)
 static bool has_capacity(const struct store *store, const struct scope *scope, uint64_t memory)
 {
 	autolist struct list pending = { 0 };
+	autooperation struct operation operation = { 0 };
 	struct supervisor_limits limits;
 	struct error err;
 	uint64_t count = 1;
 
 	operations_pending(store, NULL, &pending);
-	for (size_t i = 0; i < pending.count; i++) {
-		autojson struct json *operation =
-			api_record_load(store, API_OPERATIONS_DIR, pending.items[i], NULL, &err);
-
-		count += json_get(operation, "sketch") && !json_get(operation, "started_at");
-	}
+	items_each(id, pending.items, pending.count)
+		count += api_record_load(store, &operation_record, *id, NULL, &operation, &err) ==
+				 0 &&
+			 operation.placeholder && !operation.started_at;
 	if (supervisor_limits_load(&limits, &err) < 0 ||
 	    capacity_check(store, &limits.capacity, scope,
 			   &(struct capacity){ count, count * memory }, &err) < 0)
@@ -204,8 +203,7 @@ struct json *verb_peer(struct monitor *monitor, const struct json *args, struct 
 		return NULL;
 	monitor->role = ROLE_PEER;
 	monitor->caller = (struct api_caller){ .actor = "space-fleet" };
-	monitor->grant =
-		OBJECT({ "forms", json_of_string("ls") }, { "sandbox_id", json_of_string("") });
+	monitor->grant = (struct grant){ .forms = "ls" };
 	return OBJECT({ "actor", json_of_string(monitor->caller.actor) });
 }
 

@@ -10,7 +10,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "api/session.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "jail/cpu_share.h"
@@ -34,8 +33,9 @@ const char *id_argument(const struct json *args, const char *key, const char *pr
 const char *target_sandbox_id(const struct monitor *monitor, const struct json *args,
 			      struct error *err)
 {
-	return id_argument(monitor->grant ? monitor->grant : args, "sandbox_id", SANDBOX_ID_PREFIX,
-			   err);
+	if (monitor->role & (ROLE_ANONYMOUS | ROLE_API_TOKEN))
+		return id_argument(args, "sandbox_id", SANDBOX_ID_PREFIX, err);
+	return monitor->grant.sandbox_id;
 }
 
 static struct json *verb_finish(struct monitor *monitor, const struct json *args, struct error *err)
@@ -69,8 +69,10 @@ static struct json *verb_leave(struct monitor *monitor, const struct json *args,
 	while (waitpid(-1, NULL, WNOHANG) > 0)
 		;
 	close_fd(&monitor->key_lock);
-	free_pointer(&monitor->fingerprint);
-	json_free(&monitor->grant);
+	free_pointer(&monitor->grant.token);
+	free_pointer(&monitor->grant.path);
+	free_pointer(&monitor->grant.user);
+	api_session_free(&monitor->grant.session);
 	monitor->connection->was_authenticated = !(monitor->role & (ROLE_ANONYMOUS | ROLE_REVOKED));
 	*monitor = new_monitor(monitor->server, monitor->connection);
 	return json_new(JSON_OBJECT);
@@ -116,7 +118,7 @@ static struct json *verb_run(struct monitor *monitor, const struct json *args, s
 	const struct json *given = json_get(args, "call");
 
 	if (!given || given->type != JSON_OBJECT || tool_call_kind(given) == CALL_CREATING ||
-	    (monitor->role != ROLE_API_TOKEN && !grant_allows_call(monitor->grant, given))) {
+	    (monitor->role != ROLE_API_TOKEN && !grant_allows_call(&monitor->grant, given))) {
 		error_set(err, STATUS_DENIED, "the token does not cover that");
 		return NULL;
 	}
@@ -129,23 +131,33 @@ static struct json *verb_run(struct monitor *monitor, const struct json *args, s
 	return start_tool(monitor, call, NULL, err);
 }
 
+static struct json *port_relay_call(const struct grant *grant)
+{
+	autofree char *port = format_string("%u", grant->port);
+
+	return OBJECT({ "form", json_of_string("port") },
+		      { "sandbox", json_of_string(grant->sandbox_id) },
+		      { "operands", STRING_ARRAY(port) });
+}
+
 /*
  * The call comes from the grant, not from the front end. ARGS choose only where output resumes,
  * whether input is sent, and whether a permitted wake is wanted.
  */
 static struct json *verb_join(struct monitor *monitor, const struct json *args, struct error *err)
 {
-	autojson struct json *call = json_copy_field(monitor->grant, "call");
+	const struct grant *grant = &monitor->grant;
+	autojson struct json *call = monitor->role == ROLE_SESSION ? json_copy(grant->session.call)
+								   : port_relay_call(grant);
 	autojson struct json *request = NULL;
 	const int wake =
 		caller_may_wake(monitor, same(json_string(call, "form", ""), "stream"), err);
 
 	if (wake < 0 ||
 	    (monitor->role == ROLE_SESSION &&
-	     api_session_initial_request(monitor->store, json_string(monitor->grant, "id", ""),
-					 &request, err) < 0))
+	     api_session_initial_request(monitor->store, grant->session.id, &request, err) < 0))
 		return NULL;
-	if (call->type != JSON_OBJECT || tool_call_kind(call) != CALL_STREAMING) {
+	if (!call || tool_call_kind(call) != CALL_STREAMING) {
 		error_set(err, STATUS_INVALID, "the session has nothing to attach to");
 		return NULL;
 	}

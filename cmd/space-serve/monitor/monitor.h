@@ -7,6 +7,7 @@
 #include "../protocol.h"
 #include "../server.h"
 #include "api/record_limits.h"
+#include "api/session.h"
 #include "api/tool_call.h"
 #include "record/record.h"
 #include "store/token.h"
@@ -27,6 +28,16 @@ struct connection {
 	struct scope cpu_share_scope;
 };
 
+/* What a credential other than an API token gives access to. */
+struct grant {
+	char sandbox_id[ID_SIZE]; /* empty for a peer */
+	uint16_t port;		  /* for a preview or a port's session */
+	char *token;		  /* for a preview or a sandbox token, to be checked again */
+	const char *forms; /* for a sandbox token or a peer: the allowed forms of tool calls */
+	char *path, *user; /* for a signed URL */
+	struct api_session session; /* for ROLE_SESSION */
+};
+
 /* The state of one request. The verb `leave` resets it. */
 struct monitor {
 	const struct server *server;
@@ -35,19 +46,14 @@ struct monitor {
 	enum role role;
 	struct api_caller caller;
 	struct token token; /* for ROLE_API_TOKEN */
-	/*
-	 * For the other authenticated roles: what the credential gives access to. It has the
-	 * `sandbox_id`, and either the one `call` or the `forms` of calls that are allowed.
-	 */
-	struct json *grant;
+	struct grant grant; /* for the other authenticated roles */
 	struct tool_process run;
 
 	/*
 	 * The request's idempotency key: its lock or -1, its hash, and the request's fingerprint.
 	 */
 	int key_lock;
-	char key[DIGEST_SIZE];
-	char *fingerprint;
+	char key[DIGEST_SIZE], fingerprint[DIGEST_SIZE];
 	bool key_exists;
 	bool may_save_key; /* the key exists, or its record has passed the record limits */
 	/* In a fleet: the ID suffix of the sandbox that the request is about, or will create. */
@@ -74,6 +80,10 @@ verb_handler verb_token, verb_attach, verb_preview, verb_standing, verb_busy, ve
  * damaged. It does not check the scope: the caller must.
  */
 int open_sandbox_unscoped(const struct store *store, const char *id, struct sandbox *sandbox);
+
+/* Fails unless the sandbox ID is in the caller's scope, or is being created there. */
+int sandbox_status_load(const struct monitor *monitor, const char *id,
+			struct sandbox_status *status, struct error *err);
 
 /* Whether the credential that gave the request its role is still valid. */
 bool credential_is_still_valid(struct monitor *monitor);
@@ -102,11 +112,13 @@ void charge_cpu(struct monitor *monitor);
 /* sandbox_tokens.c */
 verb_handler verb_grant, verb_access, verb_signed;
 /* Whether the GRANT of a sandbox token, of a signed URL or of a peer allows CALL. */
-bool grant_allows_call(const struct json *grant, const struct json *call);
+bool grant_allows_call(const struct grant *grant, const struct json *call);
 
 /* records.c */
 verb_handler verb_recall, verb_remember, verb_operate, verb_operation, verb_history, verb_open,
 	verb_issue, verb_session, verb_advance, verb_alarm, verb_admit;
+/* Returns SESSION as the result of a verb, and drops its request. */
+struct json *session_result(struct api_session *session);
 /*
  * Fails if the records of a request with these CONTENTS would exceed the record limits of the
  * caller's scope.

@@ -8,8 +8,6 @@
 #include <poll.h>
 #include <string.h>
 
-#include "api/operation.h"
-#include "api/session.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "layout/layout.h"
@@ -21,6 +19,37 @@
  * The size of what a record holds beyond the request's contents: its IDs, times, scope and token.
  */
 #define RECORD_OVERHEAD 768
+
+/* What is saved under an idempotency key. */
+struct key_record {
+	char fingerprint[DIGEST_SIZE]; /* of the request */
+	uint64_t expires_at;
+	struct json *outcome;
+	struct scope scope;
+	char sandbox_id[ID_SIZE];	   /* if set, the key is removed with that sandbox */
+	char suffix[ID_SUFFIX_DIGITS + 1]; /* in a fleet, the key moves with that ID suffix */
+};
+
+#define KEY(member) JSON_MEMBER(struct key_record, member)
+
+static const struct json_mapping key_mapping[] = {
+	{ "fingerprint", &json_as_text, KEY(fingerprint) },
+	{ "expires_at", &json_as_optional_time, KEY(expires_at) },
+	{ "memory", &json_as_optional_object, KEY(outcome) },
+	{ "scope", &json_as_scope, KEY(scope) },
+	{ "sandbox_id", &json_as_text, KEY(sandbox_id), .flags = JSON_OMIT_ZERO },
+	{ "tail", &json_as_text, KEY(suffix), .flags = JSON_OMIT_ZERO },
+	{ 0 },
+};
+
+static const struct api_record_type key_record = { API_KEYS_DIR, key_mapping,
+						   sizeof(struct key_record),
+						   .may_overflow = true };
+
+static void key_record_free(struct key_record *record)
+{
+	json_release(key_mapping, record);
+}
 
 /* The wait is limited, because the request that holds the lock may be stalled by a guest. */
 static int lock_key(struct monitor *monitor, struct error *err)
@@ -66,24 +95,22 @@ struct json *verb_recall(struct monitor *monitor, const struct json *args, struc
 {
 	autofree char *key = format_string("%s %s", scope_text(&monitor->caller.scope),
 					   json_string(args, "key", ""));
+	CLEANUP(key_record_free) struct key_record record = { 0 };
 
 	close_fd(&monitor->key_lock);
 	monitor->may_save_key = monitor->key_exists = false;
 	if (digest_of(key, ARGV(NULL), monitor->key, err) < 0 || lock_key(monitor, err) < 0)
 		return NULL;
-	free_pointer(&monitor->fingerprint);
-	monitor->fingerprint = copy_string(json_string(args, "fingerprint", ""));
-
-	autojson struct json *record = api_record_load_own(
-		monitor->store, API_KEYS_DIR, monitor->key, &monitor->caller.scope, err);
-
-	if (!record && err->status != STATUS_NOT_FOUND)
+	COPY_INTO(monitor->fingerprint, json_string(args, "fingerprint", ""));
+	if (api_record_load_own(monitor->store, &key_record, monitor->key, &monitor->caller.scope,
+				&record, err) < 0 &&
+	    err->status != STATUS_NOT_FOUND)
 		return NULL;
-	if (json_time(record, "expires_at") <= realtime_ms())
+	if (record.expires_at <= realtime_ms() || !record.outcome)
 		return json_new(JSON_OBJECT);
 	monitor->may_save_key = monitor->key_exists = true;
-	if (same(json_string(record, "fingerprint", ""), monitor->fingerprint))
-		return json_copy_field(record, "memory");
+	if (same(record.fingerprint, monitor->fingerprint))
+		return take(record.outcome);
 	error_set(err, STATUS_CONFLICT, "the Idempotency-Key was used for another request");
 	return NULL;
 }
@@ -95,16 +122,17 @@ static int save_key_record(struct monitor *monitor, struct json *saved, const ch
 			   uint64_t ttl_ms, struct error *err)
 {
 	const struct scope *scope = &monitor->caller.scope;
-	autojson struct json *record =
-		OBJECT({ "fingerprint", json_of_string(monitor->fingerprint) },
-		       { "expires_at", json_of_time(realtime_ms() + ttl_ms) }, { "memory", saved },
-		       { "scope", json_of_string(scope_text(scope)) },
-		       { "sandbox_id", sandbox ? json_of_string(sandbox) : NULL },
-		       { "tail", *monitor->suffix ? json_of_string(monitor->suffix) : NULL });
+	CLEANUP(key_record_free)
+	struct key_record record = { .expires_at = realtime_ms() + ttl_ms,
+				     .outcome = saved,
+				     .scope = *scope };
 
+	COPY_INTO(record.fingerprint, monitor->fingerprint);
+	COPY_INTO(record.sandbox_id, sandbox ? sandbox : "");
+	COPY_INTO(record.suffix, monitor->suffix);
 	if (monitor->key_lock < 0)
 		return fail(err, STATUS_FAILED, "no key is held");
-	if (api_record_save(monitor->store, API_KEYS_DIR, monitor->key, record, err) < 0)
+	if (api_record_save(monitor->store, &key_record, monitor->key, scope, &record, err) < 0)
 		return -1;
 	if (ttl_ms < API_RECORD_TTL)
 		api_record_shorten_ttl(monitor->store, API_KEYS_DIR, monitor->key, scope, ttl_ms);
@@ -127,6 +155,11 @@ struct json *verb_remember(struct monitor *monitor, const struct json *args, str
 			       ? NULL
 			       : json_new(JSON_OBJECT);
 
+	if (saved && saved->type != JSON_OBJECT) {
+		error_set(err, STATUS_INVALID, "the outcome to save is not a JSON object");
+		return NULL;
+	}
+
 	autojson struct json *result = verb_admit(monitor, args, err);
 
 	if (!result || save_key_record(monitor, json_copy(saved), sandbox,
@@ -135,38 +168,27 @@ struct json *verb_remember(struct monitor *monitor, const struct json *args, str
 	return take(result);
 }
 
-static struct json *load_operation(struct monitor *monitor, const char *id, int *done,
-				   struct error *err)
+static struct json *load_operation(struct monitor *monitor, const char *id, struct error *err)
 {
-	struct json *operation =
-		operation_load_and_start(monitor->store, &monitor->caller, id, done, err);
+	autooperation struct operation operation = { 0 };
 
-	if (operation) {
-		json_remove(operation, "call");
-		json_remove(operation, "sketch");
-	}
-	return operation;
+	if (operation_load_and_start(monitor->store, &monitor->caller, id, &operation, &monitor->fd,
+				     err) < 0)
+		return NULL;
+	json_free(&operation.call);
+	json_free(&operation.placeholder);
+	return api_record_encode(&operation_record, &operation);
 }
 
-/*
- * Fails unless PARAMS name a sandbox in the caller's scope, and their call is about that same
- * sandbox.
- */
-static int check_sandbox_in_scope(struct monitor *monitor, const struct json *params,
-				  struct error *err)
+/* Fails unless the sandbox ID is in the caller's scope, and CALL is about that same sandbox. */
+static int check_sandbox_in_scope(const struct monitor *monitor, const char *id,
+				  const struct json *call, struct error *err)
 {
-	autojson struct json *sandbox_status = verb_standing(monitor, params, err);
+	struct sandbox_status status;
 
-	if (sandbox_status && !same(json_string(json_get(params, "call"), "sandbox", ""),
-				    json_string(params, "sandbox_id", "")))
+	if (!id_valid(id, SANDBOX_ID_PREFIX) || !same(json_string(call, "sandbox", ""), id))
 		return fail(err, STATUS_INVALID, "the call is about another sandbox");
-	return sandbox_status ? 0 : -1;
-}
-
-static void put_id(const struct json *object, const char *key, const char *id)
-{
-	if (object && object->type == JSON_OBJECT)
-		json_put((struct json *)object, key, json_of_string(id));
+	return sandbox_status_load(monitor, id, &status, err);
 }
 
 /*
@@ -188,33 +210,54 @@ static enum record_priority priority_of(const struct json *call)
  * The monitor chooses the ID of a new sandbox, never the front end. Links and tokens are derived
  * from the ID, so reusing the ID of a removed sandbox would make them valid again.
  */
-static struct json *prepare_operation(struct monitor *monitor, const struct json *args,
-				      struct error *err)
+static int assign_sandbox_id(const struct monitor *monitor, struct operation *operation,
+			     struct error *err)
 {
-	autojson struct json *params = json_copy(args);
-	const enum call_kind nature = tool_call_kind(json_get(params, "call"));
-	char id[ID_SIZE];
+	struct json *spec = (struct json *)json_get(operation->call, "input");
 
-	if (nature != CALL_CREATING && nature != CALL_MUTATING) {
-		error_set(err, STATUS_INVALID, "that is no operation");
-		return NULL;
+	if (!spec || spec->type != JSON_OBJECT)
+		return fail(err, STATUS_INVALID, "the call to create a sandbox has no spec");
+	id_generate_with_suffix(operation->sandbox_id, SANDBOX_ID_PREFIX,
+				monitor->suffix_is_new ? monitor->suffix : "");
+	json_put(spec, "id", json_of_string(operation->sandbox_id));
+	if (operation->placeholder)
+		json_put(operation->placeholder, "id", json_of_string(operation->sandbox_id));
+	return 0;
+}
+
+#define OPERATION(member) JSON_MEMBER(struct operation, member)
+
+/* The members of an operation that the front end may set. */
+static const struct json_mapping operation_arguments[] = {
+	{ "kind", &json_as_optional_text, OPERATION(kind) },
+	{ "action", &json_as_optional_text, OPERATION(action) },
+	{ "sandbox_id", &json_as_optional_text, OPERATION(sandbox_id) },
+	{ "call", &json_as_object, OPERATION(call), .flags = JSON_REQUIRED },
+	{ "placeholder", &json_as_object, OPERATION(placeholder) },
+	{ 0 },
+};
+
+static int create_operation(struct monitor *monitor, const struct json *args,
+			    struct operation *operation, struct error *err)
+{
+	if (json_decode(operation_arguments, args, operation, err) < 0)
+		return -1;
+
+	const enum call_kind kind = tool_call_kind(operation->call);
+
+	if (kind != CALL_CREATING && kind != CALL_MUTATING)
+		return fail(err, STATUS_INVALID, "that is no operation");
+	if (kind == CALL_MUTATING) {
+		json_free(&operation->placeholder);
+		if (reserve_key_in_fleet(monitor, err) < 0 ||
+		    check_sandbox_in_scope(monitor, operation->sandbox_id, operation->call, err) <
+			    0)
+			return -1;
 	}
-	if ((nature == CALL_MUTATING && (reserve_key_in_fleet(monitor, err) < 0 ||
-					 check_sandbox_in_scope(monitor, params, err) < 0)) ||
-	    check_record_limits(monitor, priority_of(json_get(params, "call")), params, err) < 0)
-		return NULL;
-	if (nature == CALL_CREATING) {
-		id_generate_with_suffix(id, SANDBOX_ID_PREFIX,
-					monitor->suffix_is_new ? monitor->suffix : "");
-		put_id(params, "sandbox_id", id);
-		put_id(json_get(params, "sketch"), "id", id);
-		put_id(json_get(json_get(params, "call"), "input"), "id", id);
-	}
-	if (nature == CALL_MUTATING)
-		json_remove(params, "sketch");
-	else if (!json_get(json_get(json_get(params, "call"), "input"), "id"))
-		json_remove(params, "call");
-	return operation_prepare(monitor->store, &monitor->caller, params, err);
+	if (check_record_limits(monitor, priority_of(operation->call), args, err) < 0 ||
+	    (kind == CALL_CREATING && assign_sandbox_id(monitor, operation, err) < 0))
+		return -1;
+	return operation_create(monitor->store, operation, err);
 }
 
 /*
@@ -224,19 +267,16 @@ static struct json *prepare_operation(struct monitor *monitor, const struct json
 struct json *verb_operate(struct monitor *monitor, const struct json *args, struct error *err)
 {
 	autoclose int lock = -1;
-	autojson struct json *operation =
-		record_limits_admit_operation(monitor->store, &monitor->caller.scope, &lock, err) <
-				0
-			? NULL
-			: prepare_operation(monitor, args, err);
-	const char *id = json_string(operation, "id", NULL);
+	autooperation struct operation operation = { .caller = monitor->caller };
 
-	if (!id || (monitor->key_lock >= 0 &&
-		    save_key_record(monitor, OBJECT({ "operation", json_of_string(id) }), NULL,
-				    API_RECORD_TTL, err) < 0))
+	if (record_limits_admit_operation(monitor->store, &monitor->caller.scope, &lock, err) < 0 ||
+	    create_operation(monitor, args, &operation, err) < 0 ||
+	    (monitor->key_lock >= 0 &&
+	     save_key_record(monitor, OBJECT({ "operation", json_of_string(operation.id) }), NULL,
+			     API_RECORD_TTL, err) < 0))
 		return NULL;
 
-	struct json *started = load_operation(monitor, id, &monitor->fd, err);
+	struct json *started = load_operation(monitor, operation.id, err);
 
 	close_fd(&monitor->key_lock);
 	return started;
@@ -247,89 +287,94 @@ struct json *verb_operation(struct monitor *monitor, const struct json *args, st
 	const char *id = id_argument(args, "id", OPERATION_ID_PREFIX, err);
 
 	close_fd(&monitor->key_lock);
-	return id ? load_operation(monitor, id, &monitor->fd, err) : NULL;
+	return id ? load_operation(monitor, id, err) : NULL;
 }
 
 struct json *verb_history(struct monitor *monitor, const struct json *args, struct error *err)
 {
 	const char *sandbox = target_sandbox_id(monitor, args, err);
 	const bool operations = json_true(args, "operations");
+	const struct api_record_type *type = operations ? &operation_record : &session_record;
+	autooperation struct operation operation = { 0 };
+	autosession struct api_session session = { 0 };
+	void *record = operations ? (void *)&operation : &session;
 	autolist struct list ids = { 0 };
 	autolist struct list visible = { 0 };
 
 	if (!sandbox)
 		return NULL;
 	api_history_read(monitor->store, &monitor->caller.scope, sandbox, &ids);
-	for (size_t i = 0; i < ids.count && visible.count < MAX_HISTORY_IDS; i++) {
-		const char *id = ids.items[i];
-
-		if (!same(api_record_kind_dir(id),
-			  operations ? API_OPERATIONS_DIR : API_SESSIONS_DIR) ||
-		    strcmp(id, json_string(args, "after", "")) <= 0)
-			continue;
-
-		autojson struct json *record = api_record_load(
-			monitor->store, operations ? API_OPERATIONS_DIR : API_SESSIONS_DIR, id,
-			&monitor->caller, err);
-
-		if (record)
-			list_add(&visible, id);
-	}
-
-	struct json *result = json_new(JSON_OBJECT);
-
-	json_add_list(result, "ids", &visible);
-	return result;
+	items_each(id, ids.items, ids.count)
+		if (visible.count < MAX_HISTORY_IDS &&
+		    same(api_record_kind_dir(*id), type->folder) &&
+		    strcmp(*id, json_string(args, "after", "")) > 0 &&
+		    api_record_load(monitor->store, type, *id, &monitor->caller, record, err) == 0)
+			list_add(&visible, *id);
+	return OBJECT({ "ids", json_of_list(&visible) });
 }
 
-static struct json *without_request(struct json *session)
+struct json *session_result(struct api_session *session)
 {
-	if (session)
-		json_remove(session, "request");
-	return session;
+	json_free(&session->request);
+
+	struct json *result = api_record_encode(&session_record, session);
+
+	json_add_string(result, "token", session->token);
+	return result;
 }
 
 struct json *verb_issue(struct monitor *monitor, const struct json *args, struct error *err)
 {
+	autosession struct api_session session = { 0 };
+
 	close_fd(&monitor->key_lock);
-	return without_request(api_session_issue_token(monitor->store, &monitor->caller,
-						       &monitor->token, json_string(args, "id", ""),
-						       err));
+	if (api_session_issue_token(monitor->store, &monitor->caller, &monitor->token,
+				    json_string(args, "id", ""), &session, err) < 0)
+		return NULL;
+	return session_result(&session);
 }
 
 struct json *verb_open(struct monitor *monitor, const struct json *args, struct error *err)
 {
-	if (check_sandbox_in_scope(monitor, args, err) < 0 ||
+	autosession struct api_session params = { 0 };
+
+	if (api_record_decode(&session_record, args, &params, err) < 0 ||
+	    check_sandbox_in_scope(monitor, params.sandbox_id, params.call, err) < 0 ||
 	    check_record_limits(monitor, RECORD_ORDINARY, args, err) < 0 ||
-	    api_session_create(monitor->store, &monitor->caller, args, err) < 0 ||
-	    save_key_record(monitor, OBJECT({ "session", json_copy_field(args, "id") }),
-			    json_string(args, "sandbox_id", NULL), API_RECORD_TTL, err) < 0)
+	    api_session_create(monitor->store, &monitor->caller, &params, err) < 0 ||
+	    save_key_record(monitor, OBJECT({ "session", json_of_string(params.id) }),
+			    params.sandbox_id, API_RECORD_TTL, err) < 0)
 		return NULL;
 	return verb_issue(monitor, args, err);
 }
 
 struct json *verb_session(struct monitor *monitor, const struct json *args, struct error *err)
 {
-	const char *id = json_string(args, "id", "");
+	autosession struct api_session session = { 0 };
 
-	if (api_session_id_valid(id))
-		return without_request(api_record_load(monitor->store, API_SESSIONS_DIR, id,
-						       &monitor->caller, err));
-	error_set(err, STATUS_INVALID, "the session's ID is malformed");
-	return NULL;
+	if (api_session_load(monitor->store, &monitor->caller, json_string(args, "id", ""),
+			     &session, err) < 0)
+		return NULL;
+	return session_result(&session);
 }
 
 struct json *verb_advance(struct monitor *monitor, const struct json *args, struct error *err)
 {
-	const char *id = json_string(monitor->grant ? monitor->grant : args, "id", "");
+	const char *id = monitor->role == ROLE_SESSION ? monitor->grant.session.id
+						       : json_string(args, "id", "");
+	const uint64_t state = json_number(args, "state", SESSION_PENDING);
+	autosession struct api_session session = { 0 };
 
-	return without_request(api_session_set_state(monitor->store, &monitor->caller, id,
-						     json_string(args, "state", ""), err));
+	if (api_session_set_state(monitor->store, &monitor->caller, id,
+				  state < SESSION_STATES ? (enum session_state)state
+							 : SESSION_PENDING,
+				  &session, err) < 0)
+		return NULL;
+	return session_result(&session);
 }
 
 struct json *verb_alarm(struct monitor *monitor, const struct json *args, struct error *err)
 {
-	monitor->fd = api_session_watch_revocation(monitor->store,
-						   json_string(monitor->grant, "id", ""), err);
+	monitor->fd = api_session_watch_revocation(monitor->store, monitor->grant.session.id, err);
 	return monitor->fd < 0 ? NULL : json_new(JSON_OBJECT);
 }

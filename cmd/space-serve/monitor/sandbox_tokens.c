@@ -40,15 +40,16 @@ struct json *verb_grant(struct monitor *monitor, const struct json *args, struct
 	return OBJECT({ "access", json_of_string(access) }, { "traffic", json_of_string(traffic) });
 }
 
-/* Gives the request ROLE_SANDBOX_TOKEN, once TOKEN has been checked. Takes ownership of GRANT. */
+/*
+ * Gives the request ROLE_SANDBOX_TOKEN for those FORMS, once TOKEN has been checked. SIGNED_URL has
+ * the arguments of a signed URL, or is null.
+ */
 static struct json *authenticate_with_grant(struct monitor *monitor, const char *id,
-					    const char *token, struct json *grant,
-					    struct error *err)
+					    const char *token, const char *forms,
+					    const struct json *signed_url, struct error *err)
 {
-	autojson struct json *owned = grant;
 	autosandbox struct sandbox sandbox = { 0 };
 	autoclose int dir = open_sandbox_unscoped(monitor->store, id, &sandbox);
-	const bool is_signed = json_get(grant, "path") != NULL;
 
 	if (dir < 0) {
 		error_set(err, STATUS_NOT_FOUND, "the sandbox was not found");
@@ -56,14 +57,17 @@ static struct json *authenticate_with_grant(struct monitor *monitor, const char 
 	}
 	if (charge_owner(monitor, token, err) < 0)
 		return NULL;
-	json_add_string(owned, "sandbox_id", id);
-	json_add_string(owned, "token", token);
 	monitor->role = ROLE_SANDBOX_TOKEN;
-	monitor->grant = take(owned);
+	monitor->grant = (struct grant){ .token = copy_string(token), .forms = forms };
+	COPY_INTO(monitor->grant.sandbox_id, id);
+	if (signed_url) {
+		monitor->grant.path = copy_string(json_string(signed_url, "path", ""));
+		monitor->grant.user = copy_string(json_string(signed_url, "username", ""));
+	}
 	monitor->caller.scope = sandbox.scope;
-	COPY_INTO(monitor->caller.actor, is_signed ? "signed-url" : "access-token");
+	COPY_INTO(monitor->caller.actor, signed_url ? "signed-url" : "access-token");
 	return OBJECT({ "actor", json_of_string(monitor->caller.actor) },
-		      { "sandbox_id", json_of_string(id) }, { "signed", json_of_bool(is_signed) });
+		      { "sandbox_id", json_of_string(id) }, { "signed", json_of_bool(signed_url) });
 }
 
 struct json *verb_access(struct monitor *monitor, const struct json *args, struct error *err)
@@ -72,9 +76,8 @@ struct json *verb_access(struct monitor *monitor, const struct json *args, struc
 	const char *token = json_string(args, "token", "");
 
 	if (id && sandbox_token_valid(monitor->store, ACCESS_PURPOSE, id, token))
-		return authenticate_with_grant(
-			monitor, id, token,
-			OBJECT({ "forms", json_of_string(FILE_FORMS " " COMMAND_FORMS) }), err);
+		return authenticate_with_grant(monitor, id, token, FILE_FORMS " " COMMAND_FORMS,
+					       NULL, err);
 	error_set(err, STATUS_DENIED, "this needs the sandbox's X-Access-Token");
 	return NULL;
 }
@@ -172,35 +175,31 @@ struct json *verb_signed(struct monitor *monitor, const struct json *args, struc
 		}
 		return authenticate_with_grant(
 			monitor, ids.items[i], token,
-			OBJECT({ "forms", json_of_string(json_true(args, "writes") ? "write stat"
-										   : "read stat") },
-			       { "path", json_of_string(json_string(args, "path", "")) },
-			       { "user", json_of_string(json_string(args, "username", "")) }),
-			err);
+			json_true(args, "writes") ? "write stat" : "read stat", args, err);
 	}
 	error_set(err, STATUS_DENIED,
 		  "this needs the sandbox's X-Access-Token, or a valid signature");
 	return NULL;
 }
 
-bool grant_allows_call(const struct json *grant, const struct json *call)
+bool grant_allows_call(const struct grant *grant, const struct json *call)
 {
 	const struct json *operand = json_first(json_get(call, "operands"));
-	const char *path = json_string(grant, "path", NULL), *user = "";
+	const char *path = grant->path, *user = "";
 	autolist struct list forms = { 0 };
 
-	list_split(&forms, json_string(grant, "forms", ""), " ");
+	list_split(&forms, grant->forms, " ");
 	json_each(option, json_get(call, "options"))
 		if (option->text && starts_with(option->text, "user="))
 			user = option->text + strlen("user=");
 	if (!list_has(&forms, json_string(call, "form", "")) ||
-	    !same(json_string(call, "sandbox", ""), json_string(grant, "sandbox_id", "-")))
+	    !same(json_string(call, "sandbox", ""), grant->sandbox_id))
 		return false;
 	/*
 	 * Only a signed URL has a path. An upload that was signed with an empty path may write any
 	 * path.
 	 */
 	return !path ||
-	       (same(user, json_string(grant, "user", "")) && operand &&
+	       (same(user, grant->user) && operand &&
 		(same_or_null(operand->text, path) || (!*path && list_has(&forms, "write"))));
 }

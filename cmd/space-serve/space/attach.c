@@ -6,7 +6,7 @@
 
 static void attach_free(struct attach *attach)
 {
-	json_free(&attach->session);
+	api_session_free(&attach->session);
 	close_fd(&attach->revocation_fd);
 	buf_free(&attach->reader.fragments);
 }
@@ -23,14 +23,14 @@ static struct json *connect_tool(struct attach *attach)
 	struct error err;
 
 	if (frames_read_resume_id(attach) < 0 ||
-	    session_start_tool(request, attach->session,
+	    session_start_tool(request, &attach->session,
 			       OBJECT({ "after", json_of_number(attach->seq) },
 				      { "feed", json_of_bool(attach->websocket) }),
 			       &attach->revocation_fd) < 0)
 		return NULL;
 
-	struct json *line =
-		attach_is_kind(attach, "port") ? json_new(JSON_OBJECT) : tool_next_row(request);
+	struct json *line = attach->session.kind == SESSION_PORT ? json_new(JSON_OBJECT)
+								 : tool_next_row(request);
 
 	if (!line && tool_end(request, &err) == 0)
 		error_set(&err, STATUS_FAILED, "a tool printed nothing");
@@ -81,7 +81,7 @@ static void handle_client_messages(struct attach *attach)
 	     buf_free(&message)) {
 		if (opcode == WS_TEXT)
 			frame_handle_client_message(attach, &message);
-		else if (attach_is_kind(attach, "port"))
+		else if (attach->session.kind == SESSION_PORT)
 			buf_move(&request->tool.out, &message, message.size);
 		else
 			frame_send_error(attach, "binary_client_frames_not_supported",
@@ -110,7 +110,7 @@ static void handle_tool_output(struct attach *attach)
 	struct buf *in = &request->tool.in;
 	struct error err;
 
-	if (attach_is_kind(attach, "port") && in->size) {
+	if (attach->session.kind == SESSION_PORT && in->size) {
 		ws_write(&request->client->out, WS_BINARY, in->data, in->size);
 		buf_consume(in, in->size);
 	}
@@ -131,12 +131,12 @@ static void handle_tool_output(struct attach *attach)
 static void relay(struct attach *attach)
 {
 	struct request *request = attach->request;
-	const uint64_t expires_at = json_time(attach->session, "expires_at"), now = realtime_ms();
+	const uint64_t expires_at = attach->session.expires_at, now = realtime_ms();
 	const deadline_t deadline = deadline_in(expires_at > now ? expires_at - now : 0);
 	enum pump_result flow = PUMP_CONTINUE;
 
 	client_send_pending(request->client);
-	session_report_state(request, attach->session, "open");
+	session_report_state(request, &attach->session, SESSION_OPEN);
 	while (flow == PUMP_CONTINUE) {
 		if (attach->websocket)
 			handle_client_messages(attach);
@@ -155,8 +155,8 @@ static void relay(struct attach *attach)
 	if (request->status != 101)
 		stream_end(request);
 	client_send_pending(request->client);
-	if (attach->final_state)
-		session_report_state(request, attach->session, attach->final_state);
+	if (attach->has_exited)
+		session_report_state(request, &attach->session, SESSION_CLOSED);
 	client_flush(request->client, MAX_STALL_MS);
 }
 
@@ -178,30 +178,27 @@ static int stream_events(struct attach *attach, unsigned status, const struct js
 
 int session_events(struct request *request)
 {
-	autoattach struct attach attach = { .request = request,
-					    .session = session_authenticate(request),
-					    .revocation_fd = -1 };
+	autoattach struct attach attach = { .request = request, .revocation_fd = -1 };
 
-	if (!attach.session)
+	if (session_authenticate(request, &attach.session) < 0)
 		return -1;
-	if (!attach_is_kind(&attach, "process") && !attach_is_kind(&attach, "file_watch"))
+	if (attach.session.kind != SESSION_PROCESS && attach.session.kind != SESSION_FILE_WATCH)
 		return refuse(request, FAULT_INVALID, "this kind of session has no events");
-	if (json_true(json_get(attach.session, "target"), "terminal") &&
-	    same(json_string(attach.session, "state", ""), "pending"))
+	if (attach.session.target.terminal && attach.session.state == SESSION_PENDING)
 		return refuse(request, FAULT_INVALID,
 			      "only a WebSocket can start a command with a pty");
 	return stream_events(&attach, 200, NULL);
 }
 
-int session_stream(struct request *request, const struct json *session, const struct json *command)
+int session_stream(struct request *request, const struct api_session *session,
+		   const struct json *command)
 {
 	autoattach struct attach attach = { .request = request, .revocation_fd = -1 };
 
-	if (monitor_do_or_refuse(request, "leave", NULL) < 0)
+	if (monitor_do_or_refuse(request, "leave", NULL) < 0 ||
+	    session_authenticate_with(request, session->id, session->token, &attach.session) < 0)
 		return -1;
-	attach.session = session_authenticate_with(request, json_string(session, "id", ""),
-						   json_string(session, "token", ""));
-	return attach.session ? stream_events(&attach, 201, command) : -1;
+	return stream_events(&attach, 201, command);
 }
 
 /*
@@ -233,9 +230,8 @@ static const char *await_token(struct attach *attach)
 		set_refusal(request, FAULT_INVALID, "%s", err.text);
 		return "attach_frame_invalid";
 	}
-	attach->session = session_authenticate_with(request, route_argument(request, "session"),
-						    json_string(frame, "token", ""));
-	if (attach->session)
+	if (session_authenticate_with(request, route_argument(request, "session"),
+				      json_string(frame, "token", ""), &attach->session) == 0)
 		return NULL;
 	return request->fault == FAULT_INVALID ? "invalid_token"
 	       : request->fault == FAULT_RATE  ? "too_many_attached_streams"
@@ -244,9 +240,7 @@ static const char *await_token(struct attach *attach)
 
 static struct json *connect_tool_for_websocket(struct attach *attach)
 {
-	const char *protocol = json_string(json_get(attach->session, "target"), "protocol", "tcp");
-
-	if (same(protocol, "tcp"))
+	if (!session_is_proxied(&attach->session))
 		return connect_tool(attach);
 	set_refusal(attach->request, FAULT_INVALID, "this session is reached at its /proxy");
 	return NULL;
@@ -257,12 +251,11 @@ static int refuse_websocket(struct attach *attach, const char *code)
 	const enum fault fault = attach->request->fault;
 	struct json *frame = refusal_view(attach->request);
 
-	code = code						     ? code
-	       : fault == FAULT_CONFLICT || fault == FAULT_NOT_READY ? "session_not_ready"
-	       : fault == FAULT_FORBIDDEN			     ? "forbidden"
-	       : json_get(json_get(attach->session, "target"), "port") && fault == FAULT_INVALID
-		       ? "unsupported_session_kind"
-		       : "backend_stream_error";
+	code = code						       ? code
+	       : fault == FAULT_CONFLICT || fault == FAULT_NOT_READY   ? "session_not_ready"
+	       : fault == FAULT_FORBIDDEN			       ? "forbidden"
+	       : attach->session.target.port && fault == FAULT_INVALID ? "unsupported_session_kind"
+								       : "backend_stream_error";
 	json_put(frame, "type", json_of_string("error"));
 	json_put(frame, "code", json_of_string(code));
 	if (attach->finished) {
@@ -285,7 +278,7 @@ int session_attach(struct request *request)
 	autofree char *offered = other ? take(other) : offered_protocol(request, true);
 	autojson struct json *line = NULL;
 
-	if (token && !(attach.session = session_authenticate(request)))
+	if (token && session_authenticate(request, &attach.session) < 0)
 		return -1;
 	if (!ws_is_upgrade(&request->head) || !ws_accept(&request->head, &accepted))
 		return refuse(request, FAULT_INVALID, "this is for a WebSocket, of version 13");

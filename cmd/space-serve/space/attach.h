@@ -6,7 +6,7 @@
 
 struct attach {
 	struct request *request;
-	struct json *session;
+	struct api_session session;
 	int revocation_fd; /* hangs up when the session is revoked */
 	bool websocket, finished;
 	struct ws_reader reader;
@@ -15,10 +15,8 @@ struct attach {
 	uint64_t last_id; /* the last event ID that the client has received */
 	uint64_t seq;	  /* of the last output or file event that the client has received */
 	bool sent_output, truncated;
-	const char *final_state; /* the state to leave the session in, or null */
+	bool has_exited; /* the command has exited, which closes the session */
 };
-
-bool attach_is_kind(const struct attach *attach, const char *kind);
 
 /* attach_frames.c */
 

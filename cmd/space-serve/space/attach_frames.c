@@ -18,11 +18,6 @@
 
 #define FRAME(type, ...) OBJECT({ "type", json_of_string(type) }, __VA_ARGS__)
 
-bool attach_is_kind(const struct attach *attach, const char *kind)
-{
-	return same(json_string(attach->session, "kind", ""), kind);
-}
-
 void frame_send(struct attach *attach, uint64_t id, struct json *frame)
 {
 	autobuf struct buf text = { 0 };
@@ -64,7 +59,7 @@ static bool is_output_position(uint64_t id)
 int frames_read_resume_id(struct attach *attach)
 {
 	const char *given = request_header(attach->request, "last-event-id");
-	const bool watches = attach_is_kind(attach, "file_watch");
+	const bool watches = attach->session.kind == SESSION_FILE_WATCH;
 
 	attach->resumes = given && *given;
 	if (attach->resumes && parse_number(given, 0, watches ? INT64_MAX : 2 * FIRST_ID - 1,
@@ -79,7 +74,7 @@ int frames_read_resume_id(struct attach *attach)
 void frames_begin(struct attach *attach, const struct json *line)
 {
 	frame_send(attach, 0,
-		   FRAME("attached", { "session_id", json_copy_field(attach->session, "id") },
+		   FRAME("attached", { "session_id", json_of_string(attach->session.id) },
 			 { "route_generation", json_of_number(1) },
 			 { "current_node_id",
 			   json_of_string(attach->request->server->store.cgroup) }));
@@ -88,7 +83,7 @@ void frames_begin(struct attach *attach, const struct json *line)
 			   FRAME("process_started", { "process_id", json_copy_field(line, "id") },
 				 { "pid", json_copy_field(line, "pid") }));
 	if (attach->resumes &&
-	    (attach_is_kind(attach, "file_watch") || !is_output_position(attach->last_id)))
+	    (attach->session.kind == SESSION_FILE_WATCH || !is_output_position(attach->last_id)))
 		send_resync(attach, attach->last_id + 1, "cursor_replay_unavailable");
 }
 
@@ -127,17 +122,15 @@ static void handle_gap(struct attach *attach, uint64_t seq)
 
 static void send_exit(struct attach *attach, const struct json *line)
 {
-	frame_send(
-		attach, 0,
-		FRAME("process_exited",
-		      { "process_id",
-			json_of_format("proc_%s",
-				       strchr(json_string(attach->session, "id", "_"), '_') + 1) },
-		      { "exit_code", json_copy_field(line, "status") },
-		      { "status", json_of_string(exit_status_of(line)) },
-		      { "output_truncated", json_of_bool(attach->truncated) }));
+	frame_send(attach, 0,
+		   FRAME("process_exited",
+			 { "process_id",
+			   json_of_format("proc_%s", strchr(attach->session.id, '_') + 1) },
+			 { "exit_code", json_copy_field(line, "status") },
+			 { "status", json_of_string(exit_status_of(line)) },
+			 { "output_truncated", json_of_bool(attach->truncated) }));
 	frame_send_closed(attach, "backend_closed");
-	attach->final_state = "closed";
+	attach->has_exited = true;
 }
 
 void frames_for_line(struct attach *attach, const struct json *line)
@@ -145,7 +138,7 @@ void frames_for_line(struct attach *attach, const struct json *line)
 	const char *type = json_string(line, "type", "");
 	const uint64_t seq = json_number(line, "seq", 0);
 
-	if (attach_is_kind(attach, "file_watch")) {
+	if (attach->session.kind == SESSION_FILE_WATCH) {
 		send_file_event(attach, line);
 	} else if (seq >= FIRST_ID / ID_STEP &&
 		   (json_get(line, "data_base64") || same(type, "gap"))) {
@@ -249,7 +242,7 @@ void frame_handle_client_message(struct attach *attach, const struct buf *messag
 				 { "seq", json_of_number(json_number(frame, "seq", 0)) }));
 	else if (same(type, "close"))
 		frame_send_closed(attach, "client_closed");
-	else if (attach_is_kind(attach, "file_watch") || attach_is_kind(attach, "port"))
+	else if (attach->session.kind == SESSION_FILE_WATCH || attach->session.kind == SESSION_PORT)
 		frame_send_error(attach, "input_not_supported", "this session has no process",
 				 false);
 	else

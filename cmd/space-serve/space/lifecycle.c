@@ -83,16 +83,15 @@ static int add_condition_set(struct request *request, const struct json *policy,
 int lifecycle_set(struct request *request, const struct json *policy, struct json *spec)
 {
 	const struct json *sets = json_get(policy, "condition_sets");
-	const struct json *uses = json_get(json_get(policy, "wake"), "on");
 	struct json *stages = json_new(JSON_ARRAY);
 	autolist struct list wake_on = { 0 };
 
 	put_stages(spec, stages, policy ? 0 : default_lifecycle_policy.idle_ms);
-	json_each(use, uses)
-		list_add(&wake_on, use->text);
-	spec_annotate(spec, "wake_on",
-		      STRING_ARRAY(list_has(&wake_on, "access") ? "access" : NULL,
-				   list_has(&wake_on, "command") ? "command" : NULL));
+	json_list(json_get(policy, "wake"), "on", &wake_on);
+	spec_annotate(spec, WAKE_ON_ANNOTATION,
+		      wake_triggers_to_json(
+			      (struct wake_triggers){ .access = list_has(&wake_on, "access"),
+						      .command = list_has(&wake_on, "command") }));
 	json_each(stage, json_get(policy, "stages"))
 		if (!json_get(sets, json_string(stage, "condition_set", "")))
 			return refuse(request, FAULT_INVALID,
@@ -129,7 +128,9 @@ int lifecycle_from_create(struct request *request, struct json *spec)
 			"idle_action needs idle_timeout, and neither goes with auto_lifecycle");
 	if (!json_get(body, "idle_timeout"))
 		return lifecycle_set(request, policy, spec);
-	spec_annotate(spec, "wake_on", STRING_ARRAY(same(action, "suspend") ? "access" : NULL));
+	spec_annotate(
+		spec, WAKE_ON_ANNOTATION,
+		wake_triggers_to_json((struct wake_triggers){ .access = same(action, "suspend") }));
 	return set_single_timeout(request, "idle_timeout", action, spec);
 }
 
@@ -189,14 +190,12 @@ int set_timeout(struct request *request)
 {
 	autojson struct json *row = inspect_sandbox(request);
 	autojson struct json *spec = json_new(JSON_OBJECT);
-	autolist struct list wake_on = { 0 };
 	uint64_t after_ms;
 	const char *action = single_timeout(row, &after_ms);
 
 	if (!row || set_single_timeout(request, "timeout", action ? action : "suspend", spec) < 0)
 		return -1;
-	json_list(json_get(row, "notes"), "wake_on", &wake_on);
-	if (!action || list_has(&wake_on, "command"))
+	if (!action || wake_triggers_load(row_annotations(row)).command)
 		return refuse(request, FAULT_PRECONDITION,
 			      "the sandbox's policy is not one time-out");
 	json_free(&row);

@@ -24,7 +24,7 @@ int spec_set_policy(struct request *request, const struct json *policy, struct j
 
 	if (policy)
 		json_add_bool(spec, "within_template", true);
-	spec_annotate(spec, "credentials", references);
+	spec_annotate(spec, CREDENTIALS_ANNOTATION, references);
 	json_each(rule, json_get(copy, "network_credential_rules")) {
 		for (struct json *binding = bindings_of(rule); binding; binding = binding->next) {
 			const char *id = json_string(binding, REFERENCE, "");
@@ -47,7 +47,7 @@ int spec_set_policy(struct request *request, const struct json *policy, struct j
 int get_policy(struct request *request)
 {
 	autojson struct json *row = inspect_sandbox(request);
-	const struct json *references = json_get(json_get(row, "notes"), "credentials");
+	const struct json *references = row_annotation(row, CREDENTIALS_ANNOTATION);
 	autobuf struct buf text = { 0 };
 
 	if (row && !json_true(row, "has_policy"))
@@ -97,7 +97,7 @@ int remove_reference(struct request *request)
 			: list_all_rows(request, true);
 
 	json_each(row, rows)
-		json_each(used, json_get(json_get(row, "notes"), "credentials"))
+		json_each(used, row_annotation(row, CREDENTIALS_ANNOTATION))
 			if (same_or_null(used->text, id))
 				return refuse(request, FAULT_PRECONDITION, "%s uses it",
 					      json_string(row, "id", ""));

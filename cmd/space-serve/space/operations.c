@@ -4,7 +4,6 @@
  */
 #include "routes.h"
 
-#include "api/operation.h"
 #include "base/io.h"
 #include "base/units.h"
 
@@ -18,43 +17,43 @@ enum {
 	ENDED,
 };
 
-static bool failure_of(const struct json *operation, struct error *err)
+static bool failure_of(const struct operation *operation, struct error *err)
 {
-	const struct json *failure = json_get(operation, "error");
-
-	return failure && error_from_json(failure, err);
+	return operation->error && error_from_json(operation->error, err);
 }
 
-static struct json *result_of(const struct json *operation)
+static struct json *result_of(const struct operation *operation)
 {
-	if (!same(json_string(operation, "state", ""), "succeeded"))
+	if (operation->state != OPERATION_SUCCEEDED)
 		return json_of_string(NULL);
-	if (!same(json_string(operation, "kind", ""), "fork_sandbox"))
-		return OBJECT({ "type", json_of_string("sandbox") },
-			      { "sandbox_id", json_copy_field(operation, "sandbox_id") },
-			      { "state", json_copy_field(operation, "sandbox_state") },
-			      { "action", json_copy_field(operation, "action") },
-			      { "controller_response", json_of_string(NULL) });
+	if (!same(operation->kind, "fork_sandbox"))
+		return OBJECT(
+			{ "type", json_of_string("sandbox") },
+			{ "sandbox_id", json_of_string(operation->sandbox_id) },
+			{ "state", json_of_string(operation->sandbox_state) },
+			{ "action", json_of_string(*operation->action ? operation->action : NULL) },
+			{ "controller_response", json_of_string(NULL) });
 
 	struct json *children = json_new(JSON_ARRAY);
 
-	json_each(id, json_get(operation, "made"))
-		json_add(children, NULL, OBJECT({ "sandbox_id", json_copy(id) }));
+	items_each(id, operation->created_ids.items, operation->created_ids.count)
+		json_add(children, NULL, OBJECT({ "sandbox_id", json_of_string(*id) }));
 	return OBJECT({ "type", json_of_string("fork") }, { "results", children });
 }
 
-static const char *time_of(const struct json *operation, uint64_t event)
+/* Returns 0 if the event has not happened. */
+static uint64_t time_of(const struct operation *operation, uint64_t event)
 {
-	static const char *const keys[] = { NULL, "created_at", "started_at", "completed_at" };
-
-	return json_string(operation, keys[event], NULL);
+	return event == CREATED	  ? operation->created_at
+	       : event == CLAIMED ? operation->started_at
+				  : operation->completed_at;
 }
 
 /*
  * Returns the progress message, for the caller to free. It includes the warnings, for clients that
  * know only the fields of SPACE's specification.
  */
-static char *progress_of(const struct json *operation)
+static char *progress_of(const struct operation *operation)
 {
 	autobuf struct buf text = { 0 };
 	struct error err;
@@ -63,28 +62,28 @@ static char *progress_of(const struct json *operation)
 		return needs_reboot(err.reason)
 			       ? reboot_advice(&space_dialect, err.reason, NULL)
 			       : copy_string(fault_message(fault_from_error(&err), &err));
-	buf_add_string(&text, json_string(operation, "state", ""));
-	json_each(warning, json_get(operation, "warnings"))
+	buf_add_string(&text, operation_state_names[operation->state]);
+	json_each(warning, operation->warnings)
 		buf_printf(&text, "; %s", json_string(warning, "message", ""));
 	return copy_string(buf_string(&text));
 }
 
-static struct json *operation_view(const struct json *operation)
+static struct json *operation_view(const struct operation *operation)
 {
 	struct error err;
 	const bool failed = failure_of(operation, &err);
 	const enum fault fault = failed ? fault_from_error(&err) : FAULT_INTERNAL;
-	const struct json *warnings = json_get(operation, "warnings");
+	const struct json *warnings = operation->warnings;
 	autofree char *message = progress_of(operation);
 	uint64_t latest = ENDED;
 
 	while (latest > CREATED && !time_of(operation, latest))
 		latest--;
-	return OBJECT({ "id", json_copy_field(operation, "id") },
-		      { "kind", json_copy_field(operation, "kind") },
-		      { "state", json_copy_field(operation, "state") },
+	return OBJECT({ "id", json_of_string(operation->id) },
+		      { "kind", json_of_string(operation->kind) },
+		      { "state", json_of_string(operation_state_names[operation->state]) },
 		      { "target_type", json_of_string("sandbox") },
-		      { "target_id", json_copy_field(operation, "sandbox_id") },
+		      { "target_id", json_of_string(operation->sandbox_id) },
 		      { "progress_message", json_of_string(message) },
 		      { "terminal_error_code",
 			json_of_string(!failed			 ? NULL
@@ -96,31 +95,35 @@ static struct json *operation_view(const struct json *operation)
 			       : json_of_string(NULL) },
 		      { "result", result_of(operation) },
 		      { "warnings", warnings ? json_copy(warnings) : json_new(JSON_ARRAY) },
-		      { "created_at", json_copy_field(operation, "created_at") },
-		      { "started_at", json_copy_field(operation, "started_at") },
-		      { "completed_at", json_copy_field(operation, "completed_at") },
-		      { "updated_at", json_of_string(time_of(operation, latest)) });
+		      { "created_at", json_of_time(operation->created_at) },
+		      { "started_at", json_of_time(operation->started_at) },
+		      { "completed_at", json_of_time(operation->completed_at) },
+		      { "updated_at", json_of_time(time_of(operation, latest)) });
 }
 
-static struct json *load_operation(struct request *request, const char *id)
+static int load_operation(struct request *request, const char *id, struct operation *operation)
 {
-	return monitor_call_or_refuse(request, "operation", OBJECT({ "id", json_of_string(id) }));
+	struct error err;
+
+	if (monitor_call_for_record(request, "operation", OBJECT({ "id", json_of_string(id) }),
+				    &operation_record, operation, NULL, &err) < 0)
+		return refuse_with_error(request, &err);
+	return 0;
 }
 
 /*
  * Whether the operation failed quickly because of what was requested. The client then gets an error
  * in place of a 202.
  */
-static bool was_refused(const struct json *operation, struct error *err)
+static bool was_refused(const struct operation *operation, struct error *err)
 {
-	const char *kind = json_string(operation, "kind", "");
+	const char *kind = operation->kind;
 
 	/*
 	 * Decide by the recorded times, so that a retry gets the same reply as the first request.
 	 */
 	if (!failure_of(operation, err) ||
-	    json_time(operation, "completed_at") >=
-		    json_time(operation, "created_at") + INLINE_WAIT_MS ||
+	    operation->completed_at >= operation->created_at + INLINE_WAIT_MS ||
 	    !(same(kind, "create_sandbox") || same(kind, "fork_sandbox") ||
 	      same(kind, "update_sandbox")))
 		return false;
@@ -133,27 +136,25 @@ static bool was_refused(const struct json *operation, struct error *err)
 
 static int reply_accepted(struct request *request, const char *verb, struct json *args)
 {
+	autooperation struct operation operation = { 0 };
 	autoclose int done = -1;
 	struct error err;
-	autojson struct json *queued = monitor_call(request, verb, args, &done, &err);
 
-	if (!queued)
+	if (monitor_call_for_record(request, verb, args, &operation_record, &operation, &done,
+				    &err) < 0)
 		return refuse_with_error(request, &err);
-	if (done >= 0)
+	if (done >= 0) {
 		wait_fd(done, POLLIN, -1, deadline_in(INLINE_WAIT_MS));
-
-	autojson struct json *ended =
-		done >= 0 ? load_operation(request, json_string(queued, "id", "")) : NULL;
-	const struct json *operation = ended ? ended : queued;
-
-	if (was_refused(operation, &err))
+		/* If this fails, the reply describes the operation as it was queued. */
+		load_operation(request, operation.id, &operation);
+	}
+	if (was_refused(&operation, &err))
 		return refuse_with_error(request, &err);
-	return reply_json(
-		request, 202,
-		OBJECT({ "operation_id", json_copy_field(operation, "id") },
-		       { "sandbox_id", json_copy_field(operation, "sandbox_id") },
-		       { "operation",
-			 operation_has_ended(operation) ? operation_view(operation) : NULL }));
+	return reply_json(request, 202,
+			  OBJECT({ "operation_id", json_of_string(operation.id) },
+				 { "sandbox_id", json_of_string(operation.sandbox_id) },
+				 { "operation",
+				   operation.completed_at ? operation_view(&operation) : NULL }));
 }
 
 int operation_submit(struct request *request, const char *kind, const char *action,
@@ -163,41 +164,34 @@ int operation_submit(struct request *request, const char *kind, const char *acti
 			      OBJECT({ "kind", json_of_string(kind) },
 				     { "action", json_of_string(action) },
 				     { "sandbox_id", json_of_string(request->sandbox) },
-				     { "call", call }, { "sketch", placeholder }));
+				     { "call", call }, { "placeholder", placeholder }));
 }
 
-struct json *operation_submit_and_wait(struct request *request, const char *kind, struct json *call)
+int operation_submit_and_wait(struct request *request, const char *kind, struct json *call,
+			      struct operation *operation)
 {
 	const deadline_t deadline = deadline_in(MAX_STALL_MS);
-	autoclose int done = -1;
-	struct error err;
-	autojson struct json *operation = monitor_call(
-		request, call ? "operate" : "operation",
+	struct json *args =
 		call ? OBJECT({ "kind", json_of_string(kind) },
 			      { "sandbox_id", json_of_string(request->sandbox) }, { "call", call })
-		     : OBJECT({ "id", json_copy_field(request->key_record, "operation") }),
-		&done, &err);
+		     : OBJECT({ "id", json_copy_field(request->key_record, "operation") });
+	autoclose int done = -1;
+	struct error err;
 
-	while (operation && !operation_has_ended(operation) && deadline_left(deadline)) {
-		struct json *args = OBJECT({ "id", json_copy_field(operation, "id") });
-
-		/*
-		 * Only the request that started the operation has a descriptor to wait on. Others
-		 * poll.
-		 */
+	if (monitor_call_for_record(request, call ? "operate" : "operation", args,
+				    &operation_record, operation, &done, &err) < 0)
+		return refuse_with_error(request, &err);
+	while (!operation->completed_at) {
+		if (!deadline_left(deadline))
+			return refuse(request, FAULT_UNAVAILABLE, "it has not ended yet");
+		/* Only the request that started the operation has a descriptor. Others poll. */
 		poll(&(struct pollfd){ done, POLLIN, 0 }, 1,
 		     done < 0 ? POLL_INTERVAL_MS : deadline_left(deadline));
 		close_fd(&done);
-		json_free(&operation);
-		operation = monitor_call(request, "operation", args, NULL, &err);
+		if (load_operation(request, operation->id, operation) < 0)
+			return -1;
 	}
-	if (!operation || failure_of(operation, &err))
-		refuse_with_error(request, &err);
-	else if (!operation_has_ended(operation))
-		set_refusal(request, FAULT_UNAVAILABLE, "it has not ended yet");
-	else
-		return take(operation);
-	return NULL;
+	return failure_of(operation, &err) ? refuse_with_error(request, &err) : 0;
 }
 
 int operation_replay(struct request *request, const char *id)
@@ -207,50 +201,50 @@ int operation_replay(struct request *request, const char *id)
 
 int get_operation(struct request *request)
 {
-	autojson struct json *operation =
-		load_operation(request, route_argument(request, "operation"));
+	autooperation struct operation operation = { 0 };
 
-	return operation ? reply_json(request, 200, operation_view(operation)) : -1;
+	if (load_operation(request, route_argument(request, "operation"), &operation) < 0)
+		return -1;
+	return reply_json(request, 200, operation_view(&operation));
 }
 
 /* Returns NULL if the event has not happened. */
-static struct json *event_view(const struct json *operation, uint64_t sequence)
+static struct json *event_view(const struct operation *operation, uint64_t sequence)
 {
 	const char *const types[] = { NULL, "created", "claimed",
-				      json_get(operation, "error") ? "failed" : "completed" };
+				      operation->error ? "failed" : "completed" };
 	const char *const states[] = { NULL, "queued", "running",
-				       json_string(operation, "state", "") };
+				       operation_state_names[operation->state] };
 
 	if (!time_of(operation, sequence))
 		return NULL;
-	return OBJECT(
-		{ "operation_id", json_copy_field(operation, "id") },
-		{ "sequence", json_of_number(sequence) },
-		{ "event_type", json_of_format("operation.%s", types[sequence]) },
-		{ "event", OBJECT({ "kind", json_copy_field(operation, "kind") },
-				  { "state", json_of_string(states[sequence]) },
-				  { "sandbox_id", json_copy_field(operation, "sandbox_id") }) },
-		{ "created_at", json_of_string(time_of(operation, sequence)) });
+	return OBJECT({ "operation_id", json_of_string(operation->id) },
+		      { "sequence", json_of_number(sequence) },
+		      { "event_type", json_of_format("operation.%s", types[sequence]) },
+		      { "event", OBJECT({ "kind", json_of_string(operation->kind) },
+					{ "state", json_of_string(states[sequence]) },
+					{ "sandbox_id", json_of_string(operation->sandbox_id) }) },
+		      { "created_at", json_of_time(time_of(operation, sequence)) });
 }
 
 /* Sends the events after *SENT, and updates it. Returns 1 if the operation has ended. */
 static int send_events(struct request *request, const char *id, uint64_t *sent)
 {
-	autojson struct json *operation = load_operation(request, id);
+	autooperation struct operation operation = { 0 };
 
-	if (!operation) {
+	if (load_operation(request, id, &operation) < 0) {
 		sse_add_event(request, 0, "operation.error", refusal_view(request));
 		return -1;
 	}
 	for (uint64_t sequence = CREATED; sequence <= ENDED; sequence++) {
-		struct json *event = sequence > *sent ? event_view(operation, sequence) : NULL;
+		struct json *event = sequence > *sent ? event_view(&operation, sequence) : NULL;
 
 		if (!event)
 			continue;
 		sse_add_event(request, sequence, json_string(event, "event_type", ""), event);
 		*sent = sequence;
 	}
-	return operation_has_ended(operation);
+	return operation.completed_at != 0;
 }
 
 static bool sleep_until_next_poll(struct request *request)
@@ -262,17 +256,18 @@ int operation_events(struct request *request)
 {
 	const char *id = route_argument(request, "operation"),
 		   *last = request_header(request, "last-event-id");
-	autojson struct json *operation = load_operation(request, id);
+	autooperation struct operation operation = { 0 };
 	autopage struct page page = { 0 };
 	uint64_t sent = 0;
 
-	if (!operation || page_open(request, &page, "events", false) < 0)
+	if (load_operation(request, id, &operation) < 0 ||
+	    page_open(request, &page, "events", false) < 0)
 		return -1;
 	if (!sse_is_requested(request)) {
 		for (uint64_t sequence = CREATED; sequence <= ENDED; sequence++)
-			if (time_of(operation, sequence))
+			if (time_of(&operation, sequence))
 				page_offer(&page, (const char[]){ (char)('0' + sequence), 0 },
-					   event_view(operation, sequence));
+					   event_view(&operation, sequence));
 		return page_reply(request, &page);
 	}
 

@@ -6,12 +6,13 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
-#include "api/preview.h"
+#include "base/clock.h"
 
-static struct json *exposure_view(const struct json *annotation)
+static struct json *exposure_view(const struct port_exposure *exposure)
 {
-	struct json *view = json_copy(annotation);
+	struct json *view = port_exposure_to_json(exposure);
 	autojson struct json *rest =
 		OBJECT({ "apply_state", json_of_string("applied") },
 		       { "last_error", json_of_string(NULL) },
@@ -37,66 +38,72 @@ int list_ports(struct request *request)
 
 	struct json *exposures = json_new(JSON_ARRAY);
 
-	json_each(annotation, json_get(row, "notes"))
-		if (starts_with(annotation->key, PORT_ANNOTATION) &&
-		    annotation->type == JSON_OBJECT)
-			json_add(exposures, NULL, exposure_view(annotation));
+	json_each(annotation, row_annotations(row)) {
+		if (!starts_with(annotation->key, PORT_ANNOTATION))
+			continue;
+
+		const struct port_exposure exposure = port_exposure_load(
+			row_annotations(row),
+			strtoul(annotation->key + strlen(PORT_ANNOTATION), NULL, 10));
+
+		if (exposure.created_at)
+			json_add(exposures, NULL, exposure_view(&exposure));
+	}
 	json_sort(exposures, by_port);
 	return reply_json(request, 200, OBJECT({ "exposures", exposures }));
 }
 
 /*
- * Returns the exposure's view. With a null VISIBILITY, an exposure that is already in that STATE is
- * left unchanged.
+ * Applies the port, protocol, visibility and state of WANTED, and returns the exposure's view.
+ * Without REPLACE, an exposure that is already in that state is left unchanged.
  */
-static struct json *set_exposure(struct request *request, uint64_t port, const char *protocol,
-				 const char *visibility, const char *state)
+static struct json *set_exposure(struct request *request, struct port_exposure wanted, bool replace)
 {
-	autofree char *key = format_string(PORT_ANNOTATION "%" PRIu64, port);
+	autofree char *name = format_string(PORT_ANNOTATION "%" PRIu64, wanted.port);
 	autojson struct json *row = inspect_sandbox(request);
-	const struct json *old = json_get(json_get(row, "notes"), key);
-	const struct timestamp now = timestamp_now();
+	const struct port_exposure old = port_exposure_load(row_annotations(row), wanted.port);
 
 	if (!row)
 		return NULL;
-	if (!visibility && same(json_string(old, "desired_state", ""), state))
-		return exposure_view(old);
+	if (!replace && old.created_at && old.state == wanted.state)
+		return exposure_view(&old);
 
-	autojson struct json *annotation =
-		OBJECT({ "port", json_of_number(port) }, { "protocol", json_of_string(protocol) },
-		       { "visibility", json_of_string(visibility ? visibility : "private") },
-		       { "desired_state", json_of_string(state) },
-		       { "created_at", json_of_string(json_string(old, "created_at", now.text)) },
-		       { "updated_at", json_of_string(now.text) });
 	struct json *spec = json_new(JSON_OBJECT);
 
-	spec_annotate(spec, key, json_copy(annotation));
-	return apply_spec_now(request, spec) < 0 ? NULL : exposure_view(annotation);
+	wanted.updated_at = realtime_ms();
+	wanted.created_at = old.created_at ? old.created_at : wanted.updated_at;
+	spec_annotate(spec, name, port_exposure_to_json(&wanted));
+	return apply_spec_now(request, spec) < 0 ? NULL : exposure_view(&wanted);
 }
 
 int port_expose(struct request *request, uint64_t port, const char *protocol)
 {
-	autojson struct json *exposure = set_exposure(request, port, protocol, NULL, "open");
+	struct port_exposure wanted = { .port = port, .state = PORT_OPEN };
 
-	return exposure ? 0 : -1;
+	COPY_INTO(wanted.protocol, protocol);
+
+	autojson struct json *view = set_exposure(request, wanted, false);
+
+	return view ? 0 : -1;
 }
 
 int change_port(struct request *request)
 {
-	const char *state = request->route->detail;
+	const bool opens = same(request->route->detail, "open");
+	const bool is_public =
+		opens && same(json_string(request->body, "visibility", ""), "public");
+	struct port_exposure wanted = { .port = strtoul(route_argument(request, "port"), NULL, 10),
+					.visibility = is_public ? PORT_PUBLIC : PORT_PRIVATE,
+					.state = opens ? PORT_OPEN : PORT_CLOSED };
 
-	if (idempotency_check_limits(request) < 0)
-		return -1;
+	COPY_INTO(wanted.protocol, json_string(request->body, "protocol", "tcp"));
 
-	struct json *exposure = set_exposure(
-		request, strtoul(route_argument(request, "port"), NULL, 10),
-		json_string(request->body, "protocol", "tcp"),
-		same(state, "open") ? json_string(request->body, "visibility", "private") : NULL,
-		state);
+	struct json *view =
+		idempotency_check_limits(request) < 0 ? NULL : set_exposure(request, wanted, opens);
 
-	return exposure ? idempotency_save_and_reply(request, OBJECT({ "exposure", exposure }),
-						     API_RECORD_TTL)
-			: -1;
+	return view ? idempotency_save_and_reply(request, OBJECT({ "exposure", view }),
+						 API_RECORD_TTL)
+		    : -1;
 }
 
 int create_port_link(struct request *request)

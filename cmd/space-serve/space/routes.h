@@ -5,6 +5,8 @@
 #pragma once
 
 #include "../http/request.h"
+#include "api/annotations.h"
+#include "api/session.h"
 
 /* routes.c */
 extern const struct dialect space_dialect;
@@ -35,6 +37,9 @@ struct json *inspect_sandbox(struct request *request);
 /* Returns why the sandbox of ROW cannot be relied on to keep its files, or NULL. */
 const char *disk_problem(const struct json *row);
 struct json *resources_view(const struct json *row);
+/* Return all annotations of a ROW, or one of them. The result may be null. */
+const struct json *row_annotations(const struct json *row);
+const struct json *row_annotation(const struct json *row, const char *name);
 /*
  * Makes SPEC set an annotation to VALUE, and takes ownership of VALUE. A null VALUE leaves the
  * annotation unchanged.
@@ -95,10 +100,10 @@ int operation_submit(struct request *request, const char *kind, const char *acti
 		     struct json *call, struct json *placeholder);
 /*
  * Queues CALL as an operation or, if CALL is null, finds the operation of the request's idempotency
- * key. Returns the operation once it has succeeded. Takes ownership of CALL.
+ * key. Fails unless the operation succeeds. Takes ownership of CALL.
  */
-struct json *operation_submit_and_wait(struct request *request, const char *kind,
-				       struct json *call);
+int operation_submit_and_wait(struct request *request, const char *kind, struct json *call,
+			      struct operation *operation);
 /* Replies to a retry as operation_submit() replied to the first request. */
 int operation_replay(struct request *request, const char *id);
 
@@ -112,26 +117,35 @@ route_handler session_events, session_attach;
  * Replies 201 with a stream of events: first COMMAND, and then those of SESSION, which has just
  * been issued a token.
  */
-int session_stream(struct request *request, const struct json *session, const struct json *command);
+int session_stream(struct request *request, const struct api_session *session,
+		   const struct json *command);
 
 /* session_auth.c */
 int forbid_token_in_query(struct request *request);
-/* Authenticates with the session token in the request's head. Returns the session, or NULL. */
-struct json *session_authenticate(struct request *request);
+/* Authenticates with the session token in the request's head. */
+int session_authenticate(struct request *request, struct api_session *session);
 /*
  * The two steps of session_authenticate(). The first returns the token, for the caller to free, or
  * NULL if the head has none.
  */
 char *session_offered_token(const struct request *request);
-struct json *session_authenticate_with(struct request *request, const char *id, const char *token);
+int session_authenticate_with(struct request *request, const char *id, const char *token,
+			      struct api_session *session);
+/* Whether SESSION carries HTTP through its /proxy route, and not frames or raw bytes. */
+static inline bool session_is_proxied(const struct api_session *session)
+{
+	return session->target.port && !same(session->target.protocol, "tcp");
+}
+
 /*
  * Starts the tool of SESSION, or of a preview if SESSION is null, and wakes the sandbox if that is
  * allowed. Takes ownership of ARGS. For a session, sets REVOCATION_FD to a descriptor that hangs up
  * when the session is revoked.
  */
-int session_start_tool(struct request *request, const struct json *session, struct json *args,
-		       int *revocation_fd);
-void session_report_state(struct request *request, const struct json *session, const char *state);
+int session_start_tool(struct request *request, const struct api_session *session,
+		       struct json *args, int *revocation_fd);
+void session_report_state(struct request *request, const struct api_session *session,
+			  enum session_state state);
 /*
  * The first function adds the subprotocols in Sec-WebSocket-Protocol to OFFERED. The second returns
  * the first subprotocol that is a session token, or that is not if TOKEN is false, for the caller
@@ -165,7 +179,7 @@ route_handler session_proxy;
  * null. PROTOCOL, if not null, is the WebSocket subprotocol to reply with if the guest chooses
  * none.
  */
-int proxy_to_guest(struct request *request, const struct json *session, const char *target,
+int proxy_to_guest(struct request *request, const struct api_session *session, const char *target,
 		   const char *protocol);
 
 /*

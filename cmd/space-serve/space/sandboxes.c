@@ -1,7 +1,6 @@
 /*
  * The routes that create, list, change and remove sandboxes. What the API knows about a sandbox and
- * the tools do not is kept in its annotations: `name`, `metadata`, `resources`, `wake_on`,
- * `credentials`, and one for each port.
+ * the tools do not is kept in its annotations; see lib/api/annotations.h.
  */
 #include "routes.h"
 
@@ -62,7 +61,7 @@ static struct json *conditions_of(const struct json *row, const char *state)
 
 struct json *resources_view(const struct json *row)
 {
-	const struct json *requested = json_get(json_get(row, "notes"), "resources");
+	const struct json *requested = row_annotation(row, RESOURCES_ANNOTATION);
 
 	if (requested)
 		return OBJECT({ "vcpu", json_copy_field(requested, "vcpu") },
@@ -79,32 +78,30 @@ struct json *resources_view(const struct json *row)
  */
 static struct json *sandbox_view(const struct json *row, const char *kind)
 {
-	const struct json *annotations = json_get(row, "notes");
+	const struct json *name = row_annotation(row, NAME_ANNOTATION);
+	const struct json *metadata = row_annotation(row, METADATA_ANNOTATION);
 	const char *state = api_state_name(json_string(row, "state", NULL), kind);
-	struct json *view =
-		OBJECT({ "id", json_copy_field(row, "id") },
-		       { "name", json_copy_field(json_get(annotations, "name") ? annotations : row,
-						 "name") },
-		       { "state", json_of_string(state) },
-		       { "failure_code", json_of_string(json_true(row, "lost") || disk_problem(row)
-								? "runtime_failure"
-								: NULL) },
-		       { "conditions", conditions_of(row, state) },
-		       { "template", json_copy_field(row, "template") },
-		       { "template_digest", json_copy_field(row, "template_digest") },
-		       { "resources", resources_view(row) },
-		       { "metadata", json_get(annotations, "metadata")
-					     ? json_copy_field(annotations, "metadata")
-					     : json_copy_field(row, "labels") },
-		       { "created_at", json_copy_field(row, "created_at") },
-		       { "updated_at", json_copy_field(row, "updated_at") },
-		       { "runtime", json_copy_field(row, "vmm") },
-		       { "scope", json_copy_field(row, "scope") },
-		       { "parent_id", json_copy_field(row, "parent") },
-		       { "secrets", json_copy_field(row, "secrets") },
-		       { "rebooted_at", json_copy_field(row, "rebooted_at") },
-		       { "reboot_reason", json_copy_field(row, "reboot_reason") },
-		       { "disk_error", json_copy_field(row, "disk_error") });
+	struct json *view = OBJECT(
+		{ "id", json_copy_field(row, "id") },
+		{ "name", name ? json_copy(name) : json_copy_field(row, "name") },
+		{ "state", json_of_string(state) },
+		{ "failure_code",
+		  json_of_string(json_true(row, "lost") || disk_problem(row) ? "runtime_failure"
+									     : NULL) },
+		{ "conditions", conditions_of(row, state) },
+		{ "template", json_copy_field(row, "template") },
+		{ "template_digest", json_copy_field(row, "template_digest") },
+		{ "resources", resources_view(row) },
+		{ "metadata", metadata ? json_copy(metadata) : json_copy_field(row, "labels") },
+		{ "created_at", json_copy_field(row, "created_at") },
+		{ "updated_at", json_copy_field(row, "updated_at") },
+		{ "runtime", json_copy_field(row, "vmm") },
+		{ "scope", json_copy_field(row, "scope") },
+		{ "parent_id", json_copy_field(row, "parent") },
+		{ "secrets", json_copy_field(row, "secrets") },
+		{ "rebooted_at", json_copy_field(row, "rebooted_at") },
+		{ "reboot_reason", json_copy_field(row, "reboot_reason") },
+		{ "disk_error", json_copy_field(row, "disk_error") });
 
 	lifecycle_view(row, view);
 	return view;
@@ -122,8 +119,8 @@ struct json *list_local_rows(struct request *request)
 		json_remove(busy, id);
 	}
 	json_each(operation, rows ? busy : NULL)
-		if (json_get(operation, "sketch"))
-			json_put(json_add(rows, NULL, json_copy_field(operation, "sketch")),
+		if (json_get(operation, "placeholder"))
+			json_put(json_add(rows, NULL, json_copy_field(operation, "placeholder")),
 				 "under_way", json_copy_field(operation, "kind"));
 	return rows;
 }
@@ -156,7 +153,7 @@ int get_sandbox(struct request *request)
 	autojson struct json *busy = monitor_call_or_refuse(
 		request, "busy", OBJECT({ "sandbox_id", json_of_string(request->sandbox) }));
 	autojson struct json *row = busy ? inspect_sandbox(request) : NULL;
-	const struct json *shown = row ? row : json_get(json_first(busy), "sketch");
+	const struct json *shown = row ? row : json_get(json_first(busy), "placeholder");
 
 	return shown ? reply_json(request, 200,
 				  sandbox_view(shown, json_string(json_first(busy), "kind", NULL)))
@@ -174,6 +171,16 @@ struct json *call_new_with_spec(const struct request *request, const char *form,
 int apply_spec_now(struct request *request, struct json *spec)
 {
 	return tool_run(request, call_new_with_spec(request, "set", spec));
+}
+
+const struct json *row_annotations(const struct json *row)
+{
+	return json_get(row, "notes");
+}
+
+const struct json *row_annotation(const struct json *row, const char *name)
+{
+	return json_get(row_annotations(row), name);
 }
 
 void spec_annotate(struct json *spec, const char *key, struct json *value)
@@ -212,7 +219,8 @@ static int add_resources(struct request *request, struct json *spec)
 	json_put(spec, "cpus", json_copy(json_get(requested, "vcpu")));
 	json_put(spec, "memory_bytes", memory ? json_of_number(memory) : NULL);
 	json_put(spec, "disk_bytes", disk ? json_of_number(disk) : NULL);
-	spec_annotate(spec, "resources", requested ? json_copy(requested) : json_new(JSON_OBJECT));
+	spec_annotate(spec, RESOURCES_ANNOTATION,
+		      requested ? json_copy(requested) : json_new(JSON_OBJECT));
 	return 0;
 }
 
@@ -249,8 +257,9 @@ int create_sandbox(struct request *request)
 	    fleet_fetch_template(request, json_string(spec, "template", "")) < 0 ||
 	    add_resources(request, spec) < 0)
 		return -1;
-	spec_annotate(spec, "name", json_copy(json_get(body, "name")));
-	spec_annotate(spec, "metadata", metadata ? json_copy(metadata) : json_new(JSON_OBJECT));
+	spec_annotate(spec, NAME_ANNOTATION, json_copy(json_get(body, "name")));
+	spec_annotate(spec, METADATA_ANNOTATION,
+		      metadata ? json_copy(metadata) : json_new(JSON_OBJECT));
 
 	struct json *placeholder = placeholder_row(request, spec);
 
@@ -295,7 +304,7 @@ static int read_change(struct request *request, const char *key, const struct js
 static void forget_e2b_rules(struct request *request, struct json *spec)
 {
 	autojson struct json *row = inspect_sandbox(request);
-	struct json *annotation = json_copy(json_get(json_get(row, "notes"), "e2b"));
+	struct json *annotation = json_copy(row_annotation(row, E2B_ANNOTATION));
 	struct json *network = (struct json *)json_get(annotation, "network");
 
 	if (network) {
@@ -304,7 +313,7 @@ static void forget_e2b_rules(struct request *request, struct json *spec)
 	}
 	if (annotation) {
 		json_remove(annotation, "allow_internet_access");
-		spec_annotate(spec, "e2b", annotation);
+		spec_annotate(spec, E2B_ANNOTATION, annotation);
 	}
 }
 
@@ -322,7 +331,7 @@ int update_sandbox(struct request *request)
 		return -1;
 	if (has_network)
 		forget_e2b_rules(request, spec);
-	spec_annotate(spec, "metadata", json_copy(json_get(request->body, "metadata")));
+	spec_annotate(spec, METADATA_ANNOTATION, json_copy(json_get(request->body, "metadata")));
 	return operation_submit(request, "update_sandbox", "update",
 				call_new_with_spec(request, "set", take(spec)), NULL);
 }
@@ -346,8 +355,8 @@ int fork_sandbox(struct request *request)
 
 	if (check_env_names(request) < 0 || choose_snapshot(request, call) < 0)
 		return -1;
-	spec_annotate(spec, "name", json_copy_field(body, "name"));
-	spec_annotate(spec, "metadata", json_copy(json_get(body, "metadata")));
+	spec_annotate(spec, NAME_ANNOTATION, json_copy_field(body, "name"));
+	spec_annotate(spec, METADATA_ANNOTATION, json_copy(json_get(body, "metadata")));
 	call_add_option(call, "count=%" PRIu64, json_number(body, "count", 1));
 	return operation_submit(request, "fork_sandbox", "fork", take(call), NULL);
 }

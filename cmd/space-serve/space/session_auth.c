@@ -7,8 +7,6 @@
 #include <string.h>
 #include <strings.h>
 
-#include "api/session.h"
-
 void offered_protocols(const struct request *request, struct list *offered)
 {
 	headers_each(field, &request->head.headers)
@@ -48,47 +46,42 @@ int forbid_token_in_query(struct request *request)
 	return 0;
 }
 
-struct json *session_authenticate_with(struct request *request, const char *id, const char *token)
+int session_authenticate_with(struct request *request, const char *id, const char *token,
+			      struct api_session *session)
 {
 	const bool prefixed = token && starts_with(token, ATTACH_TOKEN_PREFIX);
 	const char *digits = prefixed ? token + strlen(ATTACH_TOKEN_PREFIX) : "";
 	struct error err;
 
-	if (strlen(digits) != TOKEN_DIGITS || !consists_of(digits, HEX_DIGITS, TOKEN_DIGITS)) {
-		set_refusal(request, token ? FAULT_INVALID : FAULT_UNAUTHORIZED,
-			    "this needs the session's own token");
-		return NULL;
-	}
-
-	struct json *session = monitor_call(
-		request, "attach",
-		OBJECT({ "id", json_of_string(id) }, { "token", json_of_string(token) }), NULL,
-		&err);
-
-	if (!session) {
-		refuse_authentication(request, &err);
-		return NULL;
-	}
+	if (strlen(digits) != TOKEN_DIGITS || !consists_of(digits, HEX_DIGITS, TOKEN_DIGITS))
+		return refuse(request, token ? FAULT_INVALID : FAULT_UNAUTHORIZED,
+			      "this needs the session's own token");
+	if (monitor_call_for_record(
+		    request, "attach",
+		    OBJECT({ "id", json_of_string(id) }, { "token", json_of_string(token) }),
+		    &session_record, session, NULL, &err) < 0)
+		return refuse_authentication(request, &err);
 	json_free(&request->caller);
-	request->caller = OBJECT({ "actor", json_copy_field(session, "actor") },
-				 { "sandbox_id", json_copy_field(session, "sandbox_id") });
+	request->caller = OBJECT({ "actor", json_of_string(session->caller.actor) },
+				 { "sandbox_id", json_of_string(session->sandbox_id) });
 	request->sandbox = json_string(request->caller, "sandbox_id", NULL);
-	return session;
+	return 0;
 }
 
-struct json *session_authenticate(struct request *request)
+int session_authenticate(struct request *request, struct api_session *session)
 {
 	autofree char *token = session_offered_token(request);
 
-	return session_authenticate_with(request, route_argument(request, "session"), token);
+	return session_authenticate_with(request, route_argument(request, "session"), token,
+					 session);
 }
 
-int session_start_tool(struct request *request, const struct json *session, struct json *args,
-		       int *revocation_fd)
+int session_start_tool(struct request *request, const struct api_session *session,
+		       struct json *args, int *revocation_fd)
 {
 	autojson struct json *owned = args;
-	const bool pending = same(json_string(session, "state", ""), "pending");
-	const bool starts = pending && json_get(json_get(session, "target"), "terminal");
+	const bool starts = session && session->state == SESSION_PENDING &&
+			    (session->kind == SESSION_PROCESS || session->kind == SESSION_TERMINAL);
 	const int wake = require_running(request, starts, false);
 	struct error err;
 
@@ -104,12 +97,13 @@ int session_start_tool(struct request *request, const struct json *session, stru
 	return tool_begin_with_verb(request, "join", take(owned));
 }
 
-void session_report_state(struct request *request, const struct json *session, const char *state)
+void session_report_state(struct request *request, const struct api_session *session,
+			  enum session_state state)
 {
 	struct error err;
 	autojson struct json *after =
-		same(json_string(session, "state", ""), state)
+		session->state == state
 			? NULL
 			: monitor_call(request, "advance",
-				       OBJECT({ "state", json_of_string(state) }), NULL, &err);
+				       OBJECT({ "state", json_of_number(state) }), NULL, &err);
 }

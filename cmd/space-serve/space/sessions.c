@@ -4,127 +4,131 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "api/session.h"
 #include "guest/protocol.h"
 
-static bool is_kind(const struct json *session, const char *kind)
+static struct json *attach_view(const struct request *request, const struct api_session *session)
 {
-	return same(json_string(session, "kind", ""), kind);
-}
+	const char *id = session->id;
+	const bool proxied = session->kind == SESSION_PORT || session->kind == SESSION_PROTOCOL;
+	const bool has_events =
+		session->kind == SESSION_PROCESS || session->kind == SESSION_FILE_WATCH;
 
-static struct json *attach_view(const struct request *request, const struct json *session)
-{
-	const char *id = json_string(session, "id", "");
-	const bool proxied = is_kind(session, "port") || is_kind(session, "protocol");
-	const bool has_events = is_kind(session, "process") || is_kind(session, "file_watch");
-
-	if (!json_get(session, "token"))
+	if (!*session->token)
 		return json_of_string(NULL);
 	return OBJECT({ "url", json_of_format("%s/sessions/%s/%s", request->prefix, id,
 					      proxied ? "proxy" : "attach") },
 		      { "events_url",
 			has_events ? json_of_format("%s/sessions/%s/events", request->prefix, id)
 				   : json_of_string(NULL) },
-		      { "token", json_copy_field(session, "token") },
-		      { "expires_at", json_copy_field(session, "token_expires_at") },
+		      { "token", json_of_string(session->token) },
+		      { "expires_at", json_of_time(session->token_expires_at) },
 		      { "token_transport",
 			proxied ? STRING_ARRAY("authorization_header", "sec_websocket_protocol")
 				: STRING_ARRAY("first_frame", "sec_websocket_protocol",
 					       "authorization_header") });
 }
 
-static struct json *add_common_fields(const struct request *request, const struct json *session,
-				      struct json *view)
+static struct json *add_common_fields(const struct request *request,
+				      const struct api_session *session, struct json *view)
 {
-	static const char *const keys[] = { "sandbox_id", "state", "created_at", "updated_at",
-					    "expires_at" };
-
-	for (size_t i = 0; i < COUNT(keys); i++)
-		json_add(view, keys[i], json_copy_field(session, keys[i]));
+	json_add_string(view, "sandbox_id", session->sandbox_id);
+	json_add_string(view, "state", session_state_names[session->state]);
+	json_add_time(view, "created_at", session->created_at);
+	json_add_time(view, "updated_at", session->updated_at);
+	json_add_time(view, "expires_at", session->expires_at);
 	json_add(view, "attach", attach_view(request, session));
 	return view;
 }
 
-static struct json *session_view(const struct request *request, const struct json *session)
+static struct json *session_view(const struct request *request, const struct api_session *session)
 {
-	const struct json *target = json_get(session, "target");
-	const uint64_t attaches = json_number(session, "attaches", 0);
-	autofree char *scope = format_string("%s:connect", json_string(session, "kind", ""));
+	const struct session_target *target = &session->target;
+	const char *kind = session_kind_names[session->kind];
+	autofree char *scope = format_string("%s:connect", kind);
 
 	return add_common_fields(
 		request, session,
-		OBJECT({ "id", json_copy_field(session, "id") },
-		       { "kind", json_copy_field(session, "kind") },
-		       { "reconnect_count", json_of_number(attaches ? attaches - 1 : 0) },
+		OBJECT({ "id", json_of_string(session->id) }, { "kind", json_of_string(kind) },
+		       { "reconnect_count",
+			 json_of_number(session->attaches ? session->attaches - 1 : 0) },
 		       { "last_reconnect_reason", json_of_string(NULL) },
 		       { "scopes", STRING_ARRAY(scope) },
-		       { "target_port", json_copy_field(target, "port") },
-		       { "target_protocol", json_copy_field(target, "protocol") },
-		       { "target_path", json_copy_field(target, "path") }));
+		       { "target_port",
+			 target->port ? json_of_number(target->port) : json_of_string(NULL) },
+		       { "target_protocol",
+			 json_of_string(*target->protocol ? target->protocol : NULL) },
+		       { "target_path", json_of_string(target->path) }));
+}
+
+/* Calls a VERB whose result is a session. Takes ownership of ARGS. */
+static int call_for_session(struct request *request, const char *verb, struct json *args,
+			    struct api_session *session)
+{
+	struct error err;
+
+	if (monitor_call_for_record(request, verb, args, &session_record, session, NULL, &err) == 0)
+		return 0;
+	refuse_with_error(request, &err);
+	if (same(verb, "issue") && err.status == STATUS_CONFLICT)
+		refusal_add_detail(request, "reason", "session_ended");
+	return -1;
 }
 
 /*
- * Creates the session that PARAMS describe or, on a retry, finds the session of the first request.
- * Returns the session with a new token. Takes ownership of PARAMS.
+ * Creates a session with the kind, target, call and request of SESSION or, on a retry, finds the
+ * session of the first request. The result, which has a new token, replaces SESSION.
  */
-static struct json *open_session(struct request *request, const char *kind, struct json *params)
+static int open_session(struct request *request, struct api_session *session)
 {
-	autojson struct json *args = params;
-	const bool starts_command = json_get(params, "request") != NULL;
-	struct error err;
-	char id[ID_SIZE];
-
-	if (json_get(request->key_record, "session")) {
-		struct json *session = monitor_call(
+	if (json_get(request->key_record, "session"))
+		return call_for_session(
 			request, "issue",
-			OBJECT({ "id", json_copy_field(request->key_record, "session") }), NULL,
-			&err);
-
-		if (!session && refuse_with_error(request, &err) && err.status == STATUS_CONFLICT)
-			refusal_add_detail(request, "reason", "session_ended");
-		return session;
-	}
-	id_generate_with_suffix(id, api_session_id_prefix(kind), request->sandbox);
-	json_add_string(params, "id", id);
-	json_add_string(params, "kind", kind);
-	json_add_string(params, "sandbox_id", request->sandbox);
-	if (starts_command)
-		json_add((struct json *)json_get(params, "request"), "id",
-			 json_of_format(COMMAND_ID_PREFIX "%s", strchr(id, '_') + 1));
-	return require_running(request, starts_command, true) < 0
-		       ? NULL
-		       : monitor_call_or_refuse(request, "open", take(args));
+			OBJECT({ "id", json_copy_field(request->key_record, "session") }), session);
+	id_generate_with_suffix(session->id, session_id_prefixes[session->kind], request->sandbox);
+	COPY_INTO(session->sandbox_id, request->sandbox);
+	if (session->request)
+		json_add(session->request, "id",
+			 json_of_format(COMMAND_ID_PREFIX "%s", strchr(session->id, '_') + 1));
+	if (require_running(request, session->request != NULL, true) < 0)
+		return -1;
+	return call_for_session(request, "open", api_record_encode(&session_record, session),
+				session);
 }
 
-static int reply_session(struct request *request, const char *kind, struct json *params)
+/* Takes ownership of the memory of PARAMS. */
+static int reply_session(struct request *request, struct api_session params)
 {
-	autojson struct json *session = open_session(request, kind, params);
+	autosession struct api_session session = params;
 
-	return session ? reply_json(request, 201, session_view(request, session)) : -1;
+	return open_session(request, &session) < 0
+		       ? -1
+		       : reply_json(request, 201, session_view(request, &session));
 }
 
 /* Takes ownership of ARGV and of TERMINAL, which may be null. */
-static struct json *command_params(const struct request *request, struct json *argv,
-				   struct json *terminal)
+static struct api_session command_params(const struct request *request, enum session_kind kind,
+					 struct json *argv, struct json *terminal)
 {
 	const struct json *body = request->body;
 	const char *timeout = json_string(body, "timeout", NULL);
 
-	return OBJECT(
-		{ "call", call_new(request, "stream") },
-		{ "target", OBJECT({ "terminal", json_of_bool(terminal) }) },
-		{ "request",
-		  OBJECT({ "argv", argv }, { "env", json_copy(json_get(body, "env")) },
-			 { "user", json_copy(json_get(body, "user")) },
-			 { "workdir", json_copy(json_get(body, "cwd")) },
-			 { "timeout_ms", timeout ? json_of_number(duration_ms(timeout)) : NULL },
-			 { "input", json_of_bool(terminal || json_true(body, "stdin")) },
-			 { "terminal", terminal }) });
+	return (struct api_session){
+		.kind = kind,
+		.target.terminal = terminal != NULL,
+		.call = call_new(request, "stream"),
+		.request = OBJECT(
+			{ "argv", argv }, { "env", json_copy(json_get(body, "env")) },
+			{ "user", json_copy(json_get(body, "user")) },
+			{ "workdir", json_copy(json_get(body, "cwd")) },
+			{ "timeout_ms", timeout ? json_of_number(duration_ms(timeout)) : NULL },
+			{ "input", json_of_bool(terminal || json_true(body, "stdin")) },
+			{ "terminal", terminal }),
+	};
 }
 
-static struct json *process_params(const struct request *request)
+static struct api_session process_params(const struct request *request)
 {
-	return command_params(request, json_copy_field(request->body, "command"),
+	return command_params(request, SESSION_PROCESS, json_copy_field(request->body, "command"),
 			      json_copy(json_get(request->body, "pty")));
 }
 
@@ -136,17 +140,17 @@ int create_command(struct request *request)
 		return refusal_add_detail(request, "field", "pty");
 	}
 
-	autojson struct json *session = open_session(request, "process", process_params(request));
+	autosession struct api_session session = process_params(request);
 
-	if (!session)
+	if (open_session(request, &session) < 0)
 		return -1;
 
 	autojson struct json *command =
-		add_common_fields(request, session,
-				  OBJECT({ "session_id", json_copy_field(session, "id") },
-					 { "process_id", json_copy_field(session, "id") }));
+		add_common_fields(request, &session,
+				  OBJECT({ "session_id", json_of_string(session.id) },
+					 { "process_id", json_of_string(session.id) }));
 
-	if (sse_is_requested(request) && session_stream(request, session, command) == 0)
+	if (sse_is_requested(request) && session_stream(request, &session, command) == 0)
 		return 0;
 	/*
 	 * Fall back to a plain reply if the sandbox is not ready, as the client can attach later.
@@ -161,7 +165,7 @@ int create_command(struct request *request)
 
 int create_process(struct request *request)
 {
-	return reply_session(request, "process", process_params(request));
+	return reply_session(request, process_params(request));
 }
 
 int create_terminal(struct request *request)
@@ -170,8 +174,8 @@ int create_terminal(struct request *request)
 			  *size = json_get(request->body, "size");
 
 	return reply_session(
-		request, "terminal",
-		command_params(request,
+		request,
+		command_params(request, SESSION_TERMINAL,
 			       json_first(argv) ? json_copy(argv) : STRING_ARRAY("/bin/sh"),
 			       size ? json_copy(size)
 				    : OBJECT({ "cols", json_of_number(80) },
@@ -180,60 +184,70 @@ int create_terminal(struct request *request)
 
 int create_watch(struct request *request)
 {
+	const char *path = json_string(request->body, "path", "");
 	struct json *call = call_new(request, "watch");
 
-	call_add_operand(call, json_string(request->body, "path", ""));
+	call_add_operand(call, path);
 	if (json_true(request->body, "recursive"))
 		call_add_option(call, "recursive");
-	return reply_session(request, "file_watch",
-			     OBJECT({ "call", call }, { "target", json_copy(request->body) }));
+	return reply_session(request, (struct api_session){ .kind = SESSION_FILE_WATCH,
+							    .target.path = copy_string(path),
+							    .call = call });
 }
 
 int create_port_session(struct request *request)
 {
-	const uint64_t port = json_number(request->body, "port", 0);
-	const bool raw = same(json_string(request->body, "protocol", ""), "tcp");
-	autofree char *number = format_string("%" PRIu64, port);
+	struct api_session params = {
+		.kind = same(request->route->detail, "port") ? SESSION_PORT : SESSION_PROTOCOL,
+		.target.port = json_number(request->body, "port", 0),
+	};
+	autofree char *number = format_string("%" PRIu64, params.target.port);
 
+	COPY_INTO(params.target.protocol, json_string(request->body, "protocol", ""));
 	if (!json_get(request->key_record, "session") &&
 	    (require_running(request, false, false) < 0 ||
-	     port_expose(request, port, raw ? "tcp" : "http") < 0))
+	     port_expose(request, params.target.port,
+			 same(params.target.protocol, "tcp") ? "tcp" : "http") < 0))
 		return -1;
-
-	struct json *call = call_new(request, "port");
-
-	call_add_operand(call, number);
-	return reply_session(request, request->route->detail,
-			     OBJECT({ "call", call }, { "target", json_copy(request->body) }));
+	params.call = call_new(request, "port");
+	call_add_operand(params.call, number);
+	return reply_session(request, params);
 }
 
-static struct json *load_session(struct request *request, const char *id)
+static int load_session(struct request *request, const char *id, struct api_session *session)
 {
-	autojson struct json *session =
-		monitor_call_or_refuse(request, "session", OBJECT({ "id", json_of_string(id) }));
+	if (call_for_session(request, "session", OBJECT({ "id", json_of_string(id) }), session) < 0)
+		return -1;
+	return same(session->sandbox_id, request->sandbox)
+		       ? 0
+		       : refuse(request, FAULT_NOT_FOUND, "%s: not found", id);
+}
 
-	if (session && same(json_string(session, "sandbox_id", ""), request->sandbox))
-		return take(session);
-	if (session)
-		set_refusal(request, FAULT_NOT_FOUND, "%s: not found", id);
-	return NULL;
+/* Returns the start of the IDs of that KIND of session, or NULL. A null KIND stands for all. */
+static const char *id_prefix_of(const char *kind)
+{
+	for (size_t i = 0; kind && i < SESSION_KINDS; i++)
+		if (same(session_kind_names[i], kind))
+			return session_id_prefixes[i];
+	return kind ? NULL : "";
 }
 
 int list_sessions(struct request *request)
 {
 	autofree char *kind = query_value(request, "kind");
+	const char *prefix = id_prefix_of(kind);
+	autosession struct api_session session = { 0 };
 	autopage struct page page;
 
 	if (page_open(request, &page, "sessions", false) < 0 || require_sandbox(request) < 0)
 		return -1;
-	if (kind && !api_session_id_prefix(kind))
+	if (!prefix)
 		return refuse(request, FAULT_INVALID, "there is no such kind of session");
 
 	/*
 	 * Sessions are sorted by ID, and an ID starts with its kind, so the sessions of one kind
 	 * are adjacent.
 	 */
-	const char *prefix = kind ? api_session_id_prefix(kind) : "";
 	const char *after = page.after && strcmp(page.after, prefix) > 0 ? page.after : prefix;
 	autojson struct json *history =
 		monitor_call_or_refuse(request, "history",
@@ -242,38 +256,33 @@ int list_sessions(struct request *request)
 
 	if (!history)
 		return -1;
-	json_each(id, json_get(history, "ids")) {
-		autojson struct json *session = !page.more && starts_with(id->text, prefix)
-							? load_session(request, id->text)
-							: NULL;
-
-		if (session)
-			page_offer(&page, id->text, session_view(request, session));
-	}
+	json_each(id, json_get(history, "ids"))
+		if (!page.more && starts_with(id->text, prefix) &&
+		    load_session(request, id->text, &session) == 0)
+			page_offer(&page, id->text, session_view(request, &session));
 	return page_reply(request, &page);
 }
 
 int get_session(struct request *request)
 {
-	autojson struct json *session =
-		require_sandbox(request) < 0
-			? NULL
-			: load_session(request, route_argument(request, "session"));
+	autosession struct api_session session = { 0 };
 
-	return session ? reply_json(request, 200, session_view(request, session)) : -1;
+	if (require_sandbox(request) < 0 ||
+	    load_session(request, route_argument(request, "session"), &session) < 0)
+		return -1;
+	return reply_json(request, 200, session_view(request, &session));
 }
 
 int revoke_session(struct request *request)
 {
-	autojson struct json *session =
-		require_sandbox(request) < 0
-			? NULL
-			: load_session(request, route_argument(request, "session"));
-	autojson struct json *revoked =
-		session ? monitor_call_or_refuse(request, "advance",
-						 OBJECT({ "id", json_copy_field(session, "id") },
-							{ "state", json_of_string("revoked") }))
-			: NULL;
+	const char *id = route_argument(request, "session");
+	autosession struct api_session session = { 0 };
 
-	return revoked ? reply_json(request, 200, session_view(request, revoked)) : -1;
+	if (require_sandbox(request) < 0 || load_session(request, id, &session) < 0 ||
+	    call_for_session(request, "advance",
+			     OBJECT({ "id", json_of_string(id) },
+				    { "state", json_of_number(SESSION_REVOKED) }),
+			     &session) < 0)
+		return -1;
+	return reply_json(request, 200, session_view(request, &session));
 }

@@ -33,50 +33,51 @@ const char *api_state_name(const char *state, const char *kind)
 	return state ? state : "creating";
 }
 
-static struct json *query_sandbox_status(struct request *request)
+static int query_sandbox_status(struct request *request, struct sandbox_status *status)
 {
-	struct json *sandbox_status = monitor_call_or_refuse(
+	autojson struct json *result = monitor_call_or_refuse(
 		request, "standing", OBJECT({ "sandbox_id", json_of_string(request->sandbox) }));
 
-	request->sandbox_absent = !sandbox_status && request->fault == FAULT_NOT_FOUND;
-	return sandbox_status;
+	request->sandbox_absent = !result && request->fault == FAULT_NOT_FOUND;
+	*status = (struct sandbox_status){ 0 };
+	return result ? json_decode(sandbox_status_mapping, result, status, NULL) : -1;
 }
 
 int require_sandbox(struct request *request)
 {
-	autojson struct json *sandbox_status = query_sandbox_status(request);
-
-	return sandbox_status ? 0 : -1;
+	return query_sandbox_status(request, &(struct sandbox_status){ 0 });
 }
 
 bool is_held_by_host(struct request *request)
 {
-	autojson struct json *sandbox_status = query_sandbox_status(request);
+	struct sandbox_status status;
 
-	return json_true(sandbox_status, "held_by_host");
+	return query_sandbox_status(request, &status) == 0 && status.held_by_host;
 }
 
 int require_no_vm(struct request *request)
 {
-	autojson struct json *sandbox_status = query_sandbox_status(request);
-	const char *state = json_string(sandbox_status, "state", "");
+	struct sandbox_status status;
 
-	if (!json_get(sandbox_status, "kind") && (same(state, "running") || same(state, "paused")))
+	if (query_sandbox_status(request, &status) < 0)
+		return -1;
+	if (!*status.operation_kind &&
+	    (same(status.state, "running") || same(status.state, "paused")))
 		return refuse(request, FAULT_CONFLICT,
-			      "the sandbox is %s; stop it first to boot it from its disk", state);
-	return sandbox_status ? 0 : -1;
+			      "the sandbox is %s; stop it first to boot it from its disk",
+			      status.state);
+	return 0;
 }
 
-static int refuse_state(struct request *request, const struct json *sandbox_status,
+static int refuse_state(struct request *request, const struct sandbox_status *status,
 			const char *state)
 {
 	autofree char *wake_route = format_string("POST /v1/sandboxes/%s:%s", request->sandbox,
 						  starts_with(state, "stop") ? "start" : "wake");
-	const bool lost = json_true(sandbox_status, "lost") && same(state, "stopped");
+	const bool lost = status->lost && same(state, "stopped");
 
 	if (lost)
-		refuse_reboot(request, REASON_PROCESSES_LOST,
-			      json_string(sandbox_status, "reason", NULL));
+		refuse_reboot(request, REASON_PROCESSES_LOST, status->reason);
 	else
 		set_refusal(request, FAULT_CONFLICT, "the sandbox is %s", state);
 	request->sandbox_absent = true;
@@ -89,14 +90,16 @@ static int refuse_state(struct request *request, const struct json *sandbox_stat
 
 int require_running(struct request *request, bool for_command, bool later)
 {
-	autojson struct json *sandbox_status = query_sandbox_status(request);
-	const char *kind = json_string(sandbox_status, "kind", "");
-	const char *state = api_state_name(json_string(sandbox_status, "state", NULL),
-					   same(kind, "checkpoint_sandbox") ? NULL : kind);
+	struct sandbox_status status;
 
-	if (!sandbox_status)
+	if (query_sandbox_status(request, &status) < 0)
 		return -1;
-	if (json_true(sandbox_status, "port_closed"))
+
+	const char *state = api_state_name(
+		*status.state ? status.state : NULL,
+		same(status.operation_kind, "checkpoint_sandbox") ? NULL : status.operation_kind);
+
+	if (status.port_closed)
 		return refuse(request, FAULT_FORBIDDEN, "the port has been closed");
 	if (same(state, "creating"))
 		return later ? 0
@@ -105,14 +108,14 @@ int require_running(struct request *request, bool for_command, bool later)
 	 * For a sandbox that the host is holding back, the tool resumes it if it can, and otherwise
 	 * names the resource that is short.
 	 */
-	if (same(state, "running") || (json_true(sandbox_status, "held_by_host") &&
-				       (same(state, "paused") || same(state, "suspended"))))
+	if (same(state, "running") ||
+	    (status.held_by_host && (same(state, "paused") || same(state, "suspended"))))
 		return 0;
 	if (same(state, "starting") || starts_with(state, "res") ||
 	    ((starts_with(state, "paus") || starts_with(state, "suspend")) &&
-	     wakes_on_use(sandbox_status, for_command)))
+	     wakes_on_use(&status, for_command)))
 		return 1;
-	return refuse_state(request, sandbox_status, state);
+	return refuse_state(request, &status, state);
 }
 
 int refuse_guest_tool_error(struct request *request, const struct error *err)
