@@ -8,7 +8,7 @@
  *
  * The front end sends a call and waits for the answer. Each is one line of JSON:
  *
- *   call      {"ask": VERB, FIELD: VALUE, ...}
+ *   call      {"verb": NUMBER, FIELD: VALUE, ...}
  *   success   {"result": {...}}, with "fd": true if a descriptor comes with it
  *   failure   {"code": ..., "message": ..., "cause": ..., "reason": ...}; see error_to_json()
  *
@@ -20,180 +20,18 @@
  * A connection starts as ROLE_ANONYMOUS. The front end cannot claim a role or a scope. It can only
  * pass on a credential, from which the monitor derives both. A verb that is unknown, or is not
  * listed for the current role, fails with STATUS_DENIED. The role lasts until the front end calls
- * `leave`, which it does after each HTTP request; the monitor sees no other end of a request.
+ * VERB_END_REQUEST, which it does after each HTTP request; the monitor sees no other end of a
+ * request.
  *
  * Before each call, and every 2 seconds while a tool runs, the monitor checks that the credential
  * is still valid. If it is not, the role becomes ROLE_REVOKED and a streaming tool is terminated.
  * A peer's key is not checked again. For a signed URL, the access token is, but not the expiry.
  *
- * Below, each verb has its roles in brackets, its fields, and after "->" its result. "In scope"
- * means in the caller's scope or in a scope below it. An object that is not in scope is reported as
- * not found. "The sandbox" is the one that `sandbox_id` names for an API token. For a session, a
- * preview or a sandbox token it is the credential's own sandbox, and `sandbox_id` is ignored.
- *
- * AUTHENTICATION
- *
- * Each of these verbs also charges the connection to a payer (slots.h), and fails without granting
- * the role if that payer is at its limit.
- *
- * token [anonymous] token -> scope, actor
- *     `token` must be an API token that exists and has not expired. Gives ROLE_API_TOKEN, in the
- *     token's scope.
- * attach [anonymous] id, token -> the session
- *     `token` must be the current, unexpired token of the session `id`. The session must be neither
- *     revoked nor expired, and the API token that it was issued to must be valid. Records the
- *     attach, and gives ROLE_SESSION in the session's scope.
- * preview [anonymous] sandbox_id, port, token -> actor, signed
- *     The port must not have been closed. Either `token` is an unexpired link token for that port
- *     or the sandbox's traffic token (`signed` is then true), or the port is public. Gives
- *     ROLE_PREVIEW for that port, in the sandbox's scope.
- * access [anonymous] sandbox_id, token -> actor, sandbox_id, signed
- *     `token` must be an access token of that sandbox, issued to an API token that is still valid.
- *     Gives ROLE_SANDBOX_TOKEN for files and commands, in the sandbox's scope.
- * signed [anonymous] signature, signature_expiration, path, username, writes -> as for `access`
- *     `signature` must cover the other fields, and have been made with the access token of some
- *     sandbox for some valid API token that has that sandbox in scope. The expiry is optional, and
- *     must not have passed. `username` must not contain ':'. Gives ROLE_SANDBOX_TOKEN for only that
- *     path, user and direction.
- * peer [anonymous] token -> actor
- *     `token` must equal fleet/peer.key in the store. Gives ROLE_PEER, in the top scope.
- *
- * THE REQUEST AND THE SERVER
- *
- * leave [any] -> {}
- *     Terminates the running tool, releases the idempotency key, and returns to ROLE_ANONYMOUS.
- * done [any] line -> {}, or for an anonymous connection: anonymous_ms, crowded_out
- *     Counts the reply, releases reserved memory, and appends `line` to the access log. The
- *     contents of `line` are not checked, and a line over 32 KiB is dropped. If the last `leave`
- *     found no valid credential, the connection counts as anonymous again. `anonymous_ms` is the
- *     time left for the next request head, and `crowded_out` asks the front end to close.
- * memory [API token, session, preview, sandbox token, peer] bytes -> {}
- *     Reserves `bytes` in all for this request, within the payer's limits. Waits up to 5 seconds
- *     for other requests to release memory. The front end is trusted to keep to its reservation.
- * health [any] -> {}
- *     Fails if the store's VM assets cannot be loaded.
- * counters [API token] -> connections, refused, replies
- *     The result is empty unless the token has the top scope.
- *
- * SANDBOXES
- *
- * standing [API token, session, preview, sandbox token] sandbox_id
- *         -> a struct sandbox_status
- *     The sandbox must be in scope, or be the subject of an unfinished create that is in scope.
- * busy [API token, peer] sandbox_id -> {SANDBOX_ID: {kind, placeholder}, ...}
- *     The oldest unfinished operation in scope of that sandbox or, without `sandbox_id`, of each.
- * disk [sandbox token] -> disk_error, rescue
- *     Those fields of space-inspect, for the sandbox.
- * grant [API token] sandbox_id -> access, traffic
- *     The sandbox must be in scope. Returns its two tokens, which last as long as the API token.
- *
- * TOOLS
- *
- * A tool runs as root, with the caller's scope in SPACE_SCOPE, and it is the tool that enforces
- * that scope. A `call` can only select a form from the table in lib/api/tool_call.c, with that
- * form's options and operands. One tool can run at a time. The answers to `run` and `join` come
- * with a socket, which is the tool's stdout and, unless the call has an `input`, its stdin. A tool
- * may resume a sandbox in order to use it, but never boots it for that.
- *
- * run [API token, sandbox token, peer] call -> {} and a descriptor
- *     No role may run a form that creates a sandbox; see `operate`. Beyond that:
- *     - An API token may run any form.
- *     - An access token may run the FILE_FORMS and COMMAND_FORMS of monitor/sandbox_tokens.c, on
- *       its own sandbox.
- *     - A signed URL may run `stat`, and `read` or `write` as signed, on its own sandbox, with the
- *       signed user and path. An upload that was signed with an empty path may name any path.
- *     - A peer may run only `ls`.
- *     Without an API token, the call's `wake` is dropped unless the sandbox's `wake_on` allows it
- *     or a wake is already under way.
- * join [session, preview] wake, after, feed -> {} and a descriptor
- *     Runs the call that is in the session's record, which must be a streaming form, or for a
- *     preview a relay to its port. Fails if the port has been closed. `wake` is limited as for
- *     `run`. For a command, `after` is where its output resumes, and `feed` is whether the client
- *     will send input.
- * finish [API token, session, preview, sandbox token, peer] unwanted -> warnings
- *     Waits for the tool, after terminating it if `unwanted`. Fails with the tool's error.
- *
- * IDEMPOTENCY KEYS
- *
- * The monitor combines a key with the caller's exact scope, so scopes never share keys.
- *
- * recall [API token] key, fingerprint -> the saved `memory`, or {} for a new or expired key
- *     Locks the key, waiting up to 60 seconds. Fails with STATUS_CONFLICT if the key was saved with
- *     another fingerprint. `operate`, `operation`, `open`, `issue` and `leave` release the lock.
- * admit [API token] frees -> {}
- *     Checks in advance that the scope's record limits allow the key to be saved. With `frees`, the
- *     request may use the reserve of lib/api/record_limits.h. The monitor does not verify `frees`.
- * remember [API token] memory, life_ms, sandbox_id, frees -> {}
- *     Needs the lock from `recall`, and checks the limits as `admit` does. Saves `memory` under the
- *     key for `life_ms`, at most a day, or until the sandbox is removed. Without `memory`, it
- *     deletes the key.
- *
- * OPERATIONS
- *
- * The result is a struct operation without its call and placeholder. If this call has started
- * the operation, the answer comes with a pipe that closes when the operation ends.
- *
- * operate [API token] kind, action, sandbox_id, call, placeholder -> the operation
- *     `call` must be a form that creates or changes a sandbox. For a change, the sandbox must pass
- *     the check of `standing`, and `call` must name the same sandbox. For a create, the monitor
- *     chooses the ID, and `placeholder` is the row to show meanwhile. The record limits
- *     apply. The operation's ID is saved under the locked key, if there is one. space-operate then
- *     runs the tool in the caller's scope.
- * operation [API token] id -> the operation
- *     The operation must be in scope. It is started if it is queued and no process has it.
- * history [API token] sandbox_id, operations, after -> ids
- *     Up to 1001 sorted IDs that follow `after`: of the sandbox's operations if `operations` is
- *     true, and otherwise of its sessions. Only records in scope are listed.
- *
- * SESSIONS
- *
- * A result that is a session is a struct api_session without its request, which holds the command.
- *
- * open [API token] the fields of a struct api_session -> the session, with a `token`
- *     Only `id`, `kind`, `sandbox_id`, `target`, `call` and `request` are used.
- *     The sandbox must pass the check of `standing`, `call` must name the same sandbox, and `id`
- *     must be unused in all scopes. Needs the lock from `recall`. The record limits apply.
- * issue [API token] id -> the session, with a `token`
- *     The session must be in scope, and neither revoked nor expired. The new token replaces any
- *     earlier token, and lasts no longer than the caller's API token.
- * session [API token] id -> the session
- *     The session must be in scope.
- * advance [API token, session] id, state -> the session
- *     Moves the state, which is an enum session_state, forwards, and ignores any other change.
- *     An API token may name any session in scope. A session can advance only itself.
- * alarm [session] -> {} and a descriptor
- *     The descriptor hangs up when the caller's session is revoked.
- *
- * CREDENTIAL REFERENCES
- *
- * refer [API token] request_id, source -> id, name
- *     The part of `source` after its last ':' must name a secret that the caller's scope has or
- *     inherits. The ID is derived from the scope and `request_id`, and reusing `request_id` with
- *     another `source` is a conflict. The record limits apply. The secret's value is not returned.
- * reference [API token] id -> id, name
- *     The reference must be in scope, and not removed.
- * unrefer [API token] id -> id, name
- *     The same check. Marks the reference as removed.
- *
- * FLEET
- *
- * Except for `left`, these verbs fail outside a fleet, and have no check beyond the role. If
- * `elsewhere` is true, the answer comes with a TCP connection to the other node. The address comes
- * from space-fleet(8), never from the front end, and that node authenticates the request anew.
- *
- * locate [anonymous, API token] id, hops, memory_bytes -> elsewhere
- *     Finds the node of the sandbox that has the same ID suffix as `id`. An anonymous connection
- *     that is forwarded is charged to that suffix.
- * place [API token] key, hops, memory_bytes -> elsewhere
- *     Chooses the node for a new sandbox. The ID suffix is a signature of the scope and `key`, and
- *     a following `operate` uses it.
- * left [any] -> left
- *     Whether the sandbox of the last `locate` or `place` was on this node, and has since left.
- * provide [API token] template -> full, or {} if there was nothing to fetch
- *     Fetches the template from the fleet, if this node lacks it.
- * share [API token] templates -> full
- *     Exchanges tokens, scopes and secrets with the other nodes, and with `templates` also
- *     templates. `full` says that the fleet's shared storage is full.
+ * In enum verb, each verb has its roles in brackets, its fields, and after "->" its result. "In
+ * scope" means in the caller's scope or in a scope below it. An object that is not in scope is
+ * reported as not found. "The sandbox" is the one that `sandbox_id` names for an API token. For a
+ * session, a preview or a sandbox token it is the credential's own sandbox, and `sandbox_id` is
+ * ignored.
  */
 #pragma once
 
@@ -211,7 +49,312 @@ enum role {
 	ROLE_SANDBOX_TOKEN = 16, /* has a sandbox's access token, or a URL signed with it */
 	ROLE_PEER = 32,		 /* another node of the fleet */
 	ROLE_REVOKED = 64,	 /* the credential became invalid during the request */
+	ROLE_AUTHENTICATED =
+		ROLE_API_TOKEN | ROLE_SESSION | ROLE_PREVIEW | ROLE_SANDBOX_TOKEN | ROLE_PEER,
 	ROLE_ANY = 127,
+};
+
+enum verb {
+	/*
+	 * AUTHENTICATION
+	 *
+	 * Each of these verbs also charges the connection to a payer (slots.h), and fails without
+	 * granting the role if that payer is at its limit.
+	 */
+
+	/*
+	 * [anonymous] token -> scope, actor
+	 * `token` must be an API token that exists and has not expired. Gives ROLE_API_TOKEN, in
+	 * the token's scope.
+	 */
+	VERB_AUTH_API_TOKEN,
+	/*
+	 * [anonymous] id, token -> the session
+	 * `token` must be the current, unexpired token of the session `id`. The session must be
+	 * neither revoked nor expired, and the API token that it was issued to must be valid.
+	 * Records the attach, and gives ROLE_SESSION in the session's scope.
+	 */
+	VERB_AUTH_SESSION,
+	/*
+	 * [anonymous] sandbox_id, port, token -> actor, signed
+	 * The port must not have been closed. Either `token` is an unexpired link token for that
+	 * port or the sandbox's traffic token (`signed` is then true), or the port is public. Gives
+	 * ROLE_PREVIEW for that port, in the sandbox's scope.
+	 */
+	VERB_AUTH_PREVIEW,
+	/*
+	 * [anonymous] sandbox_id, token -> actor, sandbox_id, signed
+	 * `token` must be an access token of that sandbox, issued to an API token that is still
+	 * valid. Gives ROLE_SANDBOX_TOKEN for files and commands, in the sandbox's scope.
+	 */
+	VERB_AUTH_ACCESS_TOKEN,
+	/*
+	 * [anonymous] signature, signature_expiration, path, username, writes -> as for
+	 * VERB_AUTH_ACCESS_TOKEN
+	 * `signature` must cover the other fields, and have been made with the access token of some
+	 * sandbox for some valid API token that has that sandbox in scope. The expiry is optional,
+	 * and must not have passed. `username` must not contain ':'. Gives ROLE_SANDBOX_TOKEN for
+	 * only that path, user and direction.
+	 */
+	VERB_AUTH_SIGNED_URL,
+	/*
+	 * [anonymous] token -> actor
+	 * `token` must equal fleet/peer.key in the store. Gives ROLE_PEER, in the top scope.
+	 */
+	VERB_AUTH_PEER,
+
+	/* THE REQUEST AND THE SERVER */
+
+	/*
+	 * [any] -> {}
+	 * Terminates the running tool, releases the idempotency key, and returns to ROLE_ANONYMOUS.
+	 */
+	VERB_END_REQUEST,
+	/*
+	 * [any] line -> {}, or for an anonymous connection: anonymous_ms, crowded_out
+	 * Counts the reply, releases reserved memory, and appends `line` to the access log. The
+	 * contents of `line` are not checked, and a line over 32 KiB is dropped. If the last
+	 * VERB_END_REQUEST found no valid credential, the connection counts as anonymous again.
+	 * `anonymous_ms` is the time left for the next request head, and `crowded_out` asks the
+	 * front end to close.
+	 */
+	VERB_LOG_REPLY,
+	/*
+	 * [API token, session, preview, sandbox token, peer] bytes -> {}
+	 * Reserves `bytes` in all for this request, within the payer's limits. Waits up to 5
+	 * seconds for other requests to release memory. The front end is trusted to keep to its
+	 * reservation.
+	 */
+	VERB_RESERVE_MEMORY,
+	/*
+	 * [any] -> {}
+	 * Fails if the store's VM assets cannot be loaded.
+	 */
+	VERB_CHECK_HEALTH,
+	/*
+	 * [API token] -> connections, refused, replies
+	 * The result is empty unless the token has the top scope.
+	 */
+	VERB_GET_COUNTERS,
+
+	/* SANDBOXES */
+
+	/*
+	 * [API token, session, preview, sandbox token] sandbox_id -> a struct sandbox_status
+	 * The sandbox must be in scope, or be the subject of an unfinished create that is in scope.
+	 */
+	VERB_SANDBOX_STATUS,
+	/*
+	 * [API token, peer] sandbox_id -> {SANDBOX_ID: {kind, placeholder}, ...}
+	 * The oldest unfinished operation in scope of that sandbox or, without `sandbox_id`, of
+	 * each.
+	 */
+	VERB_PENDING_OPERATIONS,
+	/*
+	 * [sandbox token] -> disk_error, rescue
+	 * Those fields of space-inspect, for the sandbox.
+	 */
+	VERB_DISK_STATUS,
+	/*
+	 * [API token] sandbox_id -> access, traffic
+	 * The sandbox must be in scope. Returns its two tokens, which last as long as the API
+	 * token.
+	 */
+	VERB_SANDBOX_TOKENS,
+
+	/*
+	 * TOOLS
+	 *
+	 * A tool runs as root, with the caller's scope in SPACE_SCOPE, and it is the tool that
+	 * enforces that scope. A `call` can only select a form from the table in
+	 * lib/api/tool_call.c, with that form's options and operands. One tool can run at a time.
+	 * The answers to VERB_TOOL_RUN and VERB_TOOL_ATTACH come with a socket, which is the tool's
+	 * stdout and, unless the call has an `input`, its stdin. A tool may resume a sandbox in
+	 * order to use it, but never boots it for that.
+	 */
+
+	/*
+	 * [API token, sandbox token, peer] call -> {} and a descriptor
+	 * No role may run a form that creates a sandbox; see VERB_OPERATION_CREATE. Beyond that:
+	 * - An API token may run any form.
+	 * - An access token may run the FILE_FORMS and COMMAND_FORMS of monitor/sandbox_tokens.c,
+	 *   on its own sandbox.
+	 * - A signed URL may run `stat`, and `read` or `write` as signed, on its own sandbox, with
+	 *   the signed user and path. An upload that was signed with an empty path may name any
+	 *   path.
+	 * - A peer may run only `ls`.
+	 * Without an API token, the call's `wake` is dropped unless the sandbox's `wake_on` allows
+	 * it or a wake is already under way.
+	 */
+	VERB_TOOL_RUN,
+	/*
+	 * [session, preview] wake, after, feed -> {} and a descriptor
+	 * Runs the call that is in the session's record, which must be a streaming form, or for a
+	 * preview a relay to its port. Fails if the port has been closed. `wake` is limited as for
+	 * VERB_TOOL_RUN. For a command, `after` is where its output resumes, and `feed` is whether
+	 * the client will send input.
+	 */
+	VERB_TOOL_ATTACH,
+	/*
+	 * [API token, session, preview, sandbox token, peer] terminate -> warnings
+	 * Waits for the tool, after terminating it if `terminate`. Fails with the tool's error.
+	 */
+	VERB_TOOL_WAIT,
+
+	/*
+	 * IDEMPOTENCY KEYS
+	 *
+	 * The monitor combines a key with the caller's exact scope, so scopes never share keys.
+	 */
+
+	/*
+	 * [API token] key, fingerprint -> the saved `outcome`, or {} for a new or expired key
+	 * Locks the key, waiting up to 60 seconds. Fails with STATUS_CONFLICT if the key was saved
+	 * with another fingerprint. VERB_OPERATION_CREATE, VERB_OPERATION_GET, VERB_SESSION_CREATE,
+	 * VERB_SESSION_ISSUE_TOKEN and VERB_END_REQUEST release the lock.
+	 */
+	VERB_KEY_LOCK,
+	/*
+	 * [API token] frees_resource -> {}
+	 * Checks in advance that the scope's record limits allow the key to be saved. With
+	 * `frees_resource`, the request may use the reserve of lib/api/record_limits.h. The monitor
+	 * does not verify `frees_resource`.
+	 */
+	VERB_KEY_CHECK_LIMITS,
+	/*
+	 * [API token] outcome, ttl_ms, sandbox_id, frees_resource -> {}
+	 * Needs the lock from VERB_KEY_LOCK, and checks the limits as VERB_KEY_CHECK_LIMITS does.
+	 * Saves `outcome` under the key for `ttl_ms`, at most a day, or until the sandbox is
+	 * removed. Without `outcome`, it deletes the key.
+	 */
+	VERB_KEY_SAVE,
+
+	/*
+	 * OPERATIONS
+	 *
+	 * The result is a struct operation without its call and placeholder. If this call has
+	 * started the operation, the answer comes with a pipe that closes when the operation ends.
+	 */
+
+	/*
+	 * [API token] kind, action, sandbox_id, call, placeholder -> the operation
+	 * `call` must be a form that creates or changes a sandbox. For a change, the sandbox must
+	 * pass the check of VERB_SANDBOX_STATUS, and `call` must name the same sandbox. For a
+	 * create, the monitor chooses the ID, and `placeholder` is the row to show meanwhile. The
+	 * record limits apply. The operation's ID is saved under the locked key, if there is one.
+	 * space-operate then runs the tool in the caller's scope.
+	 */
+	VERB_OPERATION_CREATE,
+	/*
+	 * [API token] id -> the operation
+	 * The operation must be in scope. It is started if it is queued and no process has it.
+	 */
+	VERB_OPERATION_GET,
+	/*
+	 * [API token] sandbox_id, operations, after -> ids
+	 * Up to 1001 sorted IDs that follow `after`: of the sandbox's operations if `operations` is
+	 * true, and otherwise of its sessions. Only records in scope are listed.
+	 */
+	VERB_LIST_HISTORY,
+
+	/*
+	 * SESSIONS
+	 *
+	 * A result that is a session is a struct api_session without its request, which holds the
+	 * command.
+	 */
+
+	/*
+	 * [API token] the fields of a struct api_session -> the session, with a `token`
+	 * Only `id`, `kind`, `sandbox_id`, `target`, `call` and `request` are used. The sandbox
+	 * must pass the check of VERB_SANDBOX_STATUS, `call` must name the same sandbox, and `id`
+	 * must be unused in all scopes. Needs the lock from VERB_KEY_LOCK. The record limits apply.
+	 */
+	VERB_SESSION_CREATE,
+	/*
+	 * [API token] id -> the session, with a `token`
+	 * The session must be in scope, and neither revoked nor expired. The new token replaces any
+	 * earlier token, and lasts no longer than the caller's API token.
+	 */
+	VERB_SESSION_ISSUE_TOKEN,
+	/*
+	 * [API token] id -> the session
+	 * The session must be in scope.
+	 */
+	VERB_SESSION_GET,
+	/*
+	 * [API token, session] id, state -> the session
+	 * Moves the state, which is an enum session_state, forwards, and ignores any other change.
+	 * An API token may name any session in scope. A session can advance only itself.
+	 */
+	VERB_SESSION_SET_STATE,
+	/*
+	 * [session] -> {} and a descriptor
+	 * The descriptor hangs up when the caller's session is revoked.
+	 */
+	VERB_SESSION_WATCH,
+
+	/* CREDENTIAL REFERENCES */
+
+	/*
+	 * [API token] request_id, source -> id, name
+	 * The part of `source` after its last ':' must name a secret that the caller's scope has or
+	 * inherits. The ID is derived from the scope and `request_id`, and reusing `request_id`
+	 * with another `source` is a conflict. The record limits apply. The secret's value is not
+	 * returned.
+	 */
+	VERB_REFERENCE_CREATE,
+	/*
+	 * [API token] id -> id, name
+	 * The reference must be in scope, and not removed.
+	 */
+	VERB_REFERENCE_GET,
+	/*
+	 * [API token] id -> id, name
+	 * The same check. Marks the reference as removed.
+	 */
+	VERB_REFERENCE_REMOVE,
+
+	/*
+	 * FLEET
+	 *
+	 * Except for VERB_FLEET_HAS_MOVED, these verbs fail outside a fleet, and have no check
+	 * beyond the role. If `elsewhere` is true, the answer comes with a TCP connection to the
+	 * other node. The address comes from space-fleet(8), never from the front end, and that
+	 * node authenticates the request anew.
+	 */
+
+	/*
+	 * [anonymous, API token] id, hops, memory_bytes -> elsewhere
+	 * Finds the node of the sandbox that has the same ID suffix as `id`. An anonymous
+	 * connection that is forwarded is charged to that suffix.
+	 */
+	VERB_FLEET_LOCATE,
+	/*
+	 * [API token] key, hops, memory_bytes -> elsewhere
+	 * Chooses the node for a new sandbox. The ID suffix is a signature of the scope and `key`,
+	 * and a following VERB_OPERATION_CREATE uses it.
+	 */
+	VERB_FLEET_PLACE,
+	/*
+	 * [any] -> left
+	 * Whether the sandbox of the last VERB_FLEET_LOCATE or VERB_FLEET_PLACE was on this node,
+	 * and has since left.
+	 */
+	VERB_FLEET_HAS_MOVED,
+	/*
+	 * [API token] template -> full, or {} if there was nothing to fetch
+	 * Fetches the template from the fleet, if this node lacks it.
+	 */
+	VERB_FLEET_FETCH_TEMPLATE,
+	/*
+	 * [API token] templates -> full
+	 * Exchanges tokens, scopes and secrets with the other nodes, and with `templates` also
+	 * templates. `full` says that the fleet's shared storage is full.
+	 */
+	VERB_FLEET_SYNC,
+
+	VERBS,
 };
 
 /* One end of the channel between a front end and its monitor. */
@@ -230,7 +373,7 @@ int ipc_channel_send(struct ipc_channel *ipc, struct json *message, int fd);
  */
 struct json *ipc_channel_receive(struct ipc_channel *ipc, int *fd);
 
-/* The result of the verb `standing`. */
+/* The result of VERB_SANDBOX_STATUS. */
 struct sandbox_status {
 	char state[16]; /* empty while the sandbox is being created */
 	char reason[512];

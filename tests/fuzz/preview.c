@@ -21,7 +21,7 @@ static struct feed guest_response;
 
 /* The stubs from here to client_flush() replace the server's functions at link time. */
 
-struct json *monitor_call(struct request *request, const char *verb, struct json *args, int *fd,
+struct json *monitor_call(struct request *request, enum verb verb, struct json *args, int *fd,
 			  struct error *err)
 {
 	json_free(&args);

@@ -125,11 +125,12 @@ static int authenticate_guest_call(struct request *request)
 	if (!is_signed && !preview_target(request, &port, id))
 		return refuse(request, FAULT_INVALID,
 			      "the call names no sandbox in E2b-Sandbox-Id");
-	request->caller = monitor_call(request, is_signed ? "signed" : "access",
-				       is_signed ? signed_url_args(request)
-						 : OBJECT({ "sandbox_id", json_of_string(id) },
-							  { "token", json_of_string(token) }),
-				       NULL, &err);
+	request->caller =
+		monitor_call(request, is_signed ? VERB_AUTH_SIGNED_URL : VERB_AUTH_ACCESS_TOKEN,
+			     is_signed ? signed_url_args(request)
+				       : OBJECT({ "sandbox_id", json_of_string(id) },
+						{ "token", json_of_string(token) }),
+			     NULL, &err);
 	if (request->caller)
 		return e2b_select_sandbox(request, json_string(request->caller, "sandbox_id", ""))
 			       ? check_user(request)
@@ -153,7 +154,7 @@ static int authenticate_health(struct request *request)
 
 static int require_healthy_disk(struct request *request)
 {
-	autojson struct json *disk = monitor_call_or_refuse(request, "disk", NULL);
+	autojson struct json *disk = monitor_call_or_refuse(request, VERB_DISK_STATUS, NULL);
 	const char *problem = disk_problem(disk);
 
 	request->sandbox_absent = !disk || problem;
@@ -165,8 +166,9 @@ static int require_healthy_disk(struct request *request)
 
 static int get_guest_health(struct request *request)
 {
-	const int needs_wake = request->sandbox ? require_running(request, false, false)
-						: monitor_do_or_refuse(request, "health", NULL);
+	const int needs_wake = request->sandbox
+				       ? require_running(request, false, false)
+				       : monitor_do_or_refuse(request, VERB_CHECK_HEALTH, NULL);
 
 	request->sandbox_absent |= needs_wake > 0;
 	if (needs_wake > 0)

@@ -49,7 +49,7 @@ static struct json *basics_of(const struct request *request, const struct json *
 struct json *e2b_connection_view(struct request *request, const struct json *row)
 {
 	autojson struct json *grant = monitor_call_or_refuse(
-		request, "grant", OBJECT({ "sandbox_id", json_copy_field(row, "id") }));
+		request, VERB_SANDBOX_TOKENS, OBJECT({ "sandbox_id", json_copy_field(row, "id") }));
 	const bool is_public = json_true(row_annotations(row), PUBLIC_PORTS_ANNOTATION);
 	struct json *view = grant ? basics_of(request, row) : NULL;
 

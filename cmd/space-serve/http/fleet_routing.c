@@ -38,7 +38,7 @@ static uint64_t hops_of(const struct request *request)
  * Asks the monitor for the node, and forwards the request if that is another node. Returns 1 if it
  * was forwarded. Takes ownership of ARGS.
  */
-static int forward_if_remote(struct request *request, const char *verb, struct json *args,
+static int forward_if_remote(struct request *request, enum verb verb, struct json *args,
 			     struct buf *body)
 {
 	const uint64_t hops = hops_of(request);
@@ -67,7 +67,8 @@ int fleet_forward_request(struct request *request)
 {
 	autofree char *id = request->server->in_fleet ? routing_id(request) : NULL;
 
-	return id ? forward_if_remote(request, "locate", OBJECT({ "id", json_of_string(id) }), NULL)
+	return id ? forward_if_remote(request, VERB_FLEET_LOCATE,
+				      OBJECT({ "id", json_of_string(id) }), NULL)
 		  : 0;
 }
 
@@ -93,7 +94,7 @@ int fleet_place_create(struct request *request)
 		return 0;
 	json_write(&text, body);
 	return forward_if_remote(
-		request, "place",
+		request, VERB_FLEET_PLACE,
 		OBJECT({ "key", json_of_format("%s %s", request->route->pattern,
 					       request_header(request, "idempotency-key")) },
 		       { "memory_bytes", json_of_number(mebibytes * MIB) }),
@@ -103,7 +104,7 @@ int fleet_place_create(struct request *request)
 int fleet_fetch_template(struct request *request, const char *template)
 {
 	return request->server->in_fleet
-		       ? monitor_do_or_refuse(request, "provide",
+		       ? monitor_do_or_refuse(request, VERB_FLEET_FETCH_TEMPLATE,
 					      OBJECT({ "template", json_of_string(template) }))
 		       : 0;
 }
@@ -114,7 +115,7 @@ int fleet_sync_shared(struct request *request, bool templates)
 		return 0;
 
 	autojson struct json *answer = monitor_call_or_refuse(
-		request, "share", OBJECT({ "templates", json_of_bool(templates) }));
+		request, VERB_FLEET_SYNC, OBJECT({ "templates", json_of_bool(templates) }));
 
 	return answer ? json_true(answer, "full") : -1;
 }
@@ -124,7 +125,7 @@ void fleet_retry_if_moved(struct request *request)
 	struct error err;
 	autojson struct json *answer =
 		request->server->in_fleet && request->fault == FAULT_NOT_FOUND
-			? monitor_call(request, "left", NULL, NULL, &err)
+			? monitor_call(request, VERB_FLEET_HAS_MOVED, NULL, NULL, &err)
 			: NULL;
 
 	if (json_true(answer, "left"))
@@ -134,7 +135,7 @@ void fleet_retry_if_moved(struct request *request)
 int get_fleet_rows(struct request *request)
 {
 	request->caller = monitor_call_or_refuse(
-		request, "peer",
+		request, VERB_AUTH_PEER,
 		OBJECT({ "token", json_of_string(request_bearer_token(request)) }));
 
 	struct json *rows = request->caller ? list_local_rows(request) : NULL;

@@ -15,13 +15,13 @@
 #define TOOL_TIMEOUT_MS SECONDS(600)
 #define MAX_OUTPUT (256 * MIB)
 
-struct json *monitor_call(struct request *request, const char *verb, struct json *args, int *fd,
+struct json *monitor_call(struct request *request, enum verb verb, struct json *args, int *fd,
 			  struct error *err)
 {
 	autoclose int received_fd = -1;
 
 	args = args ? args : json_new(JSON_OBJECT);
-	json_add_string(args, "ask", verb);
+	json_add_number(args, "verb", verb);
 
 	const bool was_sent = ipc_channel_send(request->ipc, args, -1) == 0;
 
@@ -51,7 +51,7 @@ struct json *monitor_call(struct request *request, const char *verb, struct json
 	return result;
 }
 
-struct json *monitor_call_or_refuse(struct request *request, const char *verb, struct json *args)
+struct json *monitor_call_or_refuse(struct request *request, enum verb verb, struct json *args)
 {
 	struct error err;
 	struct json *result = monitor_call(request, verb, args, NULL, &err);
@@ -61,14 +61,14 @@ struct json *monitor_call_or_refuse(struct request *request, const char *verb, s
 	return result;
 }
 
-int monitor_do_or_refuse(struct request *request, const char *verb, struct json *args)
+int monitor_do_or_refuse(struct request *request, enum verb verb, struct json *args)
 {
 	autojson struct json *result = monitor_call_or_refuse(request, verb, args);
 
 	return result ? 0 : -1;
 }
 
-int monitor_call_for_record(struct request *request, const char *verb, struct json *args,
+int monitor_call_for_record(struct request *request, enum verb verb, struct json *args,
 			    const struct api_record_type *type, void *record, int *fd,
 			    struct error *err)
 {
@@ -103,7 +103,7 @@ void call_add_operand(struct json *call, const char *operand)
 	json_add_string((struct json *)json_get(call, "operands"), NULL, operand);
 }
 
-int tool_begin_with_verb(struct request *request, const char *verb, struct json *args)
+int tool_begin_with_verb(struct request *request, enum verb verb, struct json *args)
 {
 	struct error err;
 	autojson struct json *result = monitor_call(request, verb, args, &request->tool.fd, &err);
@@ -115,7 +115,7 @@ int tool_begin_with_verb(struct request *request, const char *verb, struct json 
 
 int tool_begin(struct request *request, struct json *call)
 {
-	return tool_begin_with_verb(request, "run", OBJECT({ "call", call }));
+	return tool_begin_with_verb(request, VERB_TOOL_RUN, OBJECT({ "call", call }));
 }
 
 void tool_send_input(struct request *request, struct buf *input)
@@ -153,17 +153,18 @@ struct json *tool_next_row(struct request *request)
 
 int tool_end(struct request *request, struct error *err)
 {
-	const bool unwanted = !request->tool.ended;
+	const bool terminate = !request->tool.ended;
 
 	close_fd(&request->tool.fd);
 	buf_free(&request->tool.out);
 
-	autojson struct json *result = monitor_call(
-		request, "finish", OBJECT({ "unwanted", json_of_bool(unwanted) }), NULL, err);
+	autojson struct json *result =
+		monitor_call(request, VERB_TOOL_WAIT,
+			     OBJECT({ "terminate", json_of_bool(terminate) }), NULL, err);
 
 	json_free(&request->warnings);
 	request->warnings = json_copy(json_get(result, "warnings"));
-	if (unwanted)
+	if (terminate)
 		return fail_with_cause(err, ECANCELED, STATUS_FAILED, "the call was cut short");
 	return result ? 0 : -1;
 }
@@ -231,17 +232,19 @@ int tool_run(struct request *request, struct json *call)
 int idempotency_save(struct request *request, struct json *saved, uint64_t ttl_ms)
 {
 	return monitor_do_or_refuse(
-		request, "remember",
-		OBJECT({ "memory", saved }, { "life_ms", json_of_number(ttl_ms) },
+		request, VERB_KEY_SAVE,
+		OBJECT({ "outcome", saved }, { "ttl_ms", json_of_number(ttl_ms) },
 		       { "sandbox_id", json_of_string(request->sandbox) },
-		       { "frees", json_of_bool(request->route->flags & ROUTE_FREES_RESOURCES) }));
+		       { "frees_resource",
+			 json_of_bool(request->route->flags & ROUTE_FREES_RESOURCES) }));
 }
 
 int idempotency_check_limits(struct request *request)
 {
 	return monitor_do_or_refuse(
-		request, "admit",
-		OBJECT({ "frees", json_of_bool(request->route->flags & ROUTE_FREES_RESOURCES) }));
+		request, VERB_KEY_CHECK_LIMITS,
+		OBJECT({ "frees_resource",
+			 json_of_bool(request->route->flags & ROUTE_FREES_RESOURCES) }));
 }
 
 int idempotency_save_after_effect(struct request *request, struct json *saved, uint64_t ttl_ms)

@@ -141,7 +141,7 @@ int preview(struct request *request)
 	headers_remove(&request->head.headers, TRAFFIC_TOKEN_HEADER);
 	extract_token(request->query, "&", &query, &link_token);
 	request->caller = monitor_call(
-		request, "preview",
+		request, VERB_AUTH_PREVIEW,
 		OBJECT({ "sandbox_id", json_of_string(id) }, { "port", json_of_number(port) },
 		       { "token", json_of_string(link_token ? link_token : cookie) }),
 		NULL, &err);

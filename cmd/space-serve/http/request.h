@@ -249,17 +249,17 @@ uint64_t date_time_ms(const char *text);
  * Calls a verb of ../protocol.h, and returns its result or NULL. Takes ownership of ARGS, which may
  * be null. If FD is not null, it is set to the descriptor that comes with the answer, or to -1.
  */
-struct json *monitor_call(struct request *request, const char *verb, struct json *args, int *fd,
+struct json *monitor_call(struct request *request, enum verb verb, struct json *args, int *fd,
 			  struct error *err);
 /* The same, but an error is recorded as the refusal. The second function discards the result. */
-struct json *monitor_call_or_refuse(struct request *request, const char *verb, struct json *args);
-int monitor_do_or_refuse(struct request *request, const char *verb, struct json *args);
+struct json *monitor_call_or_refuse(struct request *request, enum verb verb, struct json *args);
+int monitor_do_or_refuse(struct request *request, enum verb verb, struct json *args);
 
 /*
  * As monitor_call(), for a verb whose result is an API record of that TYPE. The result replaces the
  * contents of RECORD.
  */
-int monitor_call_for_record(struct request *request, const char *verb, struct json *args,
+int monitor_call_for_record(struct request *request, enum verb verb, struct json *args,
 			    const struct api_record_type *type, void *record, int *fd,
 			    struct error *err);
 
@@ -273,7 +273,7 @@ void call_add_operand(struct json *call, const char *operand);
  * tool.
  */
 int tool_begin(struct request *request, struct json *call);
-int tool_begin_with_verb(struct request *request, const char *verb, struct json *args);
+int tool_begin_with_verb(struct request *request, enum verb verb, struct json *args);
 /* Sends all of INPUT to the tool, followed by end-of-file. INPUT is consumed. */
 void tool_send_input(struct request *request, struct buf *input);
 /*

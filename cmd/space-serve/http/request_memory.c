@@ -43,8 +43,9 @@ int reserve_memory(struct request *request, uint64_t bytes, struct error *err)
 			    "the body is too large for a request with no token");
 
 	const uint64_t wanted = round_up(bytes, MEMORY_STEP);
-	autojson struct json *granted = monitor_call(
-		request, "memory", OBJECT({ "bytes", json_of_number(wanted) }), NULL, err);
+	autojson struct json *granted =
+		monitor_call(request, VERB_RESERVE_MEMORY,
+			     OBJECT({ "bytes", json_of_number(wanted) }), NULL, err);
 
 	if (granted)
 		request->memory_reserved = wanted;

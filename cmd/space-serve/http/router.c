@@ -76,8 +76,8 @@ int authenticate(struct request *request, const char *token)
 
 	if (!token)
 		return refuse(request, FAULT_UNAUTHORIZED, "this needs an API token");
-	request->caller = monitor_call(request, "token", OBJECT({ "token", json_of_string(token) }),
-				       NULL, &err);
+	request->caller = monitor_call(request, VERB_AUTH_API_TOKEN,
+				       OBJECT({ "token", json_of_string(token) }), NULL, &err);
 	if (request->caller)
 		return 0;
 	return err.status == STATUS_DENIED
@@ -123,7 +123,7 @@ static int look_up_idempotency_key(struct request *request)
 	if (digest_of(buf_string(&text), ARGV(NULL), fingerprint, &err) < 0)
 		return refuse_with_error(request, &err);
 	request->key_record = monitor_call(
-		request, "recall",
+		request, VERB_KEY_LOCK,
 		OBJECT({ "key", json_of_format("%s %s %s %s", route->method, route->pattern,
 					       per_sandbox ? request->sandbox : "-", key) },
 		       { "fingerprint", json_of_string(fingerprint) }),
@@ -237,7 +237,7 @@ static deadline_t report_done(struct request *request, struct json *line)
 {
 	struct error err;
 	autojson struct json *answer =
-		monitor_call(request, "done", OBJECT({ "line", line }), NULL, &err);
+		monitor_call(request, VERB_LOG_REPLY, OBJECT({ "line", line }), NULL, &err);
 
 	request->close |= json_true(answer, "crowded_out");
 	return json_get(answer, "anonymous_ms")
@@ -319,7 +319,7 @@ void frontend_run(const struct server *server, struct ipc_channel *ipc, int inpu
 
 		struct error err;
 		autojson struct json *leave_result =
-			monitor_call(&request, "leave", NULL, NULL, &err);
+			monitor_call(&request, VERB_END_REQUEST, NULL, NULL, &err);
 
 		request.close |= client_flush(&client, IDLE_FACTOR * server->timeout_ms) < 0;
 		head_deadline = report_done(

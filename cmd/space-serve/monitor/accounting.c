@@ -85,7 +85,8 @@ void charge_cpu(struct monitor *monitor)
  * Requests that use much memory are short, so a request that does not fit first waits for others to
  * finish.
  */
-struct json *verb_memory(struct monitor *monitor, const struct json *args, struct error *err)
+struct json *verb_reserve_memory(struct monitor *monitor, const struct json *args,
+				 struct error *err)
 {
 	struct connection *connection = monitor->connection;
 	const deadline_t deadline = deadline_in(MEMORY_TIMEOUT_MS);
@@ -101,7 +102,7 @@ struct json *verb_memory(struct monitor *monitor, const struct json *args, struc
 	return json_new(JSON_OBJECT);
 }
 
-struct json *verb_done(struct monitor *monitor, const struct json *args, struct error *err)
+struct json *verb_log_reply(struct monitor *monitor, const struct json *args, struct error *err)
 {
 	struct connection *connection = monitor->connection;
 	const struct json *line = json_get(args, "line");
@@ -127,7 +128,7 @@ struct json *verb_done(struct monitor *monitor, const struct json *args, struct 
 }
 
 /* The counters cover the requests of every scope, so only the top scope may see them. */
-struct json *verb_counters(struct monitor *monitor, const struct json *args, struct error *err)
+struct json *verb_get_counters(struct monitor *monitor, const struct json *args, struct error *err)
 {
 	const struct server_counters *counters = monitor->server->slots.counters;
 

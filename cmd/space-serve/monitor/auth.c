@@ -13,7 +13,7 @@
 #include "record/state.h"
 #include "store/audit.h"
 
-struct json *verb_health(struct monitor *monitor, const struct json *args, struct error *err)
+struct json *verb_check_health(struct monitor *monitor, const struct json *args, struct error *err)
 {
 	struct vm_assets vm_assets;
 
@@ -21,7 +21,8 @@ struct json *verb_health(struct monitor *monitor, const struct json *args, struc
 									 : json_new(JSON_OBJECT);
 }
 
-struct json *verb_token(struct monitor *monitor, const struct json *args, struct error *err)
+struct json *verb_auth_api_token(struct monitor *monitor, const struct json *args,
+				 struct error *err)
 {
 	struct api_caller *caller = &monitor->caller;
 
@@ -42,7 +43,7 @@ struct json *verb_token(struct monitor *monitor, const struct json *args, struct
 		      { "actor", json_of_string(caller->actor) });
 }
 
-struct json *verb_attach(struct monitor *monitor, const struct json *args, struct error *err)
+struct json *verb_auth_session(struct monitor *monitor, const struct json *args, struct error *err)
 {
 	const char *id = json_string(args, "id", ""), *token = json_string(args, "token", "");
 	autosession struct api_session session = { 0 };
@@ -96,7 +97,7 @@ static enum preview_access preview_access(const struct store *store, const char 
 }
 
 /* A missing sandbox gets the same error as a private port, so that IDs cannot be probed. */
-struct json *verb_preview(struct monitor *monitor, const struct json *args, struct error *err)
+struct json *verb_auth_preview(struct monitor *monitor, const struct json *args, struct error *err)
 {
 	const char *id = target_sandbox_id(monitor, args, err),
 		   *token = json_string(args, "token", "");
@@ -140,7 +141,8 @@ static void add_pending_operations(const struct monitor *monitor, const char *sa
 					{ "placeholder", take(operation.placeholder) }));
 }
 
-struct json *verb_busy(struct monitor *monitor, const struct json *args, struct error *err)
+struct json *verb_pending_operations(struct monitor *monitor, const struct json *args,
+				     struct error *err)
 {
 	struct json *busy = json_new(JSON_OBJECT);
 
@@ -186,7 +188,8 @@ int sandbox_status_load(const struct monitor *monitor, const char *id,
 	return 0;
 }
 
-struct json *verb_standing(struct monitor *monitor, const struct json *args, struct error *err)
+struct json *verb_sandbox_status(struct monitor *monitor, const struct json *args,
+				 struct error *err)
 {
 	const char *id = target_sandbox_id(monitor, args, err);
 	struct sandbox_status status;
@@ -196,7 +199,7 @@ struct json *verb_standing(struct monitor *monitor, const struct json *args, str
 		       : json_encode(sandbox_status_mapping, &status, json_new(JSON_OBJECT));
 }
 
-struct json *verb_disk(struct monitor *monitor, const struct json *args, struct error *err)
+struct json *verb_disk_status(struct monitor *monitor, const struct json *args, struct error *err)
 {
 	const char *id = target_sandbox_id(monitor, args, err);
 	autoclose int dir = id ? sandbox_open_dir(monitor->store, id, err) : -1;

@@ -82,7 +82,8 @@ static int find_or_create(struct monitor *monitor, const struct json *args, cons
 	return api_record_save(monitor->store, &reference_record, id, scope, reference, err);
 }
 
-struct json *verb_refer(struct monitor *monitor, const struct json *args, struct error *err)
+struct json *verb_reference_create(struct monitor *monitor, const struct json *args,
+				   struct error *err)
 {
 	autofree char *seed = format_string("%s %s", scope_text(&monitor->caller.scope),
 					    json_string(args, "request_id", ""));
@@ -108,7 +109,7 @@ static int load_reference(const struct monitor *monitor, const struct json *args
 	return reference->removed ? fail(err, STATUS_NOT_FOUND, "%s: not found", id) : 0;
 }
 
-struct json *verb_reference(struct monitor *monitor, const struct json *args, struct error *err)
+struct json *verb_reference_get(struct monitor *monitor, const struct json *args, struct error *err)
 {
 	autoreference struct reference reference = { 0 };
 
@@ -116,7 +117,8 @@ struct json *verb_reference(struct monitor *monitor, const struct json *args, st
 								  : reference_result(&reference);
 }
 
-struct json *verb_unrefer(struct monitor *monitor, const struct json *args, struct error *err)
+struct json *verb_reference_remove(struct monitor *monitor, const struct json *args,
+				   struct error *err)
 {
 	autoreference struct reference reference = { 0 };
 

@@ -114,7 +114,7 @@ static bool is_joined(const struct monitor *monitor, struct error *err)
 	return fleet_is_joined(monitor->store);
 }
 
-struct json *verb_locate(struct monitor *monitor, const struct json *args, struct error *err)
+struct json *verb_fleet_locate(struct monitor *monitor, const struct json *args, struct error *err)
 {
 	const char *suffix = id_suffix(json_string(args, "id", ""));
 
@@ -135,7 +135,8 @@ struct json *verb_locate(struct monitor *monitor, const struct json *args, struc
 	return take(result);
 }
 
-struct json *verb_left(struct monitor *monitor, const struct json *args, struct error *err)
+struct json *verb_fleet_has_moved(struct monitor *monitor, const struct json *args,
+				  struct error *err)
 {
 	return OBJECT(
 		{ "left", json_of_bool(monitor->was_local &&
@@ -146,7 +147,7 @@ struct json *verb_left(struct monitor *monitor, const struct json *args, struct 
  * The ID suffix is derived from the idempotency key with the store's secret key. A retry therefore
  * finds the node of the first attempt, and no client can choose the suffix.
  */
-struct json *verb_place(struct monitor *monitor, const struct json *args, struct error *err)
+struct json *verb_fleet_place(struct monitor *monitor, const struct json *args, struct error *err)
 {
 	autofree char *key = format_string("%s %s", scope_text(&monitor->caller.scope),
 					   json_string(args, "key", ""));
@@ -169,7 +170,8 @@ static struct json *run_fleet_command(const char *const *words, struct error *er
 	return output ? OBJECT({ "full", json_of_bool(same(output, "full")) }) : NULL;
 }
 
-struct json *verb_provide(struct monitor *monitor, const struct json *args, struct error *err)
+struct json *verb_fleet_fetch_template(struct monitor *monitor, const struct json *args,
+				       struct error *err)
 {
 	const char *reference = json_string(args, "template", "");
 	autorelease struct template_release release = { 0 };
@@ -183,7 +185,7 @@ struct json *verb_provide(struct monitor *monitor, const struct json *args, stru
 	return run_fleet_command(ARGV("fetch", reference), err);
 }
 
-struct json *verb_share(struct monitor *monitor, const struct json *args, struct error *err)
+struct json *verb_fleet_sync(struct monitor *monitor, const struct json *args, struct error *err)
 {
 	return is_joined(monitor, err)
 		       ? run_fleet_command(ARGV(json_true(args, "templates") ? "sync" : "exchange"),
@@ -191,7 +193,7 @@ struct json *verb_share(struct monitor *monitor, const struct json *args, struct
 		       : NULL;
 }
 
-struct json *verb_peer(struct monitor *monitor, const struct json *args, struct error *err)
+struct json *verb_auth_peer(struct monitor *monitor, const struct json *args, struct error *err)
 {
 	autofree char *key = file_read_value(monitor->store->dir, FLEET_PEER_KEY_FILE);
 

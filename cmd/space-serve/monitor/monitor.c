@@ -38,12 +38,13 @@ const char *target_sandbox_id(const struct monitor *monitor, const struct json *
 	return monitor->grant.sandbox_id;
 }
 
-static struct json *verb_finish(struct monitor *monitor, const struct json *args, struct error *err)
+static struct json *verb_tool_wait(struct monitor *monitor, const struct json *args,
+				   struct error *err)
 {
 	autojson struct json *warnings = json_new(JSON_ARRAY);
 
 	if (monitor->run.pid &&
-	    tool_process_finish_collecting(&monitor->run, json_true(args, "unwanted"), warnings,
+	    tool_process_finish_collecting(&monitor->run, json_true(args, "terminate"), warnings,
 					   err) < 0)
 		return NULL;
 	return OBJECT({ "warnings", take(warnings) });
@@ -59,7 +60,8 @@ static struct monitor new_monitor(const struct server *server, struct connection
 				 .fd = -1 };
 }
 
-static struct json *verb_leave(struct monitor *monitor, const struct json *args, struct error *err)
+static struct json *verb_end_request(struct monitor *monitor, const struct json *args,
+				     struct error *err)
 {
 	struct error ignored;
 
@@ -113,7 +115,8 @@ static struct json *start_tool(struct monitor *monitor, struct json *call,
 	return json_new(JSON_OBJECT);
 }
 
-static struct json *verb_run(struct monitor *monitor, const struct json *args, struct error *err)
+static struct json *verb_tool_run(struct monitor *monitor, const struct json *args,
+				  struct error *err)
 {
 	const struct json *given = json_get(args, "call");
 
@@ -144,7 +147,8 @@ static struct json *port_relay_call(const struct grant *grant)
  * The call comes from the grant, not from the front end. ARGS choose only where output resumes,
  * whether input is sent, and whether a permitted wake is wanted.
  */
-static struct json *verb_join(struct monitor *monitor, const struct json *args, struct error *err)
+static struct json *verb_tool_attach(struct monitor *monitor, const struct json *args,
+				     struct error *err)
 {
 	const struct grant *grant = &monitor->grant;
 	autojson struct json *call = monitor->role == ROLE_SESSION ? json_copy(grant->session.call)
@@ -177,59 +181,56 @@ static struct json *verb_join(struct monitor *monitor, const struct json *args, 
 
 /* The roles that may use each verb. Keep ../protocol.h in step with this table. */
 static const struct {
-	const char *name;
 	unsigned roles;
 	verb_handler *handle;
-} verbs[] = {
-	{ "leave", ROLE_ANY, verb_leave },
-	{ "done", ROLE_ANY, verb_done },
-	{ "memory", ROLE_API_TOKEN | ROLE_SESSION | ROLE_PREVIEW | ROLE_SANDBOX_TOKEN | ROLE_PEER,
-	  verb_memory },
-	{ "counters", ROLE_API_TOKEN, verb_counters },
-	{ "health", ROLE_ANY, verb_health },
-	{ "token", ROLE_ANONYMOUS, verb_token },
-	{ "attach", ROLE_ANONYMOUS, verb_attach },
-	{ "preview", ROLE_ANONYMOUS, verb_preview },
-	{ "access", ROLE_ANONYMOUS, verb_access },
-	{ "signed", ROLE_ANONYMOUS, verb_signed },
-	{ "peer", ROLE_ANONYMOUS, verb_peer },
-	{ "locate", ROLE_ANONYMOUS | ROLE_API_TOKEN, verb_locate },
-	{ "left", ROLE_ANY, verb_left },
-	{ "place", ROLE_API_TOKEN, verb_place },
-	{ "provide", ROLE_API_TOKEN, verb_provide },
-	{ "share", ROLE_API_TOKEN, verb_share },
-	{ "standing", ROLE_API_TOKEN | ROLE_SESSION | ROLE_PREVIEW | ROLE_SANDBOX_TOKEN,
-	  verb_standing },
-	{ "disk", ROLE_SANDBOX_TOKEN, verb_disk },
-	{ "finish", ROLE_API_TOKEN | ROLE_SESSION | ROLE_PREVIEW | ROLE_SANDBOX_TOKEN | ROLE_PEER,
-	  verb_finish },
-	{ "join", ROLE_SESSION | ROLE_PREVIEW, verb_join },
-	{ "alarm", ROLE_SESSION, verb_alarm },
-	{ "advance", ROLE_API_TOKEN | ROLE_SESSION, verb_advance },
-	{ "run", ROLE_API_TOKEN | ROLE_SANDBOX_TOKEN | ROLE_PEER, verb_run },
-	{ "grant", ROLE_API_TOKEN, verb_grant },
-	{ "busy", ROLE_API_TOKEN | ROLE_PEER, verb_busy },
-	{ "recall", ROLE_API_TOKEN, verb_recall },
-	{ "admit", ROLE_API_TOKEN, verb_admit },
-	{ "remember", ROLE_API_TOKEN, verb_remember },
-	{ "operate", ROLE_API_TOKEN, verb_operate },
-	{ "operation", ROLE_API_TOKEN, verb_operation },
-	{ "history", ROLE_API_TOKEN, verb_history },
-	{ "open", ROLE_API_TOKEN, verb_open },
-	{ "issue", ROLE_API_TOKEN, verb_issue },
-	{ "session", ROLE_API_TOKEN, verb_session },
-	{ "refer", ROLE_API_TOKEN, verb_refer },
-	{ "reference", ROLE_API_TOKEN, verb_reference },
-	{ "unrefer", ROLE_API_TOKEN, verb_unrefer },
+} verbs[VERBS] = {
+	[VERB_AUTH_API_TOKEN] = { ROLE_ANONYMOUS, verb_auth_api_token },
+	[VERB_AUTH_SESSION] = { ROLE_ANONYMOUS, verb_auth_session },
+	[VERB_AUTH_PREVIEW] = { ROLE_ANONYMOUS, verb_auth_preview },
+	[VERB_AUTH_ACCESS_TOKEN] = { ROLE_ANONYMOUS, verb_auth_access_token },
+	[VERB_AUTH_SIGNED_URL] = { ROLE_ANONYMOUS, verb_auth_signed_url },
+	[VERB_AUTH_PEER] = { ROLE_ANONYMOUS, verb_auth_peer },
+	[VERB_END_REQUEST] = { ROLE_ANY, verb_end_request },
+	[VERB_LOG_REPLY] = { ROLE_ANY, verb_log_reply },
+	[VERB_RESERVE_MEMORY] = { ROLE_AUTHENTICATED, verb_reserve_memory },
+	[VERB_CHECK_HEALTH] = { ROLE_ANY, verb_check_health },
+	[VERB_GET_COUNTERS] = { ROLE_API_TOKEN, verb_get_counters },
+	[VERB_SANDBOX_STATUS] = { ROLE_API_TOKEN | ROLE_SESSION | ROLE_PREVIEW | ROLE_SANDBOX_TOKEN,
+				  verb_sandbox_status },
+	[VERB_PENDING_OPERATIONS] = { ROLE_API_TOKEN | ROLE_PEER, verb_pending_operations },
+	[VERB_DISK_STATUS] = { ROLE_SANDBOX_TOKEN, verb_disk_status },
+	[VERB_SANDBOX_TOKENS] = { ROLE_API_TOKEN, verb_sandbox_tokens },
+	[VERB_TOOL_RUN] = { ROLE_API_TOKEN | ROLE_SANDBOX_TOKEN | ROLE_PEER, verb_tool_run },
+	[VERB_TOOL_ATTACH] = { ROLE_SESSION | ROLE_PREVIEW, verb_tool_attach },
+	[VERB_TOOL_WAIT] = { ROLE_AUTHENTICATED, verb_tool_wait },
+	[VERB_KEY_LOCK] = { ROLE_API_TOKEN, verb_key_lock },
+	[VERB_KEY_CHECK_LIMITS] = { ROLE_API_TOKEN, verb_key_check_limits },
+	[VERB_KEY_SAVE] = { ROLE_API_TOKEN, verb_key_save },
+	[VERB_OPERATION_CREATE] = { ROLE_API_TOKEN, verb_operation_create },
+	[VERB_OPERATION_GET] = { ROLE_API_TOKEN, verb_operation_get },
+	[VERB_LIST_HISTORY] = { ROLE_API_TOKEN, verb_list_history },
+	[VERB_SESSION_CREATE] = { ROLE_API_TOKEN, verb_session_create },
+	[VERB_SESSION_ISSUE_TOKEN] = { ROLE_API_TOKEN, verb_session_issue_token },
+	[VERB_SESSION_GET] = { ROLE_API_TOKEN, verb_session_get },
+	[VERB_SESSION_SET_STATE] = { ROLE_API_TOKEN | ROLE_SESSION, verb_session_set_state },
+	[VERB_SESSION_WATCH] = { ROLE_SESSION, verb_session_watch },
+	[VERB_REFERENCE_CREATE] = { ROLE_API_TOKEN, verb_reference_create },
+	[VERB_REFERENCE_GET] = { ROLE_API_TOKEN, verb_reference_get },
+	[VERB_REFERENCE_REMOVE] = { ROLE_API_TOKEN, verb_reference_remove },
+	[VERB_FLEET_LOCATE] = { ROLE_ANONYMOUS | ROLE_API_TOKEN, verb_fleet_locate },
+	[VERB_FLEET_PLACE] = { ROLE_API_TOKEN, verb_fleet_place },
+	[VERB_FLEET_HAS_MOVED] = { ROLE_ANY, verb_fleet_has_moved },
+	[VERB_FLEET_FETCH_TEMPLATE] = { ROLE_API_TOKEN, verb_fleet_fetch_template },
+	[VERB_FLEET_SYNC] = { ROLE_API_TOKEN, verb_fleet_sync },
 };
 
 static struct json *dispatch_call(struct monitor *monitor, const struct json *args,
 				  struct error *err)
 {
-	for (size_t i = 0; i < COUNT(verbs); i++)
-		if (same(verbs[i].name, json_string(args, "ask", "")) &&
-		    (verbs[i].roles & monitor->role))
-			return verbs[i].handle(monitor, args, err);
+	const uint64_t verb = json_number(args, "verb", VERBS);
+
+	if (verb < VERBS && (verbs[verb].roles & monitor->role))
+		return verbs[verb].handle(monitor, args, err);
 	error_set(err, STATUS_DENIED, "the token does not cover that, or no longer holds");
 	return NULL;
 }

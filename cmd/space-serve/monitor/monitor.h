@@ -38,7 +38,7 @@ struct grant {
 	struct api_session session; /* for ROLE_SESSION */
 };
 
-/* The state of one request. The verb `leave` resets it. */
+/* The state of one request. VERB_END_REQUEST resets it. */
 struct monitor {
 	const struct server *server;
 	struct connection *connection;
@@ -72,8 +72,8 @@ typedef struct json *verb_handler(struct monitor *monitor, const struct json *ar
 				  struct error *err);
 
 /* auth.c */
-verb_handler verb_token, verb_attach, verb_preview, verb_standing, verb_busy, verb_health,
-	verb_disk;
+verb_handler verb_auth_api_token, verb_auth_session, verb_auth_preview, verb_sandbox_status,
+	verb_pending_operations, verb_check_health, verb_disk_status;
 
 /*
  * Loads a sandbox record and returns the sandbox's directory, or -1 if the record is missing or
@@ -94,7 +94,7 @@ bool credential_is_still_valid(struct monitor *monitor);
 int caller_may_wake(struct monitor *monitor, bool for_command, struct error *err);
 
 /* accounting.c */
-verb_handler verb_memory, verb_done, verb_counters;
+verb_handler verb_reserve_memory, verb_log_reply, verb_get_counters;
 /*
  * The charge functions make the connection count against a payer's limits, until a later request
  * has another caller or none. They fail if the payer is at a limit.
@@ -110,13 +110,14 @@ int charge_forwarded(struct monitor *monitor, struct error *err);
 void charge_cpu(struct monitor *monitor);
 
 /* sandbox_tokens.c */
-verb_handler verb_grant, verb_access, verb_signed;
+verb_handler verb_sandbox_tokens, verb_auth_access_token, verb_auth_signed_url;
 /* Whether the GRANT of a sandbox token, of a signed URL or of a peer allows CALL. */
 bool grant_allows_call(const struct grant *grant, const struct json *call);
 
 /* records.c */
-verb_handler verb_recall, verb_remember, verb_operate, verb_operation, verb_history, verb_open,
-	verb_issue, verb_session, verb_advance, verb_alarm, verb_admit;
+verb_handler verb_key_lock, verb_key_save, verb_operation_create, verb_operation_get,
+	verb_list_history, verb_session_create, verb_session_issue_token, verb_session_get,
+	verb_session_set_state, verb_session_watch, verb_key_check_limits;
 /* Returns SESSION as the result of a verb, and drops its request. */
 struct json *session_result(struct api_session *session);
 /*
@@ -127,14 +128,15 @@ int check_record_limits(struct monitor *monitor, enum record_priority priority,
 			const struct json *contents, struct error *err);
 
 /* fleet.c */
-verb_handler verb_locate, verb_left, verb_place, verb_provide, verb_share, verb_peer;
+verb_handler verb_fleet_locate, verb_fleet_has_moved, verb_fleet_place, verb_fleet_fetch_template,
+	verb_fleet_sync, verb_auth_peer;
 /*
  * In a fleet, fails if the request's idempotency key has been used for a sandbox on another node.
  */
 int reserve_key_in_fleet(const struct monitor *monitor, struct error *err);
 
 /* credential_references.c */
-verb_handler verb_refer, verb_reference, verb_unrefer;
+verb_handler verb_reference_create, verb_reference_get, verb_reference_remove;
 
 /* Returns the field KEY of ARGS if it is an ID with that PREFIX, or NULL. */
 const char *id_argument(const struct json *args, const char *key, const char *prefix,

@@ -77,10 +77,11 @@ int check_record_limits(struct monitor *monitor, enum record_priority priority,
 	return monitor->may_save_key ? 0 : -1;
 }
 
-struct json *verb_admit(struct monitor *monitor, const struct json *args, struct error *err)
+struct json *verb_key_check_limits(struct monitor *monitor, const struct json *args,
+				   struct error *err)
 {
 	const enum record_priority priority =
-		json_true(args, "frees") ? RECORD_FREES_RESOURCE : RECORD_ORDINARY;
+		json_true(args, "frees_resource") ? RECORD_FREES_RESOURCE : RECORD_ORDINARY;
 
 	return monitor->may_save_key || check_record_limits(monitor, priority, args, err) == 0
 		       ? json_new(JSON_OBJECT)
@@ -91,7 +92,7 @@ struct json *verb_admit(struct monitor *monitor, const struct json *args, struct
  * Waits for any other request with the same key. The lock then keeps further requests waiting until
  * this request has saved its outcome.
  */
-struct json *verb_recall(struct monitor *monitor, const struct json *args, struct error *err)
+struct json *verb_key_lock(struct monitor *monitor, const struct json *args, struct error *err)
 {
 	autofree char *key = format_string("%s %s", scope_text(&monitor->caller.scope),
 					   json_string(args, "key", ""));
@@ -143,10 +144,10 @@ static int save_key_record(struct monitor *monitor, struct json *saved, const ch
 	return 0;
 }
 
-struct json *verb_remember(struct monitor *monitor, const struct json *args, struct error *err)
+struct json *verb_key_save(struct monitor *monitor, const struct json *args, struct error *err)
 {
-	const struct json *saved = json_get(args, "memory");
-	const uint64_t ttl_ms = json_number(args, "life_ms", API_RECORD_TTL);
+	const struct json *saved = json_get(args, "outcome");
+	const uint64_t ttl_ms = json_number(args, "ttl_ms", API_RECORD_TTL);
 	const char *sandbox = id_argument(args, "sandbox_id", SANDBOX_ID_PREFIX, NULL);
 
 	if (!saved && monitor->key_lock >= 0)
@@ -160,7 +161,7 @@ struct json *verb_remember(struct monitor *monitor, const struct json *args, str
 		return NULL;
 	}
 
-	autojson struct json *result = verb_admit(monitor, args, err);
+	autojson struct json *result = verb_key_check_limits(monitor, args, err);
 
 	if (!result || save_key_record(monitor, json_copy(saved), sandbox,
 				       ttl_ms < API_RECORD_TTL ? ttl_ms : API_RECORD_TTL, err) < 0)
@@ -264,7 +265,8 @@ static int create_operation(struct monitor *monitor, const struct json *args,
  * The idempotency key is saved before the operation starts. If the monitor is killed before that,
  * nothing has been done. If it is killed afterwards, a retry finds the operation.
  */
-struct json *verb_operate(struct monitor *monitor, const struct json *args, struct error *err)
+struct json *verb_operation_create(struct monitor *monitor, const struct json *args,
+				   struct error *err)
 {
 	autoclose int lock = -1;
 	autooperation struct operation operation = { .caller = monitor->caller };
@@ -282,7 +284,7 @@ struct json *verb_operate(struct monitor *monitor, const struct json *args, stru
 	return started;
 }
 
-struct json *verb_operation(struct monitor *monitor, const struct json *args, struct error *err)
+struct json *verb_operation_get(struct monitor *monitor, const struct json *args, struct error *err)
 {
 	const char *id = id_argument(args, "id", OPERATION_ID_PREFIX, err);
 
@@ -290,7 +292,7 @@ struct json *verb_operation(struct monitor *monitor, const struct json *args, st
 	return id ? load_operation(monitor, id, err) : NULL;
 }
 
-struct json *verb_history(struct monitor *monitor, const struct json *args, struct error *err)
+struct json *verb_list_history(struct monitor *monitor, const struct json *args, struct error *err)
 {
 	const char *sandbox = target_sandbox_id(monitor, args, err);
 	const bool operations = json_true(args, "operations");
@@ -323,7 +325,8 @@ struct json *session_result(struct api_session *session)
 	return result;
 }
 
-struct json *verb_issue(struct monitor *monitor, const struct json *args, struct error *err)
+struct json *verb_session_issue_token(struct monitor *monitor, const struct json *args,
+				      struct error *err)
 {
 	autosession struct api_session session = { 0 };
 
@@ -334,7 +337,8 @@ struct json *verb_issue(struct monitor *monitor, const struct json *args, struct
 	return session_result(&session);
 }
 
-struct json *verb_open(struct monitor *monitor, const struct json *args, struct error *err)
+struct json *verb_session_create(struct monitor *monitor, const struct json *args,
+				 struct error *err)
 {
 	autosession struct api_session params = { 0 };
 
@@ -345,10 +349,10 @@ struct json *verb_open(struct monitor *monitor, const struct json *args, struct 
 	    save_key_record(monitor, OBJECT({ "session", json_of_string(params.id) }),
 			    params.sandbox_id, API_RECORD_TTL, err) < 0)
 		return NULL;
-	return verb_issue(monitor, args, err);
+	return verb_session_issue_token(monitor, args, err);
 }
 
-struct json *verb_session(struct monitor *monitor, const struct json *args, struct error *err)
+struct json *verb_session_get(struct monitor *monitor, const struct json *args, struct error *err)
 {
 	autosession struct api_session session = { 0 };
 
@@ -358,7 +362,8 @@ struct json *verb_session(struct monitor *monitor, const struct json *args, stru
 	return session_result(&session);
 }
 
-struct json *verb_advance(struct monitor *monitor, const struct json *args, struct error *err)
+struct json *verb_session_set_state(struct monitor *monitor, const struct json *args,
+				    struct error *err)
 {
 	const char *id = monitor->role == ROLE_SESSION ? monitor->grant.session.id
 						       : json_string(args, "id", "");
@@ -373,7 +378,7 @@ struct json *verb_advance(struct monitor *monitor, const struct json *args, stru
 	return session_result(&session);
 }
 
-struct json *verb_alarm(struct monitor *monitor, const struct json *args, struct error *err)
+struct json *verb_session_watch(struct monitor *monitor, const struct json *args, struct error *err)
 {
 	monitor->fd = api_session_watch_revocation(monitor->store, monitor->grant.session.id, err);
 	return monitor->fd < 0 ? NULL : json_new(JSON_OBJECT);

@@ -18,7 +18,8 @@
 	"read write stat list mkdir remove rename watch watch-start watch-read watch-stop"
 #define COMMAND_FORMS "stream ps kill"
 
-struct json *verb_grant(struct monitor *monitor, const struct json *args, struct error *err)
+struct json *verb_sandbox_tokens(struct monitor *monitor, const struct json *args,
+				 struct error *err)
 {
 	const char *id = target_sandbox_id(monitor, args, err);
 	autosandbox struct sandbox sandbox = { 0 };
@@ -70,7 +71,8 @@ static struct json *authenticate_with_grant(struct monitor *monitor, const char 
 		      { "sandbox_id", json_of_string(id) }, { "signed", json_of_bool(signed_url) });
 }
 
-struct json *verb_access(struct monitor *monitor, const struct json *args, struct error *err)
+struct json *verb_auth_access_token(struct monitor *monitor, const struct json *args,
+				    struct error *err)
 {
 	const char *id = target_sandbox_id(monitor, args, err);
 	const char *token = json_string(args, "token", "");
@@ -148,7 +150,8 @@ static char *find_signing_token(const struct store *store, const struct signer *
 	return NULL;
 }
 
-struct json *verb_signed(struct monitor *monitor, const struct json *args, struct error *err)
+struct json *verb_auth_signed_url(struct monitor *monitor, const struct json *args,
+				  struct error *err)
 {
 	const char *expiry = json_string(args, "signature_expiration", NULL);
 	autolist struct list ids = { 0 };

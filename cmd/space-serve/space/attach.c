@@ -195,7 +195,7 @@ int session_stream(struct request *request, const struct api_session *session,
 {
 	autoattach struct attach attach = { .request = request, .revocation_fd = -1 };
 
-	if (monitor_do_or_refuse(request, "leave", NULL) < 0 ||
+	if (monitor_do_or_refuse(request, VERB_END_REQUEST, NULL) < 0 ||
 	    session_authenticate_with(request, session->id, session->token, &attach.session) < 0)
 		return -1;
 	return stream_events(&attach, 201, command);

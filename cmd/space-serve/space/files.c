@@ -191,7 +191,7 @@ static int fail_at_most_once(struct request *request, bool had_effect)
 		return -1;
 
 	struct error err;
-	autojson struct json *forgotten = monitor_call(request, "remember", NULL, NULL, &err);
+	autojson struct json *forgotten = monitor_call(request, VERB_KEY_SAVE, NULL, NULL, &err);
 
 	return -1;
 }

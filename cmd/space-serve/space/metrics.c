@@ -124,7 +124,7 @@ int get_metrics(struct request *request)
 {
 	autojson struct json *rows = tool_run_rows(request, call_new(request, "all-stats"));
 	autojson struct json *counters =
-		rows ? monitor_call_or_refuse(request, "counters", NULL) : NULL;
+		rows ? monitor_call_or_refuse(request, VERB_GET_COUNTERS, NULL) : NULL;
 	autobuf struct buf text = { 0 };
 
 	if (!counters)

@@ -33,7 +33,7 @@ int spec_set_policy(struct request *request, const struct json *policy, struct j
 				continue;
 
 			autojson struct json *record = monitor_call_or_refuse(
-				request, "reference", OBJECT({ "id", json_of_string(id) }));
+				request, VERB_REFERENCE_GET, OBJECT({ "id", json_of_string(id) }));
 
 			if (!record)
 				return -1;
@@ -79,7 +79,7 @@ int get_policy(struct request *request)
 int create_reference(struct request *request)
 {
 	autojson struct json *record = monitor_call_or_refuse(
-		request, "refer",
+		request, VERB_REFERENCE_CREATE,
 		OBJECT({ "request_id", json_copy_field(request->body, "request_id") },
 		       { "source", json_copy_field(request->body, "secret_arn") }));
 
@@ -91,18 +91,18 @@ int create_reference(struct request *request)
 int remove_reference(struct request *request)
 {
 	const char *id = route_argument(request, "reference");
-	autojson struct json *rows =
-		monitor_do_or_refuse(request, "reference", OBJECT({ "id", json_of_string(id) })) < 0
-			? NULL
-			: list_all_rows(request, true);
+	autojson struct json *rows = monitor_do_or_refuse(request, VERB_REFERENCE_GET,
+							  OBJECT({ "id", json_of_string(id) })) < 0
+					     ? NULL
+					     : list_all_rows(request, true);
 
 	json_each(row, rows)
 		json_each(used, row_annotation(row, CREDENTIALS_ANNOTATION))
 			if (same_or_null(used->text, id))
 				return refuse(request, FAULT_PRECONDITION, "%s uses it",
 					      json_string(row, "id", ""));
-	if (!rows ||
-	    monitor_do_or_refuse(request, "unrefer", OBJECT({ "id", json_of_string(id) })) < 0)
+	if (!rows || monitor_do_or_refuse(request, VERB_REFERENCE_REMOVE,
+					  OBJECT({ "id", json_of_string(id) })) < 0)
 		return -1;
 	return reply(request, 204, NULL, NULL);
 }

@@ -105,8 +105,9 @@ static int load_operation(struct request *request, const char *id, struct operat
 {
 	struct error err;
 
-	if (monitor_call_for_record(request, "operation", OBJECT({ "id", json_of_string(id) }),
-				    &operation_record, operation, NULL, &err) < 0)
+	if (monitor_call_for_record(request, VERB_OPERATION_GET,
+				    OBJECT({ "id", json_of_string(id) }), &operation_record,
+				    operation, NULL, &err) < 0)
 		return refuse_with_error(request, &err);
 	return 0;
 }
@@ -134,7 +135,7 @@ static bool was_refused(const struct operation *operation, struct error *err)
 	       fault == FAULT_QUOTA;
 }
 
-static int reply_accepted(struct request *request, const char *verb, struct json *args)
+static int reply_accepted(struct request *request, enum verb verb, struct json *args)
 {
 	autooperation struct operation operation = { 0 };
 	autoclose int done = -1;
@@ -160,7 +161,7 @@ static int reply_accepted(struct request *request, const char *verb, struct json
 int operation_submit(struct request *request, const char *kind, const char *action,
 		     struct json *call, struct json *placeholder)
 {
-	return reply_accepted(request, "operate",
+	return reply_accepted(request, VERB_OPERATION_CREATE,
 			      OBJECT({ "kind", json_of_string(kind) },
 				     { "action", json_of_string(action) },
 				     { "sandbox_id", json_of_string(request->sandbox) },
@@ -178,8 +179,8 @@ int operation_submit_and_wait(struct request *request, const char *kind, struct 
 	autoclose int done = -1;
 	struct error err;
 
-	if (monitor_call_for_record(request, call ? "operate" : "operation", args,
-				    &operation_record, operation, &done, &err) < 0)
+	if (monitor_call_for_record(request, call ? VERB_OPERATION_CREATE : VERB_OPERATION_GET,
+				    args, &operation_record, operation, &done, &err) < 0)
 		return refuse_with_error(request, &err);
 	while (!operation->completed_at) {
 		if (!deadline_left(deadline))
@@ -196,7 +197,7 @@ int operation_submit_and_wait(struct request *request, const char *kind, struct 
 
 int operation_replay(struct request *request, const char *id)
 {
-	return reply_accepted(request, "operation", OBJECT({ "id", json_of_string(id) }));
+	return reply_accepted(request, VERB_OPERATION_GET, OBJECT({ "id", json_of_string(id) }));
 }
 
 int get_operation(struct request *request)
@@ -296,7 +297,7 @@ int lifecycle_events(struct request *request)
 	sse_begin(request, 200);
 	do {
 		autojson struct json *history = monitor_call_or_refuse(
-			request, "history",
+			request, VERB_LIST_HISTORY,
 			OBJECT({ "sandbox_id", json_of_string(request->sandbox) },
 			       { "operations", json_of_bool(true) },
 			       { "after", json_of_string(finished) }));

@@ -109,7 +109,7 @@ static struct json *sandbox_view(const struct json *row, const char *kind)
 
 struct json *list_local_rows(struct request *request)
 {
-	autojson struct json *busy = monitor_call_or_refuse(request, "busy", NULL);
+	autojson struct json *busy = monitor_call_or_refuse(request, VERB_PENDING_OPERATIONS, NULL);
 	struct json *rows = busy ? tool_run_rows(request, call_new(request, "ls")) : NULL;
 
 	for (struct json *row = rows ? rows->first : NULL; row; row = row->next) {
@@ -150,8 +150,9 @@ struct json *inspect_sandbox(struct request *request)
 
 int get_sandbox(struct request *request)
 {
-	autojson struct json *busy = monitor_call_or_refuse(
-		request, "busy", OBJECT({ "sandbox_id", json_of_string(request->sandbox) }));
+	autojson struct json *busy =
+		monitor_call_or_refuse(request, VERB_PENDING_OPERATIONS,
+				       OBJECT({ "sandbox_id", json_of_string(request->sandbox) }));
 	autojson struct json *row = busy ? inspect_sandbox(request) : NULL;
 	const struct json *shown = row ? row : json_get(json_first(busy), "placeholder");
 

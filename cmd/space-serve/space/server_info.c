@@ -16,7 +16,7 @@ int get_openapi_document(struct request *request)
 
 int get_health(struct request *request)
 {
-	if (monitor_do_or_refuse(request, "health", NULL) < 0)
+	if (monitor_do_or_refuse(request, VERB_CHECK_HEALTH, NULL) < 0)
 		return refuse(request, FAULT_UNAVAILABLE, "the store is not ready");
 	return reply_json(request, 200, OBJECT({ "status", json_of_string("ok") }));
 }

@@ -57,7 +57,7 @@ int session_authenticate_with(struct request *request, const char *id, const cha
 		return refuse(request, token ? FAULT_INVALID : FAULT_UNAUTHORIZED,
 			      "this needs the session's own token");
 	if (monitor_call_for_record(
-		    request, "attach",
+		    request, VERB_AUTH_SESSION,
 		    OBJECT({ "id", json_of_string(id) }, { "token", json_of_string(token) }),
 		    &session_record, session, NULL, &err) < 0)
 		return refuse_authentication(request, &err);
@@ -89,12 +89,13 @@ int session_start_tool(struct request *request, const struct api_session *sessio
 		return -1;
 
 	autojson struct json *watching =
-		session ? monitor_call(request, "alarm", NULL, revocation_fd, &err) : NULL;
+		session ? monitor_call(request, VERB_SESSION_WATCH, NULL, revocation_fd, &err)
+			: NULL;
 
 	if (session && !watching)
 		return refuse_authentication(request, &err);
 	json_add_bool(owned, "wake", wake);
-	return tool_begin_with_verb(request, "join", take(owned));
+	return tool_begin_with_verb(request, VERB_TOOL_ATTACH, take(owned));
 }
 
 void session_report_state(struct request *request, const struct api_session *session,
@@ -104,6 +105,6 @@ void session_report_state(struct request *request, const struct api_session *ses
 	autojson struct json *after =
 		session->state == state
 			? NULL
-			: monitor_call(request, "advance",
+			: monitor_call(request, VERB_SESSION_SET_STATE,
 				       OBJECT({ "state", json_of_number(state) }), NULL, &err);
 }

@@ -61,7 +61,7 @@ static struct json *session_view(const struct request *request, const struct api
 }
 
 /* Calls a VERB whose result is a session. Takes ownership of ARGS. */
-static int call_for_session(struct request *request, const char *verb, struct json *args,
+static int call_for_session(struct request *request, enum verb verb, struct json *args,
 			    struct api_session *session)
 {
 	struct error err;
@@ -69,7 +69,7 @@ static int call_for_session(struct request *request, const char *verb, struct js
 	if (monitor_call_for_record(request, verb, args, &session_record, session, NULL, &err) == 0)
 		return 0;
 	refuse_with_error(request, &err);
-	if (same(verb, "issue") && err.status == STATUS_CONFLICT)
+	if (verb == VERB_SESSION_ISSUE_TOKEN && err.status == STATUS_CONFLICT)
 		refusal_add_detail(request, "reason", "session_ended");
 	return -1;
 }
@@ -82,7 +82,7 @@ static int open_session(struct request *request, struct api_session *session)
 {
 	if (json_get(request->key_record, "session"))
 		return call_for_session(
-			request, "issue",
+			request, VERB_SESSION_ISSUE_TOKEN,
 			OBJECT({ "id", json_copy_field(request->key_record, "session") }), session);
 	id_generate_with_suffix(session->id, session_id_prefixes[session->kind], request->sandbox);
 	COPY_INTO(session->sandbox_id, request->sandbox);
@@ -91,8 +91,8 @@ static int open_session(struct request *request, struct api_session *session)
 			 json_of_format(COMMAND_ID_PREFIX "%s", strchr(session->id, '_') + 1));
 	if (require_running(request, session->request != NULL, true) < 0)
 		return -1;
-	return call_for_session(request, "open", api_record_encode(&session_record, session),
-				session);
+	return call_for_session(request, VERB_SESSION_CREATE,
+				api_record_encode(&session_record, session), session);
 }
 
 /* Takes ownership of the memory of PARAMS. */
@@ -216,7 +216,8 @@ int create_port_session(struct request *request)
 
 static int load_session(struct request *request, const char *id, struct api_session *session)
 {
-	if (call_for_session(request, "session", OBJECT({ "id", json_of_string(id) }), session) < 0)
+	if (call_for_session(request, VERB_SESSION_GET, OBJECT({ "id", json_of_string(id) }),
+			     session) < 0)
 		return -1;
 	return same(session->sandbox_id, request->sandbox)
 		       ? 0
@@ -250,7 +251,7 @@ int list_sessions(struct request *request)
 	 */
 	const char *after = page.after && strcmp(page.after, prefix) > 0 ? page.after : prefix;
 	autojson struct json *history =
-		monitor_call_or_refuse(request, "history",
+		monitor_call_or_refuse(request, VERB_LIST_HISTORY,
 				       OBJECT({ "sandbox_id", json_of_string(request->sandbox) },
 					      { "after", json_of_string(after) }));
 
@@ -279,7 +280,7 @@ int revoke_session(struct request *request)
 	autosession struct api_session session = { 0 };
 
 	if (require_sandbox(request) < 0 || load_session(request, id, &session) < 0 ||
-	    call_for_session(request, "advance",
+	    call_for_session(request, VERB_SESSION_SET_STATE,
 			     OBJECT({ "id", json_of_string(id) },
 				    { "state", json_of_number(SESSION_REVOKED) }),
 			     &session) < 0)

@@ -35,8 +35,9 @@ const char *api_state_name(const char *state, const char *kind)
 
 static int query_sandbox_status(struct request *request, struct sandbox_status *status)
 {
-	autojson struct json *result = monitor_call_or_refuse(
-		request, "standing", OBJECT({ "sandbox_id", json_of_string(request->sandbox) }));
+	autojson struct json *result =
+		monitor_call_or_refuse(request, VERB_SANDBOX_STATUS,
+				       OBJECT({ "sandbox_id", json_of_string(request->sandbox) }));
 
 	request->sandbox_absent = !result && request->fault == FAULT_NOT_FOUND;
 	*status = (struct sandbox_status){ 0 };
