@@ -89,7 +89,7 @@ int main(int argc, char **argv)
 	struct error err, failure;
 
 	if (fcntl(OPERATION_DONE_FD, F_SETFD, FD_CLOEXEC) < 0)
-		cli_usage_error("only space-serve starts this");
+		cli_usage_error("this is an internal program that only space-serve can start");
 
 	if (store_open(&store, operands[0], &err) < 0 ||
 	    api_record_load(&store, &operation_record, operands[1], NULL, &operation, &err) < 0)

@@ -33,13 +33,13 @@ int accept_queue_open(struct accept_queue *queue, bool tls, uint64_t timeout_ms,
 					.tls = tls,
 					.timeout_ms = timeout_ms };
 	if (queue->epoll < 0 || getrlimit(RLIMIT_NOFILE, &limit) < 0)
-		return fail_errno(err, "prepare to accept");
+		return fail_errno(err, "cannot set up the queue of new connections");
 	queue->original_fd_limit = limit;
 	limit.rlim_cur = limit.rlim_max < MAX_QUEUED + OTHER_DESCRIPTORS
 				 ? limit.rlim_max
 				 : MAX_QUEUED + OTHER_DESCRIPTORS;
 	if (setrlimit(RLIMIT_NOFILE, &limit) < 0)
-		return fail_errno(err, "raise the limit on descriptors");
+		return fail_errno(err, "cannot raise the limit on open files");
 	queue->capacity =
 		limit.rlim_cur > OTHER_DESCRIPTORS ? limit.rlim_cur - OTHER_DESCRIPTORS : 1;
 	queue->entries = allocate(queue->capacity * sizeof *queue->entries);

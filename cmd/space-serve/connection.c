@@ -55,12 +55,12 @@ static int confine_frontend(const struct server *server, const int *fds, struct 
 	if (slots_unmap(&server->slots, err) < 0 || dir_create(AT_FDCWD, empty, 0700, err) < 0)
 		return -1;
 	if (chdir(empty) < 0 || chroot(".") < 0)
-		return fail_errno(err, "enter %s", empty);
+		return fail_errno(err, "cannot chroot to %s", empty);
 	if (process_arrange_fds(fds, FRONTEND_FD_COUNT) < 0 ||
 	    close_range(FRONTEND_FD_COUNT, ~0U, 0) < 0 ||
 	    fcntl(INPUT_FD, F_SETFL, O_NONBLOCK) < 0 ||
 	    fcntl(OUTPUT_FD, F_SETFL, fcntl(OUTPUT_FD, F_GETFL) | O_NONBLOCK) < 0)
-		return fail_errno(err, "arrange the descriptors");
+		return fail_errno(err, "cannot set up the front end's file descriptors");
 	/* The front end exits when the monitor does, after telling its client. */
 	signal(SIGTERM, SIG_IGN);
 	signal(SIGINT, SIG_IGN);
@@ -81,7 +81,7 @@ int serve_connection(const struct server *server, struct slot *slot, int input, 
 		return -1;
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, message_sockets) < 0 ||
 	    message_socketpair(&fds[0], &fds[1]) < 0)
-		return fail_errno(err, "make a socket pair");
+		return fail_errno(err, "cannot create a socket pair");
 	send_without_delay(output);
 	/*
 	 * Otherwise a client that reads nothing would hold megabytes of the kernel memory that all
@@ -93,7 +93,7 @@ int serve_connection(const struct server *server, struct slot *slot, int input, 
 	const pid_t frontend_pid = fork();
 
 	if (frontend_pid < 0)
-		return fail_errno(err, "start a process for the connection");
+		return fail_errno(err, "cannot start a process for the connection");
 	if (frontend_pid == 0) {
 		if (confine_frontend(server,
 				     (const int[]){ dev_null, dev_null, dev_null, input, output,

@@ -153,7 +153,7 @@ static int accept_loop(struct listener *listener, struct error *err)
 		while (waitpid(-1, NULL, WNOHANG) > 0)
 			;
 		if (fds[0].revents & ~POLLIN)
-			return fail(err, STATUS_FAILED, "the listener has been shut down");
+			return fail(err, STATUS_FAILED, "the listening socket has been shut down");
 		if (fds[0].revents)
 			accept_one(listener);
 		if (listener->queue.count)
@@ -169,7 +169,7 @@ int accept_forever(const struct server *server, int socket, struct error *err)
 				     .child_signals = child_signals };
 
 	if (child_signals < 0 || fcntl(socket, F_SETFL, O_NONBLOCK) < 0)
-		return fail_errno(err, "prepare to accept");
+		return fail_errno(err, "cannot prepare to accept connections");
 	slots_sweep(&server->slots);
 	if (accept_queue_open(&listener.queue, server->tls, server->timeout_ms, err) == 0)
 		accept_loop(&listener, err);

@@ -82,7 +82,7 @@ static int load_tls(struct server *server, struct error *err)
 
 		return fail(err, STATUS_INVALID, "%s: %s",
 			    chain_loaded ? server->key : server->certificate,
-			    reason ? reason : "it cannot be read");
+			    reason ? reason : "cannot read the file");
 	}
 	SSL_CTX_set_min_proto_version(tls, TLS1_2_VERSION);
 	SSL_CTX_set_options(tls, SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
@@ -182,8 +182,8 @@ int main(int argc, char **argv)
 
 	cli_parse(&tool, argc, argv);
 	if (!server.certificate != !server.key)
-		cli_usage_error("--cert and --key go together");
+		cli_usage_error("--cert and --key must be given together");
 	if (!server.listen && isatty(STDIN_FILENO) && !getenv("LISTEN_FDS"))
-		cli_usage_error("stdin is a terminal, and no connection; give --listen");
+		cli_usage_error("stdin is a terminal, not a connection; use --listen");
 	return serve(&server, &err) < 0 ? cli_report_error(&err) : 0;
 }

@@ -44,7 +44,7 @@ static int allocate_entries(int file, uint64_t count, struct error *err)
 	errno = posix_fallocate(file, 0,
 				(off_t)(offsetof(struct shared_slots, entries) +
 					count * sizeof(struct slot_entry)));
-	return errno ? fail_errno(err, "extend the table of connections") : 0;
+	return errno ? fail_errno(err, "cannot extend the connection table") : 0;
 }
 
 int slots_open(struct slot_table *table, const struct store *store, uint64_t max_connections,
@@ -59,7 +59,7 @@ int slots_open(struct slot_table *table, const struct store *store, uint64_t max
 		mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
 
 	if (shared == MAP_FAILED)
-		return fail_errno(err, "map the table of connections");
+		return fail_errno(err, "cannot map the connection table");
 	*table = (struct slot_table){ take_fd(&file), shared, &shared->counters, max_connections };
 	return 0;
 }
@@ -67,7 +67,7 @@ int slots_open(struct slot_table *table, const struct store *store, uint64_t max
 int slots_unmap(const struct slot_table *table, struct error *err)
 {
 	return munmap(table->shared, sizeof *table->shared) < 0
-		       ? fail_errno(err, "unmap the table of connections")
+		       ? fail_errno(err, "cannot unmap the connection table")
 		       : 0;
 }
 
@@ -149,7 +149,7 @@ int slot_take(const struct slot_table *table, struct slot *slot, struct error *e
 		slot_make_anonymous(slot);
 		return 0;
 	}
-	return fail_try_later(err, "the table of connections is full");
+	return fail_try_later(err, "the connection table is full");
 }
 
 void slot_release(struct slot *slot)
@@ -203,7 +203,7 @@ static struct usage sum_usage(const struct slot *slot, bool of_memory)
 static char *describe_limit(enum slot_class slot_class, bool of_memory, uint64_t amount)
 {
 	if (of_memory)
-		return format_string("%s of memory for requests", format_size(amount).text);
+		return format_string("%s of request memory", format_size(amount).text);
 	return format_string("%" PRIu64 " %sconnection%s", amount,
 			     slot_class == SLOT_PREVIEW ? "preview " : "", amount == 1 ? "" : "s");
 }
@@ -228,20 +228,22 @@ static int check_shares(const struct slot *slot, bool of_memory, uint64_t capaci
 					      payer_over_limit ? payer_limit : tenant_limit);
 
 	if (!payer_over_limit && !tenant_limit)
-		return fail_try_later(err, "the server is at its limit");
+		return fail_try_later(err, "the server is at its limit of %s",
+				      of_memory ? "request memory" : "connections");
 	if (slot_get_class(slot) == SLOT_FORWARDED || slot_get_class(slot) == SLOT_PEER)
 		return fail_with_cause(err, EBUSY, STATUS_NO_CAPACITY,
-				       "that would exceed the limit of %s for %s; close one first",
+				       "the request would exceed the limit of %s for %s; "
+				       "close a connection or retry later",
 				       limit, payer->name);
 	if (payer_over_limit)
 		return fail_with_cause(err, EBUSY, STATUS_NO_CAPACITY,
-				       "that would exceed the limit of %s for %s in the scope %s; "
-				       "try again when one has ended",
+				       "the request would exceed the limit of %s for %s in the "
+				       "scope %s; close a connection or retry later",
 				       limit, payer->name, scope_text(&payer->scope));
 	return fail_with_cause(
 		err, EBUSY, STATUS_NO_CAPACITY,
-		"that would exceed the limit of %s for the scope %s, which is half of "
-		"what the other scopes leave; try again when one has ended",
+		"the request would exceed the limit of %s for the scope %s, which is half of "
+		"what other tenants leave free; close a connection or retry later",
 		limit, scope_text(&payer->tenant));
 }
 

@@ -53,6 +53,6 @@ char *fleet_run(const char *const *words, struct error *err)
 	if (process_run((const char *const *)argv.items, &output, NULL) == 0)
 		return copy_string(trim(buf_string(&output)));
 	/* The details are in the node's log, and are not for a client to see. */
-	error_set(err, STATUS_TIMED_OUT, "a part of the fleet is out of reach");
+	error_set(err, STATUS_TIMED_OUT, "a node or service of the fleet is unreachable");
 	return NULL;
 }

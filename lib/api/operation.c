@@ -103,7 +103,7 @@ static int link_in(const struct store *store, const char *folder, const char *id
 	if (dir_create(store->dir, folder, 0700, err) < 0)
 		return -1;
 	if (symlinkat(sandbox, store->dir, link) < 0 && errno != EEXIST)
-		return fail_errno(err, "queue %s", id);
+		return fail_errno(err, "cannot queue operation %s", id);
 	return file_sync(store->dir, folder, err);
 }
 
@@ -171,7 +171,7 @@ static int start_worker(const struct store *store, const struct operation *opera
 	    mark_pending(store, id, operation->sandbox_id, err) < 0)
 		return -1;
 	if (pipe2(ends, O_CLOEXEC) < 0)
-		return fail_errno(err, "queue %s", id);
+		return fail_errno(err, "cannot queue operation %s", id);
 
 	const pid_t child = cpu_share_fork(store->cgroup, scope->path, CPU_SHARE_TOOLS, NULL);
 
@@ -188,7 +188,7 @@ static int start_worker(const struct store *store, const struct operation *opera
 	if (done)
 		*done = take_fd(&ends[0]);
 	close_fd(&ends[0]);
-	return child < 0 ? fail_try_later(err, "no process can be started for %s", id) : 0;
+	return child < 0 ? fail_try_later(err, "cannot start a process for operation %s", id) : 0;
 }
 
 /*
@@ -201,7 +201,7 @@ static int end_abandoned(const struct store *store, struct operation *operation,
 	struct error failure;
 
 	error_set(&failure, STATUS_FAILED,
-		  "it was cut short, and may or may not have taken effect");
+		  "the operation was interrupted, and may have taken effect");
 	return operation_end(
 		store, operation,
 		same(form, state_of(store, operation) ? "create" : "rm") ? NULL : &failure, err);

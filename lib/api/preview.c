@@ -29,7 +29,8 @@ char *preview_url(const struct store *store, const char *origin, const char *san
 
 	if (!origin && !saved_origin) {
 		error_set(err, STATUS_CONFLICT,
-			  "no space-serve has run with --domain; start one, or give --origin");
+			  "the preview domain is unknown; run space-serve with --domain, "
+			  "or use --origin");
 		return NULL;
 	}
 	if (url_parse(origin ? origin : saved_origin, &url, err) < 0 ||

@@ -64,7 +64,7 @@ static int account_open(const struct store *store, struct account *account, stru
 		return -1;
 	if (flock(account->file, LOCK_EX) < 0 ||
 	    pread(account->file, &account->estimate, sizeof account->estimate, 0) < 0)
-		return fail_errno(err, "read %s", path);
+		return fail_errno(err, "cannot read %s", path);
 	return 0;
 }
 
@@ -82,14 +82,14 @@ static int check_limits(const struct account *account, const struct api_record_u
 
 	if (usage->records + more->records > account->max_records)
 		return fail_with_cause(err, EDQUOT, STATUS_NO_CAPACITY,
-				       "that would exceed the limit of %" PRIu64
-				       " API records for the scope %s; a session's records go with "
-				       "its sandbox, and an operation's after a day",
+				       "the request would exceed the limit of %" PRIu64
+				       " API records for the scope %s; delete sandboxes that have "
+				       "sessions, or wait for records to expire after 24 hours",
 				       account->max_records, scope_text(&account->tenant));
 	if (more->large_bytes && usage->large_bytes + more->large_bytes > MAX_LARGE_RECORD_BYTES)
 		return fail_with_cause(
 			err, EDQUOT, STATUS_NO_CAPACITY,
-			"that would exceed the limit of %s of large API records for "
+			"the request would exceed the limit of %s of large API records for "
 			"the scope %s; attach to the commands that have not started, "
 			"revoke their sessions or delete their sandboxes",
 			format_size(MAX_LARGE_RECORD_BYTES).text, scope_text(&account->tenant));
@@ -209,12 +209,12 @@ int record_limits_admit_operation(const struct store *store, const struct scope 
 		return 0;
 	if (!lock_bytes(*lock, F_OFD_SETLK, F_UNLCK, 0, PARALLEL_ADMISSIONS) ||
 	    !lock_bytes(*lock, F_OFD_SETLKW, F_WRLCK, 0, PARALLEL_ADMISSIONS))
-		return fail_errno(err, "lock %s", path);
+		return fail_errno(err, "cannot lock %s", path);
 	if (has_too_many_pending(store, &tenant))
 		return fail_with_cause(
 			err, EBUSY, STATUS_NO_CAPACITY,
-			"that would exceed the limit of %d unfinished operations for "
-			"the scope %s; wait for one to end",
+			"the request would exceed the limit of %d unfinished operations for "
+			"the scope %s; wait for an operation to finish",
 			MAX_PENDING_OPERATIONS, scope_text(&tenant));
 	return 0;
 }

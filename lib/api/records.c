@@ -263,14 +263,15 @@ static int append_in(const struct store *store, const char *folder, const char *
 	const off_t size = lseek(file, 0, SEEK_END);
 
 	if (write_all(file, line, strlen(line)) < 0) {
-		error_set_errno(err, "write %s/%s", folder, sandbox);
+		error_set_errno(err, "cannot write %s/%s", folder, sandbox);
 		/* A partial line would corrupt the next line that is appended. */
-		return ftruncate(file, size) < 0 ? fail_errno(err, "cut %s/%s", folder, sandbox)
-						 : -1;
+		return ftruncate(file, size) < 0
+			       ? fail_errno(err, "cannot truncate %s/%s", folder, sandbox)
+			       : -1;
 	}
 	close_fd(&lock);
 	if (durability == DURABLE && (fsync(file) < 0 || fsync(dir) < 0))
-		return fail_errno(err, "sync %s/%s", folder, sandbox);
+		return fail_errno(err, "cannot sync %s/%s", folder, sandbox);
 	return 0;
 }
 

@@ -153,7 +153,8 @@ int api_session_create(const struct store *store, const struct api_caller *calle
 	api_record_dirs_within(store, &(struct scope){ 0 }, &directories);
 	if (!api_session_id_valid(session.id) || !id_valid(session.sandbox_id, SANDBOX_ID_PREFIX) ||
 	    api_record_exists(store, &directories, session.id))
-		return fail(err, STATUS_INVALID, "an ID is malformed or taken");
+		return fail(err, STATUS_INVALID,
+			    "the session or sandbox ID is invalid, or the session already exists");
 	if (save(store, &session, err) < 0)
 		return -1;
 	return api_history_add(store, &caller->scope, session.sandbox_id, session.id, DURABLE, err);
@@ -169,7 +170,7 @@ int api_session_issue_token(const struct store *store, const struct api_caller *
 	if (lock < 0)
 		return -1;
 	if (has_ended(session))
-		return fail(err, STATUS_CONFLICT, "%s has ended", id);
+		return fail(err, STATUS_CONFLICT, "session %s has expired or was revoked", id);
 	random_bytes(bytes, sizeof bytes);
 	hex_encode(stpcpy(session->token, ATTACH_TOKEN_PREFIX), bytes, sizeof bytes);
 	if (digest_of(session->token, ARGV(NULL), session->token_hash, err) < 0)
@@ -196,7 +197,7 @@ static int lock_with_token(const struct store *store, const char *id, const char
 	 */
 	if (lock < 0 || !same(hash, session->token_hash) || !is_valid(store, session) ||
 	    session->token_expires_at <= realtime_ms())
-		return fail(err, STATUS_DENIED, "the token is unknown or has expired");
+		return fail(err, STATUS_DENIED, "the session token is unknown or has expired");
 	return take_fd(&lock);
 }
 
@@ -302,7 +303,7 @@ int api_session_watch_revocation(const struct store *store, const char *id, stru
 	if (lock < 0)
 		return -1;
 	if (has_ended(&session))
-		return fail(err, STATUS_DENIED, "%s has ended", id);
+		return fail(err, STATUS_DENIED, "session %s has expired or was revoked", id);
 
 	autofree char *path = fifo_path(store, &session);
 

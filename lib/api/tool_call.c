@@ -159,7 +159,7 @@ int tool_call_argv(const struct json *call, struct list *argv, struct error *err
 	autolist struct list words = { 0 };
 
 	if (!form)
-		return fail(err, STATUS_INVALID, "no tool is called so");
+		return fail(err, STATUS_INVALID, "the tool call has an unknown form");
 	list_split(&words, form->words, " ");
 
 	char *const *word = words.items;
@@ -182,7 +182,9 @@ int tool_call_argv(const struct json *call, struct list *argv, struct error *err
 		else
 			list_add(argv, *word);
 	}
-	return valid && !next ? 0 : fail(err, STATUS_INVALID, "a name or an ID is malformed");
+	return valid && !next
+		       ? 0
+		       : fail(err, STATUS_INVALID, "the request has an invalid name, ID or path");
 }
 
 static int open_input(const struct json *input, struct error *err)
@@ -246,8 +248,7 @@ int tool_process_start(struct tool_process *process, const struct store *store,
 		_exit(STATUS_FAILED);
 	}
 	if (child < 0)
-		return fail_try_later(err, "%s cannot be started: %s", argv.items[0],
-				      strerror(errno));
+		return fail_try_later(err, "cannot start %s: %s", argv.items[0], strerror(errno));
 	*process = (struct tool_process){ child, take_fd(&errors), tool_call_kind(call), store,
 					  caller->scope };
 	return 0;
@@ -280,7 +281,7 @@ int tool_process_finish_collecting(struct tool_process *process, bool terminate,
 	if (status != 0) {
 		autofree char *how = describe_wait_status(status);
 
-		error_set(err, STATUS_FAILED, "a tool %s", how);
+		error_set(err, STATUS_FAILED, "the tool %s", how);
 	}
 	lseek(errors, 0, SEEK_SET);
 	fd_read(errors, MIB, &text, NULL);

@@ -110,7 +110,7 @@ int connect_open(struct request *request)
 	if (frame_peek(bytes.data, bytes.size, bytes.size, &frame) <= 0 || frame.type ||
 	    frame_total_size(&frame) != bytes.size)
 		return refuse(request, FAULT_INVALID,
-			      "the body must be one message, not compressed");
+			      "the body must be exactly one uncompressed Connect message");
 	return body_parse(request, frame.data, frame.size);
 }
 
@@ -143,11 +143,11 @@ int connect_next(struct request *request, struct buf *pending, deadline_t deadli
 	if (!pending->size)
 		return 0;
 	if (whole < 0)
-		return refuse(request, FAULT_TOO_LARGE, "a message is longer than %zu bytes",
+		return refuse(request, FAULT_TOO_LARGE, "a message is larger than %zu bytes",
 			      request->route->max_body_bytes);
 	if (!whole || frame.type)
 		return refuse(request, FAULT_INVALID,
-			      "each message must be whole, and not compressed");
+			      "each Connect message must be complete and uncompressed");
 	if (body_parse(request, frame.data, frame.size) < 0)
 		return -1;
 	buf_consume(pending, frame_total_size(&frame));
@@ -199,9 +199,9 @@ bool connect_pump(struct request *request, const struct json *ping, deadline_t d
 							: request->keepalive_deadline));
 
 	if (flow == PUMP_TIMED_OUT && !deadline_left(deadline))
-		set_refusal(request, FAULT_TIMEOUT, "the call's time is up");
+		set_refusal(request, FAULT_TIMEOUT, "the call timed out");
 	else if (flow == PUMP_MONITOR_GONE)
-		set_refusal(request, FAULT_UNAVAILABLE, "the server is going away");
+		set_refusal(request, FAULT_UNAVAILABLE, "the server is closing this connection");
 	else if (flow == PUMP_CLIENT_GONE || (flow == PUMP_TIMED_OUT && stalled) ||
 		 (client->ended && client->on_socket))
 		client->broken = true;

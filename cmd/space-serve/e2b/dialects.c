@@ -110,7 +110,8 @@ static int check_user(struct request *request)
 	autofree char *credentials = field ? basic_auth_decode(field) : NULL;
 
 	if (field && !credentials && strncasecmp(field, "Basic", strlen("Basic")) == 0)
-		return refuse(request, FAULT_INVALID, "the user in Authorization is not base 64");
+		return refuse(request, FAULT_INVALID,
+			      "the user in the Authorization header is not valid base64");
 	return 0;
 }
 
@@ -123,8 +124,9 @@ static int authenticate_guest_call(struct request *request)
 	uint64_t port;
 
 	if (!is_signed && !preview_target(request, &port, id))
-		return refuse(request, FAULT_INVALID,
-			      "the call names no sandbox in E2b-Sandbox-Id");
+		return refuse(
+			request, FAULT_INVALID,
+			"the E2b-Sandbox-Id or E2b-Sandbox-Port header is missing or invalid");
 	request->caller =
 		monitor_call(request, is_signed ? VERB_AUTH_SIGNED_URL : VERB_AUTH_ACCESS_TOKEN,
 			     is_signed ? signed_url_args(request)

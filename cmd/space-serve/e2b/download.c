@@ -39,7 +39,9 @@ static int send_sized(struct request *request, unsigned status, uint64_t left)
 		left -= in->size;
 		stream_add(request, in);
 	} while (left && tool_wait_output(request) > 0);
-	return left ? refuse(request, FAULT_UPSTREAM, "the file ended early") : 0;
+	return left ? refuse(request, FAULT_UPSTREAM,
+			     "the file shrank, or the read was interrupted")
+		    : 0;
 }
 
 static int send_unsized(struct request *request)
@@ -131,7 +133,7 @@ static int download(struct request *request)
 	struct error err;
 
 	if (!path || !*path)
-		return refuse(request, FAULT_INVALID, "the query needs a path");
+		return refuse(request, FAULT_INVALID, "the query parameter path is missing");
 
 	const int has_range = read_range(request, &range);
 

@@ -50,7 +50,7 @@ int e2b_refuse_file(struct request *request, const struct error *err)
 	if (needs_reboot(err->reason))
 		return refuse_guest_tool_error(request, err);
 	if (!deadline_left(request->deadline))
-		return refuse(request, FAULT_TIMEOUT, "the call's time is up");
+		return refuse(request, FAULT_TIMEOUT, "the call timed out");
 	if (err->reason == REASON_NO_SUCH_USER)
 		return refuse(request, FAULT_UNAUTHORIZED, "%s", err->text);
 	for (size_t i = 0; i < COUNT(faults) && err->status != STATUS_NO_CAPACITY; i++)

@@ -90,7 +90,7 @@ static int list_directory(struct request *request)
 		buf_add_string(&text, comma);
 		json_write(&text, entry);
 		if (text.size > MAX_LIST)
-			return refuse(request, FAULT_INVALID, "the list is longer than 32M");
+			return refuse(request, FAULT_INVALID, "the listing is larger than 32 MiB");
 	}
 	if (tool_end(request, &err) < 0)
 		return e2b_refuse_file(request, &err);

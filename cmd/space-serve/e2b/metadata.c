@@ -40,7 +40,7 @@ int e2b_metadata_json(struct request *request, const char *key, const char *sche
 	*value = text ? json_parse(text, strlen(text), &err) : NULL;
 	if (!text || (*value && validate_against_schema(request, schema, *value, &err) == 0))
 		return 0;
-	return refuse(request, FAULT_INVALID, "the metadata key '%s' is not valid: %s", key,
+	return refuse(request, FAULT_INVALID, "invalid value for the metadata key '%s': %s", key,
 		      err.text);
 }
 

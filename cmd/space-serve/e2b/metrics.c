@@ -82,7 +82,8 @@ int e2b_metrics(struct request *request)
 
 	if ((start && parse_number(start, 0, INT64_MAX, &from, NULL) < 0) ||
 	    (end && parse_number(end, 0, INT64_MAX, &to, NULL) < 0))
-		return refuse(request, FAULT_INVALID, "start and end are seconds since 1970");
+		return refuse(request, FAULT_INVALID,
+			      "start and end must be Unix times in seconds");
 
 	autojson struct json *row = inspect_sandbox(request);
 	const bool wanted =

@@ -66,21 +66,22 @@ static int check_supported(struct request *request, const struct json *network)
 
 	for (size_t i = 0; i < COUNT(keys); i++)
 		if (json_get(network, keys[i]))
-			return refuse(request, FAULT_INVALID, "this server does not offer %s",
+			return refuse(request, FAULT_INVALID, "this server does not support %s",
 				      keys[i]);
 	for (size_t i = 0; i < COUNT(lists); i++)
 		if (json_first(json_get(network, lists[i])))
-			return refuse(request, FAULT_INVALID, "this server does not offer %s",
+			return refuse(request, FAULT_INVALID, "this server does not support %s",
 				      lists[i]);
 	if (field_is_false(network, "exposeLocalhostPorts"))
-		return refuse(
-			request, FAULT_INVALID,
-			"this server does not offer exposeLocalhostPorts: false; set allowPublicTraffic to false instead");
+		return refuse(request, FAULT_INVALID,
+			      "this server does not support exposeLocalhostPorts: false; "
+			      "set allowPublicTraffic to false instead");
 	json_each(host, json_get(network, "rules"))
 		if (host->first)
 			return refuse(
 				request, FAULT_INVALID,
-				"this server does not offer rules that set headers; its operator can give secrets");
+				"this server does not support network rules that set headers; "
+				"use secrets (/v1/secrets) instead");
 	return 0;
 }
 
@@ -133,14 +134,14 @@ static int add_rules(struct request *request, const struct json *network,
 	json_each(entry, deny_out) {
 		if (prefix_parse(entry->text, &range, NULL) < 0)
 			return refuse(request, FAULT_INVALID,
-				      "denyOut takes only addresses and ranges");
+				      "denyOut takes only IP addresses and CIDR ranges");
 		if (open)
 			deny_rest(denies, range, &allowed);
 	}
 	if (names && denies->first)
-		return refuse(
-			request, FAULT_INVALID,
-			"a name in allowOut cannot override a range in denyOut here, unless that is " ALL_TRAFFIC);
+		return refuse(request, FAULT_INVALID,
+			      "a host name in allowOut cannot override a range in denyOut "
+			      "other than " ALL_TRAFFIC);
 	if (open && !allows_all && (names || (allows->first && !json_first(deny_out))))
 		return refuse(request, FAULT_INVALID,
 			      "allowOut alone would leave the whole internet open; add " ALL_TRAFFIC
@@ -163,11 +164,9 @@ int e2b_add_policy(struct request *request, struct json *spec)
 		return -1;
 	if (policy &&
 	    (json_get(body, "network") || json_get(body, "allow_internet_access") || interception))
-		return refuse(
-			request, FAULT_INVALID,
-			"the metadata key '" POLICY_KEY
-			"' is a whole policy, so it cannot go with network, allow_internet_access or '" INTERCEPTION_KEY
-			"'");
+		return refuse(request, FAULT_INVALID,
+			      "the metadata key '" POLICY_KEY "' cannot be combined with network, "
+			      "allow_internet_access or '" INTERCEPTION_KEY "'");
 	if (interception && !same(interception, "on") && !same(interception, "off"))
 		return refuse(request, FAULT_INVALID,
 			      "the metadata key '" INTERCEPTION_KEY "' must be on or off");

@@ -32,7 +32,7 @@ int e2b_require_processes(struct request *request, const struct json *row)
 		return refuse_reboot(request, REASON_PROCESSES_LOST,
 				     json_true(row, "lost")
 					     ? json_string(row, "reason", NULL)
-					     : "it was stopped from outside this API");
+					     : "the sandbox was stopped from outside this API");
 	return row ? 0 : -1;
 }
 
@@ -88,7 +88,7 @@ int e2b_pause(struct request *request)
 	if (e2b_require_processes(request, row) < 0)
 		return refuse_pause(request);
 	if (!e2b_is_running(row) && !is_held_by_host(request))
-		return refuse(request, FAULT_CONFLICT, "it is paused already");
+		return refuse(request, FAULT_CONFLICT, "the sandbox is already paused");
 	if (set_ttl_and_expectation(request, 0, with_memory) < 0)
 		return refuse_pause(request);
 	if (run_tool(request, with_memory ? "suspend" : "stop", NULL) < 0)
@@ -152,7 +152,7 @@ int e2b_resume(struct request *request)
 	if (!row)
 		return -1;
 	if (was_running && request->route->detail)
-		return refuse(request, FAULT_CONFLICT, "it is running already");
+		return refuse(request, FAULT_CONFLICT, "the sandbox is already running");
 	if ((!was_running && wake(request, row) < 0) || update_after_resume(request, row) < 0)
 		return -1;
 
@@ -168,7 +168,8 @@ int e2b_set_timeout(struct request *request)
 	if (e2b_require_processes(request, row) < 0)
 		return -1;
 	if (!e2b_is_running(row) && !is_held_by_host(request))
-		return refuse(request, FAULT_NOT_FOUND, "it is paused, so it has no time-out");
+		return refuse(request, FAULT_NOT_FOUND,
+			      "the sandbox is paused, so it has no timeout; resume it first");
 	return apply_spec_now(request, OBJECT({ "ttl_ms", json_of_number(e2b_ttl_ms(request)) })) <
 			       0
 		       ? -1

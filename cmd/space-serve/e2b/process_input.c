@@ -59,10 +59,11 @@ static int send_input(struct request *request, const struct json *started,
 	autobuf struct buf bytes = { 0 };
 
 	if (same(input->key, "pty") != terminal)
-		return refuse(request, FAULT_PRECONDITION, "the command's input is its %s",
+		return refuse(request, FAULT_PRECONDITION,
+			      "the input for this command must be sent as %s",
 			      terminal ? "pty" : "stdin");
 	if (!decode_protobuf_base64(&bytes, input->text))
-		return refuse(request, FAULT_INVALID, "the input is not base 64");
+		return refuse(request, FAULT_INVALID, "the input is not valid base64");
 	do {
 		const size_t size = bytes.size < INPUT_CHUNK ? bytes.size : INPUT_CHUNK;
 		autobuf struct buf text = { 0 };
@@ -100,8 +101,9 @@ int e2b_stream_input(struct request *request)
 		if (same(event->key, "keepalive"))
 			continue;
 		if (same(event->key, "start") == (started != NULL))
-			return refuse(request, FAULT_INVALID,
-				      "there must be one start, before any data");
+			return refuse(
+				request, FAULT_INVALID,
+				"the stream must have exactly one start event, before any data");
 		if (started ? send_input(request, started, event, deadline) < 0
 			    : !(started = process_stream_join(request, event, "none", deadline)))
 			return -1;
@@ -122,7 +124,7 @@ int e2b_close_input(struct request *request)
 		return -1;
 	if (json_true(started, "terminal"))
 		return refuse(request, FAULT_PRECONDITION,
-			      "a pty cannot be closed: send it Ctrl-D");
+			      "cannot close the input of a pty; send Ctrl-D instead");
 	return reply_empty_on_success(
 		request, send_and_confirm(request, "close_stdin", json_new(JSON_OBJECT), deadline));
 }

@@ -39,9 +39,9 @@ struct json *process_stream_receive(struct request *request, deadline_t deadline
 	if (request->tool.ended)
 		refuse_ended(request);
 	else if (flow == PUMP_TIMED_OUT)
-		set_refusal(request, FAULT_TIMEOUT, "the call's time is up");
+		set_refusal(request, FAULT_TIMEOUT, "the call timed out");
 	else
-		set_refusal(request, FAULT_UNAVAILABLE, "the call was cut short");
+		set_refusal(request, FAULT_UNAVAILABLE, "the call was interrupted");
 	return NULL;
 }
 

@@ -40,8 +40,9 @@ static int forward_line(struct request *request, const struct json *line, bool t
 	const char *type = json_string(line, "type", "");
 
 	if (same(type, "gap"))
-		return refuse(request, FAULT_PRECONDITION,
-			      "output was lost, as this client fell too far behind another");
+		return refuse(
+			request, FAULT_PRECONDITION,
+			"output was lost because this client fell too far behind a faster client");
 	if (same(type, "ended")) {
 		connect_send(request, end_event(line));
 		return 1;
@@ -71,7 +72,8 @@ static int stream_output(struct request *request, struct json *started, deadline
 			 * Cut the stream off: only then do the SDKs check what has become of the
 			 * sandbox.
 			 */
-			return refuse(request, FAULT_UNAVAILABLE, "the command was lost");
+			return refuse(request, FAULT_UNAVAILABLE,
+				      "lost the connection to the command");
 		} else if (!connect_pump(request, ping, deadline)) {
 			finished = -1;
 		}

@@ -8,7 +8,7 @@
 	{ \
 		method, pattern, .flags = ROUTE_AT_ROOT, .detail = (what) \
 	}
-#define BUILDING "building or managing templates; its operator can do that with space-template"
+#define BUILDING "building or managing templates; ask the administrator to use space-template"
 
 const struct route e2b_control_routes[] = {
 	{ "POST", "/sandboxes", e2b_create,
@@ -50,7 +50,7 @@ const struct route e2b_control_routes[] = {
 	UNSERVED(NULL, "/v2" SBX "/logs", "the logs of sandboxes"),
 	UNSERVED(NULL, SBX "/refreshes", "refreshes; set the sandbox's timeout instead"),
 	UNSERVED(NULL, SBX "/paused-retention",
-		 "a retention for paused sandboxes, which are kept until they are killed"),
+		 "a retention time for paused sandboxes, which are kept until they are killed"),
 	UNSERVED(NULL, "/secrets/{rest}", "E2B's secrets; use /v1/secrets instead"),
 	UNSERVED(NULL, "/volumes/{rest}", "volumes"),
 	UNSERVED(NULL, "/volumecontent/{rest}", "volumes"),

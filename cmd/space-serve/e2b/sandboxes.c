@@ -26,7 +26,7 @@ static int check_supported(struct request *request)
 				  : field_is_false(body, "secure") ? "secure: false"
 								   : NULL;
 
-	return unsupported ? refuse(request, FAULT_INVALID, "this server does not offer %s",
+	return unsupported ? refuse(request, FAULT_INVALID, "this server does not support %s",
 				    unsupported)
 			   : 0;
 }
@@ -40,7 +40,8 @@ static int add_lifecycle(struct request *request, struct json *spec)
 	const uint64_t ttl_ms = e2b_ttl_ms(request);
 
 	if (resumes && !(pauses && with_memory))
-		return refuse(request, FAULT_INVALID, "autoResume needs autoPause, with memory");
+		return refuse(request, FAULT_INVALID,
+			      "autoResume needs autoPause, and autoPauseMemory must not be false");
 	json_add_number(spec, "ttl_ms", ttl_ms);
 	json_add_string(spec, "ttl_action", !pauses ? "delete" : with_memory ? "suspend" : "stop");
 	json_add_number(spec, "idle_ms", 0);

@@ -83,7 +83,8 @@ int e2b_snapshot(struct request *request)
 
 	if (!link || *reference == '-')
 		return refuse(request, FAULT_INVALID,
-			      "a name has letters, digits, '.', '_' and '-', and perhaps a :TAG");
+			      "invalid snapshot name; use letters, digits, '.', '_' and '-', "
+			      "with an optional :TAG");
 	if (!json_true(request->key_record, "done") &&
 	    (save_snapshot_progress(request, name, false) < 0 || commit(request, reference) < 0 ||
 	     save_snapshot_progress(request, name, true) < 0))

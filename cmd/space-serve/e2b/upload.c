@@ -64,12 +64,12 @@ static int read_metadata_headers(struct upload *self)
 			continue;
 		if (same(name, METADATA_PREFIX) || strlen(name) > XATTR_NAME_MAX)
 			return refuse(request, FAULT_INVALID,
-				      "a key of metadata has 1 to 246 bytes");
+				      "a metadata key must be 1 to 246 bytes long");
 		if (!is_printable(field.value))
 			return refuse(request, FAULT_INVALID, "metadata must be printable ASCII");
 		if ((total += strlen(name) + strlen(field.value)) > MAX_METADATA)
 			return refuse(request, FAULT_INVALID,
-				      "the metadata is longer than %d bytes", MAX_METADATA);
+				      "the metadata is larger than %d bytes", MAX_METADATA);
 		list_adopt(&self->xattrs, format_string("%s=%s", name, field.value));
 	}
 	return 0;
@@ -104,7 +104,8 @@ static int file_begin(struct upload *self, const char *path)
 
 	if (!path || !*path || strlen(path) >= PATH_MAX || ends_with(path, "/") ||
 	    !utf8_valid(path))
-		return refuse(request, FAULT_INVALID, "an upload needs the path of a file");
+		return refuse(request, FAULT_INVALID,
+			      "the upload's file path is missing or invalid");
 	if (self->written.size > MAX_REPLY)
 		return refuse(request, FAULT_INVALID, "the upload has too many files");
 
@@ -158,10 +159,12 @@ static int file_add(struct upload *self, struct buf *data)
 	http_body_write(FRAMING_CHUNKED, data, &request->tool.out);
 	while (request->tool.out.size && !request->tool.ended)
 		if (pump(request, -1, deadline) != PUMP_CONTINUE)
-			return refuse(request, FAULT_UNAVAILABLE, "the upload was cut short");
+			return refuse(request, FAULT_UNAVAILABLE, "the upload was interrupted");
 	if (!request->tool.ended)
 		return 0;
-	return file_end(self) < 0 ? -1 : refuse(request, FAULT_INTERNAL, "a write ended early");
+	return file_end(self) < 0 ? -1
+				  : refuse(request, FAULT_INTERNAL,
+					   "space-fs exited before the end of the upload");
 }
 
 static int split_into_files(struct upload *self)
@@ -186,8 +189,9 @@ static int split_into_files(struct upload *self)
 			return refuse(self->request, FAULT_INVALID,
 				      "every part of the form must be called 'file'");
 		if (self->path && (self->writing || self->written.size))
-			return refuse(self->request, FAULT_INVALID,
-				      "with a path in the query, there can be only one file");
+			return refuse(
+				self->request, FAULT_INVALID,
+				"an upload with the query parameter path takes only one file");
 		if (file_end(self) < 0 ||
 		    file_begin(self, self->path ? self->path : parts->filename) < 0)
 			return -1;
@@ -265,7 +269,8 @@ static int receive(struct upload *self)
 	}
 	if ((self->coding && !content_codec_is_complete(self->coding)) ||
 	    (self->is_multipart && !multipart_is_complete(&self->parts)))
-		return refuse(request, FAULT_INVALID, "the body ends before its contents do");
+		return refuse(request, FAULT_INVALID,
+			      "the compressed or multipart body is truncated");
 	return 0;
 }
 

@@ -150,9 +150,9 @@ static int read_filter(struct request *request, struct filter *filter)
 	for (size_t i = 0; i < filter->states.count; i++)
 		if (!same(filter->states.items[i], "running") &&
 		    !same(filter->states.items[i], "paused"))
-			return refuse(request, FAULT_INVALID, "a state is running or paused");
+			return refuse(request, FAULT_INVALID, "state must be running or paused");
 	if (since && !string_has_format("date-time", since))
-		return refuse(request, FAULT_INVALID, "startedAfter is not a time");
+		return refuse(request, FAULT_INVALID, "startedAfter must be an RFC 3339 time");
 	filter->since = since ? date_time_ms(since) : 0;
 	filter->template = query_value(request, "template");
 	/*
@@ -196,7 +196,7 @@ int e2b_list(struct request *request)
 	    read_filter(request, &filter) < 0)
 		return -1;
 	if (order && !same(order, "asc") && !same(order, "desc"))
-		return refuse(request, FAULT_INVALID, "the order is asc or desc");
+		return refuse(request, FAULT_INVALID, "order must be asc or desc");
 	/*
 	 * The first version of the route has no pagination, so its clients never ask for a second
 	 * page.

@@ -31,7 +31,7 @@ static struct json *event_of(struct request *request, const struct json *row)
 				{ "name", json_of_string(json_string(row, "name", "")) },
 				{ "type", json_of_format("EVENT_TYPE_%s", types[i][1]) },
 				{ "entry", json_first(entry) ? e2b_entry_info(entry) : NULL });
-	set_refusal(request, FAULT_TOO_LARGE, "there were too many events, and some are lost");
+	set_refusal(request, FAULT_TOO_LARGE, "the watch overflowed, so some events were lost");
 	return NULL;
 }
 

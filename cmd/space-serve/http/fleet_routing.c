@@ -56,7 +56,7 @@ static int forward_if_remote(struct request *request, enum verb verb, struct jso
 	if (!json_true(answer, "elsewhere"))
 		return 0;
 	if (hops == MAX_HOPS)
-		return refuse(request, FAULT_UNAVAILABLE, "the sandbox is between nodes");
+		return refuse(request, FAULT_UNAVAILABLE, "the sandbox is moving to another node");
 	headers_add(fields, HOPS, next);
 	headers_remove(fields, "x-request-id");
 	headers_add(fields, "x-request-id", request->id);
@@ -129,7 +129,7 @@ void fleet_retry_if_moved(struct request *request)
 			: NULL;
 
 	if (json_true(answer, "left"))
-		set_refusal(request, FAULT_UNAVAILABLE, "the sandbox is between nodes");
+		set_refusal(request, FAULT_UNAVAILABLE, "the sandbox is moving to another node");
 }
 
 int get_fleet_rows(struct request *request)

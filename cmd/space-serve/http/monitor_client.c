@@ -35,7 +35,7 @@ struct json *monitor_call(struct request *request, enum verb verb, struct json *
 
 	if (!answer) {
 		request->close = true;
-		error_set(err, STATUS_TIMED_OUT, "the server is going away");
+		error_set(err, STATUS_TIMED_OUT, "the server is closing this connection");
 		return NULL;
 	}
 	if (!json_get(answer, "result")) {
@@ -165,7 +165,8 @@ int tool_end(struct request *request, struct error *err)
 	json_free(&request->warnings);
 	request->warnings = json_copy(json_get(result, "warnings"));
 	if (terminate)
-		return fail_with_cause(err, ECANCELED, STATUS_FAILED, "the call was cut short");
+		return fail_with_cause(err, ECANCELED, STATUS_FAILED,
+				       "the request was interrupted");
 	return result ? 0 : -1;
 }
 
@@ -211,7 +212,7 @@ struct json *tool_run_rows(struct request *request, struct json *call)
 struct json *tool_first_row(struct request *request, const struct json *rows)
 {
 	if (rows && !rows->first)
-		set_refusal(request, FAULT_INTERNAL, "a tool printed nothing");
+		set_refusal(request, FAULT_INTERNAL, "the tool exited without printing a result");
 	return json_copy(json_first(rows));
 }
 

@@ -60,7 +60,8 @@ int page_open_at(struct request *request, struct page *page, const char *kind, b
 		      : page->limit > MAX_PAGE_ITEMS ? MAX_PAGE_ITEMS
 						     : page->limit;
 	if (cursor && !(page->after = key_of(page, cursor)))
-		return refuse(request, FAULT_INVALID, "the cursor is not one of this collection");
+		return refuse(request, FAULT_INVALID, "%s is invalid or belongs to another list",
+			      parameter);
 	return 0;
 }
 

@@ -143,14 +143,14 @@ static int begin_response(struct exchange *exchange, const char *protocol, struc
 		http_head_free(response);
 		*response = (struct http_head){ 0 };
 		if (++exchange->interim > MAX_INTERIM)
-			return fail(err, STATUS_FAILED, "it never comes to the point");
+			return fail(err, STATUS_FAILED, "too many 1xx responses");
 	}
 	if (whole <= 0 ||
 	    http_response_framing(response, request->head.method, &exchange->framing, err) < 0)
 		return whole ? -1 : 0;
 	exchange->tunnel = response->status == 101;
 	if (exchange->tunnel && !asks_to_upgrade(request))
-		return fail(err, STATUS_FAILED, "it switched protocols unasked");
+		return fail(err, STATUS_FAILED, "status 101 without an Upgrade request");
 	copy_headers(&request->fields, &response->headers, exchange->tunnel, exchange->to_peer);
 	if (exchange->tunnel || response->status == 204)
 		headers_remove(&request->fields, "content-length");
@@ -172,7 +172,7 @@ static int forward_response(struct exchange *exchange, const char *protocol)
 	int whole = 0;
 
 	if (!request->status && begin_response(exchange, protocol, &err) < 0)
-		return refuse(request, FAULT_UPSTREAM, "the guest's answer is not HTTP: %s",
+		return refuse(request, FAULT_UPSTREAM, "invalid HTTP response from the guest: %s",
 			      err.text);
 	if (exchange->tunnel)
 		buf_move(&data, &request->tool.in, request->tool.in.size);
@@ -185,7 +185,8 @@ static int forward_response(struct exchange *exchange, const char *protocol)
 	if (!whole && !request->tool.ended)
 		return 0;
 	if (!whole && exchange->to_peer && !request->status)
-		return refuse(request, FAULT_UNAVAILABLE, "the sandbox's node has gone");
+		return refuse(request, FAULT_UNAVAILABLE,
+			      "lost the connection to the sandbox's node");
 	if (!whole && !exchange->to_peer && tool_end(request, &err) < 0)
 		return err.cause == ENOTCONN || err.status == STATUS_NO_CAPACITY ||
 				       needs_reboot(err.reason)
@@ -193,7 +194,8 @@ static int forward_response(struct exchange *exchange, const char *protocol)
 			       : refuse(request, FAULT_UPSTREAM, "%s", err.text);
 	if (!whole && !exchange->tunnel &&
 	    (!request->status || exchange->framing.framing != FRAMING_CLOSE))
-		return refuse(request, FAULT_UPSTREAM, "the guest closed the connection early");
+		return refuse(request, FAULT_UPSTREAM,
+			      "the guest closed the connection without a complete HTTP response");
 	http_body_end(request->reply_framing, &trailers, &request->client->out);
 	exchange->answered = true;
 	return 0;
@@ -232,7 +234,7 @@ static int run_exchange(struct exchange *exchange, const char *protocol)
 		if ((client_left && !exchange->to_peer) ||
 		    pump(request, exchange->revocation_fd, deadline) != PUMP_CONTINUE)
 			return refuse(request, awaits_body ? FAULT_TIMEOUT : FAULT_UPSTREAM,
-				      "the exchange was cut short");
+				      "the proxied request timed out or was interrupted");
 	}
 	return -1;
 }
@@ -297,7 +299,8 @@ int session_proxy(struct request *request)
 	if (session_authenticate(request, &session) < 0)
 		return -1;
 	if (!session_is_proxied(&session))
-		return refuse(request, FAULT_INVALID, "this kind of session has no proxy");
+		return refuse(request, FAULT_INVALID,
+			      "this kind of session has no /proxy route; use /attach");
 	rewrite_session_headers(request, &session);
 	session_report_state(request, &session, SESSION_OPEN);
 	return proxy_to_guest(request, &session, target, token);

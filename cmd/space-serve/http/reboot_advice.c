@@ -16,12 +16,13 @@ char *reboot_advice(const struct dialect *dialect, enum reason reason, const cha
 	const char *problem =
 		reason == REASON_PROCESSES_LOST ? "the sandbox's processes were lost"
 		: reason == REASON_MEMORY_DAMAGED
-			? "the sandbox's saved memory is damaged; it has been kept"
-			: "the sandbox's saved memory could not be restored; it has been kept";
+			? "the sandbox's saved memory is damaged, but has been kept"
+			: "the sandbox's saved memory cannot be restored, but has been kept";
 	const bool has_cause = cause && *cause;
 
-	return format_string("%s%s%s. To boot it from its disk, without its processes, %s", problem,
-			     has_cause ? ": " : "", has_cause ? cause : "", dialect->how_to_reboot);
+	return format_string("%s%s%s; to boot the sandbox from its disk, without its processes, %s",
+			     problem, has_cause ? ": " : "", has_cause ? cause : "",
+			     dialect->how_to_reboot);
 }
 
 int refuse_reboot(struct request *request, enum reason reason, const char *cause)

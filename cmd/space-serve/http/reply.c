@@ -113,8 +113,8 @@ unsigned fault_status(enum fault fault)
 /* The messages of internal and capacity errors would reveal details of the host. */
 const char *fault_message(enum fault fault, const struct error *err)
 {
-	return fault == FAULT_INTERNAL	 ? "the server failed; its operator can see why"
-	       : fault == FAULT_CAPACITY ? "the server has no room for that now"
+	return fault == FAULT_INTERNAL ? "internal server error; ask the administrator for details"
+	       : fault == FAULT_CAPACITY ? "the server has no capacity now; retry later"
 					 : err->text;
 }
 

@@ -85,7 +85,7 @@ struct dialect {
 	const struct route *tables[3]; /* null-terminated; each ends with a null pattern */
 	route_handler *authenticate;
 	void (*send_refusal)(struct request *request);
-	const char *how_to_reboot; /* completes "To boot it from its disk, ..." */
+	const char *how_to_reboot; /* completes "to boot the sandbox from its disk, ..." */
 };
 
 struct request {

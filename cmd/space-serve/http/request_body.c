@@ -35,7 +35,7 @@ int body_wait(struct request *request, deadline_t deadline)
 	if (client_wait_input(request->client, deadline) == 0)
 		return 0;
 	return refuse(request, errno == ETIMEDOUT ? FAULT_TIMEOUT : FAULT_INVALID,
-		      "the body did not arrive whole");
+		      "the request body stalled or is incomplete");
 }
 
 deadline_t body_deadline(const struct request *request, deadline_t begun, uint64_t received)
@@ -74,7 +74,7 @@ int body_receive(struct request *request, struct buf *body)
 			return -1;
 	}
 	if (!whole || body->size > limit)
-		return refuse(request, FAULT_TOO_LARGE, "the body is longer than %zu bytes", limit);
+		return refuse(request, FAULT_TOO_LARGE, "the body is larger than %zu bytes", limit);
 	return 0;
 }
 
@@ -119,7 +119,7 @@ int body_parse(struct request *request, const char *text, size_t size)
 	request->body = size ? json_parse_with_limit(text, size, body_limit(request), &err)
 			     : json_new(JSON_OBJECT);
 	if (!request->body)
-		return refuse(request, FAULT_INVALID, "the body is not JSON: %s", err.text);
+		return refuse(request, FAULT_INVALID, "the body is not valid JSON: %s", err.text);
 	if (schema_check(&check, schema, request->body, &err) == 0)
 		return 0;
 	if (err.status != STATUS_INVALID)
@@ -144,7 +144,7 @@ int body_read(struct request *request)
 		return result;
 	}
 	if (!text.size && !(request->route->flags & ROUTE_BODY_OPTIONAL))
-		return refuse(request, FAULT_INVALID, "the request needs a body");
+		return refuse(request, FAULT_INVALID, "the request needs a JSON body");
 	if (text.size && !is_json(request))
 		return refuse(request, FAULT_MEDIA_TYPE,
 			      "the Content-Type must be application/json");

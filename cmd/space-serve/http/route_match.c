@@ -82,7 +82,7 @@ int route_check_arguments(struct request *request)
 		if (!is_well_formed(pair) && !starts_with(pair, "secret="))
 			lower_case(pair);
 		if (!is_well_formed(pair))
-			return refuse(request, FAULT_INVALID, "the path's %.*s is malformed",
+			return refuse(request, FAULT_INVALID, "invalid %.*s in the URL path",
 				      (int)strcspn(pair, "="), pair);
 	}
 	request->sandbox = route_argument(request, "sandbox");
@@ -119,10 +119,10 @@ static bool find_among(struct request *request, const struct dialect *dialect,
  */
 static int refuse_unserved(struct request *request, const char *missing)
 {
-	return missing ? refuse(request, FAULT_NOT_IMPLEMENTED, "this server does not offer %s",
+	return missing ? refuse(request, FAULT_NOT_IMPLEMENTED, "this server does not support %s",
 				missing)
 		       : refuse(request, FAULT_NOT_IMPLEMENTED,
-				"this server does not offer that route of E2B's API");
+				"this server does not support this route of E2B's API");
 }
 
 int route_find(struct request *request)
@@ -167,5 +167,6 @@ int route_find(struct request *request)
 	if (!allowed.size)
 		return refuse(request, FAULT_NOT_FOUND, "there is no such route");
 	headers_add(&request->fields, "Allow", buf_string(&allowed));
-	return refuse(request, FAULT_METHOD, "this route takes %s", buf_string(&allowed));
+	return refuse(request, FAULT_METHOD, "wrong HTTP method; this route allows %s",
+		      buf_string(&allowed));
 }

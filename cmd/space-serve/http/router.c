@@ -41,9 +41,9 @@ static int read_head(struct request *request, deadline_t head_deadline)
 
 	while (!(whole = http_read_request(&client->in, &request->head, &err)))
 		if (client_wait_input(client, deadline) < 0)
-			return errno == ETIMEDOUT
-				       ? refuse(request, FAULT_TIMEOUT, "the head came too slowly")
-				       : 0;
+			return errno == ETIMEDOUT ? refuse(request, FAULT_TIMEOUT,
+							   "timed out reading the headers")
+						  : 0;
 	if (whole < 0)
 		return refuse(request,
 			      client->in.size >= HTTP_MAX_HEAD ? FAULT_HEAD_TOO_LARGE
@@ -53,7 +53,8 @@ static int read_head(struct request *request, deadline_t head_deadline)
 		return refuse(request, FAULT_INVALID, "%s", err.text);
 	if (*request->head.target != '/' || headers_count(&request->head.headers, "host") > 1 ||
 	    (!request->head.is_http10 && !request_header(request, "host")))
-		return refuse(request, FAULT_INVALID, "a request needs a path, and one Host");
+		return refuse(request, FAULT_INVALID,
+			      "the request needs an absolute path and exactly one Host header");
 	return 1;
 }
 
@@ -75,7 +76,7 @@ int authenticate(struct request *request, const char *token)
 	struct error err;
 
 	if (!token)
-		return refuse(request, FAULT_UNAUTHORIZED, "this needs an API token");
+		return refuse(request, FAULT_UNAUTHORIZED, "the request needs an API token");
 	request->caller = monitor_call(request, VERB_AUTH_API_TOKEN,
 				       OBJECT({ "token", json_of_string(token) }), NULL, &err);
 	if (request->caller)
@@ -111,7 +112,8 @@ static int look_up_idempotency_key(struct request *request)
 		return 0;
 	if (!key || !is_valid_key(key))
 		return refuse(request, FAULT_INVALID,
-			      "this route needs an Idempotency-Key of 1 to %d printable characters",
+			      "this route needs an Idempotency-Key header of 1 to %d "
+			      "printable ASCII characters",
 			      MAX_KEY);
 	for (size_t i = 0; i < request->arguments.count; i++)
 		buf_printf(&text, "%s\n", request->arguments.items[i]);
@@ -145,7 +147,8 @@ static int replay_or_handle(struct request *request)
 		return reply_json(request, 200, json_copy_field(request->key_record, "reply"));
 	if (json_get(request->key_record, "begun"))
 		return refuse(request, FAULT_OUTCOME_UNKNOWN,
-			      "a request with this key was cut short, and may have taken effect");
+			      "an earlier request with this Idempotency-Key was interrupted, "
+			      "and may have taken effect");
 	return request->route->handle(request);
 }
 
@@ -165,7 +168,7 @@ static int serve_with_fleet_sync(struct request *request)
 
 	if (full > 0 && is_shared && !reads && !same(request->head.method, "DELETE"))
 		return refuse(request, FAULT_QUOTA,
-			      "the fleet has no room for more secrets and references");
+			      "the fleet's storage for secrets and credential references is full");
 	if (full < 0 || replay_or_handle(request) < 0)
 		return -1;
 	/* If this fails, the node retries by itself later. */

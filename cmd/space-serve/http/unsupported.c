@@ -19,7 +19,7 @@ static int check_parameter(struct request *request, const char *name, const char
 	if (list_has(&known, repeatable))
 		return 0;
 	if (list_has(seen, name))
-		return refuse(request, FAULT_INVALID, "the query has %s more than once", name);
+		return refuse(request, FAULT_INVALID, "the query parameter %s is repeated", name);
 	if (list_has(&known, name) && !ends_with(name, "*")) {
 		list_add(seen, name);
 		return 0;
@@ -63,7 +63,8 @@ static int check_encoding(struct request *request)
 	const char *encoding = request_header(request, "content-encoding");
 
 	if (request->route->schema && encoding && strcasecmp(encoding, "identity") != 0)
-		return refuse(request, FAULT_MEDIA_TYPE, "this route takes no Content-Encoding");
+		return refuse(request, FAULT_MEDIA_TYPE,
+			      "this route does not accept a Content-Encoding");
 	return 0;
 }
 

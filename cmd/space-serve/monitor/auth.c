@@ -107,7 +107,8 @@ struct json *verb_auth_preview(struct monitor *monitor, const struct json *args,
 		id ? preview_access(monitor->store, id, port, token, &scope) : PREVIEW_DENIED;
 
 	if (access == PREVIEW_DENIED) {
-		error_set(err, STATUS_DENIED, "this port needs a link that has not expired");
+		error_set(err, STATUS_DENIED,
+			  "the port is closed, or needs a valid signed link or traffic token");
 		return NULL;
 	}
 	if (charge_preview(monitor, &scope, id, err) < 0)

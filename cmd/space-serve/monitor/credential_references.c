@@ -71,7 +71,7 @@ static int find_or_create(struct monitor *monitor, const struct json *args, cons
 	}
 	if (secret_check_name(name, NULL) < 0 ||
 	    vault_find(monitor->store, name, scope, &entry, err) < 0)
-		return fail(err, STATUS_DENIED, "this scope has no secret of that name");
+		return fail(err, STATUS_DENIED, "secret_arn names no secret of this scope");
 	if (check_record_limits(monitor, RECORD_ORDINARY, args, err) < 0)
 		return -1;
 	reference_free(reference);

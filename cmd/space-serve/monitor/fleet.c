@@ -31,7 +31,7 @@ static int connect_to_node(const char *node, struct error *err)
 	int cause = 0;
 
 	if (!host || !address_parse(host, &address))
-		return fail(err, STATUS_FAILED, "space-fleet gave no address");
+		return fail(err, STATUS_FAILED, "space-fleet printed an invalid node address");
 
 	const socklen_t size = address_to_socket(&address, port, &where);
 	autoclose int fd =
@@ -40,7 +40,7 @@ static int connect_to_node(const char *node, struct error *err)
 	if ((connect(fd, &where.any, size) < 0 && errno != EINPROGRESS) ||
 	    wait_fd(fd, POLLOUT, -1, deadline_in(CONNECT_TIMEOUT_MS)) < 0 ||
 	    getsockopt(fd, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){ sizeof cause }) < 0 || cause)
-		return fail(err, STATUS_TIMED_OUT, "the sandbox's node does not answer");
+		return fail(err, STATUS_TIMED_OUT, "cannot connect to the sandbox's node");
 	send_without_delay(fd);
 	return take_fd(&fd);
 }
@@ -110,7 +110,7 @@ static struct json *find_node(struct monitor *monitor, const char *verb, const s
 
 static bool is_joined(const struct monitor *monitor, struct error *err)
 {
-	error_set(err, STATUS_NOT_FOUND, "this server is in no fleet");
+	error_set(err, STATUS_NOT_FOUND, "this server is not part of a fleet");
 	return fleet_is_joined(monitor->store);
 }
 

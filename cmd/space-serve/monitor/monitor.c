@@ -26,7 +26,7 @@ const char *id_argument(const struct json *args, const char *key, const char *pr
 
 	if (id_valid(id, prefix))
 		return id;
-	error_set(err, STATUS_INVALID, "an ID is malformed");
+	error_set(err, STATUS_INVALID, "%s is not a valid ID", key);
 	return NULL;
 }
 
@@ -91,7 +91,8 @@ static struct json *start_tool(struct monitor *monitor, struct json *call,
 	int ends[2];
 
 	if (monitor->run.pid || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
-		error_set(err, STATUS_FAILED, "no tool can be started now");
+		error_set(err, STATUS_FAILED,
+			  "cannot start a tool: another tool is running, or socketpair failed");
 		return NULL;
 	}
 
@@ -122,7 +123,7 @@ static struct json *verb_tool_run(struct monitor *monitor, const struct json *ar
 
 	if (!given || given->type != JSON_OBJECT || tool_call_kind(given) == CALL_CREATING ||
 	    (monitor->role != ROLE_API_TOKEN && !grant_allows_call(&monitor->grant, given))) {
-		error_set(err, STATUS_DENIED, "the token does not cover that");
+		error_set(err, STATUS_DENIED, "the token does not permit this request");
 		return NULL;
 	}
 
@@ -231,7 +232,8 @@ static struct json *dispatch_call(struct monitor *monitor, const struct json *ar
 
 	if (verb < VERBS && (verbs[verb].roles & monitor->role))
 		return verbs[verb].handle(monitor, args, err);
-	error_set(err, STATUS_DENIED, "the token does not cover that, or no longer holds");
+	error_set(err, STATUS_DENIED,
+		  "the token does not permit this request, or is no longer valid");
 	return NULL;
 }
 

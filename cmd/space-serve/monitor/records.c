@@ -59,7 +59,7 @@ static int lock_key(struct monitor *monitor, struct error *err)
 	while ((monitor->key_lock = store_try_lock(monitor->store, monitor->key)) < 0) {
 		if (!deadline_left(deadline))
 			return fail(err, STATUS_TIMED_OUT,
-				    "a request with this key is still under way");
+				    "another request with this Idempotency-Key is still running");
 		poll(NULL, 0, KEY_RETRY_MS);
 	}
 	return 0;
@@ -132,7 +132,7 @@ static int save_key_record(struct monitor *monitor, struct json *saved, const ch
 	COPY_INTO(record.sandbox_id, sandbox ? sandbox : "");
 	COPY_INTO(record.suffix, monitor->suffix);
 	if (monitor->key_lock < 0)
-		return fail(err, STATUS_FAILED, "no key is held");
+		return fail(err, STATUS_FAILED, "no idempotency key is locked");
 	if (api_record_save(monitor->store, &key_record, monitor->key, scope, &record, err) < 0)
 		return -1;
 	if (ttl_ms < API_RECORD_TTL)
@@ -188,7 +188,8 @@ static int check_sandbox_in_scope(const struct monitor *monitor, const char *id,
 	struct sandbox_status status;
 
 	if (!id_valid(id, SANDBOX_ID_PREFIX) || !same(json_string(call, "sandbox", ""), id))
-		return fail(err, STATUS_INVALID, "the call is about another sandbox");
+		return fail(err, STATUS_INVALID,
+			    "the tool call names an invalid or different sandbox");
 	return sandbox_status_load(monitor, id, &status, err);
 }
 
@@ -247,7 +248,7 @@ static int create_operation(struct monitor *monitor, const struct json *args,
 	const enum call_kind kind = tool_call_kind(operation->call);
 
 	if (kind != CALL_CREATING && kind != CALL_MUTATING)
-		return fail(err, STATUS_INVALID, "that is no operation");
+		return fail(err, STATUS_INVALID, "the tool call cannot run as an operation");
 	if (kind == CALL_MUTATING) {
 		json_free(&operation->placeholder);
 		if (reserve_key_in_fleet(monitor, err) < 0 ||

@@ -80,7 +80,7 @@ struct json *verb_auth_access_token(struct monitor *monitor, const struct json *
 	if (id && sandbox_token_valid(monitor->store, ACCESS_PURPOSE, id, token))
 		return authenticate_with_grant(monitor, id, token, FILE_FORMS " " COMMAND_FORMS,
 					       NULL, err);
-	error_set(err, STATUS_DENIED, "this needs the sandbox's X-Access-Token");
+	error_set(err, STATUS_DENIED, "the X-Access-Token header is missing or invalid");
 	return NULL;
 }
 
@@ -181,7 +181,7 @@ struct json *verb_auth_signed_url(struct monitor *monitor, const struct json *ar
 			json_true(args, "writes") ? "write stat" : "read stat", args, err);
 	}
 	error_set(err, STATUS_DENIED,
-		  "this needs the sandbox's X-Access-Token, or a valid signature");
+		  "the request needs the sandbox's X-Access-Token header or a valid signature");
 	return NULL;
 }
 

@@ -33,7 +33,7 @@ static struct json *connect_tool(struct attach *attach)
 								 : tool_next_row(request);
 
 	if (!line && tool_end(request, &err) == 0)
-		error_set(&err, STATUS_FAILED, "a tool printed nothing");
+		error_set(&err, STATUS_FAILED, "the tool exited without printing a result");
 	if (!line)
 		refuse_guest_tool_error(request, &err);
 	return line;
@@ -85,7 +85,7 @@ static void handle_client_messages(struct attach *attach)
 			buf_move(&request->tool.out, &message, message.size);
 		else
 			frame_send_error(attach, "binary_client_frames_not_supported",
-					 "send JSON text", false);
+					 "this session accepts only JSON text frames", false);
 	}
 }
 
@@ -149,7 +149,8 @@ static void relay(struct attach *attach)
 	if (flow == PUMP_REVOKED || flow == PUMP_TIMED_OUT)
 		frame_send_closed(attach, flow == PUMP_REVOKED ? "revoked" : "token_expired");
 	if (flow == PUMP_MONITOR_GONE && request->status != 101)
-		frame_send_error(attach, "backend_stream_error", "the server is going away", true);
+		frame_send_error(attach, "backend_stream_error",
+				 "the server is closing this connection", true);
 	if (attach->websocket)
 		close_websocket(attach, flow == PUMP_MONITOR_GONE ? WS_RESTART : WS_NORMAL);
 	if (request->status != 101)
@@ -183,7 +184,8 @@ int session_events(struct request *request)
 	if (session_authenticate(request, &attach.session) < 0)
 		return -1;
 	if (attach.session.kind != SESSION_PROCESS && attach.session.kind != SESSION_FILE_WATCH)
-		return refuse(request, FAULT_INVALID, "this kind of session has no events");
+		return refuse(request, FAULT_INVALID,
+			      "only process and file watch sessions have an /events route");
 	if (attach.session.target.terminal && attach.session.state == SESSION_PENDING)
 		return refuse(request, FAULT_INVALID,
 			      "only a WebSocket can start a command with a pty");
@@ -214,7 +216,7 @@ static const char *await_token(struct attach *attach)
 	int opcode;
 
 	set_refusal(request, FAULT_UNAUTHORIZED,
-		    "the first frame must be an attach, with the token");
+		    "the first frame must have the type attach and the session token");
 	while (!(opcode = next_message(attach, &message)))
 		if (attach->finished || request->client->out.size > WS_MAX_MESSAGE ||
 		    client_wait_input(request->client, deadline) < 0)
@@ -242,7 +244,8 @@ static struct json *connect_tool_for_websocket(struct attach *attach)
 {
 	if (!session_is_proxied(&attach->session))
 		return connect_tool(attach);
-	set_refusal(attach->request, FAULT_INVALID, "this session is reached at its /proxy");
+	set_refusal(attach->request, FAULT_INVALID,
+		    "this kind of session has no /attach route; use /proxy");
 	return NULL;
 }
 
@@ -281,7 +284,8 @@ int session_attach(struct request *request)
 	if (token && session_authenticate(request, &attach.session) < 0)
 		return -1;
 	if (!ws_is_upgrade(&request->head) || !ws_accept(&request->head, &accepted))
-		return refuse(request, FAULT_INVALID, "this is for a WebSocket, of version 13");
+		return refuse(request, FAULT_INVALID,
+			      "this route needs a WebSocket upgrade, version 13");
 	if (token && !(line = connect_tool_for_websocket(&attach)))
 		return -1;
 	headers_each(field, &accepted)

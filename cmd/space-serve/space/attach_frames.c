@@ -142,8 +142,10 @@ void frames_for_line(struct attach *attach, const struct json *line)
 		send_file_event(attach, line);
 	} else if (seq >= FIRST_ID / ID_STEP &&
 		   (json_get(line, "data_base64") || same(type, "gap"))) {
-		frame_send_error(attach, "backend_stream_error", "the output has outrun its IDs",
-				 false);
+		frame_send_error(
+			attach, "backend_stream_error",
+			"the command has produced too much output for the stream's event IDs",
+			false);
 		attach->finished = true;
 	} else if (same(type, "stdout") || same(type, "stderr")) {
 		frame_send(attach, FIRST_ID + seq * ID_STEP, json_copy(line));
@@ -191,7 +193,7 @@ static void forward_to_tool(struct attach *attach, const struct json *frame, con
 	if ((!resize && seq >= MAX_SEQ) || (input && !json_get(frame, "data_base64")) ||
 	    (signal && !is_within(frame, "signal", 64))) {
 		frame_send_error(attach, "attach_frame_invalid",
-				 "a member is missing or out of bounds", false);
+				 "seq, data_base64 or signal is missing or out of range", false);
 		return;
 	}
 
@@ -235,7 +237,8 @@ void frame_handle_client_message(struct attach *attach, const struct buf *messag
 	if (!valid)
 		frame_send_error(attach, "attach_frame_invalid", err.text, false);
 	else if (same(type, "attach"))
-		frame_send_error(attach, "already_attached", "this connection is attached", false);
+		frame_send_error(attach, "already_attached", "this connection is already attached",
+				 false);
 	else if (same(type, "heartbeat"))
 		frame_send(attach, 0,
 			   FRAME("control_accepted",

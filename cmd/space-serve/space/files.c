@@ -107,10 +107,9 @@ int require_complete_listing(struct request *request, const struct json *row, ui
 		level++;
 	if (depth > MAX_LIST_DEPTH && level == MAX_LIST_DEPTH &&
 	    same(json_string(row, "type", ""), "directory"))
-		return refuse(
-			request, FAULT_INVALID,
-			"a list can go only %d levels deep, and this tree has more; give a smaller depth",
-			MAX_LIST_DEPTH);
+		return refuse(request, FAULT_INVALID,
+			      "the listing would be more than %d levels deep; use a smaller depth",
+			      MAX_LIST_DEPTH);
 	return 0;
 }
 
@@ -186,7 +185,7 @@ static int fail_at_most_once(struct request *request, bool had_effect)
 		return -1;
 	if (request->fault == FAULT_INTERNAL || request->fault == FAULT_UNAVAILABLE)
 		return refuse(request, FAULT_OUTCOME_UNKNOWN,
-			      "it was cut short, and may have taken effect");
+			      "the request was interrupted, and may have taken effect");
 	if (had_effect)
 		return -1;
 
@@ -220,7 +219,8 @@ int file_write(struct request *request)
 	const size_t size = bytes.size;
 
 	if (size > MAX_WRITE)
-		return refuse(request, FAULT_INVALID, "the data is longer than 16M");
+		return refuse(request, FAULT_INVALID,
+			      "the data is larger than 16 MiB; write it in parts with append");
 	if (begin_at_most_once(request) < 0)
 		return -1;
 	if (write_one(request, request->body, &bytes) < 0)
@@ -241,10 +241,12 @@ int file_write_batch(struct request *request)
 		base64_decode(&bytes, json_string(entry, "data_base64", ""));
 		total += bytes.size + strlen(json_string(entry, "path", ""));
 		if (json_true(entry, "append") && json_true(request->body, "parents"))
-			return refuse(request, FAULT_INVALID, "parents does not go with append");
+			return refuse(request, FAULT_INVALID,
+				      "parents cannot be combined with append");
 	}
 	if (total > MAX_BATCH)
-		return refuse(request, FAULT_INVALID, "the data and the paths are longer than 3M");
+		return refuse(request, FAULT_INVALID,
+			      "the batch's data and paths are larger than 3 MiB; split the batch");
 	if (begin_at_most_once(request) < 0)
 		return -1;
 	json_each(entry, entries) {

@@ -65,10 +65,10 @@ static int add_condition_set(struct request *request, const struct json *policy,
 		if (!same(json_string(stage, "condition_set", ""), set))
 			continue;
 		if (at <= last_ms || severity(stage) < last_severity)
-			return refuse(
-				request, FAULT_INVALID,
-				"the stages of %s must come ever later, and never grow milder",
-				set);
+			return refuse(request, FAULT_INVALID,
+				      "each stage of %s must be later than the previous stage, "
+				      "with the same or a stronger action",
+				      set);
 		if (severity(stage) >= 0)
 			add_stage(stages, at, action, same(set, "access_idle"));
 		if (severity(stage) >= 0 && extension)
@@ -95,7 +95,7 @@ int lifecycle_set(struct request *request, const struct json *policy, struct jso
 	json_each(stage, json_get(policy, "stages"))
 		if (!json_get(sets, json_string(stage, "condition_set", "")))
 			return refuse(request, FAULT_INVALID,
-				      "a stage has a condition_set that is not declared");
+				      "a stage's condition_set is missing from condition_sets");
 	json_each(set, sets)
 		if (add_condition_set(request, policy, set->key, stages) < 0)
 			return -1;
@@ -123,9 +123,8 @@ int lifecycle_from_create(struct request *request, struct json *spec)
 	const char *action = json_string(body, "idle_action", "suspend");
 
 	if (json_get(body, "idle_timeout") ? policy != NULL : json_get(body, "idle_action") != NULL)
-		return refuse(
-			request, FAULT_INVALID,
-			"idle_action needs idle_timeout, and neither goes with auto_lifecycle");
+		return refuse(request, FAULT_INVALID,
+			      "idle_action needs idle_timeout, and auto_lifecycle excludes both");
 	if (!json_get(body, "idle_timeout"))
 		return lifecycle_set(request, policy, spec);
 	spec_annotate(
@@ -196,8 +195,10 @@ int set_timeout(struct request *request)
 	if (!row || set_single_timeout(request, "timeout", action ? action : "suspend", spec) < 0)
 		return -1;
 	if (!action || wake_triggers_load(row_annotations(row)).command)
-		return refuse(request, FAULT_PRECONDITION,
-			      "the sandbox's policy is not one time-out");
+		return refuse(
+			request, FAULT_PRECONDITION,
+			"the sandbox's lifecycle policy is not a single idle timeout, or wakes "
+			"on commands; PATCH the sandbox's auto_lifecycle instead");
 	json_free(&row);
 	if (idempotency_check_limits(request) < 0 || apply_spec_now(request, take(spec)) < 0 ||
 	    !(row = inspect_sandbox(request)))

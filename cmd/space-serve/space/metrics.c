@@ -79,12 +79,13 @@ static void add_heading(struct buf *text, const char *name, const char *help)
 static void add_sandboxes(struct buf *text, const struct json *rows)
 {
 	static const char *const metrics[][3] = {
-		{ "cpu_seconds", "sandbox_cpu_seconds_total", "Processor time of the present VM." },
-		{ "resident_bytes", "sandbox_resident_bytes", "Its share of the host's memory." },
-		{ "stored_bytes", "sandbox_stored_bytes", "What its disk holds." },
+		{ "cpu_seconds", "sandbox_cpu_seconds_total", "CPU time of the current VM." },
+		{ "resident_bytes", "sandbox_resident_bytes", "The VM's share of host memory." },
+		{ "stored_bytes", "sandbox_stored_bytes", "Bytes stored on the sandbox's disk." },
 		{ "sent_bytes", "sandbox_sent_bytes_total",
-		  "Sent to the gateway by the present VM." },
-		{ "received_bytes", "sandbox_received_bytes_total", "Received from the gateway." },
+		  "Bytes that the current VM has sent to the gateway." },
+		{ "received_bytes", "sandbox_received_bytes_total",
+		  "Bytes received from the gateway." },
 	};
 
 	add_heading(text, "sandboxes", "Sandboxes, by their state.");
@@ -111,7 +112,7 @@ static void add_server(struct buf *text, const struct json *counters)
 	buf_printf(text, "space_http_connections_total %" PRIu64 "\n",
 		   json_number(counters, "connections", 0));
 	add_heading(text, "http_refused_connections_total",
-		    "Connections that there was no room for.");
+		    "Connections that were refused because of a limit.");
 	buf_printf(text, "space_http_refused_connections_total %" PRIu64 "\n",
 		   json_number(counters, "refused", 0));
 	add_heading(text, "http_requests_total", "Requests, by the class of their status.");

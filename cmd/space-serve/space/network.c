@@ -52,7 +52,8 @@ int get_policy(struct request *request)
 
 	if (row && !json_true(row, "has_policy"))
 		return refuse(request, FAULT_NOT_FOUND,
-			      "neither it nor its template has a policy, so all is denied");
+			      "neither the sandbox nor its template has a network policy, "
+			      "so all traffic is denied");
 
 	autojson struct json *policy =
 		row ? tool_run_object(request, call_new(request, "policy")) : NULL;
@@ -99,7 +100,9 @@ int remove_reference(struct request *request)
 	json_each(row, rows)
 		json_each(used, row_annotation(row, CREDENTIALS_ANNOTATION))
 			if (same_or_null(used->text, id))
-				return refuse(request, FAULT_PRECONDITION, "%s uses it",
+				return refuse(request, FAULT_PRECONDITION,
+					      "sandbox %s uses this credential reference; "
+					      "change its network_policy first",
 					      json_string(row, "id", ""));
 	if (!rows || monitor_do_or_refuse(request, VERB_REFERENCE_REMOVE,
 					  OBJECT({ "id", json_of_string(id) })) < 0)

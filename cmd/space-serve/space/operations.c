@@ -184,7 +184,9 @@ int operation_submit_and_wait(struct request *request, const char *kind, struct 
 		return refuse_with_error(request, &err);
 	while (!operation->completed_at) {
 		if (!deadline_left(deadline))
-			return refuse(request, FAULT_UNAVAILABLE, "it has not ended yet");
+			return refuse(
+				request, FAULT_UNAVAILABLE,
+				"timed out waiting for the operation, which has not finished");
 		/* Only the request that started the operation has a descriptor. Others poll. */
 		poll(&(struct pollfd){ done, POLLIN, 0 }, 1,
 		     done < 0 ? POLL_INTERVAL_MS : deadline_left(deadline));
@@ -275,7 +277,8 @@ int operation_events(struct request *request)
 	autofree char *limit = query_value(request, "limit");
 
 	if (limit)
-		return refuse(request, FAULT_INVALID, "a stream of events takes no limit");
+		return refuse(request, FAULT_INVALID,
+			      "the query parameter limit does not apply to an event stream");
 	last = page.after ? page.after : last;
 	if (last && *last && parse_number(last, 0, INT64_MAX, &sent, NULL) < 0)
 		return refuse(request, FAULT_INVALID, "Last-Event-ID is not a sequence number");

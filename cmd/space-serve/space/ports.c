@@ -114,8 +114,9 @@ int create_port_link(struct request *request)
 	if (require_sandbox(request) < 0)
 		return -1;
 	if (!request->server->domain)
-		return refuse(request, FAULT_PRECONDITION,
-			      "this server has no domain for previews");
+		return refuse(
+			request, FAULT_PRECONDITION,
+			"this server has no preview domain; ask the administrator to set one");
 	if (port_expose(request, strtoul(port, NULL, 10), "http") < 0)
 		return -1;
 

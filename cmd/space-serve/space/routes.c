@@ -130,7 +130,7 @@ static const struct route routes[] = {
 	  .detail = "full" },
 
 	{ NULL, "/auth/{rest}", .flags = ROUTE_AT_ROOT,
-	  .detail = "logins; ask its operator for an API token" },
+	  .detail = "logins; ask the administrator for an API token" },
 	{ NULL, "/admin/{rest}", .flags = ROUTE_AT_ROOT, .detail = "the operator API" },
 	{ NULL, "/volumes/{rest}", .detail = "volumes" },
 	{ "GET", SBX "/process-execution", .detail = "recovery mode" },
@@ -149,6 +149,7 @@ static int authenticate_request(struct request *request)
 	return route_check_arguments(request);
 }
 
-const struct dialect space_dialect = {
-	{ routes }, authenticate_request, reply_refusal, "POST its :start with {\"cold\": true}"
-};
+const struct dialect space_dialect = { { routes },
+				       authenticate_request,
+				       reply_refusal,
+				       "POST /v1/sandboxes/ID:start with {\"cold\": true}" };

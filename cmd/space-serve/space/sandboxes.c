@@ -24,7 +24,7 @@ const char *disk_problem(const struct json *row)
 {
 	return json_string(row, "disk_error",
 			   json_true(row, "rescue")
-				   ? "its operator has booted a rescue system in place of its disk"
+				   ? "the administrator has booted the sandbox's rescue system"
 				   : NULL);
 }
 
@@ -197,7 +197,7 @@ static int check_env_names(struct request *request)
 	json_each(variable, json_get(request->body, "env")) {
 		if (!strchr(variable->key, '='))
 			continue;
-		set_refusal(request, FAULT_INVALID, "env has a key with a '='");
+		set_refusal(request, FAULT_INVALID, "a variable name in env contains '='");
 		return refusal_add_detail(request, "field", "env");
 	}
 	return 0;
@@ -213,7 +213,8 @@ static int add_resources(struct request *request, struct json *spec)
 
 	if (disk < template_bytes) {
 		set_refusal(request, FAULT_INVALID,
-			    "resources.disk_mib is less than %" PRIu64 ", the size of the template",
+			    "resources.disk_mib is less than the template's size of %" PRIu64
+			    " MiB",
 			    round_up(template_bytes, MIB) / MIB);
 		return refusal_add_detail(request, "field", "resources.disk_mib");
 	}
@@ -250,7 +251,8 @@ int create_sandbox(struct request *request)
 					    { "secrets", json_copy(json_get(body, "secrets")) });
 
 	if (!same(runtime, "fc") && !same(runtime, "firecracker")) {
-		set_refusal(request, FAULT_INVALID, "the runtime %s is not offered here", runtime);
+		set_refusal(request, FAULT_INVALID, "this server does not support the runtime %s",
+			    runtime);
 		return refusal_add_detail(request, "field", "runtime");
 	}
 	if (check_env_names(request) < 0 || lifecycle_from_create(request, spec) < 0 ||
@@ -280,7 +282,7 @@ static int check_resources(struct request *request)
 	if (json_number(requested, "vcpu", cpus) != cpus ||
 	    round_up(json_number(requested, "memory_mib", memory), 2) != memory)
 		return refuse(request, FAULT_PRECONDITION,
-			      "the processors and the memory of a sandbox cannot be changed");
+			      "resources.vcpu and resources.memory_mib cannot be changed");
 	return 0;
 }
 
@@ -293,8 +295,8 @@ static int read_change(struct request *request, const char *key, const struct js
 	*policy = sets ? json_get(change, "policy") : NULL;
 	if (!sets && json_get(change, "policy"))
 		return refuse(request, FAULT_INVALID,
-			      "%s can have a policy only if its mode is set", key);
-	return sets && !*policy ? refuse(request, FAULT_UNPROCESSABLE, "%s lacks its policy", key)
+			      "%s can have a policy only if its mode is 'set'", key);
+	return sets && !*policy ? refuse(request, FAULT_UNPROCESSABLE, "%s.policy is missing", key)
 				: change != NULL;
 }
 

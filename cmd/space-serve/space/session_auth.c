@@ -41,7 +41,8 @@ int forbid_token_in_query(struct request *request)
 
 		if (value)
 			return refuse(request, FAULT_INVALID,
-				      "a token does not go in the query, where it is logged");
+				      "a token in the query string could be logged; "
+				      "send it in the Authorization header");
 	}
 	return 0;
 }
@@ -55,7 +56,7 @@ int session_authenticate_with(struct request *request, const char *id, const cha
 
 	if (strlen(digits) != TOKEN_DIGITS || !consists_of(digits, HEX_DIGITS, TOKEN_DIGITS))
 		return refuse(request, token ? FAULT_INVALID : FAULT_UNAUTHORIZED,
-			      "this needs the session's own token");
+			      "this route needs the session's attach.token");
 	if (monitor_call_for_record(
 		    request, VERB_AUTH_SESSION,
 		    OBJECT({ "id", json_of_string(id) }, { "token", json_of_string(token) }),

@@ -65,7 +65,7 @@ int require_no_vm(struct request *request)
 	if (!*status.operation_kind &&
 	    (same(status.state, "running") || same(status.state, "paused")))
 		return refuse(request, FAULT_CONFLICT,
-			      "the sandbox is %s; stop it first to boot it from its disk",
+			      "the sandbox is %s, so it cannot have a cold start; use :stop first",
 			      status.state);
 	return 0;
 }
@@ -104,7 +104,8 @@ int require_running(struct request *request, bool for_command, bool later)
 		return refuse(request, FAULT_FORBIDDEN, "the port has been closed");
 	if (same(state, "creating"))
 		return later ? 0
-			     : refuse(request, FAULT_NOT_READY, "the sandbox is still being made");
+			     : refuse(request, FAULT_NOT_READY,
+				      "the sandbox is still being created");
 	/*
 	 * For a sandbox that the host is holding back, the tool resumes it if it can, and otherwise
 	 * names the resource that is short.
@@ -126,7 +127,8 @@ int refuse_guest_tool_error(struct request *request, const struct error *err)
 	/* The sandbox's state has changed since it was checked. */
 	if (require_running(request, false, false) < 0)
 		return -1;
-	return refuse(request, FAULT_NOT_READY, "the sandbox was changing its state");
+	return refuse(request, FAULT_NOT_READY,
+		      "the sandbox was changing state; retry the request");
 }
 
 int guest_tool_begin(struct request *request, struct json *call)
