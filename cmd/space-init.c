@@ -3,9 +3,9 @@
  * kernel, the initramfs, the CA, the default template (seed) and a VMM. It is safe to run again.
  */
 #include <errno.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 
+#include "base/lock.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/cli.h"

@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "base/io.h"
+#include "base/lock.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "store/runtime_dir.h"
@@ -77,13 +78,6 @@ static int reopen(const struct slot_table *table, struct error *err)
 	return file_open(AT_FDCWD, fd_path(table->file).text, O_RDWR, err);
 }
 
-static bool set_lock(int file, uint64_t index, short type)
-{
-	const struct flock byte = { .l_type = type, .l_start = (off_t)index, .l_len = 1 };
-
-	return fcntl(file, F_OFD_SETLK, &byte) == 0;
-}
-
 void slots_sweep(const struct slot_table *table)
 {
 	struct shared_slots *shared = table->shared;
@@ -91,10 +85,11 @@ void slots_sweep(const struct slot_table *table)
 
 	shared->swept_at_us = monotonic_us();
 	for (uint64_t i = 0; i < shared->count; i++) {
-		if (shared->entries[i].slot_class == SLOT_FREE || !set_lock(file, i, F_WRLCK))
+		if (shared->entries[i].slot_class == SLOT_FREE ||
+		    range_try_lock(file, LOCK_BYTE(i), F_WRLCK) < 0)
 			continue;
 		shared->entries[i].slot_class = SLOT_FREE;
-		set_lock(file, i, F_UNLCK);
+		range_try_lock(file, LOCK_BYTE(i), F_UNLCK);
 	}
 }
 
@@ -139,7 +134,7 @@ int slot_take(const struct slot_table *table, struct slot *slot, struct error *e
 		uint64_t count = shared->count;
 
 		if ((i < count && shared->entries[i].slot_class != SLOT_FREE) ||
-		    !set_lock(lock, i, F_WRLCK))
+		    range_try_lock(lock, LOCK_BYTE(i), F_WRLCK) < 0)
 			continue;
 		if (i >= count && allocate_entries(table->file, i + 1, err) < 0)
 			return -1;

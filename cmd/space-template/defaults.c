@@ -2,8 +2,8 @@
 #include "verbs.h"
 
 #include <stdio.h>
-#include <sys/file.h>
 
+#include "base/lock.h"
 #include "layout/layout.h"
 #include "store/caller.h"
 #include "json/build.h"

@@ -1,8 +1,7 @@
 /* The verbs commit, tag, rm and prune. */
 #include "verbs.h"
 
-#include <sys/file.h>
-
+#include "base/lock.h"
 #include "layout/layout.h"
 #include "sandbox/commit.h"
 #include "store/build_cache.h"

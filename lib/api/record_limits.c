@@ -7,11 +7,11 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include "api/operation.h"
 #include "base/io.h"
+#include "base/lock.h"
 #include "base/text.h"
 #include "layout/layout.h"
 #include "store/runtime_dir.h"
@@ -178,13 +178,6 @@ static bool has_too_many_pending(const struct store *store, const struct scope *
 	return unfinished >= MAX_PENDING_OPERATIONS;
 }
 
-static bool lock_bytes(int file, int command, short type, off_t start, off_t count)
-{
-	const struct flock bytes = { .l_type = type, .l_start = start, .l_len = count };
-
-	return fcntl(file, command, &bytes) == 0;
-}
-
 /*
  * Far from the limit, each request locks one byte of the file, so that several requests can write
  * their records in parallel. Near the limit, a request locks all the bytes, and so counts every
@@ -202,13 +195,13 @@ int record_limits_admit_operation(const struct store *store, const struct scope 
 	*lock = runtime_dir_open_file(store, path, err);
 	if (*lock < 0)
 		return -1;
-	while (byte < PARALLEL_ADMISSIONS && !lock_bytes(*lock, F_OFD_SETLK, F_WRLCK, byte, 1))
+	while (byte < PARALLEL_ADMISSIONS && range_try_lock(*lock, LOCK_BYTE(byte), F_WRLCK) < 0)
 		byte++;
 	operations_pending(store, NULL, &ids);
 	if (byte < PARALLEL_ADMISSIONS && ids.count + PARALLEL_ADMISSIONS < MAX_PENDING_OPERATIONS)
 		return 0;
-	if (!lock_bytes(*lock, F_OFD_SETLK, F_UNLCK, 0, PARALLEL_ADMISSIONS) ||
-	    !lock_bytes(*lock, F_OFD_SETLKW, F_WRLCK, 0, PARALLEL_ADMISSIONS))
+	if (range_lock(*lock, LOCK_WHOLE_FILE, F_UNLCK) < 0 ||
+	    range_lock(*lock, LOCK_WHOLE_FILE, F_WRLCK) < 0)
 		return fail_errno(err, "cannot lock %s", path);
 	if (has_too_many_pending(store, &tenant))
 		return fail_with_cause(

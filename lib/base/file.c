@@ -42,14 +42,6 @@ int file_open_o_path(int dir, const char *path, uint64_t resolve)
 	return (int)fd;
 }
 
-int dir_lock(int dir, const char *name, int operation, struct error *err)
-{
-	autoclose int fd = dir_open(dir, name, err);
-
-	return fd >= 0 && flock(fd, operation) < 0 ? fail_errno(err, "cannot lock %s", name)
-						   : take_fd(&fd);
-}
-
 bool file_exists(int dir, const char *name)
 {
 	return faccessat(dir, name, F_OK, 0) == 0;

@@ -23,9 +23,6 @@ int dir_open(int dir, const char *name, struct error *err);
  */
 int file_open_o_path(int dir, const char *path, uint64_t resolve);
 
-/* Opens a directory and applies the flock(2) OPERATION. Closing the result releases the lock. */
-int dir_lock(int dir, const char *name, int operation, struct error *err);
-
 bool file_exists(int dir, const char *name);
 /* Returns true if NAME currently refers to the file that FD has open. */
 bool file_matches_fd(int dir, const char *name, int fd);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/lock.h"
 #include "base/text.h"
 #include "layout/layout.h"
 #include "policy/policy.h"
@@ -37,19 +38,6 @@ int state_transition(enum state state, enum event event, enum state *after, stru
 	return 0;
 }
 
-static int lock_byte(int dir, off_t byte, short type)
-{
-	return fcntl(dir, F_OFD_SETLK,
-		     &(struct flock){ .l_type = type, .l_start = byte, .l_len = 1 });
-}
-
-static bool is_byte_locked(int dir, off_t byte)
-{
-	struct flock probe = { .l_type = F_WRLCK, .l_start = byte, .l_len = 1 };
-
-	return fcntl(dir, F_OFD_GETLK, &probe) == 0 && probe.l_type != F_UNLCK;
-}
-
 /*
  * This is a byte-range lock, separate from the flock(2) that controls who may change the directory,
  * because a byte-range lock can be tested without being taken.
@@ -58,26 +46,26 @@ int state_mark_supervised(int dir, struct error *err)
 {
 	autoclose int claim = dir_open(dir, ".", err);
 
-	if (claim >= 0 && lock_byte(claim, SUPERVISED_BYTE, F_RDLCK) < 0)
+	if (claim >= 0 && range_try_lock(claim, LOCK_BYTE(SUPERVISED_BYTE), F_RDLCK) < 0)
 		return fail_errno(err, "cannot lock the sandbox");
 	return take_fd(&claim);
 }
 
 static bool has_supervisor(int dir)
 {
-	return is_byte_locked(dir, SUPERVISED_BYTE);
+	return range_is_locked(dir, LOCK_BYTE(SUPERVISED_BYTE));
 }
 
 int state_reserve(int lock, struct error *err)
 {
-	return lock_byte(lock, RESERVED_BYTE, F_RDLCK) < 0
+	return range_try_lock(lock, LOCK_BYTE(RESERVED_BYTE), F_RDLCK) < 0
 		       ? fail_errno(err, "cannot lock the sandbox")
 		       : 0;
 }
 
 void state_release(int lock)
 {
-	lock_byte(lock, RESERVED_BYTE, F_UNLCK);
+	range_try_lock(lock, LOCK_BYTE(RESERVED_BYTE), F_UNLCK);
 }
 
 static const struct json_codec json_as_state = JSON_ENUM(state_names);
@@ -173,7 +161,7 @@ struct status_report state_read(int dir)
 bool state_is_resident(int dir)
 {
 	/* The reservation is tested first, because it lasts until the VM has exited. */
-	return is_byte_locked(dir, RESERVED_BYTE) || has_vm(state_read(dir).state);
+	return range_is_locked(dir, LOCK_BYTE(RESERVED_BYTE)) || has_vm(state_read(dir).state);
 }
 
 int state_record_use(int dir, struct error *err)

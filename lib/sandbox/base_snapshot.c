@@ -5,11 +5,11 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 
 #include "base/extent.h"
 #include "base/io.h"
+#include "base/lock.h"
 #include "base/text.h"
 #include "base/warning.h"
 #include "ipc/gateway.h"

@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/file.h>
 
 #include "base/file.h"
+#include "base/lock.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "layout/layout.h"

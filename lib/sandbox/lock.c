@@ -2,9 +2,9 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <sys/file.h>
 #include <unistd.h>
 
+#include "base/lock.h"
 #include "base/text.h"
 #include "layout/layout.h"
 #include "record/state.h"

@@ -1,8 +1,8 @@
 #include "sandbox/network_policy.h"
 
 #include <errno.h>
-#include <sys/file.h>
 
+#include "base/lock.h"
 #include "base/text.h"
 #include "layout/layout.h"
 #include "sandbox/lock.h"
@@ -20,11 +20,7 @@ int network_policy_load(int dir, struct policy *policy, struct error *err)
 
 int network_policy_lock(int dir, struct error *err)
 {
-	autoclose int lock = file_open(dir, POLICY_LOCK_FILE, O_RDONLY | O_CREAT, err);
-
-	if (lock >= 0 && flock(lock, LOCK_EX) < 0)
-		return fail_errno(err, "cannot lock the network policy");
-	return take_fd(&lock);
+	return file_lock(dir, POLICY_LOCK_FILE, O_RDONLY | O_CREAT, LOCK_EX, err);
 }
 
 int network_policy_serialize(const struct policy *policy, struct buf *text, struct error *err)

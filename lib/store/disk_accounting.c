@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/xattr.h>
 
+#include "base/lock.h"
 #include "base/text.h"
 #include "layout/layout.h"
 #include "store/build_cache.h"
@@ -159,9 +160,7 @@ static void add_snapshots(struct walk *walk)
  */
 static void add_deleted_files(struct walk *walk, int dir, struct disk_footprint *total)
 {
-	struct flock supervisor = { .l_type = F_WRLCK };
-
-	if (fcntl(dir, F_OFD_GETLK, &supervisor) < 0 || supervisor.l_type == F_UNLCK)
+	if (!range_is_locked(dir, LOCK_WHOLE_FILE))
 		return;
 
 	autojson struct json *status = json_load(dir, STATUS_FILE, NULL);

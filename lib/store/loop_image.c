@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/param.h>
@@ -19,6 +18,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/io.h"
+#include "base/lock.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -62,19 +62,14 @@ bool loop_image_is_mounted(const char *root)
 static int lock_image(const char *root, struct error *err)
 {
 	autofree char *path = image_path(root);
-	autoclose int image = file_open(AT_FDCWD, path, O_RDWR | O_NOFOLLOW, err);
 
-	if (image >= 0 && flock(image, LOCK_EX) < 0)
-		return fail_errno(err, "cannot lock %s", path);
-	return take_fd(&image);
+	return file_lock(AT_FDCWD, path, O_RDWR | O_NOFOLLOW, LOCK_EX, err);
 }
 
 /* A process that shrinks the image also holds an fcntl(2) lock, which is separate from flock(2). */
 static bool is_being_shrunk(int image)
 {
-	struct flock lock = { .l_type = F_WRLCK };
-
-	return fcntl(image, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+	return range_is_locked(image, LOCK_WHOLE_FILE);
 }
 
 /*
@@ -408,7 +403,7 @@ static int shrink(const char *root, int image, int loop, uint64_t size, uint64_t
 
 	if (dir < 0)
 		return -1;
-	if (fcntl(image, F_OFD_SETLK, &(struct flock){ .l_type = F_WRLCK }) < 0)
+	if (range_try_lock(image, LOCK_WHOLE_FILE, F_WRLCK) < 0)
 		return fail_errno(err, "cannot lock %s.img", root);
 
 	const uint64_t current = (uint64_t)lseek(image, 0, SEEK_END);

@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "base/io.h"
+#include "base/lock.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "store/free_space.h"
@@ -18,11 +19,9 @@
 #define STORE_REGION ((off_t)1 << 62)
 #define TOTAL_LOCK "disk space claims"
 
-static struct flock range_for(off_t start, uint64_t bytes)
+static struct lock_range range_for(off_t start, uint64_t bytes)
 {
-	return (struct flock){ .l_type = F_WRLCK,
-			       .l_start = start,
-			       .l_len = (off_t)(bytes / MIB + 1) };
+	return (struct lock_range){ start, (off_t)(bytes / MIB + 1) };
 }
 
 /*
@@ -31,17 +30,21 @@ static struct flock range_for(off_t start, uint64_t bytes)
  */
 static int lock_free_range(int file, off_t region, uint64_t bytes, uint64_t allowed)
 {
-	const off_t end = region + range_for(region, allowed).l_len;
+	const off_t end = region + range_for(region, allowed).length;
 
-	for (struct flock range = range_for(region, bytes); range.l_start + range.l_len <= end;) {
-		struct flock other = range;
+	for (struct lock_range range = range_for(region, bytes);
+	     range.start + range.length <= end;) {
+		struct lock_range other;
 
-		if (fcntl(file, F_OFD_SETLK, &range) == 0)
+		if (range_try_lock(file, range, F_WRLCK) == 0)
 			return 0;
-		if (fcntl(file, F_OFD_GETLK, &other) < 0)
+
+		const int found = range_find_lock(file, range, F_WRLCK, &other);
+
+		if (found < 0)
 			return -1;
-		if (other.l_type != F_UNLCK)
-			range.l_start = other.l_start + other.l_len;
+		if (found)
+			range.start = other.start + other.length;
 	}
 	errno = EAGAIN;
 	return -1;
@@ -52,7 +55,7 @@ static int claim_for_tenant(const struct store *store, int file,
 {
 	const struct scope tenant = tenant_find(store, request->scope);
 	const off_t region = (off_t)(text_hash(tenant.path) >> 34) * REGION_SIZE;
-	const struct flock first_range = range_for(region, request->bytes);
+	const struct lock_range first_range = range_for(region, request->bytes);
 	struct free_space result;
 
 	if (free_space_check(store, request, &result, err) < 0)
@@ -60,7 +63,7 @@ static int claim_for_tenant(const struct store *store, int file,
 	if (lock_free_range(file, region, request->bytes, result.bytes) == 0)
 		return 0;
 	/* Wait for other claims to finish, and then check that they have left enough space. */
-	if (errno != EAGAIN || fcntl(file, F_OFD_SETLKW, &first_range) < 0)
+	if (errno != EAGAIN || range_lock(file, first_range, F_WRLCK) < 0)
 		return fail_errno(err, "cannot claim disk space in %s", store->path);
 	return free_space_check(store, request, NULL, err);
 }
@@ -73,14 +76,14 @@ struct claims {
 /* A query for a shared lock reports only claims, and not the processes that wait for them. */
 static void add_claims(int file, off_t start, off_t end, struct claims *claims)
 {
-	struct flock claim = { .l_type = F_RDLCK, .l_start = start, .l_len = end - start };
+	struct lock_range claim = { start, end - start };
 
-	if (start >= end || fcntl(file, F_OFD_GETLK, &claim) < 0 || claim.l_type == F_UNLCK)
+	if (start >= end || range_find_lock(file, claim, F_RDLCK, &claim) <= 0)
 		return;
-	claims->bytes += (uint64_t)claim.l_len * MIB;
-	claims->end = MAX(claims->end, claim.l_start + claim.l_len);
-	add_claims(file, start, claim.l_start, claims);
-	add_claims(file, claim.l_start + claim.l_len, end, claims);
+	claims->bytes += (uint64_t)claim.length * MIB;
+	claims->end = MAX(claims->end, claim.start + claim.length);
+	add_claims(file, start, claim.start, claims);
+	add_claims(file, claim.start + claim.length, end, claims);
 }
 
 /*
@@ -88,7 +91,7 @@ static void add_claims(int file, off_t start, off_t end, struct claims *claims)
  * 1 if the store cannot hold them all, and then sets *OTHERS to the range to wait for.
  */
 static int try_claim_in_store(const struct store *store, int file,
-			      const struct free_space_request *request, struct flock *others,
+			      const struct free_space_request *request, struct lock_range *others,
 			      struct error *err)
 {
 	autoclose int lock = store_lock(store, TOTAL_LOCK, err);
@@ -100,24 +103,21 @@ static int try_claim_in_store(const struct store *store, int file,
 	if (claims.bytes &&
 	    !free_space_provide(store, claims.bytes + request->bytes + request->min_free,
 				request->min_free)) {
-		*others = (struct flock){ .l_type = F_RDLCK,
-					  .l_start = STORE_REGION,
-					  .l_len = claims.end - STORE_REGION };
+		*others = (struct lock_range){ STORE_REGION, claims.end - STORE_REGION };
 		return 1;
 	}
 
-	const struct flock range = range_for(claims.end, request->bytes);
-
-	if (fcntl(file, F_OFD_SETLKW, &range) < 0)
+	if (range_lock(file, range_for(claims.end, request->bytes), F_WRLCK) < 0)
 		return fail_errno(err, "cannot claim disk space in %s", store->path);
 	return 0;
 }
 
-static int wait_for_claims(const struct store *store, const struct flock *others, struct error *err)
+static int wait_for_claims(const struct store *store, const struct lock_range *others,
+			   struct error *err)
 {
 	autoclose int file = store_open_locks(store, err);
 
-	if (file >= 0 && fcntl(file, F_OFD_SETLKW, others) < 0)
+	if (file >= 0 && range_lock(file, *others, F_RDLCK) < 0)
 		return fail_errno(err, "cannot wait for disk space in %s", store->path);
 	return file < 0 ? -1 : 0;
 }
@@ -126,7 +126,7 @@ int free_space_claim(const struct store *store, const struct free_space_request 
 		     struct error *err)
 {
 	autoclose int file = store_open_locks(store, err);
-	struct flock others;
+	struct lock_range others;
 	int result;
 
 	if (file < 0 || claim_for_tenant(store, file, request, err) < 0)

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/lock.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "layout/layout.h"
@@ -90,36 +91,28 @@ int store_open_locks(const struct store *store, struct error *err)
 }
 
 /* A named lock is an OFD lock on one byte of the file `format`, at a hash of the name. */
-static int set_byte_lock(int locks, const char *name, int command, short type, struct error *err)
+static struct lock_range byte_of(const char *name)
 {
-	const struct flock own_byte = { .l_type = type,
-					.l_start = (off_t)(text_hash(name) >> 2),
-					.l_len = 1 };
-
-	return fcntl(locks, command, &own_byte) < 0
-		       ? fail_errno(err, "cannot lock '%s' in the store", name)
-		       : 0;
+	return LOCK_BYTE(text_hash(name) >> 2);
 }
 
 int store_set_lock(int locks, const char *name, short type, struct error *err)
 {
-	return set_byte_lock(locks, name, F_OFD_SETLKW, type, err);
-}
-
-static int lock_byte(const struct store *store, const char *name, int command, struct error *err)
-{
-	autoclose int lock = store_open_locks(store, err);
-
-	return lock < 0 || set_byte_lock(lock, name, command, F_WRLCK, err) < 0 ? -1
-										: take_fd(&lock);
+	if (range_lock(locks, byte_of(name), type) < 0)
+		return fail_errno(err, "cannot lock '%s' in the store", name);
+	return 0;
 }
 
 int store_lock(const struct store *store, const char *name, struct error *err)
 {
-	return lock_byte(store, name, F_OFD_SETLKW, err);
+	autoclose int lock = store_open_locks(store, err);
+
+	return lock < 0 || store_set_lock(lock, name, F_WRLCK, err) < 0 ? -1 : take_fd(&lock);
 }
 
 int store_try_lock(const struct store *store, const char *name)
 {
-	return lock_byte(store, name, F_OFD_SETLK, NULL);
+	autoclose int lock = store_open_locks(store, NULL);
+
+	return lock < 0 || range_try_lock(lock, byte_of(name), F_WRLCK) < 0 ? -1 : take_fd(&lock);
 }

@@ -1,9 +1,9 @@
 /* Creating and removing template releases. */
+#include "base/lock.h"
 #include "store/template.h"
 
 #include <btrfsutil.h>
 #include <errno.h>
-#include <sys/file.h>
 
 #include "base/clock.h"
 #include "base/extent.h"

@@ -1,9 +1,9 @@
 /* Creating, moving and removing the tags of templates. */
+#include "base/lock.h"
 #include "store/template.h"
 
 #include <errno.h>
 #include <string.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include "base/text.h"

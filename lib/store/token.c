@@ -2,11 +2,11 @@
 
 #include <errno.h>
 #include <string.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/id.h"
+#include "base/lock.h"
 #include "base/text.h"
 #include "layout/layout.h"
 #include "store/audit.h"

@@ -3,11 +3,11 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/io.h"
+#include "base/lock.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "layout/layout.h"
@@ -25,28 +25,20 @@
  */
 static uint64_t find_lock(int file, off_t slot, off_t length)
 {
-	struct flock lock = { .l_type = F_WRLCK, .l_start = slot * SLOT_SIZE, .l_len = length };
+	struct lock_range lock = { slot * SLOT_SIZE, length };
 
-	return fcntl(file, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK ? (uint64_t)lock.l_len
-									      : 0;
+	return range_find_lock(file, lock, F_WRLCK, &lock) > 0 ? (uint64_t)lock.length : 0;
 }
 
 /*
- * Returns the lock on the byte that identifies TENANT in a slot. The byte is in the second half of
+ * Returns the byte that identifies TENANT in a slot. The byte is in the second half of
  * the slot, which no VM's memory lock reaches.
  */
-static struct flock tenant_lock(off_t slot, const struct scope *tenant)
+static struct lock_range tenant_byte(off_t slot, const struct scope *tenant)
 {
 	const off_t byte = SLOT_SIZE / 2 + (off_t)(text_hash(tenant->path) % (SLOT_SIZE / 2));
 
-	return (struct flock){ .l_type = F_WRLCK, .l_start = slot * SLOT_SIZE + byte, .l_len = 1 };
-}
-
-static bool is_held_by(int file, off_t slot, const struct scope *tenant)
-{
-	struct flock lock = tenant_lock(slot, tenant);
-
-	return fcntl(file, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+	return LOCK_BYTE(slot * SLOT_SIZE + byte);
 }
 
 /* Adds up the slots that TENANT holds, or all slots if TENANT is null. */
@@ -59,7 +51,7 @@ static struct capacity sum_slots(int file, const struct scope *tenant)
 
 		if (!mebibytes && !find_lock(file, slot, 0))
 			return used;
-		if (tenant && !is_held_by(file, slot, tenant))
+		if (tenant && !range_is_locked(file, tenant_byte(slot, tenant)))
 			continue;
 		used.sandboxes += mebibytes > 0;
 		used.memory_bytes += mebibytes * MIB;
@@ -151,17 +143,17 @@ static int take_slot(const struct store *store, const struct scope *tenant, uint
 		     off_t *next, struct error *err)
 {
 	autoclose int file = file_open(store->dir, CAPACITY_FILE, O_RDWR, err);
-	struct flock lock = { .l_type = F_WRLCK, .l_len = (off_t)(memory_bytes / MIB) };
+	struct lock_range memory = { .length = (off_t)(memory_bytes / MIB) };
 
 	while (file >= 0) {
-		lock.l_start = (*next)++ * SLOT_SIZE;
-		if (fcntl(file, F_OFD_SETLK, &lock) == 0)
+		memory.start = (*next)++ * SLOT_SIZE;
+		if (range_try_lock(file, memory, F_WRLCK) == 0)
 			break;
 		if (errno != EAGAIN)
 			return fail_errno(err, "cannot lock " CAPACITY_FILE);
 	}
-	lock = tenant_lock(*next - 1, tenant);
-	if (file >= 0 && *tenant->path && fcntl(file, F_OFD_SETLK, &lock) < 0)
+	if (file >= 0 && *tenant->path &&
+	    range_try_lock(file, tenant_byte(*next - 1, tenant), F_WRLCK) < 0)
 		return fail_errno(err, "cannot lock " CAPACITY_FILE);
 	return take_fd(&file);
 }
@@ -172,10 +164,7 @@ static int take_slot(const struct store *store, const struct scope *tenant, uint
  */
 static int lock_capacity_file(const struct store *store, struct error *err)
 {
-	autoclose int file = file_open(store->dir, CAPACITY_FILE, O_RDWR | O_CREAT, err);
-
-	return file >= 0 && flock(file, LOCK_EX) < 0 ? fail_errno(err, "cannot lock " CAPACITY_FILE)
-						     : take_fd(&file);
+	return file_lock(store->dir, CAPACITY_FILE, O_RDWR | O_CREAT, LOCK_EX, err);
 }
 
 int capacity_set_closed(const struct store *store, bool closed, struct error *err)

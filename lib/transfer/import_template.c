@@ -1,8 +1,8 @@
 /* Imports a template. Everything in the stream is untrusted. */
+#include "base/lock.h"
 #include "transfer/import.h"
 
 #include <string.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

@@ -1,19 +1,16 @@
 #include "vault/ratelimit.h"
 
-#include <sys/file.h>
 #include <unistd.h>
 
 #include "base/io.h"
+#include "base/lock.h"
 #include "layout/layout.h"
 
 int secret_ratelimit_open(const struct store *store, const struct secret *secret, struct error *err)
 {
 	autofree char *path = vault_path(secret->name, &secret->scope, SECRET_USES_SUFFIX);
-	autoclose int fd = file_open(store->dir, path, O_RDWR | O_CREAT, err);
 
-	if (fd >= 0 && flock(fd, LOCK_EX) < 0)
-		return fail_errno(err, "cannot lock %s", path);
-	return take_fd(&fd);
+	return file_lock(store->dir, path, O_RDWR | O_CREAT, LOCK_EX, err);
 }
 
 static uint64_t read_word(int fd, uint64_t offset)

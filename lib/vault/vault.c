@@ -2,9 +2,9 @@
 
 #include <errno.h>
 #include <string.h>
-#include <sys/file.h>
 #include <unistd.h>
 
+#include "base/lock.h"
 #include "base/text.h"
 #include "layout/layout.h"
 
