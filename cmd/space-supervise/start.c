@@ -28,6 +28,10 @@ static int open_assets(struct supervisor *self, struct error *err)
 	config->initrd_dir = asset_open(&self->store, assets->initrd, err);
 	if (config->runtime_dir < 0 || config->kernel_dir < 0 || config->initrd_dir < 0)
 		return fail_context(err, "the store is damaged; run space-init");
+	config->drives[0] = (struct vm_drive){ ROOT_DRIVE, config->dir, DISK_FILE, true };
+	config->drives[1] =
+		(struct vm_drive){ "modules", config->kernel_dir, KERNEL_MODULES_FILE, false };
+	config->drive_count = 2;
 	config->initrd = self->mode == START_RESCUE ? RESCUE_INITRD_FILE : DEFAULT_INITRD_FILE;
 	if (self->mode == START_RESCUE && !file_exists(config->initrd_dir, RESCUE_INITRD_FILE))
 		return fail(err, STATUS_FAILED,

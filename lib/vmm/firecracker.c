@@ -149,15 +149,16 @@ static int put_kernel(struct vmm *vmm, struct error *err)
 	return put(vmm, "/boot-source", body, err);
 }
 
-static int put_drive(struct vmm *vmm, const char *id, const char *file, bool writable,
-		     const char *engine, struct error *err)
+static int put_drive(struct vmm *vmm, const struct vm_drive *drive, const char *engine,
+		     struct error *err)
 {
-	autofree char *path = format_string("/drives/%s", id);
-	struct json *body = object_with("drive_id", id);
+	autofree char *path = format_string("/drives/%s", drive->id);
+	autofree char *file = format_string(JAILED_DRIVES "%s", drive->id);
+	struct json *body = object_with("drive_id", drive->id);
 
 	json_add_string(body, "path_on_host", file);
 	json_add_bool(body, "is_root_device", false); /* the agent mounts it, not the kernel */
-	json_add_bool(body, "is_read_only", !writable);
+	json_add_bool(body, "is_read_only", !drive->writable);
 	/* The default ignores the guest's flushes, and a snapshot keeps whichever is set here. */
 	json_add_string(body, "cache_type", "Writeback");
 	json_add_string(body, "io_engine", engine);
@@ -165,16 +166,20 @@ static int put_drive(struct vmm *vmm, const char *id, const char *file, bool wri
 }
 
 /*
- * Prefers the io_uring engine, because the synchronous engine flushes on the thread that also
- * serves the API and the network. The synchronous engine is the fallback for a host that forbids
- * io_uring, or whose kernel cannot tell wait_for_disk_io() when the writes are done.
+ * A writable drive gets the io_uring engine, because the synchronous engine flushes on the thread
+ * that also serves the API and the network. The synchronous engine is the fallback for a host that
+ * forbids io_uring, or whose kernel cannot tell wait_for_disk_io() when the writes are done.
  */
-static int put_disk(struct vmm *vmm, struct error *err)
+static int put_drives(struct vmm *vmm, struct error *err)
 {
-	if (put_drive(vmm, "disk", JAILED_DISK, true, "Async", err) == 0 &&
-	    io_uring_state_of(vmm->process.pid) == IO_URING_IDLE)
-		return 0;
-	return put_drive(vmm, "disk", JAILED_DISK, true, "Sync", err);
+	items_each(drive, &vmm->config.drives[0], vmm->config.drive_count) {
+		if (drive->writable && put_drive(vmm, drive, "Async", err) == 0 &&
+		    io_uring_state_of(vmm->process.pid) == IO_URING_IDLE)
+			continue;
+		if (put_drive(vmm, drive, "Sync", err) < 0)
+			return -1;
+	}
+	return 0;
 }
 
 static int put_nic(struct vmm *vmm, const struct link *link, struct error *err)
@@ -205,9 +210,9 @@ static void try_add_balloon(struct vmm *vmm)
 static int boot(struct vmm *vmm, struct jail *jail, struct error *err)
 {
 	if (launch(vmm, jail, err) < 0 || put_machine_config(vmm, err) < 0 ||
-	    put_cpu_template(vmm, err) < 0 || put_kernel(vmm, err) < 0 || put_disk(vmm, err) < 0 ||
-	    put_drive(vmm, "modules", JAILED_MODULES, false, "Sync", err) < 0 ||
-	    put_nic(vmm, &control_link, err) < 0 || put_nic(vmm, &egress_link, err) < 0)
+	    put_cpu_template(vmm, err) < 0 || put_kernel(vmm, err) < 0 ||
+	    put_drives(vmm, err) < 0 || put_nic(vmm, &control_link, err) < 0 ||
+	    put_nic(vmm, &egress_link, err) < 0)
 		return -1;
 	try_add_balloon(vmm);
 	io_uring_forbid(vmm);
@@ -233,13 +238,13 @@ static struct json *token_bucket(uint64_t rate, uint64_t min_size)
 
 static int limit_disk(struct vmm *vmm, const struct disk_rate *limit, struct error *err)
 {
-	struct json *body = object_with("drive_id", "disk");
+	struct json *body = object_with("drive_id", ROOT_DRIVE);
 	struct json *limiter = json_add(body, "rate_limiter", json_new(JSON_OBJECT));
 
 	json_add(limiter, "bandwidth",
 		 token_bucket(limit->bytes_per_second, limit->min_burst_bytes));
 	json_add(limiter, "ops", token_bucket(limit->operations_per_second, 1));
-	return request(vmm, "PATCH", "/drives/disk", body, err);
+	return request(vmm, "PATCH", "/drives/" ROOT_DRIVE, body, err);
 }
 
 static int restore(struct vmm *vmm, struct jail *jail, struct error *err)
@@ -300,10 +305,10 @@ static int set_running(struct vmm *vmm, bool running, struct error *err)
  */
 static int disk_grown(struct vmm *vmm, struct error *err)
 {
-	struct json *body = object_with("drive_id", "disk");
+	struct json *body = object_with("drive_id", ROOT_DRIVE);
 
-	json_add_string(body, "path_on_host", JAILED_DISK);
-	return request(vmm, "PATCH", "/drives/disk", body, err);
+	json_add_string(body, "path_on_host", JAILED_DRIVES ROOT_DRIVE);
+	return request(vmm, "PATCH", "/drives/" ROOT_DRIVE, body, err);
 }
 
 static int save(struct vmm *vmm, enum save_kind kind, int dir, struct error *err)

@@ -8,8 +8,7 @@
 
 #define JAILED_KERNEL "/vm/kernel"
 #define JAILED_INITRD "/vm/initrd"
-#define JAILED_MODULES "/vm/modules"
-#define JAILED_DISK "/vm/disk"
+#define JAILED_DRIVES "/vm/" /* followed by the ID of a drive */
 #define JAILED_MEMORY "/vm/memory"
 #define JAILED_STATE "/vm/vmstate"
 #define JAILED_SAVE "/vm/save"

@@ -35,13 +35,16 @@ static void add_option(struct list *argv, const char *option, char *value)
 }
 
 /* Merged requests could be many megabytes long, which makes a rate limit coarse. */
-static void add_disk(struct list *argv, const char *id, const char *path, const char *options)
+static void add_drive(struct list *argv, const struct vm_drive *drive)
 {
 	add_option(argv, "-drive",
-		   format_string("id=%s,file=%s,format=raw,if=none,file.locking=off,%s", id, path,
-				 options));
+		   format_string("id=%s,file=" JAILED_DRIVES
+				 "%s,format=raw,if=none,file.locking=off,%s",
+				 drive->id, drive->id,
+				 drive->writable ? "cache=writeback,discard=unmap,werror=enospc"
+						 : "readonly=on"));
 	add_option(argv, "-device",
-		   format_string("virtio-blk-device,drive=%s,request-merging=off", id));
+		   format_string("virtio-blk-device,drive=%s,request-merging=off", drive->id));
 }
 
 static void add_nic(struct list *argv, const struct link *link)
@@ -72,8 +75,8 @@ static void add_machine_options(const struct vmm_config *config, struct list *ar
 				 mebibytes));
 	add_option(argv, "-chardev", format_string("socket,id=api,fd=%d", API_FD));
 	list_add_all(argv, "-mon", "chardev=api,mode=control");
-	add_disk(argv, "disk", JAILED_DISK, "cache=writeback,discard=unmap,werror=enospc");
-	add_disk(argv, "modules", JAILED_MODULES, "readonly=on");
+	items_each(drive, &config->drives[0], config->drive_count)
+		add_drive(argv, drive);
 	add_nic(argv, &control_link);
 	add_nic(argv, &egress_link);
 	/*

@@ -146,7 +146,6 @@ static int start(struct vmm *vmm, bool booting, struct error *err)
 
 	if (cgroup_create(&vmm->cgroup, &config->cgroup, &limits, err) < 0 ||
 	    (config->background && cgroup_set_background(&vmm->cgroup, true, err) < 0) ||
-	    vmm_chown(vmm, config->dir, DISK_FILE, err) < 0 ||
 	    dir_create(config->dir, SAVE_DIR, 0700, err) < 0)
 		return -1;
 	if (fchmodat(config->dir, SAVE_DIR, 0711, 0) < 0 || pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
@@ -167,9 +166,12 @@ static int start(struct vmm *vmm, bool booting, struct error *err)
 		.cgroup = &vmm->cgroup,
 	};
 
-	vmm_jail_add(&jail, "disk", config->dir, DISK_FILE, true);
+	items_each(drive, &config->drives[0], config->drive_count) {
+		if (drive->writable && vmm_chown(vmm, drive->dir, drive->file, err) < 0)
+			return -1;
+		vmm_jail_add(&jail, drive->id, drive->dir, drive->file, drive->writable);
+	}
 	vmm_jail_add(&jail, "save", config->dir, SAVE_DIR, true);
-	vmm_jail_add(&jail, "modules", config->kernel_dir, KERNEL_MODULES_FILE, false);
 	if (!booting) {
 		vmm_jail_add(&jail, "memory", config->dir, MEMORY_FILE, false);
 		return config->driver->restore(vmm, &jail, err);

@@ -20,15 +20,28 @@
 
 struct vmm_driver;
 
+/* A disk image that the guest sees as a block device. */
+struct vm_drive {
+	const char *id; /* its name in the VMM and in the jail, which saved VMs remember */
+	int dir;	/* used only while the VMM starts */
+	const char *file;
+	bool writable;
+};
+
+#define MAX_DRIVES 2
+/* The drive with the guest's root filesystem, which is the one that is saved, grown and limited. */
+#define ROOT_DRIVE "disk"
+
 /* The descriptors and strings are borrowed for the life of the VMM. */
 struct vmm_config {
 	const struct vmm_driver *driver;
 	bool kvm;
 	uint64_t cpus, memory_bytes, disk_bytes;
 	int dir;
-	int runtime_dir; /* the VMM's program and libraries */
-	int kernel_dir;	 /* `kernel` and `modules` */
-	int initrd_dir;
+	int runtime_dir;		    /* the VMM's program and libraries */
+	struct vm_drive drives[MAX_DRIVES]; /* in the order of /dev/vda, /dev/vdb */
+	size_t drive_count;
+	int kernel_dir, initrd_dir;
 	const char *initrd; /* the name of a file in initrd_dir */
 	int netns;	    /* has the tap devices, which belong to `uid` */
 	uid_t uid;
