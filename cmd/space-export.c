@@ -126,8 +126,6 @@ int main(int argc, char **argv)
 			"--thin and --thin-disk are for a sandbox, and --no-bases for a template");
 	if (options.thin && options.thin_disk)
 		cli_usage_error("--thin and --thin-disk cannot be used together");
-	if (to_file && !*options.output)
-		cli_usage_error("--output needs the name of a file");
 	if (!to_file && isatty(STDOUT_FILENO))
 		cli_usage_error(
 			"standard output is a terminal; send the stream to a file or a pipe");

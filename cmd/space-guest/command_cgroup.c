@@ -133,25 +133,17 @@ void command_cgroup_signal(const struct command_cgroup *cgroup, int number)
 		signal_tree(state.parent, cgroup->name, number);
 }
 
-static uint64_t read_counter(const struct command_cgroup *cgroup, const char *file, const char *key)
-{
-	autofree char *text = file_read_value(cgroup->dir, file);
-	const char *found = text ? strstr(text, key) : NULL;
-
-	return found ? strtoull(found + strlen(key), NULL, 10) : 0;
-}
-
 struct command_cgroup_usage command_cgroup_measure(const struct command_cgroup *cgroup)
 {
 	return (struct command_cgroup_usage){
-		.cpu_us = read_counter(cgroup, "cpu.stat", "usage_usec "),
-		.peak_bytes = read_counter(cgroup, "memory.peak", ""),
+		.cpu_us = file_read_number(cgroup->dir, "cpu.stat", "usage_usec "),
+		.peak_bytes = file_read_number(cgroup->dir, "memory.peak", ""),
 	};
 }
 
 bool command_cgroup_oom_killed(const struct command_cgroup *cgroup)
 {
-	return read_counter(cgroup, "memory.events", "\noom_kill ") > 0;
+	return file_read_number(cgroup->dir, "memory.events", "\noom_kill ") > 0;
 }
 
 void command_cgroup_release(struct command_cgroup *cgroup)

@@ -10,6 +10,7 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
+#include "base/extent.h"
 #include "base/process_io.h"
 #include "layout/layout.h"
 #include "store/loop_image.h"
@@ -132,11 +133,7 @@ static uint64_t find_allowance(struct supervisor *self, bool exact, struct free_
 /* Data that overwrites older data is not charged to any scope until it has been written back. */
 static void flush_disk(const struct supervisor *self)
 {
-	autoclose int disk = file_open(self->vmm.config.dir, DISK_FILE, O_RDONLY, NULL);
-
-	sync_file_range(disk, 0, 0,
-			SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE |
-				SYNC_FILE_RANGE_WAIT_AFTER);
+	extent_write_back(self->vmm.config.dir, DISK_FILE);
 }
 
 static void schedule_while_paused(struct disk_watch *watch, uint64_t check_took_ms)

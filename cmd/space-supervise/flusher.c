@@ -6,6 +6,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "base/extent.h"
 #include "base/file.h"
 #include "base/process_io.h"
 #include "base/units.h"
@@ -23,16 +24,6 @@ uint64_t flusher_vmm_bytes(const struct flusher *flusher)
 	const struct process_io traffic = process_io_read(flusher->proc_io);
 
 	return traffic.read + traffic.written;
-}
-
-/* A write error is still reported to the VMM's own fsync(2), which uses another open file. */
-static void write_out(int dir)
-{
-	autoclose int disk = file_open(dir, DISK_FILE, O_RDONLY, NULL);
-
-	sync_file_range(disk, 0, 0,
-			SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE |
-				SYNC_FILE_RANGE_WAIT_AFTER);
 }
 
 /* Times one uncached read. The first block holds the guest's superblock, so it is never a hole. */
@@ -57,7 +48,7 @@ static void flush(struct flusher *flusher, struct process_io before, struct proc
 
 	const uint64_t began_us = monotonic_us();
 
-	write_out(flusher->dir);
+	extent_write_back(flusher->dir, DISK_FILE);
 
 	const uint64_t took_us = monotonic_us() - began_us;
 

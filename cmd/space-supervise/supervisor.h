@@ -89,7 +89,6 @@ struct memory_pressure {
 	bool started, watches_host, shutting_down;
 };
 
-#define ON_REQUEST "on request"
 #define MEMORY_IS_LOW "the host is low on memory"
 
 struct trial_start {

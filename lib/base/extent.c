@@ -80,6 +80,15 @@ int extent_compact(int from_dir, const char *from, int to_dir, const char *to, s
 	return duplicate(from_dir, from, to_dir, to, copy_chunks, err);
 }
 
+void extent_write_back(int dir, const char *name)
+{
+	autoclose int file = file_open(dir, name, O_RDONLY, NULL);
+
+	sync_file_range(file, 0, 0,
+			SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE |
+				SYNC_FILE_RANGE_WAIT_AFTER);
+}
+
 int extent_resize(int dir, const char *name, uint64_t size, struct error *err)
 {
 	autoclose int fd = file_open(dir, name, O_WRONLY | O_CREAT, err);

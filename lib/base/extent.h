@@ -21,6 +21,12 @@ int extent_compact(int from_dir, const char *from, int to_dir, const char *to, s
 /* Sets the length of a file, creating the file if it is missing. */
 int extent_resize(int dir, const char *name, uint64_t size, struct error *err);
 
+/*
+ * Writes a file's dirty pages to the disk and waits for that. A write error is still reported to
+ * the fsync(2) of any other open file.
+ */
+void extent_write_back(int dir, const char *name);
+
 struct extent_usage {
 	uint64_t bytes, exclusive_bytes; /* exclusive bytes are shared with no other file */
 };

@@ -137,7 +137,7 @@ static struct status_report status_without_vm(int dir, const struct status_repor
 	if (published->state == state)
 		return *published;
 	if (state == STATE_SUSPENDED)
-		return (struct status_report){ .state = state, .reason = "on request" };
+		return (struct status_report){ .state = state, .reason = ON_REQUEST };
 	return (struct status_report){ .state = state,
 				       .lost = true,
 				       .reason =

@@ -45,6 +45,9 @@ struct last_use {
 	uint64_t connected_at; /* like used_at, but running commands do not count */
 };
 
+/* The reason for a state that a user has asked for. It is stored, and compared. */
+#define ON_REQUEST "on request"
+
 /* The contents of status.json. */
 struct status_report {
 	enum state state;

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "dockerfile/ignore.h"
 
 #define MAX_SETTINGS_SIZE (64 * KIB)
 #define MAX_IGNORED 32
@@ -129,24 +130,6 @@ static void add_environment(const struct json *settings, struct json *config, st
 	json_add_pairs(config, "env", &pairs);
 }
 
-/* Returns PATH as an absolute path. Each ".." is resolved lexically, as image builders do. */
-static char *clean_path(const char *path)
-{
-	autolist struct list parts = { 0 };
-	autobuf struct buf clean = { 0 };
-
-	list_split(&parts, path, "/");
-	for (size_t i = 0; i < parts.count; i++) {
-		const char *slash = strrchr(buf_string(&clean), '/');
-
-		if (same(parts.items[i], ".."))
-			clean.size = slash ? (size_t)(slash - clean.data) : 0;
-		else if (!same(parts.items[i], "."))
-			buf_printf(&clean, "/%s", parts.items[i]);
-	}
-	return copy_string(clean.size ? buf_string(&clean) : "/");
-}
-
 int oci_settings_convert(const struct json *settings, struct json *config, struct error *err)
 {
 	const char *user = json_string(settings, "User", "");
@@ -156,7 +139,8 @@ int oci_settings_convert(const struct json *settings, struct json *config, struc
 	if (check_settings(settings, &ignored, err) < 0 || check_sizes(settings, err) < 0)
 		return -1;
 
-	autofree char *workdir = clean_path(given);
+	autofree char *relative = path_clean(given);
+	autofree char *workdir = format_string("/%s", relative);
 
 	add_environment(settings, config, &ignored);
 	if (*user)

@@ -152,7 +152,7 @@ static int discard_saved_memory(const struct sandbox_ref *target, struct error *
 	snapshot_unlink_memory(target->dir);
 	reserve_release_if_full(target->store);
 	report.state = STATE_STOPPED;
-	COPY_INTO(report.reason, "on request");
+	COPY_INTO(report.reason, ON_REQUEST);
 	return state_publish(target->dir, &report, err);
 }
 

@@ -22,11 +22,6 @@
 #include "vault/vault.h"
 #include "json/build.h"
 
-static bool is_digest(const char *text)
-{
-	return strlen(text) == DIGEST_SIZE - 1 && consists_of(text, HEX_DIGITS, DIGEST_SIZE);
-}
-
 static bool is_valid_record(const struct store *store, struct sandbox *sandbox)
 {
 	autojson struct json *no_changes = OBJECT({ "notes", json_new(JSON_OBJECT) });
@@ -36,7 +31,7 @@ static bool is_valid_record(const struct store *store, struct sandbox *sandbox)
 		if (i == MAX_SECRETS || secret_check_name(sandbox->secrets.items[i], &err) < 0)
 			return false;
 	return import_sizes_valid(&sandbox->resources) && sandbox->resources.disk_bytes &&
-	       is_digest(sandbox->digest) && timestamp_parse(sandbox->created_at) &&
+	       is_hex(sandbox->digest, DIGEST_SIZE - 1) && timestamp_parse(sandbox->created_at) &&
 	       consists_of(sandbox->template, ALPHANUMERICS "._-:@", sizeof sandbox->template) &&
 	       (!*sandbox->name || name_check(sandbox->name, &err) == 0) &&
 	       (!*sandbox->parent || id_valid(sandbox->parent, SANDBOX_ID_PREFIX)) &&
@@ -93,7 +88,8 @@ static int open_references(const struct store *store, const struct json *descrip
 	char digest[DIGEST_SIZE];
 
 	if (base && (!imported_base_key_valid(json_string(base, "key", "")) ||
-		     !COPY_INTO(digest, json_string(base, "digest", "")) || !is_digest(digest)))
+		     !COPY_INTO(digest, json_string(base, "digest", "")) ||
+		     !is_hex(digest, DIGEST_SIZE - 1)))
 		return fail_stream_damaged(err, "invalid base snapshot key or digest");
 
 	autoclose int base_dir =
