@@ -41,7 +41,7 @@ serve | drain | sync | rows | exchange | fetch | enrol | locate | place | reserv
 *) say "expected serve, drain, sync or rows; see space-fleet --help" && exit 2 ;;
 esac
 if [[ ($1 == drain || $1 == sync) && $# -gt 1 || $1 == rows && ${*:2} != @(|all) ]]; then
-	say "unexpected argument '$2'; see space-fleet --help" && exit 2
+	say "unexpected argument '${*: -1}'; see space-fleet --help" && exit 2
 fi
 
 PREFIX=$(dirname "$(realpath "$0")")/..

@@ -174,6 +174,14 @@ static char **split_command(int *argc, char **argv)
 	return argv + *argc;
 }
 
+static bool template_exists(const struct store *store, const char *reference)
+{
+	autorelease struct template_release release = { 0 };
+	struct error err;
+
+	return template_find(store, reference, &release, &err) == 0;
+}
+
 int main(int argc, char **argv)
 {
 	struct create_options create = { .params.ephemeral = true };
@@ -213,7 +221,8 @@ int main(int argc, char **argv)
 	autoclose int owner_fd = create_from_options(&store, &create, *operands, &sandbox, &err);
 	autoclose int dir = owner_fd < 0 ? -1 : sandbox_find(&store, sandbox.id, id, &err);
 
-	if (dir < 0 && err.status == STATUS_NOT_FOUND && *operands && !*command)
+	if (dir < 0 && err.status == STATUS_NOT_FOUND && *operands && !*command &&
+	    !template_exists(&store, *operands))
 		error_set(&err, err.status, "%s: no such template; put -- before a command",
 			  *operands);
 	if (dir < 0)

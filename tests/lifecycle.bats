@@ -62,6 +62,7 @@ teardown() { remove_all; }
 	refuses 2 'unexpected argument' space-create seed seed
 	refuses 125 'no such template' space-run absent -- true
 	refuses 125 'put -- before the command' space-run echo hello
+	refuses 125 'ABSENT' space-run --secret ABSENT seed
 	refuses 1 'No space left' bash -c 'space-create >/dev/full'
 	nothing_left
 }

@@ -321,11 +321,16 @@ setup() {
 	key=$(<"$SPACE_ETC/vault.key")
 	printf '%064d\n' 1 >"$SPACE_ETC/vault.key"
 	run probe <<<'tls echo.test | GET echo.test / => 502 .*KEY: it was sealed under another key.*'
+	local results="$status $output"
+	# The guest must not learn the host's paths.
+	rm "$SPACE_ETC/vault.key"
+	run probe <<<'tls echo.test | GET echo.test / => 502 .*KEY: cannot load the encryption key; run space-doctor on the host.*'
 	echo "$key" >"$SPACE_ETC/vault.key"
-	same "$status $output" '0 '
+	chmod 600 "$SPACE_ETC/vault.key"
+	same "$results, $status $output" '0 , 0 '
 	internet_never_saw echo ^GET
 	internet_never_saw decoy ^GET
-	same "$(outcomes)" 'unusable unusable unusable'
+	same "$(outcomes)" 'unusable unusable unusable unusable'
 }
 
 # bats test_tags=slow

@@ -100,7 +100,9 @@ static void check_vm_assets(struct doctor *doctor, const struct store *store)
 		       "%s confines itself with a seccomp filter", assets.vmm);
 	else
 		report(doctor, SEVERITY_WARNING, "seccomp",
-		       "install a release build of the VMM for the musl target, and " RUN_INIT,
+		       same(assets.vmm, "firecracker")
+			       ? "install a release build of Firecracker for the musl target, and " RUN_INIT
+			       : "install a QEMU that was built with seccomp, and " RUN_INIT,
 		       "this build of %s has no seccomp filter of its own", assets.vmm);
 	if (same(assets.vmm, "firecracker"))
 		check_io_uring(doctor);

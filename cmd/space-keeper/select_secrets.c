@@ -81,6 +81,15 @@ static void refuse(struct request *request, unsigned status, const struct error 
 	}
 }
 
+/* The guest sees the error, so it must not name the host's files. */
+static int load_vault_key(struct vault_key *key, const char *secret, struct error *err)
+{
+	if (vault_key_load(key, NULL) == 0)
+		return 0;
+	return fail(err, STATUS_FAILED,
+		    "%s: cannot load the encryption key; run space-doctor on the host", secret);
+}
+
 /* Uses the secret's current header, which may have changed since the rule was validated. */
 static bool credential_rule_allows(const struct request *request, const struct candidate *candidate,
 				   const char *path)
@@ -104,7 +113,7 @@ static enum outcome authorize_secret(struct request *request, struct candidate *
 
 	if (vault_find(&keeper->store, candidate->name, &keeper->sandbox.scope, &candidate->entry,
 		       &err) < 0 ||
-	    vault_key_load(&key, &err) < 0 ||
+	    load_vault_key(&key, candidate->name, &err) < 0 ||
 	    vault_decrypt(&key, &candidate->entry, &candidate->value, &err) < 0) {
 		/*
 		 * A damaged secret refuses every request, as its hosts and the value to redact are
@@ -279,7 +288,8 @@ static void answer_request(struct request *request, struct json *last)
 	if (request->status) {
 		json_add_number(last, "status", request->status);
 		json_add_string(last, "message", request->error.text);
-		json_add_number(last, "retry_after", (request->wait_ms + 999) / 1000);
+		json_add_number(last, "retry_after",
+				request->wait_ms ? (request->wait_ms + 999) / 1000 : 1);
 	}
 }
 

@@ -1,6 +1,7 @@
 /* The MCP tools run, wait and kill. Commands are started and followed through space-stream. */
 #include <errno.h>
 #include <inttypes.h>
+#include <sys/param.h>
 
 #include "base/base64.h"
 #include "base/io.h"
@@ -265,11 +266,12 @@ static int read_id(const struct job *job, char id[ID_SIZE], struct error *err)
 struct json *do_wait(const struct job *job, struct error *err)
 {
 	const uint64_t after = json_number(job->arguments, "cursor", 0);
+	const uint64_t wait_ms =
+		SECONDS(json_number(job->arguments, "wait_seconds", DEFAULT_WAIT_SECONDS));
 	CLEANUP(follower_free)
 	struct follower self = {
 		.job = job,
-		.wait_ms =
-			SECONDS(json_number(job->arguments, "wait_seconds", DEFAULT_WAIT_SECONDS)),
+		.wait_ms = MIN(wait_ms, job->server->options->max_timeout_ms),
 		.after = after,
 		.cursor = after,
 	};

@@ -41,9 +41,11 @@ static const struct json_mapping exposure_mapping[] = {
 struct port_exposure port_exposure_load(const struct json *annotations, uint64_t port)
 {
 	autofree char *name = format_string(PORT_ANNOTATION "%" PRIu64, port);
-	struct port_exposure exposure = { .port = port };
+	const struct json *value = json_get(annotations, name);
+	struct port_exposure exposure = { .port = port,
+					  .is_set = value && value->type == JSON_OBJECT };
 
-	json_decode(exposure_mapping, json_get(annotations, name), &exposure, NULL);
+	json_decode(exposure_mapping, value, &exposure, NULL);
 	return exposure;
 }
 

@@ -53,7 +53,8 @@ struct port_exposure {
 	char protocol[8];
 	enum port_visibility visibility;
 	enum port_state state;
-	uint64_t created_at, updated_at; /* Unix milliseconds; 0 if the port was never exposed */
+	uint64_t created_at, updated_at; /* in Unix milliseconds */
+	bool is_set;			 /* false if the port was never exposed */
 };
 
 /* A port that was never exposed is open and private. */

@@ -24,8 +24,8 @@ enum lifecycle_action action_from_name(const char *name)
 int action_check_name(const char *name, struct error *err)
 {
 	if (action_from_name(name) == ACTIONS)
-		return fail(err, STATUS_INVALID,
-			    "invalid action '%.40s'; use pause, suspend, stop or delete", name);
+		return fail(err, STATUS_INVALID, "'%.40s' is not pause, suspend, stop or delete",
+			    name);
 	return 0;
 }
 

@@ -147,9 +147,12 @@ static int set_metadata(struct archive_entry *entry, const char *name, struct er
 				    format_size(ROOTFS_BLOCK_SIZE).text);
 		if (confined_reserve_space(size + strlen(attribute), err) < 0)
 			return -1;
-		if (lsetxattr(name, attribute, value, size, 0) < 0)
-			return fail(err, STATUS_INVALID, "cannot set the extended attribute %s: %s",
-				    attribute, strerror(errno));
+		if (lsetxattr(name, attribute, value, size, 0) == 0)
+			continue;
+		error_set_errno(err, "cannot set the extended attribute %s", attribute);
+		if (errno != ENOSPC && errno != EDQUOT)
+			error_set_status(err, STATUS_INVALID);
+		return -1;
 	}
 	return 0;
 }

@@ -24,7 +24,10 @@ struct skopeo_call {
 	uint64_t largest_file;
 };
 
-/* Skopeo has one exit status for all errors, so they are classified by their messages. */
+/*
+ * Skopeo has one exit status for all errors, so they are classified by their messages. The first
+ * match counts, because a message also quotes the image's name, which may contain a single word.
+ */
 static const struct {
 	const char *message;
 	enum status status;
@@ -48,7 +51,7 @@ static int translate_skopeo_error(struct error *err)
 	autobuf struct buf plain = { 0 };
 	enum status status = STATUS_FAILED;
 
-	for (size_t i = 0; i < COUNT(known_errors); i++)
+	for (size_t i = 0; i < COUNT(known_errors) && status == STATUS_FAILED; i++)
 		if (strstr(text, known_errors[i].message))
 			status = known_errors[i].status;
 	for (const char *next = message ? unquote(message + strlen(mark)) : text; *next; next++)

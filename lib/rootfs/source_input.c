@@ -64,7 +64,9 @@ static int spool(struct source *source, int input, struct error *err)
 	}
 	close_fd(&source->fd);
 	source->fd = take_fd(&copy);
-	return source->fd < 0 ? -1 : fstat(source->fd, &source->file_info);
+	if (source->fd >= 0 && fstat(source->fd, &source->file_info) < 0)
+		return fail_errno(err, "cannot stat the copy of the archive");
+	return source->fd < 0 ? -1 : 0;
 }
 
 /*

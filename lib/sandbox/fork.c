@@ -68,9 +68,14 @@ static int save_parent_memory_and_disk(const struct sandbox_ref *parent, const c
 	if (checkpoint >= 0 && snapshot_load(checkpoint, snapshot, err) == 0 &&
 	    snapshot_clone(checkpoint, to, snapshot->has_memory, err) == 0)
 		return snapshot->has_memory ? checksums_verify(to, err) : 0;
-	return err->cause == ENOENT
-		       ? fail(err, STATUS_NOT_FOUND, "the checkpoint has just been deleted")
-		       : -1;
+	if (checkpoint < 0 || err->cause != ENOENT)
+		return -1;
+
+	autofree char *path = format_string(CHECKPOINTS_DIR "/%s", found);
+
+	return file_matches_fd(parent->dir, path, checkpoint)
+		       ? -1
+		       : fail(err, STATUS_NOT_FOUND, "the checkpoint has just been deleted");
 }
 
 /* Adds advice to the error for saved memory that does not restore. Returns -1. */

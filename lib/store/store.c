@@ -66,11 +66,14 @@ int store_open(struct store *store, const char *path, struct error *err)
 	if (dir < 0)
 		return -1;
 
-	autofree char *format = file_read_value(dir, FORMAT_FILE);
-
-	if (!format || !path_is_on_btrfs(root))
+	if (!file_exists(dir, FORMAT_FILE) || !path_is_on_btrfs(root))
 		return no_store(path, err);
-	if (check_format(root, format, err) < 0)
+
+	autobuf struct buf format = { 0 };
+
+	if (file_read(dir, FORMAT_FILE, KIB, &format, err) < 0)
+		return fail_context(err, "%s", root);
+	if (check_format(root, trim(buf_string(&format)), err) < 0)
 		return -1;
 	snprintf(store->cgroup, sizeof store->cgroup, "space-%016" PRIx64, text_hash(root));
 	store->path = take(root);

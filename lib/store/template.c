@@ -54,7 +54,7 @@ char *template_link(const char *reference, struct error *err)
 		return format_string(TEMPLATES_DIR "/%s/%s", name, tag);
 	error_set(
 		err, STATUS_INVALID,
-		"'%.400s' is not a valid template NAME or NAME:TAG; use letters, digits, '.', '_' and '-', up to 255 for NAME and 128 for TAG",
+		"'%.400s' is not a valid template NAME or NAME:TAG; use letters, digits, '.', '_' and '-', up to 255 for NAME and 128 for TAG, and do not start with '.' or '-'",
 		reference);
 	return NULL;
 }

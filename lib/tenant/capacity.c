@@ -75,21 +75,21 @@ static int check_totals(const struct capacity *max, const struct capacity *used,
 		max->memory_bytes && used->memory_bytes + wanted->memory_bytes > max->memory_bytes;
 	const bool could_ever_fit = (!too_many || wanted->sandboxes <= max->sandboxes) &&
 				    (!too_large || wanted->memory_bytes <= max->memory_bytes);
+	const char *cure = could_ever_fit ? "suspend or remove some sandboxes"
+					  : "ask for less, or raise the limit in space.conf";
 
 	if (too_many)
 		return fail_with_cause(err, could_ever_fit ? EAGAIN : 0, STATUS_NO_CAPACITY,
 				       "%" PRIu64 " sandboxes are running or paused, and %" PRIu64
-				       " more would exceed max_sandboxes (%" PRIu64
-				       "); suspend or remove some",
-				       used->sandboxes, wanted->sandboxes, max->sandboxes);
+				       " more would exceed max_sandboxes (%" PRIu64 "); %s",
+				       used->sandboxes, wanted->sandboxes, max->sandboxes, cure);
 	if (too_large)
 		return fail_with_cause(
 			err, could_ever_fit ? EAGAIN : 0, STATUS_NO_CAPACITY,
-			"VMs have %s of memory, and %s more would exceed max_memory (%s); "
-			"suspend or remove some sandboxes",
+			"VMs have %s of memory, and %s more would exceed max_memory (%s); %s",
 			format_size(used->memory_bytes).text,
-			format_size(wanted->memory_bytes).text,
-			format_size(max->memory_bytes).text);
+			format_size(wanted->memory_bytes).text, format_size(max->memory_bytes).text,
+			cure);
 	return 0;
 }
 

@@ -170,7 +170,8 @@ static int try_replacement(const struct importer *importer, const char *referenc
 	autorelease struct template_release old = { 0 };
 	struct stat disk;
 
-	if (template_find(store, reference, &old, err) < 0 || same(old.digest, digest))
+	if (template_find(store, reference, &old, err) < 0 ? err->status == STATUS_NOT_FOUND
+							   : same(old.digest, digest))
 		return 0;
 	if (fstatat(dir, DISK_FILE, &disk, 0) < 0)
 		return fail_errno(err, "cannot stat the template release's disk");

@@ -46,7 +46,7 @@ int list_ports(struct request *request)
 			row_annotations(row),
 			strtoul(annotation->key + strlen(PORT_ANNOTATION), NULL, 10));
 
-		if (exposure.created_at)
+		if (exposure.is_set)
 			json_add(exposures, NULL, exposure_view(&exposure));
 	}
 	json_sort(exposures, by_port);
@@ -65,7 +65,7 @@ static struct json *set_exposure(struct request *request, struct port_exposure w
 
 	if (!row)
 		return NULL;
-	if (!replace && old.created_at && old.state == wanted.state)
+	if (!replace && old.is_set && old.state == wanted.state)
 		return exposure_view(&old);
 
 	struct json *spec = json_new(JSON_OBJECT);
