@@ -8,7 +8,7 @@
 
 TOOLS=exec,attach,join,list,kill,service
 PROC=proc_01890000-0000-7000-8000-000000000000
-PROTOCOL_ERROR='the guest agent broke the protocol'
+PROTOCOL_ERROR='the guest agent sent an invalid message'
 # This string has terminal escapes, a newline, a C1 control character, invalid UTF-8, and the characters that
 # JSON must escape.
 NASTY='\x1b]0;title\x07\x1b[2J\x0d\x0a\xc2\x9b\xff\xc0\x80\xed\xa0\x80"\x5c\x7f'

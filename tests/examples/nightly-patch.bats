@@ -92,7 +92,7 @@ night() {
 	publish <<<'echo half >README; echo out of luck; exit 7'
 	echo last >patches/app.patch
 	run -7 night
-	like "$output" $'^nightly-patch: https://git.test/private/app.git: status 7.*\nout of luck$'
+	like "$output" $'^nightly-patch: https://git.test/private/app.git: failed with status 7.*\nout of luck$'
 	same "$(cat patches/*)" last
 }
 

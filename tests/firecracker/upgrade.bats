@@ -24,7 +24,7 @@ vmm_version() { "/proc/$(field "$1" vmm_pid)/exe" --version | head -n 1; }
 	"$old/space-template" commit --live s warm
 	"$old/space-exec" -n s sh -c 'echo second >/dev/shm/word; echo kept >/file'
 	"$old/space-suspend" s
-	like "$(space-init 2>&1)" 'is Firecracker 1.15.1, which is out of support.*only because space.conf names it'
+	like "$(space-init 2>&1)" 'is Firecracker 1.15.1, which is no longer supported.*only because space.conf names it'
 
 	sed -i "s|^firecracker .*|firecracker = $FIRECRACKER|" "$SPACE_ETC/space.conf"
 	space-init

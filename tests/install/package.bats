@@ -120,7 +120,7 @@ is_judged() {
 	same "$(inside 'space-pool --list -o ready')" 1
 	start_work early
 	same "$(agent_of early)" "$old"
-	like "$(updates)" '^warning: .*another guest agent'
+	like "$(updates)" '^warning: .*guest agent differs from the installed version'
 
 	inside 'space-suspend asleep; space-init; space-gc'
 	like "$(updates)" '^ok'
@@ -148,7 +148,7 @@ is_judged() {
 		fallocate -l $(($(df -m --output=avail /mnt/store | tail -n 1) - 130))M /mnt/store/ballast'
 	run -2 inside 'space-suspend --no-stop busy'
 	run ! inside 'apt-get -qy remove space'
-	like "$output" 'space stays installed. Make room in /mnt/store'
+	like "$output" 'space stays installed. Free disk space in /mnt/store'
 	same "$(inside "dpkg-query -Wf '\${db:Status-Status}' space")" installed
 	same "$(inside "$other; space-ls -o state; space-run -n -- true 2>&1 | grep -c 'shutting down' || true" | xargs)" 'running 0'
 	same "$(member busy state)" running
