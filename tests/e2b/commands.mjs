@@ -73,7 +73,7 @@ const cases = {
 		await pty.sendInput(shell.pid, Buffer.from('stty size\n'))
 		await heard.until('24 80')
 		await shell.disconnect()
-		await assert.rejects(commands.sendStdin(shell.pid, 'x'), /is its pty/)
+		await assert.rejects(commands.sendStdin(shell.pid, 'x'), /must be sent as pty/)
 		await assert.rejects(commands.closeStdin(shell.pid), /Ctrl-D/)
 
 		const again = await pty.connect(shell.pid, { onData: heard.add })

@@ -49,7 +49,9 @@ static bool read_dockerfile(const struct buf *text, struct buf *transcript)
 	bool valid = true;
 
 	if (dockerfile_parse("Dockerfile", text, &file, &err) < 0) {
-		holds(err.status == STATUS_INVALID && starts_with(err.text, "Dockerfile:"));
+		holds(err.status == STATUS_INVALID);
+		holds(starts_with(err.text, "Dockerfile:") ||
+		      same(err.text, "Dockerfile has no FROM instruction"));
 		buf_add_string(transcript, err.text);
 		return false;
 	}

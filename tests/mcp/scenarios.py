@@ -62,7 +62,7 @@ async def commands(box: Sandbox) -> None:
     same([result[key] for key in ("state", "exit_code", "stdout", "stderr")],
          ["exit", 3, "v /tmp user\n", "no\n"])
     await box.fails("/nowhere", "run", command="true", workdir="/nowhere")
-    await box.fails("lacks the member 'command'", "run")
+    await box.fails("is missing the field 'command'", "run")
     result = await box.call("run", command="sleep 600", timeout_seconds=1)
     same((result["state"], result["exit_code"]), ("timeout", 124))
 
@@ -89,7 +89,7 @@ async def files(box: Sandbox) -> None:
     await box.call("write_file", path="empty", content="")
     same(await box.read_all("empty"), b"")
     await box.fails("No such file", "read_file", path="/a/none")
-    await box.fails("not base64", "write_file", path="/a/c", content="?", encoding="base64")
+    await box.fails("must be padded base64", "write_file", path="/a/c", content="?", encoding="base64")
     await box.fails("Permission denied", "write_file", path="/a/c", content="", user="user")
 
 

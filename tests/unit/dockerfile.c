@@ -94,21 +94,23 @@ static void what_cannot_be_honoured_is_refused_by_name_and_line(void **state)
 {
 	static const char *const cases[][2] = {
 		{ "FROM a\n\nfetch x", "F:3: the instruction FETCH is not supported" },
-		{ "FROM a\nonbuild from b", "F:2: ONBUILD: FROM cannot be a trigger" },
-		{ "FROM a\nONBUILD ONBUILD RUN x", "F:2: ONBUILD: ONBUILD cannot be a trigger" },
+		{ "FROM a\nonbuild from b",
+		  "F:2: ONBUILD: FROM is not allowed as an ONBUILD trigger" },
+		{ "FROM a\nONBUILD ONBUILD RUN x",
+		  "F:2: ONBUILD: ONBUILD is not allowed as an ONBUILD trigger" },
 		{ "FROM a\nONBUILD RUN --mount=x y", "F:2: ONBUILD: RUN --mount is not supported" },
 		{ "FROM a\nRUN \\\n --mount=type=cache x", "F:2: RUN --mount is not supported" },
 		{ "FROM a\nCOPY --parents x y", "F:2: COPY --parents is not supported" },
 		{ "FROM a\nCOPY --from x y", "F:2: --from needs '=' and a value" },
 		{ "FROM a\nCOPY --from=x --from=y x y", "F:2: --from is given twice" },
-		{ "FROM a\nRUN <<END\nx\n END", "F:2: no line ends the here-document END" },
+		{ "FROM a\nRUN <<END\nx\n END", "F:2: unterminated here-document END" },
 		{ "FROM a\nSHELL bash -c", "F:2: SHELL takes a JSON array of strings" },
-		{ "FROM a\nRUN cat <<", "F:2: the here-document has no name" },
+		{ "FROM a\nRUN cat <<", "F:2: missing here-document delimiter after <<" },
 		{ "FROM a\nUSER", "F:2: USER needs an argument" },
-		{ "FROM a\nENV A=\xff", "F:2: the line is not UTF-8" },
-		{ "ENV A=b\nFROM a", "F:1: ENV comes before any FROM" },
+		{ "FROM a\nENV A=\xff", "F:2: the line is not valid UTF-8" },
+		{ "ENV A=b\nFROM a", "F:1: ENV is not allowed before the first FROM" },
 		{ "# escape=x\nFROM a", "F:1: the escape character must be \\ or `" },
-		{ "ARG A\n", "F: has no FROM" },
+		{ "ARG A\n", "F has no FROM instruction" },
 	};
 
 	for (size_t i = 0; i < COUNT(cases); i++) {
@@ -193,7 +195,7 @@ static void the_last_pattern_that_matches_a_path_or_its_parent_decides(void **st
 	ignore_free(&ignore);
 	list_add(&lines, "[a");
 	assert_int_equal(ignore_parse("I", &lines, &ignore, &err), -1);
-	assert_string_equal(err.text, "I:13: '[a' is not a pattern");
+	assert_string_equal(err.text, "I:13: invalid pattern '[a': missing closing ]");
 }
 
 static bool ignores(const char *pattern, const char *path)

@@ -23,7 +23,7 @@ TEST(old_versions_are_refused_for_their_worst_fault)
 	assert_true(has_problem("0.25.2", "crash"));
 	assert_true(has_problem("1.15.1", "crash"));
 	assert_true(has_problem("1.16.0", "crash"));
-	assert_string_equal(firecracker_version_problem("1.16.2"), "is out of support");
+	assert_string_equal(firecracker_version_problem("1.16.2"), "is no longer supported");
 }
 
 TEST(the_pinned_version_and_later_ones_are_accepted)

@@ -42,13 +42,13 @@ TEST(another_kernel_or_a_richer_model_is_only_a_change)
 
 	COPY_INTO(current.kernel, "6.1.0-31");
 	expect(&skylake, &current, HOST_CHANGED,
-	       "the host's kernel has changed since it was saved");
+	       "the host's kernel has changed since the VM was saved");
 	current = skylake;
 	COPY_INTO(current.cpu_features, "aes avx2 rtm avx512f sha_ni");
 	expect(&skylake, &current, HOST_SAME, "");
 	COPY_INTO(current.cpu_model, "family 6 model 106 stepping 6");
 	expect(&skylake, &current, HOST_CHANGED,
-	       "it was saved on the processor GenuineIntel family 6 model 85 stepping 7, and this "
+	       "the VM was saved on CPU GenuineIntel family 6 model 85 stepping 7, but this "
 	       "host has GenuineIntel family 6 model 106 stepping 6");
 }
 
@@ -63,7 +63,7 @@ TEST(missing_features_and_another_vendor_are_incompatible)
 	current = skylake;
 	COPY_INTO(current.cpu_vendor, "AuthenticAMD");
 	expect(&skylake, &current, HOST_INCOMPATIBLE,
-	       "it was saved on the processor GenuineIntel family 6 model 85 stepping 7, and this "
+	       "the VM was saved on CPU GenuineIntel family 6 model 85 stepping 7, but this "
 	       "host has AuthenticAMD family 6 model 85 stepping 7");
 }
 
@@ -73,7 +73,8 @@ TEST(a_kernel_that_hides_rdseed_on_the_same_cpu_is_only_a_change)
 
 	COPY_INTO(saved.cpu_features, "aes rdseed");
 	COPY_INTO(current.kernel, "6.12.77");
-	expect(&saved, &current, HOST_CHANGED, "the host's kernel has changed since it was saved");
+	expect(&saved, &current, HOST_CHANGED,
+	       "the host's kernel has changed since the VM was saved");
 	COPY_INTO(current.cpu_model, "family 6 model 63 stepping 2");
 	expect(&saved, &current, HOST_INCOMPATIBLE,
 	       "this host's CPU lacks features that the guest was shown: rdseed");

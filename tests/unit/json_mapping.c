@@ -108,7 +108,7 @@ TEST(an_error_names_the_field_and_the_cause)
 		{ "{\"name\":\"a\",\"rare\":1}", "rare: expected true or false" },
 		{ "{\"name\":\"a\",\"labels\":{\"a\":1}}", "labels: expected only strings" },
 		{ "{\"name\":\"a\",\"labels\":{\"a\":\"\",\"b\":\"\",\"c\":\"\"}}",
-		  "labels: more than 2" },
+		  "labels: more than 2 entries" },
 		{ "{\"name\":\"a\",\"size\":{}}", "size: bytes: missing" },
 	};
 

@@ -70,10 +70,11 @@ TEST(bad_heads_are_refused)
 {
 	autofree char *endless = format_string(HEAD "name=%*s", MULTIPART_MAX_HEAD, "a");
 
-	check("--b bc\r\n\r\n", "the head of a part is malformed");
-	check("--b b\r\nno colon\r\n\r\n", "the head of a part is malformed");
-	check("--b b\r\nContent-Transfer-Encoding: base64\r\n\r\n", "a part must not be encoded");
-	check(endless, "the head of a part is too long");
+	check("--b bc\r\n\r\n", "malformed multipart headers");
+	check("--b b\r\nno colon\r\n\r\n", "malformed multipart headers");
+	check("--b b\r\nContent-Transfer-Encoding: base64\r\n\r\n",
+	      "a part's Content-Transfer-Encoding must be binary, 8bit or 7bit");
+	check(endless, "the multipart headers are too large");
 }
 
 TEST(a_boundary_has_1_to_70_bytes)

@@ -213,7 +213,7 @@ TEST(a_mistake_in_a_policy_has_its_place)
 	static const char *const cases[][2] = {
 		{ "{}", "egress: missing" },
 		{ "{\"egress\":{\"default_action\":\"deny\",\"denny\":[]}}",
-		  "egress.denny: unknown key" },
+		  "egress.denny: unknown field" },
 		{ "{\"egress\":{\"default_action\":\"deny\",\"deny\":[{\"ip\":\"::1\"},{\"domain\":1}]}}",
 		  "egress.deny[1].domain: expected a string" },
 		{ "{\"egress\":{\"default_action\":\"deny\",\"allow\":[{\"ports\":[1]}]}}",
@@ -270,7 +270,8 @@ static void a_mistake_in_a_credential_rule_is_named(void **state)
 	static const char *const cases[][2] = {
 		{ POLICY_WITH_RULES("{}"), "[0]: rule_id: missing" },
 		{ POLICY_WITH_RULES("7"), "[0]: expected an object" },
-		{ POLICY_WITH_RULES(VALID_RULE "," VALID_RULE), "[1]: rule_id: an earlier" },
+		{ POLICY_WITH_RULES(VALID_RULE "," VALID_RULE),
+		  "[1]: rule_id: already used by an earlier rule" },
 		{ POLICY_WITH_RULES(CREDENTIAL_RULE("a", "\"*.a.test\"", "x", "K", "\"GET\"")),
 		  "wildcard" },
 		{ POLICY_WITH_RULES(
@@ -282,7 +283,7 @@ static void a_mistake_in_a_credential_rule_is_named(void **state)
 		{ POLICY_WITH_RULES(CREDENTIAL_RULE("a", "\"a.test\"", "Host", "K", "\"GET\"")),
 		  "'host' is not a header" },
 		{ POLICY_WITH_RULES(CREDENTIAL_RULE("a", "\"a.test\"", "x", "K+acme", "\"GET\"")),
-		  "not a secret's name" },
+		  "not a valid secret name" },
 		{ POLICY_WITH_RULES(CREDENTIAL_RULE("a", "\"a.test\"", "x", "K", "\"TRACE\"")),
 		  "methods: expected" },
 		{ POLICY_WITH_RULES(CREDENTIAL_RULE("a", "\"a.test\"", "x", "K", "")),

@@ -135,7 +135,7 @@ static void a_policy_is_refused_for_the_rule_that_goes_beyond(void **state)
 		autopolicy struct policy inner = build_policy(examples[i][1]);
 		autofree char *expected =
 			examples[i][2]
-				? format_string("'%s' is not within the ceiling", examples[i][2])
+				? format_string("'%s' exceeds the policy ceiling", examples[i][2])
 				: copy_string("");
 		struct error err = { 0 };
 
