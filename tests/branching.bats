@@ -101,7 +101,7 @@ rolling() { space-checkpoint --list s -o name | grep ^auto-; }
 	space-rollback --discard s@latest
 	same "$(add s 0) $(add "$(space-fork s@before-rollback)" 0)" '1 2'
 	same "$(space-checkpoint --list s -o name,automatic | xargs)" 'one false before-rollback true'
-	refuses 2 'does not go with' space-rollback --no-wake --wait 1s s@one
+	refuses 2 'cannot be used with' space-rollback --no-wake --wait 1s s@one
 }
 
 @test "a paused, suspended or stopped sandbox can be forked and checkpointed without changing its state" {
@@ -126,11 +126,11 @@ rolling() { space-checkpoint --list s -o name | grep ^auto-; }
 	space-create --name k-1
 	refuses 4 'checkpoint one already' space-checkpoint s one
 	refuses 2 reserved space-checkpoint s latest
-	refuses 2 "not a checkpoint's name" space-checkpoint s ../one
-	refuses 2 "not a checkpoint's name" space-checkpoint --delete s@..
+	refuses 2 'not a checkpoint name' space-checkpoint s ../one
+	refuses 2 'not a checkpoint name' space-checkpoint --delete s@..
 	refuses 2 'not SANDBOX@NAME' space-checkpoint --delete s@one s
-	refuses 3 'no checkpoint two' space-rollback s@two
-	refuses 3 'no checkpoint latest' space-fork k-1@latest
+	refuses 3 'checkpoint two does not exist' space-rollback s@two
+	refuses 3 'checkpoint latest does not exist' space-fork k-1@latest
 	refuses 2 'expected SANDBOX@NAME' space-rollback s
 	refuses 2 'from 1 to 256' space-fork -c 0 s
 	refuses 4 'k-1: the name is taken' space-fork -c 3 --name k s

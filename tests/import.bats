@@ -103,7 +103,7 @@ two_architectures() {
 	same "$(stat -c %Y late/future)" $((2 ** 31 - 1))
 	same "$(import --json plain:v2 tree | jq -r .reference)" plain:v2
 	rejects 3 'missing: No such file' missing
-	refuses 2 "not a template's NAME" import 'a b' tree
+	refuses 2 "not a valid template NAME" import 'a b' tree
 }
 
 @test "an image is selected by tag and imported with its settings from an OCI layout, OCI archive or Docker archive" {
@@ -129,8 +129,8 @@ two_architectures() {
 	import app oci:oci:two
 	same "$(contents app which) $(config app '[.env, .user, .workdir]')" 'two [{},null,null]'
 	rejects 2 'add :TAG' oci:oci
-	rejects 3 'no image with the tag three' oci:oci:three
-	rejects 3 'no image with the tag three' docker-archive:docker.tar:three
+	rejects 3 'no image has the tag three' oci:oci:three
+	rejects 3 'no image has the tag three' docker-archive:docker.tar:three
 	rejects 2 'use docker-archive:FILE' docker.tar
 	rejects 2 'use oci-archive:FILE' oci.tar
 	rejects 2 'use oci:DIR' oci
@@ -209,17 +209,17 @@ two_architectures() {
 	two_architectures
 	import picked oci:oci:both
 	same "$(contents picked which)" amd64
-	rejects 2 'for linux/arm64' oci:oci:arm64
-	rejects 2 'for linux/arm64' oci:oci:foreign
+	rejects 2 'for the platform linux/arm64' oci:oci:arm64
+	rejects 2 'for the platform linux/arm64' oci:oci:foreign
 	copy_image oci:oci:arm64 docker-archive:arm.tar
-	rejects 2 'for linux/arm64' docker-archive:arm.tar
+	rejects 2 'for the platform linux/arm64' docker-archive:arm.tar
 
 	mkdir tree && cp /bin/true tree/emulator && cp /bin/true tree/sh
 	printf '\xb7' | dd of=tree/sh bs=1 seek=18 conv=notrunc status=none
 	cp tree/{sh,ls}
-	rejects 2 'another architecture' tree
+	rejects 2 'not for the amd64 architecture' tree
 	tar -cf root.tar -C tree .
-	rejects 2 'another architecture' root.tar
+	rejects 2 'not for the amd64 architecture' root.tar
 }
 
 @test "concurrent imports of a source get the same digest, a repeat builds nothing, and a changed source is noticed" {
@@ -259,8 +259,8 @@ two_architectures() {
 	mkdir tree && touch tree/raced
 	mktar 'file raced text=old' >root.tar
 	mktar 'file raced text=new' >new.tar
-	refuses 4 'changed while it was read' while_waiting tree chmod 600 tree/raced
-	refuses 4 'changed while it was read' while_waiting root.tar touch -d @1 root.tar
+	refuses 4 'changed while it was being read' while_waiting tree chmod 600 tree/raced
+	refuses 4 'changed while it was being read' while_waiting root.tar touch -d @1 root.tar
 	while_waiting root.tar mv new.tar root.tar
 	same "$(contents raced raced)" old
 }
@@ -270,11 +270,11 @@ two_architectures() {
 	mktar 'file a text=first' 'file b text=second' >whole.tar
 	for size in 0 100 515 1024 2048; do
 		head -c "$size" whole.tar >cut.tar
-		rejects 2 'cut off' cut.tar
+		rejects 2 'truncated or damaged' cut.tar
 	done
 	for squeeze in gzip xz zstd; do
 		"$squeeze" <whole.tar | head -c -3 >cut.tar
-		rejects 2 'cut off' cut.tar
+		rejects 2 'truncated or damaged' cut.tar
 	done
 	gzip <whole.tar >bad.tar && corrupt_bytes bad.tar $(($(wc -c <bad.tar) - 8))
 	rejects 2 'damaged' bad.tar
@@ -283,24 +283,24 @@ two_architectures() {
 	import whole oci:oci
 	layer=$(jq -r '.layers[0].digest' "$(manifest oci)")
 	cp -r oci bad && corrupt_bytes "$(blob bad "$layer")" 4
-	rejects 2 'do not match the digest' oci:bad
+	rejects 2 'layer does not match its digest' oci:bad
 	truncate -s -1 "$(blob bad "$layer")"
-	rejects 2 'cut off' oci:bad
+	rejects 2 'layer is truncated' oci:bad
 	echo >>"$(manifest bad)"
 	rejects 2 'do not match the digest' oci:bad
 
 	copy_image oci:oci:a docker-archive:docker.tar
 	sed s/second/forged/ docker.tar >bad.tar
-	rejects 2 'layer 1: its contents do not match' docker-archive:bad.tar
+	rejects 2 'layer 1: the contents do not match' docker-archive:bad.tar
 	sed s/created/CREATED/ docker.tar >bad.tar
-	rejects 2 'json: its contents do not match' docker-archive:bad.tar
+	rejects 2 'json: the contents do not match' docker-archive:bad.tar
 
 	# A layer may end right after its last file's data, as layers from `umoci insert` do, but no earlier.
 	head -c 1542 whole.tar >short.tar && image oci:short short.tar
 	import whole oci:oci:short
 	same "$(contents whole b)" second
 	truncate -s -1 short.tar && image oci:short short.tar
-	rejects 2 'cut off' oci:oci:short
+	rejects 2 'truncated or damaged' oci:oci:short
 }
 
 @test "an archive with paths or links that lead outside its root is refused, and changes nothing outside" {
@@ -309,7 +309,7 @@ two_architectures() {
 	before=$(describe outside)
 	while IFS=, read -ra entries; do
 		mktar "${entries[@]}" >bad.tar
-		rejects 2 outside bad.tar
+		rejects 2 "outside the image's root|which is not in the image|cannot resolve the hard link's target" bad.tar
 	done <<-END
 		file $up$PWD/outside/new
 		dir a,file a/../../new
@@ -325,14 +325,14 @@ two_architectures() {
 	mktar 'dir a' 'file a/.wh...' >3.tar
 	image oci:link 1.tar 2.tar
 	image oci:dots 3.tar
-	rejects 2 'layer 2: .*outside' oci:oci:link
-	rejects 2 'layer 1: .*outside' oci:oci:dots
+	rejects 2 'layer 2: .*which is not in the image' oci:oci:link
+	rejects 2 'layer 1: .*invalid whiteout' oci:oci:dots
 	mktar "symlink manifest.json to=$PWD/outside/file" >bad.tar
 	rejects 2 'leads outside' docker-archive:bad.tar
 	mktar 'fifo index.json' >bad.tar
 	rejects 2 'not a regular file' oci-archive:bad.tar
 	mktar 'symlink loop to=loop' 'file loop/x' >bad.tar
-	rejects 2 'more than 40 links' bad.tar
+	rejects 2 'more than 40 symbolic links' bad.tar
 	mktar "file $(printf 'd/%.0s' {1..257})x" >bad.tar
 	rejects 2 'more than 256 directories' bad.tar
 
@@ -405,11 +405,11 @@ two_architectures() {
 	import pulled "$from"
 	same "$(contents pulled which)" amd64
 
-	rejects 2 'for linux/arm64' "$from:arm"
+	rejects 2 'for the platform linux/arm64' "$from:arm"
 	rejects 3 'manifest unknown' "$from:missing"
 	rejects 5 unauthorized "$from" env REGISTRY_AUTH_FILE=/missing
 	rejects 1 'unknown authority' "$from" env HOME=/missing
-	rejects 1 'skopeo, which is not installed' "$from" with_mount "$(command -v skopeo)" '--bind /dev/null'
+	rejects 1 'skopeo is not installed' "$from" with_mount "$(command -v skopeo)" '--bind /dev/null'
 	with_mount "$(command -v skopeo)" '--bind /dev/null' space-template import local oci:app
 
 	mktar 'file which text=forged' >layer.tar

@@ -104,21 +104,21 @@ is_long_idle() { (($(date +%s) - $(date -d "$(field "$1" used_at)" +%s) > 5)); }
 	greedy=$!
 	eventually is_greedy_stopped hog
 	wait "$greedy" || status=$?
-	same "$(field hog state): $(field hog reason)" 'suspended: the host is low on memory, and the scope /greedy/one used the most'
+	same "$(field hog state): $(field hog reason)" 'suspended: the host is low on memory, and the scope /greedy/one used the most memory'
 	like "$status $(<error)" '^125 .*suspended because the host is low on memory'
 	eventually in_state idle suspended
 	same "$(field idle state): $(field idle reason)" 'suspended: the host is low on memory, and the sandbox was idle'
 	# The pool may be refilled now that there is memory again.
 	eventually is_gone "$prewarmed"
 
-	refuses 75 'low on memory.* of 560M; .* less than /greedy;' space-wake hog
+	refuses 75 'low on memory.* of its 560M must be available; .* less than /greedy;' space-wake hog
 	same "$(space-wake --json hog 2>&1 | jq -r .cause)" EDQUOT
 	# Nobody asked for this sandbox to be suspended, so it is woken even for a caller that forbids waking.
 	same "$(SPACE_WAKE=no guest idle 'cat /dev/shm/note')" kept
 	guest busy 'touch /go'
 	wait "$command"
 	same "$(tail -n 1 out)" finished
-	same "$(grep -c suspended "$SPACE_ROOT/sandboxes/$(field busy id)/supervisor.log")" 0
+	same "$(grep -cE 'suspended|suspend failed' "$SPACE_ROOT/sandboxes/$(field busy id)/supervisor.log")" 0
 
 	# Once the other sandboxes are gone, the greedy one can be woken, if only so that its processes can be killed.
 	space-rm idle busy
@@ -152,7 +152,7 @@ is_long_idle() { (($(date +%s) - $(date -d "$(field "$1" used_at)" +%s) > 5)); }
 	eventually guest s 'test -s /file'
 	limit_host 260M
 	run --separate-stderr space-stop s
-	like "$status $stderr" '^0 .*did not shut down in order.*low on memory'
+	like "$status $stderr" '^0 .*did not shut down cleanly.*low on memory'
 	limit_host none
 	same "$(guest s 'head -n 1 /file')" kept
 }
@@ -182,14 +182,14 @@ is_long_idle() { (($(date +%s) - $(date -d "$(field "$1" used_at)" +%s) > 5)); }
 	space-stop --now c
 	space-wake a
 	space-pause a
-	refuses 125 'quota of /acme, which is 512M of memory' space-exec b true
+	refuses 125 'quota of scope /acme would be exceeded; the limit is 512M of memory' space-exec b true
 	space-scope set /acme --max-memory none --max-cpus 1 --max-sandboxes 4
-	refuses 75 'quota of /acme, which is 1 CPU$' space-wake b
-	refuses 75 '1 CPU$' space-wake c
-	refuses 75 '1 CPU$' space-fork b
-	refuses 75 '1 CPU$' space-create --scope /acme
+	refuses 75 'quota of scope /acme would be exceeded; the limit is 1 vCPU$' space-wake b
+	refuses 75 '1 vCPU$' space-wake c
+	refuses 75 '1 vCPU$' space-fork b
+	refuses 75 '1 vCPU$' space-create --scope /acme
 	run space-rollback b@start
-	like "$output" '1 CPU'
+	like "$output" '1 vCPU'
 	same "$(space-ls -o name,state | xargs)" 'a paused b suspended c stopped'
 
 	space-scope set /acme --max-sandboxes 2

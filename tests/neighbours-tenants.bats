@@ -58,11 +58,11 @@ teardown() {
 @test "a tenant cannot take the last of max_sandboxes or max_memory, which is kept for other tenants" {
 	local late
 	internet_settings 'max_sandboxes = 4'
-	refuses 75 '/evil has 2 VMs .*share of max_sandboxes, 4' as /evil space-create --scope /evil/3
+	refuses 75 '/evil has 2 VMs .*share of max_sandboxes \(4\)' as /evil space-create --scope /evil/3
 	refuses 75 'share of max_sandboxes' as /evil space-fork one
 	same "$(space-create --json --scope /evil 2>&1 | gojq -r '"\(.cause) \(.reason)"')" 'EDQUOT share_used'
 	internet_settings 'max_memory = 2G'
-	refuses 75 '/evil has 2 VMs with 1G .*share of max_memory, 2G' as /evil space-create
+	refuses 75 '/evil has 2 VMs with 1G .*share of max_memory \(2G\)' as /evil space-create
 	late=$(as /late space-create)
 	space-rm "$late"
 	# A scope for which root has created a token is a separate tenant.
@@ -100,7 +100,7 @@ teardown() {
 	gojq -n '{notes: {large: ("x" * 250000)}}' | space-set --spec - one
 	space-scope set /quiet --max-sandboxes 1
 	read=$(SPACE_SCOPE=/quiet bash -c 'space-ls -q; space-create; cat /proc/$$/io; true' 2>&1)
-	like "$read" 'quota of /quiet'
+	like "$read" 'quota of scope /quiet would be exceeded'
 	at_most 200000 "$(awk '$1 == "rchar:" { print $2 }' <<<"$read")"
 }
 
@@ -128,7 +128,7 @@ teardown() {
 	quiet_is_served
 	# The limit is 40 threads, and each of the two gateways also has a main thread.
 	at_most 42 $(($(gateway_threads one) + $(gateway_threads two)))
-	eventually has_logged 'limit of 40 connections and queries at once'
+	eventually has_logged 'limit of 40 concurrent connections and DNS queries'
 }
 
 @test "a tenant cannot use up all the host's ephemeral ports for connections to one server" {
@@ -147,7 +147,7 @@ teardown() {
 	internet_settings 'tenant_socket_memory = 4M'
 	flood one downloads 20
 	flood two downloads 20
-	eventually has_logged 'connections were reset.*tenant_socket_memory, 4M'
+	eventually has_logged 'connections were reset.*tenant_socket_memory (4M)'
 	eventually is_within_limit
 	same "$(guest quiet 'curl -fsS http://echo.test/bytes/1000000 | wc -c')" 1000000
 }

@@ -83,7 +83,7 @@ teardown() {
 	done
 	refuses 5 'whole store' as /acme space-destroy "$BATS_TEST_TMPDIR"
 	for scope in '' acme /acme/.. //; do
-		refuses 2 'SPACE_SCOPE: .* is not a scope' as "$scope" space-ls
+		refuses 2 'SPACE_SCOPE: .* is not a valid scope' as "$scope" space-ls
 	done
 }
 
@@ -139,10 +139,10 @@ teardown() {
 	refuses 5 'whole store' as /acme space-scope rm /acme
 	refuses 2 'expected --max' space-scope set /acme
 	space-scope set /acme-2 --policy none
-	refuses 3 'no such scope' space-scope rm /acme-2
+	refuses 3 'scope /acme-2 has no limits' space-scope rm /acme-2
 
 	echo '{' >"$SPACE_ROOT/scopes/limits+acme.json"
-	refuses 1 'limits of /acme are damaged' space-create --scope /acme/web
+	refuses 1 'limits of scope /acme are damaged' space-create --scope /acme/web
 	space-scope rm /acme
 	same "$(space-scope ls)" ''
 }
@@ -152,12 +152,12 @@ teardown() {
 	bases=$(ls "$SPACE_ROOT/bases")
 	space-suspend other
 	space-scope set /acme-2 --max-sandboxes 1
-	refuses 75 'quota of /acme-2, which is 1 sandbox$' space-create --scope /acme-2/below --memory 256M --wait 1h
+	refuses 75 'quota of scope /acme-2 would be exceeded; the limit is 1 sandbox$' space-create --scope /acme-2/below --memory 256M --wait 1h
 	same "$(as /acme-2 space-fork --json other 2>&1 | jq -r .cause)" EDQUOT
 	space-scope set / --max-memory 1023M
-	refuses 75 'quota of /, .* of memory' as /acme space-create
+	refuses 75 'quota of scope / would be exceeded; .* of memory' as /acme space-create
 	space-scope set / --max-memory 1024M
-	refuses 75 'quota of /, ' space-fork -c 2 -l spare=1 s
+	refuses 75 'quota of scope / would be exceeded' space-fork -c 2 -l spare=1 s
 	same "$(space-ls -o name | xargs) $(ls "$SPACE_ROOT/bases")" "s other $bases"
 }
 
@@ -165,7 +165,7 @@ teardown() {
 	space-scope set /acme-2 --max-sandboxes 2
 	as /acme-2 space-create --name disguised -l spare=1 -l scope=/elsewhere -e scope=/elsewhere
 	same "$(as /acme-2 space-ls -o name | xargs)" 'other disguised'
-	refuses 75 'quota of /acme-2' as /acme-2 space-create -l spare=1
+	refuses 75 'quota of scope /acme-2 would be exceeded' as /acme-2 space-create -l spare=1
 }
 
 @test "concurrent creates and forks fill a quota exactly" {
@@ -189,8 +189,8 @@ teardown() {
 @test "no way of setting a sandbox's policy can exceed the policy ceilings of its scope and the scopes above" {
 	ceiling /acme '{allow: [{wildcard_domain: "*.test"}], deny: [{domain: "decoy.test"}]}'
 	ceiling /acme/web '{allow: [{domain: "a.test"}, {domain: "example.com"}]}'
-	refuses 5 "'allow b.test' is not within the ceiling of /acme/web$" space-net allow s a.test b.test
-	refuses 5 "'allow example.com' is not within the ceiling of /acme$" space-net allow s example.com
+	refuses 5 "'allow b.test' exceeds the policy ceiling of /acme/web$" space-net allow s a.test b.test
+	refuses 5 "'allow example.com' exceeds the policy ceiling of /acme$" space-net allow s example.com
 	refuses 5 "'default allow'" policy '{default_action: "allow"}'
 	refuses 5 "'default allow'" space-set s --spec - <<<'{"policy": {"egress": {"default_action": "allow"}}}'
 	refuses 5 "'tls_interception off'" policy '{allow: [{domain: "a.test"}]}' '{tls_interception: "off"}'
@@ -202,7 +202,7 @@ teardown() {
 
 	space-create --scope /acme/db --name db -l spare=1 --allow '*.test'
 	run -5 space-net check db https://decoy.test/
-	refuses 5 "'deny decoy.test' belongs to a ceiling" space-net revoke db decoy.test
+	refuses 5 "cannot revoke 'deny decoy.test', which a policy ceiling" space-net revoke db decoy.test
 }
 
 @test "without a policy ceiling, a confined caller can allow only public addresses" {
@@ -238,9 +238,9 @@ teardown() {
 	put KEY --host echo.test --scope /acme --inherit
 	put THEIRS --host echo.test --scope /acme-2
 	refuses 3 'THEIRS: no such secret' lend THEIRS echo.test authorization
-	refuses 2 'not for a.test:443' lend KEY a.test authorization
-	refuses 2 'not go in the header x-key' lend KEY echo.test x-key
-	refuses 2 'need tls_interception' lend KEY echo.test authorization '{tls_interception: "off"}'
+	refuses 2 'may not be sent to a.test:443' lend KEY a.test authorization
+	refuses 2 'not configured for the header x-key' lend KEY echo.test x-key
+	refuses 2 'cannot be used when tls_interception is "off"' lend KEY echo.test authorization '{tls_interception: "off"}'
 	lend KEY Echo.test Authorization
 	space-net show s >"$BATS_TEST_TMPDIR/shown"
 	same "$(jq -c .network_credential_rules "$BATS_TEST_TMPDIR/shown")" \

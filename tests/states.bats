@@ -119,7 +119,7 @@ with_settings() {
 	rm "$SPACE_ROOT/names/s/vmstate" && echo rubbish >"$SPACE_ROOT/names/s/vmstate"
 	refuses 1 'vmstate does not match its checksum.*space-wake --cold' space-wake s
 	rm "$SPACE_ROOT/names/s/checksums"
-	refuses 1 'does not restore, and space-wake --cold' space-wake s
+	refuses 1 'cannot restore the saved memory \(space-wake --cold' space-wake s
 	in_state s suspended
 	space-wake --cold s
 	same "$(guest s 'cat /root/file')" kept
@@ -153,7 +153,7 @@ with_settings() {
 		space-wake s
 		space-set s --idle "1s:${action%:*}"
 		eventually in_state s "${action#*:}"
-		same "$(field s reason)" 'it was idle'
+		same "$(field s reason)" 'the sandbox was idle'
 	done
 	space-set s --idle 1s:delete
 	space-wake s
@@ -173,7 +173,7 @@ with_settings() {
 	[[ $used < $(field s updated_at) ]]
 	stopped_by_gc() { space-gc && in_state s stopped; }
 	eventually stopped_by_gc
-	same "$(field s reason), $(field s used_at)" "it was idle, $used"
+	same "$(field s reason), $(field s used_at)" "the sandbox was idle, $used"
 	same "$(space-audit --sandbox "$(field s id)" -o action,actor | grep supervise | cut -f 1 | xargs)" 'sandbox.pause sandbox.suspend sandbox.stop'
 
 	space-set s -l no=use
@@ -188,7 +188,7 @@ with_settings() {
 	same "$(space-ls -o name,state)" $'plain\tsuspended'
 	refuses 2 'is not TIME:ACTION' space-set plain --stages 1m
 	refuses 2 'is not TIME:ACTION' space-set plain --stages 1m:stop:always
-	refuses 2 'from 1 to 12 stages' space-set plain --stages "$(printf '%ss:stop,' {1..13})"
+	refuses 2 '1 to 12 idle stages' space-set plain --stages "$(printf '%ss:stop,' {1..13})"
 }
 
 @test "an idle stage with despite-commands is delayed by a connection, but not by a detached command" {
@@ -237,13 +237,13 @@ with_settings() {
 	eventually in_state once suspended
 	space-wake once
 	same "$(field once expires_at) $(field once state)" 'null running'
-	refuses 125 'lifetime is over' space-exec used true
+	refuses 125 'its TTL has expired' space-exec used true
 	like "$(space-gc -v)" "^expired.sbx_[-0-9a-f]*$"
 	same "$(space-ls -o name | xargs)" 'once lasting'
 	space-set lasting --ttl 1ms:stop
 	space-gc
 	eventually in_state lasting stopped
-	same "$(field lasting reason) $(field lasting expires_at)" 'its lifetime was over null'
+	same "$(field lasting reason) $(field lasting expires_at)" "the sandbox's TTL expired null"
 }
 
 @test "space-set changes labels and the CPU quota of a running or suspended sandbox, and applies no part of a bad request" {
@@ -255,8 +255,8 @@ with_settings() {
 	refuses 3 'no such secret' space-set s -l never=4 --secret ABSENT
 	refuses 2 'not pause, suspend, stop or delete' space-set s --idle 1h:explode
 	refuses 2 'not a duration' space-set s --ttl 0
-	refuses 2 'processors from' space-set s --cpu-quota 1.2.3
-	refuses 2 'shortest interval' space-set s --checkpoints 10ms
+	refuses 2 'number of CPUs from' space-set s --cpu-quota 1.2.3
+	refuses 2 'interval must be at least' space-set s --checkpoints 10ms
 	refuses 2 'what to change' space-set s
 	same "$(space-inspect s | jq -c '[.state, .labels, .idle_ms, .idle_action, .cpu_percent]')" \
 		'["suspended",{"kept":"1","new":"2","later":"3"},7200000,"stop",20]'
@@ -270,7 +270,7 @@ with_settings() {
 	local one two
 	with_settings 'max_sandboxes = 3' 'max_memory = 1280M'
 	run bash -c 'seq 5 | xargs -P 5 -I {} space-create --name s{}'
-	same "$(space-ls -q | wc -l) $(grep -c 'would pass max_memory' <<<"$output")" '2 3'
+	same "$(space-ls -q | wc -l) $(grep -c 'would exceed max_memory' <<<"$output")" '2 3'
 	read -r one two < <(space-ls -q | xargs)
 	refuses 75 max_memory space-fork "$one"
 	refuses 75 max_memory space-create --wait 300ms
@@ -316,7 +316,7 @@ with_settings() {
 @test "the sandbox of space-run cannot be suspended, and space-gc removes it if space-run and the supervisor are killed" {
 	space-run -n --name s -- sh -c 'echo ready; sleep 6000' >out 2>&1 &
 	eventually test -s out
-	refuses 4 'belongs to a space-run' space-suspend s
+	refuses 4 'belongs to space-run' space-suspend s
 	space-suspend --shutdown
 	space-wake --boot
 	kill -STOP $!

@@ -20,7 +20,7 @@ loops() { losetup -j "$SPACE_ROOT.img" | wc -l; }
 
 @test "a store can be created, initialised again, remounted and destroyed, and is refused if its format is newer" {
 	own_store "$DISK"
-	refuses 1 'no store is there; run space-init' space-ls
+	refuses 1 'no such store; run space-init' space-ls
 	run -1 space-doctor
 	like "$output" 'failure.store.*run space-init'
 
@@ -74,10 +74,10 @@ loops() { losetup -j "$SPACE_ROOT.img" | wc -l; }
 @test "space-init and space-destroy do not touch a directory that is not a store" {
 	own_store "$DISK"
 	mkdir "$SPACE_ROOT" && echo 1 | tee "$SPACE_ROOT/precious" >"$DISK/format"
-	refuses 4 'holds files but no store' space-init
-	refuses 3 'no store is there' space-destroy "$SPACE_ROOT"
+	refuses 4 'is not empty and is not a store' space-init
+	refuses 3 'no such store' space-destroy "$SPACE_ROOT"
 	same "$(cd "$DISK" && echo store* store/*)" 'store store/precious'
-	refuses 3 'no store is there' space-destroy "$DISK"
+	refuses 3 'no such store' space-destroy "$DISK"
 	SPACE_ROOT=$DISK/new refuses 75 'try a smaller --size' space-init --size 900T
 	test ! -e "$DISK/new"
 }
@@ -191,5 +191,5 @@ loops() { losetup -j "$SPACE_ROOT.img" | wc -l; }
 	}
 	same "$(with_host 1 '/dev/sda2 partition' Vulnerable)" 'smt warning ksm warning swap warning processor warning'
 	same "$(with_host 0 '' 'Not affected')" 'smt ok ksm ok swap ok processor ok'
-	like "$(finding cgroups)" '^ok: version [12]'
+	like "$(finding cgroups)" '^ok: cgroup v[12]'
 }

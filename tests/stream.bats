@@ -143,7 +143,7 @@ is_over() { [[ $(process .state) == '"ended"' ]]; }
 	kill -KILL $!
 	same "$(replies <second | xargs -n 1 | sort | xargs)" 'accepted:2 refused:11 refused:3 refused:4 refused:6 refused:null refused:null'
 	echo lost | input 7 >&"$writer"
-	has first '"seq":7,"request":"input".*does not feed'
+	has first '"seq":7,"request":"input".*does not control the command'
 	exec {writer}>&-
 	{ request 'feed: true' && echo two | input 8 && echo '{"type":"close_stdin","seq":9}' && echo late | input 10; } >sent
 	same "$(space-stream s <sent | replies)" 'accepted:8 accepted:9 refused:10'

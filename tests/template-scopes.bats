@@ -70,7 +70,7 @@ teardown() {
 }
 
 @test "a scope's data goes into a template of another scope only if the caller asks for that explicitly" {
-	local cure='belongs to /, and would show the data of /red .* --scope /$' before
+	local cure='belongs to scope /, and would expose the data of /red .* --scope /$' before
 	space-template tag seed common
 	as /blue space-template tag seed blue
 	before=$(space-template ls)
@@ -80,8 +80,8 @@ teardown() {
 	like "$output" "$cure"
 	space-export --no-bases --template red >stream
 	refuses 4 "$cure" space-import --name common <stream
-	refuses 4 'belongs to /blue, and would show' space-template commit worker blue
-	refuses 4 'belongs to /blue and not to /red' space-template commit --scope /red worker blue
+	refuses 4 'belongs to scope /blue, and would expose' space-template commit worker blue
+	refuses 4 'belongs to scope /blue, not /red' space-template commit --scope /red worker blue
 	refuses 4 'exists and is not private' space-template tag --private seed common:v2
 	refuses 5 'another scope has a template of that name' as /red space-template commit worker blue
 	same "$(space-template ls)" "$before"
