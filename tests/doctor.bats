@@ -57,14 +57,14 @@ another_key() { printf '%064d\n' 1 >"$1"; }
 @test "space-doctor fails if there are secrets and the vault key is missing, wrong, damaged or unreadable" {
 	local key=$SPACE_ETC/vault.key
 	space-doctor
-	fails_if '^vault: no secret can be used.*vault.key: No such file' "$key" missing
-	fails_if '^vault: .*KEY: it was sealed under another key' "$key" another_key
+	fails_if '^vault: no secret can be decrypted.*vault.key: No such file' "$key" missing
+	fails_if '^vault: .*KEY: the secret was encrypted with another key' "$key" another_key
 	fails_if '^vault: .*vault.key is damaged' "$key" garbled
 	fails_if '^vault: .*Is a directory' "$key" mkdir
-	fails_if '^vault: .*KEY: its file in the vault is damaged' "$SPACE_ROOT/secrets/KEY.json" garbled
+	fails_if "^vault: .*KEY: the secret's file is damaged" "$SPACE_ROOT/secrets/KEY.json" garbled
 
 	mv "$key" "$key.right" && another_key "$key"
-	like "$(space-secret set OTHER --host a.test 2>&1 <<<another-value)" 'not the key of 1 secret'
+	like "$(space-secret set OTHER --host a.test 2>&1 <<<another-value)" 'cannot decrypt 1 secret'
 	space-secret rm OTHER KEY
 	rm "$key"
 	space-doctor
@@ -78,22 +78,22 @@ another_key() { printf '%064d\n' 1 >"$1"; }
 	fails_if '^sandboxes: sbx_.* is damaged: .*/memory is empty' "$SANDBOX/memory" touch
 	fails_if '^sandboxes: sbx_.* is damaged' "$SANDBOX/sandbox.json" garbled
 	fails_if '^sandboxes: sbx_.* is damaged' "$SANDBOX/policy.json" garbled
-	fails_if '^sandboxes: the checkpoint sbx_.*@one .*/vmstate' "$SANDBOX/checkpoints/one/vmstate" missing
+	fails_if '^sandboxes: checkpoint sbx_.*@one .*/vmstate' "$SANDBOX/checkpoints/one/vmstate" missing
 	fails_if '^template: template live:latest: .*/memory' "$LIVE/memory" missing
 	fails_if '^template: template live:latest' "$SPACE_ROOT/templates/live/.defaults.json" garbled
 	fails_if '^vmm: assets/authority-' "$authority/key.pem" garbled
 	fails_if '^vmm: .*key.pem.*template: .*key.pem.*is damaged: .*key.pem.*@one' "$authority/key.pem" missing
 	fails_if '^records: tokens/.* is damaged' "$SPACE_ROOT"/tokens/*.json garbled
-	fails_if '^records: .*limits of /acme' "$SPACE_ROOT/scopes/limits+acme.json" garbled
+	fails_if '^records: .*limits of scope /acme' "$SPACE_ROOT/scopes/limits+acme.json" garbled
 }
 
 @test "space-doctor warns about guests that have an older VMM or kernel than the store" {
 	local machine=$SPACE_ROOT/machine.json initrd found
 	same "$(findings outdated)" ''
 	found=$(findings outdated with_json "$machine" '.runtime = "newer" | .kernel = "newer"')
-	like "$found" '^warning: template live:latest: it has an earlier copy of the VMM.*earlier guest kernel.*commit it again'
-	like "$found" 'warning: sbx_[^ ]*: it has an earlier .* => .*space-stop and space-wake it'
-	like "$found" 'warning: the checkpoint sbx_.*@one: it has an earlier'
+	like "$found" '^warning: template live:latest: the guest uses an outdated copy of the VMM.*outdated kernel.*space-template commit --live'
+	like "$found" 'warning: sbx_[^ ]*: the guest uses an outdated .* => .*reboot the sandbox with space-stop and space-wake'
+	like "$found" 'warning: checkpoint sbx_.*@one: the guest uses an outdated'
 
 	# Release 0.1.0 did not create the file grows-disk, so hiding the file imitates the VM assets of that
 	# release.
@@ -101,7 +101,7 @@ another_key() { printf '%064d\n' 1 >"$1"; }
 	mv "$initrd"/grows-disk{,.kept}
 	found=$(findings outdated with_json "$SANDBOX/sandbox.json" '.machine.vmm = "firecracker"')
 	mv "$initrd"/grows-disk{.kept,}
-	like "$found" 'warning: sbx_[^ ]*: release 0.1.0 booted it.*VMX or SVM'
+	like "$found" 'warning: sbx_[^ ]*: space 0.1.0 booted the guest.*VMX or SVM'
 }
 
 @test "space-doctor fails if a suspended sandbox cannot wake on this host" {
@@ -112,7 +112,7 @@ another_key() { printf '%064d\n' 1 >"$1"; }
 
 @test "space-create refuses a live template whose saved memory is damaged or missing, and does not boot it instead" {
 	mv "$LIVE/vmstate" "$LIVE/vmstate.kept"
-	refuses 1 "saved VM" space-create live
+	refuses 1 "template's saved memory" space-create live
 	mv "$LIVE/vmstate.kept" "$LIVE/vmstate"
 
 	echo damage | dd of="$LIVE/memory" bs=1M seek=150 conv=notrunc status=none
@@ -154,7 +154,7 @@ another_key() { printf '%064d\n' 1 >"$1"; }
 		printf 'processor\t: 0\nflags\t\t: fpu %s\n' "$1" >"$file"
 		findings kvm with_file /proc/cpuinfo "$file" sh -c '[ ! -e /dev/kvm ] || mount --bind /dev/null /dev/kvm; exec "$@"' sh
 	}
-	like "$(cure_with_flag svm)" '^warning: /dev/kvm.* => modprobe kvm_amd'
+	like "$(cure_with_flag svm)" '^warning: /dev/kvm.* => run modprobe kvm_amd'
 	like "$(cure_with_flag hypervisor)" '=> .*nested virtualization'
 	like "$(cure_with_flag sse2)" '=> .*firmware'
 }
@@ -162,18 +162,18 @@ another_key() { printf '%064d\n' 1 >"$1"; }
 @test "space-doctor warns about a range in /etc/subuid that overlaps the IDs reserved for space" {
 	[[ -e /etc/subuid ]] || skip 'this host has no /etc/subuid to replace'
 	printf '%s\n' below:1879048092:100 into:1879048092:101 last:1912668159:1 above:1912668160:65536 >"$BATS_TEST_TMPDIR/subuid"
-	same "$(findings ids with_file /etc/subuid "$BATS_TEST_TMPDIR/subuid" | cut -d ' ' -f 1-4 | xargs)" \
-		'warning: /etc/subuid gives into warning: /etc/subuid gives last'
+	same "$(findings ids with_file /etc/subuid "$BATS_TEST_TMPDIR/subuid" | cut -d ' ' -f 1-5 | xargs)" \
+		'warning: /etc/subuid: into has IDs warning: /etc/subuid: last has IDs'
 }
 
 @test "space-doctor warns about an outdated VMM or guest kernel in the store, and gives the remedy" {
 	local machine=$SPACE_ROOT/machine.json kernel image=$BATS_TEST_TMPDIR/kernel
 	like "$(findings updates with_json "$machine" '.vmm_version = "0.9" | .runtime = "old"')" \
-		'^warning: the host has .*, and the store still has 0.9.* => run space-init$'
+		'^warning: the host has .*, but the store still has 0.9.* => run space-init$'
 	# This setting ensures that space-doctor finds no newer Firecracker on the host.
 	echo 'firecracker = /no/such/firecracker' >"$BATS_TEST_TMPDIR/space.conf"
 	like "$(SPACE_ETC=$BATS_TEST_TMPDIR findings updates with_json "$machine" '.vmm = "firecracker" | .vmm_version = "1.15.1"')" \
-		"^warning: the store has Firecracker 1.15.1, which is out of support.* => remove the setting 'firecracker'"
+		"^warning: the store has Firecracker 1.15.1, which is no longer supported.* => remove the setting 'firecracker'"
 
 	kernel=$SPACE_ROOT/assets/$(jq -r .kernel "$machine")/kernel
 	like "$(findings guest-kernel)" 'was built on 20'
@@ -201,7 +201,7 @@ another_key() { printf '%064d\n' 1 >"$1"; }
 	same "$(ls "$SPACE_ROOT/bases")" "$bases"
 	eventually removals_done
 	same "$(ls "$SPACE_ROOT/tmp")" ''
-	refuses 2 'neither -q nor -o' space-doctor --self-test -q
+	refuses 2 'cannot be combined with -q or -o' space-doctor --self-test -q
 }
 
 @test "a self-test that is killed leaves nothing behind" {
@@ -218,10 +218,10 @@ another_key() { printf '%064d\n' 1 >"$1"; }
 
 @test "a self-test that cannot start still gives a report, without the store's path or a password" {
 	SPACE_ROOT=$BATS_TEST_TMPDIR/none run -1 space-doctor --self-test
-	like "$output" 'host  kernel .*prepare +failed .*\[store\]: no store is there.*failed at the step prepare'
+	like "$output" 'host  kernel .*prepare +failed .*\[store\]: no such store.*failed at the step prepare'
 	echo 'upstream_proxy = ftp://someone:hunter2@proxy.test' >"$BATS_TEST_TMPDIR/space.conf"
 	SPACE_ETC=$BATS_TEST_TMPDIR run -1 space-doctor --self-test
-	like "$output" 'space.conf is not valid'
+	like "$output" 'space.conf is invalid'
 	[[ $output != *hunter2* ]]
 }
 
@@ -245,7 +245,7 @@ init_with_shell() {
 
 @test "space-init fails if the self-test's diff snapshot loses memory, names the failed step and shows the console" {
 	run -1 init_with_shell "echo >/run/space-self-test; echo lost at 192.0.2.7 on $(uname -n) >/dev/console"
-	like "${lines[-1]}" 'read-back failed: what the guest wrote to its memory .*the console ends with: .*lost at'
+	like "${lines[-1]}" "read-back failed: test data in the guest's memory was lost .*the console ends with: .*lost at"
 	like "$output" 'restore-diff +passed.*read-back +failed.*console log:.*lost at \[address\] on \[host\]'
 	jq -e .kvm "$SPACE_ROOT/machine.json" || like "$output" 'timings are from emulation'
 }
@@ -253,5 +253,5 @@ init_with_shell() {
 # bats test_tags=slow
 @test "space-init fails if the self-test's diff snapshot loses a file on the disk" {
 	run -1 init_with_shell 'echo >/space-self-test'
-	like "${lines[-1]}" 'read-back failed: what the guest wrote to its disk'
+	like "${lines[-1]}" "read-back failed: test data on the guest's disk was lost"
 }

@@ -57,7 +57,7 @@ turned_down() { there refuses "$1" "$2" space-import "${@:4}" <"$3" && there inv
 @test "an imported sandbox keeps its running programs, its checkpoints, its settings and its ID" {
 	run -0 --separate-stderr there space-import <"$WHOLE"
 	same "$output" "$(field s id)"
-	like "$stderr" '^space-import: it uses the secret KEY, which / does not have here'
+	like "$stderr" '^space-import: the sandbox uses the secret KEY, which is missing from scope /;'
 	local kept='{id, name, state, created_at, template_digest, labels, env, secrets, idle_ms, memory_bytes}'
 	same "$(there space-inspect s | jq "$kept")" "$(space-inspect s | jq "$kept")"
 	same "$(there space-net show s)" "$(space-net show s)"
@@ -96,10 +96,10 @@ turned_down() { there refuses "$1" "$2" space-import "${@:4}" <"$3" && there inv
 	space-export --thin-disk s >thin-disk
 	(($(size_of thin) * 3 < $(size_of "$WHOLE") && $(size_of thin-disk) < $(size_of "$WHOLE")))
 	there take_inventory
-	turned_down 3 'lacks its release; first import .*--template NAME@sha256:' thin
+	turned_down 3 'lacks the template release that the thin export needs; first import .*--template NAME@sha256:' thin
 	space-export --template seed --no-bases | there space-import --name theirs
 	there take_inventory
-	turned_down 3 'lacks its base' thin
+	turned_down 3 'lacks the base snapshot' thin
 	there space-import --name other --new-id <thin-disk
 	goes_on other
 	same "$(space-export --template seed | there space-import --name theirs)" theirs:latest
@@ -160,13 +160,13 @@ turned_down() { there refuses "$1" "$2" space-import "${@:4}" <"$3" && there inv
 	there take_inventory
 	for change in 'update(vmm="other")' 'update(kvm=not kit["machine"]["kvm"])' 'update(vmm_version="0.1", runtime="qemu-0")'; do
 		forge "kit = snapshots[-1]['saved']; kit['machine'].$change" >foreign
-		turned_down 4 'its memory cannot run here: it was saved by .*, and this store has .*; --cold takes the disk alone' foreign
+		turned_down 4 'the saved memory cannot run on this host: it was saved by .*, but this store has .*; use --cold to import only the disk' foreign
 	done
 	forge "each = snapshots[0]; $ANOTHER_CPU" >foreign
-	turned_down 4 "checkpoint one: its memory cannot run here: .*processor Another.*, and this host has" foreign
+	turned_down 4 "checkpoint one: the saved memory cannot run on this host: .*CPU Another.*, but this host has" foreign
 	forge "for each in snapshots: $ANOTHER_CPU" >foreign
 	run -0 there space-import --cold <foreign
-	like "$output" 'only the disk is taken'
+	like "$output" 'only the disk is imported'
 	same "$(there field s state) $(there space-exec -n s sh -c 'cat /file; ls /dev/shm')" 'stopped two'
 	there space-rollback s@one
 	there space-exec -n s true
@@ -187,20 +187,20 @@ turned_down() { there refuses "$1" "$2" space-import "${@:4}" <"$3" && there inv
 	size=$(size_of "$WHOLE")
 	there take_inventory
 	turned_down 2 'the stream is empty' /dev/null
-	turned_down 2 'no stream of space-export' "$BUILD/test/small/seed.tar"
+	turned_down 2 'not a space-export stream' "$BUILD/test/small/seed.tar"
 	for at in 20 21 500 $((size / 2)) $((size - 40)) $((size - 1)); do
 		head -c "$at" "$WHOLE" >short
-		turned_down 2 'cut off' short
+		turned_down 2 'the stream is truncated' short
 	done
 	for at in 30 $((size / 3)) $((size / 2)) $((size - 8)); do
 		cp "$WHOLE" flipped
 		printf 'damage' | dd of=flipped bs=1 seek="$at" conv=notrunc status=none
-		turned_down 2 'damaged|cut off' flipped
+		turned_down 2 'damaged|the stream is truncated' flipped
 	done
 	cat "$WHOLE" "$WHOLE" >twice
 	turned_down 2 damaged twice
 	{ head -c 19 "$WHOLE" && printf '\2' && tail -c +21 "$WHOLE"; } >newer
-	turned_down 2 'has format 2 .*upgrade' newer
+	turned_down 2 'has format version 2, .*upgrade' newer
 }
 
 @test "a forged export is refused, and leaves nothing behind" {
@@ -244,7 +244,7 @@ turned_down() { there refuses "$1" "$2" space-import "${@:4}" <"$3" && there inv
 	END
 	while read -r statement; do
 		forge "$statement" template >forged
-		turned_down 2 'damaged|not a template' forged
+		turned_down 2 'damaged|not a valid template' forged
 	done <<-'END'
 		about["reference"] = "../escape:latest"
 		about["defaults"]["cpus"] = 4096
@@ -268,7 +268,7 @@ reasons() { jq -r '.reason // empty' "$1" | xargs; }
 	corrupt_block "$disk" "$at"
 	corrupt_block "$disk" $((at + 4096))
 	echo old >stream
-	refuses 1 "hurt: checkpoint early: disk: the block at offset $at cannot be read: .*--skip-unreadable" space-export -o stream hurt
+	refuses 1 "hurt: checkpoint early: disk: cannot read the block at offset $at: .*--skip-unreadable" space-export -o stream hurt
 	same "$(<stream)" old
 	space-export --json --skip-unreadable -o stream hurt 2>told
 	same "$(reasons told)" 'blocks_skipped blocks_skipped'
@@ -323,7 +323,7 @@ reasons() { jq -r '.reason // empty' "$1" | xargs; }
 	refuses 1 'No space left' space-export -o to/stream s
 	same "$(ls -A to) $(<to/stream)" 'stream old'
 	umount to
-	refuses 3 'no/such: its directory no: No such file' space-export -o no/such s
+	refuses 3 'no/such: parent directory no: No such file' space-export -o no/such s
 	nothing_left
 }
 
@@ -339,7 +339,7 @@ reasons() { jq -r '.reason // empty' "$1" | xargs; }
 	there space-import --name theirs <template
 	before=$(there space-template ls -o reference,digest; there space-template show theirs)
 	forge 'about["defaults"]["cpus"] = 2; pieces[3:] = []' template >broken
-	there refuses 1 'theirs:latest is left as it was' space-import --name theirs <broken
+	there refuses 1 'theirs:latest is unchanged' space-import --name theirs <broken
 	same "$(there space-template ls -o reference,digest; there space-template show theirs)" "$before"
 }
 
@@ -382,7 +382,7 @@ unpack_parcel() (
 @test "space-cp stops copying out of a sandbox at the sandbox's memory plus disk size, unless --max-size allows more" {
 	space-fork --name sparse s
 	space-exec -n sparse truncate -s 1024M /endless
-	refuses 1 'larger than 448M.*--max-size allows more' sh -c 'space-cp sparse:/endless /dev/null'
+	refuses 1 'exceeds the size limit of 448M.*--max-size to allow more' sh -c 'space-cp sparse:/endless /dev/null'
 }
 
 @test "an import stops when the store's free disk space is below min_free" {
@@ -405,21 +405,21 @@ unpack_parcel() (
 }
 
 @test "an import does not replace a sandbox that has the same ID or name, and obeys the destination's policy ceiling" {
-	like "$(forge 'record["expires_at"] = "2020-01-01T00:00:00.000Z"' | there space-import 2>&1)" 'its lifetime is over'
+	like "$(forge 'record["expires_at"] = "2020-01-01T00:00:00.000Z"' | there space-import 2>&1)" 'TTL has expired'
 	there refuses 4 'ID is taken.*--new-id' space-import <"$WHOLE"
 	there refuses 4 'name is taken.*--name' space-import --new-id <"$WHOLE"
 	echo '{"egress": {"default_action": "deny", "allow": [{"domain": "other.test"}]}}' >ceiling
 	there space-scope set /acme --policy ceiling
 	run -0 there space-import --new-id --scope /acme <"$WHOLE"
 	there space-scope rm /acme
-	like "$output" 'clipped to the ceilings of /acme'
+	like "$output" 'reduced to fit the policy ceilings of scope /acme'
 	[[ $(there space-net show /acme/s) != *api.test* ]]
 	goes_on /acme/s
 }
 
 @test "space-export refuses what it cannot export in full, and a reader that exits early leaves nothing behind" {
 	space-create --name busy
-	refuses 4 'it is running; suspend or stop it' space-export busy
+	refuses 4 'the sandbox is running; suspend or stop it' space-export busy
 	space-rm busy
 	take_inventory
 	refuses 3 'no such sandbox' space-export absent

@@ -110,7 +110,7 @@ interrupt() {
 		interrupt $signal to s:/w/tree/endless to/file
 		interrupt $signal to s:/w/tree/. to
 	done
-	refuses 1 'larger than 1M' space-cp --max-size 1M s:/w/tree/endless to/file
+	refuses 1 'exceeds the size limit of 1M' space-cp --max-size 1M s:/w/tree/endless to/file
 	same "$(ls -A to) $(<to/file)" 'file old'
 }
 
@@ -133,22 +133,22 @@ interrupt() {
 @test "a file error names the path that caused it, and names the sandbox only if that path is in the guest" {
 	mkdir -p proj/sub
 	head -c 20M /dev/zero >proj/sub/large
-	refuses 3 '^space-cp: s: /no/such/dir: its directory /no/such: No such file' space-cp proj s:/no/such/dir
+	refuses 3 '^space-cp: s: /no/such/dir: parent directory /no/such: No such file' space-cp proj s:/no/such/dir
 	refuses 5 '^space-cp: s: /etc/proj: Permission denied' space-cp -u user proj s:/etc
 	refuses 3 '^space-cp: absent: No such file' space-cp absent s:/w
 	guest s 'cd /w; mkdir -p proj/sub/large out/shut; touch file out/shut/file; chmod 600 out/shut/file'
 	refuses 4 '^space-cp: s: /w/proj/sub/large: Is a directory' space-cp proj s:/w
 	refuses 5 '^space-cp: s: /w/out/shut/file: Permission denied' space-cp -u user s:/w/out .
-	refuses 3 '^space-cp: no/such: its directory no: No such file' space-cp s:/w/file no/such
+	refuses 3 '^space-cp: no/such: parent directory no: No such file' space-cp s:/w/file no/such
 	refuses 4 '^space-cp: \./proj/sub/large: Not a directory' space-cp s:/w/proj .
 	same "$(space-cp --json s:/w/file no/such 2>&1 | jq -r .reason)" host_file
 	same "$(space-cp --json s:/w/absent . 2>&1 | jq -r .reason)" null
 	refuses 3 's: /w/absent: No such file' space-fs s mv /w/absent /w/new
-	refuses 3 's: /no/new: its directory /no: No such file' space-fs s mv /w/file /no/new
+	refuses 3 's: /no/new: parent directory /no: No such file' space-fs s mv /w/file /no/new
 	refuses 4 's: /w/out: Is a directory' space-fs s mv /w/file /w/out
 	refuses 5 's: /etc/file: Permission denied' space-fs -u user s mv /w/file /etc/file
 	refuses 5 's: /etc/passwd: Permission denied' space-fs -u user s mv /etc/passwd /w/new
-	refuses 4 's: /w/file/new: its directory /w/file: Not a directory' space-fs s write /w/file/new </dev/null
+	refuses 4 's: /w/file/new: parent directory /w/file: Not a directory' space-fs s write /w/file/new </dev/null
 	guest s 'chown user /w/out'
 	refuses 5 'remove /w/out/shut/file: Permission denied' space-fs -u user s rm -r /w/out
 }
@@ -157,9 +157,9 @@ interrupt() {
 	mkdir outside into
 	guest s "cd /w; mkdir t; cp /bin/true t/suid; chmod 6755 t/suid; mknod t/disk b 7 0; mkfifo t/pipe; ln -s $PWD/outside t/sub; ln -s $PWD/outside top"
 	run -0 space-cp s:/w/t/. into
-	like "$output" '2 devices, sockets or pipes were left out'
+	like "$output" '2 devices, sockets or pipes were skipped'
 	same "$(find into -mindepth 1 -printf '%f %y %m\n' | sort | xargs)" 'sub l 777 suid f 755'
-	refuses 4 'it is a symbolic link' space-cp s:/w/top result
+	refuses 4 'the source is a symbolic link' space-cp s:/w/top result
 	ln -s outside result
 	guest s 'cd /w; rm t/sub top; mkdir t/sub top; echo escaped | tee t/sub/file >top/file'
 	refuses 4 'sub: (Not a directory|Too many levels)' space-cp s:/w/t/. into
@@ -180,7 +180,7 @@ interrupt() {
 	tar -cS sparse | space-cp - s:/w
 	same "$(space-fs s stat /w/sparse -o size_bytes)" $((3 << 20))
 	head -c 1M /dev/zero >large
-	refuses 1 'the archive: Truncated' bash -c 'tar -c large | head -c 500K | space-cp - s:/w'
+	refuses 1 'tar archive: Truncated' bash -c 'tar -c large | head -c 500K | space-cp - s:/w'
 	refuses 2 'leads outside' bash -c 'tar -cP --transform s,^,../, large | space-cp - s:/w'
 	eventually guest s '! ls /w/large /large'
 }
@@ -210,7 +210,7 @@ interrupt() {
 	refuses 4 'Is a directory' space-fs s read /w
 	refuses 4 'Is a directory' space-fs s write /w </dev/null
 	refuses 3 'No such file' space-fs s rm -r /w/absent /w/a
-	refuses 2 'name the directory itself' space-fs s rm -r /w/..
+	refuses 2 "give the directory's own name" space-fs s rm -r /w/..
 	same "$(space-fs s ls -q /w)" moved
 }
 
@@ -224,11 +224,11 @@ interrupt() {
 	same "$(space-fs s ls -q --depth 2 /w | xargs)" 'a a/b a/file a/shut link'
 	same "$(space-fs s ls --depth 999 --limit 7 -o name,links /w | grep hard)" $'a/b/hard\t2'
 	refuses 2 'more than 6 entries' space-fs s ls --depth 9 --limit 6 /w
-	like "$(space-fs -u user s ls --depth 9 /w 2>&1)" '1 of the directories in it could not be read'
+	like "$(space-fs -u user s ls --depth 9 /w 2>&1)" '1 subdirectories could not be read'
 	guest s 'cd /tmp; mkdir -p deep/$(printf "d/%.0s" {1..129})'
 	like "$(space-fs s ls --depth 200 /tmp/deep 2>&1 >/dev/null)" 'only the first 128 levels'
 	run -2 space-fs --json s changes -q
-	refuses 2 'only with --describe' space-fs s watch --entries /w
+	refuses 2 'watch --entries needs --describe' space-fs s watch --entries /w
 	refuses 2 depth space-fs s ls --depth 0 /w
 	same "$(space-fs --json s read /w/absent 2>&1 | jq -r .cause)" ENOENT
 }
@@ -238,9 +238,9 @@ interrupt() {
 	printf two | space-fs s write --append --size 3 /w/a/b/file
 	printf new | space-fs s write --append /w/a/log
 	refuses 3 'No such file' space-fs s write /w/absent/file </dev/null
-	refuses 2 'has 4 bytes, not 5' space-fs s write --size 5 /w/a/b/file <<<abc
-	refuses 2 'has 4 bytes, not 5' space-fs s write --parents --size 5 /w/c/file <<<abc
-	refuses 2 'more than 300000 bytes' space-fs s write --append --size 300000 /w/a/b/file </dev/zero
+	refuses 2 'has 4 bytes, not the expected 5' space-fs s write --size 5 /w/a/b/file <<<abc
+	refuses 2 'has 4 bytes, not the expected 5' space-fs s write --parents --size 5 /w/c/file <<<abc
+	refuses 2 'more than the expected 300000 bytes' space-fs s write --append --size 300000 /w/a/b/file </dev/zero
 	same "$(space-fs s ls -q --depth 9 /w | xargs) $(space-fs s read /w/a/b/file /w/a/log)" 'a a/b a/b/file a/log onetwonew'
 }
 
@@ -279,9 +279,9 @@ tracker() { space-fs --json s changes "${@:2}" | jq -rc "$1"; }
 	same "$(changed s --window 1h)" "$(changed s)"
 	refuses 3 'No such file' space-fs s track /w/absent
 	same "$(tracker '[.files[0].root, .overflowed]')" '["/w",false]'
-	refuses 2 'not a cursor' space-fs s changes --cursor 12
+	refuses 2 'invalid cursor' space-fs s changes --cursor 12
 	refuses 2 'not a time' space-fs s changes --since today
-	refuses 2 'exclude each other' space-fs s changes --window 1m --cursor "$cursor"
+	refuses 2 'only one of --since, --window and --cursor' space-fs s changes --window 1m --cursor "$cursor"
 
 	space-fs s track --no-default-excludes
 	guest s 'mkdir ~/.git; touch /w/late.c'
@@ -321,16 +321,16 @@ tracker() { space-fs --json s changes "${@:2}" | jq -rc "$1"; }
 	mkdir job && echo 20 >job/input
 	space-run -n --put job:/ --get /job/output:result -- sh -c 'echo $(($(cat /job/input) + 1)) >/job/output'
 	run -3 space-run -n -w /tmp --get log:log -- sh -c 'echo why >log; exit 3'
-	refuses 125 'link that the guest has sent' space-run -n --get /out:out --get /log:out/sub/log -- sh -c "mkdir /out; ln -s $PWD/job /out/sub; echo x >/log"
+	refuses 125 'symbolic link copied from the guest' space-run -n --get /out:out --get /log:out/sub/log -- sh -c "mkdir /out; ln -s $PWD/job /out/sub; echo x >/log"
 	same "$(ls job)" input
 	same "$(cat result log | xargs)" '21 why'
 	refuses 125 'get: /absent: No such' space-run -n --get /absent:. -- true
-	refuses 125 'get: no/log: its directory no: No such' space-run -n --get /log:no/log -- echo never
+	refuses 125 'get: no/log: parent directory no: No such' space-run -n --get /log:no/log -- echo never
 	refuses 125 'put: absent: No such' space-run -n --put absent:/ -- echo never
 	space-run -n --keep-failed -- true
 	same "$(space-ls -o name)" s
 	run -4 space-run -n --name kept --keep-failed -- sh -c 'echo evidence >/dev/shm/file; exit 4'
-	like "$output" "kept $(field kept id)"
+	like "$output" "kept sandbox $(field kept id)"
 	space-suspend kept
 	same "$(space-fs kept read /dev/shm/file)" evidence
 	space-rm kept

@@ -48,17 +48,17 @@ teardown() { remove_all; }
 
 @test "bad input is refused with a one-line error and the right exit status, and leaves nothing behind" {
 	refuses 3 'absent: no such template' space-create absent
-	refuses 2 'not a template' space-create ../releases
+	refuses 2 'not a valid template' space-create ../releases
 	refuses 2 "--memory: '5 apples' is not a size" space-create --memory '5 apples'
 	refuses 2 "'512' is not a size" space-create --memory 512
-	refuses 2 'memory must be from' space-create --memory 1M
-	refuses 2 'disk must be from' space-create --disk 1M
+	refuses 2 'memory size must be from' space-create --memory 1M
+	refuses 2 'disk size must be from' space-create --disk 1M
 	refuses 2 'from 1 to 32' space-create --cpus 0
-	refuses 2 'not a name' space-create --name ../escape
-	refuses 2 'not a name' space-create --name $'two\nlines'
+	refuses 2 'not a sandbox name' space-create --name ../escape
+	refuses 2 'not a sandbox name' space-create --name $'two\nlines'
 	refuses 2 'not KEY=VALUE' space-create -l bare
-	refuses 2 'not set here' space-create -e NO_SUCH_VARIABLE
-	refuses 2 'not a sandbox' space-rm ../names
+	refuses 2 'not set in the environment' space-create -e NO_SUCH_VARIABLE
+	refuses 2 'invalid sandbox name or ID' space-rm ../names
 	refuses 2 'unexpected argument' space-create seed seed
 	refuses 125 'no such template' space-run absent -- true
 	refuses 125 'put -- before the command' space-run echo hello
@@ -89,7 +89,7 @@ teardown() { remove_all; }
 	printf '\xef\xbb\xbf# a comment\r\nA=1 \r\n\r\nexport B = "two  words "\r\nC=a=b#c\r\nD=file' >vars
 	same "$(space-run -n -e D=flag --env-file vars -- sh -c 'echo "$A|$B|$C|$D"')" '1|two  words |a=b#c|flag'
 	printf 'A=1\nnot a variable\n' >vars
-	refuses 2 'vars, line 2' space-create --env-file vars
+	refuses 2 'vars: line 2' space-create --env-file vars
 }
 
 @test "space-ls filters sandboxes, selects fields and escapes values, and space-rm accepts its output" {
@@ -164,7 +164,7 @@ teardown() { remove_all; }
 	eventually in_state s stopped
 	like "$(field s reason)" SIGKILL
 	run -0 space-exec -n s echo booted
-	like "$output" '^space-exec: s: its processes were lost.*SIGKILL.booted$'
+	like "$output" "^space-exec: s: the sandbox's processes were lost.*SIGKILL.booted\$"
 	space-rm s
 	nothing_left
 }
@@ -175,7 +175,7 @@ teardown() { remove_all; }
 	vmm=$(field s vmm_pid)
 	kill -9 "$(field s supervisor_pid)"
 	eventually is_gone "$vmm"
-	like "$(field s state) $(field s reason)" '^stopped its supervisor was killed'
+	like "$(field s state) $(field s reason)" '^stopped the supervisor was killed'
 	space-rm s
 	nothing_left
 }

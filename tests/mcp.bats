@@ -46,12 +46,12 @@ codes() { space-mcp | jq -c '[.id, .error.code]' | paste -sd ' '; }
 	refuses 3 'nothing' space-mcp nothing </dev/null
 	refuses 3 'MISSING' space-mcp --secret MISSING </dev/null
 	refuses 2 'allow' space-mcp --allow 'not a host' </dev/null
-	refuses 2 'memory must be' space-mcp --memory 1M </dev/null
+	refuses 2 'memory size must be' space-mcp --memory 1M </dev/null
 	refuses 2 'cannot be -' space-mcp --policy - </dev/null
 	refuses 2 'longer than' space-mcp --timeout 2h </dev/null
 	refuses 2 '1K to 256K' space-mcp --max-output 1M </dev/null
-	refuses 2 'exclude each other' space-mcp --keep --ephemeral </dev/null
-	refuses 2 'sets the label mcp' space-mcp --label mcp=mine </dev/null
+	refuses 2 'cannot be used together' space-mcp --keep --ephemeral </dev/null
+	refuses 2 'the label mcp is reserved' space-mcp --label mcp=mine </dev/null
 	refuses 5 '10.0.0.0/8' space-mcp --scope /tenant --allow 10.0.0.0/8 </dev/null
 }
 
@@ -59,11 +59,11 @@ codes() { space-mcp | jq -c '[.id, .error.code]' | paste -sd ' '; }
 	echo value | space-secret set MCP_KEY --scope /team --host api.example.com
 	serve --ephemeral --scope /team --allow '*.example.com' --deny bad.example.com --secret MCP_KEY --max-sandboxes 2 --max-timeout 20s
 	request 1 tools/list >&"$TO"
-	like "$(read_reply | jq -r '.result.tools[0].description')" '256M of memory.* 2 at once.*only these: \*\.example\.com.*denied even so: bad\.example\.com.*\$MCP_KEY'
-	like "$(call create 'allow: ["example.test"]')" "^error: .*'allow example.test' is not within"
-	like "$(call create 'allow: ["*.example.com:22"]')" '^error: .*not within'
+	like "$(read_reply | jq -r '.result.tools[0].description')" '256M of memory.* 2 sandboxes at once.*only these: \*\.example\.com.*always denied: bad\.example\.com.*\$MCP_KEY'
+	like "$(call create 'allow: ["example.test"]')" "^error: .*'allow example.test' exceeds the policy ceiling"
+	like "$(call create 'allow: ["*.example.com:22"]')" '^error: .*exceeds the policy ceiling'
 	like "$(call create 'allow: ["--policy=/etc/passwd"]')" '^error: '
-	like "$(call create 'memory: "8G"')" "^error: arguments has the unknown member 'memory'"
+	like "$(call create 'memory: "8G"')" "^error: arguments has an unknown field 'memory'"
 	create 'allow: ["api.example.com", "bad.example.com"]'
 	same "$(space-net show "/team/$S" | jq -c '[.egress.allow[].domain, .egress.deny[].domain]')" '["api.example.com","bad.example.com","bad.example.com"]'
 	same "$(call run '$sandbox, command: "echo -n $MCP_KEY", user: null' .stdout)" space-placeholder-MCP_KEY
@@ -94,7 +94,7 @@ codes() { space-mcp | jq -c '[.id, .error.code]' | paste -sd ' '; }
 		same "$(call write_file '$sandbox, path: $V, content: $V' .bytes_written)" "${#V}"
 		same "$(call read_file '$sandbox, path: $V' .content)" "$V"
 		like "$(call checkpoint '$sandbox, checkpoint: $V')" '^error: '
-		like "$(call kill '$sandbox, command_id: $V')" '^error: command_id'
+		like "$(call kill '$sandbox, command_id: $V')" '^error: invalid command_id'
 	done
 	same "$(echo *)" 'in out'
 	like "$(call read_file '$sandbox, path: "/etc/passwd", user: "--help"')" '^error: .*--help'
@@ -196,18 +196,18 @@ only_one() { [[ $(space-ls -q) == "$1" ]]; }
 		write_file user|path: "/f", content: "", user: "user"||error: .*Permission denied
 		read_file path offset length encoding|path: "/f", offset: 2, length: 3, encoding: "base64"|.content|Y2Rl
 		read_file user|path: "/etc/shadow", user: "user"||error: .*Permission denied
-		fork checkpoint|checkpoint: "none"||error: .*no checkpoint none.*
+		fork checkpoint|checkpoint: "none"||error: .*checkpoint none does not exist.*
 		fork count|count: 8||error: .*asked for 8 more.*
 		rollback checkpoint|checkpoint: "three"|.checkpoint|three
 		run reboot|command: "cat /f; pgrep sleep", reboot: true|[.stdout, .warnings[].reason]|."abc","processes_lost".
 		remove checkpoint|checkpoint: "three"|.checkpoint|three
-		rollback checkpoint|checkpoint: "three"||error: .*no checkpoint three.*
+		rollback checkpoint|checkpoint: "three"||error: .*checkpoint three does not exist.*
 	END
 	same "$(printf '%s\n' create.allow "${seen[@]}" | sort -u)" \
 		"$(jq -r '.result.tools[] | "\(.name).\(.inputSchema.properties | keys[])"' tools | sort)"
 	for tool in $(jq -r '.result.tools[].name' tools); do
 		members=$(jq -r --arg tool "$tool" '.result.tools[] | select(.name == $tool).inputSchema.required | map("\(.): \"x\", ") | add // ""' tools)
-		like "$(call "$tool" "${members}unheard_of: false")" "^error: .*unknown member 'unheard_of'"
+		like "$(call "$tool" "${members}unheard_of: false")" "^error: .*unknown field 'unheard_of'"
 	done
 }
 
@@ -225,6 +225,6 @@ only_one() { [[ $(space-ls -q) == "$1" ]]; }
 	same "$(call run '$sandbox, command: "echo -n $A $B", timeout_seconds: 100' .stdout)" 'file option'
 	same "$(call read_file '$sandbox, path: "/bin/sh"' .next_offset)" 1024
 	request 1 tools/list >&"$TO"
-	like "$(read_reply)" 'The default is 9, and none in the background'
+	like "$(read_reply)" 'The default is 9, or no timeout for a background command'
 	like "$(request 1 tools/list | space-mcp --cpus 2 --disk 20G)" '2 vCPU, 512M of memory and a disk of 20G'
 }

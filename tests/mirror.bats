@@ -52,7 +52,7 @@ suites_asked_for() {
 	printf '%s\n' 'deb file:///main bookworm main' '# deb file:///updates bookworm-security main' >commented.list
 	for mirror in file:///main 'deb file:///debian bookworm main' "$PWD/commented.list"; do
 		configure "mirror = $mirror"
-		refuses 2 'does not give the suite bookworm-security; set security_mirror' space-init
+		refuses 2 'does not provide the suite bookworm-security; set security_mirror' space-init
 	done
 	configure 'security_mirror = file:///updates'
 	refuses 2 'security_mirror without mirror' space-init
@@ -64,5 +64,5 @@ suites_asked_for() {
 	configure "kernel = $PWD/text.deb"
 	refuses 2 'text.deb: not a Debian package' space-init
 	configure "kernel = $PWD/empty.deb"
-	refuses 2 'empty.deb: not a whole Debian package' space-init
+	refuses 2 'empty.deb: incomplete Debian package' space-init
 }

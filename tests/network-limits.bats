@@ -32,7 +32,7 @@ policy() { gojq -nc "{egress: ({default_action: \"deny\"} + $1)}"; }
 ask() { gojq -n --argjson policy "$(policy "$2")" "{\$policy, $1}" | space-set --spec - /team/s; }
 
 @test "a confined caller cannot exceed the template's policy through any tool or option" {
-	local beyond="'allow c.test' is not within the ceiling that the template's policy sets"
+	local beyond="'allow c.test' exceeds the policy ceiling set by the template's policy"
 	policy '{allow: [{domain: "c.test"}]}' >wide
 	jq '{policy: .}' wide >spec
 	refuses 5 "$beyond" tenant space-create --allow c.test limited
@@ -43,7 +43,7 @@ ask() { gojq -n --argjson policy "$(policy "$2")" "{\$policy, $1}" | space-set -
 	refuses 5 "$beyond" tenant space-net set s wide
 	refuses 5 "$beyond" tenant space-set --spec spec s
 	refuses 5 "$beyond" space-mcp --allow c.test limited </dev/null
-	refuses 5 'belongs to a ceiling or to the template' tenant space-net revoke s bad.b.test
+	refuses 5 'which a policy ceiling or the template requires' tenant space-net revoke s bad.b.test
 	same "$(rules)" 'deny a.test *.b.test / bad.b.test'
 	# The caller also gets no more than it asks for, and the template's deny rules are kept.
 	tenant space-create --name narrow --allow x.b.test limited
@@ -59,11 +59,11 @@ ask() { gojq -n --argjson policy "$(policy "$2")" "{\$policy, $1}" | space-set -
 	tenant space-net deny s x.b.test
 	same "$(rules)" 'deny a.test *.b.test c.test / bad.b.test x.b.test'
 	tenant space-net revoke s c.test
-	refuses 5 'not within' tenant space-net allow s c.test
+	refuses 5 'exceeds the policy ceiling' tenant space-net allow s c.test
 }
 
 @test "within_template limits root to the template's policy, and with clip only the default action is clipped" {
-	refuses 5 "'default allow' is not within" ask 'within_template: true' '{default_action: "allow"}'
+	refuses 5 "'default allow' exceeds the policy ceiling" ask 'within_template: true' '{default_action: "allow"}'
 	ask 'within_template: true, clip: true' '{default_action: "allow", deny: [{domain: "x.b.test"}]}'
 	same "$(rules)" 'deny a.test *.b.test / x.b.test bad.b.test'
 	refuses 5 "'allow c.test'" ask 'within_template: true, clip: true' '{allow: [{domain: "c.test"}]}'
@@ -105,7 +105,7 @@ ask() { gojq -n --argjson policy "$(policy "$2")" "{\$policy, $1}" | space-set -
 	space-template set passing --allow a.test
 	tenant space-create --name orphan passing
 	space-template rm passing
-	refuses 5 'template passing.* is gone.*allow c.test' tenant space-net allow orphan c.test
+	refuses 5 'template passing.* was removed.*allow c.test' tenant space-net allow orphan c.test
 	tenant space-net revoke orphan a.test
 	space-rm /team/orphan
 }
