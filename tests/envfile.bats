@@ -70,7 +70,7 @@ saved() {
 	local cause text
 	while IFS='|' read -r cause text; do
 		printf 'A="1\n2"\n%b\n' "$text" >vars
-		refuses 2 "vars, line 3: .*$cause" space-create --env-file vars
+		refuses 2 "vars: line 3: .*$cause" space-create --env-file vars
 		[[ $stderr != *hush* ]]
 	done <<-'END'
 		no closing "|B="hush\nC=1
@@ -79,18 +79,18 @@ saved() {
 		expected NAME=VALUE|two words=hush
 		expected NAME=VALUE|=hush
 		expected NAME=VALUE|\xef\xbb\xbfB=hush
-		never closed|B=hush${C
+		\$\{ has no closing \}|B=hush${C
 		expected \$\{NAME\}|B=${hush:x}
 		NONE has no value: ask for it|B=${NONE:?ask for it}
 		B is not UTF-8|B=hush\xe9
-		cannot have a NUL|B="hush\\0000"
+		cannot contain a NUL|B="hush\\0000"
 	END
 	{ echo A=12345678 && yes 'A=$A$A$A$A' | head -n 30; } >vars
-	refuses 2 'longer than the limit of 128K' space-create --env-file vars
+	refuses 2 'variable A exceeds 128K' space-create --env-file vars
 	echo A=1 | iconv -t utf-16le >vars
-	refuses 2 'NUL bytes; save it as UTF-8' space-create --env-file vars
+	refuses 2 'NUL bytes; save the file as UTF-8' space-create --env-file vars
 	printf '\xff\xfeA\0=\0\0\xd8' >vars
-	refuses 2 'starts as UTF-16LE' space-create --env-file vars
+	refuses 2 'invalid UTF-16LE after the byte order mark' space-create --env-file vars
 }
 
 @test "an environment file gives the same values in every encoding and with every line ending" {
@@ -125,7 +125,7 @@ saved() {
 	done <<-'END'
 		the text is empty|
 		JSON has no comments|{"labels": {} // none
-		remove the comma|{"labels": {}, }
+		remove the trailing comma|{"labels": {}, }
 		Markdown fence|```json
 		double quotes|{'labels': {}}
 		curly quotes|{"labels": {"a": “b”}}

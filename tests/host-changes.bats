@@ -113,12 +113,12 @@ exec_without_kvm() { unshare --mount sh -c 'mount --bind /dev/null /dev/kvm && e
 	cp "$HOME_OF_S/supervisor.log" log
 	tells 125 restore_failed 'needs KVM .*space-wake --cold' exec_without_kvm -n s true
 	edit "$RECORD" '.cpu_vendor = "Another"'
-	tells 1 restore_failed 'processor Another .*space-wake --cold' space-wake s
+	tells 1 restore_failed 'saved on CPU Another .*space-wake --cold' space-wake s
 	cp record "$RECORD"
 	edit "$RECORD" "$RICHER"
 	touch "$HOME_OF_S/wake-at-boot"
-	tells 1 restore_failed "$LACKS; space-wake --cold" space-wake --boot
-	tells 1 restore_failed "$LACKS; space-wake --cold" space-fork s
+	tells 1 restore_failed "$LACKS; use space-wake --cold" space-wake --boot
+	tells 1 restore_failed "$LACKS; boot from the disk with space-wake --cold" space-fork s
 	space-checkpoint s rich
 	cmp log "$HOME_OF_S/supervisor.log"
 	same "$(space-ls -o name,state | xargs)" 's suspended'
@@ -128,8 +128,8 @@ exec_without_kvm() { unshare --mount sh -c 'mount --bind /dev/null /dev/kvm && e
 	has_memory s
 	local vmm
 	vmm=$(field s vmm_pid)
-	tells 1 restore_failed "$LACKS; space-rollback --cold" space-fork s@rich
-	tells 1 restore_failed "$LACKS; space-rollback --cold" space-rollback s@rich
+	tells 1 restore_failed "$LACKS; boot from the checkpoint's disk with space-rollback --cold" space-fork s@rich
+	tells 1 restore_failed "$LACKS; use space-rollback --cold" space-rollback s@rich
 	same "$(field s vmm_pid) $(checkpoints)" "$vmm rich"
 	space-rollback --no-wake --discard s@rich
 	space-wake --cold s
@@ -144,7 +144,7 @@ exec_without_kvm() { unshare --mount sh -c 'mount --bind /dev/null /dev/kvm && e
 	space-template commit --live s live-on-host
 	tells 4 template_unusable "$LACKS; .*space-import --cold" space-create live-on-host
 	space-export --thin s >stream
-	tells 4 restore_failed "$LACKS; --cold" space-import --new-id --name copy <stream
+	tells 4 restore_failed "$LACKS; use --cold" space-import --new-id --name copy <stream
 	same "$(space-ls -o name,state | xargs)" 's suspended'
 }
 
@@ -155,7 +155,7 @@ exec_without_kvm() { unshare --mount sh -c 'mount --bind /dev/null /dev/kvm && e
 	tells 1 restore_failed 'space-wake --cold' space-wake s
 	in_state s suspended
 	space-template commit --live s live-on-host
-	tells 1 template_unusable 'must be committed again' space-create live-on-host
+	tells 1 template_unusable 'cannot restore the saved memory .*commit the template again' space-create live-on-host
 	# The original checksums are put back too, so the wake proves that no page of memory has changed.
 	mv vmstate checksums "$HOME_OF_S"
 	has_memory s

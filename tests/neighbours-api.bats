@@ -135,11 +135,11 @@ has_no_records() { ! grep -rqF --exclude='access.log*' --exclude-dir=histories "
 	space-scope set /over --max-disk 16M
 
 	refused 429 quota_exceeded POST "/sandboxes/$sandbox/commands" '{"command": ["true"]}'
-	like "$(value .message)" '/over.* 16M'
+	like "$(value .message)" 'disk quota of scope /over \(16M\)'
 	refused 429 quota_exceeded POST "/sandboxes/$sandbox/files:stat" '{"path": "/"}'
 	details reason=out_of_disk
 	TOKEN=$attach request GET "/sessions/$session/events"
-	is_limited '/over.* 16M'
+	is_limited 'disk quota of scope /over \(16M\)'
 	TOKEN='' e2b 429 POST /process.Process/List '{}' -H "E2b-Sandbox-Id: $sandbox" -H "X-Access-Token: $access"
 	e2b 204 POST "/sandboxes/${sandbox#sbx_}/timeout" '{"timeout": 3600}'
 	e2b 429 POST /sandboxes '{"templateID": "seed"}'

@@ -102,7 +102,7 @@ setup() {
 	configure
 	put LATE /acme/evil/late
 	same "$(SPACE_SCOPE=/acme/evil/late space-audit -o scope 2>"$BATS_TEST_TMPDIR/err")" /acme/evil/late
-	like "$(<"$BATS_TEST_TMPDIR/err")" 'older records that may have matched have been deleted'
+	like "$(<"$BATS_TEST_TMPDIR/err")" 'older audit records were deleted, so the output may be incomplete'
 }
 
 @test "a scope gets its own audit budget if root created a token for it, but not if a tenant did" {
@@ -188,7 +188,7 @@ setup() {
 	# A sparse file stands in for a long flood. It grows the log by more than a sixteenth of the free disk space.
 	file=$(grep -rl secret.use "$AUDIT")
 	truncate -s $((free / 8)) "${file%/*}/uses-$(date -u +%FT%T.%3NZ).jsonl"
-	like "$(guest s 'curl -sS -w "%{http_code}" https://a.test/')" 'low on space.* /acme have taken their limit of .*429$'
+	like "$(guest s 'curl -sS -w "%{http_code}" https://a.test/')" 'low on disk space.* /acme have reached their growth limit of .*429$'
 	same "$(guest quiet 'curl -fsS https://a.test/')" a.test
 	same "$(space-audit --scope /quiet -o outcome | tail -n 1)" sent
 	space-rm quiet

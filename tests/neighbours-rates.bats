@@ -98,11 +98,11 @@ downloads() { space-exec -n "$1" wget -qO /dev/null http://echo.test/bytes/30000
 @test "invalid rate limits are refused" {
 	local value
 	for value in 0 100 63K 11G -1M fast 1M/m ''; do
-		refuses 2 'is not none, or bytes a second from 64K to 10G|empty' space-create --disk-rate "$value"
+		refuses 2 "is not 'none' or a rate from 64K to 10G bytes per second|empty" space-create --disk-rate "$value"
 	done
 	for value in 100Mb 100Mbit 100mbps 1Gb/s; do refuses 2 'may mean bits' space-create --net-rate $value; done
 	for value in 0 9 1000001 1.5 1K; do
-		refuses 2 'operations a second from 10 to 1000000' space-create --disk-iops $value
+		refuses 2 'from 10 to 1000000 requests per second' space-create --disk-iops $value
 	done
 	refuses 125 'disk-rate' space-run --disk-rate 1K -- true
 	refuses 2 'disk_bytes_per_second: .* from 65536 to' space-create --spec - <<<'{"disk_bytes_per_second": 1}'

@@ -104,7 +104,7 @@ has_failed_disk() { [[ $(field "$1" disk_error) != null ]]; }
 	echo 'all that is left' >"$HOME_OF_S/disk"
 	truncate -s 512M "$HOME_OF_S/disk"
 	cp --reflink "$HOME_OF_S/disk" "$HOME_OF_S/copy"
-	refuses 1 'space-wake --rescue.*cannot be repaired' space-wake s
+	refuses 1 'space-wake --rescue.*cannot repair the root filesystem' space-wake s
 	cmp "$HOME_OF_S/disk" "$HOME_OF_S/copy"
 	has_failed_disk s
 	same "$(field s lost)" false
@@ -117,9 +117,9 @@ has_failed_disk() { [[ $(field "$1" disk_error) != null ]]; }
 	start_program s
 	# With /lib as a regular file, the next boot cannot create the directory for the kernel's modules.
 	inside s 'umount /lib/modules/*; rm -r /lib; touch /lib'
-	refuses 4 'space-stop or space-suspend it first' space-wake --rescue s
+	refuses 4 'run space-stop or space-suspend before --rescue' space-wake --rescue s
 	space-suspend s
-	refuses 1 'does not boot.*--rescue' space-wake --cold s
+	refuses 1 'cannot boot the sandbox.*--rescue' space-wake --cold s
 	has_program s
 	space-suspend s
 	# This simulates a sandbox whose template sets its own user and working directory.
@@ -309,7 +309,7 @@ has_failed_disk() { [[ $(field "$1" disk_error) != null ]]; }
 	SPACE_WAKE=warm fails_with processes_lost space-fs s read /file
 	warns_with processes_lost space-fs s read /file
 	same "$output" kept
-	like "$(field s lost) $(field s rebooted_at) $(field s reboot_reason)" '^false 2.*Z its supervisor was told to stop$'
+	like "$(field s lost) $(field s rebooted_at) $(field s reboot_reason)" '^false 2.*Z the supervisor received a termination signal$'
 	space-set s --idle 1ms:stop
 	eventually in_state s stopped
 	space-set s --idle never

@@ -60,18 +60,18 @@ allowed() { space-net show box | jq -c '[.egress.allow[].domain]'; }
 		expected an object|[]
 		unknown key 'memory'$|{"memory": 1}
 		unknown key 'unlabel' for this tool|{"unlabel": []}
-		id: '../x' is not|{"id": "../x"}
+		id: invalid sandbox ID '../x'|{"id": "../x"}
 		name: the value is empty|{"name": ""}
-		is not a name|{"name": "a b"}
+		is not a sandbox name|{"name": "a b"}
 		cpus: expected a number|{"cpus": "1"}
 		cpus: '1.5' is not|{"cpus": 1.5}
 		memory_bytes: '512' is not|{"memory_bytes": 512}
-		the disk must be from|{"disk_bytes": 1}
+		the disk size must be from|{"disk_bytes": 1}
 		idle_ms: '-1' is not|{"idle_ms": -1}
 		ttl_action: 'nap' is not|{"ttl_action": "nap"}
 		cpu_percent: '4' is not|{"cpu_percent": 4}
 		checkpoint_ms: '999' is not|{"checkpoint_ms": 999}
-		checkpoints_kept: 0 goes only|{"checkpoint_ms": 1000, "checkpoints_kept": 0}
+		checkpoints_kept can be 0 only if checkpoint_ms is 0|{"checkpoint_ms": 1000, "checkpoints_kept": 0}
 		labels: 'a=b=c' is not|{"labels": {"a=b": "c"}}
 		labels: expected only strings|{"labels": {"a": 1}}
 		env: 'A=B' is not|{"env": {"A=B": ""}}
@@ -86,10 +86,10 @@ allowed() { space-net show box | jq -c '[.egress.allow[].domain]'; }
 	refuses 2 'No such file' space-create --spec /nonexistent
 	refuses 2 "unknown key 'cpus' for this tool" space-fork --spec - box <<<'{"cpus": 1}'
 	refuses 2 "unknown key 'env' for this tool" change '{"env": {}}'
-	refuses 2 'cannot hold both' change '{}' -
+	refuses 2 'cannot read both the spec and the list of sandboxes' change '{}' -
 	refuses 125 'cannot be -' space-run --spec - -- true
 	refuses 3 MISSING change '{"policy": null, "secrets": ["MISSING"]}'
-	refuses 2 'more than 256K' change "$(jq -n '{policy: null, notes: {big: ("x" * 262144)}}')"
+	refuses 2 'larger than the limit of 256K' change "$(jq -n '{policy: null, notes: {big: ("x" * 262144)}}')"
 	same "$(space-ls --json)" "$before"
 }
 
@@ -142,7 +142,7 @@ allowed() { space-net show box | jq -c '[.egress.allow[].domain]'; }
 	space-checkpoint box bare
 	space-rollback --no-wake box@bare
 	refuses 4 'would have to boot' space-wake --warm box
-	refuses 2 'exclude each other' space-wake --warm --cold box
+	refuses 2 'only one of --cold, --warm and --rescue' space-wake --warm --cold box
 	in_state box stopped
 	space-rollback --no-wake box@warm
 	in_state box suspended

@@ -42,7 +42,7 @@ teardown() {
 	put KEY --host a.test
 	printf '%064d\n' 1 >"$SPACE_ETC/vault.key"
 	run -1 space-secret ls
-	like "$output" 'KEY: it was sealed under another key'
+	like "$output" 'KEY: the secret was encrypted with another key'
 	echo nonsense >"$SPACE_ETC/vault.key"
 	refuses 1 'vault.key is damaged' put NEW --host a.test
 	rm "$SPACE_ETC/vault.key"
@@ -65,8 +65,8 @@ teardown() {
 	refuses 2 control given 'a\0b'
 	refuses 2 space given 'word \n'
 	refuses 2 UTF-8 given '\xff\xfe'
-	refuses 2 'limit of 8K' given "$(printf %08193d 0)"
-	refuses 2 'limit of 8K' space-secret set KEY --host a.test </dev/zero
+	refuses 2 'larger than 8 KiB' given "$(printf %08193d 0)"
+	refuses 2 'larger than 8 KiB' space-secret set KEY --host a.test </dev/zero
 	same "$(value_size)" 8
 	given "$(printf %08192d 0)\r\n"
 	same "$(value_size)" 8192
@@ -74,21 +74,21 @@ teardown() {
 
 @test "space-secret refuses bad options and changes nothing" {
 	refuses 2 'give --host' put KEY
-	refuses 2 'named as a variable' put 'KEY=hunter2' --host a.test
+	refuses 2 'invalid secret name' put 'KEY=hunter2' --host a.test
 	# shellcheck disable=SC2154
 	[[ $stderr != *hunter2* ]]
-	refuses 2 'named as a variable' put ../KEY --host a.test
-	refuses 2 'exact names' put KEY --host '*.wild.test'
-	refuses 2 'exact names' put KEY --host 203.0.113.10
-	refuses 2 'one place' put KEY --host a.test --basic me --query key
-	refuses 2 'one \{\}' put KEY --host a.test --format Bearer
+	refuses 2 'invalid secret name' put ../KEY --host a.test
+	refuses 2 'not an exact host name' put KEY --host '*.wild.test'
+	refuses 2 'not an exact host name' put KEY --host 203.0.113.10
+	refuses 2 'only one of --header .*--basic and --query' put KEY --host a.test --basic me --query key
+	refuses 2 '\{\} exactly once' put KEY --host a.test --format Bearer
 	refuses 2 'control character' put KEY --host a.test --format $'{}\r\nHost: b.test'
 	refuses 2 'cannot carry' put KEY --host a.test --header Host
-	refuses 2 'plain path' put KEY --host a.test --path /a/../b
+	refuses 2 'must be a URL path' put KEY --host a.test --path /a/../b
 	refuses 2 COUNT/DURATION put KEY --host a.test --rate 10
-	refuses 2 'not a scope' put KEY --host a.test --scope /a/../b
-	refuses 2 'not a scope' put KEY --host a.test --scope acme
-	refuses 2 'with no --host' put KEY --rate 1/s
+	refuses 2 'not a valid scope' put KEY --host a.test --scope /a/../b
+	refuses 2 'not a valid scope' put KEY --host a.test --scope acme
+	refuses 2 'without --host' put KEY --rate 1/s
 	refuses 3 'no such secret' space-secret rm KEY
 	space-secret rm -f KEY
 	same "$(space-secret ls)" ''
@@ -105,7 +105,7 @@ teardown() {
 	run -3 space-create --scope /acme/web --secret KEY
 	same "$output" "$absent"
 	same "$(space-secret ls --scope /acme/web -o scope)" /acme/web/inner
-	refuses 2 'both as a secret and as a variable' space-create --scope /acme --secret KEY -e KEY=1
+	refuses 2 'both a secret and an environment variable' space-create --scope /acme --secret KEY -e KEY=1
 	same "$(space-run -n --scope /acme --secret KEY -- printenv KEY)" space-placeholder-KEY
 	run -1 space-run -n --scope /acme -- printenv KEY
 }
@@ -116,7 +116,7 @@ teardown() {
 	same "$(field app id) $(field app scope)" "$web /acme/web"
 	db=$(space-create --name app --scope /acme/db)
 	refuses 4 'name is taken' space-create --name app --scope /acme/db
-	refuses 2 'more than one scope' space-rm app
+	refuses 2 'more than one sandbox has this name' space-rm app
 	refuses 3 'no such sandbox' space-rm /app
 	same "$(space-ls -q --scope /acme | xargs), $(space-ls -q --scope /acme/db), $(space-ls -q --scope /acm)" "$web $db, $db, "
 	space-rm /acme/web/app
@@ -147,7 +147,7 @@ teardown() {
 	run bash -c 'space-create; space-exec -n s true; space-net allow s a.test; space-secret set NEW --host a.test <<<value
 		space-rm s && space-secret rm KEY'
 	chattr -i "$log"
-	same "$status $(grep -c 'audit log cannot be written' <<<"$output")" '0 5'
+	same "$status $(grep -c 'cannot write the audit log' <<<"$output")" '0 5'
 	same "$(space-ls -q)$(space-secret ls)" ''
 }
 
