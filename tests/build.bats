@@ -94,7 +94,7 @@ socket.socket(socket.AF_UNIX).bind("tree/socket")'
 	printf '%s\n' 'FROM scratch AS first' 'COPY --chown=5:6 tree /copied' 'ADD tree.tar /added' \
 		'FROM first' 'COPY --from=first /copied /passed' >Dockerfile
 	run -0 space-template build --memory 192M t .
-	like "$output" '1 special file.* left out'
+	like "$output" 'skipped 1 special file'
 	for copy in copied added passed; do
 		run -0 debugfs -f - "$SPACE_ROOT/templates/t/latest/disk" <<<"ea_list /$copy/ping"$'\n'"stat /$copy/null"$'\n'"stat /$copy/pipe"
 		like "$output" 'security.capability \(20\) = 01 00 00 02 00 20'
@@ -134,7 +134,7 @@ variables_of() { jq -c .env "$SPACE_ROOT/templates/$1/latest/release.json"; }
 	with_settings '{"OnBuild": ["RUN --mount=type=secret,id=a true"]}'
 	space-template import base docker-archive:image.tar
 	run -2 space-template build -q -f - child . <<<'FROM base'
-	like "$output" "-:1: FROM: its origin has 'ONBUILD RUN --mount.*': RUN --mount is not supported"
+	like "$output" "-:1: FROM: inherited trigger 'ONBUILD RUN --mount.*': RUN --mount is not supported"
 }
 
 @test "a setting in an image or a Dockerfile that has no effect gets a warning, and a malformed setting is refused" {
@@ -160,7 +160,7 @@ variables_of() { jq -c .env "$SPACE_ROOT/templates/$1/latest/release.json"; }
 	same "$stderr" ''
 
 	with_settings '{"User": 1000}'
-	refuses 2 'its USER is not a string' space-template import base docker-archive:image.tar
+	refuses 2 "the image's USER setting is not a string" space-template import base docker-archive:image.tar
 }
 
 # bats test_tags=slow
@@ -180,7 +180,7 @@ variables_of() { jq -c .env "$SPACE_ROOT/templates/$1/latest/release.json"; }
 	take_inventory
 	echo 'RUN cp /token /copy; echo last words; exit 3' >>Dockerfile
 	run --separate-stderr space-template build -q t .
-	like "$status $output$stderr" $'^1 Dockerfile:1: .*last words\nspace-template: Dockerfile:4: RUN: the command ended with status 3$'
+	like "$status $output$stderr" $'^1 Dockerfile:1: .*last words\nspace-template: Dockerfile:4: RUN: the command exited with status 3$'
 	nothing_left
 
 	sed -i 's/exit 3/true/' Dockerfile
@@ -207,25 +207,25 @@ variables_of() { jq -c .env "$SPACE_ROOT/templates/$1/latest/release.json"; }
 	try() { printf '%s\n' "${@:3}" >Dockerfile && run space-template build -q t . && like "$status ${lines[-1]}" "^$1 space-template: Dockerfile:$2"; }
 	touch a b ../outside && echo b >.dockerignore && ln -s "$PWD/../outside" link
 	try 2 '3: ONBUILD: RUN --mount is not supported' 'FROM seed' 'RUN false' 'ONBUILD RUN --mount=type=ssh true'
-	try 2 '2: ADD: a URL is not supported' 'FROM seed' 'ADD https://example.com/x /'
+	try 2 '2: ADD: URL sources are not supported' 'FROM seed' 'ADD https://example.com/x /'
 	try 2 '1: FROM: --platform=linux/arm64 is not' 'FROM --platform=linux/arm64 seed'
-	try 2 "2: COPY: 'later' is not an earlier stage" 'FROM seed AS s' 'COPY --from=later a b' 'FROM s AS later'
-	try 2 "2: COPY: 'own' is not an earlier stage" 'FROM seed AS own' 'COPY --from=own a b'
-	try 2 '2: ENV: the limit is 1024 variables' 'FROM seed' "ENV $(echo v{0..1024}=)"
-	try 2 '3: ARG: the limit is .* 256K' 'FROM seed' "ENV X=$(printf %099999d 0)" 'ARG A=$X B=$X C=$X'
-	try 2 '3: COPY: with their variables' 'FROM seed' "ENV X=$(printf %099999d 0)" "COPY $(printf '$X %.0s' {0..10}) /"
+	try 2 "2: COPY: 'later' is not an earlier build stage" 'FROM seed AS s' 'COPY --from=later a b' 'FROM s AS later'
+	try 2 "2: COPY: 'own' is not an earlier build stage" 'FROM seed AS own' 'COPY --from=own a b'
+	try 2 '2: ENV: too many or too large variables \(the limit is 1024,' 'FROM seed' "ENV $(echo v{0..1024}=)"
+	try 2 '3: ARG: too many or too large variables .* 256 KiB' 'FROM seed' "ENV X=$(printf %099999d 0)" 'ARG A=$X B=$X C=$X'
+	try 2 '3: COPY: the source arguments exceed 1 MiB' 'FROM seed' "ENV X=$(printf %099999d 0)" "COPY $(printf '$X %.0s' {0..10}) /"
 	try 2 '2: WORKDIR: the path is longer' 'FROM seed' "WORKDIR $(printf %04096d 0)"
 	mkdir loop && ln -s . loop/a && ln -s . loop/b
-	try 2 '2: COPY: the patterns lead through too many' 'FROM seed' "COPY loop/$(printf '*/%.0s' {1..30})x /"
+	try 2 '2: COPY: the wildcard patterns search too many' 'FROM seed' "COPY loop/$(printf '*/%.0s' {1..30})x /"
 	mkdir circular && ln -s self circular/self
 	try 1 '2: COPY: circular/self: Too many levels' 'FROM seed' 'COPY circular/self /'
 	try 3 '3: COPY: outside is' 'FROM seed' 'COPY circular/* /' 'COPY outside /'
-	try 3 '2: COPY: outside is not in the context' 'FROM seed' 'COPY ../outside /'
-	try 3 '2: COPY: link is not in the context' 'FROM seed' 'COPY link /'
-	try 3 '2: COPY: b is left out by .dockerignore' 'FROM seed' 'COPY b /'
-	refuses 3 'no stage called x' space-template build --target x t .
+	try 3 '2: COPY: outside is not in the build context' 'FROM seed' 'COPY ../outside /'
+	try 3 '2: COPY: link is not in the build context' 'FROM seed' 'COPY link /'
+	try 3 '2: COPY: b is excluded by .dockerignore' 'FROM seed' 'COPY b /'
+	refuses 3 'no build stage named x' space-template build --target x t .
 	refuses 3 'nowhere' space-template build t nowhere
-	refuses 2 '--live does not go with build' space-template build --live t .
+	refuses 2 '--live cannot be used with build' space-template build --live t .
 	same "$(space-template ls -q)" seed:latest
 }
 
@@ -234,9 +234,9 @@ variables_of() { jq -c .env "$SPACE_ROOT/templates/$1/latest/release.json"; }
 	mkdir -p context/real host && echo 'private [' >host/file && echo 'FROM seed' >context/real/Dockerfile
 	for name in Dockerfile .dockerignore Dockerfile.dockerignore; do
 		ln -s "$PWD/host/file" "context/$name"
-		refuses 3 "$name is a symbolic link to something that is not in" space-template build t context
+		refuses 3 "$name is a symbolic link whose target is not in" space-template build t context
 		rm "context/$name" && mkfifo "context/$name"
-		refuses 2 "$name is not a plain file" space-template build t context
+		refuses 2 "$name is not a regular file" space-template build t context
 		rm "context/$name"
 	done
 	refuses 3 'context/Dockerfile: No such' space-template build t context
@@ -247,7 +247,7 @@ variables_of() { jq -c .env "$SPACE_ROOT/templates/$1/latest/release.json"; }
 	mkdir -p "context/$PWD/host" && ln -s "$PWD" context/link
 	printf '%s\n' link '!link/host/file' >context/.dockerignore
 	run space-template build -q -f - t context <<<$'FROM seed\nCOPY link/host /'
-	like "$status $output" '^3 .*link/host is left out'
+	like "$status $output" '^3 .*link/host is excluded'
 }
 
 @test "a digest still names a template release after its tag has moved, for as long as a sandbox uses the release" {
@@ -278,7 +278,7 @@ variables_of() { jq -c .env "$SPACE_ROOT/templates/$1/latest/release.json"; }
 	space-template tag seed t
 	space-template set t --memory 256M --allow a.test
 	space-template set t --allow b.test
-	refuses 2 'memory must be' space-template set t --memory 1M
+	refuses 2 'memory size must be' space-template set t --memory 1M
 	refuses 3 'no such template' space-template set none --cpus 2
 	space-create --name usual t
 	space-create --name own --memory 512M --allow c.test t

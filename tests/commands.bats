@@ -69,8 +69,8 @@ while True:
 	same "$(head -c 3M /dev/zero | space-port s 7000)" $((3 << 20))
 	space-suspend s
 	same "$(printf four | space-port s 7001)" 4
-	refuses 3 'nothing listens on its port 7002' space-port s 7002
-	refuses 2 'the port' space-port s 70000
+	refuses 3 'nothing listens on port 7002' space-port s 7002
+	refuses 2 'PORT: ' space-port s 70000
 }
 
 @test "space-port --listen serves many connections, and exits when the sandbox is removed" {

@@ -161,7 +161,7 @@ neighbour_works() { same "$(guest neighbour 'curl -sS http://a.test/')" a.test; 
 	internet_settings 'resolver = 198.51.100.66'
 	kill_gateway
 	hold space-exec s python3 /opt/flood.py queries 200
-	eventually logged '.rule == "too many queries at once"' 2>/dev/null
+	eventually logged '.rule == "the sandbox has too many concurrent DNS queries"' 2>/dev/null
 	(($(gateway_kib Threads) <= 65))
 	release
 	internet_settings

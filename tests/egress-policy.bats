@@ -56,12 +56,12 @@ rules() { space-net show "${2:-s}" | jq -cS ".egress.$1 // []"; }
 		version: |{"version": "v2", "egress": {"default_action": "allow"}}
 		egress.default_action: |{"egress": {"default_action": "permit"}}
 		default_action|{"egress": {"default_action": "deny", "default_action": "allow"}}
-		ingress: unknown key|{"egress": {"default_action": "allow"}, "ingress": {}}
+		ingress: unknown field|{"egress": {"default_action": "allow"}, "ingress": {}}
 		tls_interception: |{"egress": {"default_action": "allow"}, "tls_interception": true}
 		network_credential_rules.0.: rule_id: missing|{"egress": {"default_action": "allow"}, "network_credential_rules": [{}]}
-		egress.denny: unknown key|"denny": []
+		egress.denny: unknown field|"denny": []
 		egress.deny: expected|"deny": {}
-		egress.deny\[0\].port: unknown key|"deny": [{"domain": "b.test", "port": 1}]
+		egress.deny\[0\].port: unknown field|"deny": [{"domain": "b.test", "port": 1}]
 		egress.allow\[1\].domain: .*host name|"allow": [{"domain": "a.test"}, {"domain": "a b.test"}]
 		egress.allow\[0\].domain: .*wildcard|"allow": [{"domain": "*.a.test"}]
 		egress.allow\[0\].wildcard_domain: |"allow": [{"wildcard_domain": "a.test"}]
@@ -170,7 +170,7 @@ rules() { space-net show "${2:-s}" | jq -cS ".egress.$1 // []"; }
 	local before
 	before=$(space-ls -q)
 	echo '{"egress": {"default_action": "deny", "alow": []}}' >"$BATS_TEST_TMPDIR/policy"
-	refuses 2 'egress.alow: unknown key' space-create --policy "$BATS_TEST_TMPDIR/policy"
+	refuses 2 'egress.alow: unknown field' space-create --policy "$BATS_TEST_TMPDIR/policy"
 	refuses 2 'a b' space-create --deny 'a b'
 	refuses 125 'is a URL' space-run --allow https://a.test/ -- true
 	same "$(space-ls -q)" "$before"

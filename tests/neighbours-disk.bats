@@ -56,15 +56,15 @@ undamaged() { same "$(field "$1" disk_error)" null; }
 	same "$(fill neighbour /data 60 --timeout "$(seconds 40)s")" written
 	space-checkpoint neighbour one
 	space-fork neighbour@one
-	like "$(field hog reason)" '^the store is full for /evil, whose share of the disk is used up'
-	eventually grep -q 'it is paused: the store is full for /evil' err
+	like "$(field hog reason)" '^the store is full for scope /evil, which has used up its share of the disk'
+	eventually grep -q 'the sandbox is paused: the store is full for scope /evil' err
 
 	for command in 'create --scope /evil' 'checkpoint hog' 'fork hog' 'suspend hog' 'template commit hog new'; do
 		# shellcheck disable=SC2086 # a list of words
-		refuses 75 'the store is full for /evil.* must leave [0-9.]+M' space $command
+		refuses 75 'the store is full for scope /evil.* \([0-9.]+M is kept for scopes that use less' space $command
 	done
 	# The tenant cannot get around the refusal by using a new sub-scope.
-	refuses 75 'the store is full for /evil/new' space-create --scope /evil/new
+	refuses 75 'the store is full for scope /evil/new' space-create --scope /evil/new
 	run -125 space-exec --json hog true
 	jq -e '.code == "no_capacity" and .cause == "EDQUOT"' <<<"$output"
 
@@ -86,7 +86,7 @@ undamaged() { same "$(field "$1" disk_error)" null; }
 	done
 	between 1 $taken 39
 	space-checkpoint neighbour one
-	refuses 75 'the store is full for /evil' space-checkpoint hog
+	refuses 75 'the store is full for scope /evil' space-checkpoint hog
 }
 
 @test "a disk quota pauses a guest that keeps writing, and the sandbox can still be stopped and its files deleted" {
@@ -100,12 +100,12 @@ undamaged() { same "$(field "$1" disk_error)" null; }
 	fill s /big 300 &>/dev/null &
 	settle
 	eventually in_state s paused
-	like "$(field s reason)" '^nothing is left of the quota of /acme, which is 60M of disk'
+	like "$(field s reason)" '^the disk quota of scope /acme \(60M\) is used up'
 	between 55 "$(mebibytes_of /acme/web)" 120
 	space-scope show /acme | jq -e '.disk_bytes > 55e6 and .max_disk_bytes == 62914560'
 	for command in 'create --scope /acme/other' 'checkpoint s' 'fork s' 'template commit s new'; do
 		# shellcheck disable=SC2086 # a list of words
-		refuses 75 'the quota of /acme, which is 60M of disk' space $command
+		refuses 75 'the disk quota of scope /acme \(60M\)' space $command
 	done
 	space-run --scope /other -n -- true
 
@@ -189,7 +189,7 @@ undamaged() { same "$(field "$1" disk_error)" null; }
 	like "$(space-ls -o state | xargs)" '^stopped suspended (running|paused)$'
 	space-df -q | grep -qx spare
 	run --separate-stderr space-stop asleep
-	like "$status $stderr" '^0 .*ended without being told'
+	like "$status $stderr" '^0 .*stopped without a clean shutdown'
 	use_up 3
 	space-rm -f spare
 	same "$(space-ls -o name,state | xargs)" 'unsynced stopped asleep stopped'
@@ -229,7 +229,7 @@ undamaged() { same "$(field "$1" disk_error)" null; }
 	use_up 1
 	rm -r "$SPACE_ROOT/reserve"
 	use_up 2
-	refuses 75 'only in its saved memory' space-stop s
+	refuses 75 'cannot wake the sandbox to sync its disk' space-stop s
 	rm "$SPACE_ROOT"/filler*
 	space-wake --boot
 	space-stop s
@@ -241,7 +241,7 @@ undamaged() { same "$(field "$1" disk_error)" null; }
 	space-exec -n hog sh -c 'echo 0 >/proc/sys/vm/dirty_writeback_centisecs; echo kept >/file'
 	leave_free "$SPACE_ROOT/names/hog+evil/filler" 145
 	for _ in 1 2; do
-		refuses 75 'cannot be saved now.*the store is full for /evil' space-stop hog
+		refuses 75 "cannot sync the guest's latest writes now.*the store is full for scope /evil" space-stop hog
 	done
 	in_state hog paused
 	rm "$SPACE_ROOT/names/hog+evil/filler"
@@ -260,7 +260,7 @@ undamaged() { same "$(field "$1" disk_error)" null; }
 	space-suspend --shutdown
 	rm -r "$SPACE_ROOT/reserve"
 	leave_free "$SPACE_ROOT/filler" 45
-	refuses 75 'it stays suspended.*the store is full' space-stop s
+	refuses 75 'the sandbox stays suspended.*the store is full' space-stop s
 	in_state s suspended
 	rm "$SPACE_ROOT"/filler*
 	space-scope set /acme --max-disk none

@@ -58,9 +58,9 @@ options() {
 				# mkdir accepts this option as another spelling, which the help of space-fs leaves out.
 				[[ $verb.$name == mkdir.recursive ]] && continue
 				if [[ " $named" == *" $verb "* || " $named" == *" watch "* && $verb == watch-start ]]; then
-					[[ $stderr != *"--$name does not go with $verb;"* ]]
+					[[ $stderr != *"--$name cannot be used with $verb;"* ]]
 				else
-					like "$tool $verb: $stderr" "--$name does not go with $verb;"
+					like "$tool $verb: $stderr" "--$name cannot be used with $verb;"
 				fi
 				count=$((count + 1))
 			done
@@ -82,10 +82,10 @@ options() {
 		# shellcheck disable=SC2086 # the words of a command
 		refuses "$status" "$cause" $command </dev/null
 	done <<-'END'
-		125|exclude each other|space-exec -i -n s true
-		125|-i does not go with -d|space-exec -i -d s true
-		125|exclude each other|space-run -i -n -- true
-		125|there is no --get|space-run --max-size 1M -- true
+		125|-i and -n cannot be used together|space-exec -i -n s true
+		125|-i cannot be used with -d|space-exec -i -d s true
+		125|-i and -n cannot be used together|space-run -i -n -- true
+		125|--max-size needs --get|space-run --max-size 1M -- true
 		2|help takes no argument|space help run
 		2|unexpected argument '--now'|space-fleet drain --now
 		2|--wait|space-rollback --no-wake --wait 1s s@c
@@ -97,13 +97,13 @@ options() {
 	SPACE_ROOT=$STORE
 	refuses 125 'cannot be suspended or stopped' space-run --ttl 1h:suspend -- true
 	refuses 125 'cannot be suspended or stopped' space-run --stages 1h:pause,2h:stop -- true
-	refuses 2 'cannot hold both' space-create --policy - --spec - </dev/null
+	refuses 2 'cannot read both' space-create --policy - --spec - </dev/null
 }
 
 @test "options that exist mainly for the HTTP APIs also work on the command line" {
 	SPACE_ROOT=$STORE
 	space-create --name s
-	refuses 2 '--method does not go with tcp' space-net check -X POST s tcp://a.test:22
+	refuses 2 '--method cannot be used with tcp' space-net check -X POST s tcp://a.test:22
 	printf '2\r\nab\r\n0\r\n\r\n' | space-fs s write --user user --home --chunked --xattr user.a=1 --xattr user.b=2 file
 	space-fs s write --append --drop-xattrs user.a /home/user/file <<<c
 	same "$(space-exec -n s python3 -Ic 'import os; f = "/home/user/file"; print(os.listxattr(f), open(f).read())')" "['user.b'] abc"

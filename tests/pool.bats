@@ -240,7 +240,7 @@ ticks() { awk '{ print $14 + $15 }' "/proc/$1/stat"; }
 
 @test "sandboxes take priority over pre-warmed VMs for capacity, and a create from the pool obeys quotas" {
 	echo 'max_sandboxes = 2' >>"$SPACE_ETC/space.conf"
-	refuses 75 'has 2 of 3 ready.*max_sandboxes' space-pool seed 3
+	refuses 75 'has 2 of 3 VMs ready.*max_sandboxes' space-pool seed 3
 	was_pooled "$(space-create)"
 	was_restored "$(space-create --disk 1G)"
 	eventually has_ready 0
@@ -292,7 +292,7 @@ ticks() { awk '{ print $14 + $15 }' "/proc/$1/stat"; }
 	refuses 2 'COUNT' space-pool seed many
 	refuses 3 'no such template' space-pool absent 1
 	refuses 3 'no such template' space-pool absent 0
-	refuses 2 'memory must be' space-pool --memory 1M seed 1
+	refuses 2 'memory size must be' space-pool --memory 1M seed 1
 	SPACE_SCOPE=/acme refuses 5 '' space-pool seed 1
 	inventory_unchanged
 }

@@ -179,8 +179,8 @@ setup() {
 	probe <<-END
 		tls echo.test | GET echo.test /mirror/plain => 200 .* | GET echo.test /kept => 200 </mirror/plain Bearer $STARS>
 		tcp echo.test:80 | GET echo.test /kept => 200 </mirror/plain Bearer $STARS>
-		tls echo.test | GET echo.test /mirror/br => 502 .*could not be masked | GET echo.test / => 200 .*
-		h2 echo.test | GET echo.test /mirror/br => 502 .*could not be masked | GET echo.test / => 200 .*
+		tls echo.test | GET echo.test /mirror/br => 502 .*cannot redact secrets from a response with this Content-Encoding | GET echo.test / => 200 .*
+		h2 echo.test | GET echo.test /mirror/br => 502 .*cannot redact secrets from a response with this Content-Encoding | GET echo.test / => 200 .*
 	END
 }
 
@@ -208,7 +208,7 @@ setup() {
 	probe <<-'END'
 		tls echo.test | send POST /duplex HTTP/1.1~Host: echo.test~Transfer-Encoding: chunked~~3~one~ | until one | send 3~two~ | until two | send 0~~ | until 0~~
 		tls echo.test | send HEAD /mirror/gzip HTTP/1.1~Host: echo.test~~ | until ~~ => (?!.*Content-Length).*gzip.*
-		tls echo.test | GET echo.test /cut => closed|502 .*cut off
+		tls echo.test | GET echo.test /cut => closed|502 .*the HTTP body is truncated
 	END
 	before=$(gateway_kib VmHWM)
 	same "$(guest s 'curl -sS https://h2.test/large | sha256sum')" "$(sha256sum <"$INTERNET_DIR/files/large")"
@@ -301,7 +301,7 @@ setup() {
 }
 
 @test "a secret is not sent if its use cannot be written to the audit log" {
-	hold_probe <<<'pause | tls echo.test | GET echo.test / => 502 .*audit log cannot be written.*'
+	hold_probe <<<'pause | tls echo.test | GET echo.test / => 502 .*cannot write the audit log.*'
 	touch "$SPACE_ROOT/audit/uses.jsonl"
 	chattr +i "$SPACE_ROOT/audit/uses.jsonl"
 	release || status=$?
@@ -314,13 +314,13 @@ setup() {
 	local file=$SPACE_ROOT/secrets/KEY.json key
 	sed -i s/echo.test/decoy.test/ "$file"
 	space-net allow s decoy.test
-	probe <<<'tls decoy.test | GET decoy.test / => 502 .*KEY: its file in the vault is damaged.*'
+	probe <<<"tls decoy.test | GET decoy.test / => 502 .*KEY: the secret's file is damaged.*"
 	truncate -s 20 "$file"
-	probe <<<'tls echo.test | GET echo.test / => 502 .*KEY: its file in the vault is damaged.*'
+	probe <<<"tls echo.test | GET echo.test / => 502 .*KEY: the secret's file is damaged.*"
 	put KEY --host echo.test
 	key=$(<"$SPACE_ETC/vault.key")
 	printf '%064d\n' 1 >"$SPACE_ETC/vault.key"
-	run probe <<<'tls echo.test | GET echo.test / => 502 .*KEY: it was sealed under another key.*'
+	run probe <<<'tls echo.test | GET echo.test / => 502 .*KEY: the secret was encrypted with another key.*'
 	local results="$status $output"
 	# The guest must not learn the host's paths.
 	rm "$SPACE_ETC/vault.key"

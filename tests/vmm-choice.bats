@@ -48,7 +48,7 @@ with_kvm() {
 
 @test "a Firecracker download with the wrong hash is refused, and 'vmm = firecracker' does not fall back to QEMU" {
 	configure 'vmm = firecracker' "firecracker_url = $URL/whole"
-	refuses 1 "SHA-256 is $DIGEST, not the expected 06094a11" with_kvm space-init
+	refuses 1 "SHA-256 digest is $DIGEST, not the expected 06094a11" with_kvm space-init
 	same "$(downloads)" 0
 	refuses 1 'not fully set up' space-create
 }
@@ -62,7 +62,7 @@ with_kvm() {
 # bats test_tags=slow
 @test "a Firecracker download that is too large or too slow is aborted" {
 	configure 'vmm = firecracker' "firecracker_url = $URL/large"
-	refuses 1 'longer than the limit of 128M' with_kvm space-init
+	refuses 1 'larger than the limit of 128M' with_kvm space-init
 	configure 'vmm = firecracker' "firecracker_url = $URL/slow"
 	refuses 1 'Less than 1000 bytes/sec transferred the last 30 seconds' with_kvm space-init
 	same "$(downloads)" 0
@@ -150,7 +150,7 @@ needs_emulator() {
 	size=$(($(stat -c %s "$SPACE_ROOT.img") / 1048576 + 100))
 	space-init --size "${size}M"
 	(($(stat -c %s "$SPACE_ROOT.img") >= size * 1048576))
-	refuses 75 'no room to grow' space-init --size 900T
+	refuses 75 'cannot grow .*: not enough free disk space' space-init --size 900T
 
 	before=$(space-template ls -o reference,digest && cat "$SPACE_ROOT/machine.json")
 	# This seed does not boot, because the guest cannot mount /proc on a regular file.
@@ -170,7 +170,7 @@ needs_emulator() {
 	if [[ -n ${FIRECRACKER-} ]]; then
 		jq -e '.vmm == "firecracker" and .kvm and .reason == null' chosen
 	else
-		jq -e '.vmm == "qemu" and (.reason | test("Firecracker: boot .* exited with status 1"))' chosen
+		jq -e '.vmm == "qemu" and (.reason | test("Firecracker: cannot prepare template .* exited with status 1"))' chosen
 	fi
 }
 
@@ -197,14 +197,14 @@ client = server.accept()[0]; client.send(client.recv(99)); client.recv(1); serve
 	like "$output" '^space-init: firecracker cannot run a guest: .*in the jail'
 	same "$(grep -ac GET requests)" 0
 
-	for version in '1.15.1, which is out of support' '1.14.1, which corrupts'; do
+	for version in '1.15.1, which is no longer supported' '1.14.1, which corrupts'; do
 		install_firecracker "${version%%,*}" "${ANSWER/exec/exec without-io-uring}"
 		init_with_installed
-		like "$output" "bin/firecracker is Firecracker $version.*unless the setting 'firecracker'.*SHA-256 is"
+		like "$output" "bin/firecracker is Firecracker $version.*to use it anyway, set 'firecracker'.*SHA-256 digest is"
 	done
 	install_firecracker 1.18.0 "$ANSWER"
 	init_with_installed
-	like "$output" 'bin/firecracker was built without a seccomp filter.*SHA-256 is'
+	like "$output" 'bin/firecracker was built without a seccomp filter.*SHA-256 digest is'
 }
 
 @test "an unsuitable Firecracker is still tried if space.conf names it, with a warning" {
