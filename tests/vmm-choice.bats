@@ -170,7 +170,7 @@ needs_emulator() {
 	if [[ -n ${FIRECRACKER-} ]]; then
 		jq -e '.vmm == "firecracker" and .kvm and .reason == null' chosen
 	else
-		jq -e '.vmm == "qemu" and (.reason | test("Firecracker: cannot prepare template .* exited with status 1"))' chosen
+		jq -e '.vmm == "qemu" and (.reason | test("Firecracker: self-test step boot failed:.* exited with status 1"))' chosen
 	fi
 }
 
