@@ -80,8 +80,8 @@ e2b_run() {
 		       | 1 | 1 | 431                   | { printf 'GET /healthz HTTP/1.1\r\nX: '; flood; } | exchange
 		2M     | + | 1 | ^413 .*invalid_request | padded $n '{"path": "/"}' | stat_file
 		       | 1 | 1 | ^413 .*invalid_request | flood | stat_file
-		2M-100 |   |   |                       | printf '{"path": "/", "x": %s}' "$(dense $n)" | fails_later_with 1 'unknown member' stat_file
-		32     | + | 1 | ^400 .*invalid_request | printf '{"path": "/", "x": %s}' "$(nested $n-1)" | fails_later_with 1 'unknown member' stat_file
+		2M-100 |   |   |                       | printf '{"path": "/", "x": %s}' "$(dense $n)" | fails_later_with 1 'unknown field' stat_file
+		32     | + | 1 | ^400 .*invalid_request | printf '{"path": "/", "x": %s}' "$(nested $n-1)" | fails_later_with 1 'unknown field' stat_file
 		1024   | + | 1 | ^400 .*1024           | echo '{"command": ["true"]}' | KEY=$(chars $n) post "/sandboxes/$SBX/commands"
 		16M    | + | 1 | ^400 .*invalid_request | write_of $n | post "/sandboxes/$SBX/files:write"
 		       | 1 | 1 | ^413 .*invalid_request | flood | post "/sandboxes/$SBX/files:write"
@@ -343,8 +343,8 @@ for name, count in ("fits", 1400), ("long", 1500):
     os.chdir(path)
     for i in range(count): os.mknod(str(i))'
 	limits <<-'END'
-		fits | long | 1 | ^400 .*32M | e2b_call filesystem.Filesystem/ListDir <<<"{\"path\": \"/dev/shm/$v\", \"depth\": 20}"
-		63   |      |   |            | for i in $(seq $n); do e2b_call filesystem.Filesystem/CreateWatcher <<<'{"path": "/mnt"}' || exit; done
-		64   | +    | 1 | 64         | e2b_call filesystem.Filesystem/CreateWatcher <<<'{"path": "/mnt"}'
+		fits | long | 1 | ^400 .*32 MiB | e2b_call filesystem.Filesystem/ListDir <<<"{\"path\": \"/dev/shm/$v\", \"depth\": 20}"
+		63   |      |   |               | for i in $(seq $n); do e2b_call filesystem.Filesystem/CreateWatcher <<<'{"path": "/mnt"}' || exit; done
+		64   | +    | 1 | 64            | e2b_call filesystem.Filesystem/CreateWatcher <<<'{"path": "/mnt"}'
 	END
 }

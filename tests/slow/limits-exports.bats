@@ -63,12 +63,12 @@ for i in range(1, n + 1):
 
 @test "space-import rejects a newer format, too large a compression window or frame, and misaligned data" {
 	limits <<-'END'
-		1  | + | 2 | format 2  | { header | head -c 19; printf "\\$n"; tail -c +21 "$BATS_FILE_TMPDIR/stopped"; } | arrives
-		23 | + | 2 | damaged   | windowed $n | arrives
-		4M | + | 2 | damaged   | forge stopped 'pieces[0][1] = json.dumps(about).encode().ljust(n)' | arrives
-		4M | + | 2 | damaged   | forge stopped 'pieces[2:] = [blank("disk"), [DATA, run(0, b"x" * (n - 8))]]' | arrives
-		4K | 4095 4097 | 2 | damaged | forge stopped 'pieces[2:] = [blank("disk"), [DATA, run(n, b"x" * 4096)]]' | arrives
-		   | 1 | 2 | damaged   | { header; { printf '\1\377\377\377\377'; flood; } | zstd -1; } 2>/dev/null | arrives
+		1  | + | 2 | format version 2 | { header | head -c 19; printf "\\$n"; tail -c +21 "$BATS_FILE_TMPDIR/stopped"; } | arrives
+		23 | + | 2 | damaged          | windowed $n | arrives
+		4M | + | 2 | damaged          | forge stopped 'pieces[0][1] = json.dumps(about).encode().ljust(n)' | arrives
+		4M | + | 2 | damaged          | forge stopped 'pieces[2:] = [blank("disk"), [DATA, run(0, b"x" * (n - 8))]]' | arrives
+		4K | 4095 4097 | 2 | damaged          | forge stopped 'pieces[2:] = [blank("disk"), [DATA, run(n, b"x" * 4096)]]' | arrives
+		   | 1 | 2 | damaged          | { header; { printf '\1\377\377\377\377'; flood; } | zstd -1; } 2>/dev/null | arrives
 	END
 }
 
@@ -86,12 +86,12 @@ for i in range(1, n + 1):
 
 @test "space-import and space-export both limit a stream to 64 CAs and sets of kernel modules in total" {
 	limits <<-'END'
-		   | 65 | 2 | 64 authorities | authorities | space-import
-		64 |    |   |                | authorities | space-import --cold
+		   | 65 | 2 | 64 CAs | authorities | space-import
+		64 |    |   |        | authorities | space-import --cold
 	END
 	space-export --thin s >stream
 	# A full export also has the kernel's modules, which count as the 65th item.
-	refuses 4 '64 authorities' space-export s
+	refuses 4 '64 different CAs' space-export s
 	space-checkpoint --delete s@c1
 	space-export s >stream
 	other space-import --cold <stream
@@ -133,7 +133,7 @@ for i in range(1, n + 1):
 	server=$!
 	eventually test -s port
 	# fetch PATH: succeeds if the download is accepted and space-init gets as far as rejecting its SHA-256.
-	fetch() { with_settings $'vmm = firecracker\nfirecracker_url = '"http://127.0.0.1:$(<port)/$1" fails_later_with 1 'SHA-256 is' space-init; }
+	fetch() { with_settings $'vmm = firecracker\nfirecracker_url = '"http://127.0.0.1:$(<port)/$1" fails_later_with 1 'SHA-256 digest is' space-init; }
 	run limits <<-'END'
 		128M | 128M+1      | 1 | size exceeded | fetch told/$n
 		128M | 128M+1 200M | 1 | limit of 128M | fetch untold/$n

@@ -104,7 +104,7 @@ try: assert not ask()
 except ConnectionError: print(flush=True)
 input()'
 	same "$(established)" 2048
-	logged '.rule == "too many connections at once"'
+	logged '.rule == "the sandbox has too many concurrent connections"'
 	release
 	few_left() { between 1 64 "$(established)" 2>/dev/null; }
 	eventually few_left
@@ -134,7 +134,7 @@ try:
 except ConnectionError: pass'
 	[[ $output != slow ]] || skip 'the guest opens fewer than 300 connections a second, and would take too long to pass the rate'
 	between 10000 $((10000 + 200 * (SECONDS - start + 1))) $(($(accepted) - before))
-	logged '.rule | test("too many new connections")'
+	logged '.rule | test("rate limit for new connections")'
 }
 
 @test "the egress log keeps between 2M and 4M of records, and truncates a path to 256 bytes" {
@@ -152,8 +152,8 @@ except ConnectionError: pass'
 	python 'import socket, wire
 sender = socket.socket(type=socket.SOCK_DGRAM)
 for i in range(65): sender.sendto(wire.dns_query(b"n%d.wild.test" % i), ("198.18.0.5", 53))'
-	eventually logged '.rule == "too many queries at once"' 2>/dev/null
-	same "$(space-net log s | grep -c 'too many queries at once')" 1
+	eventually logged '.rule == "the sandbox has too many concurrent DNS queries"' 2>/dev/null
+	same "$(space-net log s | grep -c 'the sandbox has too many concurrent DNS queries')" 1
 }
 
 @test "the gateway makes at most 200 DNS lookups a second" {

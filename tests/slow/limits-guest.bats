@@ -126,7 +126,7 @@ arguments() {
 	first=$(streamed true)
 	seq 1024 | xargs -P 4 -n 1 sh -c 'echo "{\"argv\": [\"sleep\", \"3000\"]}" | space-stream s 2>/dev/null | head -n 1' >started
 	same "$(grep -c '"started"' started)" 1024
-	refuses 125 '1024 commands' space-exec -n s true
+	refuses 125 'too many commands are running; the limit is 1024' space-exec -n s true
 	last=$(tail -n 1 started | jq -r .id)
 	space-kill s "$last"
 	run -143 space-wait s "$last"
@@ -168,12 +168,12 @@ os._exit(0)')" "$tasks"
 @test "space-cp and space-fs ls limit the depth of a tree, and space-fs enforces --limit and --size" {
 	tree() { mkdir -p "t$1/$(each $(($1 - 1)) d/)"; }
 	limits <<-'END'
-		256 | + | 1 | 256 deep | tree $n && space-cp t$n s:/tmp/in$n
-		255 | + | 2 | 255 deep | tree $n && tar -c t$n | space-cp - s:/tmp
-		256 | + | 1 | 256 deep | guest s "mkdir -p /tmp/out$n/$(each $((n - 1)) d/)" && space-cp s:/tmp/out$n out$n
-		256 | + | 1 | 256 deep | space-cp s:/tmp/out$n - >out.tar
-		3   | 2 | 2 | 2        | guest s 'mkdir -p /tmp/few/{a,b,c}' && space-fs s ls --limit $n /tmp/few >listed
-		5   | 4 1G | 2 | 5     | chars $n | space-fs s write --size 5 /tmp/five
+		256 | + | 1 | 256 directories deep | tree $n && space-cp t$n s:/tmp/in$n
+		255 | + | 2 | 255 directories deep | tree $n && tar -c t$n | space-cp - s:/tmp
+		256 | + | 1 | 256 directories deep | guest s "mkdir -p /tmp/out$n/$(each $((n - 1)) d/)" && space-cp s:/tmp/out$n out$n
+		256 | + | 1 | 256 directories deep | space-cp s:/tmp/out$n - >out.tar
+		3   | 2 | 2 | 2                    | guest s 'mkdir -p /tmp/few/{a,b,c}' && space-fs s ls --limit $n /tmp/few >listed
+		5   | 4 1G | 2 | 5                    | chars $n | space-fs s write --size 5 /tmp/five
 	END
 	same "$(depth_of out256) $(space-fs s read /tmp/five)" '255 xxxxx'
 	for depth in 128 129; do same "$(space-fs s ls -q --depth $depth /tmp/in256 | wc -l)" 128; done
@@ -324,7 +324,7 @@ assert os.write(ctypes.CDLL(None).syscall(PIDFD_GETFD, os.pidfd_open(pid), fd, 0
 	space-pause s
 	space-wake s
 	pad 68K+1
-	refuses 1 'too long a reply' space-pause s
+	refuses 1 'sent a reply that is too large' space-pause s
 	eventually in_state s stopped
 	space-wake s
 	same "$(guest s 'cat /file')" kept

@@ -64,23 +64,23 @@ build() {
 instructions() { printf '%s\n' 'FROM small' "$@" >context/Dockerfile && build; }
 # ignoring <PATTERNS: uses the patterns as .dockerignore. It succeeds if they are accepted, so that the build
 # gets as far as failing on a missing source.
-ignoring() { cat >context/.dockerignore && fails_later_with 3 'not in the context' instructions 'COPY absent /'; }
+ignoring() { cat >context/.dockerignore && fails_later_with 3 'not in the build context' instructions 'COPY absent /'; }
 # searching COUNT: builds a COPY whose pattern searches COUNT directories and matches nothing. It succeeds if
 # the search is completed.
 searching() {
 	mkdir -p context/{empty,"$1"}
 	/usr/bin/python3 -c 'import os, sys; [os.symlink("../empty", f"context/{sys.argv[1]}/{i}") for i in range(int(sys.argv[1]))]' "$1"
-	fails_later_with 3 'not in the context' instructions "COPY $1/*/x absent /"
+	fails_later_with 3 'not in the build context' instructions "COPY $1/*/x absent /"
 }
 
 @test "an import limits an entry's path to 4095 bytes, 256 directories and 40 symbolic links, and its size to 1T" {
 	limits <<-'END'
-		4095 | + | 2 | 4095            | entries "file $(long_path $n)"
-		256  | + | 2 | 256 directories | entries "file $(each $n d/)file"
-		256  | + | 2 | 256 directories | entries "dir $(each $n d/)"
-		256  | + | 2 | 256 directories | mkdir -p "tree$n/$(each $n d/)" && import tree$n
-		40   | + | 2 | 40 links        | chain $n
-		1T   | + | 2 | 1T              | truncate -s $n sparse && tar -cSf sparse.tar sparse && import sparse.tar
+		4095 | + | 2 | 4095              | entries "file $(long_path $n)"
+		256  | + | 2 | 256 directories   | entries "file $(each $n d/)file"
+		256  | + | 2 | 256 directories   | entries "dir $(each $n d/)"
+		256  | + | 2 | 256 directories   | mkdir -p "tree$n/$(each $n d/)" && import tree$n
+		40   | + | 2 | 40 symbolic links | chain $n
+		1T   | + | 2 | 1T                | truncate -s $n sparse && tar -cSf sparse.tar sparse && import sparse.tar
 	END
 }
 
@@ -118,16 +118,16 @@ searching() {
 
 @test "a Dockerfile is limited to 1M and 2048 instructions, and its ENV and ARG each to 1024 variables and 256K" {
 	limits <<-'END'
-		1M   | + | 2 | 1M                | padded $n $'FROM small\n#' | build -f -
-		1M   | + | 2 | 1M                | padded $n $'FROM small\n#' >context/Dockerfile && build
-		     | 1 | 2 | 1M                | flood 'ENV a=b' | build -f -
-		     | 1 | 2 | 1M                | truncate -s 1G context/Dockerfile && build
-		2048 | + | 2 | 2048 instructions | instructions "$(each $((n - 1)) 'LABEL a=%d\n')"
-		1024 | + | 2 | 1024 variables    | instructions "ENV $(each $n 'K%d= ')"
-		1024 | + | 2 | 1024 variables    | instructions "ARG $(each $n 'K%d= ')"
-		256K | + | 2 | 256K              | instructions "ENV A=$(chars 99998) B=$(chars 99998) C=$(chars $n-200002)"
-		256K | + | 2 | 256K              | instructions "ARG A=$(chars 99998) B=$(chars 99998) C=$(chars $n-200002)"
-		     | 40 | 2 | limit            | instructions 'ENV A=xxxxxxxx' "$(each $n 'ENV A=$A$A\n')"
+		1M   | + | 2 | 1M                               | padded $n $'FROM small\n#' | build -f -
+		1M   | + | 2 | 1M                               | padded $n $'FROM small\n#' >context/Dockerfile && build
+		     | 1 | 2 | 1M                               | flood 'ENV a=b' | build -f -
+		     | 1 | 2 | 1M                               | truncate -s 1G context/Dockerfile && build
+		2048 | + | 2 | instructions \(the limit is 2048 | instructions "$(each $((n - 1)) 'LABEL a=%d\n')"
+		1024 | + | 2 | variables \(the limit is 1024    | instructions "ENV $(each $n 'K%d= ')"
+		1024 | + | 2 | variables \(the limit is 1024    | instructions "ARG $(each $n 'K%d= ')"
+		256K | + | 2 | 256 KiB                          | instructions "ENV A=$(chars 99998) B=$(chars 99998) C=$(chars $n-200002)"
+		256K | + | 2 | 256 KiB                          | instructions "ARG A=$(chars 99998) B=$(chars 99998) C=$(chars $n-200002)"
+		     | 40 | 2 | limit                            | instructions 'ENV A=xxxxxxxx' "$(each $n 'ENV A=$A$A\n')"
 	END
 }
 
@@ -148,11 +148,11 @@ searching() {
 
 @test "a build limits the sources of a COPY, the directories that a pattern searches, and the size of .dockerignore" {
 	limits <<-'END'
-		100000 | +     | 2 | 100000 sources | fails_later_with 3 'not in the context' instructions "COPY $(each $n 'a%d ')/"
-		19000  | 20001 | 2 | too many dir   | searching $n
-		1024   | +     | 2 | 1024 bytes     | chars $n | ignoring
-		4096   | +     | 2 | 4096 patterns  | each $n 'p%d\n' | ignoring
-		1M     | +     | 2 | 1M             | padded $n '#' | ignoring
-		       | 1G    | 2 | 1M             | truncate -s $n context/.dockerignore && instructions 'COPY absent /'
+		100000 | +     | 2 | sources \(the limit is 100000 | fails_later_with 3 'not in the build context' instructions "COPY $(each $n 'a%d ')/"
+		19000  | 20001 | 2 | too many dir                  | searching $n
+		1024   | +     | 2 | 1024 bytes                    | chars $n | ignoring
+		4096   | +     | 2 | 4096 patterns                 | each $n 'p%d\n' | ignoring
+		1M     | +     | 2 | 1M                            | padded $n '#' | ignoring
+		       | 1G    | 2 | 1M                            | truncate -s $n context/.dockerignore && instructions 'COPY absent /'
 	END
 }

@@ -83,18 +83,18 @@ variables() { printf 'A=%s\nB=%s\nC=%s\n' "$(chars 99998)" "$(chars 99998)" "$(c
 @test "labels and environment variables are limited in number and size" {
 	# The template's LANG=C.UTF-8 also counts towards the limits on environment variables.
 	limits <<-'END'
-		128    | + | 2 | 128                 | space-set -l "$(chars $n)=v" s
-		1024   | + | 2 | 1024                | space-set -l "$(chars 128)=$(chars $n)" s
-		63     | + | 2 | 64 labels           | space-set $(each $n '-l k%d=v ') s
-		64     | + | 2 | 64 labels           | made $(each $n '-l k%d=v ')
-		64     | + | 2 | 64                  | json '{labels: (many({"k\(.)": text(1024)}) | add)}' | made --spec -
-		128    | + | 2 | name of a variable  | made -e "$(chars $n)=v"
-		1023   | + | 2 | 1024                | made $(each $n '-e K%d=v ')
-		1023   | + | 2 | 1024                | json '{env: (many({"K\(.)": ""}) | add)}' | made --spec -
-		128K-1 | + | 2 | 128K                | made --env-file <(padded $n K= x)
-		128K-1 | + | 2 | 128K                | json '{env: {K: text($n - 2)}}' | made --spec -
-		256K-12 | + | 2 | 256K               | made --env-file <(variables $n)
-		       | 400000 | 2 | 1024           | made --env-file <(each $n 'K%d=\n')
+		128    | + | 2 | 128                     | space-set -l "$(chars $n)=v" s
+		1024   | + | 2 | 1024                    | space-set -l "$(chars 128)=$(chars $n)" s
+		63     | + | 2 | labels; the limit is 64 | space-set $(each $n '-l k%d=v ') s
+		64     | + | 2 | labels; the limit is 64 | made $(each $n '-l k%d=v ')
+		64     | + | 2 | 64                      | json '{labels: (many({"k\(.)": text(1024)}) | add)}' | made --spec -
+		128    | + | 2 | variable name           | made -e "$(chars $n)=v"
+		1023   | + | 2 | 1024                    | made $(each $n '-e K%d=v ')
+		1023   | + | 2 | 1024                    | json '{env: (many({"K\(.)": ""}) | add)}' | made --spec -
+		128K-1 | + | 2 | 128K                    | made --env-file <(padded $n K= x)
+		128K-1 | + | 2 | 128K                    | json '{env: {K: text($n - 2)}}' | made --spec -
+		256K-12 | + | 2 | 256K                    | made --env-file <(variables $n)
+		       | 400000 | 2 | 1024                    | made --env-file <(each $n 'K%d=\n')
 	END
 	same "$(field s 'labels | length')" 64
 }
@@ -108,13 +108,13 @@ variables() { printf 'A=%s\nB=%s\nC=%s\n' "$(chars 99998)" "$(chars 99998)" "$(c
 		12             | +                | 2 | 12            | amend '{stages: many({after_ms: 9000000, action: "pause"})}'
 		1 1000         | 0 1001           | 2 | 1000          | space-set --checkpoints 1h:$n s
 		1000           | +                | 2 | 1000          | amend '{checkpoints_kept: $n}'
-		1s 1h          | 999ms            | 2 | is 1s         | space-set --checkpoints $v s
+		1s 1h          | 999ms            | 2 | at least 1s   | space-set --checkpoints $v s
 		1000 0         | 999              | 2 | checkpoint_ms | amend '{checkpoint_ms: $n}'
 		315360000000   | +                | 2 | _ms           | amend '{idle_ms: $n}'
 		315360000000   | +                | 2 | _ms           | amend '{ttl_ms: $n}'
 		315360000000   | +                | 2 | _ms           | amend '{checkpoint_ms: $n}'
 		315360000000 1 | 0 315360000001   | 2 | after_ms      | amend '{stages: [{after_ms: $n, action: "pause"}]}'
-		1ms 3650d      | 0ms 0.4ms 315360000001ms 99999999999999999999d | 2 | 3650d | space-token create --expires $v t$v
+		1ms 3650d      | 0ms 0.4ms 315360000001ms 99999999999999999999d | 2 | 3650d         | space-token create --expires $v t$v
 	END
 	same "$(field s 'notes | length')" 1024
 }

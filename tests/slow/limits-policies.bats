@@ -34,18 +34,18 @@ secret() { space-secret set "$@" <<<value; }
 
 @test "a policy is limited to 4M and 4096 allow or deny rules, and a rule's ports, methods, path and host are checked" {
 	limits <<-'END'
-		4M   | + | 2 | 4M          | padded $n "$EMPTY" | space-net set s -
-		     | 1 | 2 | 4M          | flood | space-net set s -
-		     | 1 | 2 | 4M          | flood | space-create --policy /dev/stdin
-		     | 1 | 2 | 4M          | flood | space-scope set /a --policy -
-		64   | + | 2 | 64          | rule '{ports: many(. + 1)}'
-		32   | + | 2 | 33rd        | rule '{methods: many("M" + ([65 + . / 26, 65 + . % 26 | floor] | implode))}'
-		2048 | + | 2 | 2048        | rule '{path_prefix: ("/" + text($n - 1))}'
-		2    | 1 | 2 | full host   | space-net allow s "$(each $n 'a%d.')"
-		4096 | + | 2 | 4096        | egress '{deny: many({domain: "h\(.).test"})}'
-		     | 1 | 2 | 4096        | space-net deny s more.test
-		4096 | + | 2 | 4096        | egress '{allow: many({domain: "h\(.).test"})}'
-		     | 1 | 2 | 4096        | space-net allow s more.test
+		4M   | + | 2 | 4M              | padded $n "$EMPTY" | space-net set s -
+		     | 1 | 2 | 4M              | flood | space-net set s -
+		     | 1 | 2 | 4M              | flood | space-create --policy /dev/stdin
+		     | 1 | 2 | 4M              | flood | space-scope set /a --policy -
+		64   | + | 2 | 64              | rule '{ports: many(. + 1)}'
+		32   | + | 2 | 32 methods      | rule '{methods: many("M" + ([65 + . / 26, 65 + . % 26 | floor] | implode))}'
+		2048 | + | 2 | 2048            | rule '{path_prefix: ("/" + text($n - 1))}'
+		2    | 1 | 2 | fully qualified | space-net allow s "$(each $n 'a%d.')"
+		4096 | + | 2 | 4096            | egress '{deny: many({domain: "h\(.).test"})}'
+		     | 1 | 2 | 4096            | space-net deny s more.test
+		4096 | + | 2 | 4096            | egress '{allow: many({domain: "h\(.).test"})}'
+		     | 1 | 2 | 4096            | space-net allow s more.test
 	END
 	space-net check s https://h4095.test/
 }
@@ -53,7 +53,7 @@ secret() { space-secret set "$@" <<<value; }
 @test "an edit that would make a policy larger than 4M is refused, and the old policy stays in force" {
 	n=1950 egress '{allow: many({domain: "h\(.).test", path_prefix: ("/" + text(2047))})}'
 	# shellcheck disable=SC2046
-	refuses 2 4M space-net allow s $(each 2000 "$(chars 60).$(chars 60).$(chars 60).n%d.test ")
+	refuses 2 '4 MiB' space-net allow s $(each 2000 "$(chars 60).$(chars 60).$(chars 60).n%d.test ")
 	space-net check s "https://h1.test/$(chars 2047)"
 }
 
@@ -67,17 +67,17 @@ secret() { space-secret set "$@" <<<value; }
 
 @test "a secret's value, name, hosts, methods, paths and rate are limited, and a sandbox has at most 32 secrets" {
 	limits <<-'END'
-		8K       | +        | 2 | 8K         | chars $n | space-secret set LONG --host api.test
-		8K       | +        | 2 | 8K         | printf '\xef\xbb\xbf%s\r\n' "$(chars $n)" | space-secret set LONG
-		         | 1        | 2 | 8K         | flood | space-secret set LONG
-		100      | +        | 2 | 100        | secret "$(chars $n)" --host api.test
-		64       | +        | 2 | 64         | secret A $(each $n '--host h%d.test ')
-		32       | +        | 2 | 33rd       | secret A --host api.test $(printf -- '--method M%s\n' {A,B}{A..Z} | head -n $n)
-		32       | +        | 2 | 32         | secret A --host api.test $(each $n '--path /p%d ')
-		2048     | +        | 2 | 2048       | secret A --host api.test $(each 32 "--path /%02d$(chars $n-3) ")
-		1 100000 | 0 100001 | 2 | 100000     | secret A --host api.test --rate $n/1h
-		32       | +        | 2 | 32 secrets | made $(each $n '--secret K%d ')
-		32       | +        | 2 | 32 secrets | space-set $(each $n '--secret K%d ') s
+		8K       | +        | 2 | 8 KiB                    | chars $n | space-secret set LONG --host api.test
+		8K       | +        | 2 | 8 KiB                    | printf '\xef\xbb\xbf%s\r\n' "$(chars $n)" | space-secret set LONG
+		         | 1        | 2 | 8 KiB                    | flood | space-secret set LONG
+		100      | +        | 2 | 100                      | secret "$(chars $n)" --host api.test
+		64       | +        | 2 | 64                       | secret A $(each $n '--host h%d.test ')
+		32       | +        | 2 | 32 methods               | secret A --host api.test $(printf -- '--method M%s\n' {A,B}{A..Z} | head -n $n)
+		32       | +        | 2 | 32                       | secret A --host api.test $(each $n '--path /p%d ')
+		2048     | +        | 2 | 2048                     | secret A --host api.test $(each 32 "--path /%02d$(chars $n-3) ")
+		1 100000 | 0 100001 | 2 | 100000                   | secret A --host api.test --rate $n/1h
+		32       | +        | 2 | secrets; the limit is 32 | made $(each $n '--secret K%d ')
+		32       | +        | 2 | secrets; the limit is 32 | space-set $(each $n '--secret K%d ') s
 	END
 	same "$(space-secret ls -o state | sort -u)" ready
 }

@@ -54,7 +54,7 @@ HALF='raw:\x31\x00\x00\x10\x00half'
 	local script row
 	for script in "${GARBAGE[@]}" 'ever( accepted{} )' 'ever( receipt{} )' 'ever( leave{} )'; do
 		lie "$TOOLS" "accepted{} $script"
-		all_fail "$PROTOCOL_ERROR|malformed" "${READERS[@]}"
+		all_fail "$PROTOCOL_ERROR|invalid (entry|data) in the file transfer" "${READERS[@]}"
 	done
 	for script in fin 'raw:\x31\x00 fin' "$HALF fin"; do
 		lie "$TOOLS" "accepted{} $script"
@@ -183,16 +183,16 @@ has_stalled() { awk '$3 ~ /:1B59$/ && $5 !~ /:00000000$/ { found = 1 } END { exi
 @test "space-cp rejects a tree with unsafe names, whether it writes to disk or to an archive" {
 	local name
 	for name in .. . '' ../outside/file "$PWD/outside/file" a/b / 'a\x00b' '..\x00' 'x*256' 'x*60000'; do
-		copies 1 malformed "entry{ name:$name $FILE } data:theirs leave{}"
+		copies 1 'invalid entry in the file transfer' "entry{ name:$name $FILE } data:theirs leave{}"
 		same "$(ls -A to)" ''
-		exits_with 1 malformed space-cp s:/tree -
-		copies 1 malformed "entry{ name:$name $DIR } entry{ name:file $FILE } leave{} leave{}"
+		exits_with 1 'invalid entry in the file transfer' space-cp s:/tree -
+		copies 1 'invalid entry in the file transfer' "entry{ name:$name $DIR } entry{ name:file $FILE } leave{} leave{}"
 	done
-	copies 1 malformed "leave{} entry{ name:file $FILE } leave{}"
-	copies 1 malformed "entry{ name:a $FILE } entry{ name:b $FILE } leave{} leave{}"
-	copies 1 malformed "entry{ name:a $LINK } leave{}"
-	copies 1 'more than 256 deep' "ever( entry{ name:x*255 $DIR } )"
-	exits_with 1 'more than 256 deep' space-cp s:/tree -
+	copies 1 'invalid data in the file transfer' "leave{} entry{ name:file $FILE } leave{}"
+	copies 1 'invalid data in the file transfer' "entry{ name:a $FILE } entry{ name:b $FILE } leave{} leave{}"
+	copies 1 'invalid entry in the file transfer' "entry{ name:a $LINK } leave{}"
+	copies 1 'more than 256 directories deep' "ever( entry{ name:x*255 $DIR } )"
+	exits_with 1 'more than 256 directories deep' space-cp s:/tree -
 	copies 1 'File name too long' "entry{ name:a $LINK target:x*60000 } leave{}"
 	copies 4 'title.*Not a directory' "entry{ name:$NASTY $FILE } leave{} entry{ name:$NASTY $DIR }"
 	copies 0 '' "entry{ name:$NASTY $FILE } leave{}"
@@ -202,10 +202,10 @@ has_stalled() { awk '$3 ~ /:1B59$/ && $5 !~ /:00000000$/ { found = 1 } END { exi
 @test "space-cp follows no symbolic link from the guest, and copies no hard link, device, owner or set-ID bit" {
 	copies 4 'Not a directory' "entry{ name:a $LINK target:$PWD/outside } leave{} entry{ name:a $DIR } entry{ name:file $FILE }
 		leave{} leave{}"
-	exits_with 1 malformed space-cp s:/tree -
+	exits_with 1 'invalid data in the file transfer' space-cp s:/tree -
 	copies 0 '' "entry{ name:a $LINK target:../outside/file } leave{} entry{ name:a $FILE } data:theirs leave{}"
 	same "$(stat -c %F to/a)" 'regular file'
-	copies 1 malformed "entry{ name:a $FILE link:../outside/file } leave{}"
+	copies 1 'unexpected hard link' "entry{ name:a $FILE link:../outside/file } leave{}"
 	copies 0 '4 devices' "entry{ name:a mode=020666 } leave{} entry{ name:b mode=060666 } leave{} entry{ name:c mode=010666 } leave{}
 		entry{ name:d mode=$HUGE } leave{} entry{ name:e mode=0107777 uid=7 gid=7 time=$HUGE } leave{}
 		entry{ name:f mode=047777 uid=7 time=1 } leave{}"
@@ -222,13 +222,13 @@ has_stalled() { awk '$3 ~ /:1B59$/ && $5 !~ /:00000000$/ { found = 1 } END { exi
 }
 
 @test "space-cp stops an endless tree at --max-size, and an incomplete copy leaves the old file in place" {
-	copies 1 'larger than 4M' "entry{ name:a $FILE size=1 } ever( data:x*65536 )"
+	copies 1 'exceeds the size limit of 4M' "entry{ name:a $FILE size=1 } ever( data:x*65536 )"
 	same "$(ls -A to)" ''
-	exits_with 1 'changed its size' space-cp s:/tree -
-	copies 1 'larger than 4M' "ever( entry{ name:% $DIR } leave{} )"
-	exits_with 1 'larger than 4M' space-cp --max-size 4M s:/tree -
+	exits_with 1 'changed size' space-cp s:/tree -
+	copies 1 'exceeds the size limit of 4M' "ever( entry{ name:% $DIR } leave{} )"
+	exits_with 1 'exceeds the size limit of 4M' space-cp --max-size 4M s:/tree -
 	lie service "accepted{} entry{ $FILE size=$HUGE } data:theirs leave{} done{}"
-	exits_with 1 'changed its size' space-cp s:/file -
+	exits_with 1 'changed size' space-cp s:/file -
 	(($(stat -c %s out) < 1 << 20))
 	lie service "accepted{} entry{ $FILE } data:theirs"
 	exits_with 124 'timed out' space-cp --timeout 1s s:/file outside/file
@@ -315,8 +315,8 @@ is_blocked() { awk '$3 ~ /:1B59$/ && $6 ~ /^04:/ { found = 1 } END { exit !found
 	space-rm s
 	run_with() { echo "$1" >lie && exits_with "$2" "$3" space-run -n --memory 192M --put lie:/lie "${@:4}" -- true; }
 	run_with 'exec accepted{} 200{}' 125 "$PROTOCOL_ERROR"
-	run_with "service accepted{} entry{ $FILE } ever( data:x*65536 )" 125 'larger than 1M' --max-size 1M --get /a:copy
-	run_with 'service accepted{}' 125 'lifetime was over' --ttl "$(seconds 3)s" --get /a:copy
+	run_with "service accepted{} entry{ $FILE } ever( data:x*65536 )" 125 'exceeds the size limit of 1M' --max-size 1M --get /a:copy
+	run_with 'service accepted{}' 125 'TTL expired' --ttl "$(seconds 3)s" --get /a:copy
 	[[ ! -e copy ]]
 	eventually no_sandboxes
 }
@@ -362,7 +362,7 @@ succeeds_unsynced() { bounded "$@" </dev/null >out 2>err && printable err && ! g
 	lie shut_down "refused{ message:$NASTY }"
 	exits_with 0 'did not shut down' space-stop s
 	in_state s stopped
-	space-logs s | grep -F 'did not shut down in order: \x1b]0;title'
+	space-logs s | grep -F 'did not shut down cleanly: \x1b]0;title'
 }
 
 @test "a wake or a fork fails if the agent's reply to the handshake is invalid, and a rollback recovers the sandbox" {
@@ -390,7 +390,7 @@ succeeds_unsynced() { bounded "$@" </dev/null >out 2>err && printable err && ! g
 	new_lying_guest busy idle 'accepted{ flags=0 }'
 	space-set busy --idle 1s:pause --ttl 3s:stop
 	eventually in_state busy stopped
-	same "$(field busy reason)" 'its lifetime was over'
+	same "$(field busy reason)" "the sandbox's TTL expired"
 }
 
 @test "each wait for a silent agent ends at its documented timeout, and the sandbox can then be removed" {
@@ -521,13 +521,13 @@ both_apis() {
 	mcp_start
 	for script in "${GARBAGE[2]}" "accepted{} ${GARBAGE[4]}" "accepted{} $HALF fin" "refused{ message:$NASTY*2000 }"; do
 		lie "$TOOLS" "$script" "$BOX"
-		set -- "$PROTOCOL_ERROR|malformed|connection|title"
+		set -- "$PROTOCOL_ERROR|invalid (entry|data) in the file transfer|connection|title"
 		tool_fails "$1" run '$sandbox, command: "true"'
 		tool_fails "$1" wait "\$sandbox, command_id: \"$PROC\""
 		tool_fails "$1" read_file '$sandbox, path: "/a"'
 		tool_fails "$1" write_file '$sandbox, path: "/a", content: "x"'
 	done
 	lie join 'accepted{} joined{} ever( stdout:x*32768 stdout:\xff*32768 hear rest=20 )' "$BOX"
-	tool_fails 'did not end the command in time' run '$sandbox, command: "true", timeout_seconds: 1'
+	tool_fails 'timed out, but the sandbox did not kill it' run '$sandbox, command: "true", timeout_seconds: 1'
 	mcp_stop
 }

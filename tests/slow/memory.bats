@@ -19,7 +19,7 @@ teardown() { limit_host none && remove_all; }
 	space-run -- true
 	limit_host 400M
 	run -125 space-run --scope /greedy -n -- python3 -ISc 'held = [b"x" * 2**20 + b"y" for _ in range(360)]'
-	like "$output" 'it is paused: the host is low on memory.*the scope /greedy used the most'
+	like "$output" 'the sandbox is paused: the host is low on memory.*the scope /greedy used the most'
 	eventually no_sandboxes
 }
 

@@ -85,7 +85,7 @@ has_reflinked() { find "/proc/$1/fd" -lname '*/#* (deleted)' | grep -q .; }
 		lie find_free "$script"
 		shell s 'dd if=/dev/urandom of=/file bs=1M count=8 2>/dev/null'
 		exits_with 0 '' space-suspend s
-		grep 'free blocks were not returned' "$SPACE_ROOT/names/s/supervisor.log"
+		grep 'free disk blocks were not returned' "$SPACE_ROOT/names/s/supervisor.log"
 		space-rm s
 	done
 }

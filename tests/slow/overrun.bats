@@ -40,6 +40,6 @@ for _ in range(12000):
     time.sleep(0.01)
 sys.exit("the VMM is still alive")' "$(field s supervisor_pid)" "$vmm"
 	eventually in_state s stopped
-	like "$(field s reason)" 'went on writing to its disk after its scope had run out of room'
+	like "$(field s reason)" 'kept writing after its scope ran out of disk space'
 	(($(du -m "$SPACE_ROOT/sandboxes/$(field s id)/disk" | cut -f 1) < 1200))
 }

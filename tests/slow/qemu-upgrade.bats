@@ -149,7 +149,7 @@ warns_of() {
 	in_state damaged suspended
 	space-wake --cold damaged
 	has_booted damaged
-	like "$(field damaged reboot_reason)" 'saved memory was given up'
+	like "$(field damaged reboot_reason)" 'saved memory was discarded'
 	space-rm damaged
 }
 
