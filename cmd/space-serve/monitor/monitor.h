@@ -72,8 +72,16 @@ typedef struct json *verb_handler(struct monitor *monitor, const struct json *ar
 				  struct error *err);
 
 /* auth.c */
-verb_handler verb_auth_api_token, verb_auth_session, verb_auth_preview, verb_sandbox_status,
-	verb_pending_operations, verb_check_health, verb_disk_status;
+verb_handler verb_auth_api_token, verb_auth_session;
+/* Whether the credential that gave the request its role is still valid. */
+bool credential_is_still_valid(struct monitor *monitor);
+
+/* preview_access.c */
+verb_handler verb_auth_preview;
+bool preview_is_still_allowed(const struct store *store, const struct grant *grant);
+
+/* status.c */
+verb_handler verb_sandbox_status, verb_pending_operations, verb_check_health, verb_disk_status;
 
 /*
  * Loads a sandbox record and returns the sandbox's directory, or -1 if the record is missing or
@@ -85,8 +93,6 @@ int open_sandbox_unscoped(const struct store *store, const char *id, struct sand
 int sandbox_status_load(const struct monitor *monitor, const char *id,
 			struct sandbox_status *status, struct error *err);
 
-/* Whether the credential that gave the request its role is still valid. */
-bool credential_is_still_valid(struct monitor *monitor);
 /*
  * For a caller without an API token: returns 1 if this use may wake the sandbox, and 0 if not.
  * Fails if the sandbox has gone or the caller's port has been closed.
@@ -114,10 +120,18 @@ verb_handler verb_sandbox_tokens, verb_auth_access_token, verb_auth_signed_url;
 /* Whether the GRANT of a sandbox token, of a signed URL or of a peer allows CALL. */
 bool grant_allows_call(const struct grant *grant, const struct json *call);
 
+/* idempotency.c */
+verb_handler verb_key_lock, verb_key_save, verb_key_check_limits;
+/*
+ * Saves the outcome of the request under its key, and takes ownership of SAVED. If SANDBOX is not
+ * null, the key is removed together with that sandbox.
+ */
+int save_key_record(struct monitor *monitor, struct json *saved, const char *sandbox,
+		    uint64_t ttl_ms, struct error *err);
+
 /* records.c */
-verb_handler verb_key_lock, verb_key_save, verb_operation_create, verb_operation_get,
-	verb_list_history, verb_session_create, verb_session_issue_token, verb_session_get,
-	verb_session_set_state, verb_session_watch, verb_key_check_limits;
+verb_handler verb_operation_create, verb_operation_get, verb_list_history, verb_session_create,
+	verb_session_issue_token, verb_session_get, verb_session_set_state, verb_session_watch;
 /* Returns SESSION as the result of a verb, and drops its request. */
 struct json *session_result(struct api_session *session);
 /*
