@@ -224,7 +224,7 @@ interrupt() {
 	same "$(space-fs s ls -q --depth 2 /w | xargs)" 'a a/b a/file a/shut link'
 	same "$(space-fs s ls --depth 999 --limit 7 -o name,links /w | grep hard)" $'a/b/hard\t2'
 	refuses 2 'more than 6 entries' space-fs s ls --depth 9 --limit 6 /w
-	like "$(space-fs -u user s ls --depth 9 /w 2>&1)" '1 subdirectories could not be read'
+	like "$(space-fs -u user s ls --depth 9 /w 2>&1)" '1 subdirectory could not be read'
 	guest s 'cd /tmp; mkdir -p deep/$(printf "d/%.0s" {1..129})'
 	like "$(space-fs s ls --depth 200 /tmp/deep 2>&1 >/dev/null)" 'only the first 128 levels'
 	run -2 space-fs --json s changes -q

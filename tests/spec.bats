@@ -58,8 +58,8 @@ allowed() { space-net show box | jq -c '[.egress.allow[].domain]'; }
 	done <<-'END'
 		--spec: |
 		expected an object|[]
-		unknown key 'memory'$|{"memory": 1}
-		unknown key 'unlabel' for this tool|{"unlabel": []}
+		unknown field 'memory'$|{"memory": 1}
+		unknown field 'unlabel' for this tool|{"unlabel": []}
 		id: invalid sandbox ID '../x'|{"id": "../x"}
 		name: the value is empty|{"name": ""}
 		is not a sandbox name|{"name": "a b"}
@@ -84,8 +84,8 @@ allowed() { space-net show box | jq -c '[.egress.allow[].domain]'; }
 		stages: more than 12|{"stages": [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13]}
 	END
 	refuses 2 'No such file' space-create --spec /nonexistent
-	refuses 2 "unknown key 'cpus' for this tool" space-fork --spec - box <<<'{"cpus": 1}'
-	refuses 2 "unknown key 'env' for this tool" change '{"env": {}}'
+	refuses 2 "unknown field 'cpus' for this tool" space-fork --spec - box <<<'{"cpus": 1}'
+	refuses 2 "unknown field 'env' for this tool" change '{"env": {}}'
 	refuses 2 'cannot read both the spec and the list of sandboxes' change '{}' -
 	refuses 125 'cannot be -' space-run --spec - -- true
 	refuses 3 MISSING change '{"policy": null, "secrets": ["MISSING"]}'
@@ -234,7 +234,7 @@ walk_spec() {
 		if [[ $uses == *$use* ]]; then
 			spec+="${spec:+,} \"$key\": $value"
 		else
-			refuses 2 "unknown key '$key' for this tool" "${@:5}" <<<"{\"$key\": $value}"
+			refuses 2 "unknown field '$key' for this tool" "${@:5}" <<<"{\"$key\": $value}"
 		fi
 	done <<<"$fields"
 	"${@:5}" <<<"{$spec}"

@@ -63,7 +63,7 @@ teardown() {
 	refuses 2 'line break' given 'one\rHost: b.test'
 	refuses 2 empty given '\n'
 	refuses 2 control given 'a\0b'
-	refuses 2 space given 'word \n'
+	refuses 2 'ends with a space' given 'word \n'
 	refuses 2 UTF-8 given '\xff\xfe'
 	refuses 2 'larger than 8 KiB' given "$(printf %08193d 0)"
 	refuses 2 'larger than 8 KiB' space-secret set KEY --host a.test </dev/zero

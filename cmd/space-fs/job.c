@@ -179,7 +179,8 @@ static int finish_path(const struct job *job, const char *path, uint64_t skipped
 	if (job->depth_truncated)
 		cli_warn("%s: only the first %d levels are listed", path, MAX_LIST_DEPTH);
 	if (skipped)
-		cli_warn("%s: %" PRIu64 " subdirectories could not be read", path, skipped);
+		cli_warn("%s: %" PRIu64 " %s could not be read", path, skipped,
+			 skipped == 1 ? "subdirectory" : "subdirectories");
 	return 0;
 }
 

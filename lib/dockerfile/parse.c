@@ -270,7 +270,7 @@ static int read_instruction(struct reader *reader, const char *text,
 		return fail(err, STATUS_INVALID, "the instruction %.40s is not supported", name);
 	if (instruction->is_trigger &&
 	    (syntax->keyword == KEYWORD_FROM || syntax->keyword == KEYWORD_ONBUILD))
-		return fail(err, STATUS_INVALID, "%s is not allowed as an ONBUILD trigger", name);
+		return fail(err, STATUS_INVALID, "%s is not allowed as a trigger", name);
 	text += strlen(name);
 	text += strspn(text, BLANKS);
 	instruction->keyword = syntax->keyword;

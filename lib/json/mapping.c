@@ -131,7 +131,7 @@ int json_decode_strictly(const struct json_mapping *table, const struct json *ob
 {
 	json_each(value, object)
 		if (value->key && !json_mapping_find(table, value->key))
-			return fail(err, STATUS_INVALID, "unknown key '%.100s'", value->key);
+			return fail(err, STATUS_INVALID, "unknown field '%.100s'", value->key);
 	return json_decode(table, object, target, err);
 }
 

@@ -49,7 +49,7 @@ int policy_impose_ceilings(const struct limits_chain *chain, struct policy *poli
 	return has_ceiling || !caller_is_confined()
 		       ? 0
 		       : impose_ceiling(&public,
-					"a confined caller (by default, public addresses only)",
+					"a scope that has none set, which is public addresses only",
 					policy, err);
 }
 

@@ -99,7 +99,7 @@ static int check_field(const struct json *value, enum spec_use use, struct error
 	for (row = spec_mapping; (row = json_mapping_find(row, value->key)); row++)
 		if (row->tag & use)
 			return json_decode_field(row, value, NULL, err);
-	return fail(err, STATUS_INVALID, "unknown key '%.100s'%s", value->key,
+	return fail(err, STATUS_INVALID, "unknown field '%.100s'%s", value->key,
 		    json_mapping_find(spec_mapping, value->key) ? " for this tool" : "");
 }
 

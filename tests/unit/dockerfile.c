@@ -94,10 +94,9 @@ static void what_cannot_be_honoured_is_refused_by_name_and_line(void **state)
 {
 	static const char *const cases[][2] = {
 		{ "FROM a\n\nfetch x", "F:3: the instruction FETCH is not supported" },
-		{ "FROM a\nonbuild from b",
-		  "F:2: ONBUILD: FROM is not allowed as an ONBUILD trigger" },
+		{ "FROM a\nonbuild from b", "F:2: ONBUILD: FROM is not allowed as a trigger" },
 		{ "FROM a\nONBUILD ONBUILD RUN x",
-		  "F:2: ONBUILD: ONBUILD is not allowed as an ONBUILD trigger" },
+		  "F:2: ONBUILD: ONBUILD is not allowed as a trigger" },
 		{ "FROM a\nONBUILD RUN --mount=x y", "F:2: ONBUILD: RUN --mount is not supported" },
 		{ "FROM a\nRUN \\\n --mount=type=cache x", "F:2: RUN --mount is not supported" },
 		{ "FROM a\nCOPY --parents x y", "F:2: COPY --parents is not supported" },

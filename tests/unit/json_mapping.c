@@ -41,8 +41,7 @@ static const struct json_mapping sample_mapping[] = {
 
 static void sample_free(struct sample *sample)
 {
-	free_pointer(&sample->comment);
-	list_free(&sample->labels);
+	json_release(sample_mapping, sample);
 }
 
 static struct json *parse(const char *text)
@@ -133,6 +132,84 @@ TEST(valid_fields_are_decoded_after_an_invalid_one_and_the_first_error_is_kept)
 	assert_string_equal(sample.comment, "b");
 }
 
+enum shape {
+	CIRCLE,
+	SQUARE,
+	STAR
+};
+
+struct drawing {
+	enum shape shape;
+	struct json *points, *style;
+	struct sample sample;
+};
+
+static const char *const shape_names[] = { "circle", "square", "star" };
+static const struct json_codec json_as_shape = JSON_ENUM(shape_names);
+static const struct json_codec json_as_sample = JSON_NESTED(struct sample, sample_mapping);
+
+static const struct json_mapping drawing_mapping[] = {
+	{ "shape", &json_as_shape, JSON_MEMBER(struct drawing, shape) },
+	{ "points", &json_as_array, JSON_MEMBER(struct drawing, points) },
+	{ "style", &json_as_optional_object, JSON_MEMBER(struct drawing, style) },
+	{ "sample", &json_as_sample, JSON_MEMBER(struct drawing, sample),
+	  .flags = JSON_DECODE_ONLY },
+	{ 0 },
+};
+
+static int decode_drawing(const char *text, struct drawing *drawing, struct error *err)
+{
+	autojson struct json *object = parse(text);
+
+	return json_decode_strictly(drawing_mapping, object, drawing, err);
+}
+
+TEST(enums_and_json_values_outlive_the_text_that_they_came_from)
+{
+	static const char text[] = "{\"shape\":\"star\",\"points\":[1,[2]],\"style\":{\"a\":null}}";
+	struct drawing drawing = { 0 };
+	autobuf struct buf written = { 0 };
+
+	assert_int_equal(decode_drawing(text, &drawing, NULL), 0);
+	assert_int_equal(drawing.shape, STAR);
+
+	autojson struct json *object =
+		json_encode(drawing_mapping, &drawing, json_new(JSON_OBJECT));
+
+	json_release(drawing_mapping, &drawing);
+	json_write(&written, object);
+	assert_string_equal(buf_string(&written), text);
+}
+
+TEST(an_unknown_name_or_field_is_refused)
+{
+	struct drawing drawing = { .shape = SQUARE };
+	struct error err;
+
+	assert_int_equal(decode_drawing("{\"shape\":\"oval\"}", &drawing, &err), -1);
+	assert_string_equal(err.text, "shape: 'oval' is not circle, square or star");
+	assert_int_equal(decode_drawing("{\"shape\":\"star\",\"colour\":1}", &drawing, &err), -1);
+	assert_string_equal(err.text, "unknown field 'colour'");
+	assert_int_equal(drawing.shape, SQUARE);
+}
+
+TEST(releasing_empties_nested_members_and_can_be_repeated)
+{
+	struct drawing drawing = { 0 };
+
+	assert_int_equal(decode_drawing("{\"points\":[],\"style\":{},\"sample\":{\"name\":\"a\","
+					"\"comment\":\"b\",\"labels\":{\"k\":\"v\"}}}",
+					&drawing, NULL),
+			 0);
+	assert_int_equal(drawing.sample.labels.count, 1);
+	json_release(drawing_mapping, &drawing);
+	assert_null(drawing.points);
+	assert_null(drawing.style);
+	assert_null(drawing.sample.comment);
+	assert_int_equal(drawing.sample.labels.count, 0);
+	json_release(drawing_mapping, &drawing);
+}
+
 TEST(a_lifecycle_policy_takes_no_more_stages_than_it_can_hold)
 {
 	const struct idle_stage stage = { 1, ACTION_STOP, true };
@@ -165,6 +242,9 @@ int main(void)
 		cmocka_unit_test(an_error_names_the_field_and_the_cause),
 		cmocka_unit_test(
 			valid_fields_are_decoded_after_an_invalid_one_and_the_first_error_is_kept),
+		cmocka_unit_test(enums_and_json_values_outlive_the_text_that_they_came_from),
+		cmocka_unit_test(an_unknown_name_or_field_is_refused),
+		cmocka_unit_test(releasing_empties_nested_members_and_can_be_repeated),
 		cmocka_unit_test(a_lifecycle_policy_takes_no_more_stages_than_it_can_hold),
 		cmocka_unit_test(only_a_rate_limit_needs_a_newer_supervisor),
 	};
