@@ -11,7 +11,7 @@
 
 #include "base/extent.h"
 #include "base/text.h"
-#include "ignored.h"
+#include "ignored_settings.h"
 #include "layout/layout.h"
 #include "quiet_output.h"
 #include "sandbox/update.h"

@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 #include "filestream/tree.h"
-#include "ignored.h"
+#include "ignored_settings.h"
 #include "tool/exec.h"
 
 /* /run is a tmpfs, so the script never ends up on a step's disk. */

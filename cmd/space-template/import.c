@@ -1,7 +1,7 @@
 /* The verb import: creates a template from a root filesystem or an OCI image. */
 #include "verbs.h"
 
-#include "ignored.h"
+#include "ignored_settings.h"
 #include "layout/layout.h"
 #include "rootfs/source.h"
 #include "store/build_cache.h"

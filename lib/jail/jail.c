@@ -14,6 +14,7 @@
 #include "base/process.h"
 #include "jail/jail_root.h"
 #include "jail/privilege.h"
+#include "jail/vmm_seccomp.h"
 
 #define MAX_OPEN_FILES 1024
 
@@ -28,7 +29,7 @@ static int load_filter(const struct jail *jail, int report, struct error *err)
 	 * Fall back to a filter without a notification descriptor. A process can have only one such
 	 * descriptor, and a container runtime may already hold it.
 	 */
-	if (privilege_filter_vmm(&requests, err) < 0 && privilege_filter_vmm(NULL, err) < 0)
+	if (vmm_seccomp_load(&requests, err) < 0 && vmm_seccomp_load(NULL, err) < 0)
 		return -1;
 	buf_add(&message, "", 1);
 	return message_send(report, &message, requests) < 0

@@ -34,7 +34,7 @@ struct jail {
 	const struct cgroup *cgroup;
 	/*
 	 * Loads the seccomp filter. It is null for a VMM that installs its own allow-list, and such
-	 * a VMM gets privilege_filter_vmm().
+	 * a VMM gets vmm_seccomp_load().
 	 */
 	int (*load_filter)(const struct jail *jail, struct error *err);
 };
@@ -43,7 +43,7 @@ struct jailed_process {
 	pid_t pid;
 	int pidfd;
 	int run;	       /* its /run, the only directory in which it can create files */
-	int io_uring_requests; /* see privilege_filter_vmm(); or -1 */
+	int io_uring_requests; /* see vmm_seccomp_load(); or -1 */
 };
 
 /*

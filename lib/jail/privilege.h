@@ -27,13 +27,3 @@ uid_t privilege_second_uid(uid_t first);
 int privilege_drop_capabilities(struct error *err);
 /* Switches to UID and the gid of the same number, with no capabilities and no way to gain any. */
 int privilege_drop(uid_t uid, struct error *err);
-
-/*
- * Loads a seccomp filter that refuses the system calls that no VMM needs. The VMM's own, narrower
- * filter is stacked on top.
- *
- * Unless IO_URING_REQUESTS is null, *IO_URING_REQUESTS gets a seccomp_unotify(2) descriptor that is
- * asked to approve each io_uring_setup(2). That system call is refused once the descriptor is
- * closed, or always if IO_URING_REQUESTS is null.
- */
-int privilege_filter_vmm(int *io_uring_requests, struct error *err);

@@ -18,6 +18,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "jail/privilege.h"
+#include "jail/vmm_seccomp.h"
 #include "json/json.h"
 
 #define PARENT_SOCKET 3 /* the descriptor on which the child talks to its parent */
@@ -172,7 +173,7 @@ static int confine(const struct confinement *confinement, int *socket, struct er
 	*socket = PARENT_SOCKET;
 	if (drop_capabilities_except(confinement->capabilities, err) < 0)
 		return -1;
-	return confinement->access == CONFINED_MOUNTS_ONLY ? privilege_filter_vmm(NULL, err) : 0;
+	return confinement->access == CONFINED_MOUNTS_ONLY ? vmm_seccomp_load(NULL, err) : 0;
 }
 
 static void send_error(int socket, const struct error *err)

@@ -1,4 +1,4 @@
-#include "ignored.h"
+#include "ignored_settings.h"
 
 #include "base/buf.h"
 #include "base/warning.h"
