@@ -48,9 +48,10 @@ int main(int argc, char **argv)
 	struct options options = { .params.with_trial = true };
 	const struct cli_tool tool = {
 		.name = "space-import",
-		.operands = "",
-		.summary = "Import a stream written by space-export, and print the sandbox's ID or "
-			   "the template's name.",
+		.operands = "<STREAM",
+		.summary =
+			"Read a stream written by space-export from standard input, and print the "
+			"new sandbox's ID or the template's name.",
 		.example = "rclone cat s3:bucket/build.zst | space-import",
 		.groups = { { specs, &options } },
 	};

@@ -88,6 +88,10 @@ options() {
 		125|--max-size needs --get|space-run --max-size 1M -- true
 		2|help takes no argument|space help run
 		2|unexpected argument '--now'|space-fleet drain --now
+		2|'good' .expected SANDBOX@NAME.|space-rollback s good
+		2|'s.zst' .expected <STREAM.|space-import s.zst
+		2|'now' .expected only options.|space-gc now
+		2|'revoke' .the verbs are create, ls, rm.|space-token revoke blue
 		2|--wait|space-rollback --no-wake --wait 1s s@c
 		2|--describe|space-fs s watch --entries /
 	END

@@ -252,7 +252,7 @@ with_settings() {
 	space-set s --remove-label old -l new=2 --cpu-quota 0.2 --idle 90m:stop
 	space-suspend s
 	space-set s -l later=3 --idle 2h
-	refuses 3 'no such secret' space-set s -l never=4 --secret ABSENT
+	refuses 3 'no such secret.*store the secret first' space-set s -l never=4 --secret ABSENT
 	refuses 2 'not pause, suspend, stop or delete' space-set s --idle 1h:explode
 	refuses 2 'not a duration' space-set s --ttl 0
 	refuses 2 'number of CPUs from' space-set s --cpu-quota 1.2.3

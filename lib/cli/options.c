@@ -265,8 +265,9 @@ char **cli_parse(const struct cli_tool *tool, int argc, char **argv)
 	if ((size_t)(argc - optind) < tool->min_operands)
 		cli_usage_error("expected %s", tool->operands);
 	if ((size_t)(argc - optind) > tool->max_operands)
-		cli_usage_error("unexpected argument '%s'",
-				argv[(size_t)optind + tool->max_operands]);
+		cli_usage_error("unexpected argument '%.200s' (expected %s)",
+				argv[(size_t)optind + tool->max_operands],
+				*tool->operands ? tool->operands : "only options");
 	return argv + optind;
 }
 
@@ -283,6 +284,7 @@ static void check_options(const struct verb_spec *verb)
 
 const void *cli_choose_verb(const void *table, size_t count, size_t size, char *const *operands)
 {
+	autobuf struct buf names = { 0 };
 	size_t given = 0;
 
 	while (operands[1 + given])
@@ -290,6 +292,7 @@ const void *cli_choose_verb(const void *table, size_t count, size_t size, char *
 	for (size_t i = 0; i < count; i++) {
 		const struct verb_spec *verb = (const void *)((const char *)table + i * size);
 
+		buf_printf(&names, "%s%s", i ? ", " : "", verb->name);
 		if (!same(verb->name, operands[0]))
 			continue;
 		if (given < verb->min_operands || given > verb->max_operands)
@@ -298,5 +301,6 @@ const void *cli_choose_verb(const void *table, size_t count, size_t size, char *
 		check_options(verb);
 		return verb;
 	}
-	cli_usage_error("unknown verb '%s'", operands[0]);
+	cli_usage_error("unknown verb '%.200s' (the verbs are %s)", operands[0],
+			buf_string(&names));
 }

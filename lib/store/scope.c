@@ -16,7 +16,7 @@ int scope_parse(const char *text, struct scope *scope, struct error *err)
 	if (!valid)
 		return fail(
 			err, STATUS_INVALID,
-			"'%.100s' is not a valid scope; use a path such as /acme/web, of up to %d "
+			"'%.100s' is not a valid scope; use an absolute path such as /acme/web, of up to %d "
 			"letters, digits, '.', '_' and '-'",
 			text, MAX_SCOPE);
 	COPY_INTO(scope->path, path);

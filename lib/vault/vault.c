@@ -59,7 +59,8 @@ int vault_find(const struct store *store, const char *name, const struct scope *
 			return loaded;
 		vault_entry_free(entry);
 	} while (scope_to_parent(&at));
-	return no_secret(name, scope, err);
+	no_secret(name, scope, err);
+	return fail(err, STATUS_NOT_FOUND, "%s; store the secret first", err->text);
 }
 
 int vault_list(const struct store *store, struct list *names, struct error *err)

@@ -82,7 +82,8 @@ int authenticate(struct request *request, const char *token)
 	if (request->caller)
 		return 0;
 	return err.status == STATUS_DENIED
-		       ? refuse(request, FAULT_UNAUTHORIZED, "the token is unknown or has expired")
+		       ? refuse(request, FAULT_UNAUTHORIZED,
+				"the token is unknown, has expired or was revoked")
 		       : refuse_with_error(request, &err);
 }
 
