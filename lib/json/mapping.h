@@ -81,7 +81,7 @@ struct json_mapping {
 };
 
 #define JSON_MEMBER(type, member) \
-	.offset = offsetof(type, member), .size = sizeof(((type *)NULL)->member)
+	.offset = offsetof(type, member), .size = sizeof(typeof(((type *)NULL)->member))
 
 /* Returns the row for KEY, or NULL. */
 const struct json_mapping *json_mapping_find(const struct json_mapping *table, const char *key);
