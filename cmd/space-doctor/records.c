@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "doctor.h"
 #include "layout/layout.h"
-#include "pool/pool.h"
+#include "pool/pool_config.h"
 #include "store/token.h"
 #include "tenant/scope_limits.h"
 

@@ -33,7 +33,7 @@ service_function service_install_tree;				       /* service_install.c */
 service_function service_write_file;				       /* service_write.c */
 service_function service_track, service_untrack, service_list_changes; /* service_track.c */
 service_function service_watch;					       /* service_watch.c */
-/* service_watcher.c */
+/* service_watch_buffered.c */
 service_function service_start_watcher, service_read_watcher, service_stop_watcher;
 service_function service_connect_port, service_wait_for_port; /* service_ports.c */
 

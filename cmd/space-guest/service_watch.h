@@ -1,4 +1,4 @@
-/* The code that SERVICE_WATCH shares with the watcher daemons of service_watcher.c. */
+/* The code that SERVICE_WATCH shares with the watcher daemons of service_watch_buffered.c. */
 #pragma once
 
 #include "fs_monitor.h"

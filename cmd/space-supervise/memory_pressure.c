@@ -157,8 +157,8 @@ static void free_memory(struct supervisor *self, const struct host_memory *host,
 			const struct memory_users *users)
 {
 	autofree char *own_path = sandbox_path(self->sandbox.id);
-	const bool idle_suffice =
-		pressure_evict_idle(&self->store, users, host->enough - host->available);
+	const bool idle_suffice = pressure_evict_idle(&self->store, users, &(struct scope){ "" },
+						      host->enough - host->available);
 
 	if (self->pressure.low_since == NEVER)
 		self->pressure.low_since = deadline_in(0);

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "base/warning.h"
 #include "layout/layout.h"
-#include "memory/pressure.h"
+#include "memory/admission.h"
 #include "sandbox/remove.h"
 
 int build_vm_start(struct build_vm *vm, const struct build *build, const struct build_stage *stage,
@@ -28,7 +28,7 @@ int build_vm_start(struct build_vm *vm, const struct build *build, const struct 
 	if (source < 0 || staging_open(&start, store, NULL, err) < 0 ||
 	    extent_clone(source, DISK_FILE, start.dir, DISK_FILE, err) < 0 ||
 	    extent_resize(start.dir, DISK_FILE, stage->size.disk_bytes, err) < 0 ||
-	    pressure_admit(store, &model.scope, NEW_VM_BYTES, err) < 0 ||
+	    memory_admit(store, &model.scope, NEW_VM_BYTES, err) < 0 ||
 	    batch_open(&vm->batch, store, &model, 1, &build->limits, err) < 0 ||
 	    batch_launch(&vm->batch, store, start.dir, false, &build->limits, err) < 0)
 		return -1;

@@ -197,7 +197,7 @@
 
 /* Pools. */
 
-/* This file configures the pools, and exists only while there is a pool; see pool/pool.h. */
+/* This file configures the pools, and exists only while there is a pool; see pool/pool_config.h. */
 #define POOLS_FILE "pools.json"
 /* Each directory in here is a pre-warmed VM, and is laid out like a sandbox's directory. */
 #define PREWARMED_DIR "spares"

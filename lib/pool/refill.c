@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "jail/detach.h"
 #include "layout/layout.h"
-#include "memory/pressure.h"
+#include "memory/admission.h"
 #include "sandbox/prewarmed.h"
 
 #define QUEUE_LOCK "refill next"
@@ -84,7 +84,7 @@ static int add_prewarmed(const struct store *store, const struct pools *pools,
 	if (!pool->prefix)
 		return fail(err, pool->plan_error.status, "%s", pool->plan_error.text);
 	if (check_capacity(store, pools, &pool->model, limits, err) < 0 ||
-	    pressure_admit_prewarmed(store, err) < 0 ||
+	    memory_admit_prewarmed(store, err) < 0 ||
 	    prewarmed_create(store, &pool->model, background, limits, err) < 0)
 		return fail_context(err, "the pool of %s has %" PRIu64 " of %" PRIu64 " VMs ready",
 				    pool->template, pool->ready, pool->count);

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "pool/pool.h"
+#include "pool/pool_config.h"
 
 /* The descriptors that space-refill starts with. Its stdin, stdout and stderr are /dev/null. */
 enum {

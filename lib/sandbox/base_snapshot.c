@@ -23,7 +23,7 @@
 #include "store/restorable.h"
 #include "store/template.h"
 #include "store/tenant.h"
-#include "vmm/checksums.h"
+#include "vmm/memory_checksums.h"
 
 /*
  * Enough for the memory that a freshly booted guest has touched, which is written twice on its way

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "layout/layout.h"
-#include "memory/pressure.h"
+#include "memory/admission.h"
 #include "record/names.h"
 #include "sandbox/batch.h"
 #include "sandbox/prewarmed.h"
@@ -146,7 +146,7 @@ int sandbox_start(const struct store *store, const struct sandbox *sandbox,
 		if (err->cause != ENOENT)
 			return -1;
 	}
-	if (pressure_admit(store, &sandbox->scope, NEW_VM_BYTES, err) < 0)
+	if (memory_admit(store, &sandbox->scope, NEW_VM_BYTES, err) < 0)
 		return -1;
 
 	autoclose int base = base_snapshot_open(store, sandbox, err);

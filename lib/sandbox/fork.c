@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "base/warning.h"
 #include "layout/layout.h"
-#include "memory/pressure.h"
+#include "memory/admission.h"
 #include "policy/policy.h"
 #include "record/annotations.h"
 #include "record/names.h"
@@ -13,7 +13,7 @@
 #include "snapshot/checkpoint.h"
 #include "store/emulation.h"
 #include "store/restorable.h"
-#include "vmm/checksums.h"
+#include "vmm/memory_checksums.h"
 
 #define MAX_ATTEMPTS 8
 
@@ -133,7 +133,7 @@ static int try_fork(const struct sandbox_ref *parent, const struct fork_params *
 	if (supervisor_limits_load(&limits, err) < 0 ||
 	    load_model(parent, params, &model, err) < 0 ||
 	    batch_open(batch, store, &model, params->count, &limits, err) < 0 ||
-	    pressure_admit(store, &model.scope, params->count * NEW_VM_BYTES, err) < 0)
+	    memory_admit(store, &model.scope, params->count * NEW_VM_BYTES, err) < 0)
 		return -1;
 	/*
 	 * IDs from the same millisecond are unordered. They are sorted so that listings show the

@@ -13,7 +13,7 @@
 #include "snapshot/checkpoint.h"
 #include "store/free_space.h"
 #include "store/reserve.h"
-#include "vmm/checksums.h"
+#include "vmm/memory_checksums.h"
 
 /* A stop can race with other processes that suspend and wake the sandbox. */
 #define MAX_ATTEMPTS 8

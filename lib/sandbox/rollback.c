@@ -7,7 +7,7 @@
 #include "sandbox/lock.h"
 #include "snapshot/checkpoint.h"
 #include "store/restorable.h"
-#include "vmm/checksums.h"
+#include "vmm/memory_checksums.h"
 
 /* Another process may wake the sandbox between two attempts to lock it. */
 #define MAX_ATTEMPTS 8

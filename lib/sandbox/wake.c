@@ -5,7 +5,8 @@
 
 #include "base/warning.h"
 #include "layout/layout.h"
-#include "memory/pressure.h"
+#include "memory/admission.h"
+#include "memory/host_memory.h"
 #include "sandbox/remove.h"
 #include "snapshot/checkpoint.h"
 #include "store/emulation.h"
@@ -13,7 +14,7 @@
 #include "store/restorable.h"
 #include "store/tenant.h"
 #include "tenant/quota.h"
-#include "vmm/checksums.h"
+#include "vmm/memory_checksums.h"
 
 #define FREE_SPACE_TO_START (16 * MIB)
 #define STOP_QUEUE_POLL_MS 50
@@ -94,8 +95,8 @@ static int admit_memory(const struct sandbox_ref *target, const struct scope *sc
 			struct wake_params wake, bool boots, struct error *err)
 {
 	if (!wake.only_to_stop)
-		return boots ? pressure_admit(target->store, scope, NEW_VM_BYTES, err)
-			     : pressure_admit_restore(target->store, scope, target->dir, err);
+		return boots ? memory_admit(target->store, scope, NEW_VM_BYTES, err)
+			     : memory_admit_restore(target->store, scope, target->dir, err);
 
 	const struct host_memory host = host_memory_read(target->store);
 

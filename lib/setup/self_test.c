@@ -8,7 +8,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "layout/layout.h"
-#include "memory/pressure.h"
+#include "memory/admission.h"
 #include "sandbox/create.h"
 #include "setup/self_test_egress.h"
 #include "snapshot/snapshot.h"
@@ -97,9 +97,9 @@ static int prepare(struct test *test, struct error *err)
 	make_marker(test->in_memory);
 	make_marker(test->on_disk);
 	if (options->keep_base)
-		return pressure_admit(options->store, &test->model.scope, NEW_VM_BYTES, err);
+		return memory_admit(options->store, &test->model.scope, NEW_VM_BYTES, err);
 	/* A test alone never causes a sandbox to be suspended to free memory. */
-	if (pressure_admit_prewarmed(options->store, err) < 0 ||
+	if (memory_admit_prewarmed(options->store, err) < 0 ||
 	    store_ensure_free_space(options->store, settings->min_free / 2 + DISK_SPACE_TO_TEST,
 				    settings->min_free, err) < 0)
 		return -1;

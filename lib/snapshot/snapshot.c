@@ -9,7 +9,7 @@
 #include "ipc/gateway.h"
 #include "layout/layout.h"
 #include "snapshot/checkpoint.h"
-#include "vmm/checksums.h"
+#include "vmm/memory_checksums.h"
 
 int snapshot_load(int dir, struct snapshot *snapshot, struct error *err)
 {

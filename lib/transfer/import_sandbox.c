@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "base/warning.h"
 #include "layout/layout.h"
-#include "memory/pressure.h"
+#include "memory/admission.h"
 #include "record/names.h"
 #include "sandbox/create.h"
 #include "sandbox/imported_base.h"
@@ -190,7 +190,7 @@ static void warn_of_missing_secrets(const struct store *store, const struct sand
 static int trial_restore(const struct importer *importer, int dir, const struct sandbox *sandbox,
 			 struct error *err)
 {
-	if (pressure_admit(importer->assets->store, &sandbox->scope, NEW_VM_BYTES, err) < 0)
+	if (memory_admit(importer->assets->store, &sandbox->scope, NEW_VM_BYTES, err) < 0)
 		return -1;
 	if (trial_run(importer->assets->store, dir, sandbox, err) == 0)
 		return 0;

@@ -11,7 +11,7 @@
 #include "ipc/gateway.h"
 #include "layout/layout.h"
 #include "sandbox/create.h"
-#include "vmm/checksums.h"
+#include "vmm/memory_checksums.h"
 #include "json/build.h"
 
 #define LIKE_PREVIOUS "previous"

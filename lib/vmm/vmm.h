@@ -14,7 +14,7 @@
 #include "base/file.h"
 #include "base/logfile.h"
 #include "jail/jail.h"
-#include "vmm/checksums.h"
+#include "vmm/memory_checksums.h"
 
 #define DAMAGED_FILE_SYSTEM "the guest found its file system damaged"
 

@@ -1,4 +1,4 @@
-#include "vmm/checksums.h"
+#include "vmm/memory_checksums.h"
 
 #include <errno.h>
 #include <inttypes.h>

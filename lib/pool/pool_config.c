@@ -1,4 +1,4 @@
-#include "pool/pool.h"
+#include "pool/pool_config.h"
 
 #include <errno.h>
 #include <stdlib.h>
