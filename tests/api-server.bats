@@ -42,6 +42,12 @@ crash() {
 	like "$output" "$SBX"
 }
 
+@test "space-serve says why it cannot confine a connection's process, and serves no request" {
+	run --separate-stderr setpriv --bounding-set -sys_chroot space-serve < <(printf '%b' "$HEALTH")
+	same "$output" ''
+	like "$stderr" 'cannot chroot to .*: Operation not permitted'
+}
+
 @test "one connection serves many requests, and each request is authorized by its own token" {
 	api_start
 	like "$API" '^http://127\.0\.0\.1:[0-9]+$'

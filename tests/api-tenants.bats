@@ -82,6 +82,16 @@ teardown() { space-ls -q | grep -vxe "$SBX" -e "$THEIR_SANDBOX" | space-rm -f -;
 	refused 403 forbidden POST /credential-references '{"provider": "aws_secrets_manager", "request_id": "r2", "secret_arn": "THEIRS"}'
 }
 
+@test "a reference to a secret whose file is damaged is a server error, not a refusal" {
+	local file
+	api 200 PUT /secrets/DAMAGED '{"value": "v", "hosts": ["a.test"]}'
+	file=$(find "$SPACE_ROOT/secrets" -name '*DAMAGED*.json')
+	truncate -s 20 "$file"
+	request POST /credential-references '{"provider": "aws_secrets_manager", "request_id": "r3", "secret_arn": "DAMAGED"}'
+	rm "$file"
+	same "$code" 500
+}
+
 @test "a token gives access to the scopes below its own scope, until the token is removed" {
 	TOKEN=$(space-token create everything)
 	api 200 GET /sandboxes

@@ -160,6 +160,14 @@ fetch() { guest s "curl -sS $*"; }
 	internet_never_saw web .
 }
 
+@test "a DNS server that does not answer for the name of upstream_proxy is reported as such" {
+	space-create --name s --allow a.test
+	# The test host at this address runs no DNS server.
+	internet_settings 'upstream_proxy = http://proxy.test:3128' 'resolver = 192.0.2.80'
+	run -0 fetch -w '%{http_code}' https://a.test/
+	like "$output" 'upstream proxy: the DNS server failed or did not answer.*502$'
+}
+
 @test "open_addresses lifts a guardrail only for a sandbox whose policy also allows the address explicitly" {
 	space-create --name s --allow own.test --allow public
 	internet_settings 'open_addresses = 198.51.100.0/24, 192.0.2.1/32'

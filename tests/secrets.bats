@@ -77,6 +77,7 @@ setup() {
 	eventually is_gone "$keeper"
 	guest s 'curl -fsS https://echo.test/'
 	same "$(outcomes)" 'sent sent'
+	like "$(space-logs s)" 'the secret keeper has ended'
 }
 
 @test "a secret is sent in a header, basic authentication or a query, over HTTP/1.1 or HTTP/2, replacing the guest's value" {

@@ -82,7 +82,7 @@ static int connect_to_proxy(struct flow *flow, struct channel *channel, struct e
 
 	if (!address_parse(config.proxy_host, &proxy.addresses[0]))
 		proxy = dns_resolve(flow, config.proxy_host);
-	error_set(err, STATUS_FAILED, "the host name does not resolve");
+	error_set(err, STATUS_FAILED, "%s", dns_resolve_error(&proxy));
 	for (size_t i = 0; i < proxy.count; i++)
 		if (connect_to(flow, &(struct endpoint){ proxy.addresses[i], config.proxy_port },
 			       CONNECT_TIMEOUT, channel, err) == 0)

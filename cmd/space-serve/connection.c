@@ -12,6 +12,7 @@
 #include "base/io.h"
 #include "base/process.h"
 #include "base/units.h"
+#include "cli/cli.h"
 #include "jail/privilege.h"
 #include "jail/seccomp_filter.h"
 #include "net/link.h"
@@ -99,7 +100,7 @@ int serve_connection(const struct server *server, struct slot *slot, int input, 
 				     (const int[]){ dev_null, dev_null, dev_null, input, output,
 						    message_sockets[1], fds[1] },
 				     err) < 0)
-			_exit(STATUS_FAILED);
+			_exit(cli_report_error(err));
 		ipc = (struct ipc_channel){
 			MESSAGE_SOCKET_FD, FD_SOCKET_FD, MAX_ANSWER_BYTES, MAX_CALL_BYTES, { 0 }
 		};

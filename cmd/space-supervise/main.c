@@ -179,6 +179,8 @@ static void handle_gateway_events(struct supervisor *self, struct loop *loop)
 		gateway_read_log(self);
 		loop->logs_resume = deadline_in(LOG_BATCH_MS);
 	}
+	if (fds[KEEPER].revents && !fds[GATEWAY].revents)
+		log_message(self, "the secret keeper has ended, so the gateway is stopped too");
 	if (fds[GATEWAY].revents || fds[KEEPER].revents)
 		gateway_stop(self);
 	else if (!self->end_reason && (fds[TPROXY_TCP].revents || fds[TPROXY_UDP].revents))

@@ -69,9 +69,12 @@ static int find_or_create(struct monitor *monitor, const struct json *args, cons
 	} else if (err->status != STATUS_NOT_FOUND) {
 		return -1;
 	}
-	if (secret_check_name(name, NULL) < 0 ||
+	if (secret_check_name(name, err) < 0 ||
 	    vault_find(monitor->store, name, scope, &entry, err) < 0)
-		return fail(err, STATUS_DENIED, "secret_arn names no secret of this scope");
+		return err->status == STATUS_FAILED
+			       ? -1
+			       : fail(err, STATUS_DENIED,
+				      "secret_arn names no secret of this scope");
 	if (check_record_limits(monitor, RECORD_ORDINARY, args, err) < 0)
 		return -1;
 	reference_free(reference);
