@@ -46,6 +46,8 @@ $(BUILD)/libexec/space/space-guest: $(call objects,cmd/space-guest/*.c) $(ARCHIV
 	@mkdir -p $(@D)
 	$(LINK) -static-pie -o $@ $^
 
+$(BUILD)/obj/cmd/space-guest/ca_python.o: cmd/space-guest/space_gateway_ca.py
+
 $(BUILD)/obj/cmd/qemu-preload.o: HARDENING += -fPIC
 $(BUILD)/libexec/space/qemu-preload.so: $(BUILD)/obj/cmd/qemu-preload.o
 	@mkdir -p $(@D)

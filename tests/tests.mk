@@ -217,7 +217,7 @@ lint-sources: test-packages
 	@shellcheck -x $(sort $(SCRIPTS))
 	@tests/layers
 	@mandoc -Tlint -Wwarning $(MANUAL)
-	/usr/bin/mypy --strict --cache-dir=$(BUILD)/lint/mypy $(wildcard share/examples/*/*.py tests/*/*.py)
+	/usr/bin/mypy --strict --cache-dir=$(BUILD)/lint/mypy $(wildcard cmd/*/*.py share/examples/*/*.py tests/*/*.py)
 	@$(PARALLEL) --keep-going $(TIDIED)
 
 $(BUILD)/lint/%.tidy: %.c $(filter %.h,$(C_FILES)) .clang-tidy

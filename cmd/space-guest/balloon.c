@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "base/units.h"
-#include "drivers.h"
+#include "modules.h"
 
 #define CACHE_IDLE_MS SECONDS(120)
 /* A smaller page cache is mostly shared with the other guests of the same base snapshot. */
@@ -15,7 +15,7 @@ void balloon_load_driver(void)
 	 * hold an eighth of the memory.
 	 */
 	file_write_value(AT_FDCWD, "/proc/sys/vm/percpu_pagelist_high_fraction", "256", NULL);
-	drivers_load_optional("virtio/virtio_balloon");
+	modules_load("virtio_balloon");
 }
 
 deadline_t balloon_cache_drop_due(const struct agent *agent)
@@ -23,7 +23,7 @@ deadline_t balloon_cache_drop_due(const struct agent *agent)
 	if (agent->cache_checked_for_us == agent->last_busy_us)
 		return NEVER;
 	for (const struct command *command = agent->commands; command; command = command->next)
-		if (command->child.pid)
+		if (command_is_activity(command))
 			return NEVER;
 	return (deadline_t)(agent->last_busy_us / 1000 + CACHE_IDLE_MS);
 }

@@ -4,9 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mount.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "balloon.h"
@@ -15,58 +13,17 @@
 #include "disk.h"
 #include "drivers.h"
 #include "network.h"
+#include "system_setup.h"
 #include "timekeeping.h"
 
 #define NEW_ROOT "/root"
-#define NOSUID_NODEV (MS_NOSUID | MS_NODEV)
-
-static const struct filesystem {
-	const char *path, *type;
-	unsigned long flags;
-	const char *options;
-} filesystems[] = {
-	{ "/proc", "proc", NOSUID_NODEV | MS_NOEXEC, NULL },
-	{ "/sys", "sysfs", NOSUID_NODEV | MS_NOEXEC, NULL },
-	{ "/sys/fs/cgroup", "cgroup2", NOSUID_NODEV | MS_NOEXEC, NULL },
-	{ "/dev", "devtmpfs", MS_NOSUID, "mode=755,size=8m" },
-	{ "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "gid=5,mode=620,ptmxmode=666" },
-	{ "/dev/shm", "tmpfs", NOSUID_NODEV, "mode=1777" },
-	{ "/dev/mqueue", "mqueue", NOSUID_NODEV | MS_NOEXEC, NULL },
-	{ "/run", "tmpfs", NOSUID_NODEV, "mode=755,size=20%" },
-};
 
 static const struct filesystem early_filesystems[] = {
 	{ "/dev", "devtmpfs", MS_NOSUID, NULL },
-	{ "/proc", "proc", NOSUID_NODEV | MS_NOEXEC, NULL },
+	{ "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL },
 };
 
 static bool is_rescue;
-
-static const char *const links[][2] = {
-	{ "/proc/self/fd", "/dev/fd" },
-	{ "/proc/self/fd/0", "/dev/stdin" },
-	{ "/proc/self/fd/1", "/dev/stdout" },
-	{ "/proc/self/fd/2", "/dev/stderr" },
-};
-
-static const char *const kernel_settings[][2] = {
-	/*
-	 * Only a command's own cgroup limits its processes, so the next command can always get a
-	 * PID.
-	 */
-	{ "/proc/sys/kernel/pid_max", "4194304" },
-	{ "/proc/sys/kernel/threads-max", "4194304" },
-	{ "/proc/sys/net/ipv4/ping_group_range", "0 2147483647" },
-};
-
-static int mount_on(const char *source, const struct filesystem *fs, struct error *err)
-{
-	if (dir_create(AT_FDCWD, fs->path, 0755, err) < 0)
-		return -1;
-	if (mount(source, fs->path, fs->type, fs->flags, fs->options) < 0)
-		return fail_errno(err, "cannot mount %s on %s", source, fs->path);
-	return 0;
-}
 
 static int mount_root(int reports, const struct disk *disk, struct error *err)
 {
@@ -106,46 +63,10 @@ static int prepare_rescue(const struct disk *disk, struct error *err)
 		return fail_errno(err, "cannot create the symlink /dev/root");
 	if (process_run(ARGV("/bin/busybox", "--install", "-s", "/bin"), NULL, err) < 0)
 		return -1;
-	/* set_up_system() mounts these again, with the other file systems. */
+	/* system_set_up() mounts these again, with the other file systems. */
 	for (size_t i = 0; i < COUNT(early_filesystems); i++)
 		umount2(early_filesystems[i].path, MNT_DETACH);
 	return 0;
-}
-
-static int mount_modules(struct error *err)
-{
-	struct utsname kernel;
-	struct disk disk;
-
-	uname(&kernel);
-
-	autofree char *path = format_string("/lib/modules/%s", kernel.release);
-
-	if (disk_find(true, &disk, err) < 0)
-		return -1;
-	return mount_on(disk.device,
-			&(struct filesystem){ path, "ext4", NOSUID_NODEV | MS_RDONLY, NULL }, err);
-}
-
-static int set_up_system(struct error *err)
-{
-	for (size_t i = 0; i < COUNT(filesystems); i++)
-		if (mount_on(filesystems[i].type, &filesystems[i], err) < 0)
-			return -1;
-	for (size_t i = 0; i < COUNT(links); i++)
-		if (symlink(links[i][0], links[i][1]) < 0)
-			return fail_errno(err, "cannot create the symlink %s", links[i][1]);
-	for (size_t i = 0; i < COUNT(kernel_settings); i++)
-		if (file_write_value(AT_FDCWD, kernel_settings[i][0], kernel_settings[i][1], err) <
-		    0)
-			return -1;
-	if (mkdir("/tmp", 0) == 0)
-		chmod("/tmp", 01777);
-	if (mkdir("/run/lock", 0) == 0)
-		chmod("/run/lock", 01777);
-	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 65536, 1048576 });
-	setrlimit(RLIMIT_NPROC, &(struct rlimit){ RLIM_INFINITY, RLIM_INFINITY });
-	return mount_modules(err);
 }
 
 int boot_early(struct error *err)
@@ -155,7 +76,7 @@ int boot_early(struct error *err)
 	if (drivers_load(err) < 0)
 		return -1;
 	for (size_t i = 0; i < COUNT(early_filesystems); i++)
-		if (mount_on(early_filesystems[i].type, &early_filesystems[i], err) < 0)
+		if (filesystem_mount(early_filesystems[i].type, &early_filesystems[i], err) < 0)
 			return -1;
 	return 0;
 }
@@ -171,7 +92,7 @@ int boot(int reports, struct pinned_fds *pinned, struct error *err)
 
 	if (disk_find(false, &root, err) < 0 ||
 	    (is_rescue ? prepare_rescue(&root, err) : switch_root(reports, &root, err)) < 0 ||
-	    set_up_system(err) < 0)
+	    system_set_up(err) < 0)
 		return -1;
 	pinned->error_count = disk_open_error_count(&root);
 	balloon_load_driver();

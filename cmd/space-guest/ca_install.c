@@ -1,36 +1,60 @@
 #include "ca_install.h"
 
-#include <endian.h>
+#include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/base64.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "ca_environment.h"
+#include "ca_python.h"
+#include "certificate.h"
 #include "etc.h"
+#include "java_keystore.h"
+#include "paths.h"
+#include "runc_wrapper.h"
 
-/* Debian's path, which most programs try. The file is created if the image does not have it. */
-#define BUNDLE "/etc/ssl/certs/ca-certificates.crt"
-#define GATEWAY_CA_PATH "/usr/local/share/ca-certificates/space-gateway.crt"
-#define JAVA_STORE "/etc/ssl/space/cacerts.jks"
-#define PEM_BEGIN "-----BEGIN CERTIFICATE-----"
-#define WHITESPACE " \t\r\n"
+#define MAX_SAME_HASH 10
 
+/* The tables have the paths of Debian, Alpine, Fedora, SUSE and Arch Linux. */
 static const char *const bundles[] = {
-	BUNDLE,
+	CA_BUNDLE_PATH,
 	"/etc/pki/tls/certs/ca-bundle.crt",
 	"/etc/ssl/ca-bundle.pem",
 	"/etc/ssl/cert.pem",
+	"/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+	"/etc/pki/ca-trust/extracted/openssl/ca-bundle.trust.crt",
+	"/etc/ca-certificates/extracted/ca-bundle.trust.crt",
+};
+
+/* OpenSSL finds a certificate in these directories by the hash of its subject. */
+static const char *const hashed_directories[] = {
+	"/etc/ssl/certs",
+	"/etc/pki/tls/certs",
+	"/etc/pki/ca-trust/extracted/pem/directory-hash",
+	"/var/lib/ca-certificates/openssl",
+	"/etc/ca-certificates/extracted/cadir",
+};
+
+static const char *const java_keystores[] = {
+	"/etc/ssl/certs/java/cacerts",
+	"/etc/pki/ca-trust/extracted/java/cacerts",
+	"/var/lib/ca-certificates/java-cacerts",
 };
 
 /*
- * The distributions' tools rebuild their bundles from these places, so a copy here survives a
- * rebuild. Each row has a directory that must exist, and the file to write.
+ * The distributions' tools rebuild all of the above from these places, so a copy here survives a
+ * rebuild. GnuTLS and NSS read some of them directly. Each row has a directory that must exist, and
+ * the file to write.
  */
 static const char *const anchor_paths[][2] = {
 	{ "/", GATEWAY_CA_PATH },
 	{ "/etc/pki/ca-trust", "/etc/pki/ca-trust/source/anchors/space-gateway.crt" },
 	{ "/etc/pki/trust", "/etc/pki/trust/anchors/space-gateway.crt" },
+	{ "/etc/ca-certificates/trust-source",
+	  "/etc/ca-certificates/trust-source/anchors/space-gateway.crt" },
 };
 
 static const char *const browser_policies[] = {
@@ -39,110 +63,70 @@ static const char *const browser_policies[] = {
 	"/etc/opt/chrome_for_testing/policies/managed/space-gateway.json",
 };
 
-void ca_install_add_env(struct list *environment)
+/* Sets ALL to the image's main bundle, which then includes the certificate. */
+static void add_to_bundles(const char *certificate, struct buf *all)
 {
-	static const char *const names[] = {
-		"SSL_CERT_FILE",
-		"REQUESTS_CA_BUNDLE",
-		"CURL_CA_BUNDLE",
-		"PIP_CERT",
-		"GIT_SSL_CAINFO",
-		"AWS_CA_BUNDLE",
-		"GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
-		"DENO_CERT",
-	};
-
-	for (size_t i = 0; i < COUNT(names); i++)
-		list_adopt(environment, format_string("%s=" BUNDLE, names[i]));
-	list_add(environment, "NODE_EXTRA_CA_CERTS=" GATEWAY_CA_PATH);
-	list_add(environment, "JAVA_TOOL_OPTIONS=-Djavax.net.ssl.trustStore=" JAVA_STORE);
+	items_each(bundle, bundles, COUNT(bundles))
+		if (etc_append(*bundle, certificate) && !all->size)
+			file_read(AT_FDCWD, *bundle, 32 * MIB, all, NULL);
+	if (!all->size)
+		buf_add_string(all, certificate);
+	if (!file_exists(AT_FDCWD, CA_BUNDLE_PATH))
+		etc_write(CA_BUNDLE_PATH, all->data, all->size);
 }
 
-/* Returns the base64 text, without whitespace, of the PEM certificate that TEXT begins with. */
-static char *pem_base64(const char *text)
+/* The links have the names that Debian's update-ca-certificates would give them. */
+static void add_to_hashed_directory(const char *path, uint32_t hash)
 {
-	autobuf struct buf digits = { 0 };
+	static const char name[] = "space-gateway.pem";
+	autoclose int dir = dir_open(AT_FDCWD, path, NULL);
 
-	for (text += strlen(PEM_BEGIN); *text && *text != '-'; text += strspn(text, WHITESPACE)) {
-		buf_add(&digits, text, strcspn(text, WHITESPACE));
-		text += strcspn(text, WHITESPACE);
+	if (dir < 0 || (symlinkat(GATEWAY_CA_PATH, dir, name) < 0 && errno != EEXIST))
+		return;
+	for (unsigned i = 0; i < MAX_SAME_HASH; i++) {
+		autofree char *link = format_string("%08x.%u", hash, i);
+		autofree char *target = link_target(dir, link);
+
+		if (same_or_null(target, name) || symlinkat(name, dir, link) == 0)
+			return;
 	}
-	return copy_string(buf_string(&digits));
 }
 
-static void add_big_endian(struct buf *out, uint64_t number, size_t width)
+static void write_browser_policies(const struct buf *der)
 {
-	const uint64_t big = htobe64(number);
+	autobuf struct buf policy = { 0 };
 
-	buf_add(out, (const char *)&big + sizeof big - width, width);
-}
-
-static void add_length_prefixed(struct buf *out, const char *bytes, size_t size, size_t width)
-{
-	add_big_endian(out, size, width);
-	buf_add(out, bytes, size);
-}
-
-/*
- * A JDK reads only a key store, so this writes one in the JKS format. It has the whole bundle, for
- * the hosts that the gateway passes through without interception. The final digest is left as
- * zeros, because only a reader that is given a password checks it.
- */
-static void write_java_store(const char *bundle)
-{
-	autobuf struct buf entries = { 0 };
-	autobuf struct buf store = { 0 };
-	size_t count = 0;
-
-	for (const char *next = bundle; (next = strstr(next, PEM_BEGIN)); next++) {
-		autofree char *digits = pem_base64(next);
-		autofree char *alias = format_string("root%zu", count + 1);
-		autobuf struct buf der = { 0 };
-
-		if (!base64_decode(&der, digits))
-			continue;
-		count++;
-		add_big_endian(&entries, 2, 4); /* a trusted certificate */
-		add_length_prefixed(&entries, alias, strlen(alias), 2);
-		add_big_endian(&entries, 0, 8); /* its date */
-		add_length_prefixed(&entries, "X.509", 5, 2);
-		add_length_prefixed(&entries, der.data, der.size, 4);
-	}
-	add_big_endian(&store, 0xfeedfeed, 4);
-	add_big_endian(&store, 2, 4);
-	add_big_endian(&store, count, 4);
-	buf_move(&store, &entries, entries.size);
-	buf_add(&store, (const char[20]){ 0 }, 20);
-	etc_write(JAVA_STORE, store.data, store.size);
+	buf_add_string(&policy, "{ \"CACertificates\": [\"");
+	base64_encode(&policy, der->data, der->size);
+	buf_add_string(&policy, "\"] }\n");
+	items_each(path, browser_policies, COUNT(browser_policies))
+		etc_write(*path, policy.data, policy.size);
 }
 
 void ca_install(const char *certificate)
 {
-	autofree char *digits = pem_base64(certificate);
-	autofree char *policy = format_string("{ \"CACertificates\": [\"%s\"] }\n", digits);
+	const char *text = certificate;
+	autobuf struct buf der = { 0 };
 	autobuf struct buf all = { 0 };
 
-	for (size_t i = 0; i < COUNT(bundles); i++) {
-		autobuf struct buf bundle = { 0 };
-
-		if (file_read(AT_FDCWD, bundles[i], 16 * MIB, &bundle, NULL) < 0)
-			continue;
-		if (!strstr(buf_string(&bundle), certificate)) {
-			buf_printf(&bundle, "%s%s", ends_with(bundle.data, "\n") ? "" : "\n",
-				   certificate);
-			etc_write(bundles[i], bundle.data, bundle.size);
-		}
-		if (!all.size)
-			buf_move(&all, &bundle, bundle.size);
-	}
-	if (!all.size)
-		buf_add_string(&all, certificate);
-	if (!file_exists(AT_FDCWD, BUNDLE))
-		etc_write(BUNDLE, all.data, all.size);
+	if (!certificate_next(&text, &der))
+		return;
 	for (size_t i = 0; i < COUNT(anchor_paths); i++)
 		if (file_exists(AT_FDCWD, anchor_paths[i][0]))
 			etc_write_text(anchor_paths[i][1], certificate);
-	for (size_t i = 0; i < COUNT(browser_policies); i++)
-		etc_write_text(browser_policies[i], policy);
-	write_java_store(buf_string(&all));
+	add_to_bundles(certificate, &all);
+	items_each(path, hashed_directories, COUNT(hashed_directories))
+		add_to_hashed_directory(*path, certificate_subject_hash(&der));
+	items_each(path, java_keystores, COUNT(java_keystores))
+		java_keystore_add(*path, &der);
+	write_browser_policies(&der);
+
+	/* The whole bundle is needed for the hosts whose TLS the gateway does not intercept. */
+	etc_write(CA_DIR "/" CA_BUNDLE_FILE, all.data, all.size);
+	java_keystore_write(CA_DIR "/" JAVA_KEYSTORE_FILE, buf_string(&all));
+	etc_write_text(CA_DIR "/" GATEWAY_CA_FILE, certificate);
+
+	ca_environment_install();
+	ca_python_install();
+	runc_wrapper_install();
 }

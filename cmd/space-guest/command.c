@@ -289,6 +289,11 @@ void command_signal_all(const struct command *command, int number)
 		command_signal(command, number);
 }
 
+bool command_is_activity(const struct command *command)
+{
+	return command->child.pid && !(command->flags & COMMAND_START_UP);
+}
+
 void command_describe(const struct command *command, struct buf *out)
 {
 	frame_add(out, FRAME_COMMAND, command->summary.data, command->summary.size);

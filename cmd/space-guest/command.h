@@ -72,3 +72,5 @@ void command_close_output(struct command *command, enum stream stream);
 void command_signal(const struct command *command, int number);
 void command_signal_all(const struct command *command, int number);
 void command_describe(const struct command *command, struct buf *out);
+/* Returns true if the command is running, and keeps the sandbox from being idle. */
+bool command_is_activity(const struct command *command);

@@ -2,11 +2,8 @@
 
 #include <elf.h>
 #include <errno.h>
-#include <glob.h>
-#include <linux/module.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -76,27 +73,6 @@ int drivers_load(struct error *err)
 		if (load(names.items[i], err) < 0)
 			return -1;
 	return 0;
-}
-
-void drivers_load_optional(const char *name)
-{
-	struct utsname kernel;
-	glob_t found;
-
-	uname(&kernel);
-
-	autofree char *pattern =
-		format_string("/lib/modules/%s/kernel/drivers/%s.ko*", kernel.release, name);
-
-	if (glob(pattern, 0, NULL, &found) != 0)
-		return;
-
-	const char *path = found.gl_pathv[0];
-	autoclose int module = file_open(AT_FDCWD, path, O_RDONLY, NULL);
-
-	syscall(SYS_finit_module, module, "",
-		ends_with(path, ".ko") ? 0 : MODULE_INIT_COMPRESSED_FILE);
-	globfree(&found);
 }
 
 void drivers_forbid_unbinding(void)

@@ -9,7 +9,5 @@
 
 /* Loads the initramfs's modules, in order. */
 int drivers_load(struct error *err);
-/* Loads a driver such as "ptp/ptp_kvm" from the modules disk, if it is there and will load. */
-void drivers_load_optional(const char *name);
 /* Call once /sys is mounted. */
 void drivers_forbid_unbinding(void);

@@ -15,6 +15,7 @@
 #include "ca_install.h"
 #include "etc.h"
 #include "net/link.h"
+#include "spawn.h"
 #include "timekeeping.h"
 
 #define OWN_ADDRESS "127.0.1.1"
@@ -61,8 +62,8 @@ static void write_hosts(const char *hostname)
 
 	if (file_read(AT_FDCWD, "/etc/hosts", MIB, &old, &err) < 0 && !err.cause)
 		return;
-	if (!old.size)
-		buf_add_string(&old,
+	if (!strstr(buf_string(&old), "localhost"))
+		buf_add_string(&hosts,
 			       "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n");
 	list_split(&lines, buf_string(&old), "\n");
 	for (size_t i = 0; i < lines.count; i++)
@@ -72,21 +73,26 @@ static void write_hosts(const char *hostname)
 	etc_write_text("/etc/hosts", buf_string(&hosts));
 }
 
-static void write_identity_files(const char *id, const char *hostname)
+static void write_machine_id(const char *id)
 {
-	autofree char *line = format_string("%s\n", hostname);
 	autobuf struct buf machine_id = { 0 };
 
 	for (const char *digit = id + strcspn(id, "_"); *digit; digit++)
 		if (strchr(HEX_DIGITS, *digit))
 			buf_add(&machine_id, digit, 1);
 	buf_add_string(&machine_id, "\n");
-	etc_write_text("/etc/hostname", line);
 	etc_write_text("/etc/machine-id", buf_string(&machine_id));
+}
+
+static void write_hostname(const char *hostname)
+{
+	autofree char *line = format_string("%s\n", hostname);
+
+	etc_write_text("/etc/hostname", line);
 	write_hosts(hostname);
 }
 
-static void write_network_files(const char *ca_certificate)
+static void write_boot_files(const char *ca_certificate)
 {
 	autofree char *resolver = format_string("nameserver %s\n", egress_link.host_address);
 
@@ -94,6 +100,7 @@ static void write_network_files(const char *ca_certificate)
 	unlink("/etc/resolv.conf");
 	etc_write_text("/etc/resolv.conf", resolver);
 	ca_install(ca_certificate);
+	spawn_install_login_script();
 }
 
 void identity_write_files(const struct frame *handshake)
@@ -111,9 +118,12 @@ void identity_write_files(const struct frame *handshake)
 	 */
 	if (process_clone(0, -1, &writer) == 0) {
 		close_range(3, ~0U, 0);
-		write_identity_files(id, hostname);
+		write_hostname(hostname);
+		/* A running systemd would no longer find its journal under a new machine ID. */
+		if (getppid() == 1)
+			write_machine_id(id);
 		if (ca_certificate)
-			write_network_files(ca_certificate);
+			write_boot_files(ca_certificate);
 		_exit(0);
 	}
 	if (writer >= 0)

@@ -3,6 +3,8 @@
  * serves the host's requests (lib/guest/protocol.h): it runs commands and starts services. The
  * agent is a single process with a single poll loop, so that a workload can neither kill a part of
  * it nor starve it of process IDs.
+ *
+ * Under other names, the same program is the kernel's modprobe and a wrapper for runc.
  */
 
 #include <poll.h>
@@ -16,9 +18,13 @@
 #include "balloon.h"
 #include "base/file.h"
 #include "base/process.h"
+#include "base/text.h"
 #include "client.h"
+#include "modules.h"
 #include "network.h"
+#include "paths.h"
 #include "retention.h"
+#include "runc_wrapper.h"
 
 enum {
 	WATCH_LISTENER,
@@ -163,12 +169,16 @@ static int start(struct agent *agent, struct error *err)
 	return agent->pinned.root < 0 ? -1 : network_send_boot_report(reports, BOOT_READY, err);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
 	static struct agent agent = { .service_cgroup.dir = -1 };
 	struct watches watches = { 0 };
 	struct error err;
 
+	if (argc > 1 && same(*argv, RUNC_WRAPPER_PATH))
+		return runc_wrapper_main(argv + 1);
+	if (argc > 1 && same(*argv, MODPROBE_PATH))
+		return modules_modprobe_main(argc, argv);
 	if (getpid() != 1) {
 		fputs("space-guest: this program runs only as PID 1 of a sandbox; see space-guest(8)\n",
 		      stderr);

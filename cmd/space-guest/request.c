@@ -8,6 +8,8 @@
 #include "freeblocks.h"
 #include "guest/stream.h"
 #include "identity.h"
+#include "init_handover.h"
+#include "run_directory.h"
 #include "service.h"
 #include "shutdown.h"
 #include "tcp_reset.h"
@@ -54,7 +56,7 @@ static unsigned count_running(const struct agent *agent)
 	unsigned running = 0;
 
 	for (const struct command *command = agent->commands; command; command = command->next)
-		running += command->child.pid > 0;
+		running += command_is_activity(command);
 	return running;
 }
 
@@ -193,6 +195,13 @@ static int join(struct agent *agent, struct client *client, const struct frame *
 	return 0;
 }
 
+static int start_init(const struct frame *request, struct error *err)
+{
+	autofree char *program = field_string(request, FIELD_PATH);
+
+	return init_hand_over(program ? program : "", err);
+}
+
 int request_take(struct agent *agent, struct client *client, const struct frame *request,
 		 struct error *err)
 {
@@ -231,6 +240,14 @@ int request_take(struct agent *agent, struct client *client, const struct frame 
 		if (disk_grow_root(field_number(request, FIELD_SIZE), err) < 0)
 			return -1;
 		break;
+	case FRAME_UNMOUNT_RUN:
+		if (run_directory_unmount(err) < 0)
+			return -1;
+		break;
+	case FRAME_START_INIT:
+		if (start_init(request, err) < 0)
+			return -1;
+		break;
 	case FRAME_CLOCK:
 		if (timekeeping_correct(request, &reply_flags, err) < 0)
 			return -1;
@@ -245,6 +262,7 @@ int request_take(struct agent *agent, struct client *client, const struct frame 
 		     command = command->next)
 			if (command->flags & COMMAND_TERMINAL)
 				command_signal(command, SIGHUP);
+		init_stop_services();
 		shut_down();
 		break;
 	default:

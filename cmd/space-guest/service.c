@@ -5,7 +5,6 @@
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <linux/securebits.h>
@@ -15,6 +14,7 @@
 #include "base/io.h"
 #include "base/process.h"
 #include "guest/stream.h"
+#include "modules.h"
 
 static const struct {
 	service_function *serve;
@@ -76,11 +76,7 @@ int service_finish_synced(struct service_call *service, uint64_t skipped, struct
 
 static int hide_mounts(struct error *err)
 {
-	struct utsname kernel;
-
-	uname(&kernel);
-
-	autofree char *modules = format_string("/lib/modules/%s", kernel.release);
+	autofree char *modules = modules_directory();
 
 	if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
 		return fail_errno(err, "cannot create a mount namespace");

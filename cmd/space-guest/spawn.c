@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "account.h"
@@ -12,7 +13,11 @@
 #include "base/io.h"
 #include "base/process.h"
 #include "boot.h"
-#include "ca_install.h"
+#include "ca_environment.h"
+#include "etc.h"
+
+/* Holds a copy of PATH, if the sandbox or the command sets PATH. */
+#define LOGIN_PATH_VARIABLE "SPACE_LOGIN_PATH"
 
 static int switch_user(const struct account *account, struct error *err)
 {
@@ -58,21 +63,43 @@ int spawn_become_user(const struct frame *request, struct account *account, stru
 	return enter_directory(request, account->home, err);
 }
 
-static void build_environment(const struct frame *request, const struct account *account,
-			      struct list *environment)
+/* This part of the environment is built as root, because it may write to the agent's directory. */
+static void read_environment(const struct frame *request, struct list *environment)
 {
 	autolist struct list given = { 0 };
 
-	list_add(environment, "PATH=" DEFAULT_PATH);
-	list_adopt(environment, format_string("HOME=%s", account->home));
-	list_adopt(environment, format_string("SHELL=%s", account->shell));
-	if (account->name) {
-		list_adopt(environment, format_string("USER=%s", account->name));
-		list_adopt(environment, format_string("LOGNAME=%s", account->name));
-	}
-	ca_install_add_env(environment);
 	field_list(request, FIELD_ENV, &given);
 	pairs_merge(environment, &given);
+	ca_environment_merge(environment);
+}
+
+static void add_default(struct list *environment, const char *name, const char *value)
+{
+	if (value && !pairs_get(environment, name))
+		list_adopt(environment, format_string("%s=%s", name, value));
+}
+
+static void add_defaults(const struct account *account, struct list *environment)
+{
+	struct utsname kernel;
+
+	uname(&kernel);
+	add_default(environment, LOGIN_PATH_VARIABLE, pairs_get(environment, "PATH"));
+	add_default(environment, "PATH", DEFAULT_PATH);
+	add_default(environment, "HOME", account->home);
+	add_default(environment, "SHELL", account->shell);
+	add_default(environment, "USER", account->name);
+	add_default(environment, "LOGNAME", account->name);
+	add_default(environment, "HOSTNAME", kernel.nodename);
+}
+
+void spawn_install_login_script(void)
+{
+	/* The name sorts first, so that the other scripts in the directory can extend PATH. */
+	etc_write_text(
+		"/etc/profile.d/00-space-path.sh",
+		"# Written at boot. Restores the sandbox's own PATH, which /etc/profile resets.\n"
+		"PATH=${" LOGIN_PATH_VARIABLE ":-$PATH}\n");
 }
 
 static void report_directory(int status_pipe)
@@ -95,10 +122,11 @@ static int execute(const struct frame *request, const int *streams, int status_p
 	if (setsid() < 0 || process_arrange_fds(streams, STREAMS) < 0 ||
 	    ((field_number(request, FIELD_FLAGS) & COMMAND_TERMINAL) && ioctl(0, TIOCSCTTY, 0) < 0))
 		return fail_errno(err, "cannot set up the command's standard streams");
+	read_environment(request, &environment);
 	if (spawn_become_user(request, &account, err) < 0)
 		return -1;
 	report_directory(status_pipe);
-	build_environment(request, &account, &environment);
+	add_defaults(&account, &environment);
 	field_list(request, FIELD_ARG, &argv);
 
 	const char *program = argv.count ? argv.items[0] : account.shell;

@@ -27,5 +27,8 @@ int spawn(const struct frame *request, int pts, int cgroup, struct child *child,
 /* For a child process: switches to the user and the working directory that REQUEST specifies. */
 int spawn_become_user(const struct frame *request, struct account *account, struct error *err);
 
+/* Writes the script that gives a login shell the same PATH as any other command. */
+void spawn_install_login_script(void);
+
 /* Sets the size of a terminal from the ROWS and COLUMNS of FRAME. */
 void spawn_resize(int terminal, const struct frame *frame);

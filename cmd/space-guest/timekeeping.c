@@ -12,7 +12,7 @@
 #include "base/file.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "drivers.h"
+#include "modules.h"
 
 #define PTP_CLOCKS "/sys/class/ptp"
 #define MILLION 1000000
@@ -34,7 +34,7 @@ void timekeeping_start(void)
 {
 	autolist struct list names = { 0 };
 
-	drivers_load_optional("ptp/ptp_kvm");
+	modules_load("ptp_kvm");
 	dir_list(AT_FDCWD, PTP_CLOCKS, &names, NULL);
 	items_each(name, names.items, names.count) {
 		autofree char *name_path = format_string(PTP_CLOCKS "/%s/clock_name", *name);

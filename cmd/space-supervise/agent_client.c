@@ -176,3 +176,37 @@ int agent_grow_disk(struct supervisor *self, deadline_t deadline, struct error *
 	frame_end(&pending_call.call.out, begun);
 	return agent_call_begin(&pending_call.call, deadline, &ignored, err);
 }
+
+static void add_startup_request(struct buf *out, const struct startup *startup)
+{
+	const size_t begun =
+		protocol_begin_request(out, startup->init ? FRAME_START_INIT : FRAME_EXEC);
+
+	if (startup->init) {
+		field_add_string(out, FIELD_PATH, startup->init);
+	} else {
+		field_add_string(out, FIELD_ID, START_COMMAND_ID);
+		field_add_number(out, FIELD_FLAGS,
+				 COMMAND_START_UP | COMMAND_NO_INPUT | COMMAND_MERGE_STDERR);
+		startup_add_context(startup, out);
+		field_add_list(out, FIELD_ARG, &startup->argv);
+	}
+	frame_end(out, begun);
+}
+
+int agent_begin_startup(struct supervisor *self, deadline_t deadline, struct error *err)
+{
+	const struct startup *startup = &self->sandbox.startup;
+	CLEANUP(pending_call_close) struct pending_call pending_call;
+	uint64_t ignored;
+
+	if (pending_call_open(&pending_call, self, err) < 0)
+		return -1;
+	add_startup_request(&pending_call.call.out, startup);
+	if (agent_call_begin(&pending_call.call, deadline, &ignored, err) == 0)
+		return 0;
+	/* The guest's errno value must not look like a missing file of the store. */
+	error_set_cause(err, 0);
+	return fail_with_reason(err, REASON_START_FAILED, STATUS_FAILED, "cannot run the %s: %s",
+				startup->init ? "init system" : "start command", err->text);
+}

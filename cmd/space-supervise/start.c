@@ -189,6 +189,21 @@ static int fail_as_asset_fault(struct supervisor *self, const struct error *err)
 	return -1;
 }
 
+/*
+ * A VM with no template is booting for a base snapshot, which is useless without the service. Any
+ * other sandbox keeps running, so that its user can repair it.
+ */
+static int begin_startup(struct supervisor *self, deadline_t deadline, struct error *err)
+{
+	if (!startup_is_set(&self->sandbox.startup) || self->mode == START_RESCUE ||
+	    agent_begin_startup(self, deadline, err) == 0)
+		return 0;
+	if (!*self->sandbox.template)
+		return -1;
+	add_reply_warning(self, REASON_START_FAILED, "%s", err->text);
+	return 0;
+}
+
 /* Returns once the guest has answered. */
 static int run_guest(struct supervisor *self, bool restoring, struct attempt *attempt,
 		     struct error *err)
@@ -219,7 +234,8 @@ static int run_guest(struct supervisor *self, bool restoring, struct attempt *at
 	if (agent_handshake(self, !restoring, was_online ? HANDSHAKE_RESET_TCP : 0,
 			    attempt->deadline, err) < 0)
 		return fail_as_guest_fault(self);
-	if (was_online && route_add_local_default(self->netns, err) < 0)
+	if ((was_online && route_add_local_default(self->netns, err) < 0) ||
+	    (!restoring && begin_startup(self, attempt->deadline, err) < 0))
 		return -1;
 	vm_disable_vmm_timeout(self);
 	return 0;

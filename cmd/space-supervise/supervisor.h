@@ -239,6 +239,8 @@ int agent_request_flush(struct supervisor *self, enum frame_type type, struct fl
 void agent_sync(struct supervisor *self, struct flush_timeout timeout);
 /* Returns once the root file system fills a disk that has just been extended. */
 int agent_grow_disk(struct supervisor *self, deadline_t deadline, struct error *err);
+/* Starts the sandbox's init system or start command. It does not wait until that is ready. */
+int agent_begin_startup(struct supervisor *self, deadline_t deadline, struct error *err);
 void agent_correct_clock(struct supervisor *self);
 /*
  * Call ten times a second while waiting for the guest. It also enforces the limits on disk space,

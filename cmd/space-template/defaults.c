@@ -1,4 +1,4 @@
-/* The verbs show and set: the sizes and the policy that a template's sandboxes get by default. */
+/* The verbs show and set: the sizes, the policy and the start-up of a template's sandboxes. */
 #include "verbs.h"
 
 #include <stdio.h>
@@ -61,6 +61,8 @@ int template_set(struct job *job, struct error *err)
 	autobuf struct buf policy = { 0 };
 
 	if (!defaults || resources_check(size, err) < 0 ||
+	    startup_options_apply(&job->startup, &job->store, job->operands[0], defaults, err) <
+		    0 ||
 	    policy_from_options(&job->vm_options, json_get(defaults, "policy"), &policy, err) < 0)
 		return -1;
 	set_size_field(defaults, "cpus", size->cpus);

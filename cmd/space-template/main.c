@@ -24,7 +24,9 @@ static const struct verb {
 	  template_commit },
 	{ { "tag", "TEMPLATE NAME[:TAG]", 2, 2, "scope private" }, template_add_tag },
 	{ { "rm", "NAME[:TAG]...", 1, ANY_NUMBER, "" }, template_rm },
-	{ { "set", "NAME", 1, 1, MACHINE_OPTIONS "scope private reset" }, template_set },
+	{ { "set", "NAME", 1, 1,
+	    MACHINE_OPTIONS "start entrypoint init ready scope private reset" },
+	  template_set },
 	{ { "show", "NAME", 1, 1, "" }, template_show },
 	{ { "prune", "", 0, 0, "" }, template_prune },
 };
@@ -77,13 +79,14 @@ int main(int argc, char **argv)
 			"  commit SANDBOX NAME[:TAG]  create a template from a sandbox\n"
 			"  tag TEMPLATE NAME[:TAG]    give a template release another name or tag\n"
 			"  rm NAME[:TAG]...           remove tags\n"
-			"  set NAME                   change a template's default sizes and "
-			"network policy\n"
+			"  set NAME                   change a template's default sizes, "
+			"network policy and start-up\n"
 			"  show NAME                  print a template's defaults\n"
 			"  prune                      empty the import and build cache",
 		.example = "space-template build --allow example.com toolchain:v2 .",
 		.groups = { { specs, &job },
 			    { vm_option_specs, &job.vm_options },
+			    { startup_option_specs, &job.startup },
 			    { listing_options, &job.listing } },
 		.min_operands = 1,
 		.max_operands = ANY_NUMBER,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/listing.h"
+#include "startup_options.h"
 #include "store/template.h"
 #include "tool/create_options.h"
 
@@ -11,6 +12,7 @@ struct job {
 	char **operands;
 	struct listing listing;
 	struct create_options vm_options; /* build: for the steps' VMs; set: the new defaults */
+	struct startup_options startup;
 	const char *scope;
 	bool live, keep_policy, private, reset;
 

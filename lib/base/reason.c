@@ -27,6 +27,7 @@ static const char *const names[REASON_COUNT] = {
 	[REASON_HOST_FILE] = "host_file",
 	[REASON_SETTING_IGNORED] = "setting_ignored",
 	[REASON_TEMPLATE_UNUSABLE] = "template_unusable",
+	[REASON_START_FAILED] = "start_failed",
 	[REASON_VMM_UNFIT] = "vmm_unfit",
 	[REASON_RECORDS_DROPPED] = "records_dropped",
 };

@@ -113,6 +113,10 @@ enum frame_type {
 	FRAME_DONE = 51,      /* COUNT: the number of entries that were skipped */
 	FRAME_EVENT = 52,     /* NAME, FLAGS */
 	FRAME_TRACKER = 53,   /* see SERVICE_CHANGES */
+
+	/* PATH: accepted once that program is process 1. It must precede the first command. */
+	FRAME_START_INIT = 64,
+	FRAME_UNMOUNT_RUN = 65, /* makes /run a directory of the disk until the next boot */
 };
 
 enum field_tag {
@@ -196,6 +200,7 @@ enum command_flag {
 	COMMAND_SHARE_INPUT = 64,
 	COMMAND_NEW_OUTPUT = 128, /* for a join: ignore COUNT, and skip all output so far */
 	COMMAND_WARM_UP = 256,	  /* the command leaves no record, and uses up no cgroup number */
+	COMMAND_START_UP = 512,	  /* a template's start command, which does not count as activity */
 };
 
 /* The STATUS of a FRAME_INPUT_ACK. */

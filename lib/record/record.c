@@ -23,6 +23,7 @@ void sandbox_free(struct sandbox *sandbox)
 	free_pointer(&sandbox->user);
 	free_pointer(&sandbox->workdir);
 	free_pointer(&sandbox->annotations);
+	startup_free(&sandbox->startup);
 }
 
 static struct list copy_list(const struct list *list)
@@ -43,6 +44,7 @@ struct sandbox sandbox_copy(const struct sandbox *sandbox)
 	copy.user = copy_optional(sandbox->user);
 	copy.workdir = copy_optional(sandbox->workdir);
 	copy.annotations = copy_optional(sandbox->annotations);
+	copy.startup = startup_copy(&sandbox->startup);
 	copy.policy = (struct buf){ 0 };
 	buf_add(&copy.policy, sandbox->policy.data, sandbox->policy.size);
 	return copy;
@@ -84,6 +86,7 @@ static const struct json_mapping record_only_mapping[] = {
 	{ "env", &json_as_pairs, SANDBOX(env) },
 	{ "user", &json_as_optional_string, SANDBOX(user) },
 	{ "workdir", &json_as_optional_string, SANDBOX(workdir) },
+	{ "startup", &json_as_startup, SANDBOX(startup), .flags = JSON_OMIT_ZERO },
 	{ "notes", &json_as_optional_string, SANDBOX(annotations) },
 	{ "updated_at", &json_as_optional_time, SANDBOX(updated_at) },
 	{ "spare", &json_as_bool, SANDBOX(prewarmed), .flags = JSON_OMIT_ZERO },

@@ -8,6 +8,7 @@
 #include "base/id.h"
 #include "base/units.h"
 #include "record/lifecycle_policy.h"
+#include "record/startup.h"
 #include "store/digest.h"
 #include "store/scope.h"
 #include "store/store.h"
@@ -36,6 +37,7 @@ struct sandbox {
 	struct resources resources;
 	struct vm_assets vm_assets;
 	struct lifecycle_policy lifecycle;
+	struct startup startup;
 	/*
 	 * When the sandbox last booted because its processes had been lost, or 0; and how they were
 	 * lost.

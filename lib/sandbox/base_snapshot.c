@@ -16,6 +16,7 @@
 #include "layout/layout.h"
 #include "sandbox/create.h"
 #include "sandbox/guest_call.h"
+#include "sandbox/readiness.h"
 #include "sandbox/remove.h"
 #include "snapshot/base_eviction.h"
 #include "snapshot/snapshot.h"
@@ -32,14 +33,18 @@
 #define FREE_SPACE_TO_SAVE (384 * MIB)
 #define TYPICAL_BASE_SIZE (96 * MIB)
 #define MAX_PARALLEL_BOOTS 2 /* for each tenant */
+#define KEY_PARTS 5	     /* a start-up adds one more, after the sizes */
 
 char *base_snapshot_key_with_hash(const struct sandbox *model, uint64_t hash)
 {
 	const struct resources *size = &model->resources;
+	char startup[STARTUP_KEY_SIZE] = "";
 
-	return format_string("%.16s-%" PRIu64 "cpu-%" PRIu64 "M-%" PRIu64 "M-%016" PRIx64,
+	if (startup_is_set(&model->startup))
+		startup_key(&model->startup, startup);
+	return format_string("%.16s-%" PRIu64 "cpu-%" PRIu64 "M-%" PRIu64 "M-%s%s%016" PRIx64,
 			     model->digest, size->cpus, size->memory_bytes / MIB,
-			     size->disk_bytes / MIB, hash);
+			     size->disk_bytes / MIB, startup, *startup ? "-" : "", hash);
 }
 
 char *base_snapshot_key(const struct sandbox *model)
@@ -52,7 +57,7 @@ uint64_t base_snapshot_key_disk_bytes(const char *key)
 	autolist struct list parts = { 0 };
 
 	list_split(&parts, key, "-");
-	return parts.count == 5 ? strtoull(parts.items[3], NULL, 10) * MIB : 0;
+	return parts.count >= KEY_PARTS ? strtoull(parts.items[3], NULL, 10) * MIB : 0;
 }
 
 static char *base_path(const struct sandbox *blank)
@@ -83,13 +88,14 @@ static uint64_t base_disk_bytes(const struct store *store, const struct sandbox 
 /*
  * Returns the record of the VM that is saved as the base snapshot for MODEL. Other sandboxes will
  * start from the same snapshot, so nothing else of MODEL may get into this record. The guest is
- * never told the scope.
+ * never told the scope. The record borrows the start-up of MODEL.
  */
 static struct sandbox plan_blank_vm(const struct store *store, const struct sandbox *model)
 {
 	struct sandbox blank = { .scope = model->scope,
 				 .resources = model->resources,
-				 .vm_assets = model->vm_assets };
+				 .vm_assets = model->vm_assets,
+				 .startup = model->startup };
 
 	COPY_INTO(blank.digest, model->digest);
 
@@ -108,7 +114,7 @@ static void describe_base(const struct store *store, const char *name, struct js
 	autolist struct list parts = { 0 };
 
 	list_split(&parts, name, "-");
-	if (dir < 0 || parts.count != 5)
+	if (dir < 0 || parts.count < KEY_PARTS)
 		return;
 
 	struct json *base = json_add(bases, NULL, json_new(JSON_OBJECT));
@@ -174,6 +180,7 @@ static int boot_and_save(const struct store *store, struct sandbox blank, int re
 									     confirm_fd },
 						  limits, err);
 	const int result = owner_fd < 0 || supervisor_wait_ready(owner_fd, err) < 0 ||
+					   readiness_wait(vm.dir, &blank.startup, err) < 0 ||
 					   base_snapshot_wait_for_boot(vm.dir, err) < 0
 				   ? -1
 				   : supervisor_ask(vm.dir, request, to, err);

@@ -1,9 +1,9 @@
 /*
  * Base snapshots, from which new sandboxes are restored instead of being booted.
  *
- * Each template release is booted once for each combination of VM assets, vCPU count and memory
- * size, and is saved under bases/. A base snapshot has the template's default disk size, or the
- * template release's own size if a smaller disk is wanted. A sandbox grows its disk after the
+ * Each template release is booted once for each combination of VM assets, vCPU count, memory size
+ * and start-up, and is saved under bases/. A base snapshot has the template's default disk size, or
+ * the template release's own size if a smaller disk is wanted. A sandbox grows its disk after the
  * restore. Base snapshots are a cache; see snapshot/base_eviction.h.
  *
  * A parameter MODEL is the record of a sandbox that is to start from the base snapshot.

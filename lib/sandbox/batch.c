@@ -12,6 +12,7 @@
 #include "record/names.h"
 #include "sandbox/network_policy.h"
 #include "sandbox/prewarmed.h"
+#include "sandbox/readiness.h"
 #include "sandbox/remove.h"
 #include "snapshot/snapshot.h"
 #include "store/audit.h"
@@ -217,10 +218,13 @@ static void batch_undo(struct sandbox_batch *batch, const struct store *store)
 int batch_launch(struct sandbox_batch *batch, const struct store *store, int from, bool with_memory,
 		 const struct supervisor_limits *limits, struct error *err)
 {
-	if (launch(batch, store, from, with_memory, limits, err) == 0)
-		return 0;
-	batch_undo(batch, store);
-	return -1;
+	if (launch(batch, store, from, with_memory, limits, err) < 0) {
+		batch_undo(batch, store);
+		return -1;
+	}
+	for (size_t i = 0; i < batch->count && !with_memory; i++)
+		readiness_wait_or_warn(batch->members[i].staging.dir, &batch->members[i].sandbox);
+	return 0;
 }
 
 static int stage_prewarmed(struct batch_member *member, const struct store *store,

@@ -84,6 +84,8 @@ int sandbox_commit(const struct sandbox_ref *target, const struct commit_options
 	json_add_optional(config, "workdir", sandbox.workdir);
 	json_add_bool(config, "grown", true);
 	json_add_string(config, "sandbox", sandbox.id);
+	if (startup_is_set(&sandbox.startup))
+		json_add(config, "startup", startup_to_json(&sandbox.startup));
 	if (options->private)
 		json_add_string(config, "private_to", scope_text(&sandbox.scope));
 	if ((options->keep_policy && capture_policy(target, config, err) < 0) ||

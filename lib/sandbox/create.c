@@ -119,7 +119,8 @@ int sandbox_plan(const struct store *store, const struct create_params *params,
 	sandbox->user =
 		params->user ? copy_string(params->user) : json_copy_string(release.config, "user");
 	sandbox->workdir = json_copy_string(release.config, "workdir");
-	if (sandbox_apply_changes(store, sandbox, params->changes, err) < 0)
+	if (startup_plan(&release, &sandbox->startup, err) < 0 ||
+	    sandbox_apply_changes(store, sandbox, params->changes, err) < 0)
 		return -1;
 	return name_check_free(store, sandbox, err);
 }

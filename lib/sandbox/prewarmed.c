@@ -87,6 +87,7 @@ int prewarmed_create(const struct store *store, const struct sandbox *model, boo
 {
 	struct sandbox blank = { .resources = model->resources,
 				 .vm_assets = model->vm_assets,
+				 .startup = model->startup,
 				 .prewarmed = true,
 				 .background = background };
 	autostaging struct staging staging = { 0 };

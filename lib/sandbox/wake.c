@@ -7,6 +7,7 @@
 #include "layout/layout.h"
 #include "memory/admission.h"
 #include "memory/host_memory.h"
+#include "sandbox/readiness.h"
 #include "sandbox/remove.h"
 #include "snapshot/checkpoint.h"
 #include "store/emulation.h"
@@ -206,5 +207,8 @@ int sandbox_start_existing(const struct sandbox_ref *target, struct wake_params 
 			REASON_PROCESSES_LOST,
 			"%s: the sandbox's processes were lost, so it booted from its disk: %s",
 			sandbox_display_name(&sandbox), before.reason);
+	close_fd(&owner_fd);
+	if (boots && wake.mode != START_RESCUE)
+		readiness_wait_or_warn(target->dir, &sandbox);
 	return 0;
 }
