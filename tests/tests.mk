@@ -6,7 +6,7 @@ TEST_TOOLS = $(patsubst tests/tools/%.c,$(BUILD)/test-bin/%,$(wildcard tests/too
 FUZZ_TARGETS = $(basename $(notdir $(wildcard tests/fuzz/*.seeds)))
 REPLAYS = $(FUZZ_TARGETS:%=$(FIXTURES)/replay/%)
 RELEASES = $(patsubst tests/%/commit,$(FIXTURES)/%,$(wildcard tests/releases/*/commit))
-CLIENT_FIXTURES = $(FIXTURES)/clients.tar $(FIXTURES)/go/client $(FIXTURES)/go/server
+CLIENT_FIXTURES = $(addprefix $(FIXTURES)/,clients.tar go/client go/server runtimes-node runtimes-python)
 # Debian 12's Node cannot load E2B's SDK, so the SDK is not installed for that Node.
 E2B_FIXTURES = $(FIXTURES)/e2b-python $(if $(shell command -v npm),$(FIXTURES)/e2b-node)
 # if_run PATTERN FIXTURES: expands to FIXTURES, unless FILES is set and does not contain PATTERN. This avoids
@@ -60,8 +60,8 @@ test-examples: test-packages
 
 test-slow: test-packages
 	@share/install-packages tests/slow/packages
-	@echo 'Building the programs, and root filesystems with Docker and with the next QEMU'
-	@$(PARALLEL) $(FIXTURES)/docker.tar $(FIXTURES)/trixie $(FIXTURES)/schemathesis test-fixtures test-programs
+	@echo 'Building the programs, and root filesystems with Docker and systemd and with the next QEMU'
+	@$(PARALLEL) $(FIXTURES)/services.tar $(FIXTURES)/trixie $(FIXTURES)/schemathesis test-fixtures test-programs
 	@BUILD=$(BUILD) FIRECRACKER=$(FIRECRACKER) tests/run slow $(FILES)
 
 test-kubernetes: test-packages
@@ -158,10 +158,10 @@ $(BUILD)/test-bin/fake-agent: $(call objects,cmd/space-guest/*.c tests/fake-agen
 $(FIXTURES)/kernel.deb: share/recipes/kernel
 $(FIXTURES)/seed.tar: share/recipes/seed
 $(FIXTURES)/clients.tar: tests/clients/make-seed share/recipes/seed
-$(FIXTURES)/browser.tar $(FIXTURES)/docker.tar: share/recipes/seed
+$(FIXTURES)/browser.tar $(FIXTURES)/services.tar: share/recipes/seed
 $(FIXTURES)/browser.tar: RECIPE_OPTIONS = --include=chromium,fonts-dejavu-core
-$(FIXTURES)/docker.tar: RECIPE_OPTIONS = --include=docker.io,busybox-static
-$(addprefix $(FIXTURES)/,kernel.deb seed.tar clients.tar browser.tar docker.tar):
+$(FIXTURES)/services.tar: RECIPE_OPTIONS = --include=docker.io,busybox-static,systemd-sysv,dbus,cron,openssh-server
+$(addprefix $(FIXTURES)/,kernel.deb seed.tar clients.tar browser.tar services.tar):
 	@mkdir -p $(@D)
 	$< $@.new $(RECIPE_OPTIONS) >/dev/null && touch $@.new && mv $@.new $@
 
@@ -201,7 +201,9 @@ $(FIXTURES)/go/%: tests/clients/%.go
 
 $(FIXTURES)/e2b-node: tests/e2b/make-modules tests/e2b/package-lock.json
 $(FIXTURES)/e2b-python: tests/api/make-venv tests/e2b/requirements.txt
-$(FIXTURES)/e2b-node $(FIXTURES)/e2b-python:
+$(FIXTURES)/runtimes-node: tests/e2b/make-modules tests/clients/runtimes/package-lock.json
+$(FIXTURES)/runtimes-python: tests/api/make-venv tests/clients/runtimes/requirements.txt
+$(addprefix $(FIXTURES)/,e2b-node e2b-python runtimes-node runtimes-python):
 	$^ $@
 
 C_FILES = $(wildcard lib/*/*.[ch] cmd/*.c cmd/*/*.[ch] cmd/*/*/*.[ch] tests/*/*.[ch])

@@ -74,12 +74,14 @@ prints() {
 		/opt/client converse "https://$STREAMS/"
 }
 
-@test "Java fetches an HTTPS URL through the gateway, although its own key store does not have the gateway's CA" {
+@test "Java trusts the gateway through the distribution's key store, and through the variable if its own store lacks the CA" {
 	space-exec -n s javac /opt/Fetch.java
-	prints a.test 'HTTP_2 200 a.test' -- java -cp /opt Fetch https://a.test/java
+	prints a.test 'HTTP_2 200 a.test' -- env -i /usr/bin/java -cp /opt Fetch https://a.test/java
 	internet_saw web ' GET /java 200$'
-	run -1 space-exec -n s env -u JAVA_TOOL_OPTIONS java -cp /opt Fetch https://a.test/java
-	like "$output" 'unable to find valid certification path'
+	# keytool verifies the store's checksum.
+	space-exec -n s env -i /usr/bin/keytool -list -cacerts -storepass changeit >/dev/null
+	guest s 'rm /etc/ssl/certs/java/cacerts'
+	prints a.test 'HTTP_2 200 a.test' -- java -cp /opt Fetch https://a.test/java
 }
 
 # --ipc-connection-timeout is raised because, under emulation, Chromium's helper processes take longer to

@@ -22,7 +22,7 @@ serves() { [[ $(page "$1") == 'hello from the image' ]]; }
 
 setup_file() {
 	local image=$BATS_FILE_TMPDIR/image
-	space-template import docker "$BUILD/test/docker.tar" >/dev/null
+	space-template import docker "$BUILD/test/services.tar" >/dev/null
 	internet_start
 	space-create --name d --memory 1G --allow a.test docker >/dev/null
 	start_docker
@@ -56,11 +56,18 @@ teardown_file() {
 	like "$(space-net log d)" 'deny.*203\.0\.113\.10'
 }
 
-@test "a container trusts the gateway once it has the guest's certificates" {
-	local curl=(-v /usr:/usr:ro -v /lib:/lib:ro -v /lib64:/lib64:ro local curl -sS https://a.test/)
-	run docker run --rm "${curl[@]}"
-	like "$output" 'curl: .*certificate'
-	same "$(docker run --rm -v /etc/ssl/certs:/etc/ssl/certs:ro "${curl[@]}")" a.test
+@test "a container, a command in it and a build step trust the gateway, and the built image holds no trace of that" {
+	same "$(docker run --rm -v /usr:/usr:ro -v /lib:/lib:ro -v /lib64:/lib64:ro local curl -sS https://a.test/)" a.test
+	docker exec web sh -c 'test -s "$SSL_CERT_FILE"'
+	same "$(docker run --rm -e SSL_CERT_FILE=/mine local printenv SSL_CERT_FILE)" /mine
+	guest d 'tar -chP /usr/bin/curl $(ldd /usr/bin/curl | grep -o "/[^ ]*") /bin/sh /lib64/ld-linux-x86-64.so.2 | docker import - curl' >/dev/null
+	for buildkit in 0 1; do
+		printf 'FROM curl\nRUN curl -sS https://a.test/built-%s >/page\n' "$buildkit" |
+			space-exec --env "DOCKER_BUILDKIT=$buildkit" d docker build -q -t built - >/dev/null
+		internet_saw web " GET /built-$buildkit 200$"
+		[[ $(docker inspect built) != *space-gateway* ]]
+		same "$(guest d 'cd "$(docker inspect -f {{.GraphDriver.Data.UpperDir}} built)" && find . -type f')" ./page
+	done
 }
 
 @test "a container that uses up all memory is killed, and the guest still runs commands" {
