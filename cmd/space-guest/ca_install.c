@@ -103,6 +103,19 @@ static void write_browser_policies(const struct buf *der)
 		etc_write(*path, policy.data, policy.size);
 }
 
+/*
+ * These have the whole BUNDLE, for the hosts whose TLS the gateway does not intercept. While the
+ * bundle stays the same, the key store keeps any CA that the user has imported into it.
+ */
+static void write_own_stores(const char *certificate, struct buf *bundle)
+{
+	if (!etc_has_contents(CA_DIR "/" CA_BUNDLE_FILE, bundle->data, bundle->size) ||
+	    !file_exists(AT_FDCWD, CA_DIR "/" JAVA_KEYSTORE_FILE))
+		java_keystore_write(CA_DIR "/" JAVA_KEYSTORE_FILE, buf_string(bundle));
+	etc_write(CA_DIR "/" CA_BUNDLE_FILE, bundle->data, bundle->size);
+	etc_write_text(CA_DIR "/" GATEWAY_CA_FILE, certificate);
+}
+
 void ca_install(const char *certificate)
 {
 	const char *text = certificate;
@@ -121,10 +134,7 @@ void ca_install(const char *certificate)
 		java_keystore_add(*path, &der);
 	write_browser_policies(&der);
 
-	/* The whole bundle is needed for the hosts whose TLS the gateway does not intercept. */
-	etc_write(CA_DIR "/" CA_BUNDLE_FILE, all.data, all.size);
-	java_keystore_write(CA_DIR "/" JAVA_KEYSTORE_FILE, buf_string(&all));
-	etc_write_text(CA_DIR "/" GATEWAY_CA_FILE, certificate);
+	write_own_stores(certificate, &all);
 
 	ca_environment_install();
 	ca_python_install();

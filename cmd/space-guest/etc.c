@@ -10,7 +10,7 @@
 
 #define MAX_FILE_SIZE (16 * MIB)
 
-static bool has_contents(const char *path, const void *bytes, size_t size)
+bool etc_has_contents(const char *path, const void *bytes, size_t size)
 {
 	autobuf struct buf old = { 0 };
 
@@ -20,7 +20,7 @@ static bool has_contents(const char *path, const void *bytes, size_t size)
 
 void etc_write(const char *path, const void *bytes, size_t size)
 {
-	if (has_contents(path, bytes, size))
+	if (etc_has_contents(path, bytes, size))
 		return;
 
 	autofree char *dir = copy_bytes(path, (size_t)(strrchr(path, '/') - path));

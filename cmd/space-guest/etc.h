@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+bool etc_has_contents(const char *path, const void *bytes, size_t size);
 /*
  * Overwrites the file in place, so that it keeps its owner and mode, and a full disk seldom
  * matters. A file that already has these contents is left untouched.

@@ -1,11 +1,11 @@
 #include "java_keystore.h"
 
 #include <endian.h>
+#include <inttypes.h>
 #include <string.h>
 
 #include "base/file.h"
 #include "base/sha1.h"
-#include "base/text.h"
 #include "base/units.h"
 #include "certificate.h"
 #include "etc.h"
@@ -31,13 +31,11 @@ static void add_length_prefixed(struct buf *out, const char *bytes, size_t size,
 	buf_add(out, bytes, size);
 }
 
-static void add_entry(struct buf *entries, const struct buf *der)
+/* NUMBER is the entry's position in the key store, which makes its alias unique. */
+static void add_entry(struct buf *entries, uint64_t number, const struct buf *der)
 {
-	uint8_t digest[SHA1_SIZE];
-	char alias[2 * SHA1_SIZE + 1];
+	autofree char *alias = format_string("space-%" PRIu64, number);
 
-	sha1(der->data, der->size, digest);
-	hex_encode(alias, digest, sizeof digest);
 	add_big_endian(entries, TRUSTED_CERTIFICATE_TAG, 4);
 	add_length_prefixed(entries, alias, strlen(alias), 2);
 	add_big_endian(entries, 0, 8); /* its date */
@@ -74,7 +72,7 @@ void java_keystore_write(const char *path, const char *bundle)
 	uint64_t count = 0;
 
 	for (; certificate_next(&bundle, &der); buf_consume(&der, der.size), count++)
-		add_entry(&entries, &der);
+		add_entry(&entries, count, &der);
 	write_store(path, &entries, count);
 }
 
@@ -95,6 +93,6 @@ void java_keystore_add(const char *path, const struct buf *der)
 		return;
 	memcpy(&count, store.data + SIGNATURE_SIZE, sizeof count);
 	buf_consume(&store, HEADER_SIZE);
-	add_entry(&store, der);
+	add_entry(&store, be32toh(count), der);
 	write_store(path, &store, (uint64_t)be32toh(count) + 1);
 }

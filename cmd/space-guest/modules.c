@@ -13,6 +13,7 @@
 #include "base/units.h"
 
 #define IMAGE_MODPROBE "/sbin/modprobe"
+#define MAX_INDEX_SIZE (16 * MIB)
 
 char *modules_directory(void)
 {
@@ -20,14 +21,6 @@ char *modules_directory(void)
 
 	uname(&kernel);
 	return format_string("/lib/modules/%s", kernel.release);
-}
-
-static void read_index(int dir, const char *name, struct list *lines)
-{
-	autobuf struct buf index = { 0 };
-
-	if (file_read(dir, name, 16 * MIB, &index, NULL) == 0)
-		list_split(lines, buf_string(&index), "\n");
 }
 
 static bool load_file(int dir, const char *path)
@@ -38,30 +31,36 @@ static bool load_file(int dir, const char *path)
 	return syscall(SYS_finit_module, module, "", flags) == 0 || errno == EEXIST;
 }
 
-/* Returns a pattern for the line of modules.dep, in which '-' and '_' are interchangeable. */
-static char *dependency_pattern(const char *name)
+/* In the name of a module, '-' and '_' are interchangeable. */
+static bool is_file_of(const char *file, const char *name)
 {
-	autobuf struct buf pattern = { 0 };
-
-	buf_add_string(&pattern, "*/");
-	for (; *name; name++)
-		buf_printf(&pattern, strchr("-_", *name) ? "[-_]" : "\\%c", *name);
-	buf_add_string(&pattern, ".ko*:*");
-	return copy_string(buf_string(&pattern));
+	for (; *name; name++, file++)
+		if (*file != *name && !(*file && strchr("-_", *file) && strchr("-_", *name)))
+			return false;
+	return starts_with(file, ".ko");
 }
 
 /* A line of modules.dep has a module's file, and then the files that it needs, last to first. */
+static void find_files(int dir, const char *name, struct list *files)
+{
+	autobuf struct buf index = { 0 };
+
+	file_read(dir, "modules.dep", MAX_INDEX_SIZE, &index, NULL);
+	for (char *rest = buf_string(&index), *line;
+	     !files->count && (line = strsep(&rest, "\n"));) {
+		const char *slash = memrchr(line, '/', (size_t)(strchrnul(line, ':') - line));
+
+		if (is_file_of(slash ? slash + 1 : line, name))
+			list_split(files, line, ": ");
+	}
+}
+
 static bool load_by_name(int dir, const char *name)
 {
-	autofree char *pattern = dependency_pattern(name);
-	autolist struct list lines = { 0 };
 	autolist struct list files = { 0 };
 	bool loaded = false;
 
-	read_index(dir, "modules.dep", &lines);
-	for (size_t i = 0; i < lines.count && !files.count; i++)
-		if (fnmatch(pattern, lines.items[i], 0) == 0)
-			list_split(&files, lines.items[i], ": ");
+	find_files(dir, name, &files);
 	for (size_t i = files.count; i-- > 0;)
 		loaded = load_file(dir, files.items[i]);
 	return loaded;
@@ -70,28 +69,31 @@ static bool load_by_name(int dir, const char *name)
 /* A line of modules.alias is "alias PATTERN MODULE". Several modules may match. */
 static bool load_by_alias(int dir, const char *alias)
 {
-	autolist struct list lines = { 0 };
+	autobuf struct buf index = { 0 };
 	bool loaded = false;
 
-	read_index(dir, "modules.alias", &lines);
-	items_each(line, lines.items, lines.count) {
-		char *module = strrchr(*line, ' ');
+	file_read(dir, "modules.alias", MAX_INDEX_SIZE, &index, NULL);
+	for (char *rest = buf_string(&index), *line; (line = strsep(&rest, "\n"));) {
+		const char *keyword = strsep(&line, " "), *pattern = strsep(&line, " ");
 
-		if (!starts_with(*line, "alias ") || module == strchr(*line, ' '))
-			continue;
-		*module++ = '\0';
-		if (fnmatch(*line + strlen("alias "), alias, 0) == 0)
-			loaded |= load_by_name(dir, module);
+		if (line && same(keyword, "alias") && fnmatch(pattern, alias, 0) == 0)
+			loaded |= load_by_name(dir, line);
 	}
 	return loaded;
 }
 
-bool modules_load(const char *name)
+static int open_modules_directory(void)
 {
 	autofree char *path = modules_directory();
-	autoclose int dir = dir_open(AT_FDCWD, path, NULL);
 
-	return load_by_name(dir, name) || load_by_alias(dir, name);
+	return dir_open(AT_FDCWD, path, NULL);
+}
+
+void modules_load(const char *name)
+{
+	autoclose int dir = open_modules_directory();
+
+	load_by_name(dir, name);
 }
 
 int modules_modprobe_main(int argc, char **argv)
@@ -99,5 +101,9 @@ int modules_modprobe_main(int argc, char **argv)
 	/* The image's own modprobe takes precedence, because it honours /etc/modprobe.d. */
 	*argv = (char *)IMAGE_MODPROBE;
 	execv(IMAGE_MODPROBE, argv);
-	return modules_load(argv[argc - 1]) ? STATUS_OK : STATUS_FAILED;
+
+	autoclose int dir = open_modules_directory();
+	const char *name = argv[argc - 1];
+
+	return load_by_name(dir, name) || load_by_alias(dir, name) ? STATUS_OK : STATUS_FAILED;
 }

@@ -25,10 +25,12 @@ static const struct filesystem filesystems[] = {
 	{ "/dev/mqueue", "mqueue", NOSUID_NODEV | MS_NOEXEC, NULL },
 };
 
-/* An administrator's own kernel may lack any of these. */
+/*
+ * An administrator's own kernel may lack any of these. The bpf file system is left to the tools
+ * that need it, because mounting it makes the kernel parse its own type information into memory.
+ */
 static const struct filesystem optional_filesystems[] = {
 	{ "/dev/hugepages", "hugetlbfs", NOSUID_NODEV, NULL },
-	{ "/sys/fs/bpf", "bpf", NOSUID_NODEV | MS_NOEXEC, "mode=700" },
 	{ "/sys/fs/fuse/connections", "fusectl", NOSUID_NODEV | MS_NOEXEC, NULL },
 	{ "/sys/kernel/debug", "debugfs", NOSUID_NODEV | MS_NOEXEC, NULL },
 	{ "/sys/kernel/tracing", "tracefs", NOSUID_NODEV | MS_NOEXEC, NULL },
