@@ -24,7 +24,6 @@ teardown() { space-ls -q | grep -vx "$SBX" | space-rm -f -; }
 # repeat COUNT CHARACTER: prints the character COUNT times.
 repeat() { head -c "$1" /dev/zero | tr '\0' "$2"; }
 
-# bats test_tags=kvm
 @test "the eight steps of the tutorial's API client work, from creating a sandbox to running a command and deleting it" {
 	api 202 POST /sandboxes '{"template": "seed:latest", "runtime": "fc"}'
 	sandbox=$(value .sandbox_id) operation=$(value .operation_id)

@@ -22,7 +22,6 @@ make_tree() {
 	touch -d 2001-02-03 tree/deep/er/file
 }
 
-# bats test_tags=kvm
 @test "a directory tree that is copied into a sandbox and back keeps its names, modes, times and links" {
 	make_tree
 	space-cp tree s:/w

@@ -54,7 +54,6 @@ fill() { shell "$1" "dd if=/dev/zero of=$2 bs=1M count=$3 conv=fsync 2>/dev/null
 	(($(allocated "$SPACE_ROOT/templates/kept/latest/disk") <= limit))
 }
 
-# bats test_tags=kvm
 @test "a new disk size needs no base snapshot of its own" {
 	local before
 	before=$(ls "$SPACE_ROOT/bases")

@@ -43,14 +43,19 @@ about_equal() { ((2 * $1 < 5 * $2 && 2 * $2 < 5 * $1)) || { echo "not about equa
 	space-pool seed 0
 	one=$(field one vmm_pid)
 	for name in a b c claimed; do many+=("$(field $name vmm_pid)"); done
-	for name in one a b c claimed; do space-exec -d $name sh -c 'until [ -e /tmp/go ]; do sleep 0.3; done; while :; do :; done'; done
-	for name in one a b c claimed; do space-exec -n $name touch /tmp/go; done
+	# Each busy guest is held until all are started, so that it does not slow the next one down.
+	for name in one a b c claimed; do
+		space-exec -d $name sh -c 'while :; do :; done'
+		kill -STOP "$(field $name vmm_pid)"
+	done
 	# The VMMs are pinned to one CPU, so that they compete however many CPUs the host has.
 	cpu=$(awk '/^Cpus_allowed_list/ { print $2 + 0 }' /proc/self/status)
 	for pid in "$one" "${many[@]}"; do taskset -apc "$cpu" "$pid" >/dev/null; done
+	kill -CONT "$one" "${many[@]}"
 	eventually has_used_ticks $(($(cpu_ticks "$one" "${many[@]}") + 40)) "$one" "${many[@]}"
 	one_before=$(cpu_ticks "$one") many_before=$(cpu_ticks "${many[@]}")
 	eventually has_used_ticks $((one_before + many_before + 200)) "$one" "${many[@]}"
+	kill -STOP "$one" "${many[@]}"
 	about_equal $(($(cpu_ticks "$one") - one_before)) $(($(cpu_ticks "${many[@]}") - many_before))
 
 	same "$(cgroup_of "${many[3]}")" "scope-busy/scope-e/members/$(field claimed cgroup)"

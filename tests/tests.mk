@@ -222,8 +222,12 @@ lint-sources: test-packages
 	/usr/bin/mypy --strict --cache-dir=$(BUILD)/lint/mypy $(wildcard cmd/*/*.py share/examples/*/*.py tests/*/*.py)
 	@$(PARALLEL) --keep-going $(TIDIED)
 
+# How many states of one function the static analyzer explores. This is clang's default.
+ANALYZER_STATES ?= 225000
+
 $(BUILD)/lint/%.tidy: %.c $(filter %.h,$(C_FILES)) .clang-tidy
-	clang-tidy --quiet $< -- $(LANGUAGE) >$@.log 2>&1 || { cat $@.log; exit 1; }
+	clang-tidy --quiet $< -- $(LANGUAGE) -Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_STATES) \
+		>$@.log 2>&1 || { cat $@.log; exit 1; }
 	touch $@
 
 $(TIDIED): | tidy-folders

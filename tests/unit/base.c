@@ -2,6 +2,7 @@
 #include "unit.h"
 
 #include <linux/openat2.h>
+#include <openssl/sha.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,6 +14,7 @@
 #include "base/file.h"
 #include "base/glob.h"
 #include "base/id.h"
+#include "base/sha1.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "guest/frame.h"
@@ -218,6 +220,17 @@ TEST(a_path_that_climbs_is_found_while_files_are_renamed)
 	assert_int_equal(missed, 0);
 }
 
+static void sha1_agrees_with_openssl_at_every_length_of_padding(void **state)
+{
+	uint8_t bytes[200], ours[SHA1_SIZE], theirs[SHA_DIGEST_LENGTH];
+
+	random_bytes(bytes, sizeof bytes);
+	for (size_t size = 0; size <= sizeof bytes; size++) {
+		sha1(bytes, size, ours);
+		assert_memory_equal(ours, SHA1(bytes, size, theirs), sizeof ours);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -228,6 +241,7 @@ int main(void)
 		cmocka_unit_test(ids_are_checked_to_the_letter),
 		cmocka_unit_test(a_queue_keeps_its_order_and_stays_small),
 		cmocka_unit_test(base64_has_one_spelling),
+		cmocka_unit_test(sha1_agrees_with_openssl_at_every_length_of_padding),
 		cmocka_unit_test(a_glob_covers_what_is_below_its_match),
 		cmocka_unit_test(a_time_needs_its_zone),
 		cmocka_unit_test(a_path_that_climbs_is_found_while_files_are_renamed),
