@@ -91,9 +91,10 @@ char *vmm_kernel_arguments(const struct vmm_config *config, const char *vmm_spec
 	 */
 	const char *for_emulator = is_emulated(config) ? " mitigations=off norandmaps" : "";
 
+	/* If the kernel has AppArmor, Docker refuses to run without the tools for it. */
 	return format_string(
 		"console=ttyS0 quiet panic=-1 pci=off cryptomgr.notests no_timer_check "
-		"tsc=reliable transparent_hugepage=madvise page_reporting.page_reporting_order=%u%s %s %s",
+		"tsc=reliable apparmor=0 transparent_hugepage=madvise page_reporting.page_reporting_order=%u%s %s %s",
 		page_reporting_order(config), for_emulator, vmm_specific,
 		config->init_env ? config->init_env : "");
 }
