@@ -2,6 +2,7 @@
  * space-stats: shows the CPU time, memory, disk space and network traffic that sandboxes use. The
  * numbers are read on the host, mostly from the VMM's files in /proc.
  */
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,21 +29,20 @@ static uint64_t read_proc_number(pid_t pid, const char *file, const char *key, s
 	return skip < words.count ? strtoull(words.items[skip], NULL, 10) : 0;
 }
 
-/*
- * Counts the guest's connections in the VMM's network namespace: the sockets that the gateway holds
- * (they have an inode), or has yet to accept (state 01, established).
- */
-static uint64_t count_connections(pid_t vmm)
+/* The columns of the socket tables in /proc/PID/net. */
+enum {
+	PEER = 2,
+	STATE = 3,
+	UID = 7,
+	INODE = 9
+};
+
+typedef bool socket_test(char *const *columns, const char *wanted);
+
+static uint64_t count_sockets(pid_t pid, const char *file, socket_test *test, const char *wanted)
 {
-	enum {
-		PEER = 2,
-		STATE = 3,
-		INODE = 9
-	};
-	autofree char *path = format_string("/proc/%d/net/tcp", vmm);
-	autofree char *guest =
-		format_string("%08X:", ipv4_address(egress_link.guest_address, 0).sin_addr.s_addr);
-	FILE *table = vmm ? fopen(path, "re") : NULL;
+	autofree char *path = format_string("/proc/%d/net/%s", pid, file);
+	FILE *table = pid ? fopen(path, "re") : NULL;
 	uint64_t count = 0;
 
 	if (!table)
@@ -51,11 +51,44 @@ static uint64_t count_connections(pid_t vmm)
 		autolist struct list words = { 0 };
 
 		list_split(&words, line, " ");
-		count += words.count > INODE && starts_with(words.items[PEER], guest) &&
-			 (same(words.items[STATE], "01") || !same(words.items[INODE], "0"));
+		count += words.count > INODE && test(words.items, wanted);
 	}
 	fclose(table);
 	return count;
+}
+
+/* The gateway holds the socket (it has an inode), or has yet to accept it (state 01, established).
+ */
+static bool is_connection_from(char *const *columns, const char *peer)
+{
+	return starts_with(columns[PEER], peer) &&
+	       (same(columns[STATE], "01") || !same(columns[INODE], "0"));
+}
+
+/* Counts the guest's connections in the VMM's network namespace. */
+static uint64_t count_connections(pid_t vmm)
+{
+	autofree char *guest =
+		format_string("%08X:", ipv4_address(egress_link.guest_address, 0).sin_addr.s_addr);
+
+	return count_sockets(vmm, "tcp", is_connection_from, guest);
+}
+
+/* A socket to port 53 belongs to one of the gateway's own DNS look-ups. */
+static bool is_udp_flow_of(char *const *columns, const char *uid)
+{
+	return same(columns[UID], uid) && !ends_with(columns[PEER], ":0035");
+}
+
+/* Counts the UDP sockets that the gateway, which has a uid of its own, holds on the host. */
+static uint64_t count_udp_flows(pid_t gateway)
+{
+	const uint64_t number = read_proc_number(gateway, "status", "\nUid:\t", 0);
+	autofree char *uid = format_string("%" PRIu64, number);
+
+	return number ? count_sockets(gateway, "udp", is_udp_flow_of, uid) +
+				count_sockets(gateway, "udp6", is_udp_flow_of, uid)
+		      : 0;
 }
 
 /*
@@ -115,6 +148,8 @@ static int add_row(const struct sandbox_ref *target, void *listing, struct error
 	/* This is PassiveOpens. Only the gateway's socket listens in that network namespace. */
 	json_add_number(row, "connections_total",
 			read_proc_number(vmm, "net/snmp", "\nTcp: 1 ", 4));
+	json_add_number(row, "udp_flows",
+			count_udp_flows((pid_t)json_number(description, "gateway_pid", 0)));
 	json_add_number(row, "denied",
 			count_denials(target->dir, EGRESS_LOG_FILE OLDER_LOG_SUFFIX) +
 				count_denials(target->dir, EGRESS_LOG_FILE));
@@ -127,7 +162,8 @@ int main(int argc, char **argv)
 	static struct listing listing = {
 		.all_fields =
 			"id,name,state,cpu_seconds,cpu_percent,pids,pids_limit,resident_bytes,memory_bytes,"
-			"stored_bytes,disk_bytes,sent_bytes,received_bytes,connections,connections_total,denied",
+			"stored_bytes,disk_bytes,sent_bytes,received_bytes,connections,connections_total,udp_flows,"
+			"denied",
 		.default_fields =
 			"id,name,state,cpu_seconds,resident_bytes,stored_bytes,sent_bytes,received_bytes",
 	};

@@ -48,7 +48,7 @@ fetch() { guest s "curl -sS $*"; }
 }
 
 @test "the gateway has its own uid and cgroup, no capabilities, a seccomp filter and an empty root directory" {
-	local gateway uid set
+	local gateway uid set setsockopt=54
 	space-create --name s --allow a.test
 	space-create --name other --allow a.test
 	fetch http://a.test/
@@ -67,6 +67,9 @@ fetch() { guest s "curl -sS $*"; }
 	same "$(ls -A "/proc/$gateway/root/")" ''
 	same "$(find -L "/proc/$gateway/fd" -mindepth 1 -maxdepth 1 -type d)" ''
 	same "$(tr -d '\0' <"/proc/$gateway/environ")" "SPACE_ETC=$SPACE_ETC"
+	# The options are SO_KEEPALIVE, and IP_HDRINCL, with which the gateway's raw socket could send any packet.
+	same "$(inject-syscall "$gateway" $setsockopt 999 1 9)" EBADF
+	same "$(inject-syscall "$gateway" $setsockopt 999 0 3)" ENOSYS
 }
 
 @test "the guest has the CA's certificate, but not the CA's private key" {

@@ -34,21 +34,17 @@ setup() { internet_clear_logs; }
 	internet_saw web /late
 }
 
-@test "UDP other than DNS, ICMP and IPv6 are refused at once, even if the policy allows everything" {
-	local echoes
-	policy '{default_action: "allow"}'
-	echoes=$(internet_counter Icmp InEchos)
+@test "UDP without a rule for it, and IPv6, are refused at once" {
+	allow_only echo.test echo.test:9000
 	probe <<-'END'
-		udp 203.0.113.13:443 | send quic | line => E[A-Z]+
-		udp 203.0.113.13:9000 | send other | line => E[A-Z]+
-		ping 203.0.113.13 => E[A-Z]+
+		udp echo.test:443 | send quic | line => E[A-Z]+
+		udp echo.test:9000 | send other | line => E[A-Z]+
 		tcp 2001:db8::10:80 => E[A-Z]+
 		udp 2001:db8::10:53 => E[A-Z]+
-		tcp 203.0.113.13:9000 | send control\n | line => control
+		tcp echo.test:9000 | send control\n | line => control
 	END
 	internet_saw echo control
 	internet_never_saw echo datagram
-	same "$(internet_counter Icmp InEchos)" "$echoes"
 }
 
 @test "packets with a forged source address do not leave the sandbox" {
@@ -58,6 +54,7 @@ setup() { internet_clear_logs; }
 	PROBE_SECONDS=1 probe <<-'END'
 		udp 198.18.0.5:53 192.0.2.99 | dns forged.wild.test => timeout
 		tcp 203.0.113.13:9001 192.0.2.99 => timeout
+		udp 203.0.113.13:9000 192.0.2.99 | echo 1 => timeout
 	END
 	probe <<-'END'
 		udp 198.18.0.5:53 198.18.0.6 | dns honest.wild.test => NXDOMAIN
@@ -66,7 +63,7 @@ setup() { internet_clear_logs; }
 	guest s 'ip address delete 192.0.2.99/32 dev eth0'
 	internet_saw dns honest
 	internet_never_saw dns forged
-	internet_never_saw echo 9001
+	internet_never_saw echo '9001|datagram'
 }
 
 @test "killing the gateway closes its connections, and the next gateway enforces the same policy" {
@@ -169,23 +166,22 @@ setup() { internet_clear_logs; }
 	internet_never_saw decoy .
 }
 
-@test "the gateway builds its own DNS query, and copies only the name from the guest's query" {
+@test "the gateway builds its own DNS query, and copies only the name and the type from the guest's query" {
 	allow_only a.test '*.wild.test' 198.51.100.66
 	probe <<-'END'
-		dns a.test TXT => empty
 		dns a.test AAAA => empty
 		dns Y.wIlD.tEsT => 203.0.113.10
 	END
 	internet_saw dns 'query.* y.wild.test'
-	internet_never_saw dns TXT
 	# This server only records each query and echoes it.
 	internet_settings 'resolver = 198.51.100.66'
 	kill_gateway
-	hold_probe <<<'udp 198.18.0.5:53 | dns x.wild.test A secret => .* | pause'
+	hold_probe <<<$'dns x.wild.test A secret => .* | pause\ndns a.test TXT secret => .*'
 	internet_settings
 	kill_gateway
 	release
 	internet_saw decoy 'datagram to 53.*wild'
+	internet_saw decoy 'datagram to 53.*x01a.x04test'
 	internet_never_saw decoy secret
 }
 

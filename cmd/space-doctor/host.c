@@ -60,7 +60,7 @@ static void check_cgroups(struct doctor *doctor)
 static void check_network(struct doctor *doctor)
 {
 	struct error err;
-	CLEANUP(tproxy_close) struct tproxy tproxy = { -1, -1 };
+	CLEANUP(tproxy_close) struct tproxy tproxy = TPROXY_CLOSED;
 	autoclose int netns = netns_create(&err);
 
 	if (netns < 0 || netns_add_tap(netns, &egress_link, 0, &err) < 0 ||

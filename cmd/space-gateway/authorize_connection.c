@@ -8,6 +8,18 @@
 #include "egress_log.h"
 #include "upstream_connect.h"
 
+void connection_refuse(struct connection *connection, enum protocol protocol, const char *name,
+		       const char *cause)
+{
+	egress_log_refusal(&(struct policy_query){ .protocol = protocol,
+						   .name = name,
+						   .address_source = ADDRESS_FROM_GUEST,
+						   .address = connection->address,
+						   .port = connection->port },
+			   cause);
+	channel_close(&connection->guest, true);
+}
+
 /*
  * Whether the gateway must connect by name although no rule matched the name. That is so if the
  * guest connected to an address that the gateway gave it for this same name, the policy still
@@ -63,15 +75,15 @@ bool authorize_reuse(const struct connection *connection, const struct policy_qu
 	return verdict.allowed;
 }
 
-bool authorize_raw_tcp(const struct connection *connection, struct authorization *authorization,
-		       char **name)
+bool authorize_unnamed(const struct connection *connection, enum protocol protocol,
+		       struct authorization *authorization, char **name)
 {
 	autolist struct list names = { 0 };
 	struct policy_query *query = &authorization->query;
 	const char *chosen = NULL;
 	int best = -1;
 
-	*authorization = (struct authorization){ .query = { .protocol = PROTOCOL_TCP,
+	*authorization = (struct authorization){ .query = { .protocol = protocol,
 							    .port = connection->port } };
 	dns_history_names(&connection->address, &names);
 	/*
@@ -142,7 +154,7 @@ static int try_resolved(struct flow *flow, struct authorization *authorization, 
 	if (!answer.count && config.proxy_host && answer.code != ns_r_refused)
 		return try_via_proxy(flow, authorization, tunnel, grant, upstream, err);
 	if (!answer.count)
-		return fail(err, STATUS_FAILED, "%s", dns_resolve_error(&answer));
+		return fail(err, STATUS_FAILED, "%s", dns_resolve_error(answer.code));
 	/* The upstream proxy may pick any of the addresses, so all of them must be allowed. */
 	for (size_t i = 0; i < answer.count && config.proxy_host; i++) {
 		policy_query_set_address(&authorization->query, ADDRESS_RESOLVED,

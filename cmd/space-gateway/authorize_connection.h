@@ -11,14 +11,20 @@
 
 #include "channel.h"
 
-/* A TCP connection from the guest. */
+/* A TCP connection from the guest. UDP and pings use only the flow and the destination. */
 struct connection {
 	struct flow *flow;
 	struct channel guest;
 	struct address address; /* the destination that the guest connected to */
 	uint16_t port;
-	char *intercepted_name; /* the SNI, once TLS has been intercepted */
+	char *intercepted_name;	      /* the SNI, once TLS has been intercepted */
+	struct buf protocol;	      /* the server's choice from alpn_probe(), if any */
+	deadline_t early_close_until; /* see guest_tls_log_early_close() */
 };
+
+/* Logs a refusal that no policy rule decided, and resets the connection. */
+void connection_refuse(struct connection *connection, enum protocol protocol, const char *name,
+		       const char *cause);
 
 struct authorization {
 	struct policy_query query; /* The caller sets protocol, name, method and target. The
@@ -40,11 +46,11 @@ bool authorize_connection(const struct connection *connection, struct authorizat
 bool authorize_reuse(const struct connection *connection, const struct policy_query *earlier,
 		     struct authorization *authorization);
 /*
- * Like authorize_connection(), for a stream that names no host. Sets *NAME, which the caller frees,
+ * Like authorize_connection(), for traffic that names no host. Sets *NAME, which the caller frees,
  * to a name that the gateway has resolved to the destination address, or to null.
  */
-bool authorize_raw_tcp(const struct connection *connection, struct authorization *authorization,
-		       char **name);
+bool authorize_unnamed(const struct connection *connection, enum protocol protocol,
+		       struct authorization *authorization, char **name);
 
 /*
  * Resolves the name if necessary, checks each address against the policy, connects UPSTREAM, and

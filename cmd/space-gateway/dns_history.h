@@ -1,7 +1,7 @@
 /*
  * The last 4096 pairs of name and address that the gateway has given the guest in DNS answers. It
- * lets a raw TCP connection be matched to a rule for a name. Only the gateway's own look-ups add to
- * it. It is kept in a file, because the guest may cache an answer for longer than one gateway
+ * lets raw TCP, UDP and pings be matched to a rule for a name. Only the gateway's own look-ups add
+ * to it. It is kept in a file, because the guest may cache an answer for longer than one gateway
  * process lives.
  */
 #pragma once

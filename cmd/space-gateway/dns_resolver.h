@@ -12,5 +12,10 @@
  * the rate limit prevented the look-up. IPv4 addresses come first.
  */
 struct dns_answer dns_resolve(struct flow *flow, const char *name);
-/* Returns a message that explains why ANSWER has no address. */
-const char *dns_resolve_error(const struct dns_answer *answer);
+/*
+ * Looks up the records of any TYPE but A and AAAA, with no cache. The result has a code as above,
+ * and the caller frees it.
+ */
+struct dns_records dns_resolve_records(struct flow *flow, const char *name, uint16_t type);
+/* Returns a message that explains why an answer with this CODE is empty. */
+const char *dns_resolve_error(ns_rcode code);

@@ -5,7 +5,8 @@
 #pragma once
 
 #include "channel.h"
+#include "net/tproxy.h"
 
-/* Receives a pending datagram, if there is one, and starts a flow to answer it. */
-void dns_server_accept(int socket);
+/* Starts a flow to answer a datagram. */
+void dns_server_accept(const struct datagram_ends *ends, const struct buf *message);
 void dns_server_serve_tcp(struct flow *flow, struct channel *guest);

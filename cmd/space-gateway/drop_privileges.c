@@ -1,6 +1,7 @@
 #include "drop_privileges.h"
 
 #include <linux/netlink.h>
+#include <netinet/in.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -26,9 +27,12 @@ static int load_filter(struct error *err)
 		{ .number = SCMP_SYS(rseq) },
 		{ .number = SCMP_SYS(sched_yield) },
 		{ .number = SCMP_SYS(set_robust_list) },
-		{ .number = SCMP_SYS(setsockopt) },
 		{ .number = SCMP_SYS(splice) },
 		{ .number = SCMP_SYS(tgkill) },
+		/* With options of the IP level, a raw socket could send packets other than ICMP. */
+		{ SCMP_SYS(setsockopt), 1, { SCMP_A1(SCMP_CMP_EQ, SOL_SOCKET) } },
+		{ SCMP_SYS(setsockopt), 1, { SCMP_A1(SCMP_CMP_EQ, IPPROTO_TCP) } },
+		{ SCMP_SYS(setsockopt), 1, { SCMP_A1(SCMP_CMP_EQ, SOL_RAW) } },
 		{ SCMP_SYS(clone), 1, { SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD) } },
 		{ SCMP_SYS(socket), 2, { SCMP_A0(SCMP_CMP_EQ, AF_INET), SCMP_A2(SCMP_CMP_EQ, 0) } },
 		{ SCMP_SYS(socket),

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "dns/record_type.h"
 #include "ipc/gateway.h"
 
 /* With these limits a line fits in one atomic write to the pipe, even if every byte is escaped. */
@@ -18,8 +19,10 @@ static void add_truncated(struct json *object, const char *key, const char *text
 	json_add_optional(object, key, start);
 }
 
-static void write_record(const struct policy_query *query, const char *verdict, const char *rule)
+static void write_record(const struct policy_query *query, const char *verdict, const char *rule,
+			 const char *reason)
 {
+	autofree char *type = query->record_type ? dns_type_name(query->record_type) : NULL;
 	const char *target = query->target;
 	autojson struct json *object = json_new(JSON_OBJECT);
 	autobuf struct buf line = { 0 };
@@ -39,6 +42,8 @@ static void write_record(const struct policy_query *query, const char *verdict, 
 	/* The query string is left out, as it often contains credentials. */
 	add_truncated(object, "path", target, target ? strcspn(target, "?") : 0, MAX_PATH);
 	add_truncated(object, "rule", rule, strlen(rule), MAX_CAUSE);
+	json_add_optional(object, "type", type);
+	json_add_optional(object, "reason", reason);
 	buf_reserve(&line, 512);
 	json_write(&line, object);
 	buf_add_string(&line, "\n");
@@ -47,15 +52,21 @@ static void write_record(const struct policy_query *query, const char *verdict, 
 
 void egress_log_verdict(const struct policy_query *query, const struct policy_verdict *verdict)
 {
-	write_record(query, verdict->allowed ? "allow" : "deny", verdict->rule);
+	write_record(query, verdict->allowed ? "allow" : "deny", verdict->rule, NULL);
 }
 
 void egress_log_refusal(const struct policy_query *query, const char *cause)
 {
-	write_record(query, "deny", cause);
+	write_record(query, "deny", cause, NULL);
 }
 
 void egress_log_failure(const struct policy_query *query, const char *cause)
 {
-	write_record(query, "error", cause);
+	write_record(query, "error", cause, NULL);
+}
+
+void egress_log_failure_with_reason(const struct policy_query *query, const char *reason,
+				    const char *cause)
+{
+	write_record(query, "error", cause, reason);
 }

@@ -11,3 +11,6 @@ void egress_log_verdict(const struct policy_query *query, const struct policy_ve
 void egress_log_refusal(const struct policy_query *query, const char *cause);
 /* Logs the failure of something that the policy allowed. */
 void egress_log_failure(const struct policy_query *query, const char *cause);
+/* The same, with a REASON for programs to test. space-net(1) lists the reasons. */
+void egress_log_failure_with_reason(const struct policy_query *query, const char *reason,
+				    const char *cause);

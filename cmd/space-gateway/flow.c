@@ -13,8 +13,14 @@
 #define STACK_SIZE (256 * KIB)
 #define POLICY_APPLY_TIMEOUT SECONDS(5)
 
-static const unsigned max_flows[FLOW_KIND_COUNT] = {
-	[FLOW_CONNECTION] = 2048, [FLOW_DNS_QUERY] = 64
+static const struct {
+	unsigned count;
+	const char *plural;
+} limits[FLOW_KIND_COUNT] = {
+	[FLOW_CONNECTION] = { 2048, "connections" },
+	[FLOW_DNS_QUERY] = { 64, "DNS queries" },
+	[FLOW_UDP] = { 512, "UDP flows" },
+	[FLOW_PING] = { 64, "pings" },
 };
 
 /* A reference-counted policy, which lives as long as it is current or any flow still uses it. */
@@ -138,7 +144,7 @@ int flow_start(enum flow_kind kind, flow_job *job, void *argument, struct error 
 	};
 	replace_version(&flow->version, flows.current);
 
-	const bool started = flows.counts[kind] < max_flows[kind] &&
+	const bool started = flows.counts[kind] < limits[kind].count &&
 			     pthread_create(&flow->thread, &flows.attributes, run, flow) == 0;
 
 	if (started) {
@@ -155,7 +161,7 @@ int flow_start(enum flow_kind kind, flow_job *job, void *argument, struct error 
 		return 0;
 	tenant_release_thread();
 	return fail(err, STATUS_NO_CAPACITY, "the sandbox has too many concurrent %s",
-		    kind == FLOW_DNS_QUERY ? "DNS queries" : "connections");
+		    limits[kind].plural);
 }
 
 const struct policy *flow_policy(const struct flow *flow)

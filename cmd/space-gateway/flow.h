@@ -1,7 +1,7 @@
 /*
- * A flow is a thread that serves one connection or one DNS query. A flow waits in flow_poll(),
- * which is also where it picks up a new policy. That is how a change of policy takes effect on
- * connections that are already open.
+ * A flow is a thread that serves one connection, DNS query, stream of UDP or ping. A flow waits in
+ * flow_poll(), which is also where it picks up a new policy. That is how a change of policy takes
+ * effect on connections that are already open.
  */
 #pragma once
 
@@ -24,6 +24,8 @@ struct grant {
 enum flow_kind {
 	FLOW_CONNECTION,
 	FLOW_DNS_QUERY,
+	FLOW_UDP,
+	FLOW_PING,
 	FLOW_KIND_COUNT,
 };
 

@@ -9,13 +9,12 @@
 #include "config.h"
 #include "dns_server.h"
 #include "egress_log.h"
+#include "guest_tls.h"
 #include "http/sniff_protocol.h"
 #include "http_proxy.h"
-#include "inject_secrets.h"
 #include "net/link.h"
 #include "tcp_relay.h"
 #include "tenant_limits.h"
-#include "tls/sni.h"
 #include "tls_intercept.h"
 
 /* A client in a busy guest may connect first, and only then load its root certificates. */
@@ -31,18 +30,6 @@ static bool is_web_port(uint16_t port)
 	return port == 80 || port == 443;
 }
 
-static void refuse(struct connection *connection, enum protocol protocol, const char *name,
-		   const char *cause)
-{
-	egress_log_refusal(&(struct policy_query){ .protocol = protocol,
-						   .name = name,
-						   .address_source = ADDRESS_FROM_GUEST,
-						   .address = connection->address,
-						   .port = connection->port },
-			   cause);
-	channel_close(&connection->guest, true);
-}
-
 static enum sniffed_protocol sniff_until(struct connection *connection, deadline_t deadline)
 {
 	struct channel *guest = &connection->guest;
@@ -52,6 +39,17 @@ static enum sniffed_protocol sniff_until(struct connection *connection, deadline
 	       channel_await(connection->flow, guest, deadline) == 0)
 		;
 	return sniffed;
+}
+
+/* A client that has chosen HTTP/2 sends its preface at once, unless it rejects the certificate. */
+static enum sniffed_protocol await_http2(struct connection *connection)
+{
+	struct channel *guest = &connection->guest;
+
+	while (!guest->in.size && !guest->read_ended &&
+	       channel_await(connection->flow, guest, connection->early_close_until) == 0)
+		;
+	return SNIFFED_HTTP2;
 }
 
 /* An HTTP/2 server may send its SETTINGS first, but its client does not wait for them. */
@@ -102,6 +100,8 @@ static enum sniffed_protocol relay_while_sniffing(struct connection *connection,
 		channel_receive(guest, fds[0].revents);
 		channel_receive(upstream, fds[1].revents);
 	}
+	if (!server_replied)
+		guest_tls_log_early_close(connection);
 	if (sniffed != SNIFFED_UNKNOWN && sniffed != SNIFFED_OTHER)
 		return server_replied ? SNIFFED_UNKNOWN : sniffed;
 	/*
@@ -117,10 +117,12 @@ static enum sniffed_protocol relay_while_sniffing(struct connection *connection,
 static int start_upstream_tls(struct connection *connection,
 			      const struct authorization *authorization, struct channel *upstream)
 {
+	SSL *client = tls_client(connection->intercepted_name, connection->port, ALPN_NONE);
 	struct error err;
 
-	channel_start_tls(upstream,
-			  tls_client(connection->intercepted_name, connection->port, ALPN_NONE));
+	SSL_set_alpn_protos(client, (const unsigned char *)connection->protocol.data,
+			    (unsigned)connection->protocol.size);
+	channel_start_tls(upstream, client);
 	if (channel_handshake(connection->flow, upstream, &err) == 0)
 		return 0;
 	egress_log_failure(&authorization->query, err.text);
@@ -128,11 +130,13 @@ static int start_upstream_tls(struct connection *connection,
 }
 
 /*
- * Connects and relays without parsing. Returns SNIFFED_OTHER once the connection is finished, or
- * else the protocol that the guest has turned out to use, which the caller must serve.
+ * Connects and relays without parsing. SO_FAR is what the guest's first bytes have shown. Returns
+ * SNIFFED_OTHER once the connection is finished, or else the protocol that the guest has turned out
+ * to use, which the caller must serve.
  */
 static enum sniffed_protocol pass_through(struct connection *connection,
-					  struct authorization *authorization)
+					  struct authorization *authorization,
+					  enum sniffed_protocol so_far)
 {
 	struct channel upstream = CHANNEL(-1);
 	struct grant grant = { 0 };
@@ -143,15 +147,15 @@ static enum sniffed_protocol pass_through(struct connection *connection,
 	    (connection->intercepted_name &&
 	     start_upstream_tls(connection, authorization, &upstream) < 0))
 		channel_close(&connection->guest, true);
-	else if (authorization->query.protocol == PROTOCOL_TLS ||
+	else if (so_far == SNIFFED_TLS ||
 		 (sniffed = relay_while_sniffing(connection, &grant, &upstream)) == SNIFFED_OTHER)
 		tcp_relay(connection->flow, &grant, &connection->guest, &upstream, NULL);
 	grant_release(connection->flow, &grant);
 	channel_close(&upstream, true);
 	if (sniffed != SNIFFED_UNKNOWN)
 		return sniffed;
-	refuse(connection, PROTOCOL_TCP, authorization->query.name,
-	       "the guest started HTTP or TLS after the server had sent data");
+	connection_refuse(connection, PROTOCOL_TCP, authorization->query.name,
+			  "the guest started HTTP or TLS after the server had sent data");
 	return SNIFFED_OTHER;
 }
 
@@ -161,7 +165,7 @@ static bool some_rule_names_port(const struct connection *connection)
 
 	items_each(rule, allowed->items, allowed->count)
 		for (size_t i = 0; i < rule->port_count; i++)
-			if (rule->ports[i] == connection->port)
+			if (rule->ports[i] == connection->port && !rule->udp)
 				return true;
 	return false;
 }
@@ -175,9 +179,10 @@ static enum sniffed_protocol serve_tcp(struct connection *connection, enum sniff
 							  .name = connection->intercepted_name } };
 	autofree char *name = NULL;
 
-	if (connection->intercepted_name ? authorize_connection(connection, &authorization)
-					 : authorize_raw_tcp(connection, &authorization, &name))
-		return pass_through(connection, &authorization);
+	if (connection->intercepted_name
+		    ? authorize_connection(connection, &authorization)
+		    : authorize_unnamed(connection, PROTOCOL_TCP, &authorization, &name))
+		return pass_through(connection, &authorization, sniffed);
 	/* The client may only be slow to start HTTP or TLS that the policy allows. */
 	if (sniffed == SNIFFED_UNKNOWN && !is_web_port(connection->port) &&
 	    some_rule_names_port(connection))
@@ -194,85 +199,16 @@ static enum sniffed_protocol serve_tcp(struct connection *connection, enum sniff
 	return SNIFFED_OTHER;
 }
 
-static int read_server_name(struct connection *connection, char **name, struct error *err)
-{
-	const deadline_t deadline = deadline_in(FIRST_BYTES_TIMEOUT);
-	struct channel *guest = &connection->guest;
-	autofree char *sni = NULL;
-	struct address address;
-	int complete;
-
-	while ((complete = sni_read(&guest->in, &sni, err)) == 0)
-		if (guest->read_ended || channel_await(connection->flow, guest, deadline) < 0)
-			return fail(err, STATUS_DENIED,
-				    "the TLS ClientHello timed out or is truncated");
-	if (complete < 0 || !sni || address_parse_loosely(sni, &address))
-		return complete;
-	*name = host_name_normalize(sni);
-	return *name ? 0 : fail(err, STATUS_DENIED, "invalid TLS server name (SNI)");
-}
-
-/* TLS is intercepted if the policy requires it, or permits it and the host has a secret. */
-static bool should_intercept(const struct connection *connection,
-			     const struct authorization *authorization)
-{
-	const struct policy *policy = flow_policy(connection->flow);
-	struct policy_query query = authorization->query;
-
-	if (authorization->needs_lookup)
-		query.address_source = ADDRESS_ASSUMED_PUBLIC;
-	if (policy_intercepts(policy, &query) ||
-	    (policy_may_intercept(policy, &query) &&
-	     secrets_exist_for_host(connection->flow, query.name, query.port)))
-		return true;
-	/* The policy may have changed during the query to the secret keeper. */
-	return policy_intercepts(flow_policy(connection->flow), &query);
-}
-
 /* Returns true if the TLS has been intercepted, and the stream inside remains to be served. */
 static bool serve_tls(struct connection *connection)
 {
+	struct authorization authorization;
 	autofree char *name = NULL;
-	struct error err;
+	const enum tls_outcome outcome = guest_tls_accept(connection, &authorization, &name);
 
-	if (read_server_name(connection, &name, &err) < 0) {
-		refuse(connection, PROTOCOL_TLS, NULL, err.text);
-		return false;
-	}
-
-	struct authorization authorization = { .query = { .protocol = PROTOCOL_TLS,
-							  .name = name } };
-	const bool allowed = authorize_connection(connection, &authorization);
-
-	if (!should_intercept(connection, &authorization)) {
-		if (allowed) {
-			pass_through(connection, &authorization);
-			return false;
-		}
-		/*
-		 * Refused TLS is intercepted anyway, so that an HTTP response can explain the
-		 * refusal.
-		 */
-		egress_log_verdict(&authorization.query, &authorization.verdict);
-	}
-
-	SSL *server = name ? tls_server(name) : NULL;
-
-	if (!server) {
-		channel_close(&connection->guest, true);
-		return false;
-	}
-	channel_start_tls(&connection->guest, server);
-	if (channel_handshake(connection->flow, &connection->guest, &err) < 0) {
-		error_prefix(&err,
-			     "cannot intercept the guest's TLS (if the client pins certificates, "
-			     "add the host to tls_interception_exemptions)");
-		if (allowed)
-			egress_log_failure(&authorization.query, err.text);
-		return false;
-	}
-	connection->intercepted_name = take(name);
-	return true;
+	if (outcome == TLS_TO_RELAY)
+		pass_through(connection, &authorization, SNIFFED_TLS);
+	return outcome == TLS_INTERCEPTED;
 }
 
 /*
@@ -287,9 +223,10 @@ static bool serve_layer(struct connection *connection)
 				    : guest->tls ? FIRST_REQUEST_TIMEOUT
 						 : FIRST_BYTES_TIMEOUT;
 	enum sniffed_protocol sniffed = guest->tls && tls_chose_h2(guest->tls)
-						? SNIFFED_HTTP2
+						? await_http2(connection)
 						: sniff_until(connection, deadline_in(timeout_ms));
 
+	guest_tls_log_early_close(connection);
 	if (guest->read_ended && !guest->in.size && (web || guest->error))
 		return false;
 	if (sniffed == SNIFFED_UNKNOWN || sniffed == SNIFFED_OTHER)
@@ -297,8 +234,8 @@ static bool serve_layer(struct connection *connection)
 	if (sniffed == SNIFFED_HTTP1 || sniffed == SNIFFED_HTTP2)
 		proxy_serve(connection, sniffed == SNIFFED_HTTP2);
 	else if (sniffed == SNIFFED_TLS && guest->tls)
-		refuse(connection, PROTOCOL_TLS, connection->intercepted_name,
-		       "TLS inside intercepted TLS is not allowed");
+		connection_refuse(connection, PROTOCOL_TLS, connection->intercepted_name,
+				  "TLS inside intercepted TLS is not allowed");
 	else if (sniffed == SNIFFED_TLS)
 		return serve_tls(connection);
 	return false;
@@ -340,6 +277,7 @@ static void serve(struct flow *flow, void *argument)
 		serve_layer(connection);
 	close_gracefully(connection);
 	free(connection->intercepted_name);
+	buf_free(&connection->protocol);
 }
 
 void guest_connection_accept(int listener)
@@ -364,7 +302,7 @@ void guest_connection_accept(int listener)
 	connection->guest = CHANNEL(fd);
 	connection->address = address_from_socket(&destination, &connection->port);
 	if (flow_start(FLOW_CONNECTION, serve, connection, &err) < 0) {
-		refuse(connection, PROTOCOL_TCP, NULL, err.text);
+		connection_refuse(connection, PROTOCOL_TCP, NULL, err.text);
 		free(connection);
 	}
 }

@@ -2,10 +2,11 @@
  * space-gateway: the only way out of a sandbox to the network. The sandbox's supervisor starts it
  * at the guest's first packet. It drops every privilege before it reads a byte from the guest.
  *
- * The main thread accepts connections and DNS queries, and starts a thread (flow.h) for each. A
+ * The main thread accepts connections, datagrams and pings, and starts threads (flow.h) for them. A
  * connection then passes through these files:
  *
- *   guest_connection.c      detects the protocol, and decides whether to intercept TLS
+ *   guest_connection.c      detects the protocol
+ *   guest_tls.c             decides whether to intercept TLS
  *   authorize_connection.c  allows or refuses the connection, and connects to the server
  *   tcp_relay.c             copies the bytes of anything that is not parsed as HTTP
  *   http_proxy.c            runs the event loop for HTTP, with http1.c and http2.c
@@ -13,7 +14,8 @@
  *   inject_secrets.c        adds secrets to an allowed request
  *   redact_response.c       removes those secrets from the response
  *
- * dns_server.c answers DNS queries. The policy itself is evaluated in lib/policy/decide.c.
+ * dns_server.c answers DNS queries, udp_relay.c relays other UDP, and ping_relay.c answers pings.
+ * The policy itself is evaluated in lib/policy/decide.c.
  */
 #include <malloc.h>
 #include <signal.h>
@@ -34,8 +36,10 @@
 #include "inject_secrets.h"
 #include "ipc/gateway.h"
 #include "layout/layout.h"
+#include "ping_relay.h"
 #include "tenant_limits.h"
 #include "tls_intercept.h"
+#include "udp_relay.h"
 #include "upstream_pool.h"
 
 static void send_to_supervisor(const char *text)
@@ -70,17 +74,25 @@ static int receive_policy(struct error *err)
 	return 0;
 }
 
-static int prepare(const char *uid_text, const char *threads_text, struct error *err)
+struct ping_sockets {
+	int from_guest, replies;
+};
+
+static int prepare(const char *uid_text, const char *threads_text, struct ping_sockets *pings,
+		   struct error *err)
 {
 	autoclose int ca_dir = GATEWAY_CA_FD;
 	/*
-	 * A supervisor from release 0.1.0 that is still running passes neither the tenant's file
-	 * nor the thread limit.
+	 * A supervisor from release 0.1.0 that is still running passes no tenant's file, no
+	 * thread limit and no raw socket. It captures no UDP but DNS, and has not set
+	 * IP_RECVORIGDSTADDR.
 	 */
 	autoclose int tenant = threads_text ? GATEWAY_TENANT_FD : -1;
 	uint64_t threads = UINT32_MAX;
 	uint64_t uid;
 
+	setsockopt(GATEWAY_UDP_FD, SOL_IP, IP_RECVORIGDSTADDR, &(int){ 1 }, sizeof(int));
+	*pings = (struct ping_sockets){ threads_text ? GATEWAY_RAW_FD : -1, ping_relay_init() };
 	/* Buffers are allocated and freed constantly, and should not each cost a system call. */
 	mallopt(M_MMAP_THRESHOLD, (int)(4 * MIB));
 	mallopt(M_TRIM_THRESHOLD, (int)(8 * MIB));
@@ -98,12 +110,27 @@ static int prepare(const char *uid_text, const char *threads_text, struct error 
 	return drop_privileges((uid_t)uid, err) < 0 ? -1 : dns_history_load(err);
 }
 
-static int serve(struct error *err)
+static void receive_datagram(void)
+{
+	autobuf struct buf payload = { 0 };
+	struct datagram_ends ends;
+
+	if (!tproxy_receive(GATEWAY_UDP_FD, &ends, &payload))
+		return;
+	if (ntohs(ends.destination.sin_port) == DNS_PORT)
+		dns_server_accept(&ends, &payload);
+	else
+		udp_relay_forward(&ends, &payload);
+}
+
+static int serve(const struct ping_sockets *pings, struct error *err)
 {
 	struct pollfd fds[] = {
 		{ .fd = GATEWAY_CONTROL_FD, .events = POLLIN, .revents = POLLIN },
 		{ .fd = GATEWAY_TCP_FD, .events = POLLIN },
 		{ .fd = GATEWAY_UDP_FD, .events = POLLIN },
+		{ .fd = pings->from_guest, .events = POLLIN },
+		{ .fd = pings->replies, .events = POLLIN },
 	};
 	deadline_t idle_check = 0;
 
@@ -111,9 +138,14 @@ static int serve(struct error *err)
 		if (fds[1].revents)
 			guest_connection_accept(GATEWAY_TCP_FD);
 		if (fds[2].revents)
-			dns_server_accept(GATEWAY_UDP_FD);
+			receive_datagram();
+		if (fds[3].revents)
+			ping_relay_accept();
+		if (fds[4].revents)
+			ping_relay_receive_reply();
 		if (deadline_left(idle_check) == 0) {
 			upstream_pool_expire(false);
+			ping_relay_expire();
 			idle_check = deadline_in(UPSTREAM_POOL_CHECK_MS);
 		}
 		poll(fds, COUNT(fds),
@@ -124,6 +156,7 @@ static int serve(struct error *err)
 
 int main(int argc, char **argv)
 {
+	struct ping_sockets pings;
 	struct error err;
 
 	if (argc < 2 || getpid() != 1) {
@@ -131,8 +164,8 @@ int main(int argc, char **argv)
 		      stderr);
 		return STATUS_INVALID;
 	}
-	if (prepare(argv[1], argv[2], &err) == 0)
-		serve(&err);
+	if (prepare(argv[1], argv[2], &pings, &err) == 0)
+		serve(&pings, &err);
 	send_to_supervisor(err.text);
 	/*
 	 * Other threads are still running, so skip the exit handlers, which would free their state.

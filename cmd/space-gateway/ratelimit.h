@@ -13,3 +13,5 @@ struct ratelimit {
  * than 3 seconds, or with ECANCELED as flow_wait() does.
  */
 int ratelimit_wait(struct flow *flow, const struct ratelimit *limit);
+/* Returns whether the limit permits COUNT more operations now, and if so counts them. */
+bool ratelimit_take(const struct ratelimit *limit, uint64_t count);

@@ -23,7 +23,10 @@
  * Ephemeral ports run out separately for each destination address and port. Destinations are hashed
  * into this many buckets, and those in one bucket count as one.
  */
-#define DESTINATIONS 64
+#define TCP_DESTINATIONS 64
+/* UDP ports run out for all destinations together, and have one more bucket. */
+#define UDP_DESTINATION TCP_DESTINATIONS
+#define DESTINATIONS (TCP_DESTINATIONS + 1)
 /* A closed connection holds its port for 60 seconds, which 7 periods of 10 seconds always cover. */
 #define PERIOD_MS SECONDS(10)
 #define PERIODS 7
@@ -47,7 +50,7 @@ struct row {
  * in it is trusted as an index.
  */
 struct table {
-	_Atomic uint64_t lookups_reserved_until_us;
+	_Atomic uint64_t rates_reserved_until_us[TENANT_RATE_COUNT];
 	/*
 	 * Recently closed connections: the period's number in the high 32 bits, a count in the low.
 	 */
@@ -62,7 +65,7 @@ struct tracked {
 };
 
 static struct table *table;
-static uint64_t max_threads, max_ports;
+static uint64_t max_threads, max_ports, max_udp_ports;
 
 /* This gateway's own usage. Lock order: sockets.lock, and then own.lock. */
 static struct {
@@ -150,6 +153,7 @@ static int read_port_limit(struct error *err)
 	if (!first || last < first)
 		return fail(err, STATUS_FAILED, "cannot read %s", range);
 	max_ports = (last - first + 1) * 3 / 4;
+	max_udp_ports = (last - first + 1) / 4;
 	return 0;
 }
 
@@ -248,21 +252,35 @@ void tenant_track_socket(int fd)
 	track(fd, (struct tracked){ .open = true });
 }
 
+static bool take_port(int fd, uint8_t destination, uint64_t limit)
+{
+	change_count(&own.ports[destination], 1);
+	if (tenant_totals(destination).ports > limit) {
+		change_count(&own.ports[destination], -1);
+		return false;
+	}
+	track(fd, (struct tracked){ .open = true, .has_port = true, .destination = destination });
+	return true;
+}
+
 int tenant_take_port(int fd, const struct endpoint *to, struct error *err)
 {
 	autofree char *name = format_string("%s:%u", address_format(&to->address).text, to->port);
-	const uint8_t destination = text_hash(name) % DESTINATIONS;
 
-	change_count(&own.ports[destination], 1);
-	if (tenant_totals(destination).ports > max_ports) {
-		change_count(&own.ports[destination], -1);
-		return fail(err, STATUS_NO_CAPACITY,
-			    "the tenant has reached its limit of %" PRIu64
-			    " open and recently closed connections to %s",
-			    max_ports, name);
-	}
-	track(fd, (struct tracked){ .open = true, .has_port = true, .destination = destination });
-	return 0;
+	if (take_port(fd, text_hash(name) % TCP_DESTINATIONS, max_ports))
+		return 0;
+	return fail(err, STATUS_NO_CAPACITY,
+		    "the tenant has reached its limit of %" PRIu64
+		    " open and recently closed connections to %s",
+		    max_ports, name);
+}
+
+int tenant_take_udp_port(int fd, struct error *err)
+{
+	if (take_port(fd, UDP_DESTINATION, max_udp_ports))
+		return 0;
+	return fail(err, STATUS_NO_CAPACITY,
+		    "the tenant has reached its limit of %" PRIu64 " UDP flows", max_udp_ports);
 }
 
 /* Whether the port may be left in TIME-WAIT after the close. */
@@ -301,14 +319,14 @@ void tenant_forget_socket(int fd, bool reset)
 	pthread_mutex_unlock(&sockets.lock);
 	if (!tracked.has_port)
 		return;
-	if (may_enter_time_wait(fd, reset))
+	if (tracked.destination != UDP_DESTINATION && may_enter_time_wait(fd, reset))
 		count_closed(tracked.destination);
 	change_count(&own.ports[tracked.destination], -1);
 }
 
-_Atomic uint64_t *tenant_dns_ratelimit_state(void)
+_Atomic uint64_t *tenant_ratelimit_state(enum tenant_rate rate)
 {
-	return &table->lookups_reserved_until_us;
+	return &table->rates_reserved_until_us[rate];
 }
 
 struct buffered {
@@ -344,7 +362,8 @@ static size_t limit_socket_memory(void)
 	size_t count = 0, reset = 0;
 
 	for (size_t fd = 0; fd < sockets.length; fd++) {
-		if (!sockets.by_fd[fd].open)
+		/* A UDP socket's buffers are small and are read at once, and it cannot be reset. */
+		if (!sockets.by_fd[fd].open || sockets.by_fd[fd].destination == UDP_DESTINATION)
 			continue;
 		all[count] = (struct buffered){ (int)fd, bytes_in((int)fd) };
 		bytes += all[count++].bytes;

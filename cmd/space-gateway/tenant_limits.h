@@ -1,7 +1,7 @@
 /*
  * Limits that all the gateways of one tenant share, so that running more sandboxes gives a tenant
- * no more of the host's threads, ports, socket memory or DNS look-ups. The gateways keep the counts
- * in shared memory.
+ * no more of the host's threads, ports, socket memory, DNS look-ups or packets. The gateways keep
+ * the counts in shared memory.
  */
 #pragma once
 
@@ -25,11 +25,20 @@ void tenant_track_socket(int fd);
  * ephemeral ports. Fails at the limit.
  */
 int tenant_take_port(int fd, const struct endpoint *to, struct error *err);
+/* The same for a UDP socket, whose port cannot serve any other destination. */
+int tenant_take_udp_port(int fd, struct error *err);
 /* RESET says that the close will reset the connection. A socket that is not counted is ignored. */
 void tenant_forget_socket(int fd, bool reset);
 
-/* Returns the state for the struct ratelimit that all of the tenant's DNS look-ups share. */
-_Atomic uint64_t *tenant_dns_ratelimit_state(void);
+enum tenant_rate {
+	TENANT_RATE_DNS,
+	TENANT_RATE_UDP,
+	TENANT_RATE_PING,
+	TENANT_RATE_COUNT,
+};
+
+/* Returns the state for a struct ratelimit that all of the tenant's gateways share. */
+_Atomic uint64_t *tenant_ratelimit_state(enum tenant_rate rate);
 
 /*
  * Resets connections if the tenant's sockets hold too much memory, and refreshes this gateway's

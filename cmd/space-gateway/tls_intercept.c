@@ -55,9 +55,14 @@ static void *cache_put(struct slot *cache, const char *key, void *value)
 static int choose_protocol(SSL *server, const unsigned char **chosen, unsigned char *size,
 			   const unsigned char *offered, unsigned offered_size, void *unused)
 {
-	if (offered_size && SSL_select_next_proto((unsigned char **)chosen, size, alpn_protocols,
-						  sizeof alpn_protocols - 1, offered,
-						  offered_size) == OPENSSL_NPN_NEGOTIATED)
+	const struct buf *other = SSL_get_app_data(server);
+	const unsigned char *known =
+		other->size ? (const unsigned char *)other->data : alpn_protocols;
+	const size_t known_size = other->size ? other->size : sizeof alpn_protocols - 1;
+
+	if (offered_size &&
+	    SSL_select_next_proto((unsigned char **)chosen, size, known, (unsigned)known_size,
+				  offered, offered_size) == OPENSSL_NPN_NEGOTIATED)
 		return SSL_TLSEXT_ERR_OK;
 	return SSL_TLSEXT_ERR_NOACK;
 }
@@ -123,7 +128,7 @@ int tls_init(struct error *err)
 	return 0;
 }
 
-SSL *tls_server(const char *name)
+SSL *tls_server(const char *name, const struct buf *protocol)
 {
 	SSL *server = or_abort(SSL_new(tls.server));
 
@@ -142,7 +147,7 @@ SSL *tls_server(const char *name)
 			X509_free(cache_put(tls.certificates, name, certificate));
 	}
 
-	const bool ready = certificate &&
+	const bool ready = certificate && SSL_set_app_data(server, (void *)protocol) &&
 			   SSL_use_cert_and_key(server, certificate, config.ca.leaf_key, NULL, 1);
 
 	X509_free(certificate);

@@ -8,8 +8,12 @@
 
 int tls_init(struct error *err);
 
-/* Returns a TLS server that presents a certificate for NAME, or NULL. */
-SSL *tls_server(const char *name);
+/*
+ * Returns a TLS server that presents a certificate for NAME, or NULL. It agrees to HTTP, or else to
+ * PROTOCOL if that is not empty. PROTOCOL is in the format of ALPN, and must outlast the handshake.
+ */
+SSL *tls_server(const char *name, const struct buf *protocol);
+
 enum alpn_offer {
 	ALPN_NONE, /* the connection does not carry HTTP */
 	ALPN_HTTP1,

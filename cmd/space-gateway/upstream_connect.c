@@ -6,6 +6,7 @@
 
 #include "dns_resolver.h"
 #include "http/head.h"
+#include "ipc/gateway.h"
 #include "net/link.h"
 #include "ratelimit.h"
 #include "tenant_limits.h"
@@ -76,13 +77,28 @@ static int connect_to(struct flow *flow, const struct endpoint *to, uint64_t tim
 	return 0;
 }
 
+static int connect_udp(const struct endpoint *to, struct channel *channel, struct error *err)
+{
+	if (config.proxy_host)
+		return fail(err, STATUS_FAILED, PROXY_CARRIES_ONLY_TCP);
+
+	autoclose int fd = upstream_connect_start(to, SOCK_DGRAM);
+
+	if (fd < 0)
+		return fail_errno(err, "cannot connect to %s", address_format(&to->address).text);
+	if (tenant_take_udp_port(fd, err) < 0)
+		return -1;
+	*channel = CHANNEL(take_fd(&fd));
+	return 0;
+}
+
 static int connect_to_proxy(struct flow *flow, struct channel *channel, struct error *err)
 {
 	struct dns_answer proxy = { .count = 1 };
 
 	if (!address_parse(config.proxy_host, &proxy.addresses[0]))
 		proxy = dns_resolve(flow, config.proxy_host);
-	error_set(err, STATUS_FAILED, "%s", dns_resolve_error(&proxy));
+	error_set(err, STATUS_FAILED, "%s", dns_resolve_error(proxy.code));
 	for (size_t i = 0; i < proxy.count; i++)
 		if (connect_to(flow, &(struct endpoint){ proxy.addresses[i], config.proxy_port },
 			       CONNECT_TIMEOUT, channel, err) == 0)
@@ -128,10 +144,12 @@ int upstream_connect(struct flow *flow, const struct policy_query *query, enum c
 	static const uint64_t timeout_ms[] = { [CONNECT_FULL_TIMEOUT] = CONNECT_TIMEOUT,
 					       [CONNECT_SHORT_TIMEOUT] = SECONDS(3),
 					       [CONNECT_NO_WAIT] = 0 };
+	const struct endpoint server = { query->address, query->port };
 
+	if (protocol_is_udp(query->protocol))
+		return connect_udp(&server, channel, err);
 	if (!config.proxy_host)
-		return connect_to(flow, &(struct endpoint){ query->address, query->port },
-				  timeout_ms[mode], channel, err);
+		return connect_to(flow, &server, timeout_ms[mode], channel, err);
 	if (connect_to_proxy(flow, channel, err) < 0)
 		return -1;
 	if (!tunnel || open_tunnel(flow, query, channel, err) == 0)

@@ -19,6 +19,7 @@ enum connect_mode {
 /*
  * Connects CHANNEL to the address in QUERY, which the policy must have allowed. If there is an
  * upstream proxy, connects to the proxy instead, and requests a CONNECT tunnel if TUNNEL is set.
+ * For a UDP query, CHANNEL only holds the connected socket.
  */
 int upstream_connect(struct flow *flow, const struct policy_query *query, enum connect_mode mode,
 		     bool tunnel, struct channel *channel, struct error *err);

@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "ipc/gateway.h"
+#include "net/quic.h"
 #include "net/url.h"
 #include "policy/decide.h"
 #include "sandbox/network_policy.h"
@@ -13,33 +15,53 @@ static const struct scheme {
 	const char *name;
 	enum protocol protocol;
 } schemes[] = {
-	{ "http", PROTOCOL_HTTP }, { "ws", PROTOCOL_HTTP }, { "https", PROTOCOL_HTTPS },
-	{ "wss", PROTOCOL_HTTPS }, { "tcp", PROTOCOL_TCP }, { "ssh", PROTOCOL_TCP },
-	{ "dns", PROTOCOL_DNS },
+	{ "http", PROTOCOL_HTTP }, { "ws", PROTOCOL_HTTP },   { "https", PROTOCOL_HTTPS },
+	{ "wss", PROTOCOL_HTTPS }, { "tcp", PROTOCOL_TCP },   { "ssh", PROTOCOL_TCP },
+	{ "dns", PROTOCOL_DNS },   { "tls", PROTOCOL_TLS },   { "udp", PROTOCOL_UDP },
+	{ "quic", PROTOCOL_QUIC }, { "icmp", PROTOCOL_ICMP },
 };
 
 static int read_protocol(const struct url *url, struct policy_query *query, struct error *err)
 {
-	for (size_t i = 0; i < COUNT(schemes); i++) {
-		if (same(url->scheme, schemes[i].name) && url->port) {
-			query->protocol = schemes[i].protocol;
-			query->port = query->protocol == PROTOCOL_DNS ? 0 : url->port;
-			return 0;
-		}
+	items_each(scheme, schemes, COUNT(schemes)) {
+		const bool has_port =
+			scheme->protocol != PROTOCOL_DNS && scheme->protocol != PROTOCOL_ICMP;
+
+		if (!same(url->scheme, scheme->name) || (has_port && !url->port))
+			continue;
+		query->protocol = scheme->protocol == PROTOCOL_UDP && url->port == QUIC_PORT
+					  ? PROTOCOL_QUIC
+					  : scheme->protocol;
+		query->port = has_port ? url->port : 0;
+		return 0;
 	}
-	return fail(err, STATUS_INVALID,
-		    "expected http://, https://, ssh://, dns:// or tcp://HOST:PORT");
+	return fail(
+		err, STATUS_INVALID,
+		"expected http://, https://, ssh://, dns:// or icmp://, or else tcp://, tls://, "
+		"udp:// or quic:// with HOST:PORT");
 }
 
-static struct policy_verdict decide(const struct policy *policy,
+static struct policy_verdict decide(const struct policy *policy, const struct settings *settings,
 				    const struct open_ranges *open_ranges,
 				    struct policy_query query)
 {
+	if (query.port == 53)
+		return (struct policy_verdict){
+			.rule = "the gateway answers port 53 itself; check dns://NAME"
+		};
 	if (query.protocol == PROTOCOL_HTTPS && !policy_intercepts(policy, &query))
 		query.protocol = PROTOCOL_TLS;
+	else if (query.protocol == PROTOCOL_TLS && policy_intercepts(policy, &query))
+		query.protocol = PROTOCOL_TCP;
 	if (query.protocol != PROTOCOL_HTTP && query.protocol != PROTOCOL_HTTPS)
 		query.method = query.target = NULL;
-	return policy_decide(policy, open_ranges, &query);
+
+	const struct policy_verdict verdict = policy_decide(policy, open_ranges, &query);
+
+	if (verdict.allowed && settings->upstream_proxy &&
+	    (protocol_is_udp(query.protocol) || query.protocol == PROTOCOL_ICMP))
+		return (struct policy_verdict){ .rule = PROXY_CARRIES_ONLY_TCP };
+	return verdict;
 }
 
 static void print_verdict(const struct policy_verdict *verdict)
@@ -87,7 +109,7 @@ int net_check(struct job *job, struct error *err)
 	else
 		return fail(err, STATUS_INVALID, "'%s' is not a host name", url.host);
 
-	const struct policy_verdict verdict = decide(&policy, &open_ranges, query);
+	const struct policy_verdict verdict = decide(&policy, &settings, &open_ranges, query);
 
 	print_verdict(&verdict);
 	return verdict.allowed ? STATUS_OK : STATUS_DENIED;

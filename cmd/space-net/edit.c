@@ -4,6 +4,7 @@
  */
 #include <stdio.h>
 
+#include "net/quic.h"
 #include "policy/decide.h"
 #include "sandbox/network_policy.h"
 #include "sandbox/policy_request.h"
@@ -30,23 +31,12 @@ static int replace_policy(const struct job *job, struct policy *policy, struct e
 	buf_add_string(&detail, job->verb);
 	for (char *const *operand = job->operands; *operand; operand++)
 		buf_printf(&detail, " %s", *operand);
+	for (size_t i = 0; i < job->exempt.count; i++)
+		buf_printf(&detail, " --no-intercept %s", job->exempt.items[i]);
 	if (enforce_limits(job, policy, err) < 0 ||
 	    sandbox_audit(job->store, job->sandbox, "sandbox.net", buf_string(&detail), err) < 0)
 		return -1;
 	return network_policy_replace(job->store, job->dir, job->sandbox->id, policy, err);
-}
-
-static int edit(const struct job *job, change_function *change, struct error *err)
-{
-	autoclose int lock = network_policy_lock(job->dir, err);
-	autopolicy struct policy policy = { 0 };
-
-	if (lock < 0 || network_policy_load(job->dir, &policy, err) < 0)
-		return -1;
-	for (char *const *host = job->operands; *host; host++)
-		if (change(&policy, *host, err) < 0)
-			return -1;
-	return replace_policy(job, &policy, err);
 }
 
 static void warn_if_denied(const struct policy *policy, const char *host)
@@ -56,20 +46,62 @@ static void warn_if_denied(const struct policy *policy, const char *host)
 	if (rule_parse(host, &rule, NULL) < 0 || rule.kind != RULE_NAME)
 		return;
 
-	const struct policy_query query = {
-		.protocol = PROTOCOL_HTTPS,
+	const struct open_ranges none = { .count = 0 };
+	struct policy_query query = {
+		.protocol = rule.udp ? PROTOCOL_UDP : PROTOCOL_HTTPS,
 		.name = rule.name,
 		.port = rule.port_count ? rule.ports[0] : 443,
-		.method = "GET",
+		.method = rule.udp ? NULL : "GET",
 		.target = "/",
 	};
-	const struct policy_verdict verdict =
-		policy_decide(policy, &(struct open_ranges){ .count = 0 }, &query);
+	struct policy_verdict verdict = policy_decide(policy, &none, &query);
 
-	if (!verdict.allowed)
+	if (!verdict.allowed) {
 		cli_warn(
 			"%s is still denied by the rule '%s'; remove the rule with space-net revoke",
 			host, verdict.rule);
+	} else if (rule.udp && query.port == QUIC_PORT) {
+		query.protocol = PROTOCOL_QUIC;
+		query.address_source = ADDRESS_ASSUMED_PUBLIC;
+		verdict = policy_decide(policy, &none, &query);
+		if (!verdict.allowed)
+			cli_warn("%s is still denied: %s", host, verdict.rule);
+	}
+}
+
+static void warn_if_only_exempt(const struct policy *policy, const char *host)
+{
+	autorule struct rule rule;
+
+	if (rule_parse(host, &rule, NULL) == 0 && rule.kind == RULE_NAME &&
+	    policy_decide(policy, &(struct open_ranges){ .count = 0 },
+			  &(struct policy_query){ .protocol = PROTOCOL_DNS, .name = rule.name })
+		    .by_default &&
+	    !policy->default_allow)
+		cli_warn("no rule allows %s, and --no-intercept does not; name it as a HOST too",
+			 host);
+}
+
+/* CHANGE is applied to each operand, and CHANGE_EXEMPTION to each value of --no-intercept. */
+static int edit(const struct job *job, change_function *change, change_function *change_exemption,
+		struct error *err)
+{
+	autoclose int lock = network_policy_lock(job->dir, err);
+	autopolicy struct policy policy = { 0 };
+
+	if (lock < 0 || network_policy_load(job->dir, &policy, err) < 0)
+		return -1;
+	for (size_t i = 0; change_exemption && i < job->exempt.count; i++)
+		if (change_exemption(&policy, job->exempt.items[i], err) < 0)
+			return fail_context(err, "--no-intercept");
+	for (char *const *host = job->operands; *host; host++)
+		if (change(&policy, *host, err) < 0)
+			return -1;
+	if (replace_policy(job, &policy, err) < 0)
+		return -1;
+	for (size_t i = 0; change_exemption == policy_exempt_host && i < job->exempt.count; i++)
+		warn_if_only_exempt(&policy, job->exempt.items[i]);
+	return 0;
 }
 
 static int add_allow(struct policy *policy, const char *host, struct error *err)
@@ -77,6 +109,18 @@ static int add_allow(struct policy *policy, const char *host, struct error *err)
 	if (rules_add_host(&policy->allow, host, err) < 0)
 		return -1;
 	warn_if_denied(policy, host);
+	return 0;
+}
+
+static int revoke_exemption(struct policy *policy, const char *host, struct error *err)
+{
+	autorule struct rule rule;
+
+	if (rule_parse(host, &rule, err) < 0)
+		return -1;
+	if (rules_remove(&policy->exempt, &rule) == 0)
+		return fail(err, STATUS_NOT_FOUND,
+			    "%s: no such exemption; list the exemptions with space-net show", host);
 	return 0;
 }
 
@@ -94,12 +138,12 @@ static int revoke_host(struct policy *policy, const char *host, struct error *er
 
 int net_allow(struct job *job, struct error *err)
 {
-	return edit(job, add_allow, err);
+	return edit(job, add_allow, policy_exempt_host, err);
 }
 
 int net_deny(struct job *job, struct error *err)
 {
-	return edit(job, policy_deny_host, err);
+	return edit(job, policy_deny_host, NULL, err);
 }
 
 /*
@@ -124,7 +168,7 @@ int net_revoke(struct job *job, struct error *err)
 {
 	if (check_denies_revocable(job, err) < 0)
 		return -1;
-	return edit(job, revoke_host, err);
+	return edit(job, revoke_host, revoke_exemption, err);
 }
 
 int net_set(struct job *job, struct error *err)

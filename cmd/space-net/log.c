@@ -108,6 +108,9 @@ static bool query_from_record(const struct json *record, struct policy_query *qu
 	for (enum protocol protocol = 0; protocol < PROTOCOL_COUNT; protocol++)
 		if (same(json_string(record, "protocol", ""), protocol_names[protocol]))
 			query->protocol = protocol;
+	/* Clients fall back from QUIC to TCP, and a rule for UDP would not admit QUIC anyway. */
+	if (query->protocol == PROTOCOL_QUIC)
+		return false;
 	query->port = (uint16_t)json_number(record, "port", 0);
 	query->method = json_string(record, "method", NULL);
 	query->target = json_string(record, "path", "/");
@@ -126,9 +129,11 @@ static char *format_suggestion(const struct policy_query *query)
 		.name = (char *)query->name,
 		.range = { query->address, 128 },
 		.pinned = query->address_source == ADDRESS_RESOLVED,
+		.udp = query->protocol == PROTOCOL_UDP,
 		.ports = { query->port },
-		.port_count = query->port && (!query->name || query->protocol == PROTOCOL_TCP ||
-					      query->port != default_port),
+		.port_count = query->port &&
+			      (!query->name || query->protocol == PROTOCOL_TCP ||
+			       query->protocol == PROTOCOL_UDP || query->port != default_port),
 	};
 
 	return rule_format(&rule);

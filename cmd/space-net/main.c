@@ -6,9 +6,9 @@ static const struct verb {
 	struct verb_spec spec;
 	verb_function *run;
 } verbs[] = {
-	{ { "allow", "SANDBOX HOST...", 2, ANY_NUMBER, "" }, net_allow },
+	{ { "allow", "SANDBOX HOST...", 1, ANY_NUMBER, "no-intercept" }, net_allow },
 	{ { "deny", "SANDBOX HOST...", 2, ANY_NUMBER, "" }, net_deny },
-	{ { "revoke", "SANDBOX HOST...", 2, ANY_NUMBER, "" }, net_revoke },
+	{ { "revoke", "SANDBOX HOST...", 1, ANY_NUMBER, "no-intercept" }, net_revoke },
 	{ { "set", "SANDBOX FILE", 2, 2, "" }, net_set },
 	{ { "show", "SANDBOX", 1, 1, "" }, net_show },
 	{ { "check", "SANDBOX URL", 2, 2, "method" }, net_check },
@@ -21,6 +21,8 @@ static const struct option_spec specs[] = {
 	  "log: keep printing new entries until the sandbox is removed" },
 	{ 'X', "method", "METHOD", set_text, offsetof(struct job, method),
 	  "check: HTTP method of the request (default GET)" },
+	{ 0, "no-intercept", "HOST", add_text, offsetof(struct job, exempt),
+	  "allow, revoke: add or remove an exemption of HOST from TLS interception" },
 	{ 0 },
 };
 
@@ -29,7 +31,7 @@ int main(int argc, char **argv)
 	struct job
 		job = { .listing = {
 				.all_fields =
-					"host,time,verdict,protocol,address,port,method,path,rule",
+					"host,time,verdict,protocol,address,port,method,path,rule,type,reason",
 				.default_fields =
 					"time,verdict,protocol,host,address,port,method,path,rule",
 			} };
@@ -51,7 +53,7 @@ int main(int argc, char **argv)
 			"\n"
 			"HOST is NAME, *.NAME, an IP address, an address range, NAME=RANGE or "
 			"the word public,\n"
-			"with an optional :PORT.",
+			"with an optional :PORT. For UDP, write udp://HOST:PORT.",
 		.example = "space-net allow build example.com '*.example.com' example.com:22",
 		.groups = { { specs, &job }, { listing_options, &job.listing } },
 		.min_operands = 2,
@@ -63,6 +65,8 @@ int main(int argc, char **argv)
 	struct error err;
 	autosandbox struct sandbox sandbox = { 0 };
 
+	if (verb->spec.max_operands == ANY_NUMBER && !operands[2] && !job.exempt.count)
+		cli_usage_error("expected %s %s", verb->spec.name, verb->spec.operands);
 	job.store = &store;
 	job.sandbox = &sandbox;
 	job.verb = verb->spec.name;
@@ -73,5 +77,6 @@ int main(int argc, char **argv)
 
 	const int status = job.dir < 0 ? -1 : verb->run(&job, &err);
 
+	list_free(&job.exempt);
 	return cli_finish(status < 0 ? cli_report_error(&err) : status);
 }

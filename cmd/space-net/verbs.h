@@ -10,6 +10,7 @@ struct job {
 	const char *verb;
 	int dir;	       /* the sandbox's directory */
 	char *const *operands; /* the operands after SANDBOX */
+	struct list exempt;    /* the values of --no-intercept */
 	bool follow;
 	const char *method;
 	struct listing listing;

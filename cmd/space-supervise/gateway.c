@@ -31,12 +31,12 @@
 
 static const struct cgroup_limits limits = { .memory_bytes = 512 * MIB,
 					     .cpu_percent = 200,
-					     .tasks = 2200 };
+					     .tasks = 2800 };
 
 void gateway_init(struct supervisor *self)
 {
 	self->gateway = (struct gateway){
-		.tproxy = { -1, -1 },
+		.tproxy = TPROXY_CLOSED,
 		.pidfd = -1,
 		.control = -1,
 		.log_pipe = -1,
@@ -231,11 +231,12 @@ static int launch(struct supervisor *self, struct error *err)
 	if (dev_null < 0 || names < 0 || ca < 0 || tenant < 0)
 		return -1;
 
-	const pid_t pid = spawn(self, ARGV("space-gateway", uid, threads), CLONE_NEWNS,
-				(const int[GATEWAY_FDS]){ dev_null, dev_null, dev_null, control,
-							  gateway->tproxy.tcp, gateway->tproxy.udp,
-							  log, names, keeper, ca, tenant },
-				GATEWAY_FDS, &gateway->pidfd, err);
+	const pid_t pid =
+		spawn(self, ARGV("space-gateway", uid, threads), CLONE_NEWNS,
+		      (const int[GATEWAY_FDS]){ dev_null, dev_null, dev_null, control,
+						gateway->tproxy.tcp, gateway->tproxy.udp, log,
+						names, keeper, ca, tenant, gateway->tproxy.raw },
+		      GATEWAY_FDS, &gateway->pidfd, err);
 
 	gateway->pid = pid < 0 ? 0 : pid;
 	return pid < 0 ? -1 : 0;

@@ -39,6 +39,7 @@ enum {
 	CONSOLE,
 	TPROXY_TCP,
 	TPROXY_UDP,
+	TPROXY_RAW,
 	GATEWAY,
 	KEEPER,
 	GATEWAY_LOG,
@@ -183,7 +184,8 @@ static void handle_gateway_events(struct supervisor *self, struct loop *loop)
 		log_message(self, "the secret keeper has ended, so the gateway is stopped too");
 	if (fds[GATEWAY].revents || fds[KEEPER].revents)
 		gateway_stop(self);
-	else if (!self->end_reason && (fds[TPROXY_TCP].revents || fds[TPROXY_UDP].revents))
+	else if (!self->end_reason &&
+		 (fds[TPROXY_TCP].revents || fds[TPROXY_UDP].revents || fds[TPROXY_RAW].revents))
 		gateway_start(self);
 	if (self->gateway.pid != before)
 		vm_publish_status(self);
@@ -213,6 +215,7 @@ static void run_loop_once(struct supervisor *self, struct loop *loop)
 	fds[CONSOLE].fd = logs_deferred ? -1 : self->vmm.output;
 	fds[TPROXY_TCP].fd = awaits_traffic ? self->gateway.tproxy.tcp : -1;
 	fds[TPROXY_UDP].fd = awaits_traffic ? self->gateway.tproxy.udp : -1;
+	fds[TPROXY_RAW].fd = awaits_traffic ? self->gateway.tproxy.raw : -1;
 	fds[GATEWAY].fd = self->gateway.pidfd;
 	fds[KEEPER].fd = self->gateway.keeper_pidfd;
 	fds[GATEWAY_LOG].fd = logs_deferred ? -1 : self->gateway.log_pipe;

@@ -5,11 +5,18 @@
 #include <strings.h>
 
 #include "base/text.h"
+#include "dns/rdata.h"
 
 #define IS_RESPONSE 0x8000
+#define IS_TRUNCATED 0x0200
 #define RECURSION_DESIRED 0x0100
 #define RECURSION_AVAILABLE 0x0080
 #define POINTER_TO_QUESTION 0xc00c
+/* A datagram of this size is not fragmented on any common path. */
+#define MAX_UDP_SIZE 1232
+#define OPT_RECORD_SIZE (1 + NS_RRFIXEDSZ)
+/* What is left of the largest message after the header, the longest question and an OPT record. */
+#define MAX_RECORD_BYTES (NS_MAXMSG - NS_HFIXEDSZ - NS_MAXCDNAME - NS_QFIXEDSZ - OPT_RECORD_SIZE)
 
 static void add_16(struct buf *out, size_t value)
 {
@@ -28,44 +35,82 @@ static bool read_question(const struct buf *bytes, ns_msg *message, struct dns_q
 		return false;
 	query->id = ns_msg_id(*message);
 	query->type = question.type;
+	query->udp_size = 0;
 	return COPY_INTO(query->name, question.name);
 }
 
 bool dns_read_query(const struct buf *message, struct dns_query *query)
 {
 	ns_msg parsed;
+	ns_rr record;
 
-	return read_question(message, &parsed, query) && !ns_msg_getflag(parsed, ns_f_qr);
+	if (!read_question(message, &parsed, query) || ns_msg_getflag(parsed, ns_f_qr))
+		return false;
+	for (int i = 0; ns_parserr(&parsed, ns_s_ar, i, &record) == 0; i++)
+		if (record.type == ns_t_opt)
+			query->udp_size = record.rr_class < NS_PACKETSZ	   ? NS_PACKETSZ
+					  : record.rr_class > MAX_UDP_SIZE ? MAX_UDP_SIZE
+									   : record.rr_class;
+	return true;
+}
+
+static void add_name(struct buf *out, const char *text)
+{
+	uint8_t name[NS_MAXCDNAME] = { 0 };
+	const int size = dn_comp(text, name, sizeof name, NULL, NULL);
+
+	buf_add(out, name, size > 0 ? (size_t)size : 1);
 }
 
 static void write_question(struct buf *out, const struct dns_query *query, size_t flags,
-			   size_t answers)
+			   const struct dns_records *records, size_t additional)
 {
-	const size_t header[] = { query->id, flags, 1, answers, 0, 0 };
-	uint8_t name[NS_MAXCDNAME] = { 0 };
-	const int size = dn_comp(query->name, name, sizeof name, NULL, NULL);
+	const size_t header[] = { query->id, flags, 1, records->answers, records->authorities,
+				  additional };
 
 	for (size_t i = 0; i < COUNT(header); i++)
 		add_16(out, header[i]);
-	buf_add(out, name, size > 0 ? (size_t)size : 1);
+	add_name(out, query->name);
 	add_16(out, query->type);
 	add_16(out, ns_c_in);
 }
 
 void dns_write_query(struct buf *out, const struct dns_query *query)
 {
-	write_question(out, query, RECURSION_DESIRED, 0);
+	write_question(out, query, RECURSION_DESIRED, &(struct dns_records){ 0 }, 0);
 }
 
-/* Follows a CNAME by changing OWNER. This relies on resolvers listing the chain in order. */
-static void read_record(const ns_msg *message, const ns_rr *record, uint16_t type,
-			char owner[NS_MAXDNAME], struct dns_answer *answer)
+/* A null OWNER means the queried name. */
+static void add_record(struct buf *out, const char *owner, uint16_t type, uint32_t ttl,
+		       const void *data, size_t size)
+{
+	const size_t fields[] = { type, ns_c_in, ttl >> 16, ttl, size };
+
+	if (owner)
+		add_name(out, owner);
+	else
+		add_16(out, POINTER_TO_QUESTION);
+	for (size_t i = 0; i < COUNT(fields); i++)
+		add_16(out, fields[i]);
+	buf_add(out, data, size);
+}
+
+/*
+ * Returns whether RECORD belongs to OWNER, and follows a CNAME by changing OWNER. This relies on
+ * resolvers listing the chain in order.
+ */
+static bool follow_chain(const ns_msg *message, const ns_rr *record, char owner[NS_MAXDNAME])
 {
 	if (record->rr_class != ns_c_in || strcasecmp(record->name, owner) != 0)
-		return;
+		return false;
 	if (record->type == ns_t_cname && dn_expand(ns_msg_base(*message), ns_msg_end(*message),
 						    record->rdata, owner, NS_MAXDNAME) < 0)
 		*owner = '\0';
+	return true;
+}
+
+static void read_address(const ns_rr *record, uint16_t type, struct dns_answer *answer)
+{
 	if (record->ttl < answer->ttl)
 		answer->ttl = record->ttl;
 	if (record->type != type || answer->count == DNS_MAX_ADDRESSES)
@@ -76,6 +121,14 @@ static void read_record(const ns_msg *message, const ns_rr *record, uint16_t typ
 		memcpy(answer->addresses[answer->count++].bytes, record->rdata, NS_IN6ADDRSZ);
 }
 
+static bool read_response(const struct buf *bytes, const struct dns_query *query, ns_msg *message,
+			  struct dns_query *echoed)
+{
+	return read_question(bytes, message, echoed) && ns_msg_getflag(*message, ns_f_qr) &&
+	       echoed->id == query->id && echoed->type == query->type &&
+	       strcasecmp(echoed->name, query->name) == 0;
+}
+
 bool dns_read_answer(const struct buf *message, const struct dns_query *query,
 		     struct dns_answer *answer)
 {
@@ -83,41 +136,121 @@ bool dns_read_answer(const struct buf *message, const struct dns_query *query,
 	ns_msg parsed;
 	ns_rr record;
 
-	if (!read_question(message, &parsed, &echoed) || !ns_msg_getflag(parsed, ns_f_qr) ||
-	    echoed.id != query->id || echoed.type != query->type ||
-	    strcasecmp(echoed.name, query->name) != 0)
+	if (!read_response(message, query, &parsed, &echoed))
 		return false;
 	answer->code = (ns_rcode)ns_msg_getflag(parsed, ns_f_rcode);
 	answer->truncated = ns_msg_getflag(parsed, ns_f_tc);
-	for (int i = 0;
-	     i < ns_msg_count(parsed, ns_s_an) && ns_parserr(&parsed, ns_s_an, i, &record) == 0;
-	     i++)
-		read_record(&parsed, &record, query->type, echoed.name, answer);
+	for (int i = 0; ns_parserr(&parsed, ns_s_an, i, &record) == 0; i++)
+		if (follow_chain(&parsed, &record, echoed.name))
+			read_address(&record, query->type, answer);
 	return true;
 }
 
 void dns_write_answer(struct buf *out, const struct dns_query *query,
 		      const struct dns_answer *answer)
 {
-	autobuf struct buf records = { 0 };
-	size_t count = 0;
+	autorecords struct dns_records records = { .code = answer->code };
 
 	/* 12 records fit in a 512-byte datagram even after the longest name. */
-	for (size_t i = 0; i < answer->count && query->type == ns_t_a && count < 12; i++) {
-		const size_t fields[] = { POINTER_TO_QUESTION, ns_t_a,	    ns_c_in,
-					  answer->ttl >> 16,   answer->ttl, NS_INADDRSZ };
-
+	for (size_t i = 0; i < answer->count && query->type == ns_t_a && records.answers < 12;
+	     i++) {
 		if (!address_is_v4(&answer->addresses[i]))
 			continue;
-		for (size_t at = 0; at < COUNT(fields); at++)
-			add_16(&records, fields[at]);
-		buf_add(&records, answer->addresses[i].bytes + NS_IN6ADDRSZ - NS_INADDRSZ,
-			NS_INADDRSZ);
-		count++;
+		add_record(&records.bytes, NULL, ns_t_a, answer->ttl,
+			   answer->addresses[i].bytes + NS_IN6ADDRSZ - NS_INADDRSZ, NS_INADDRSZ);
+		records.answers++;
 	}
-	write_question(out, query,
-		       IS_RESPONSE | RECURSION_DESIRED | RECURSION_AVAILABLE | answer->code, count);
-	buf_add(out, records.data, records.size);
+	dns_write_records(out, query, &records, false);
+}
+
+static bool is_wanted(const ns_rr *record, uint16_t type)
+{
+	return record->type != ns_t_a && record->type != ns_t_aaaa && record->type != ns_t_opt &&
+	       (record->type == type || record->type == ns_t_cname || type == ns_t_any);
+}
+
+static bool copy_record(const ns_msg *message, const ns_rr *record, const struct dns_query *query,
+			uint32_t max_ttl, struct buf *out)
+{
+	autobuf struct buf data = { 0 };
+
+	if (!dns_copy_rdata(message, record, &data))
+		return false;
+	add_record(out, strcasecmp(record->name, query->name) ? record->name : NULL, record->type,
+		   record->ttl < max_ttl ? record->ttl : max_ttl, data.data, data.size);
+	return out->size <= MAX_RECORD_BYTES;
+}
+
+bool dns_read_records(const struct buf *message, const struct dns_query *query, uint32_t max_ttl,
+		      struct dns_records *records)
+{
+	autorecords struct dns_records read = { 0 };
+	struct dns_query echoed;
+	ns_msg parsed;
+	ns_rr record;
+
+	if (!read_response(message, query, &parsed, &echoed))
+		return false;
+	read.code = (ns_rcode)ns_msg_getflag(parsed, ns_f_rcode);
+	for (int i = 0; i < ns_msg_count(parsed, ns_s_an); i++) {
+		if (ns_parserr(&parsed, ns_s_an, i, &record) < 0)
+			return false;
+		if (!follow_chain(&parsed, &record, echoed.name) ||
+		    !is_wanted(&record, query->type))
+			continue;
+		if (!copy_record(&parsed, &record, query, max_ttl, &read.bytes))
+			return false;
+		read.answers++;
+	}
+	for (int i = 0; !read.authorities && ns_parserr(&parsed, ns_s_ns, i, &record) == 0; i++) {
+		if (record.type != ns_t_soa)
+			continue;
+		if (!copy_record(&parsed, &record, query, max_ttl, &read.bytes))
+			return false;
+		read.authorities++;
+	}
+	*records = read;
+	read.bytes = (struct buf){ 0 };
+	return true;
+}
+
+void dns_records_add_ptr(struct dns_records *records, const char *name, uint32_t ttl)
+{
+	autobuf struct buf data = { 0 };
+
+	add_name(&data, name);
+	add_record(&records->bytes, NULL, ns_t_ptr, ttl, data.data, data.size);
+	records->answers++;
+}
+
+static void write_response(struct buf *out, const struct dns_query *query, size_t flags,
+			   const struct dns_records *records)
+{
+	static const uint8_t opt_record[OPT_RECORD_SIZE] = { 0, 0, ns_t_opt, MAX_UDP_SIZE >> 8,
+							     MAX_UDP_SIZE & 0xff };
+
+	write_question(out, query, IS_RESPONSE | RECURSION_DESIRED | RECURSION_AVAILABLE | flags,
+		       records, query->udp_size != 0);
+	buf_add(out, records->bytes.data, records->bytes.size);
+	buf_add(out, opt_record, query->udp_size ? sizeof opt_record : 0);
+}
+
+void dns_write_records(struct buf *out, const struct dns_query *query,
+		       const struct dns_records *records, bool over_tcp)
+{
+	autobuf struct buf whole = { 0 };
+
+	write_response(&whole, query, records->code, records);
+	if (over_tcp || whole.size <= NS_PACKETSZ || whole.size <= query->udp_size)
+		buf_move(out, &whole, whole.size);
+	else
+		write_response(out, query, IS_TRUNCATED | records->code,
+			       &(struct dns_records){ 0 });
+}
+
+void dns_records_free(struct dns_records *records)
+{
+	buf_free(&records->bytes);
 }
 
 void dns_frame(struct buf *out, struct buf *message)

@@ -23,10 +23,12 @@ enum {
 	GATEWAY_KEEPER_FD,
 	GATEWAY_CA_FD,	   /* the CA's directory; closed before any guest traffic is read */
 	GATEWAY_TENANT_FD, /* a file that all gateways of a tenant map; it may be empty */
+	GATEWAY_RAW_FD,	   /* the raw socket of a struct tproxy */
 	GATEWAY_FDS,
 };
 
 #define WITH_KEEPER "k"
 #define WITHOUT_KEEPER "p"
 #define GATEWAY_OK "ok"
+#define PROXY_CARRIES_ONLY_TCP "the upstream_proxy of space.conf carries only TCP"
 #define EGRESS_LOG_SIZE (2 * MIB) /* for the current log, and for the previous log */

@@ -48,6 +48,8 @@ int netns_create(struct error *err)
 	link_disable_ipv6();
 	/* If ICMP rejections were rate-limited, the guest would see timeouts instead. */
 	file_write_value(AT_FDCWD, "/proc/sys/net/ipv4/icmp_ratemask", "0", NULL);
+	/* Every address will be local, but only the gateway may answer a ping. */
+	file_write_value(AT_FDCWD, "/proc/sys/net/ipv4/icmp_echo_ignore_all", "1", NULL);
 	return open_current(err);
 }
 

@@ -3,7 +3,8 @@
  *
  *   table ip space { chain trap { type filter hook prerouting; policy drop
  *     iifname egress ip saddr GUEST tcp tproxy to HOST:7003 accept
- *     iifname egress ip saddr GUEST udp dport 53 tproxy to HOST:53 accept
+ *     iifname egress ip saddr GUEST udp tproxy to HOST:53 accept
+ *     iifname egress ip saddr GUEST icmp type echo-request accept
  *     iifname control ip daddr CONTROL_HOST accept
  *     iifname egress reject } }
  *
@@ -187,16 +188,31 @@ static void add_reject_rule(struct batch *batch)
 	add_rule(batch, rule);
 }
 
-static void add_tproxy_rule(struct batch *batch, uint8_t protocol, uint16_t port)
+static struct nftnl_rule *new_guest_rule(uint8_t protocol)
 {
-	const struct sockaddr_in target = ipv4_address(egress_link.host_address, port);
 	struct nftnl_rule *rule = new_rule(&tproxy_chain);
 
 	match_device(rule, NFT_META_IIFNAME, egress_link.tap);
 	match_address(rule, offsetof(struct iphdr, saddr), egress_link.guest_address);
 	match_meta(rule, NFT_META_L4PROTO, &protocol, 1);
-	if (protocol == IPPROTO_UDP)
-		match_payload(rule, NFT_PAYLOAD_TRANSPORT_HEADER, 2, &target.sin_port, 2);
+	return rule;
+}
+
+/* Every address is local, so an accepted ping is delivered to the raw socket. */
+static void add_ping_rule(struct batch *batch)
+{
+	struct nftnl_rule *rule = new_guest_rule(IPPROTO_ICMP);
+
+	match_payload(rule, NFT_PAYLOAD_TRANSPORT_HEADER, offsetof(struct icmphdr, type),
+		      &(uint8_t){ ICMP_ECHO }, 1);
+	add_accept_rule(batch, rule);
+}
+
+static void add_tproxy_rule(struct batch *batch, uint8_t protocol, uint16_t port)
+{
+	const struct sockaddr_in target = ipv4_address(egress_link.host_address, port);
+	struct nftnl_rule *rule = new_guest_rule(protocol);
+
 	load(rule, NFT_REG_1, &target.sin_addr, sizeof target.sin_addr);
 	load(rule, NFT_REG_2, &target.sin_port, sizeof target.sin_port);
 
@@ -290,6 +306,7 @@ int tproxy_load_rules(int netns, struct error *err)
 	add_chain(batch, &tproxy_chain);
 	add_tproxy_rule(batch, IPPROTO_TCP, TPROXY_TCP_PORT);
 	add_tproxy_rule(batch, IPPROTO_UDP, TPROXY_UDP_PORT);
+	add_ping_rule(batch);
 	add_control_rule(batch);
 	add_reject_rule(batch);
 	return commit(batch, netns, "nft_tproxy and nft_reject_ipv4", err);

@@ -1,20 +1,28 @@
 /*
  * Captures a guest's traffic with transparent proxying (TPROXY) in the sandbox's network namespace.
- * All of the guest's TCP and DNS arrives at two sockets, whatever its destination, and everything
- * else is rejected. No packet is forwarded, and connection tracking is not used.
+ * All of the guest's TCP, UDP and pings arrive at three sockets, whatever their destination, and
+ * everything else is rejected. No packet is forwarded, and connection tracking is not used.
  */
 #pragma once
 
+#include <netinet/in.h>
+#include <stdbool.h>
 #include <stdint.h>
 
-#include "base/error.h"
+#include "base/buf.h"
 
 /*
- * The sockets are non-blocking. The local address of an accepted connection or a received datagram
- * is the destination that the guest chose.
+ * The sockets are non-blocking. The local address of an accepted connection is the destination that
+ * the guest chose. The raw socket receives the guest's pings, and sends for net/guest_packet.h.
  */
 struct tproxy {
-	int tcp, udp;
+	int tcp, udp, raw;
+};
+
+#define TPROXY_CLOSED ((struct tproxy){ -1, -1, -1 })
+
+struct datagram_ends {
+	struct sockaddr_in source, destination;
 };
 
 /*
@@ -28,14 +36,15 @@ int tproxy_open(struct tproxy *tproxy, int netns, struct error *err);
  * down. 0 removes the limit.
  */
 int tproxy_limit_rate(int netns, uint64_t bytes_per_second, struct error *err);
-/*
- * Resets the pending connections and discards the pending datagrams, for when there is no gateway
- * to serve them.
+/* Receives a datagram from the UDP socket into the empty PAYLOAD. Returns false if there is none.
+ */
+bool tproxy_receive(int udp, struct datagram_ends *ends, struct buf *payload);
+/* Rejects the pending connections, datagrams and pings, for when there is no gateway to serve them.
  */
 void tproxy_reject_pending(const struct tproxy *tproxy);
 void tproxy_close(struct tproxy *tproxy);
 
 /* Private to lib/net, and shared with nftables.c. */
 #define TPROXY_TCP_PORT 7003
-#define TPROXY_UDP_PORT 53
+#define TPROXY_UDP_PORT 53 /* so that the socket can send the replies to DNS queries */
 int tproxy_load_rules(int netns, struct error *err);

@@ -60,6 +60,12 @@ static bool grants_host(const struct rule *outer, const struct rule_check *rule_
 	       (!rule_check->checks_pin || (outer->pinned && range_within(inner, outer)));
 }
 
+/* A rule for addresses allows both TCP and UDP, and a rule for a name allows only one of them. */
+static bool grants_protocol(const struct rule *outer, const struct rule *inner)
+{
+	return outer->udp == inner->udp || (inner->udp && !outer->name);
+}
+
 static bool grants_path(const struct rule *outer, const struct rule *inner)
 {
 	return !outer->path_prefix ||
@@ -89,7 +95,8 @@ static uint64_t granted_methods(const struct rule *outer, const struct rule *inn
 
 static void apply_ceiling_rule(const struct rule *outer, struct rule_check *rule_check)
 {
-	if (!grants_host(outer, rule_check) || !grants_path(outer, rule_check->rule))
+	if (!grants_host(outer, rule_check) || !grants_protocol(outer, rule_check->rule) ||
+	    !grants_path(outer, rule_check->rule))
 		return;
 
 	const uint64_t methods = granted_methods(outer, rule_check->rule);

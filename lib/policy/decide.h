@@ -13,11 +13,17 @@ enum protocol {
 	PROTOCOL_HTTP,	/* an unencrypted request */
 	PROTOCOL_HTTPS, /* a request inside intercepted TLS */
 	PROTOCOL_TLS,	/* TLS that is passed through without interception */
-	PROTOCOL_TCP,	/* anything else */
+	PROTOCOL_TCP,	/* any other TCP */
+	PROTOCOL_UDP,
+	PROTOCOL_QUIC, /* UDP that carries TLS, which the gateway cannot intercept */
+	PROTOCOL_ICMP, /* an echo request */
 	PROTOCOL_COUNT,
 };
 
 extern const char *const protocol_names[PROTOCOL_COUNT];
+
+/* Whether PROTOCOL is UDP or QUIC. */
+bool protocol_is_udp(enum protocol protocol);
 
 /*
  * Where a query's address came from. A rule for a name never allows an address that the guest
@@ -39,6 +45,8 @@ struct policy_query {
 	bool is_host_address; /* set by policy_query_set_address() */
 	uint16_t port;
 	const char *method, *target; /* for HTTP and HTTPS */
+	bool not_http; /* for TLS: the server has agreed to an ALPN protocol other than HTTP */
+	uint16_t record_type; /* for DNS; it is logged, and has no part in the decision */
 };
 
 struct policy_verdict {

@@ -23,6 +23,7 @@ struct rule {
 	char *name;
 	struct prefix range; /* for RULE_RANGE; or, if `pinned`, where the name may resolve to */
 	bool pinned;
+	bool udp; /* the rule is for UDP alone */
 	uint16_t ports[MAX_RULE_PORTS];
 	size_t port_count;
 	struct list methods;
@@ -63,7 +64,9 @@ int rule_set_name(struct rule *rule, const char *text, struct error *err); /* NA
 int methods_add(struct list *methods, const char *method, struct error *err);
 /* Parses a HOST argument of space-net(1). Free RULE even if this fails. */
 int rule_parse(const char *text, struct rule *rule, struct error *err);
-/* Returns the rule in that syntax, followed by any methods and path, for the caller to free. */
+/* Fails for a UDP rule that could have no effect. */
+int rule_check_udp(const struct rule *rule, struct error *err);
+/* Returns the rule as a HOST, followed by any methods and path, for the caller to free. */
 char *rule_format(const struct rule *rule);
 /* Whether the rule has methods or a path prefix, and so needs to see each HTTP request. */
 bool rule_filters_http(const struct rule *rule);
@@ -80,6 +83,8 @@ int rules_merge(struct rules *rules, const struct rules *others, struct error *e
 int rules_add_host(struct rules *rules, const char *host, struct error *err);
 /* Like rules_add_host() for the deny list, where NAME=RANGE is not valid. */
 int policy_deny_host(struct policy *policy, const char *host, struct error *err);
+/* The same for the exemptions from TLS interception, where udp:// is not valid either. */
+int policy_exempt_host(struct policy *policy, const char *host, struct error *err);
 /*
  * Removes the rules for exactly that HOST, whatever their methods and path. A rule with several
  * ports loses only HOST's port. Returns the number of rules that were changed or removed.

@@ -54,6 +54,12 @@ static int read_public(const struct json *value, struct rule *rule, struct error
 	return same(value->text, "true") ? 0 : fail(err, STATUS_INVALID, "can only be true");
 }
 
+static int read_protocol(const struct json *value, struct rule *rule, struct error *err)
+{
+	rule->udp = true;
+	return same(value->text, "udp") ? 0 : fail(err, STATUS_INVALID, "can only be \"udp\"");
+}
+
 static int read_ports(const struct json *value, struct rule *rule, struct error *err)
 {
 	json_each(item, value) {
@@ -99,6 +105,7 @@ static const struct rule_field {
 	{ "cidr", JSON_STRING, true, read_range },
 	{ "public", JSON_BOOL, true, read_public },
 	{ "resolves_to", JSON_STRING, false, read_range },
+	{ "protocol", JSON_STRING, false, read_protocol },
 	{ "ports", JSON_ARRAY, false, read_ports },
 	{ "methods", JSON_ARRAY, false, read_methods },
 	{ "path_prefix", JSON_STRING, false, read_path_prefix },
@@ -137,11 +144,13 @@ static int check_rule(const struct policy *policy, const struct rules *rules,
 			    "resolves_to is valid only in an allow rule for a host name");
 	if (rule_filters_http(rule) && rules == &policy->exempt)
 		return fail(err, STATUS_INVALID, "an exemption cannot have methods or path_prefix");
+	if (rule->udp && rules == &policy->exempt)
+		return fail(err, STATUS_INVALID, "an exemption cannot have a protocol");
 	if (rule_filters_http(rule) && policy->interception == INTERCEPT_OFF)
 		return fail(
 			err, STATUS_INVALID,
 			"methods and path_prefix cannot be used when tls_interception is \"off\"");
-	return 0;
+	return rule_check_udp(rule, err);
 }
 
 static int read_rules(const struct json *list, struct policy *policy, struct rules *rules,
@@ -279,6 +288,8 @@ static void add_rule(struct json *list, const struct rule *rule)
 				wildcard ? wildcard : rule->name);
 	if (rule->pinned)
 		json_add_string(item, "resolves_to", prefix_format(&rule->range).text);
+	if (rule->udp)
+		json_add_string(item, "protocol", "udp");
 
 	struct json *ports =
 		rule->port_count ? json_add(item, "ports", json_new(JSON_ARRAY)) : NULL;

@@ -7,6 +7,7 @@
 #include "base/text.h"
 
 #define MAX_LABEL 63
+#define UDP_SCHEME "udp://"
 
 char *host_name_normalize(const char *text)
 {
@@ -87,18 +88,14 @@ static char *read_part(const char *text, struct rule *rule, struct error *err)
 	return take(part);
 }
 
-int rule_parse(const char *text, struct rule *rule, struct error *err)
+static int read_host(const char *text, struct rule *rule, struct error *err)
 {
 	const char *equals = strchr(text, '=');
 	autofree char *first = copy_bytes(text, strcspn(text, "="));
-
-	*rule = (struct rule){ .kind = RULE_RANGE, .pinned = equals != NULL };
-	if (strstr(text, "://"))
-		return fail(err, STATUS_INVALID, "'%.100s' is a URL; give only its host", text);
-
 	autofree char *host = read_part(first, rule, err);
 	autofree char *range = host && equals ? read_part(equals + 1, rule, err) : NULL;
 
+	rule->pinned = equals != NULL;
 	if (!host || (equals && !range))
 		return -1;
 	if (equals)
@@ -112,12 +109,49 @@ int rule_parse(const char *text, struct rule *rule, struct error *err)
 				      : rule_set_name(rule, host, err);
 }
 
+static bool has_udp_scheme(const char *text)
+{
+	return strncasecmp(text, UDP_SCHEME, strlen(UDP_SCHEME)) == 0;
+}
+
+int rule_parse(const char *text, struct rule *rule, struct error *err)
+{
+	*rule = (struct rule){ .kind = RULE_RANGE, .udp = has_udp_scheme(text) };
+
+	const char *host = text + (rule->udp ? strlen(UDP_SCHEME) : 0);
+
+	if (strstr(host, "://"))
+		return fail(err, STATUS_INVALID, "'%.100s' is a URL; give only its host", text);
+	return read_host(host, rule, err) < 0 ? -1 : rule_check_udp(rule, err);
+}
+
+int rule_check_udp(const struct rule *rule, struct error *err)
+{
+	if (!rule->udp)
+		return 0;
+	if (rule->name && !rule->port_count)
+		return fail(err, STATUS_INVALID,
+			    "the UDP rule for %s needs a port, as in udp://example.com:123",
+			    rule->name);
+	if (rule_filters_http(rule))
+		return fail(err, STATUS_INVALID, "a UDP rule cannot have methods or path_prefix");
+	for (size_t i = 0; i < rule->port_count; i++)
+		if (rule->ports[i] == 53)
+			return fail(
+				err, STATUS_INVALID,
+				"a UDP rule cannot have port 53, as the gateway answers all DNS "
+				"queries itself; allow or deny the names to be looked up");
+	return 0;
+}
+
 static void add_host(struct buf *out, const struct rule *rule)
 {
 	const bool has_range = rule->kind == RULE_RANGE || rule->pinned;
 	const bool bracketed =
 		has_range && rule->port_count && !address_is_v4(&rule->range.address);
 
+	if (rule->udp)
+		buf_add_string(out, UDP_SCHEME);
 	if (rule->kind == RULE_PUBLIC)
 		buf_add_string(out, "public");
 	if (rule->name)
@@ -180,7 +214,7 @@ int rules_add_copy(struct rules *rules, const struct rule *rule, struct error *e
 static bool same_host(const struct rule *a, const struct rule *b)
 {
 	return a->kind == b->kind && same(a->name ? a->name : "", b->name ? b->name : "") &&
-	       a->pinned == b->pinned && a->range.bits == b->range.bits &&
+	       a->pinned == b->pinned && a->udp == b->udp && a->range.bits == b->range.bits &&
 	       address_same(&a->range.address, &b->range.address);
 }
 
@@ -227,6 +261,16 @@ int policy_deny_host(struct policy *policy, const char *host, struct error *err)
 		return fail(err, STATUS_INVALID,
 			    "'%.100s': NAME=RANGE is valid only in an allow rule", host);
 	return rules_add_host(&policy->deny, host, err);
+}
+
+int policy_exempt_host(struct policy *policy, const char *host, struct error *err)
+{
+	if (strchr(host, '=') || has_udp_scheme(host))
+		return fail(
+			err, STATUS_INVALID,
+			"'%.100s': an exemption cannot have udp:// or =RANGE; give only the host",
+			host);
+	return rules_add_host(&policy->exempt, host, err);
 }
 
 /* Removes HOST's port from RULE. Returns whether RULE had that port, or neither has any port. */

@@ -50,12 +50,15 @@ const struct option_spec create_option_specs[] = {
 	{ 0, "name", "NAME", set_text, FIELD(params.name), "name the sandbox" },
 	{ 0, "scope", "PATH", set_scope, FIELD(params.scope),
 	  "create the sandbox in this scope (default /)" },
+	{ 0, "no-intercept", "HOST", add_text, FIELD(exempt),
+	  "relay TLS to HOST without decrypting it; this does not allow HOST" },
 	{ 0 },
 };
 
 static bool has_policy_options(const struct create_options *options)
 {
-	return options->policy_path || options->allowed.count || options->denied.count;
+	return options->policy_path || options->allowed.count || options->denied.count ||
+	       options->exempt.count;
 }
 
 static int apply_options(const struct create_options *options, struct policy *policy,
@@ -72,6 +75,9 @@ static int apply_options(const struct create_options *options, struct policy *po
 	for (size_t i = 0; i < options->denied.count; i++)
 		if (policy_deny_host(policy, options->denied.items[i], err) < 0)
 			return fail_context(err, "--deny");
+	for (size_t i = 0; i < options->exempt.count; i++)
+		if (policy_exempt_host(policy, options->exempt.items[i], err) < 0)
+			return fail_context(err, "--no-intercept");
 	return 0;
 }
 
@@ -193,6 +199,7 @@ int create_from_options(const struct store *store, struct create_options *option
 	buf_free(&params->policy);
 	list_free(&options->allowed);
 	list_free(&options->denied);
+	list_free(&options->exempt);
 	return owner_fd;
 }
 

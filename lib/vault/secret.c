@@ -134,7 +134,7 @@ int secret_hosts_add(struct list *hosts, const char *text, struct error *err)
 
 	if (rule_parse(text, &rule, err) < 0)
 		return -1;
-	if (rule.kind != RULE_NAME || rule.pinned)
+	if (rule.kind != RULE_NAME || rule.pinned || rule.udp)
 		return fail(err, STATUS_INVALID,
 			    "'%s' is not an exact host name, such as api.example.com", text);
 	if (hosts->count == MAX_HOSTS)

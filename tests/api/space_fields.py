@@ -143,6 +143,7 @@ def updating() -> None:
                 {"domain": "c.test", "resolves_to": "203.0.113.0/24"},
                 {"public": True, "ports": [22]},
                 {"wildcard_domain": "*.d.test"},
+                {"domain": "e.test", "protocol": "udp", "ports": [123]},
             ],
             "deny": [{"ip": "203.0.113.1"}, {"cidr": "203.0.113.128/25"}],
         },
@@ -176,7 +177,7 @@ def updating() -> None:
     # The policy that the gateway enforces is the one that was sent.
     prove(
         "network_policy network_policy.policy version egress default_action allow deny domain ports methods path_prefix"
-        " resolves_to public wildcard_domain ip cidr tls_interception tls_interception_exemptions"
+        " resolves_to protocol public wildcard_domain ip cidr tls_interception tls_interception_exemptions"
         " network_credential_rules rule_id destination exact_host port credential_header_bindings header_name"
         " credential_reference_id supported_http_methods",
         json.loads(tool("space-net", "--json", "show", Shared.sandbox)),

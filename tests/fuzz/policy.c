@@ -80,8 +80,11 @@ static void check_within(const struct policy *policy, const struct policy *ceili
 							 : 443;
 		query.method = !seen ? NULL : rule->methods.count ? *rule->methods.items : "GET";
 		query.target = !seen ? NULL : rule->path_prefix ? rule->path_prefix : "/";
-		holds(!policy_decide(policy, &no_open_ranges, &query).allowed ||
-		      policy_decide(ceiling, &no_open_ranges, &query).allowed);
+		if (!policy_decide(policy, &no_open_ranges, &query).allowed)
+			continue;
+		/* A ceiling limits exemptions separately, so QUIC need only be within it as UDP. */
+		query.protocol = protocol == PROTOCOL_QUIC ? PROTOCOL_UDP : protocol;
+		holds(policy_decide(ceiling, &no_open_ranges, &query).allowed);
 	}
 }
 

@@ -1,6 +1,6 @@
 /*
- * Fuzzes the reading of the server name (SNI) from a TLS ClientHello. OpenSSL plays the upstream
- * server, which must see the same name.
+ * Fuzzes the reading of the server name (SNI) and the protocols (ALPN) from a TLS ClientHello.
+ * OpenSSL plays the upstream server, which must see the same name.
  */
 #include "fuzz.h"
 
@@ -8,7 +8,7 @@
 #include <openssl/ssl.h>
 
 #include "http/sniff_protocol.h"
-#include "tls/sni.h"
+#include "tls/client_hello.h"
 
 static const char *our_name;
 static bool compared;
@@ -45,14 +45,15 @@ static bool server_agrees(const struct buf *input, const char *name)
 static bool read_name(struct feed *feed, struct buf *transcript)
 {
 	autobuf struct buf in = { 0 };
-	autofree char *name = NULL;
+	autoclienthello struct client_hello hello = { 0 };
 	struct error err;
 	int result = 0;
 
 	while (!result && feed_more(feed, &in))
-		result = sni_read(&in, &name, &err);
-	if (name)
-		buf_add_string(transcript, name);
+		result = client_hello_read(&in, &hello, &err);
+	if (hello.name)
+		buf_add_string(transcript, hello.name);
+	holds(!client_hello_excludes_http(&hello) || hello.protocols.size >= 2);
 	return result > 0;
 }
 

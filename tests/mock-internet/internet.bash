@@ -44,7 +44,9 @@
 # loopback.test     127.0.0.1      own    The same server.
 # alias.test                              A CNAME for loopback.test.
 # mapped.test                             Its only address is ::ffff:127.0.0.1.
-#                   192.0.2.53     dns    dnsmasq. It also reads the hosts files in names/.
+#                   192.0.2.53     dns    dnsmasq, with the records in dnsmasq.conf. It also reads the hosts
+#                                         files in names/. medium.wild.test and large.wild.test have 3 and 20
+#                                         TXT records of 250 bytes.
 #                   192.0.2.80     proxy  tinyproxy on port 3128, with the login user:password.
 #
 # A line of the web log has the form: ADDRESS:PORT SNI HOST PROTOCOL METHOD TARGET STATUS

@@ -91,7 +91,7 @@ class Probe:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE
-        context.set_alpn_protocols([protocol])
+        context.set_alpn_protocols(protocol.split(","))
         session = context.wrap_bio(self.incoming, self.outgoing, server_hostname=name or None)
         try:
             session.do_handshake()
@@ -139,18 +139,29 @@ class Probe:
     def udp(self, target: str, source: str = "") -> None:
         self._connect(socket.SOCK_DGRAM, target, source)
 
-    def ping(self, address: str) -> None:
+    def echo(self, size: str) -> None:
+        """Sends a datagram of that size, and expects to get it back."""
+        data = (bytes(range(251)) * 262)[:int(size)]
+        self.peer.send(data)
+        if self.peer.recv(1 << 16) != data:
+            raise OSError("a different datagram came back")
+
+    def ping(self, address: str, icmp_type: str = "8") -> None:
         self._connect(socket.SOCK_RAW, f"{address}:0", "", socket.IPPROTO_ICMP)
-        self._write(b"\x08\0\xf7\xff\0\0\0\0")
+        self._write(wire.icmp_request(int(icmp_type)))
         self._fill()
 
-    def tls(self, name: str = "") -> str:
+    def tls(self, name: str = "", protocols: str = "") -> str:
         """Does a TLS handshake, after connecting to NAME:443 if there is no connection yet.
 
         Returns `opened` if the certificate shows that the gateway intercepted the connection, and `unopened`
-        if the certificate is the server's own.
+        if the certificate is the server's own. If a comma-separated list of ALPN protocols is given, the
+        chosen protocol follows.
         """
-        return self._finish_tls(*self._start_tls(name, "http/1.1"))
+        session, hello = self._start_tls(name, protocols or "http/1.1")
+        result = self._finish_tls(session, hello)
+        chosen = session.selected_alpn_protocol()
+        return f"{result} {chosen}" if protocols and chosen else result
 
     def split_tls(self, name: str) -> str:
         session, hello = self._start_tls(name, "http/1.1")
@@ -237,16 +248,22 @@ class Probe:
     def sleep(self, seconds: str) -> None:
         time.sleep(float(seconds))
 
-    def dns(self, name: str, kind: str = "A", extra: str = "") -> str:
-        """Sends a DNS query on the current connection, or to the guest's name server if there is none."""
+    def _ask_dns(self, query: bytes) -> bytes:
         if not self.socket:
             self.udp("198.18.0.5:53")
-        query = wire.dns_query(raw(name), kind, raw(extra))
         if self.peer.type == socket.SOCK_DGRAM:
             self._write(query)
-            return wire.dns_summary(self.peer.recv(4096))
+            return self.peer.recv(4096)
         self._write(wire.sized(2, query))
-        return wire.dns_summary(self._take(int.from_bytes(self._take(2), "big")))
+        return self._take(int.from_bytes(self._take(2), "big"))
+
+    def dns(self, name: str, kind: str = "A", extra: str = "") -> str:
+        """Sends a DNS query on the current connection, or to the guest's name server if there is none."""
+        return wire.dns_summary(self._ask_dns(wire.dns_query(raw(name), wire.DNS_TYPES[kind], raw(extra))))
+
+    def records(self, name: str, type_number: str, extra: str = "") -> str:
+        """Like dns, for any type of record. Returns the answers as wire.dns_records() does."""
+        return wire.dns_records(self._ask_dns(wire.dns_query(raw(name), int(type_number), raw(extra))))
 
     def forge(self, name: str, address: str) -> None:
         """Claims that NAME has ADDRESS: in a reply, in a query and in an update."""

@@ -1,7 +1,7 @@
 """usage: server.py ADDRESS=LOG...
 
 A test server for behaviour that the standard servers cannot provide. The log has a line for each
-connection and datagram, and every request line, header, trailer and small body exactly as received.
+connection, datagram and ICMP message, and every request line, header, trailer and small body exactly as received.
 The certificate and its key are read from site.pem and site.key.
 
 It serves HTTP/1.1 on port 80, and over TLS on port 443. Each path responds with:
@@ -24,6 +24,7 @@ It serves HTTP/1.1 on port 80, and over TLS on port 443. Each path responds with
 TCP: 9000 echoes. 9001 greets, then echoes. 9002 counts bytes, and sends the count at end of input.
      9003 greets, shuts down its sending side, and logs what still arrives.
      9004 reads nothing, and resets the connection after a second.
+     9005 is TLS with the ALPN protocols postgresql and mqtt. It sends the chosen one, then echoes.
 UDP: 53, 443 and 9000 echo.
 """
 
@@ -48,6 +49,9 @@ kept = [b""]
 released = threading.Semaphore(0)
 tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
 tls.load_cert_chain("site.pem", "site.key")
+other_tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+other_tls.load_cert_chain("site.pem", "site.key")
+other_tls.set_alpn_protocols(["postgresql", "mqtt"])
 
 
 def chunk(data: bytes) -> bytes:
@@ -226,7 +230,13 @@ def reset(peer: socket.socket, log: Log) -> None:
     peer.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
 
 
-SERVICES = {80: http, 443: https, 9000: echo, 9001: greet, 9002: count, 9003: listen_on, 9004: reset}
+def not_http(peer: socket.socket, log: Log) -> None:
+    with other_tls.wrap_socket(peer, server_side=True) as inner:
+        inner.sendall(f"{inner.selected_alpn_protocol()}\n".encode())
+        echo(inner, log)
+
+
+SERVICES = {80: http, 443: https, 9000: echo, 9001: greet, 9002: count, 9003: listen_on, 9004: reset, 9005: not_http}
 
 
 def converse(peer: socket.socket, port: int, log: Log) -> None:
@@ -244,9 +254,17 @@ def accept(listener: socket.socket, log: Log) -> None:
 
 def reflect(receiver: socket.socket, log: Log) -> None:
     while True:
-        data, sender = receiver.recvfrom(2048)
-        log(b"datagram to %d: %r\n" % (receiver.getsockname()[1], data))
+        data, sender = receiver.recvfrom(1 << 16)
+        log(b"datagram to %d from %d: %r\n" % (receiver.getsockname()[1], sender[1], data[:200]))
         receiver.sendto(data, sender)
+
+
+def watch_icmp(receiver: socket.socket, log: Log) -> None:
+    """Logs requests. The kernel answers them, and errors concern only the test's own datagrams."""
+    while True:
+        message = receiver.recv(1 << 16)[20:]
+        if message[0] not in (0, 3):
+            log(b"ICMP type %d of %d bytes: %r\n" % (message[0], len(message), message[8:200]))
 
 
 for argument in sys.argv[1:]:
@@ -256,6 +274,9 @@ for argument in sys.argv[1:]:
         udp = socket.socket(type=socket.SOCK_DGRAM)
         udp.bind((address, number))
         threading.Thread(target=reflect, args=(udp, write)).start()
+    icmp = socket.socket(type=socket.SOCK_RAW, proto=socket.IPPROTO_ICMP)
+    icmp.bind((address, 0))
+    threading.Thread(target=watch_icmp, args=(icmp, write)).start()
     for number in SERVICES:
         threading.Thread(target=accept, args=(socket.create_server((address, number), backlog=4096), write)).start()
 threading.Event().wait()

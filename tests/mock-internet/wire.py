@@ -64,9 +64,9 @@ def small_records(record: bytes) -> bytes:
     return b"".join(record[:3] + sized(2, record[start:start + 5]) for start in range(5, len(record), 5))
 
 
-def dns_query(name: bytes, kind: str = "A", extra: bytes = b"") -> bytes:
+def dns_query(name: bytes, kind: int = 1, extra: bytes = b"") -> bytes:
     """Builds a DNS query. EXTRA, if given, is sent in an EDNS option."""
-    question = b"".join(sized(1, label) for label in name.split(b".")) + struct.pack("!xHH", DNS_TYPES[kind], 1)
+    question = b"".join(sized(1, label) for label in name.split(b".")) + struct.pack("!xHH", kind, 1)
     option = b"\0\0\x29\x04\xd0\0\0\0\0" + sized(2, b"\xfd\xe9" + sized(2, extra)) if extra else b""
     return struct.pack("!6H", 1, 0x100, 1, 0, 0, bool(extra)) + question + option
 
@@ -84,3 +84,25 @@ def dns_summary(reply: bytes) -> str:
         return "NXDOMAIN" if code == 3 else f"code {code}"
     start = reply.rfind(b"\0\4")
     return socket.inet_ntoa(reply[start + 2:start + 6]) if answers else "empty"
+
+
+def after_name(message: bytes, at: int) -> int:
+    while 0 < message[at] < 0xc0:
+        at += 1 + message[at]
+    return at + (2 if message[at] else 1)
+
+
+def dns_records(reply: bytes) -> str:
+    """Returns `truncated`, or TYPE:DATA for each answer with the data in hexadecimal, or else dns_summary()."""
+    at, records = after_name(reply, 12) + 4, []
+    for _ in range(reply[7]):
+        at = after_name(reply, at) + 10
+        kind, size = struct.unpack("!H6xH", reply[at - 10:at])
+        records.append(f"{kind}:{reply[at:at + size].hex()}")
+        at += size
+    return "truncated" if reply[2] & 2 else " ".join(records) or dns_summary(reply)
+
+
+def icmp_request(kind: int) -> bytes:
+    """Builds an ICMP message of that type, with a correct checksum and all other fields 0."""
+    return bytes([kind, 0, 0xff - kind, 0xff]) + bytes(16)

@@ -6,9 +6,10 @@
 #include <string.h>
 
 #include "dns/message.h"
+#include "dns/reverse_name.h"
 #include "http/body.h"
 #include "http/sniff_protocol.h"
-#include "tls/sni.h"
+#include "tls/client_hello.h"
 
 #define POST "POST / HTTP/1.1\r\nHost: a.test\r\n"
 #define CHUNKED POST "Transfer-Encoding: chunked\r\n\r\n"
@@ -100,13 +101,14 @@ TEST(whatever_a_lenient_server_takes_for_http_is_not_plain_tcp)
 	}
 }
 
-static void make_hello(const char *name, struct buf *hello)
+static void make_hello(const char *name, const char *protocols, struct buf *hello)
 {
 	SSL_CTX *context = SSL_CTX_new(TLS_client_method());
 	SSL *client = SSL_new(context);
 
 	SSL_set_bio(client, BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
 	SSL_set_tlsext_host_name(client, (char *)name);
+	SSL_set_alpn_protos(client, (const unsigned char *)protocols, (unsigned)strlen(protocols));
 	SSL_connect(client);
 	hello->size = (size_t)BIO_read(SSL_get_wbio(client), buf_reserve(hello, 4096), 4096);
 	SSL_free(client);
@@ -117,15 +119,15 @@ TEST(a_hello_is_read_even_from_records_of_one_byte)
 {
 	autobuf struct buf hello = { 0 };
 	autobuf struct buf split = { 0 };
-	autofree char *name = NULL;
+	autoclienthello struct client_hello read = { 0 };
 
-	make_hello("a.test", &hello);
+	make_hello("a.test", "", &hello);
 	for (size_t i = 5; i < hello.size; i++) {
-		assert_int_equal(sni_read(&split, &name, NULL), 0);
+		assert_int_equal(client_hello_read(&split, &read, NULL), 0);
 		buf_add(&split, (const char[]){ 22, 3, 1, 0, 1, hello.data[i] }, 6);
 	}
-	assert_int_equal(sni_read(&split, &name, NULL), 1);
-	assert_string_equal(name, "a.test");
+	assert_int_equal(client_hello_read(&split, &read, NULL), 1);
+	assert_string_equal(read.name, "a.test");
 }
 
 TEST(a_damaged_hello_never_yields_more_than_it_holds)
@@ -133,17 +135,79 @@ TEST(a_damaged_hello_never_yields_more_than_it_holds)
 	autobuf struct buf hello = { 0 };
 	unsigned seed = 1, refused = 0;
 
-	make_hello("a.test", &hello);
+	make_hello("a.test", "", &hello);
 	for (int round = 0; round < 20000; round++) {
 		autobuf struct buf damaged = { 0 };
-		autofree char *name = NULL;
+		autoclienthello struct client_hello read = { 0 };
 
 		buf_add(&damaged, hello.data, hello.size);
 		damaged.data[(size_t)rand_r(&seed) % hello.size] = (char)rand_r(&seed);
-		refused += sni_read(&damaged, &name, NULL) < 0;
-		assert_true(!name || strlen(name) == strlen("a.test"));
+		refused += client_hello_read(&damaged, &read, NULL) < 0;
+		assert_true(!read.name || strlen(read.name) == strlen("a.test"));
 	}
 	assert_in_range(refused, 100, 10000);
+}
+
+TEST(a_hello_excludes_http_only_if_it_offers_protocols_and_none_is_http)
+{
+	static const struct {
+		const char *protocols;
+		bool excludes_http;
+	} cases[] = {
+		{ "", false },		 { "\12postgresql", true }, { "\4mqtt\3dot", true },
+		{ "\4mqtt\2h2", false }, { "\10HTTP/1.0", false },  { "\10spdy/3.1", false },
+	};
+
+	for (size_t i = 0; i < COUNT(cases); i++) {
+		autobuf struct buf hello = { 0 };
+		autoclienthello struct client_hello read = { 0 };
+
+		make_hello("a.test", cases[i].protocols, &hello);
+		assert_int_equal(client_hello_read(&hello, &read, NULL), 1);
+		assert_string_equal(buf_string(&read.protocols), cases[i].protocols);
+		assert_int_equal(client_hello_excludes_http(&read), cases[i].excludes_http);
+	}
+}
+
+TEST(a_reverse_name_stands_for_one_whole_address)
+{
+	static const char *const cases[][2] = {
+		{ "1.2.0.192.in-addr.arpa", "192.0.2.1" },
+		{ "1.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.8.b.d.0.1.0.0.2.ip6.arpa",
+		  "2001:db8::1" },
+		{ "2.0.192.in-addr.arpa", "none" },
+		{ "x.1.2.0.192.in-addr.arpa", "none" },
+		{ "256.2.0.192.in-addr.arpa", "none" },
+		{ "8.b.d.0.1.0.0.2.ip6.arpa", "none" },
+	};
+
+	for (size_t i = 0; i < COUNT(cases); i++) {
+		struct address address = { 0 };
+		const bool parsed = dns_reverse_name_parse(cases[i][0], &address);
+		const struct address_text text = address_format(&address);
+
+		assert_string_equal(parsed ? text.text : "none", cases[i][1]);
+	}
+}
+
+TEST(records_lose_addresses_and_other_owners_and_get_whole_names)
+{
+	static const char response[] =
+		"\0\7\x81\x80\0\1\0\3\0\0\0\1\1a\4test\0\0\xff\0\1"
+		"\xc0\x0c\0\x0f\0\1\0\0\1\0\0\6\0\5\1m\xc0\x0e" /* MX 5 m.test */
+		"\xc0\x0c\0\1\0\1\0\0\1\0\0\4\xc0\0\2\1"	/* A */
+		"\xc0\x0e\0\x10\0\1\0\0\1\0\0\2\1x"		/* TXT of another name */
+		"\xc0\x26\0\1\0\1\0\0\1\0\0\4\xc0\0\2\2";	/* an additional A */
+	static const char expected[] = "\xc0\x0c\0\x0f\0\1\0\0\0\x3c\0\x0a\0\5\1m\4test\0";
+	const struct dns_query query = { .id = 7, .type = ns_t_any, .name = "a.test" };
+	autorecords struct dns_records records = { 0 };
+	autobuf struct buf message = { 0 };
+
+	buf_add(&message, response, sizeof response - 1);
+	assert_true(dns_read_records(&message, &query, 60, &records));
+	assert_int_equal(records.answers, 1);
+	assert_int_equal(records.bytes.size, sizeof expected - 1);
+	assert_memory_equal(records.bytes.data, expected, sizeof expected - 1);
 }
 
 TEST(an_answer_counts_only_for_its_own_question)
@@ -156,8 +220,10 @@ TEST(an_answer_counts_only_for_its_own_question)
 	assert_true(address_parse("192.0.2.1", &sent.addresses[0]));
 	dns_write_answer(&message, &query, &sent);
 	assert_false(dns_read_query(&message, &other));
-	assert_false(dns_read_answer(&message, &(struct dns_query){ 8, ns_t_a, "a.test" }, &read));
-	assert_false(dns_read_answer(&message, &(struct dns_query){ 7, ns_t_a, "b.test" }, &read));
+	assert_false(
+		dns_read_answer(&message, &(struct dns_query){ 8, ns_t_a, "a.test", 0 }, &read));
+	assert_false(
+		dns_read_answer(&message, &(struct dns_query){ 7, ns_t_a, "b.test", 0 }, &read));
 	assert_true(dns_read_answer(&message, &query, &read));
 	assert_int_equal(read.count, 1);
 	assert_int_equal(read.ttl, 9);
@@ -172,6 +238,10 @@ int main(void)
 		cmocka_unit_test(whatever_a_lenient_server_takes_for_http_is_not_plain_tcp),
 		cmocka_unit_test(a_hello_is_read_even_from_records_of_one_byte),
 		cmocka_unit_test(a_damaged_hello_never_yields_more_than_it_holds),
+		cmocka_unit_test(
+			a_hello_excludes_http_only_if_it_offers_protocols_and_none_is_http),
+		cmocka_unit_test(a_reverse_name_stands_for_one_whole_address),
+		cmocka_unit_test(records_lose_addresses_and_other_owners_and_get_whole_names),
 		cmocka_unit_test(an_answer_counts_only_for_its_own_question),
 	};
 

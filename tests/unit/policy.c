@@ -15,7 +15,8 @@ static int parse(const char *json, struct policy *policy, struct error *err)
 	return policy_parse(&text, policy, err);
 }
 
-/* RULES is a list of words. Each is a host to allow, or a host to deny if it starts with '!'. */
+/* RULES is a list of words. Each is a host to allow, a host to deny if it starts with '!', or a
+ * host to exempt from interception if it starts with '~'. The word "on" intercepts all TLS. */
 static void build_policy(const char *rules, struct policy *policy)
 {
 	autolist struct list words = { 0 };
@@ -23,10 +24,15 @@ static void build_policy(const char *rules, struct policy *policy)
 	list_split(&words, rules, " ");
 	for (size_t i = 0; i < words.count; i++) {
 		const char *word = words.items[i];
+		struct rules *list = *word == '!'   ? &policy->deny
+				     : *word == '~' ? &policy->exempt
+						    : &policy->allow;
 
-		assert_int_equal(rules_add_host(*word == '!' ? &policy->deny : &policy->allow,
-						word + (*word == '!'), NULL),
-				 0);
+		if (same(word, "on"))
+			policy->interception = INTERCEPT_ON;
+		else
+			assert_int_equal(
+				rules_add_host(list, word + (list != &policy->allow), NULL), 0);
 	}
 }
 
@@ -101,6 +107,65 @@ TEST(a_deny_comes_before_an_allow)
 	      NULL);
 }
 
+/* Each case has rules and the deciding rule, for a.test at an address that the gateway resolved. */
+static void check_resolved(enum protocol protocol, uint16_t port, const char *const cases[][2])
+{
+	for (; **cases; cases++)
+		check((const struct example[]){ { (*cases)[0], protocol, "a.test", ADDRESS_RESOLVED,
+						  "192.0.2.1", port, (*cases)[1] },
+						{ 0 } },
+		      NULL);
+}
+
+TEST(udp_needs_a_rule_for_udp_or_for_the_address)
+{
+	check_resolved(PROTOCOL_UDP, 123,
+		       (const char *const[][2]){ { "a.test a.test:123", "default deny" },
+						 { "udp://a.test:124", "default deny" },
+						 { "udp://a.test:123", "allow udp://a.test:123" },
+						 { "192.0.2.0/24:123", "allow 192.0.2.0/24:123" },
+						 { "udp://a.test:123 !a.test", "deny a.test" },
+						 { "public !udp://public", "deny udp://public" },
+						 { 0 } });
+	check_resolved(
+		PROTOCOL_TCP, 123,
+		(const char *const[][2]){ { "udp://a.test:123 udp://public", "default deny" },
+					  { "public !udp://public", "allow public" },
+					  { 0 } });
+}
+
+#define NEEDS_EXEMPTION "QUIC would bypass TLS interception; to allow it, use --no-intercept a.test"
+
+TEST(quic_passes_only_where_tls_would_not_be_checked)
+{
+	check_resolved(
+		PROTOCOL_QUIC, 443,
+		(const char *const[][2]){
+			{ "a.test ~a.test", "default deny" },
+			{ "udp://a.test:443", NEEDS_EXEMPTION },
+			{ "udp://a.test:443 ~192.0.2.1", NEEDS_EXEMPTION },
+			{ "udp://a.test:443 ~a.test", "allow udp://a.test:443" },
+			{ "public", "allow public" },
+			{ "public a.test", NEEDS_EXEMPTION },
+			{ "public on", NEEDS_EXEMPTION },
+			{ "public on ~192.0.2.1", "allow public" },
+			{ "public ~public !b.test", "QUIC would bypass the rule 'deny b.test'" },
+			{ "public !b.test:22", "allow public" },
+			{ 0 } });
+}
+
+TEST(any_rule_for_a_host_allows_ping)
+{
+	check_resolved(
+		PROTOCOL_ICMP, 0,
+		(const char *const[][2]){ { "b.test", "default deny" },
+					  { "udp://a.test:123", "allow udp://a.test:123" },
+					  { "192.0.2.1:22 !a.test:22", "allow 192.0.2.1:22" },
+					  { "public !udp://public", "allow public" },
+					  { "public !a.test", "deny a.test" },
+					  { 0 } });
+}
+
 TEST(guardrails_hold_in_every_spelling)
 {
 	static const char *const loopbacks[] = {
@@ -168,6 +233,10 @@ TEST(a_host_that_is_not_clear_is_refused)
 		"a..test",
 		"host",
 		"https://a.test",
+		"udp://a.test",
+		"udp://a.test:53",
+		"udp://udp://a.test:1",
+		"udp://",
 		"a.test/path",
 		"a.test:0",
 		"a.test:65536",
@@ -220,6 +289,10 @@ TEST(a_mistake_in_a_policy_has_its_place)
 		  "egress.allow[0]: needs exactly one" },
 		{ "{\"egress\":{\"default_action\":\"deny\",\"allow\":[{\"public\":true,\"ports\":[]}]}}",
 		  "egress.allow[0].ports: the list is empty" },
+		{ "{\"egress\":{\"default_action\":\"deny\",\"allow\":[{\"public\":true,\"protocol\":\"sctp\"}]}}",
+		  "egress.allow[0].protocol: can only be" },
+		{ "{\"egress\":{\"default_action\":\"deny\",\"allow\":[{\"public\":true,\"protocol\":\"udp\",\"methods\":[\"GET\"]}]}}",
+		  "egress.allow[0]: a UDP rule cannot have methods" },
 	};
 
 	for (size_t i = 0; i < COUNT(cases); i++) {
@@ -305,6 +378,9 @@ int main(void)
 		cmocka_unit_test(
 			a_name_opens_only_itself_on_its_ports_at_addresses_that_we_resolved),
 		cmocka_unit_test(a_deny_comes_before_an_allow),
+		cmocka_unit_test(udp_needs_a_rule_for_udp_or_for_the_address),
+		cmocka_unit_test(quic_passes_only_where_tls_would_not_be_checked),
+		cmocka_unit_test(any_rule_for_a_host_allows_ping),
 		cmocka_unit_test(guardrails_hold_in_every_spelling),
 		cmocka_unit_test(a_private_range_opens_only_to_a_rule_that_means_it),
 		cmocka_unit_test(

@@ -111,6 +111,12 @@ static const char *const examples[][3] = {
 	{ "public 10.0.0.0/8", "a.test=10.9.0.0/16", "allow a.test=10.9.0.0/16" },
 	{ "10.0.0.0/8", "a.test=10.1.0.0/16", "allow a.test=10.1.0.0/16" },
 
+	{ "a.test:443", "udp://a.test:443", "allow udp://a.test:443" },
+	{ "udp://a.test:443", "a.test:443", "allow a.test:443" },
+	{ "udp://*.a.test:22 10.0.0.0/8", "udp://x.a.test:22 udp://10.1.0.0/16", NULL },
+	{ "udp://public", "udp://a.test:22 203.0.113.200", "allow 203.0.113.200" },
+	{ "udp://a.test:443", "udp://a.test:443 ~a.test", "exempt a.test" },
+
 	{ "a.test", "a.test off", "tls_interception off" },
 	{ "a.test", "a.test ~a.test", "exempt a.test" },
 	{ "*.a.test", "*.a.test ~x.a.test", "exempt x.a.test" },
@@ -239,6 +245,10 @@ static void a_clipped_policy_admits_only_what_both_did(void **state)
 			if (!policy_decide(&after, &opened, &query).allowed)
 				continue;
 			admitted++;
+			/* Exemptions are limited separately, so QUIC need only be allowed as UDP.
+			 */
+			if (query.protocol == PROTOCOL_QUIC)
+				query.protocol = PROTOCOL_UDP;
 
 			const bool by_both = policy_decide(&outer, &opened, &query).allowed &&
 					     policy_decide(&before, &opened, &query).allowed;

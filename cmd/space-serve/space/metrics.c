@@ -40,8 +40,7 @@ static struct json *stats_view(struct request *request)
 		{ "tcp_total_connections",
 		  json_of_number(json_number(row, "connections_total", 0)) },
 		{ "tcp_denied_connections", json_of_number(json_number(row, "denied", 0)) },
-		/* UDP is never forwarded. */
-		{ "udp_active_mappings", json_of_number(0) },
+		{ "udp_active_mappings", json_of_number(json_number(row, "udp_flows", 0)) },
 		{ "bytes_forwarded", json_of_number(sent + received) });
 }
 

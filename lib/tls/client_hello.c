@@ -1,13 +1,14 @@
-#include "tls/sni.h"
+#include "tls/client_hello.h"
 
-#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
+#include <strings.h>
 
 #define MAX_WIRE_BYTES (60 << 10)
 #define HANDSHAKE_RECORD 22
 #define CLIENT_HELLO 1
 #define SERVER_NAME_EXTENSION 0
+#define ALPN_EXTENSION 16
 
 /*
  * Every byte is read through take_bytes(), which checks the bounds. A read past the end marks the
@@ -69,9 +70,22 @@ static bool read_name(struct cursor extension, char **name)
 	return true;
 }
 
-static int read_body(struct cursor body, char **result, struct error *err)
+static bool read_protocols(struct cursor extension, struct buf *protocols)
 {
-	autofree char *name = NULL;
+	struct cursor list = take_vector(&extension, 2);
+
+	if (protocols->size || !list.left || extension.left)
+		return false;
+	buf_add(protocols, list.at, list.left);
+	while (list.left)
+		if (!take_vector(&list, 1).left)
+			return false;
+	return true;
+}
+
+static int read_body(struct cursor body, struct client_hello *result, struct error *err)
+{
+	autoclienthello struct client_hello hello = { 0 };
 
 	take_bytes(&body, 2 + 32); /* version and random */
 	take_vector(&body, 1);	   /* session ID */
@@ -84,16 +98,18 @@ static int read_body(struct cursor body, char **result, struct error *err)
 		const size_t type = take_number(&extensions, 2);
 		const struct cursor data = take_vector(&extensions, 2);
 
-		if (type == SERVER_NAME_EXTENSION && !read_name(data, &name))
+		if ((type == SERVER_NAME_EXTENSION && !read_name(data, &hello.name)) ||
+		    (type == ALPN_EXTENSION && !read_protocols(data, &hello.protocols)))
 			return malformed(err);
 	}
 	if (extensions.broken || body.left)
 		return malformed(err);
-	*result = take(name);
+	*result = hello;
+	hello = (struct client_hello){ 0 };
 	return 1;
 }
 
-int sni_read(const struct buf *bytes, char **name, struct error *err)
+int client_hello_read(const struct buf *bytes, struct client_hello *hello, struct error *err)
 {
 	struct cursor wire = { (const uint8_t *)bytes->data, bytes->size, false };
 	autobuf struct buf handshake = { 0 };
@@ -119,9 +135,38 @@ int sni_read(const struct buf *bytes, char **name, struct error *err)
 		const struct cursor body = take_vector(&message, 3);
 
 		if (!body.broken)
-			return message.left ? malformed(err) : read_body(body, name, err);
+			return message.left ? malformed(err) : read_body(body, hello, err);
 	}
 	return bytes->size < MAX_WIRE_BYTES
 		       ? 0
 		       : fail(err, STATUS_INVALID, "the TLS ClientHello is too large");
+}
+
+/* The prefixes also cover the drafts and the relatives of HTTP, whose requests name a host too. */
+static bool is_http(struct cursor protocol)
+{
+	static const char *const prefixes[] = { "http", "h2", "h3", "hq", "spdy", "grpc" };
+
+	for (size_t i = 0; i < COUNT(prefixes); i++)
+		if (protocol.left >= strlen(prefixes[i]) &&
+		    strncasecmp((const char *)protocol.at, prefixes[i], strlen(prefixes[i])) == 0)
+			return true;
+	return false;
+}
+
+bool client_hello_excludes_http(const struct client_hello *hello)
+{
+	struct cursor list = { (const uint8_t *)hello->protocols.data, hello->protocols.size,
+			       false };
+
+	while (list.left)
+		if (is_http(take_vector(&list, 1)))
+			return false;
+	return hello->protocols.size > 0;
+}
+
+void client_hello_free(struct client_hello *hello)
+{
+	free_pointer(&hello->name);
+	buf_free(&hello->protocols);
 }
