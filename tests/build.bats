@@ -73,7 +73,7 @@ from_disk() { debugfs -R "cat $2" "$SPACE_ROOT/templates/$1/latest/disk" 2>/dev/
 one two given seed user /out/put bash
 style of value
 \$OLD
-/run/space-step 9
+/dev/space-step 9
 usr/lib
 /owned 5:6
 x.o 1000:1000
@@ -101,6 +101,134 @@ socket.socket(socket.AF_UNIX).bind("tree/socket")'
 		like "$output" 'user.note \(2\) = 00 01'
 		like "$output" 'character special.*number: 01:03.*FIFO +Mode: +0640'
 	done
+}
+
+@test "COPY selects files with --exclude and --parents, takes every form of --chmod and --chown, and reads other contexts" {
+	mkdir -p src/{a/deep,b,empty,skip} other base/etc
+	touch src/{top.txt,top.md,a/one.txt,a/one.md,a/deep/two.txt,b/three.md,skip/{x,keep}.txt} other/{shown,hidden}
+	echo src/a/deep >.dockerignore && echo hidden >other/.dockerignore
+	echo 'app:x:7:8::/:' >base/etc/passwd && echo 'staff:x:50:' >base/etc/group
+	install -m 700 /dev/null tool && install -m 600 /dev/null data
+	mktar 'file first text=x' 'link second to=first' 'file left.md' | gzip >files.tgz
+	cat >Dockerfile <<-'END'
+		FROM base AS first
+		ARG TARGETARCH TARGETSTAGE MODE=u=rwX,go=rX
+		COPY --exclude=*.md --exclude=skip --exclude=!skip/keep.txt src src/top.md /out/excluded/
+		COPY --parents src/**/*.txt src/./b /out/parents/
+		COPY --chmod=$MODE --chown=7 tool data /out/modes/
+		COPY --link --chmod=+x --chown=app data /out/modes/${TARGETARCH/amd/x86-}
+		COPY --chmod=g=u --chown=:staff data /out/modes/$TARGETSTAGE
+		COPY --from=more . /out/named
+		ADD --exclude=*.md files.tgz /out/archive
+		ADD --unpack=false files.tgz /out/archive/
+		FROM first AS last
+		COPY --from=first --parents --exclude=**/keep.txt /out/./*/s*/*.txt /out/./archive/[fs]* /out/again
+	END
+	space-template build -q --memory 192M --build-context base=base --build-context more=other t .
+	debugfs -R 'rdump /out .' "$SPACE_ROOT/templates/t/latest/disk" 2>/dev/null
+	same "$(cd out && find . ! -type d -o -empty | cut -c 3- | sort | xargs)" "$(xargs <<-'END'
+		again/archive/files.tgz again/archive/first again/archive/second again/parents/src/top.txt
+		archive/files.tgz archive/first archive/second
+		excluded/a/one.md excluded/a/one.txt excluded/b/three.md excluded/empty excluded/skip/keep.txt excluded/top.txt
+		modes/data modes/last modes/tool modes/x86-64 named/.dockerignore named/shown
+		parents/b/three.md parents/src/a/one.txt parents/src/skip/keep.txt parents/src/skip/x.txt parents/src/top.txt
+	END
+	)"
+	same "$(cd out/modes && stat -c '%n %a %u:%g' -- * | xargs)" 'data 644 7:7 last 660 0:50 tool 755 7:7 x86-64 711 7:8'
+	like "$(debugfs -R 'stat /out/again/archive/second' "$SPACE_ROOT/templates/t/latest/disk")" 'Links: 2 '
+
+	echo changed | tee src/top.md src/a/deep/two.txt other/hidden
+	run -0 space-template build --memory 192M --build-context base=base --build-context more=other t .
+	same "$(grep -c '^  cached$' <<<"$output")" 10
+}
+
+@test "RUN mounts files, caches and secrets, which leave nothing in the template, the store or the output" {
+	local options=(--memory 192M --secret 'id=file,src=../key' --secret id=TOKEN --build-arg HTTP_PROXY)
+	export TOKEN=token-from-the-environment HTTP_PROXY=http://proxy.test
+	mkdir -p context/src && cd context && echo bound >src/file && printf 'first-line-of-the-key\r\nsecond-line\n' >../key
+	cat >Dockerfile <<-'END'
+		FROM seed
+		WORKDIR /work
+		USER user
+		RUN --mount=type=cache,target=/work/src/.cache/tool,uid=1000,mode=700 --mount=source=src,target=src,rw \
+		    --mount=source=src/file,target=/new/file --mount=type=tmpfs,target=/scratch,size=1M \
+		    --mount=type=secret,id=file,uid=1000 --mount=type=secret,id=TOKEN,env=KEY \
+		    --mount=type=secret,id=absent --mount=type=ssh --network=none --security=insecure <<EOF
+		cat /run/secrets/file; echo "$KEY"
+		exec >/tmp/seen 2>&1
+		cat src/file /new/file; ls /run/secrets; stat -c '%a %u' /run/secrets/file src/.cache/tool
+		grep -c ' /new/file ext4 ro,\| /scratch tmpfs .*size=1024k' /proc/mounts
+		echo "${#KEY} $HTTP_PROXY"
+		echo kept >src/.cache/tool/file
+		(trap 'echo late >>src/.cache/tool/file; exit' TERM; touch /scratch/up; while :; do sleep 1; done) &
+		until [ -e /scratch/up ]; do sleep 0.1; done
+		EOF
+		RUN --mount=type=cache,id=/work/src/.cache/tool,target=/tmp/cache,uid=1000,mode=700,sharing=locked \
+		    cat /tmp/cache/file >>/tmp/seen; ls -A /work >>/tmp/seen; echo "${KEY-unset}" >>/tmp/seen
+	END
+	run -0 space-template build "${options[@]}" t .
+	like "$output" $'\n\\*{21}\r\n\\*{11}\n\\*{26}\n.*no effect on the template: RUN --mount=type=ssh[^,]*$'
+	same "$(from_disk t /tmp/seen | grep -v Terminated | xargs)" 'bound bound file 400 1000 700 1000 2 26 http://proxy.test kept late unset'
+	run debugfs -f - "$SPACE_ROOT/templates/t/latest/disk" < <(printf 'stat %s\n' /new /scratch /tmp/cache /run/secrets /proc/space-mounts)
+	same "$(grep -c 'File not found' <<<"$output")" 5
+	run -1 grep -rF -e line-of-the-key -e "$TOKEN" "$SPACE_ROOT"/{audit,cache,templates/t/latest/release.json}
+
+	TOKEN=other HTTP_PROXY=http://other.test run -0 space-template build "${options[@]}" t .
+	same "$(grep -c '^  cached$' <<<"$output")" 2
+}
+
+@test "all that cannot be built is reported at once before any step runs, and --check does nothing else" {
+	local option
+	cat >Dockerfile <<-'END'
+		FROM --platform=windows/amd64 example.com/unused AS unused
+		FROM seed
+		RUN true
+		FETCH a
+		ARG MODE=rwx
+		COPY --chmod=$MODE --link=perhaps missing absent /
+		RUN --network=host --mount=type=ssh,required --mount=type=secret,id=key,required --mount=target=. true
+		COPY https://a.test/file /
+		ADD git@git.test:repo.git /
+		ADD --checksum=sha256:0 https://a.test/file /
+		ADD --checksum=sha256:0 Dockerfile /
+		ADD https://a.test/ /dir/
+		COPY --parents link/Dockerfile /
+		ENV A=${B:1}
+	END
+	ln -s . link
+	for option in --no-cache --check; do
+		run -2 space-template build "$option" t .
+		same "$(cut -d ' ' -f 2-5 <<<"${output//Dockerfile:/}")" "$(cat <<-'END'
+			4: the instruction FETCH
+			6: COPY: --chmod=rwx is
+			6: COPY: --link=perhaps is
+			6: COPY: missing is
+			6: COPY: absent is
+			7: RUN: --network=host is
+			7: RUN: --mount: type=ssh
+			7: RUN: --mount: the
+			7: RUN: --mount: the
+			8: COPY: a source
+			9: ADD: Git over
+			10: ADD: --checksum=sha256:0 is
+			11: ADD: --checksum needs
+			12: ADD: the URL
+			13: COPY: link/ --parents
+			14: ENV: unsupported variable
+		END
+		)"
+	done
+
+	# The check fetches no image, and so cannot judge a value that depends on the image's variables.
+	printf '%s\n' 'FROM example.com/app' 'ENV ID=$APP_UID' 'USER $ID' 'RUN --mount=target=. make' >Dockerfile
+	run -0 space-template build --check --secret id=spare,src=Dockerfile --build-context spare=. t .
+	like "$output" '^[^'$'\n'']*template: --build-context spare \(nothing names it\), --secret id=spare \(no RUN mounts it\)$'
+	refuses 2 '--secret: expected NAME, id=ID,src=FILE or id=ID,env=VARIABLE$' space-template build --check --secret key=value t .
+	refuses 2 '--secret id=key: .*nowhere.*No such file' space-template build --check --secret id=key,src=nowhere t .
+	refuses 2 '--secret id=key: the environment variable is not set' space-template build --check --secret id=key,env=UNSET t .
+	refuses 2 '--build-context a: expected a directory' space-template build --check --build-context a=https://a.test/r.git t .
+	refuses 3 '--build-context a: nowhere' space-template build --check --build-context a=nowhere t .
+	same "$(space-template ls -q; ls "$SPACE_ROOT/steps")" seed:latest
 }
 
 # with_settings JSON: creates image.tar, a docker-archive of busybox that has JSON as its image configuration.
@@ -131,10 +259,11 @@ variables_of() { jq -c .env "$SPACE_ROOT/templates/$1/latest/release.json"; }
 	same "$(variables_of grandchild)" '{"FIRST":"+base+own","SECOND":"stage","THIRD":"template"}'
 	same "$(jq -c '[.shell[1], .onbuild]' "$SPACE_ROOT/templates/grandchild/latest/release.json")" '["BY=shell",null]'
 
-	with_settings '{"OnBuild": ["RUN --mount=type=secret,id=a true"]}'
+	with_settings '{"OnBuild": ["RUN --device=gpu true", "RUN false", "RUN --network=host true"]}'
 	space-template import base docker-archive:image.tar
 	run -2 space-template build -q -f - child . <<<'FROM base'
-	like "$output" "-:1: FROM: inherited trigger 'ONBUILD RUN --mount.*': RUN --mount is not supported"
+	like "${lines[0]}" "-:1: FROM: inherited trigger 'ONBUILD RUN --device.*': RUN --device is not supported"
+	like "${lines[*]:1}" '^space-template: -:1: ONBUILD RUN: --network=host is not supported[^:]*$'
 }
 
 @test "a setting in an image or a Dockerfile that has no effect gets a warning, and a malformed setting is refused" {
@@ -206,8 +335,7 @@ variables_of() { jq -c .env "$SPACE_ROOT/templates/$1/latest/release.json"; }
 @test "a Dockerfile that cannot be built is refused, and the error gives the line number" {
 	try() { printf '%s\n' "${@:3}" >Dockerfile && run space-template build -q t . && like "$status ${lines[-1]}" "^$1 space-template: Dockerfile:$2"; }
 	touch a b ../outside && echo b >.dockerignore && ln -s "$PWD/../outside" link
-	try 2 '3: ONBUILD: RUN --mount is not supported' 'FROM seed' 'RUN false' 'ONBUILD RUN --mount=type=ssh true'
-	try 2 '2: ADD: URL sources are not supported' 'FROM seed' 'ADD https://example.com/x /'
+	try 2 '3: RUN --device is not supported' 'FROM seed' 'RUN false' 'ONBUILD RUN --device=gpu true'
 	try 2 '1: FROM: --platform=linux/arm64 is not' 'FROM --platform=linux/arm64 seed'
 	try 2 "2: COPY: 'later' is not an earlier build stage" 'FROM seed AS s' 'COPY --from=later a b' 'FROM s AS later'
 	try 2 "2: COPY: 'own' is not an earlier build stage" 'FROM seed AS own' 'COPY --from=own a b'

@@ -6,7 +6,7 @@
 load common
 
 # These options may be given several times, to make a list.
-LISTS=' allow deny env env-file label secret remove-label remove-secret put get state host path build-arg xattr include exclude '
+LISTS=' allow deny env env-file label secret remove-label remove-secret put get state host path build-arg build-context xattr include exclude '
 
 # SPACE_ROOT points to a store that does not exist, so a tool that wrongly accepts its options does nothing.
 setup() {

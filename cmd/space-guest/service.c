@@ -31,7 +31,6 @@ static const struct {
 	[SERVICE_WATCH] = { service_watch, 1, false },
 	[SERVICE_CONNECT] = { service_connect_port, 1, false },
 	[SERVICE_WAIT_FOR_PORT] = { service_wait_for_port, 1, false },
-	[SERVICE_INSTALL] = { service_install_tree, 4, false },
 	[SERVICE_READ] = { service_read_file, 1, false },
 	[SERVICE_WRITE] = { service_write_file, 1, false },
 	[SERVICE_TRACK] = { service_track, 1, true },
@@ -40,6 +39,10 @@ static const struct {
 	[SERVICE_START_WATCHER] = { service_start_watcher, 1, true },
 	[SERVICE_READ_WATCHER] = { service_read_watcher, 0, true },
 	[SERVICE_STOP_WATCHER] = { service_stop_watcher, 0, true },
+	[SERVICE_INSTALL] = { service_install_tree, 4, false },
+	[SERVICE_SEND_SELECTED] = { service_send_selected, 1, false },
+	[SERVICE_MOUNT] = { service_mount, 4, false },
+	[SERVICE_UNMOUNT] = { service_unmount, 1, false },
 };
 
 uint64_t service_request_number(const struct service_call *service, enum field_tag tag,

@@ -12,13 +12,10 @@
 
 int service_send_tree(struct service_call *service, struct error *err)
 {
-	/* Only a template build uses SERVICE_DISK_ONLY, and it needs the extended attributes. */
-	const struct tree_filter filter = { .with_xattrs = service->flags & SERVICE_DISK_ONLY };
-
 	if (service_accept(service, err) < 0)
 		return -1;
 	return tree_send(&service->call, service->operands.items[0],
-			 service->flags & SERVICE_FOLLOW, &filter, err);
+			 service->flags & SERVICE_FOLLOW, NULL, err);
 }
 
 int service_read_file(struct service_call *service, struct error *err)

@@ -5,7 +5,6 @@
 #include "build.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -25,14 +24,13 @@
 static void build_free(struct build *build)
 {
 	build_vm_close(&build->vm);
-	for (size_t i = 0; i < build->stage_count; i++)
-		build_stage_free(&build->stages[i]);
-	free(build->stages);
-	free(build->context);
+	build_stages_free(build);
+	contexts_free(build);
+	secrets_free(build);
 	dockerfile_free(&build->file);
-	ignore_free(&build->ignore);
-	list_free(&build->globals);
-	list_free(&build->used_arguments);
+	problems_free(&build->problems);
+	list_free(&build->fetched_images);
+	list_free(&build->saved_caches);
 	sandbox_free(&build->model);
 }
 
@@ -49,7 +47,8 @@ static int read_dockerfile(struct build *build, struct error *err)
 		error_set_status(err, err->cause == ENOENT ? STATUS_NOT_FOUND : STATUS_INVALID);
 		return -1;
 	}
-	return dockerfile_parse(build->dockerfile_name, &text, &build->file, err);
+	dockerfile_parse(build->dockerfile_name, &text, &build->file, &build->problems);
+	return 0;
 }
 
 /* Prepares the sandbox record from which every VM of the build is created. */
@@ -128,21 +127,14 @@ static int publish(const struct build *build, const struct build_stage *stage,
 	return template_set_tag(build->store, &build->target, digest, err);
 }
 
-/* Returns NULL if --target names no stage. */
-static struct build_stage *target_stage(const struct build *build)
-{
-	struct build_stage *end = build->stages + build->stage_count;
-
-	return build->job->target ? build_stage_named(build, build->job->target, end) : end - 1;
-}
-
-static void report_ignored(const struct build *build)
+static void report_ignored(const struct build *build, const struct build_stage *target)
 {
 	const struct list *arguments = &build->job->arguments;
 	autolist struct list ignored = { 0 };
 
 	list_append(&ignored, &build->file.ignored);
-	list_append(&ignored, &target_stage(build)->ignored);
+	list_append(&ignored, &target->ignored);
+	list_append(&ignored, &build->ignored);
 	items_each(pair, arguments->items, arguments->count) {
 		autofree char *name = copy_bytes(*pair, strcspn(*pair, "="));
 
@@ -150,47 +142,85 @@ static void report_ignored(const struct build *build)
 			list_adopt(&ignored,
 				   format_string("--build-arg %s (no ARG declares it)", name));
 	}
+	items_each(context, build->named_contexts, build->named_context_count)
+		if (!context->is_used)
+			list_adopt(&ignored, format_string("--build-context %s (nothing names it)",
+							   context->name));
+	items_each(secret, build->secrets, build->secret_count)
+		if (!secret->is_used && !secret->is_placeholder)
+			list_adopt(&ignored,
+				   format_string("--secret id=%s (no RUN mounts it)", secret->id));
 	ignored_report(build->dockerfile_name, &ignored);
 }
 
-static int build_target(struct build *build, char digest[DIGEST_SIZE], struct error *err)
+/* Prints every problem but the last, which becomes the error. */
+static void report_problems(const struct build *build, struct error *err)
 {
-	struct build_stage *stage = target_stage(build);
+	const struct problems *problems = &build->problems;
 
-	if (!stage)
-		return fail(err, STATUS_NOT_FOUND, "%s has no build stage named %s",
-			    build->dockerfile_name, build->job->target);
-	if (build_stage_run(build, stage, err) < 0)
-		return -1;
+	for (size_t i = 0; i < problems->count - !problems->is_incomplete; i++)
+		cli_report_error(&problems->items[i].error);
+	if (problems->is_incomplete)
+		error_set(err, STATUS_INVALID, "%s has more problems than these %d",
+			  build->dockerfile_name, MAX_PROBLEMS);
+	else
+		*err = problems->items[problems->count - 1].error;
+}
+
+/*
+ * Returns the target stage if nothing is wrong. Images are fetched only for a build that has no
+ * other problem, and the check is then repeated with their variables and ONBUILD triggers.
+ */
+static const struct build_stage *check(struct build *build, struct error *err)
+{
+	const struct build_stage *target = build_stages_run(build, PASS_CHECK_OFFLINE, err);
+
+	if (target && !build->problems.count && build->lacks_image && !build->job->check)
+		target = build_stages_run(build, PASS_CHECK, err);
+	if (!build->problems.count)
+		return target;
+	if (!target && build->stage_count)
+		problems_add(&build->problems, 0, err);
+	report_problems(build, err);
+	return NULL;
+}
+
+static const struct build_stage *build_target(struct build *build, char digest[DIGEST_SIZE],
+					      struct error *err)
+{
+	const struct build_stage *target = build_stages_run(build, PASS_BUILD, err);
+
 	build_vm_close(&build->vm);
-	return publish(build, stage, digest, err);
+	return !target || publish(build, target, digest, err) < 0 ? NULL : target;
 }
 
 /*
  * Sends all output of the steps to stderr. With QUIET, the output is buffered and shown only if the
  * build fails.
  */
-static int build_with_output(struct build *build, bool quiet, char digest[DIGEST_SIZE],
-			     struct error *err)
+static const struct build_stage *build_with_output(struct build *build, bool quiet,
+ char digest[DIGEST_SIZE], struct error *err)
 {
 	struct quiet_output quiet_output = { .input = -1 };
 
 	if (quiet && quiet_output_begin(&quiet_output, err) < 0)
-		return -1;
+		return NULL;
 
 	autoclose int output = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STREAMS);
 	autoclose int errors = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, STREAMS);
 	const int log = quiet ? quiet_output.input : errors;
-	const int result = output < 0 || errors < 0 || dup2(log, STDOUT_FILENO) < 0 ||
-					   dup2(log, STDERR_FILENO) < 0
-				   ? fail_errno(err, "cannot redirect the build's output")
-				   : build_target(build, digest, err);
+	const struct build_stage *target = NULL;
 
+	if (output < 0 || errors < 0 || dup2(log, STDOUT_FILENO) < 0 ||
+	    dup2(log, STDERR_FILENO) < 0)
+		error_set_errno(err, "cannot redirect the build's output");
+	else
+		target = build_target(build, digest, err);
 	dup2(output, STDOUT_FILENO);
 	dup2(errors, STDERR_FILENO);
 	if (quiet)
-		quiet_output_end(&quiet_output, result < 0);
-	return result;
+		quiet_output_end(&quiet_output, !target);
+	return target;
 }
 
 int template_build(struct job *job, struct error *err)
@@ -211,12 +241,20 @@ int template_build(struct job *job, struct error *err)
 
 	autoclose int releases_lock = template_releases_lock(&job->store, err);
 
-	if (releases_lock < 0 || context_open(&build, context, err) < 0 ||
-	    read_dockerfile(&build, err) < 0 || build_stages_find(&build, err) < 0 ||
-	    create_model(&build, err) < 0 ||
-	    build_with_output(&build, job->listing.quiet, digest, err) < 0)
+	if (releases_lock < 0 || contexts_open(&build, context, err) < 0 ||
+	    read_dockerfile(&build, err) < 0 || secrets_load(&build, err) < 0 ||
+	    create_model(&build, err) < 0)
 		return -1;
-	report_ignored(&build);
+
+	const struct build_stage *target = check(&build, err);
+
+	if (target && !job->check)
+		target = build_with_output(&build, job->listing.quiet, digest, err);
+	if (!target)
+		return -1;
+	report_ignored(&build, target);
+	if (job->check)
+		return 0;
 	job->listing.quiet = false;
 	return print_new_release(job, reference, digest, err);
 }

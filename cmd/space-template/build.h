@@ -4,6 +4,9 @@
  * A Dockerfile is divided into build stages. RUN, COPY and ADD change the stage's disk, so each of
  * them is a step: it is carried out in a VM, and the resulting disk is saved in the build cache.
  * The other instructions only change the stage's settings.
+ *
+ * The instructions are first evaluated without running any step, to find all that is wrong with
+ * them. The check and the build share their code, so the check accepts exactly what can be built.
  */
 #pragma once
 
@@ -18,6 +21,7 @@ struct build_stage {
 	const struct instruction *from, *end;
 	char *name; /* after AS, or null */
 	bool built;
+	bool has_unknown_base; /* in a check: the settings that it inherits are not known */
 
 	char *path;	      /* where its disk is in the store: a release or a step */
 	char id[DIGEST_SIZE]; /* the ID of that release or step */
@@ -38,67 +42,113 @@ struct build_vm {
 	char step_id[DIGEST_SIZE]; /* the step that its disk matches; empty without a VM */
 };
 
+/* The operand CONTEXT, or a --build-context. It is a directory unless `image` is set. */
+struct build_context {
+	char *name; /* null for the operand */
+	char *path; /* absolute, without symlinks, and empty for "/" */
+	struct ignore ignore;
+	char *image; /* a source as for `space-template import` */
+	bool is_used;
+};
+
+/* A value for RUN --mount=type=secret. */
+struct build_secret {
+	char *id;
+	int value; /* a memfd, so that no child process inherits the value in its memory */
+	bool is_placeholder, is_used;
+};
+
+enum build_pass {
+	PASS_CHECK_OFFLINE, /* knows only the container images that are cached */
+	PASS_CHECK,	    /* fetches container images */
+	PASS_BUILD,
+};
+
 struct build {
 	struct job *job;
 	const struct store *store;
 	struct template_target target;
 	const char *dockerfile_name; /* for messages */
 	struct dockerfile file;
-	char *context; /* absolute, without symlinks, and empty for "/" */
-	struct ignore ignore;
+	struct build_context context;
+	struct build_context *named_contexts;
+	size_t named_context_count;
+	struct build_secret *secrets;
+	size_t secret_count;
+
+	enum build_pass pass;
+	struct problems problems;
+	bool lacks_image; /* PASS_CHECK_OFFLINE has met an image that must be fetched */
+	struct list fetched_images;
 
 	struct list globals;	    /* the ARG values before the first FROM */
-	struct list used_arguments; /* the --build-arg names that an ARG has declared */
+	struct list used_arguments; /* the --build-arg names that have had an effect */
+	struct list ignored;	    /* what has had no effect, in any stage */
 	struct build_stage *stages;
 	size_t stage_count;
 
 	struct sandbox model; /* the record for each VM, except for its size */
 	struct supervisor_limits limits;
 	struct build_vm vm;
-	bool error_has_line; /* the error message already has a line number */
+	struct list saved_caches; /* the keys of the cache mounts that this build has saved */
+	bool error_has_line;	  /* the error message already has a line number */
 };
 
 /* build_stages.c */
 
-/* Divides the Dockerfile into stages, and evaluates the ARG instructions before the first FROM. */
-int build_stages_find(struct build *build, struct error *err);
+/* Evaluates the target stage and those that it depends on, starting afresh. Returns that stage. */
+struct build_stage *build_stages_run(struct build *build, enum build_pass pass, struct error *err);
+void build_stages_free(struct build *build);
 /* Returns the stage before LIMIT that has this name or number, or NULL. */
 struct build_stage *build_stage_named(const struct build *build, const char *name,
 				      const struct build_stage *limit);
 /* Builds STAGE, and the stages that it depends on. Does nothing if STAGE is already built. */
 int build_stage_run(struct build *build, struct build_stage *stage, struct error *err);
+void build_stage_free(struct build_stage *stage);
+
+/* build_base.c */
+
 /*
- * Initializes STAGE from ORIGIN, the operand of FROM or COPY --from. ORIGIN names a stage before
- * LIMIT, `scratch`, a template or an OCI image.
+ * Initializes STAGE from ORIGIN, the operand of FROM or of --from. ORIGIN names a --build-context
+ * that is an image, a stage before LIMIT, `scratch`, a template or an OCI image.
  */
 int build_stage_start(struct build *build, const char *origin, const struct build_stage *limit,
 		      struct build_stage *stage, struct error *err);
-void build_stage_free(struct build_stage *stage);
 
-/* build_instructions.c */
+/* build_task.c */
 
 /* One instruction that is being carried out, with the variables that it can expand. */
 struct task {
 	struct build *build;
-	struct build_stage *stage;
+	struct build_stage *stage; /* null before the first FROM */
 	const struct instruction *instruction;
 	struct list variables;
+	bool is_uncertain; /* it has used a variable that an unknown base may set */
 };
 
-typedef int instruction_function(struct task *task, struct error *err);
-
-instruction_function do_env, do_arg, do_workdir, do_user, do_shell, do_onbuild, do_metadata, do_run;
-instruction_function do_copy; /* build_copy.c */
-
 /* Returns a new string: WORD with variables expanded and quotes removed. Returns NULL on error. */
-char *task_expand(const struct task *task, const char *word, struct error *err);
+char *task_expand(struct task *task, const char *word, struct error *err);
 /*
  * Returns the expanded value of the flag NAME, which is empty if it was not given. NULL is an
  * error.
  */
-char *task_flag(const struct task *task, const char *name, struct error *err);
+char *task_flag(struct task *task, const char *name, struct error *err);
+/* Leaves *VALUE unchanged if the flag was not given. */
+int task_boolean_flag(struct task *task, const char *name, bool *value, struct error *err);
 /* Returns the guest path PATH, resolved against WORKDIR and without "." or ".." components. */
 char *task_path(const struct task *task, const char *path);
+/*
+ * Adds the instruction's line to ERR. A check then records the problem and returns 0, so that the
+ * caller goes on to find more. A build returns -1.
+ */
+int task_fail(struct task *task, struct error *err);
+
+typedef int instruction_function(struct task *task, struct error *err);
+
+/* build_instructions.c */
+instruction_function do_env, do_arg, do_workdir, do_user, do_shell, do_onbuild, do_metadata;
+instruction_function do_run;  /* build_run.c */
+instruction_function do_copy; /* build_copy.c */
 
 /* build_steps.c */
 
@@ -122,7 +172,11 @@ void recipe_add_list(struct buf *recipe, const struct list *texts);
  * that scope's secrets and network.
  */
 int recipe_key(const char *recipe, char key[DIGEST_SIZE], struct error *err);
-/* Applies STEP to the stage's disk, from the cache or in a VM. Frees the step's recipe. */
+void step_generate_id(char id[DIGEST_SIZE]);
+/*
+ * Applies STEP to the stage's disk, from the cache or in a VM. A check skips the step. Frees the
+ * step's recipe.
+ */
 int step_run(struct build *build, struct build_stage *stage, struct step *step, struct error *err);
 /*
  * Saves the file `disk` in the directory FROM as the step ID, and adds it to the cache under KEY.
@@ -153,18 +207,25 @@ int build_vm_finish_copy(struct guest_call *guest_call, int result, struct error
 
 /* build_context.c */
 
-/* Opens the build context, and reads its .dockerignore. */
-int context_open(struct build *build, const char *path, struct error *err);
+/* Opens the build context at PATH and each --build-context, and reads their .dockerignore files. */
+int contexts_open(struct build *build, const char *path, struct error *err);
+void contexts_free(struct build *build);
+/* Returns the --build-context called NAME and marks it as used, or returns NULL. */
+const struct build_context *context_use(struct build *build, const char *name);
 /* Reads the file `Dockerfile` in the context, which is the default without --file. */
 int context_read_dockerfile(const struct build *build, struct buf *text, struct error *err);
 /*
  * Returns the host path for PATH, a clean path in the context. Symlinks cannot lead out of the
  * context. Returns NULL if the file is missing or is excluded by .dockerignore.
  */
-char *context_locate(const struct build *build, const char *path, struct error *err);
-/* Adds to RECIPE a digest of all that context_send() would send, except for times and owners. */
-int context_describe(const struct build *build, const char *host_path, struct buf *recipe,
-		     struct error *err);
-/* Sends the tree at HOST_PATH, without the files that .dockerignore excludes. */
-int context_send(const struct build *build, const char *host_path, struct agent_call *call,
-		 struct error *err);
+char *context_locate(const struct build_context *context, const char *path, struct error *err);
+
+/* build_secrets.c */
+
+/* Reads the value of each --secret that has one, and gives the other secrets to the gateway. */
+int secrets_load(struct build *build, struct error *err);
+void secrets_free(struct build *build);
+/* Returns the secret called ID and marks it as used, or returns NULL. */
+const struct build_secret *secret_use(struct build *build, const char *id);
+/* The caller wipes VALUE. */
+int secret_read(const struct build_secret *secret, struct buf *value, struct error *err);

@@ -1,21 +1,26 @@
-/* The build context: the files that a build can copy from the host. */
+/* The build contexts: the files that a build can copy from the host. */
 #include "build.h"
 
 #include <errno.h>
 #include <linux/openat2.h>
+#include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/io.h"
-#include "base/process.h"
 #include "base/text.h"
+#include "filestream/selection.h"
 #include "filestream/tree.h"
+
+#define IMAGE_SCHEME "docker-image://"
+#define LAYOUT_SCHEME "oci-layout://"
 
 /*
  * Resolves PATH with the context as the root. Returns an O_PATH descriptor, or -1 with errno set.
  */
-static int open_in_context(const struct build *build, const char *path)
+static int open_in_context(const struct build_context *context, const char *path)
 {
-	autoclose int root = dir_open(AT_FDCWD, *build->context ? build->context : "/", NULL);
+	autoclose int root = dir_open(AT_FDCWD, *context->path ? context->path : "/", NULL);
 
 	return file_open_o_path(root, *path ? path : ".", RESOLVE_IN_ROOT);
 }
@@ -44,18 +49,18 @@ static int read_found(int found, const char *name, struct buf *text, struct erro
 }
 
 /* Returns 1 if FILE does not exist. A dangling symlink is an error. NAME is for messages. */
-static int read_optional_file(const struct build *build, const char *dir_path, const char *file,
+static int read_optional_file(const struct build_context *context, const char *dir_path, const char *file,
 			      const char *name, struct buf *text, struct error *err)
 {
 	autofree char *host_path = format_string("%s/%s", dir_path, file);
-	autofree char *prefix = format_string("%s/", build->context);
+	autofree char *prefix = format_string("%s/", context->path);
 	struct stat info;
 
 	if (lstat(host_path, &info) < 0)
 		return 1;
 
 	autoclose int found = starts_with(host_path, prefix)
-				      ? open_in_context(build, host_path + strlen(prefix))
+				      ? open_in_context(context, host_path + strlen(prefix))
 				      : open(host_path, O_PATH | O_CLOEXEC);
 
 	if (found < 0 && errno == ENOENT)
@@ -66,164 +71,156 @@ static int read_optional_file(const struct build *build, const char *dir_path, c
 
 int context_read_dockerfile(const struct build *build, struct buf *text, struct error *err)
 {
-	const int result = read_optional_file(build, build->context, "Dockerfile",
+	const int result = read_optional_file(&build->context, build->context.path, "Dockerfile",
 					      build->dockerfile_name, text, err);
 
 	return result > 0 ? tree_failure(build->dockerfile_name, err) : result;
 }
 
-/* DOCKERFILE.dockerignore, beside the Dockerfile, takes precedence over the context's file. */
-static int read_ignore(struct build *build, const char *context, struct error *err)
+/* Reads DOCKERFILE.dockerignore, which is beside the Dockerfile. Returns 1 if there is none. */
+static int read_specific_ignore(const struct build_context *context, const char *name,
+				struct buf *text, struct error *err)
 {
-	autofree char *specific = format_string("%s.dockerignore", build->dockerfile_name);
-	autofree char *general = format_string("%s/.dockerignore", context);
-	autofree char *dockerfile_dir =
-		copy_bytes(specific, (size_t)(basename(specific) - specific));
+	autofree char *dockerfile_dir = copy_bytes(name, (size_t)(basename(name) - name));
 	autofree char *dir_path = path_resolve(*dockerfile_dir ? dockerfile_dir : ".");
+
+	return read_optional_file(context, dir_path, basename(name), name, text, err);
+}
+
+/* If DOCKERFILE is not null, the file that is named after it takes precedence. */
+static int read_ignore(struct build_context *context, const char *path, const char *dockerfile,
+		       struct error *err)
+{
+	autofree char *specific = dockerfile ? format_string("%s.dockerignore", dockerfile) : NULL;
+	autofree char *general = format_string("%s/.dockerignore", path);
 	autobuf struct buf text = { 0 };
 	autolist struct list lines = { 0 };
 	const char *name = specific;
-	int result = read_optional_file(build, dir_path, basename(specific), name, &text, err);
+	int result = specific ? read_specific_ignore(context, specific, &text, err) : 1;
 
 	if (result > 0)
-		result = read_optional_file(build, build->context, ".dockerignore", name = general,
+		result = read_optional_file(context, context->path, ".dockerignore", name = general,
 					    &text, err);
 	if (result)
 		return result < 0 ? -1 : 0;
-	return text_lines(&text, &lines, err) < 0 ? fail_context(err, "%s", name)
-						  : ignore_parse(name, &lines, &build->ignore, err);
+	return text_lines(&text, &lines, err) < 0
+		       ? fail_context(err, "%s", name)
+		       : ignore_parse(name, &lines, &context->ignore, err);
 }
 
-int context_open(struct build *build, const char *path, struct error *err)
+static int open_directory(struct build_context *context, const char *path, const char *dockerfile,
+			  struct error *err)
 {
 	autoclose int dir = dir_open(AT_FDCWD, path, NULL);
 
 	if (dir < 0)
 		return tree_failure(path, err);
-	build->context = path_resolve(path);
-	if (same(build->context, "/"))
-		*build->context = '\0';
-	return read_ignore(build, path, err);
+	context->path = path_resolve(path);
+	if (same(context->path, "/"))
+		*context->path = '\0';
+	return read_ignore(context, path, dockerfile, err);
 }
 
-/*
- * Returns whether .dockerignore includes the file at HOST_PATH under the name PATH, which is empty
- * or starts with '/'. An ignored directory is still included if an exception matches something in
- * it.
- */
-static bool is_included_as(const struct build *build, const char *host_path, const char *path)
+/* An image's name is the same with and without the default tag. */
+static size_t name_length(const char *name)
 {
-	autolist struct list names = { 0 };
-
-	if (!*path || same(path, "/") || !ignore_matches(&build->ignore, path + 1))
-		return true;
-	if (!build->ignore.has_exceptions)
-		return false;
-
-	autoclose int dir =
-		file_open(AT_FDCWD, host_path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW, NULL);
-
-	dir_list(dir, ".", &names, NULL);
-	close_fd(&dir);
-	for (size_t i = 0; i < names.count; i++) {
-		autofree char *host_child = format_string("%s/%s", host_path, names.items[i]);
-		autofree char *child = format_string("%s/%s", path, names.items[i]);
-
-		if (is_included_as(build, host_child, child))
-			return true;
-	}
-	return false;
+	return strlen(name) - (ends_with(name, ":latest") ? strlen(":latest") : 0);
 }
 
-static bool is_included(const struct build *build, const char *host_path)
+static struct build_context *find_context(const struct build *build, const char *name)
 {
-	return is_included_as(build, host_path, host_path + strlen(build->context));
+	items_each(context, build->named_contexts, build->named_context_count)
+		if (name_length(context->name) == name_length(name) &&
+		    strncasecmp(context->name, name, name_length(name)) == 0)
+			return context;
+	return NULL;
 }
 
-char *context_locate(const struct build *build, const char *path, struct error *err)
+static int open_named(struct build *build, const char *text, struct error *err)
 {
-	autofree char *given = format_string("/%s", path);
-	autoclose int fd = open_in_context(build, path);
+	autofree char *name = copy_bytes(text, strcspn(text, "="));
+	const char *source = text + strlen(name) + (strchr(text, '=') != NULL);
+
+	if (!*name || !*source)
+		return fail(err, STATUS_INVALID, "expected NAME=SOURCE");
+	if (find_context(build, name))
+		return fail(err, STATUS_INVALID, "this name is given twice");
+
+	struct build_context *context = &build->named_contexts[build->named_context_count++];
+
+	context->name = take(name);
+	if (starts_with(source, IMAGE_SCHEME))
+		context->image = format_string("docker://%s", source + strlen(IMAGE_SCHEME));
+	else if (starts_with(source, LAYOUT_SCHEME))
+		context->image = format_string("oci:%s", source + strlen(LAYOUT_SCHEME));
+	else if (strstr(source, "://") || starts_with(source, "git@"))
+		return fail(err, STATUS_INVALID,
+			    "expected a directory, " IMAGE_SCHEME "IMAGE or " LAYOUT_SCHEME
+			    "DIRECTORY; for a URL, use ADD");
+	return context->image ? 0 : open_directory(context, source, NULL, err);
+}
+
+int contexts_open(struct build *build, const char *path, struct error *err)
+{
+	const struct list *given = &build->job->contexts;
+
+	build->named_contexts = allocate((given->count + 1) * sizeof *build->named_contexts);
+	items_each(text, given->items, given->count)
+		if (open_named(build, *text, err) < 0)
+			return fail_context(err, "--build-context %.*s", (int)strcspn(*text, "="),
+					    *text);
+	return open_directory(&build->context, path, build->dockerfile_name, err);
+}
+
+static void context_free(struct build_context *context)
+{
+	free(context->name);
+	free(context->path);
+	free(context->image);
+	ignore_free(&context->ignore);
+}
+
+void contexts_free(struct build *build)
+{
+	items_each(context, build->named_contexts, build->named_context_count)
+		context_free(context);
+	free(build->named_contexts);
+	context_free(&build->context);
+}
+
+const struct build_context *context_use(struct build *build, const char *name)
+{
+	struct build_context *context = find_context(build, name);
+
+	if (context)
+		context->is_used = true;
+	return context;
+}
+
+/* Returns whether .dockerignore includes the file at HOST_PATH under the name PATH. */
+static bool is_included_as(const struct build_context *context, const char *host_path,
+			   const char *path)
+{
+	return tree_selection_includes(&(struct tree_selection){ .top = host_path,
+								 .ignored = &context->ignore,
+								 .path_in_context = path },
+				       "");
+}
+
+char *context_locate(const struct build_context *context, const char *path, struct error *err)
+{
+	autoclose int fd = open_in_context(context, path);
 	autofree char *real = fd < 0 ? NULL : link_target(AT_FDCWD, fd_path(fd).text);
 
 	if (!real && errno != ENOENT && errno != ENOTDIR)
 		tree_failure(path, err);
-	else if (!real || !starts_with(real, build->context))
-		error_set(err, STATUS_NOT_FOUND, "%s is not in the build context", path);
-	else if (!is_included_as(build, real, given) || !is_included(build, real))
+	else if (!real || !starts_with(real, context->path))
+		error_set(err, STATUS_NOT_FOUND, "%s is not in the build context%s%s", path,
+			  context->name ? " " : "", context->name ? context->name : "");
+	else if (!is_included_as(context, real, path) ||
+		 !is_included_as(context, real, real + strlen(context->path)))
 		error_set(err, STATUS_NOT_FOUND, "%s is excluded by .dockerignore", path);
 	else
 		return take(real);
 	return NULL;
-}
-
-static int describe_xattrs(const char *host_path, struct buf *recipe, struct error *err)
-{
-	autoclose int fd = file_open(AT_FDCWD, host_path, O_RDONLY | O_NONBLOCK | O_NOFOLLOW, NULL);
-	autolist struct list xattrs = { 0 };
-
-	if (fd < 0 || xattrs_read(fd, &xattrs) < 0)
-		return xattrs_failure(host_path, err);
-	recipe_add_list(recipe, &xattrs);
-	return 0;
-}
-
-int context_describe(const struct build *build, const char *host_path, struct buf *recipe,
-		     struct error *err)
-{
-	autolist struct list names = { 0 };
-	autobuf struct buf contents = { 0 };
-	char digest[DIGEST_SIZE];
-	struct stat info;
-
-	if (lstat(host_path, &info) < 0)
-		return tree_failure(host_path, err);
-	buf_printf(&contents, "%o %jx ", info.st_mode, (uintmax_t)info.st_rdev);
-	if ((S_ISREG(info.st_mode) || S_ISDIR(info.st_mode)) &&
-	    describe_xattrs(host_path, &contents, err) < 0)
-		return -1;
-	if (S_ISLNK(info.st_mode)) {
-		autofree char *target = link_target(AT_FDCWD, host_path);
-
-		buf_add_string(&contents, target ? target : "");
-	}
-	if (S_ISDIR(info.st_mode) && dir_list(AT_FDCWD, host_path, &names, err) < 0)
-		return -1;
-	for (size_t i = 0; i < names.count; i++) {
-		autofree char *child = format_string("%s/%s", host_path, names.items[i]);
-
-		if (!is_included(build, child))
-			continue;
-		recipe_add(&contents, names.items[i]);
-		if (context_describe(build, child, &contents, err) < 0)
-			return -1;
-	}
-	if (digest_of(buf_string(&contents), ARGV(S_ISREG(info.st_mode) ? host_path : NULL), digest,
-		      err) < 0)
-		return -1;
-	recipe_add(recipe, digest);
-	return 0;
-}
-
-struct filter_context {
-	const struct build *build;
-	const char *host_path;
-};
-
-static bool filter_includes(const void *context, const char *path)
-{
-	const struct filter_context *filter_context = context;
-	autofree char *host_path = format_string("%s%s", filter_context->host_path, path);
-
-	return is_included(filter_context->build, host_path);
-}
-
-int context_send(const struct build *build, const char *host_path, struct agent_call *call,
-		 struct error *err)
-{
-	return tree_send(call, host_path, false,
-			 &(struct tree_filter){ filter_includes,
-						&(struct filter_context){ build, host_path },
-						true },
-			 err);
 }

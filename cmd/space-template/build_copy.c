@@ -1,279 +1,183 @@
 /* The instructions COPY and ADD. */
-#include "build.h"
+#include "build_origin.h"
 
-#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
+#include "build_download.h"
+#include "dockerfile/chmod.h"
 #include "filestream/tree.h"
 
-#define MAX_MATCHES 100000
-/*
- * Limits the work of matching wildcards, because symlinks can give a small tree any number of
- * paths. Each name costs 1, and each directory costs DIRECTORY_WEIGHT.
- */
-#define MAX_SEARCHED 2000000
-#define DIRECTORY_WEIGHT 100
+/* With --parents, only the directories that follow this in a source are kept. */
+#define PIVOT "/./"
 
-struct copy_state {
-	struct task *task;
-	char *destination;	  /* absolute; ends in '/' if it was written as a directory */
-	bool has_several_sources; /* then the destination is a directory too */
-	char *owner, *mode;
-	struct list patterns;	   /* the sources, as clean paths */
-	struct list heredocs;	   /* pairs of items: name, contents */
-	size_t source_bytes;	   /* the size of `patterns` and `heredocs` */
-	struct build_stage origin; /* of --from; its path is null for the context */
-	struct build_vm origin_vm; /* serves the files of the origin */
-	struct buf described;	   /* the context's files, as the recipe described them */
+struct copy_source {
+	enum source_type {
+		SOURCE_FILES,
+		SOURCE_HEREDOC,
+		SOURCE_URL,
+	} type;
+	char *name;	   /* a clean path or pattern, or the name of a here-document */
+	char *text;	   /* the pattern below `name` for --parents, or the here-document; or null */
+	struct list paths; /* what the pattern matches */
+	struct download *download;
 };
 
-static void copy_state_free(struct copy_state *copy)
+struct copy {
+	struct task *task;
+	struct copy_origin origin;
+	struct copy_source *sources;
+	size_t source_count, source_bytes;
+	size_t heredoc_count; /* of the here-documents that are among the sources */
+	char *destination;    /* absolute; ends in '/' if it is a directory */
+	char *owner, *mode, *checksum;
+	struct ignore excluded;
+	bool keeps_parents, keeps_git_dir, unpacks_files, unpacks_urls;
+};
+
+static void copy_free(struct copy *copy)
 {
+	items_each(source, copy->sources, copy->source_count) {
+		free(source->name);
+		free(source->text);
+		list_free(&source->paths);
+		if (source->download)
+			download_free(source->download);
+		free(source->download);
+	}
+	free(copy->sources);
 	free(copy->destination);
 	free(copy->owner);
 	free(copy->mode);
-	list_free(&copy->patterns);
-	list_free(&copy->heredocs);
-	build_stage_free(&copy->origin);
-	build_vm_close(&copy->origin_vm);
-	buf_free(&copy->described);
+	free(copy->checksum);
+	ignore_free(&copy->excluded);
+	origin_close(&copy->origin);
 }
 
-static int call_origin_vm(const struct copy_state *copy, struct guest_call *guest_call,
-			  enum service service, const char *path, struct error *err)
+static struct origin_files files_of(const struct copy *copy, const struct copy_source *source,
+				    const char *path)
 {
-	autofree char *absolute = format_string("/%s", path);
-
-	return guest_service_begin(
-		guest_call, &copy->origin_vm.target,
-		&(struct guest_service_request){ .service = service,
-						 .flags = SERVICE_DISK_ONLY | SERVICE_FOLLOW,
-						 .operands = { absolute } },
-		err);
+	return (struct origin_files){ path, source->text, &copy->excluded, copy->unpacks_files };
 }
 
-/*
- * Handles a failure to list a path. A path that is not a directory just has no entries. Any other
- * failure must not be mistaken for that, or the incomplete copy would be cached.
- */
-static int ignore_if_not_directory(const struct copy_state *copy, struct error *err)
+static int too_many_sources(struct error *err)
 {
-	if (err->status != STATUS_NOT_FOUND && err->status != STATUS_CONFLICT)
-		return -1;
-	/* A VM that has died gives the same statuses, so check that it still answers. */
-	return build_vm_sync(&copy->origin_vm, false, err);
+	return fail(err, STATUS_INVALID, "too many sources (the limit is %d)", MAX_SOURCES);
 }
 
-static int list_names(const struct copy_state *copy, const char *path, struct list *names,
-		      struct error *err)
+/* With several sources, the destination becomes a directory. */
+static int match_sources(struct copy *copy, struct error *err)
 {
-	autoguestcall struct guest_call guest_call = GUEST_CALL_INIT;
-	struct frame frame = { 0 };
+	size_t count = 0;
 
-	if (!copy->origin.path) {
-		autofree char *host_path = context_locate(copy->task->build, path, NULL);
-
-		return host_path ? dir_list(AT_FDCWD, host_path, names, err) : 0;
-	}
-	if (call_origin_vm(copy, &guest_call, SERVICE_LIST, path, err) < 0)
-		return ignore_if_not_directory(copy, err);
-	while (names->count <= MAX_SEARCHED) {
-		autotreeentry struct tree_entry entry = { 0 };
-
-		if (stream_next(&guest_call.call, &frame, NEVER, err) < 0)
-			return ignore_if_not_directory(copy, err);
-		if (frame.type == FRAME_DONE)
-			break;
-		if (tree_entry_read(&frame, false, &entry, err) < 0)
+	items_each(source, copy->sources, copy->source_count) {
+		if (source->type == SOURCE_FILES &&
+		    origin_match(&copy->origin, source->name, &source->paths, err) < 0)
 			return -1;
-		list_add(names, entry.name);
+		count += source->type == SOURCE_FILES ? source->paths.count : 1;
+		if (count > MAX_SOURCES)
+			return too_many_sources(err);
+	}
+	if (count > 1 && !ends_with(copy->destination, "/")) {
+		autofree char *file = copy->destination;
+
+		copy->destination = format_string("%s/", file);
 	}
 	return 0;
 }
 
-struct search {
-	const struct copy_state *copy;
-	struct list *paths;
-	size_t cost;
-};
-
-/* Adds the paths that PATTERN matches below DIR_PATH, which is empty or ends in '/'. */
-static int match(struct search *search, const char *dir_path, const char *pattern,
-		 struct error *err)
-{
-	const struct copy_state *copy = search->copy;
-	autofree char *first = copy_bytes(pattern, strcspn(pattern, "/"));
-	const char *rest = pattern + strlen(first);
-	autolist struct list names = { 0 };
-
-	if (list_names(copy, dir_path, &names, err) < 0)
-		return -1;
-	search->cost += DIRECTORY_WEIGHT + names.count;
-	if (search->cost > MAX_SEARCHED)
-		return fail(err, STATUS_INVALID,
-			    "the wildcard patterns search too many directories");
-	for (size_t i = 0; i < names.count && search->paths->count <= MAX_MATCHES; i++) {
-		if (fnmatch(first, names.items[i], 0) != 0)
-			continue;
-
-		autofree char *path =
-			format_string("%s%s%s", dir_path, names.items[i], *rest ? "/" : "");
-		autofree char *host_path =
-			copy->origin.path ? NULL : context_locate(copy->task->build, path, NULL);
-
-		if (!copy->origin.path && !host_path)
-			continue;
-		if (!*rest)
-			list_add(search->paths, path);
-		else if (match(search, path, rest + 1, err) < 0)
-			return -1;
-	}
-	return 0;
-}
-
-/* As in Docker, a pattern may match nothing. */
-static int find_sources(const struct copy_state *copy, struct list *paths, struct error *err)
-{
-	struct search search = { copy, paths, 0 };
-
-	for (size_t i = 0; i < copy->patterns.count; i++) {
-		if (!strpbrk(copy->patterns.items[i], "*?["))
-			list_add(paths, copy->patterns.items[i]);
-		else if (match(&search, "", copy->patterns.items[i], err) < 0)
-			return -1;
-	}
-	return paths->count + copy->heredocs.count / 2 > MAX_MATCHES
-		       ? fail(err, STATUS_INVALID, "too many sources (the limit is %d)",
-			      MAX_MATCHES)
-		       : 0;
-}
-
-static int describe_sources(const struct copy_state *copy, const struct list *paths,
-			    struct buf *out, struct error *err)
-{
-	for (size_t i = 0; i < paths->count; i++) {
-		autofree char *host_path = context_locate(copy->task->build, paths->items[i], err);
-
-		recipe_add(out, paths->items[i]);
-		if (!host_path || context_describe(copy->task->build, host_path, out, err) < 0)
-			return -1;
-	}
-	return 0;
-}
-
-/*
- * CONTENTS is set for a directory or an archive. Only its contents are copied, and not its own mode
- * and owner.
- */
-static int begin_copy(const struct copy_state *copy, struct guest_call *guest_call,
-		      const struct sandbox_ref *target, const char *path, bool contents,
-		      struct error *err)
-{
-	const bool into = copy->has_several_sources || (contents && !*copy->mode);
-	autofree char *destination = format_string(
-		"%s%s", copy->destination, into && !ends_with(copy->destination, "/") ? "/" : "");
-	const struct copy_destination location = { destination, contents ? "" : basename(path),
-						   copy->owner, copy->mode };
-
-	return build_vm_begin_copy(guest_call, target, &location, err);
-}
-
-static int copy_from_context(const struct copy_state *copy, const struct sandbox_ref *target,
-			     const char *path, struct error *err)
-{
-	const struct build *build = copy->task->build;
-	autofree char *host_path = context_locate(build, path, err);
-	autoguestcall struct guest_call guest_call = GUEST_CALL_INIT;
-	struct stat info;
-
-	if (!host_path)
-		return -1;
-	if (stat(host_path, &info) < 0)
-		return tree_failure(path, err);
-
-	const bool unpacks = copy->task->instruction->keyword == KEYWORD_ADD &&
-			     S_ISREG(info.st_mode) && tree_is_tar(host_path);
-	autoclose int archive = unpacks ? file_open(AT_FDCWD, host_path, O_RDONLY, err) : -1;
-	struct copy_state with_owner = *copy;
-
-	/* An archive keeps its own owners. The owners of host files mean nothing in a guest. */
-	with_owner.owner = *copy->owner || unpacks ? copy->owner : (char *)"0:0";
-	if ((unpacks && archive < 0) || begin_copy(&with_owner, &guest_call, target, path,
-						   unpacks || S_ISDIR(info.st_mode), err) < 0)
-		return -1;
-	return build_vm_finish_copy(
-		&guest_call,
-		unpacks ? tree_send_tar_with_xattrs(&guest_call.call, archive, err)
-			: context_send(build, host_path, &guest_call.call, err),
-		err);
-}
-
-static int copy_from_origin(const struct copy_state *copy, const struct sandbox_ref *target,
-			    const char *path, struct error *err)
-{
-	autoguestcall struct guest_call from = GUEST_CALL_INIT;
-	autoguestcall struct guest_call to = GUEST_CALL_INIT;
-	struct frame top = { 0 };
-
-	/* Only peek at the top entry. It stays in the buffer, and is forwarded with the rest. */
-	if (call_origin_vm(copy, &from, SERVICE_SEND, path, err) < 0 ||
-	    stream_next(&from.call, &top, NEVER, err) < 0 ||
-	    begin_copy(copy, &to, target, path, S_ISDIR(field_number(&top, FIELD_MODE)), err) < 0)
-		return -1;
-	return build_vm_finish_copy(&to, tree_forward(&from.call, &to.call, err), err);
-}
-
-static int copy_heredoc(const struct copy_state *copy, const struct sandbox_ref *target,
-			const char *name, const char *contents, struct error *err)
+static int copy_heredoc(const struct copy_source *source, const struct copy_target *target,
+			struct error *err)
 {
 	const struct tree_entry entry = { .mode = S_IFREG | 0644,
 					  .time_ns = realtime_ns(),
-					  .size = strlen(contents) };
+					  .size = strlen(source->text) };
 	autoguestcall struct guest_call guest_call = GUEST_CALL_INIT;
 
-	if (begin_copy(copy, &guest_call, target, name, false, err) < 0)
+	if (copy_begin(&guest_call, target, source->name, err) < 0)
 		return -1;
-	return build_vm_finish_copy(&guest_call,
-				    tree_send_bytes(&guest_call.call, &entry, contents, err), err);
+	return build_vm_finish_copy(
+		&guest_call, tree_send_bytes(&guest_call.call, &entry, source->text, err), err);
 }
 
-static int copy_all(const struct sandbox_ref *target, void *context, struct error *err)
+static int copy_download(const struct copy *copy, struct download *download,
+			 const struct copy_target *target, struct error *err)
 {
-	struct copy_state *copy = context;
-	char *const *heredocs = copy->heredocs.items;
-	autolist struct list paths = { 0 };
-	autobuf struct buf described = { 0 };
+	const struct remote_source *source = &download->source;
 
-	if ((copy->origin.path &&
-	     build_vm_start(&copy->origin_vm, copy->task->build, &copy->origin, true, err) < 0) ||
-	    find_sources(copy, &paths, err) < 0)
+	if (download_fetch(download, copy->task->build, copy->keeps_git_dir, err) < 0)
 		return -1;
-	copy->has_several_sources = paths.count + copy->heredocs.count / 2 > 1;
-	for (size_t i = 0; i < paths.count; i++)
-		if ((copy->origin.path ? copy_from_origin
-				       : copy_from_context)(copy, target, paths.items[i], err) < 0)
+	return copy_from_host(
+		&(struct tree_selection){ .top = download->path, .excluded = &copy->excluded },
+		source->file_name, source->is_git || copy->unpacks_urls, target, err);
+}
+
+static int copy_all(const struct sandbox_ref *vm, void *context, struct error *err)
+{
+	struct copy *copy = context;
+
+	if (!copy->origin.context && match_sources(copy, err) < 0)
+		return -1;
+
+	const struct copy_target target = { vm, copy->destination, copy->owner, copy->mode, false };
+
+	items_each(source, copy->sources, copy->source_count) {
+		if ((source->type == SOURCE_HEREDOC && copy_heredoc(source, &target, err) < 0) ||
+		    (source->type == SOURCE_URL &&
+		     copy_download(copy, source->download, &target, err) < 0))
 			return -1;
-	for (size_t i = 0; i < copy->heredocs.count; i += 2)
-		if (copy_heredoc(copy, target, heredocs[i], heredocs[i + 1], err) < 0)
-			return -1;
-	if (copy->origin.path)
+		items_each(path, source->paths.items, source->paths.count) {
+			const struct origin_files files = files_of(copy, source, *path);
+
+			if (origin_copy(&copy->origin, &files, &target, err) < 0)
+				return -1;
+		}
+	}
+	return origin_finish(&copy->origin, err);
+}
+
+static int read_url(const struct copy *copy, const char *text, struct copy_source *source,
+		    struct error *err)
+{
+	source->type = SOURCE_URL;
+	source->download = allocate(sizeof *source->download);
+
+	struct remote_source *remote = &source->download->source;
+
+	if (copy->task->instruction->keyword != KEYWORD_ADD)
+		return fail(err, STATUS_INVALID, "a source cannot be a URL; use ADD");
+	if (remote_source_parse(text, copy->checksum, remote, err) < 0)
+		return -1;
+	if (!remote->is_git && !*remote->file_name && ends_with(copy->destination, "/"))
+		return fail(err, STATUS_INVALID,
+			    "the URL has no file name; make the destination the path of a file");
+	return 0;
+}
+
+static int read_pattern(const struct copy *copy, char *text, struct copy_source *source,
+			struct error *err)
+{
+	char *pivot = copy->keeps_parents ? strstr(text, PIVOT) : NULL;
+
+	if (!copy->keeps_parents) {
+		source->name = path_clean(text);
 		return 0;
-	/* If the files changed, the result would be cached under the key of other contents. */
-	if (describe_sources(copy, &paths, &described, err) < 0)
-		return -1;
-	return same(buf_string(&described), buf_string(&copy->described))
-		       ? 0
-		       : fail(err, STATUS_CONFLICT, "the source files changed during the copy");
+	}
+	source->text = path_clean(pivot ? pivot : text);
+	*(pivot ? pivot : text) = '\0';
+	source->name = path_clean(text);
+	if (!*source->text)
+		free_pointer(&source->text);
+	return source->text ? pattern_check(source->text, err) : 0;
 }
 
-static int add_source(struct copy_state *copy, const char *word, size_t *heredocs,
-		      struct error *err)
+static int read_source(struct copy *copy, const char *word, struct error *err)
 {
-	const struct task *task = copy->task;
-	const struct heredoc *heredoc = *heredocs < task->instruction->heredoc_count
-						? &task->instruction->heredocs[*heredocs]
+	struct task *task = copy->task;
+	struct copy_source *source = &copy->sources[copy->source_count++];
+	const struct heredoc *heredoc = copy->heredoc_count < task->instruction->heredoc_count
+						? &task->instruction->heredocs[copy->heredoc_count]
 						: NULL;
 	const bool is_heredoc = heredoc && same(word, heredoc->marker);
 	autofree char *text = !is_heredoc ? task_expand(task, word, err)
@@ -281,44 +185,32 @@ static int add_source(struct copy_state *copy, const char *word, size_t *heredoc
 				      ? copy_string(heredoc->body)
 				      : heredoc_expand(heredoc->body, &task->variables, err);
 
+	/* ${NAME?} fails for a variable that the base may set. */
+	task->is_uncertain |= !text && is_heredoc && task->stage->has_unknown_base;
 	if (!text)
 		return -1;
 	copy->source_bytes += strlen(text);
 	if (copy->source_bytes > MAX_DOCKERFILE)
 		return fail(err, STATUS_INVALID,
 			    "the source arguments exceed 1 MiB after variable substitution");
-	if (is_heredoc)
-		list_add_all(&copy->heredocs, heredoc->name, text);
-	else if (strstr(text, "://") || starts_with(text, "git@"))
-		return fail(err, STATUS_INVALID,
-			    "URL sources are not supported; download the file with RUN");
-	else
-		list_adopt(&copy->patterns, path_clean(text));
-	*heredocs += is_heredoc;
+	if (!is_heredoc)
+		return is_remote_source(text) ? read_url(copy, text, source, err)
+					      : read_pattern(copy, text, source, err);
+	*source = (struct copy_source){ .type = SOURCE_HEREDOC,
+					.name = copy_string(heredoc->name),
+					.text = take(text) };
+	copy->heredoc_count++;
 	return 0;
 }
 
-static int read_operands(struct copy_state *copy, struct error *err)
+static int read_destination(struct copy *copy, const char *word, struct error *err)
 {
-	const struct task *task = copy->task;
-	autolist struct list words = { 0 };
-	size_t heredocs = 0;
-
-	list_append(&words, &task->instruction->array);
-	if (!words.count)
-		words_split(task->instruction->text, task->build->file.escape, &words);
-	if (words.count < 2)
-		return fail(err, STATUS_INVALID, "expected a source and a destination");
-	for (size_t i = 0; i + 1 < words.count; i++)
-		if (add_source(copy, words.items[i], &heredocs, err) < 0)
-			return -1;
-
-	autofree char *given = task_expand(task, words.items[words.count - 1], err);
+	autofree char *given = task_expand(copy->task, word, err);
 
 	if (!given)
 		return -1;
 
-	autofree char *path = task_path(task, given);
+	autofree char *path = task_path(copy->task, given);
 	autofree char *name = tree_source_name(given);
 
 	copy->destination = format_string(
@@ -326,41 +218,173 @@ static int read_operands(struct copy_state *copy, struct error *err)
 	return 0;
 }
 
-static int read_flags(struct copy_state *copy, struct error *err)
+static int read_operands(struct copy *copy, struct error *err)
+{
+	const struct task *task = copy->task;
+	autolist struct list words = { 0 };
+
+	list_append(&words, &task->instruction->array);
+	if (!words.count)
+		words_split(task->instruction->text, task->build->file.escape, &words);
+	if (words.count < 2)
+		return fail(err, STATUS_INVALID, "expected a source and a destination");
+	if (words.count - 1 > MAX_SOURCES)
+		return too_many_sources(err);
+	if (read_destination(copy, words.items[words.count - 1], err) < 0)
+		return -1;
+	copy->sources = allocate(words.count * sizeof *copy->sources);
+	for (size_t i = 0; i + 1 < words.count; i++)
+		if (read_source(copy, words.items[i], err) < 0)
+			return -1;
+	if (*copy->checksum && (copy->source_count > 1 || copy->sources->type != SOURCE_URL))
+		return fail(err, STATUS_INVALID, "--checksum needs a URL as the only source");
+	return 0;
+}
+
+/* As in Docker, a lone number is the group too, and an empty user or group is root. */
+static int read_owner(struct copy *copy, struct error *err)
+{
+	autofree char *given = task_flag(copy->task, "chown", err);
+	char *group = given;
+	const char *user = strsep(&group, ":");
+
+	if (!given)
+		return -1;
+	if (!group && consists_of(user, DIGITS, SIZE_MAX))
+		group = given;
+	copy->owner = group ? format_string("%s:%s", *user ? user : "0", *group ? group : "0")
+			    : copy_string(user);
+	return 0;
+}
+
+static int read_mode(struct copy *copy, struct error *err)
+{
+	copy->mode = task_flag(copy->task, "chmod", err);
+	if (!copy->mode)
+		return -1;
+	if (*copy->mode && !chmod_apply(copy->mode, &(mode_t){ 0 }))
+		return fail(err, STATUS_INVALID,
+			    "--chmod=%.40s is invalid; expected a mode such as 755 or u=rwX,go=rX",
+			    copy->mode);
+	return 0;
+}
+
+static int read_excluded(struct copy *copy, struct error *err)
+{
+	const struct list *flags = &copy->task->instruction->flags;
+
+	items_each(flag, flags->items, flags->count) {
+		if (!starts_with(*flag, "exclude="))
+			continue;
+
+		autofree char *pattern = task_expand(copy->task, strchr(*flag, '=') + 1, err);
+
+		if (!pattern || ignore_add(&copy->excluded, pattern, err) < 0)
+			return fail_context(err, "--exclude");
+	}
+	return 0;
+}
+
+/* --link only changes how Docker stores and caches layers, which a template does not have. */
+static int read_switches(struct copy *copy, struct error *err)
 {
 	struct task *task = copy->task;
-	autofree char *origin = task_flag(task, "from", err);
 
-	copy->owner = task_flag(task, "chown", err);
-	copy->mode = task_flag(task, "chmod", err);
-	if (!origin || !copy->owner || !copy->mode)
+	copy->unpacks_files = task->instruction->keyword == KEYWORD_ADD;
+	if (task_boolean_flag(task, "link", &(bool){ false }, err) < 0 ||
+	    task_boolean_flag(task, "parents", &copy->keeps_parents, err) < 0 ||
+	    task_boolean_flag(task, "keep-git-dir", &copy->keeps_git_dir, err) < 0 ||
+	    task_boolean_flag(task, "unpack", &copy->unpacks_files, err) < 0)
 		return -1;
-	if (*copy->mode &&
-	    (!consists_of(copy->mode, "01234567", 5) || strtoul(copy->mode, NULL, 8) > 07777))
-		return fail(err, STATUS_INVALID,
-			    "--chmod=%.40s is not supported; use an octal mode", copy->mode);
-	if (build_stage_named(task->build, origin, task->stage + 1) == task->stage)
-		return fail(err, STATUS_INVALID, "'%.60s' is not an earlier build stage", origin);
-	return *origin ? build_stage_start(task->build, origin, task->stage, &copy->origin, err)
-		       : 0;
+	return task_boolean_flag(task, "unpack", &copy->unpacks_urls, err);
+}
+
+/* A check goes on after an invalid flag, unless the operands cannot be understood without it. */
+static int read_flags(struct copy *copy, struct error *err)
+{
+	static int (*const readers[])(struct copy *, struct error *) = {
+		read_owner, read_mode, read_excluded, read_switches
+	};
+	struct task *task = copy->task;
+
+	for (size_t i = 0; i < COUNT(readers); i++) {
+		if (readers[i](copy, err) < 0 && task_fail(task, err) < 0)
+			return -1;
+		task->is_uncertain = false;
+	}
+
+	autofree char *from = task_flag(task, "from", err);
+
+	copy->checksum = from ? task_flag(task, "checksum", err) : NULL;
+	return copy->checksum ? origin_open(&copy->origin, task, from, err) : -1;
+}
+
+static int describe_files(struct copy *copy, struct error *err)
+{
+	if (match_sources(copy, err) < 0)
+		return -1;
+	items_each(source, copy->sources, copy->source_count) {
+		items_each(path, source->paths.items, source->paths.count) {
+			const struct origin_files files = files_of(copy, source, *path);
+
+			if (origin_describe(&copy->origin, &files, err) < 0 &&
+			    task_fail(copy->task, err) < 0)
+				return -1;
+		}
+	}
+	return 0;
+}
+
+/* Unless a checksum fixes the contents, only downloading them shows whether they have changed. */
+static int describe_download(const struct copy *copy, struct download *download, struct buf *recipe,
+			     struct error *err)
+{
+	const struct remote_source *source = &download->source;
+
+	if (!remote_source_is_pinned(source) &&
+	    download_fetch(download, copy->task->build, copy->keeps_git_dir, err) < 0)
+		return -1;
+	recipe_add(recipe, source->url);
+	recipe_add(recipe, source->revision);
+	recipe_add(recipe, source->subdir);
+	recipe_add(recipe, source->checksum);
+	recipe_add(recipe, download->digest);
+	return 0;
+}
+
+static int write_recipe(struct copy *copy, struct buf *recipe, struct error *err)
+{
+	buf_printf(recipe, "COPY %d %d %d %zu ", copy->keeps_git_dir, copy->unpacks_files,
+		   copy->unpacks_urls, copy->excluded.count);
+	items_each(pattern, copy->excluded.patterns, copy->excluded.count) {
+		buf_add_string(recipe, pattern->is_exception ? "!" : "-");
+		recipe_add(recipe, pattern->text);
+	}
+	recipe_add(recipe, copy->destination);
+	recipe_add(recipe, copy->owner);
+	recipe_add(recipe, copy->mode);
+	recipe_add(recipe, origin_identity(&copy->origin));
+	items_each(source, copy->sources, copy->source_count) {
+		buf_printf(recipe, "source %u ", source->type);
+		recipe_add(recipe, source->name);
+		recipe_add(recipe, source->text);
+		if (source->download && describe_download(copy, source->download, recipe, err) < 0)
+			return -1;
+	}
+	return 0;
 }
 
 int do_copy(struct task *task, struct error *err)
 {
-	CLEANUP(copy_state_free) struct copy_state copy = { .task = task };
+	CLEANUP(copy_free) struct copy copy = { .task = task };
 	struct step step = { .offline = true, .work = copy_all, .context = &copy };
-	autolist struct list paths = { 0 };
 
-	if (read_operands(&copy, err) < 0 || read_flags(&copy, err) < 0 ||
-	    (!copy.origin.path && (find_sources(&copy, &paths, err) < 0 ||
-				   describe_sources(&copy, &paths, &copy.described, err) < 0)))
+	if (read_flags(&copy, err) < 0 || read_operands(&copy, err) < 0 ||
+	    (copy.origin.context && describe_files(&copy, err) < 0))
 		return -1;
-	recipe_add(&step.recipe, task->instruction->name);
-	recipe_add(&step.recipe, copy.destination);
-	recipe_add(&step.recipe, copy.owner);
-	recipe_add(&step.recipe, copy.mode);
-	recipe_add(&step.recipe, copy.origin.path ? copy.origin.id : buf_string(&copy.described));
-	recipe_add_list(&step.recipe, &copy.patterns);
-	recipe_add_list(&step.recipe, &copy.heredocs);
+	if (task->build->pass == PASS_BUILD && write_recipe(&copy, &step.recipe, err) < 0) {
+		buf_free(&step.recipe);
+		return -1;
+	}
 	return step_run(task->build, task->stage, &step, err);
 }

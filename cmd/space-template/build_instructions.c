@@ -1,4 +1,4 @@
-/* The instructions within a build stage, except for COPY and ADD. */
+/* The instructions within a build stage that only change its settings. */
 #include "build.h"
 
 #include <limits.h>
@@ -6,12 +6,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "filestream/tree.h"
 #include "ignored_settings.h"
-#include "tool/exec.h"
-
-/* /run is a tmpfs, so the script never ends up on a step's disk. */
-#define SCRIPT "/run/space-step"
 
 /*
  * These limits apply to ENV and ARG separately. Without them, a few lines could double or repeat a
@@ -20,28 +15,6 @@
 #define MAX_VARIABLES 1024
 #define MAX_VARIABLE_BYTES (256 << 10)
 #define MAX_USER 512
-
-char *task_expand(const struct task *task, const char *word, struct error *err)
-{
-	return word_expand(word, task->build->file.escape, &task->variables, err);
-}
-
-char *task_flag(const struct task *task, const char *name, struct error *err)
-{
-	const char *value = pairs_get(&task->instruction->flags, name);
-
-	return task_expand(task, value ? value : "", err);
-}
-
-char *task_path(const struct task *task, const char *path)
-{
-	const char *workdir = task->stage->workdir;
-	autofree char *joined =
-		format_string("%s/%s", *path == '/' || !workdir ? "" : workdir, path);
-	autofree char *clean = path_clean(joined);
-
-	return format_string("/%s", clean);
-}
 
 static int assign(struct list *pairs, const char *name, const char *value, struct error *err)
 {
@@ -61,13 +34,20 @@ static int assign(struct list *pairs, const char *name, const char *value, struc
 	return 0;
 }
 
-static int assign_expanded(const struct task *task, struct list *pairs, const char *name,
+static int assign_expanded(struct task *task, struct list *pairs, const char *name,
 			   const char *value, struct error *err)
 {
+	task->is_uncertain = false;
+
 	autofree char *key = task_expand(task, name, err);
 	autofree char *expanded = key ? task_expand(task, value, err) : NULL;
 
-	return expanded ? assign(pairs, key, expanded, err) : -1;
+	if (!expanded || assign(pairs, key, expanded, err) < 0)
+		return -1;
+	/* A value that the check cannot know makes whatever uses it uncertain too. */
+	if (task->is_uncertain)
+		pairs_unset(pairs, key);
+	return 0;
 }
 
 int do_env(struct task *task, struct error *err)
@@ -167,96 +147,4 @@ int do_metadata(struct task *task, struct error *err)
 {
 	ignored_add(&task->stage->ignored, task->instruction->name);
 	return 0;
-}
-
-struct command {
-	const struct task *task;
-	struct list argv, env;
-	const char *script; /* to be run as a file, or null */
-};
-
-static int put_script(const struct sandbox_ref *target, const char *script, struct error *err)
-{
-	const struct tree_entry entry = { .mode = S_IFREG | 0755,
-					  .time_ns = 1,
-					  .size = strlen(script) };
-	autoguestcall struct guest_call guest_call = GUEST_CALL_INIT;
-
-	if (guest_service_begin(&guest_call, target,
-				&(struct guest_service_request){ .service = SERVICE_RECEIVE,
-								 .operands = { SCRIPT, "" } },
-				err) < 0)
-		return -1;
-	return build_vm_finish_copy(&guest_call,
-				    tree_send_bytes(&guest_call.call, &entry, script, err), err);
-}
-
-static int run_command(const struct sandbox_ref *target, void *context, struct error *err)
-{
-	const struct command *command = context;
-	const struct build_stage *stage = command->task->stage;
-	const struct exec_options options = { .no_input = true,
-					      .user = stage->user,
-					      .workdir = stage->workdir ? stage->workdir : "/",
-					      .env = command->env };
-
-	if (command->script && put_script(target, command->script, err) < 0)
-		return -1;
-
-	const int status = exec_command(target->store, target->dir,
-					&command->task->build->vm.batch.members->sandbox, &options,
-					command->argv.items, -1);
-
-	return status ? fail(err, STATUS_FAILED, "the command exited with status %d", status) : 0;
-}
-
-static void make_argv(const struct task *task, struct command *command)
-{
-	const struct instruction *run = task->instruction;
-	const bool is_only_heredoc =
-		run->heredoc_count == 1 && same(run->text, run->heredocs->marker);
-	autobuf struct buf text = { 0 };
-
-	if (run->array.count) {
-		list_append(&command->argv, &run->array);
-		return;
-	}
-	if (is_only_heredoc && starts_with(run->heredocs->body, "#!")) {
-		command->script = run->heredocs->body;
-		list_add(&command->argv, SCRIPT);
-		return;
-	}
-	buf_add_string(&text, is_only_heredoc ? run->heredocs->body : run->text);
-	for (size_t i = 0; i < run->heredoc_count && !is_only_heredoc; i++)
-		buf_printf(&text, "\n%s%s", run->heredocs[i].body, run->heredocs[i].name);
-	if (task->stage->shell.count)
-		list_append(&command->argv, &task->stage->shell);
-	else
-		list_add_all(&command->argv, "/bin/sh", "-c");
-	list_add(&command->argv, buf_string(&text));
-}
-
-int do_run(struct task *task, struct error *err)
-{
-	autofree char *network = task_flag(task, "network", err);
-	struct command command = { .task = task, .env = task->variables };
-	struct step step = { .runs_programs = true, .work = run_command, .context = &command };
-
-	if (!network)
-		return -1;
-	step.offline = same(network, "none");
-	if (*network && !step.offline && !same(network, "default"))
-		return fail(err, STATUS_INVALID, "--network=%.40s is not supported", network);
-	make_argv(task, &command);
-	recipe_add(&step.recipe, step.offline ? "RUN offline" : "RUN");
-	recipe_add_list(&step.recipe, &command.argv);
-	recipe_add_list(&step.recipe, &command.env);
-	recipe_add(&step.recipe, command.script);
-	recipe_add(&step.recipe, task->stage->user);
-	recipe_add(&step.recipe, task->stage->workdir);
-
-	const int result = step_run(task->build, task->stage, &step, err);
-
-	list_free(&command.argv);
-	return result;
 }

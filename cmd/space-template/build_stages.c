@@ -1,7 +1,4 @@
-/*
- * The stages of a Dockerfile, and what each starts from. Only the stages that the target depends on
- * are built.
- */
+/* The stages of a Dockerfile. Only the stages that the target depends on are built. */
 #include "build.h"
 
 #include <stdio.h>
@@ -10,11 +7,7 @@
 #include <strings.h>
 
 #include "base/text.h"
-#include "layout/layout.h"
-#include "rootfs/source.h"
-#include "store/build_cache.h"
 
-#define REGISTRY "docker://"
 #define MAX_PRINTED 200
 
 static instruction_function *const functions[] = {
@@ -25,19 +18,12 @@ static instruction_function *const functions[] = {
 	[KEYWORD_ONBUILD] = do_onbuild, [KEYWORD_METADATA] = do_metadata,
 };
 
-static int fail_at(struct build *build, const struct instruction *instruction, struct error *err)
-{
-	if (!build->error_has_line)
-		error_prefix(err, "%s:%zu: %s%s", build->dockerfile_name, instruction->line,
-			     instruction->is_trigger ? "ONBUILD " : "", instruction->name);
-	build->error_has_line = true;
-	return -1;
-}
-
 static void print_instruction(const struct build *build, const struct instruction *instruction)
 {
 	autobuf struct buf shown = { 0 };
 
+	if (build->pass != PASS_BUILD)
+		return;
 	text_escape(&shown, instruction->text, strnlen(instruction->text, MAX_PRINTED));
 	fprintf(stderr, "%s:%zu: %s%s %s\n", basename(build->dockerfile_name), instruction->line,
 		instruction->is_trigger ? "ONBUILD " : "", instruction->name, buf_string(&shown));
@@ -47,7 +33,7 @@ static void print_instruction(const struct build *build, const struct instructio
 static int run_instruction(struct build *build, struct build_stage *stage,
 			   const struct instruction *instruction, struct error *err)
 {
-	struct task task = { build, stage, instruction, { 0 } };
+	struct task task = { .build = build, .stage = stage, .instruction = instruction };
 
 	if (stage) {
 		print_instruction(build, instruction);
@@ -59,7 +45,7 @@ static int run_instruction(struct build *build, struct build_stage *stage,
 	const int result = functions[instruction->keyword](&task, err);
 
 	list_free(&task.variables);
-	return result < 0 ? fail_at(build, instruction, err) : 0;
+	return result < 0 ? task_fail(&task, err) : 0;
 }
 
 static int add_stage(struct build *build, const struct instruction *from, struct error *err)
@@ -82,26 +68,83 @@ static int add_stage(struct build *build, const struct instruction *from, struct
 	return 0;
 }
 
-int build_stages_find(struct build *build, struct error *err)
+/* These are set as if by an ARG before the first FROM, so --build-arg overrides them. */
+static void predefine(struct build *build, const char *prefix, const char *suffix,
+		      const char *value)
+{
+	autofree char *name = format_string("%s%s", prefix, suffix);
+	const char *given = pairs_get(&build->job->arguments, name);
+
+	if (given)
+		list_add(&build->used_arguments, name);
+	list_adopt(&build->globals, format_string("%s=%s", name, given ? given : value));
+}
+
+static void predefine_arguments(struct build *build, const struct build_stage *target)
 {
 	static const char *const roles[] = { "BUILD", "TARGET" };
-	const struct instruction *instruction = build->file.instructions;
 
-	for (size_t i = 0; i < COUNT(roles); i++) {
-		list_adopt(&build->globals, format_string("%sPLATFORM=linux/amd64", roles[i]));
-		list_adopt(&build->globals, format_string("%sOS=linux", roles[i]));
-		list_adopt(&build->globals, format_string("%sARCH=amd64", roles[i]));
+	items_each(role, roles, COUNT(roles)) {
+		predefine(build, *role, "PLATFORM", "linux/amd64");
+		predefine(build, *role, "OS", "linux");
+		predefine(build, *role, "OSVERSION", "");
+		predefine(build, *role, "ARCH", "amd64");
+		predefine(build, *role, "VARIANT", "");
 	}
-	build->stages = allocate(build->file.count * sizeof *build->stages);
-	for (; instruction < build->file.instructions + build->file.count; instruction++) {
-		if (instruction->keyword == KEYWORD_FROM && add_stage(build, instruction, err) < 0)
-			return fail_at(build, instruction, err);
+	predefine(build, "TARGET", "STAGE", target->name ? target->name : "default");
+}
+
+static int find_stages(struct build *build, struct error *err)
+{
+	build->stages = allocate((build->file.count + 1) * sizeof *build->stages);
+	items_each(instruction, build->file.instructions, build->file.count) {
+		struct task task = { .build = build, .instruction = instruction };
+
+		if (instruction->keyword == KEYWORD_FROM && add_stage(build, instruction, err) < 0 &&
+		    task_fail(&task, err) < 0)
+			return -1;
 		if (build->stage_count)
 			build->stages[build->stage_count - 1].end = instruction + 1;
-		else if (run_instruction(build, NULL, instruction, err) < 0)
-			return -1;
 	}
-	return 0;
+	return build->stage_count ? 0
+				  : fail(err, STATUS_INVALID, "%s has no FROM instruction",
+					 build->dockerfile_name);
+}
+
+struct build_stage *build_stages_run(struct build *build, enum build_pass pass, struct error *err)
+{
+	const char *name = build->job->target;
+
+	build_stages_free(build);
+	build->pass = pass;
+	if (find_stages(build, err) < 0)
+		return NULL;
+
+	struct build_stage *end = build->stages + build->stage_count;
+	struct build_stage *target = name ? build_stage_named(build, name, end) : end - 1;
+
+	if (!target) {
+		error_set(err, STATUS_NOT_FOUND, "%s has no build stage named %s",
+			  build->dockerfile_name, name);
+		return NULL;
+	}
+	predefine_arguments(build, target);
+	for (const struct instruction *next = build->file.instructions; next < build->stages->from;
+	     next++)
+		if (run_instruction(build, NULL, next, err) < 0)
+			return NULL;
+	return build_stage_run(build, target, err) < 0 ? NULL : target;
+}
+
+void build_stages_free(struct build *build)
+{
+	items_each(stage, build->stages, build->stage_count)
+		build_stage_free(stage);
+	free_pointer(&build->stages);
+	build->stage_count = 0;
+	list_free(&build->globals);
+	list_free(&build->used_arguments);
+	list_free(&build->ignored);
 }
 
 struct build_stage *build_stage_named(const struct build *build, const char *name,
@@ -117,173 +160,103 @@ struct build_stage *build_stage_named(const struct build *build, const char *nam
 	return NULL;
 }
 
-static void start_from_stage(struct build_stage *stage, const struct build_stage *other)
+static int check_platform(struct task *task, struct error *err)
 {
-	stage->path = copy_string(other->path);
-	COPY_INTO(stage->id, other->id);
-	stage->size = other->size;
-	list_append(&stage->env, &other->env);
-	list_append(&stage->arguments, &other->arguments);
-	list_append(&stage->shell, &other->shell);
-	list_append(&stage->triggers, &other->triggers);
-	list_append(&stage->ignored, &other->ignored);
-	stage->user = copy_optional(other->user);
-	stage->workdir = copy_optional(other->workdir);
-}
-
-static int start_from_release(const struct build *build, struct build_stage *stage,
-			      const char *dir_path, const struct template_release *release,
-			      struct error *err)
-{
-	stage->path = format_string("%s/%s", dir_path, release->digest);
-	COPY_INTO(stage->id, release->digest);
-	json_pairs(release->config, "env", &stage->env);
-	json_list(release->config, "shell", &stage->shell);
-	json_list(release->config, "onbuild", &stage->triggers);
-	stage->user = json_copy_string(release->config, "user");
-	stage->workdir = json_copy_string(release->config, "workdir");
-	return resources_plan(&build->job->vm_options.params.resources, release, &stage->size, err);
-}
-
-/*
- * Saves an OCI image as a step. The step's ID depends on the image's contents, so that the steps
- * that were built on an unchanged image are found in the cache again.
- */
-static int fetch_image(const struct build *build, const char *image, const char *key,
-		       char id[DIGEST_SIZE], struct error *err)
-{
-	autojson struct json *config = json_new(JSON_OBJECT);
-	autosource struct source source = { 0 };
-	autostaging struct staging staging = { 0 };
-
-	if (image && source_open(&source, build->store, image, err) < 0)
-		return -1;
-	copy_into(id, DIGEST_SIZE, image ? source.cache_key : key);
-
-	autofree char *path = format_string(BUILD_STEPS_DIR "/%s", id);
-
-	if (file_exists(build->store->dir, path))
-		return build_cache_add(build->store, key, BUILD_STEPS_DIR, id, err);
-	if (staging_open(&staging, build->store, NULL, err) < 0 ||
-	    (image ? source_unpack(&source, staging.dir, config, cli_progress, err)
-		   : source_create_empty_disk(build->store, staging.dir, err)) < 0)
-		return -1;
-	return step_save(build->store, key, id, staging.dir, config, err);
-}
-
-/* A null IMAGE stands for `scratch`, an empty disk. */
-static int start_from_image(const struct build *build, struct build_stage *stage, const char *image,
-			    struct error *err)
-{
-	autofree char *recipe = format_string("FROM %s", image ? image : "scratch");
-	autorelease struct template_release release = { 0 };
-	char key[DIGEST_SIZE];
-	struct stat disk;
-	autoclose int lock =
-		recipe_key(recipe, key, err) < 0 ? -1 : store_lock(build->store, key, err);
-
-	if (lock < 0 ||
-	    ((build->job->pull || !build_cache_find(build->store, key, release.digest)) &&
-	     fetch_image(build, image, key, release.digest, err) < 0))
-		return -1;
-
-	autofree char *path = format_string(BUILD_STEPS_DIR "/%s", release.digest);
-	autoclose int step = dir_open(build->store->dir, path, err);
-
-	if (step < 0 || !(release.config = json_load(step, BUILD_STEP_CONFIG_FILE, err)))
-		return -1;
-	if (fstatat(step, DISK_FILE, &disk, 0) < 0)
-		return fail_errno(err, "%s/disk", path);
-	release.disk_bytes = (uint64_t)disk.st_size;
-	json_list(release.config, "ignored", &stage->ignored);
-	release.reference = copy_string(image ? image : "scratch");
-	return start_from_release(build, stage, BUILD_STEPS_DIR, &release, err);
-}
-
-int build_stage_start(struct build *build, const char *origin, const struct build_stage *limit,
-		      struct build_stage *stage, struct error *err)
-{
-	struct build_stage *earlier = build_stage_named(build, origin, limit);
-	autorelease struct template_release release = { 0 };
-
-	if (earlier && build_stage_run(build, earlier, err) < 0)
-		return -1;
-	if (earlier) {
-		start_from_stage(stage, earlier);
-		return 0;
-	}
-	if (!*origin ||
-	    build_stage_named(build, origin, build->stages + build->stage_count) > limit)
-		return fail(err, STATUS_INVALID, "'%.60s' is not an earlier build stage", origin);
-	if (same(origin, "scratch") || starts_with(origin, REGISTRY))
-		return start_from_image(build, stage, same(origin, "scratch") ? NULL : origin, err);
-	if (template_find(build->store, origin, &release, err) == 0) {
-		template_target_add_source(&build->target, &release.scope);
-		if (template_check_target(build->store, &build->target, err) < 0)
-			return -1;
-		if (json_get(release.config, "live"))
-			list_add(&stage->ignored, "the running programs of a live template");
-		return start_from_release(build, stage, RELEASES_DIR, &release, err);
-	}
-	if (err->status == STATUS_FAILED)
-		return -1;
-
-	autofree char *image = format_string(REGISTRY "%s", origin);
-
-	return start_from_image(build, stage, image, err) < 0
-		       ? fail_context(err,
-				      "%.200s is not a template, and cannot be pulled as an image",
-				      origin)
-		       : 0;
-}
-
-static int do_from(struct build *build, struct build_stage *stage, struct error *err)
-{
-	const struct task task = { build, stage, stage->from, build->globals };
-	autofree char *word = copy_bytes(stage->from->text, strcspn(stage->from->text, " \t"));
-	autofree char *origin = task_expand(&task, word, err);
-	autofree char *platform = origin ? task_flag(&task, "platform", err) : NULL;
+	static const char *const names[] = { "",      "linux",	"linux/amd64", "linux/amd64/v1",
+					     "amd64", "x86_64", "linux/x86_64" };
+	autofree char *platform = task_flag(task, "platform", err);
 
 	if (!platform)
 		return -1;
-	if (*platform && !same(platform, "linux/amd64") && !same(platform, "linux/x86_64"))
-		return fail(err, STATUS_INVALID, "--platform=%.40s is not supported", platform);
-	print_instruction(build, stage->from);
-	return build_stage_start(build, origin, stage, stage, err);
+	items_each(name, names, COUNT(names))
+		if (strcasecmp(platform, *name) == 0)
+			return 0;
+	return fail(err, STATUS_INVALID, "--platform=%.40s is not supported; use linux/amd64",
+		    platform);
+}
+
+/* A stage that starts from a directory is an empty stage into which the directory is copied. */
+static int start_from_directory(const struct task *from, const char *name, struct error *err)
+{
+	autofree char *flag = format_string("from=%s", name);
+	const struct instruction copy = {
+		.keyword = KEYWORD_COPY,
+		.name = from->instruction->name,
+		.line = from->instruction->line,
+		.flags = { (char *[]){ flag, NULL }, 1 },
+		.text = (char[]){ "/ /" },
+	};
+	struct task task = { .build = from->build, .stage = from->stage, .instruction = &copy };
+
+	return build_stage_start(task.build, "scratch", task.build->stages, task.stage, err) < 0
+		       ? -1
+		       : do_copy(&task, err);
+}
+
+static int do_from(struct task *task, struct error *err)
+{
+	autolist struct list words = { 0 };
+
+	words_split(task->instruction->text, task->build->file.escape, &words);
+	if (check_platform(task, err) < 0)
+		return -1;
+
+	autofree char *origin = task_expand(task, words.items[0], err);
+
+	if (!origin)
+		return -1;
+	if (!*origin)
+		return fail(err, STATUS_INVALID, "%.60s is empty; set it with --build-arg",
+			    words.items[0]);
+	print_instruction(task->build, task->instruction);
+
+	const struct build_context *context = context_use(task->build, origin);
+
+	return context && !context->image
+		       ? start_from_directory(task, origin, err)
+		       : build_stage_start(task->build, origin, task->stage, task->stage, err);
 }
 
 /* The origin's ONBUILD triggers run right after FROM, and are not inherited any further. */
-static int run_triggers(struct build *build, struct build_stage *stage, struct error *err)
+static int run_triggers(struct task *from, struct error *err)
 {
+	struct build_stage *stage = from->stage;
 	autodockerfile struct dockerfile file = { .escape = '\\' };
 
 	items_each(trigger, stage->triggers.items, stage->triggers.count) {
-		if (dockerfile_add_trigger(&file, *trigger, stage->from->line, err) < 0) {
-			error_prefix(err, "inherited trigger 'ONBUILD %.60s'", *trigger);
-			return fail_at(build, stage->from, err);
-		}
+		if (dockerfile_add_trigger(&file, *trigger, stage->from->line, err) == 0)
+			continue;
+		error_prefix(err, "inherited trigger 'ONBUILD %.60s'", *trigger);
+		if (task_fail(from, err) < 0)
+			return -1;
 	}
 	list_free(&stage->triggers);
 	items_each(instruction, file.instructions, file.count)
-		if (run_instruction(build, stage, instruction, err) < 0)
+		if (run_instruction(from->build, stage, instruction, err) < 0)
 			return -1;
 	return 0;
 }
 
 int build_stage_run(struct build *build, struct build_stage *stage, struct error *err)
 {
+	struct task from = { build, stage, stage->from, build->globals, false };
+	struct task last = { .build = build, .stage = stage, .instruction = stage->end - 1 };
+
 	if (stage->built)
 		return 0;
-	if (do_from(build, stage, err) < 0)
-		return fail_at(build, stage->from, err);
-	if (run_triggers(build, stage, err) < 0)
+	if (do_from(&from, err) < 0) {
+		stage->has_unknown_base = true;
+		if (task_fail(&from, err) < 0)
+			return -1;
+	}
+	if (run_triggers(&from, err) < 0)
 		return -1;
 	for (const struct instruction *next = stage->from + 1; next < stage->end; next++)
 		if (run_instruction(build, stage, next, err) < 0)
 			return -1;
 	if (stage->pending_dirs.count &&
 	    step_run(build, stage, &(struct step){ .offline = true }, err) < 0)
-		return fail_at(build, stage->end - 1, err);
+		return task_fail(&last, err);
 	stage->built = true;
 	return 0;
 }

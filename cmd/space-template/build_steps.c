@@ -32,6 +32,14 @@ int recipe_key(const char *recipe, char key[DIGEST_SIZE], struct error *err)
 	return digest_of_text(text, key, err);
 }
 
+void step_generate_id(char id[DIGEST_SIZE])
+{
+	uint8_t bytes[DIGEST_SIZE / 2];
+
+	random_bytes(bytes, sizeof bytes);
+	hex_encode(id, bytes, sizeof bytes);
+}
+
 struct contents {
 	int from;
 	const struct json *config;
@@ -83,10 +91,8 @@ static int run_in_vm(struct build *build, const struct build_stage *stage, const
 		     const char *key, char id[DIGEST_SIZE], struct error *err)
 {
 	struct build_vm *vm = &build->vm;
-	uint8_t random_id[DIGEST_SIZE / 2];
 
-	random_bytes(random_id, sizeof random_id);
-	hex_encode(id, random_id, sizeof random_id);
+	step_generate_id(id);
 	if ((step->runs_programs || !same(vm->step_id, stage->id)) &&
 	    build_vm_start(vm, build, stage, step->offline, err) < 0)
 		return -1;
@@ -107,6 +113,8 @@ int step_run(struct build *build, struct build_stage *stage, struct step *step, 
 	char key[DIGEST_SIZE], id[DIGEST_SIZE];
 
 	step->recipe = (struct buf){ 0 };
+	if (build->pass != PASS_BUILD)
+		return 0;
 	buf_printf(&recipe, " on %s of %" PRIu64 " after ", stage->id, stage->size.disk_bytes);
 	recipe_add_list(&recipe, &stage->pending_dirs);
 

@@ -18,7 +18,7 @@ static const struct verb {
 	{ { "ls", "", 0, 0, "quiet output" }, template_ls },
 	{ { "import", "NAME[:TAG] SOURCE", 2, 2, "scope private" }, template_import },
 	{ { "build", "NAME[:TAG] CONTEXT", 2, 2,
-	    MACHINE_OPTIONS "file target build-arg secret no-cache pull quiet scope private" },
+	    MACHINE_OPTIONS "file target build-arg build-context secret check no-cache pull quiet scope private" },
 	  template_build },
 	{ { "commit", "SANDBOX NAME[:TAG]", 2, 2, "live keep-policy scope private" },
 	  template_commit },
@@ -38,8 +38,12 @@ static const struct option_spec specs[] = {
 	  "build: Dockerfile build stage to build (default the last stage)" },
 	{ 0, "build-arg", "KEY[=VALUE]", add_env_var, FIELD(arguments),
 	  "build: set a Dockerfile ARG" },
-	{ 0, "secret", "NAME", add_text, FIELD(vm_options.changes.secrets),
-	  "build: let RUN steps use this secret" },
+	{ 0, "build-context", "NAME=SOURCE", add_text, FIELD(contexts),
+	  "build: make a directory or an image available to FROM and --from" },
+	{ 0, "secret", "SECRET", add_text, FIELD(secrets),
+	  "build: let steps use a stored secret, or id=ID,src=FILE or id=ID,env=KEY" },
+	{ 0, "check", NULL, set_flag, FIELD(check),
+	  "build: only report what cannot be built, and run no step" },
 	{ 0, "no-cache", NULL, set_flag, FIELD(no_cache),
 	  "build: run every build step, even if it is cached" },
 	{ 0, "pull", NULL, set_flag, FIELD(pull),
@@ -96,7 +100,7 @@ int main(int argc, char **argv)
 
 	const int status = store_open(&job.store, NULL, &err) < 0 ? -1 : verb->run(&job, &err);
 
-	if (job.store.path && verb->run != template_ls && verb->run != template_show)
+	if (job.store.path && verb->run != template_ls && verb->run != template_show && !job.check)
 		pools_request_refill(&job.store);
 	return cli_finish(status < 0 ? cli_report_error(&err) : status);
 }

@@ -15,8 +15,8 @@ struct job {
 	bool live, keep_policy, private, reset;
 
 	const char *file, *target;
-	struct list arguments;
-	bool no_cache, pull;
+	struct list arguments, contexts, secrets;
+	bool check, no_cache, pull;
 };
 
 typedef int verb_function(struct job *job, struct error *err);

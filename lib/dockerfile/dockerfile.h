@@ -3,6 +3,7 @@
 
 #include "base/buf.h"
 #include "base/list.h"
+#include "dockerfile/problems.h"
 
 #define MAX_DOCKERFILE (1 << 20)
 #define MAX_INSTRUCTIONS 2048
@@ -31,7 +32,7 @@ struct instruction {
 	enum keyword keyword;
 	const char *name;
 	size_t line;
-	struct list flags; /* NAME=VALUE, not yet expanded */
+	struct list flags; /* NAME=VALUE, without quotes and not yet expanded */
 	char *text;	   /* the rest, on one line; for ONBUILD, with its here-documents */
 	struct list array; /* the items of `text`, if that is a JSON array of strings */
 	struct heredoc *heredocs;
@@ -50,9 +51,12 @@ struct dockerfile {
 
 /* parse.c */
 
-/* Rejects any instruction or flag that a build does not support. Errors start with "NAME:LINE". */
-int dockerfile_parse(const char *name, const struct buf *text, struct dockerfile *file,
-		     struct error *err);
+/*
+ * Adds to PROBLEMS each instruction or flag that is malformed or unknown, and leaves it out of FILE.
+ * Their messages start with "NAME:LINE", or with NAME if they concern the whole file.
+ */
+void dockerfile_parse(const char *name, const struct buf *text, struct dockerfile *file,
+		      struct problems *problems);
 /* Parses TRIGGER, the text of an ONBUILD, and appends it to FILE as an instruction on LINE. */
 int dockerfile_add_trigger(struct dockerfile *file, const char *trigger, size_t line,
 			   struct error *err);
@@ -64,5 +68,9 @@ void dockerfile_free(struct dockerfile *file);
 void words_split(const char *text, char escape, struct list *words);
 /* Returns a new string: WORD with VARIABLES expanded and quotes removed. Returns NULL on error. */
 char *word_expand(const char *word, char escape, const struct list *variables, struct error *err);
+/* Returns whether expanding WORD looks up a variable that is not among the VARIABLES. */
+bool word_has_unset_variable(const char *word, char escape, const struct list *variables);
 /* Like word_expand(), for the body of a here-document, in which quotes are ordinary characters. */
 char *heredoc_expand(const char *body, const struct list *variables, struct error *err);
+/* Parses the value of a flag such as --link. Returns false if TEXT is neither true nor false. */
+bool boolean_parse(const char *text, bool *value);

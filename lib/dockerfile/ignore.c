@@ -8,6 +8,7 @@
 #include "base/text.h"
 
 #define MAX_PATTERN 1024
+#define TOO_MANY "too many or too long patterns (the limit is %d patterns of %d bytes each)"
 
 char *path_clean(const char *path)
 {
@@ -112,7 +113,7 @@ static bool match_character(const char *token, const char *end, const char *path
 	return any;
 }
 
-static bool pattern_matches(const char *pattern, const char *path)
+bool pattern_matches(const char *pattern, const char *path)
 {
 	const size_t size = strlen(path);
 	autofree bool *reached = allocate(size + 1);
@@ -131,36 +132,61 @@ static bool pattern_matches(const char *pattern, const char *path)
 	return reached[size];
 }
 
-static int add_pattern(struct ignore *ignore, char *line, struct error *err)
+bool pattern_may_match_below(const char *pattern, const char *dir_path)
 {
-	const bool is_exception = *line == '!';
-	autofree char *clean = path_clean(trim(line + is_exception));
-	struct pattern *pattern = &ignore->patterns[ignore->count];
+	const char *end = pattern;
+
+	/* Find the part of the pattern that has as many components as the directory. */
+	for (const char *name = dir_path; name; name = strchr(name + 1, '/')) {
+		const char *component = end + (end != pattern);
+		const size_t size = strcspn(component, "/");
+
+		if (memmem(component, size, "**", 2))
+			break;
+		if (!component[size])
+			return false;
+		end = component + size;
+	}
+
+	autofree char *start = copy_bytes(pattern, (size_t)(end - pattern));
+
+	return !*start || pattern_matches(start, dir_path);
+}
+
+int pattern_check(const char *pattern, struct error *err)
+{
+	if (strlen(pattern) > MAX_PATTERN)
+		return fail(err, STATUS_INVALID, TOO_MANY, MAX_IGNORE_PATTERNS, MAX_PATTERN);
+	return is_pattern(pattern) ? 0
+				   : fail(err, STATUS_INVALID,
+					  "invalid pattern '%.200s': missing closing ]", pattern);
+}
+
+int ignore_add(struct ignore *ignore, const char *text, struct error *err)
+{
+	const bool is_exception = *text == '!';
+	autofree char *copy = copy_string(text + is_exception);
+	autofree char *clean = path_clean(trim(copy));
 
 	if (!*clean)
 		return 0;
-	if (ignore->count == MAX_IGNORE_PATTERNS || strlen(clean) > MAX_PATTERN)
-		return fail(
-			err, STATUS_INVALID,
-			"too many or too long patterns (the limit is %d patterns of %d bytes each)",
-			MAX_IGNORE_PATTERNS, MAX_PATTERN);
-	if (!is_pattern(clean))
-		return fail(err, STATUS_INVALID, "invalid pattern '%.200s': missing closing ]",
-			    line);
-	pattern->text = take(clean);
-	pattern->is_exception = is_exception;
+	if (ignore->count == MAX_IGNORE_PATTERNS)
+		return fail(err, STATUS_INVALID, TOO_MANY, MAX_IGNORE_PATTERNS, MAX_PATTERN);
+	if (pattern_check(clean, err) < 0)
+		return -1;
+	ignore->patterns =
+		reallocate(ignore->patterns, ignore->count + 1, sizeof *ignore->patterns);
+	ignore->patterns[ignore->count++] = (struct pattern){ take(clean), is_exception };
 	ignore->has_exceptions |= is_exception;
-	ignore->count++;
 	return 0;
 }
 
 int ignore_parse(const char *name, const struct list *lines, struct ignore *ignore,
 		 struct error *err)
 {
-	*ignore = (struct ignore){ .patterns = allocate(MAX_IGNORE_PATTERNS *
-							sizeof *ignore->patterns) };
+	*ignore = (struct ignore){ 0 };
 	for (size_t i = 0; i < lines->count; i++)
-		if (*lines->items[i] != '#' && add_pattern(ignore, lines->items[i], err) < 0)
+		if (*lines->items[i] != '#' && ignore_add(ignore, lines->items[i], err) < 0)
 			return fail_context(err, "%s:%zu", name, i + 1);
 	return 0;
 }

@@ -4,10 +4,14 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/encoding.h"
 #include "base/text.h"
 #include "json/json.h"
 
 #define BLANKS " \t"
+#define MAX_FLAGS 256 /* of one instruction */
+#define BOOLEAN_FLAGS "link parents keep-git-dir unpack"
+#define REPEATABLE_FLAGS "mount exclude"
 
 static const struct syntax {
 	const char *name;
@@ -16,9 +20,9 @@ static const struct syntax {
 	bool has_heredocs;
 } syntaxes[] = {
 	{ "FROM", "platform", KEYWORD_FROM, false },
-	{ "RUN", "network", KEYWORD_RUN, true },
-	{ "COPY", "from chown chmod link", KEYWORD_COPY, true },
-	{ "ADD", "chown chmod link", KEYWORD_ADD, true },
+	{ "RUN", "mount network security", KEYWORD_RUN, true },
+	{ "COPY", "from chown chmod link parents exclude", KEYWORD_COPY, true },
+	{ "ADD", "chown chmod link exclude checksum keep-git-dir unpack", KEYWORD_ADD, true },
 	{ "ENV", "", KEYWORD_ENV, false },
 	{ "ARG", "", KEYWORD_ARG, false },
 	{ "WORKDIR", "", KEYWORD_WORKDIR, false },
@@ -38,7 +42,21 @@ static const struct syntax {
 struct reader {
 	char *rest;
 	size_t line; /* the number of the line that was last returned */
+	const char *name;
+	struct problems *problems; /* null to stop at the first problem */
+	size_t first_line;	   /* of the current instruction */
+	bool in_stage, has_misplaced;
 };
+
+/* Returns 0 if the reader goes on after the problem ERR. */
+static int add_problem(struct reader *reader, struct error *err)
+{
+	if (!reader->problems)
+		return -1;
+	error_prefix(err, "%s:%zu", reader->name, reader->first_line);
+	problems_add(reader->problems, reader->first_line, err);
+	return 0;
+}
 
 static char *next_line(struct reader *reader)
 {
@@ -116,27 +134,63 @@ static void join_lines(struct reader *reader, const char *line, char escape, str
 	}
 }
 
-static int read_flags(const char **text, const struct syntax *syntax,
-		      struct instruction *instruction, struct error *err)
+static bool is_among(const char *name, const char *names)
 {
 	autolist struct list known = { 0 };
 
-	list_split(&known, syntax->flags, " ");
-	while (starts_with(*text, "--")) {
-		const size_t size = strcspn(*text, BLANKS);
-		autofree char *name = copy_bytes(*text + 2, strcspn(*text + 2, "=" BLANKS));
-		autofree char *flag = copy_bytes(*text + 2, size - 2);
+	list_split(&known, names, " ");
+	return list_has(&known, name);
+}
 
-		if (!list_has(&known, name))
-			return fail(err, STATUS_INVALID, "%s --%.40s is not supported",
-				    syntax->name, name);
-		if (!strchr(flag, '=') && !same(name, "link"))
-			return fail(err, STATUS_INVALID, "--%s needs '=' and a value", name);
-		if (pairs_get(&instruction->flags, name))
-			return fail(err, STATUS_INVALID, "--%s is given twice", name);
-		list_adopt(&instruction->flags,
-			   strchr(flag, '=') ? take(flag) : format_string("%s=true", name));
-		*text += size + strspn(*text + size, BLANKS);
+/* Consumes one flag and the blanks after it. Returns it without "--", quotes and backslashes. */
+static char *take_flag(const char **text)
+{
+	autobuf struct buf flag = { 0 };
+	const char *next = *text + 2;
+
+	for (char quote = 0; *next && (quote || !strchr(BLANKS, *next)); next++) {
+		if (*next == quote) {
+			quote = 0;
+		} else if (!quote && strchr("'\"", *next)) {
+			quote = *next;
+		} else {
+			next += *next == '\\' && next[1];
+			buf_add(&flag, next, 1);
+		}
+	}
+	*text = next + strspn(next, BLANKS);
+	return copy_string(buf_string(&flag));
+}
+
+static int add_flag(const char *flag, const struct syntax *syntax, struct instruction *instruction,
+		    struct error *err)
+{
+	autofree char *name = copy_bytes(flag, strcspn(flag, "="));
+
+	if (!is_among(name, syntax->flags))
+		return fail(err, STATUS_INVALID, "%s --%.40s is not supported%s%s", syntax->name,
+			    name, *syntax->flags ? "; the flags are: " : "", syntax->flags);
+	if (!strchr(flag, '=') && !is_among(name, BOOLEAN_FLAGS))
+		return fail(err, STATUS_INVALID, "--%s needs '=' and a value", name);
+	if (!is_among(name, REPEATABLE_FLAGS) && pairs_get(&instruction->flags, name))
+		return fail(err, STATUS_INVALID, "--%s is given twice", name);
+	if (instruction->flags.count == MAX_FLAGS)
+		return fail(err, STATUS_INVALID, "too many flags (the limit is %d)", MAX_FLAGS);
+	list_adopt(&instruction->flags,
+		   format_string("%s%s", flag, strchr(flag, '=') ? "" : "=true"));
+	return 0;
+}
+
+static int read_flags(struct reader *reader, const char **text, const struct syntax *syntax,
+		      struct instruction *instruction, struct error *err)
+{
+	while (starts_with(*text, "--")) {
+		autofree char *flag = take_flag(text);
+
+		if (!*flag)
+			break;
+		if (add_flag(flag, syntax, instruction, err) < 0 && add_problem(reader, err) < 0)
+			return -1;
 	}
 	return 0;
 }
@@ -275,11 +329,12 @@ static int read_instruction(struct reader *reader, const char *text,
 	text += strspn(text, BLANKS);
 	instruction->keyword = syntax->keyword;
 	instruction->name = syntax->name;
-	if (syntax->flags && read_flags(&text, syntax, instruction, err) < 0)
+	if (syntax->flags && read_flags(reader, &text, syntax, instruction, err) < 0)
 		return -1;
 	instruction->text = copy_string(text);
 	read_array(instruction);
-	if (!*text)
+	/* An empty CMD or ENTRYPOINT resets that of the base image. */
+	if (!*text && !is_among(name, "CMD ENTRYPOINT"))
 		return fail(err, STATUS_INVALID, "%s needs an argument", name);
 	if (syntax->keyword == KEYWORD_SHELL && !instruction->array.count)
 		return fail(err, STATUS_INVALID, "SHELL takes a JSON array of strings");
@@ -290,38 +345,35 @@ static int read_instruction(struct reader *reader, const char *text,
 		       : 0;
 }
 
-/* BLANK supplies the fields `line` and `is_trigger` of the new instruction. */
-static int add_instruction(struct reader *reader, const char *line, struct instruction blank,
+/* Reads the instruction that starts on LINE, and appends it to FILE. */
+static int add_instruction(struct reader *reader, const char *line, bool is_trigger,
 			   struct dockerfile *file, struct error *err)
 {
+	CLEANUP(instruction_free)
+	struct instruction instruction = { .line = reader->first_line, .is_trigger = is_trigger };
 	autobuf struct buf joined = { 0 };
 
-	if (file->count == MAX_INSTRUCTIONS)
+	if (file->count == MAX_INSTRUCTIONS) {
+		*reader->rest = '\0';
 		return fail(err, STATUS_INVALID, "too many instructions (the limit is %d)",
 			    MAX_INSTRUCTIONS);
+	}
+	join_lines(reader, line, file->escape, &joined);
+	if (read_instruction(reader, trim(buf_string(&joined)), &instruction, err) < 0)
+		return -1;
+	reader->in_stage |= instruction.keyword == KEYWORD_FROM;
+	if (!reader->in_stage && instruction.keyword != KEYWORD_ARG) {
+		/* One missing FROM is one problem, however many instructions follow. */
+		if (reader->has_misplaced)
+			return 0;
+		reader->has_misplaced = true;
+		return fail(err, STATUS_INVALID, "%s is not allowed before the first FROM",
+			    instruction.name);
+	}
 	file->instructions =
 		reallocate(file->instructions, file->count + 1, sizeof *file->instructions);
-
-	struct instruction *instruction = &file->instructions[file->count++];
-
-	*instruction = blank;
-	join_lines(reader, line, file->escape, &joined);
-	return read_instruction(reader, trim(buf_string(&joined)), instruction, err);
-}
-
-static int add_line(struct reader *reader, const char *line, struct dockerfile *file,
-		    bool *in_stage, struct error *err)
-{
-	if (add_instruction(reader, line, (struct instruction){ .line = reader->line }, file, err) <
-	    0)
-		return -1;
-
-	const struct instruction *instruction = &file->instructions[file->count - 1];
-
-	*in_stage |= instruction->keyword == KEYWORD_FROM;
-	if (!*in_stage && instruction->keyword != KEYWORD_ARG)
-		return fail(err, STATUS_INVALID, "%s is not allowed before the first FROM",
-			    instruction->name);
+	file->instructions[file->count++] = instruction;
+	instruction = (struct instruction){ 0 };
 	return 0;
 }
 
@@ -329,14 +381,12 @@ int dockerfile_add_trigger(struct dockerfile *file, const char *trigger, size_t 
 			   struct error *err)
 {
 	autofree char *copy = copy_string(trigger);
-	struct reader reader = { copy, 0 };
+	struct reader reader = { .rest = copy, .first_line = line, .in_stage = true };
 	const char *first = next_line(&reader);
 
 	if (!first || is_blank_or_comment(first))
 		return fail(err, STATUS_INVALID, "the trigger has no instruction");
-	if (add_instruction(&reader, first,
-			    (struct instruction){ .line = line, .is_trigger = true }, file,
-			    err) < 0)
+	if (add_instruction(&reader, first, true, file, err) < 0)
 		return -1;
 	for (const char *rest; (rest = next_line(&reader));)
 		if (!is_blank_or_comment(rest))
@@ -345,27 +395,32 @@ int dockerfile_add_trigger(struct dockerfile *file, const char *trigger, size_t 
 	return 0;
 }
 
-int dockerfile_parse(const char *name, const struct buf *text, struct dockerfile *file,
-		     struct error *err)
+void dockerfile_parse(const char *name, const struct buf *text, struct dockerfile *file,
+		      struct problems *problems)
 {
-	autofree char *copy = copy_bytes(text->data, text->size);
-	struct reader reader = { copy + (starts_with(copy, "\xef\xbb\xbf") ? 3 : 0), 0 };
-	bool in_stage = false;
+	autobuf struct buf decoded = { 0 };
+	struct reader reader = { .name = name, .problems = problems };
+	struct error err;
 	int directive = 1;
 
 	*file = (struct dockerfile){ .escape = '\\' };
-	if (strlen(copy) != text->size)
-		return fail(err, STATUS_INVALID, "%s contains NUL bytes; save it as UTF-8 text",
-			    name);
-	for (const char *line; (line = next_line(&reader));) {
-		const size_t first = reader.line;
-
-		directive = directive ? read_directive(line, file, err) : 0;
-		if (directive < 0 || (!is_blank_or_comment(line) &&
-				      add_line(&reader, line, file, &in_stage, err) < 0))
-			return fail_context(err, "%s:%zu", name, first);
+	if (text_decode(text, &decoded, &err) < 0) {
+		error_prefix(&err, "%s", name);
+		problems_add(problems, 0, &err);
+		return;
 	}
-	return in_stage ? 0 : fail(err, STATUS_INVALID, "%s has no FROM instruction", name);
+	reader.rest = buf_string(&decoded);
+	for (const char *line; !problems->is_incomplete && (line = next_line(&reader));) {
+		reader.first_line = reader.line;
+		directive = directive ? read_directive(line, file, &err) : 0;
+		if (directive < 0 || (!is_blank_or_comment(line) &&
+				      add_instruction(&reader, line, false, file, &err) < 0))
+			add_problem(&reader, &err);
+	}
+	if (!reader.in_stage && !problems->count) {
+		error_set(&err, STATUS_INVALID, "%s has no FROM instruction", name);
+		problems_add(problems, 0, &err);
+	}
 }
 
 void dockerfile_free(struct dockerfile *file)

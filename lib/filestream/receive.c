@@ -13,6 +13,7 @@
 #include "base/id.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "dockerfile/chmod.h"
 
 struct receiver {
 	struct agent_call *call;
@@ -47,10 +48,11 @@ static int expect_frame(struct receiver *receiver, enum frame_type type, struct 
 static mode_t permissions(const struct receiver *receiver, const struct tree_entry *entry)
 {
 	const struct build_attributes *attributes = receiver->destination->build_attributes;
+	mode_t mode = entry->mode;
 
-	if (attributes && attributes->has_mode)
-		return attributes->mode;
-	return entry->mode & (receiver->destination->trusted ? 07777 : 0777);
+	if (attributes && attributes->mode)
+		chmod_apply(attributes->mode, &mode);
+	return mode & (receiver->destination->trusted ? 07777 : 0777);
 }
 
 /* An empty NAME means DIR itself. Only a build sets owners. */

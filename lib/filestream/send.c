@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <search.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -54,6 +56,14 @@ struct sender {
 	const struct tree_filter *filter; /* may be null */
 	const char *top;
 	struct buf path; /* the path of the current entry, starting with TOP */
+	void *linked;	 /* a tsearch(3) tree of struct linked_file */
+};
+
+/* A file with several names, one of which has been sent. */
+struct linked_file {
+	dev_t device;
+	ino_t inode;
+	char path[]; /* relative to the top entry */
 };
 
 static int failure(struct sender *sender, struct error *err)
@@ -61,12 +71,47 @@ static int failure(struct sender *sender, struct error *err)
 	return tree_failure(buf_string(&sender->path), err);
 }
 
+/* The result starts with '/'. */
+static const char *path_below_top(struct sender *sender)
+{
+	return buf_string(&sender->path) + strlen(sender->top) - ends_with(sender->top, "/");
+}
+
 static bool is_included(struct sender *sender)
 {
-	const size_t top = strlen(sender->top) - ends_with(sender->top, "/");
-
 	return !sender->filter || !sender->filter->includes ||
-	       sender->filter->includes(sender->filter->context, buf_string(&sender->path) + top);
+	       sender->filter->includes(sender->filter->context, path_below_top(sender));
+}
+
+static int compare_files(const void *a, const void *b)
+{
+	const struct linked_file *first = a, *second = b;
+
+	if (first->device != second->device)
+		return first->device < second->device ? -1 : 1;
+	return (first->inode > second->inode) - (first->inode < second->inode);
+}
+
+/* Returns the path under which the current file was sent before, or NULL if it must be sent now. */
+static char *find_hard_link(struct sender *sender, const struct stat *info)
+{
+	if (!sender->filter || !sender->filter->with_hard_links || !S_ISREG(info->st_mode) ||
+	    info->st_nlink < 2)
+		return NULL;
+
+	const char *path = path_below_top(sender) + 1;
+	struct linked_file *file = allocate(sizeof *file + strlen(path) + 1);
+
+	file->device = info->st_dev;
+	file->inode = info->st_ino;
+	memcpy(file->path, path, strlen(path) + 1);
+
+	struct linked_file **known = or_abort(tsearch(file, &sender->linked, compare_files));
+
+	if (*known == file)
+		return NULL;
+	free(file);
+	return (*known)->path;
 }
 
 static int send_entry(struct sender *sender, int dir, const char *path, size_t depth, bool follow,
@@ -101,6 +146,16 @@ static int send_entry(struct sender *sender, int dir, const char *path, size_t d
 	if (fstatat(dir, path, &info, follow ? 0 : AT_SYMLINK_NOFOLLOW) < 0)
 		return depth && errno == ENOENT ? 0 : failure(sender, err);
 
+	char *hard_link = depth ? find_hard_link(sender, &info) : NULL;
+
+	if (hard_link) {
+		tree_entry_add(&call->out, &(struct tree_entry){ .name = (char *)path,
+								 .hard_link = hard_link,
+								 .mode = info.st_mode });
+		frame_add(&call->out, FRAME_ENTRY_END, NULL, 0);
+		return tree_flush(call, err);
+	}
+
 	const bool opens = S_ISREG(info.st_mode) || S_ISDIR(info.st_mode);
 	autoclose int fd =
 		opens ? file_open(dir, path, O_RDONLY | O_NONBLOCK | (follow ? 0 : O_NOFOLLOW),
@@ -131,13 +186,14 @@ static int finish(struct agent_call *call, struct error *err)
 int tree_send(struct agent_call *call, const char *path, bool follow,
 	      const struct tree_filter *filter, struct error *err)
 {
-	struct sender sender = { call, filter, path, { 0 } };
+	struct sender sender = { .call = call, .filter = filter, .top = path };
 
 	buf_add_string(&sender.path, path);
 
 	const int result = send_entry(&sender, AT_FDCWD, path, 0, follow, err);
 
 	buf_free(&sender.path);
+	tdestroy(sender.linked, free);
 	return result < 0 ? -1 : finish(call, err);
 }
 

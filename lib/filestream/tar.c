@@ -4,6 +4,7 @@
 #include <archive_entry.h>
 #include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/io.h"
 #include "base/list.h"
@@ -88,8 +89,19 @@ static int read_xattrs(struct archive_entry *header, struct list *xattrs, struct
 	return 0;
 }
 
+static bool is_included(const struct tree_filter *filter, const struct list *names)
+{
+	autobuf struct buf path = { 0 };
+
+	if (!filter || !filter->includes)
+		return true;
+	items_each(name, names->items, names->count)
+		buf_printf(&path, "/%s", *name);
+	return filter->includes(filter->context, buf_string(&path));
+}
+
 static int send_member(struct agent_call *call, struct archive *archive,
-		       struct archive_entry *header, struct list *open_dirs, bool with_xattrs,
+		       struct archive_entry *header, struct list *open_dirs, const struct tree_filter *filter,
 		       struct error *err)
 {
 	const char *link = archive_entry_hardlink(header);
@@ -100,9 +112,9 @@ static int send_member(struct agent_call *call, struct archive *archive,
 
 	if (split_path(archive_entry_pathname(header), &names, err) < 0 ||
 	    (link && split_path(link, &linked, err) < 0) ||
-	    (with_xattrs && read_xattrs(header, &xattrs, err) < 0))
+	    (filter && filter->with_xattrs && read_xattrs(header, &xattrs, err) < 0))
 		return -1;
-	if (!names.count)
+	if (!names.count || !is_included(filter, &names))
 		return 0;
 	change_directory(&call->out, open_dirs, &names, names.count - 1);
 	tree_entry_add(
@@ -168,20 +180,19 @@ static struct archive *new_reader(void)
 	return archive;
 }
 
-bool tree_is_tar(const char *path)
+bool tree_is_tar(int fd)
 {
 	CLEANUP(close_archive) struct archive *archive = new_reader();
 	struct archive_entry *header;
+	const int result = archive_read_open_fd(archive, fd, BLOCK_SIZE) == ARCHIVE_OK
+				   ? archive_read_next_header(archive, &header)
+				   : ARCHIVE_FATAL;
 
-	if (archive_read_open_filename(archive, path, BLOCK_SIZE) != ARCHIVE_OK)
-		return false;
-
-	const int result = archive_read_next_header(archive, &header);
-
-	return result == ARCHIVE_OK || result == ARCHIVE_WARN;
+	return lseek(fd, 0, SEEK_SET) == 0 && (result == ARCHIVE_OK || result == ARCHIVE_WARN);
 }
 
-static int send_archive(struct agent_call *call, int fd, bool with_xattrs, struct error *err)
+int tree_send_tar(struct agent_call *call, int fd, const struct tree_filter *filter,
+		  struct error *err)
 {
 	CLEANUP(close_archive) struct archive *archive = new_reader();
 	autolist struct list open_dirs = { 0 };
@@ -193,7 +204,7 @@ static int send_archive(struct agent_call *call, int fd, bool with_xattrs, struc
 	tree_entry_add(&call->out, &(struct tree_entry){ .mode = S_IFDIR });
 	while ((result = archive_read_next_header(archive, &header)) == ARCHIVE_OK ||
 	       result == ARCHIVE_WARN)
-		if (send_member(call, archive, header, &open_dirs, with_xattrs, err) < 0)
+		if (send_member(call, archive, header, &open_dirs, filter, err) < 0)
 			return -1;
 	if (result != ARCHIVE_EOF)
 		return fail_archive(archive, err);
@@ -201,16 +212,6 @@ static int send_archive(struct agent_call *call, int fd, bool with_xattrs, struc
 	frame_add(&call->out, FRAME_ENTRY_END, NULL, 0);
 	stream_add_done(&call->out, 0);
 	return stream_send(call, true, err);
-}
-
-int tree_send_tar(struct agent_call *call, int fd, struct error *err)
-{
-	return send_archive(call, fd, false, err);
-}
-
-int tree_send_tar_with_xattrs(struct agent_call *call, int fd, struct error *err)
-{
-	return send_archive(call, fd, true, err);
 }
 
 struct packer {

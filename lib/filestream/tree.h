@@ -79,7 +79,7 @@ struct tree_filter {
 	/* PATH is relative to the top entry, and starts with '/'. Null includes everything. */
 	bool (*includes)(const void *context, const char *path);
 	const void *context;
-	bool with_xattrs;
+	bool with_xattrs, with_hard_links;
 };
 
 /* Sends the buffered frames once there are enough of them. Fails if the receiver has failed. */
@@ -106,10 +106,10 @@ int tree_send_stream(struct agent_call *call, int fd, uint64_t max_size, const c
  * receives extended attributes, devices and FIFOs.
  */
 struct build_attributes {
-	bool has_owner, has_mode; /* if false, each entry keeps its own */
+	bool has_owner; /* if false, each entry keeps its own */
 	uid_t uid;
 	gid_t gid;
-	mode_t mode;
+	const char *mode; /* for chmod_apply(), or null */
 };
 
 struct tree_destination {
@@ -130,8 +130,10 @@ int tree_receive(struct agent_call *call, struct tree_destination *destination, 
 
 /* tar.c: converts between the stream and a tar archive on a descriptor. */
 
-bool tree_is_tar(const char *path);
-int tree_send_tar(struct agent_call *call, int fd, struct error *err);
-int tree_send_tar_with_xattrs(struct agent_call *call, int fd, struct error *err);
+/* Reads from the start of FD, which must be a regular file. */
+bool tree_is_tar(int fd);
+/* FILTER may be null. Hard links are always sent. */
+int tree_send_tar(struct agent_call *call, int fd, const struct tree_filter *filter,
+		  struct error *err);
 int tree_receive_tar(struct agent_call *call, int fd, const char *source_name,
 		     uint64_t *skipped_count, struct error *err);

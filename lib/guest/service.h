@@ -27,11 +27,7 @@ enum service {
 	SERVICE_WATCH = 8,
 	SERVICE_CONNECT = 9, /* PORT; once accepted, the connection is relayed to that port */
 	SERVICE_WAIT_FOR_PORT = 10, /* PORT; sends FRAME_DONE once something listens on it */
-	/*
-	 * Like SERVICE_RECEIVE, but creates missing parent directories. Two more operands give an
-	 * owner and a mode, and may be empty.
-	 */
-	SERVICE_INSTALL = 11,
+	/* 11 is taken: it was a SERVICE_INSTALL that knew only octal modes. */
 	SERVICE_READ = 12, /* PATH, and the fields OFFSET and SIZE; sends one file of any kind */
 	/*
 	 * PATH, and the fields SIZE (if known), XATTR..., and EXCLUDE (a prefix of the extended
@@ -62,6 +58,32 @@ enum service {
 	SERVICE_START_WATCHER = 17,
 	SERVICE_READ_WATCHER = 18, /* the field ID; sends the events since the previous read */
 	SERVICE_STOP_WATCHER = 19, /* the field ID */
+
+	/* The remaining services are for template builds. */
+
+	/*
+	 * Like SERVICE_RECEIVE, but creates missing parent directories. Two more operands give the
+	 * values of --chown and --chmod, and may be empty.
+	 */
+	SERVICE_INSTALL = 20,
+	/*
+	 * Like SERVICE_SEND, with extended attributes and hard links. The fields INCLUDE and
+	 * EXCLUDE... select from the tree; see lib/filestream/selection.h.
+	 */
+	SERVICE_SEND_SELECTED = 21,
+	/*
+	 * PATH, "ro" or "rw", a type and its argument; mounts something on PATH:
+	 *   "bind"    the argument is a path on the root file system, which a mount may be hiding
+	 *   "tmpfs"   the argument is its size in bytes, or empty
+	 *   "secret"  receives one file, which is kept only in memory
+	 * The COUNT of FRAME_DONE is the number of components of PATH that had to be created.
+	 */
+	SERVICE_MOUNT = 22,
+	/*
+	 * PATH, and the COUNT from SERVICE_MOUNT as a field. Terminates every program, and then
+	 * removes the mount and the mount point.
+	 */
+	SERVICE_UNMOUNT = 23,
 	SERVICES,
 };
 

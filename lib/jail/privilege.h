@@ -10,7 +10,7 @@
  * sandbox can get.
  */
 #define SERVER_UID 0x72000000
-/* The uid of the process that decompresses an export. */
+/* The uid of the processes that decompress an export, or parse an archive or a manifest. */
 #define UNPACKER_UID (SERVER_UID + 1)
 
 /*

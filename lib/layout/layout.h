@@ -74,6 +74,8 @@
 #define IMPORT_IMAGE_DIR "image"
 #define IMPORT_ROOT_DIR "root"
 #define SKOPEO_OUTPUT_FILE "skopeo.out"
+/* A build keeps what ADD has downloaded. */
+#define DOWNLOAD_FILE "download"
 /* space-init(1) downloads, builds or unpacks its inputs under these names. */
 #define FIRECRACKER_ARCHIVE_FILE "archive"
 #define KERNEL_PACKAGE_FILE "kernel.deb"
@@ -171,6 +173,8 @@
 #define BUILD_STEPS_DIR "steps"
 /* This file holds the settings of a build step that is an OCI image. */
 #define BUILD_STEP_CONFIG_FILE "step.json"
+/* The contents of a cache mount are kept like a step, with this file in place of the disk. */
+#define CACHE_MOUNT_FILE "files"
 
 /* cache/KEY is a symbolic link to a build step or a template release. */
 

@@ -18,7 +18,6 @@ static const char *const service_names[SERVICES] = {
 	[SERVICE_WATCH] = "watch",
 	[SERVICE_CONNECT] = "connect",
 	[SERVICE_WAIT_FOR_PORT] = "wait",
-	[SERVICE_INSTALL] = "write",
 	[SERVICE_READ] = "read",
 	[SERVICE_WRITE] = "write",
 	[SERVICE_TRACK] = "track",
@@ -27,6 +26,10 @@ static const char *const service_names[SERVICES] = {
 	[SERVICE_START_WATCHER] = "watch-start",
 	[SERVICE_READ_WATCHER] = "watch-read",
 	[SERVICE_STOP_WATCHER] = "watch-stop",
+	[SERVICE_INSTALL] = "write",
+	[SERVICE_SEND_SELECTED] = "read",
+	[SERVICE_MOUNT] = "mount",
+	[SERVICE_UNMOUNT] = "unmount",
 };
 
 int guest_service_begin(struct guest_call *guest, const struct sandbox_ref *target,

@@ -24,7 +24,7 @@ int file_copy_to_guest(const struct sandbox_ref *target, const char *host_path, 
 								 NULL },
 				err) < 0)
 		return -1;
-	if ((archive ? tree_send_tar(&guest.call, STDIN_FILENO, err)
+	if ((archive ? tree_send_tar(&guest.call, STDIN_FILENO, NULL, err)
 		     : tree_send(&guest.call, host_path, file_copy->follow, NULL, err)) < 0)
 		return guest_call_explain_error(&guest, err);
 	return guest_service_wait_synced(&guest, target, &file_copy->skipped, err);

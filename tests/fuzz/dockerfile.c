@@ -2,9 +2,13 @@
 #include "fuzz.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
+#include "dockerfile/chmod.h"
 #include "dockerfile/dockerfile.h"
 #include "dockerfile/ignore.h"
+#include "dockerfile/remote_source.h"
+#include "dockerfile/run_mount.h"
 
 static bool record_expanded(char *expanded, const struct error *err, struct buf *transcript)
 {
@@ -13,6 +17,24 @@ static bool record_expanded(char *expanded, const struct error *err, struct buf 
 	holds(text ? strlen(text) <= MAX_DOCKERFILE : err->status == STATUS_INVALID);
 	buf_printf(transcript, "%s\n", text ? text : "");
 	return text;
+}
+
+/* Every word is also tried as each kind of value that a flag or a source can have. */
+static void parse_as_values(const char *word)
+{
+	const char *value = strchr(word, '=') ? strchr(word, '=') + 1 : word;
+	CLEANUP(run_mount_free) struct run_mount mount = { 0 };
+	CLEANUP(remote_source_free) struct remote_source source = { 0 };
+	autolist struct list options = { 0 };
+	mode_t mode = S_IFDIR | 0750;
+
+	run_mount_split(value, &options);
+	if (run_mount_parse(&options, &mount, NULL) == 0)
+		holds(*mount.target || *mount.env || mount.type == RUN_MOUNT_SSH);
+	if (is_remote_source(word) && remote_source_parse(word, "", &source, NULL) == 0)
+		holds(!strchr(source.file_name, '/') && !same(source.file_name, ".."));
+	chmod_apply(value, &mode);
+	holds(S_ISDIR(mode));
 }
 
 static bool expand(const struct instruction *instruction, char escape, struct list *variables,
@@ -29,6 +51,8 @@ static bool expand(const struct instruction *instruction, char escape, struct li
 	for (size_t i = 0; i < words.count; i++) {
 		char *word = word_expand(words.items[i], escape, variables, &err);
 
+		if (word)
+			parse_as_values(word);
 		if (word && instruction->keyword == KEYWORD_ENV && strchr(word, '=') &&
 		    strlen(word) < 256)
 			pairs_set(variables, word);
@@ -45,15 +69,17 @@ static bool read_dockerfile(const struct buf *text, struct buf *transcript)
 {
 	autodockerfile struct dockerfile file;
 	autolist struct list variables = { 0 };
-	struct error err;
-	bool valid = true;
+	autoproblems struct problems problems = { 0 };
 
-	if (dockerfile_parse("Dockerfile", text, &file, &err) < 0) {
-		holds(err.status == STATUS_INVALID);
-		holds(starts_with(err.text, "Dockerfile:") ||
-		      same(err.text, "Dockerfile has no FROM instruction"));
-		buf_add_string(transcript, err.text);
-		return false;
+	dockerfile_parse("Dockerfile", text, &file, &problems);
+
+	bool valid = !problems.count;
+
+	items_each(problem, problems.items, problems.count) {
+		holds(problem->error.status == STATUS_INVALID);
+		holds(starts_with(problem->error.text, "Dockerfile:") ||
+		      same(problem->error.text, "Dockerfile has no FROM instruction"));
+		buf_add_string(transcript, problem->error.text);
 	}
 	for (size_t i = 0; i < file.count; i++)
 		valid &= expand(&file.instructions[i], file.escape, &variables, transcript);

@@ -116,3 +116,85 @@ from_disk() { debugfs -R "cat $2" "$SPACE_ROOT/templates/$1/latest/disk" 2>/dev/
 	space-template build t .
 	same "$(space-run -n t -- bash -c "$look")" "$(space-run -n seed -- bash -c "$look")"
 }
+
+@test "ADD downloads files and Git repositories through the gateway, and a download that has not changed is cached" {
+	local options=(--memory 256M --allow a.test --allow git.test) sum commit
+	internet_start
+	mktar 'file member text=unpacked' | xz >"$INTERNET_DIR/files/a.tar.xz"
+	sum=$(sha256sum <"$INTERNET_DIR/files/a.tar.xz" | cut -c -64)
+	echo one >"$INTERNET_DIR/files/a b" && touch -d @1000000000 "$INTERNET_DIR/files/a b"
+	git init -q work && mkdir work/docs && echo guide >work/docs/guide && touch work/docs/left-out
+	git -C work add . && git -C work -c user.name=a -c user.email=a@example.com commit -qm first
+	git -C work tag v1 && commit=$(git -C work rev-parse HEAD)
+	git clone -q --bare work "$INTERNET_DIR/git/work.git"
+	cat >Dockerfile <<-END
+		FROM scratch
+		ADD --checksum=sha256:$sum --unpack https://a.test/files/a.tar.xz /out/
+		ADD --checksum=$commit --exclude=left-out https://git.test/work.git#v1:docs /out/
+		ADD --keep-git-dir https://git.test/work.git#${commit:0:8} /out/clone
+		ADD https://a.test/files/a%20b?\`reboot\`;a /out/
+	END
+	space-template build "${options[@]}" t .
+	debugfs -R 'rdump /out .' "$SPACE_ROOT/templates/t/latest/disk" 2>/dev/null
+	same "$(cd out && echo * && cat member guide 'a b' && stat -c '%a %u %Y' 'a b')" $'a b clone guide member\nunpackedguide\none\n600 0 1000000000'
+	same "$(git -C out/clone rev-parse HEAD; git -C out/clone status --porcelain)" "$commit"
+	internet_saw web 'GET /files/a%20b\?`reboot`;a 200'
+
+	internet_clear_logs
+	echo two >"$INTERNET_DIR/files/a b"
+	run -0 space-template build "${options[@]}" t .
+	same "$(grep -c '^  cached$' <<<"$output") $(from_disk t '"/out/a b"')" '3 two'
+	internet_saw web /files/a%20b
+	internet_never_saw web a.tar.xz
+
+	run -2 space-template build "${options[@]}" -q -f - t . <<<$'FROM scratch\n'"ADD --checksum=sha256:$sum https://a.test/ /a"
+	like "${lines[-1]}" '-:2: ADD: the download does not match --checksum; its digest is sha256:'
+	run -1 space-template build "${options[@]}" -q -f - t . <<<$'FROM scratch\nADD --checksum=fffffff https://git.test/work.git /'
+	like "$output" "the commit $commit does not match --checksum"
+	run -1 space-template build "${options[@]}" -q -f - t . <<<$'FROM scratch\nADD https://b.test/file /'
+	like "${lines[-1]}" '-:2: ADD: the download failed.*--allow'
+	internet_never_saw web b.test
+	no_sandboxes
+}
+
+@test "a cache mount outlasts a build, even a failed one, but is not shared between scopes or kept by --no-cache" {
+	# count SCOPE NAME [OPTION...]: adds NAME to a cache that starts as a copy of ./start, and prints the cache.
+	count() {
+		SPACE_SCOPE=$1 space-template build -q --memory 192M --build-arg "NAME=$2" "${@:3}" "t-$2" . >/dev/null &&
+			from_disk "t-$2" /names | xargs
+	}
+	space-template import small "$BUSYBOX"
+	mkdir start && echo start >start/names
+	printf '%s\n' 'FROM small' 'ARG NAME' \
+		'RUN --mount=type=cache,from=initial,target=/cache,sharing=locked echo $NAME >>/cache/names && cp /cache/names / && [ $NAME != bad ]' >Dockerfile
+	set -- --build-context initial=start
+	run ! count /red bad "$@"
+	count /red a "$@" >/dev/null 3>&- &
+	count /red b "$@" >/dev/null
+	wait $!
+	like "$(count /red c "$@")" '^start bad (a b|b a) c$'
+	same "$(count /blue d "$@")" 'start d'
+	same "$(count /red e --no-cache "$@")" 'start e'
+	same "$(find "$SPACE_ROOT/steps" -name files | wc -l)" 2
+}
+
+@test "RUN mounts files of another stage or of an image, and a secret is in no block of any disk" {
+	export SECRET=a-value-that-no-disk-may-hold
+	space-template import small "$BUSYBOX"
+	space-secret set STORED --host echo.test <<<value-of-the-key
+	mktar 'file which text=image uid=5' >layer.tar && image layout:v1 layer.tar
+	cat >Dockerfile <<-'END'
+		FROM small AS first
+		COPY <<EOF /made/file
+		stage
+		EOF
+		FROM small
+		RUN --mount=from=first,source=/made,target=/mnt --mount=from=app:latest,target=/image \
+		    --mount=type=secret,id=SECRET,target=/key --mount=type=secret,id=SECRET,env=KEY --mount=type=secret,id=STORED \
+		    (cat /mnt/file /image/which; stat -c ' %u' /image/which; cat /run/secrets/STORED; wc -c </key) >/seen; sync
+	END
+	space-template build --memory 192M --disk 200M --build-context "app=oci-layout://$PWD/layout:v1" --secret id=SECRET --secret STORED t .
+	same "$(from_disk t /seen)" $'stage\nimage 5\nspace-placeholder-STORED29'
+	run -1 grep -rlF "$SECRET" "$SPACE_ROOT"/{audit,steps,templates/t/latest/}
+	space-secret rm STORED
+}
