@@ -8,6 +8,7 @@
 #include "record/names.h"
 #include "sandbox/remove.h"
 #include "sandbox/update.h"
+#include "tool/blocked_traffic.h"
 #include "tool/create_options.h"
 #include "tool/exec.h"
 #include "tool/file_copy.h"
@@ -142,9 +143,13 @@ static int copy_and_run(const struct sandbox_ref *target, const struct sandbox *
 	for (size_t i = 0; i < options->put.count; i++)
 		if (copy_pair(target, options->put.items[i], true, copy_options, &err) < 0)
 			return exec_fail(status_file, &err);
-	return get_all(
-		target, &options->get, &copy_options,
-		exec_command(target->store, target->dir, sandbox, exec, command, status_file));
+
+	const int status =
+		exec_command(target->store, target->dir, sandbox, exec, command, status_file);
+
+	if (status)
+		blocked_traffic_warn(target);
+	return get_all(target, &options->get, &copy_options, status);
 }
 
 static bool keep_sandbox(const struct sandbox_ref *target)

@@ -66,7 +66,7 @@ options() {
 			done
 		done < <(options "$tool")
 	done <<-'END'
-		space-net allow+s+h deny+s+h revoke+s+h set+s+f show+s check+s+u log+s suggest+s
+		space-net allow+s+h deny+s+h revoke+s+h set+s+f show+s check+s+u log+s suggest+s blocked+s
 		space-scope set+/a ls show+/a rm+/a
 		space-secret set+A ls rm+A
 		space-token create+a ls rm+a

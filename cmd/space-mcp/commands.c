@@ -10,6 +10,7 @@
 #include "guest/protocol.h"
 #include "ipc/supervisor.h"
 #include "job.h"
+#include "tool/blocked_traffic.h"
 
 #define SAVED_OUTPUT_DIR "/tmp/space-mcp"
 /*
@@ -160,6 +161,19 @@ static void add_stream(struct follower *self, size_t stream, struct json *result
 	list_add(notes, buf_string(&note));
 }
 
+static void add_blocked_traffic(const struct follower *self, struct list *notes)
+{
+	const struct store *store = &self->job->server->store;
+	const char *id = self->job->sandbox.id;
+	autoclose int dir = sandbox_open_dir(store, id, NULL);
+	const size_t count = notes->count;
+
+	blocked_traffic_describe(&(struct sandbox_ref){ store, dir, id }, self->id, notes);
+	if (notes->count > count)
+		list_add(notes, "Nothing in the sandbox can change the network policy. If you need "
+				"these hosts, ask the user to give these options to space-mcp.");
+}
+
 static struct json *build_result(struct follower *self)
 {
 	const struct json *ended_line = self->ended_line;
@@ -175,6 +189,8 @@ static struct json *build_result(struct follower *self)
 			&notes,
 			"The command timed out and was killed, with every process that it started. "
 			"Raise timeout_seconds, or set background.");
+	if (json_number(ended_line, "status", 0))
+		add_blocked_traffic(self, &notes);
 	if (self->gap)
 		list_add(&notes,
 			 "Some output after the cursor is no longer kept; the rest is shown.");

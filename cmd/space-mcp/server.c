@@ -54,7 +54,8 @@ static int plan_network(struct server *server, const struct json *policy_file, s
 		policy_text->size ? json_parse(policy_text->data, policy_text->size, err) : NULL;
 	autolimitschain struct limits_chain chain = { 0 };
 	const struct create_options hosts = { .allowed = server->options->create.allowed,
-					      .denied = server->options->create.denied };
+					      .denied = server->options->create.denied,
+					      .exempt = server->options->create.exempt };
 	const struct policy_request request = { .store = &server->store,
 						.scope = &server->caller.scope,
 						.template_policy = template_policy,

@@ -53,6 +53,8 @@ static struct json *describe_options(const struct server_options *options,
 	json_put(all, "policy", json_copy(policy_file));
 	json_add(all, "allow", sorted_unique_array(&create->allowed));
 	json_add(all, "deny", sorted_unique_array(&create->denied));
+	if (create->exempt.count)
+		json_add(all, "no_intercept", sorted_unique_array(&create->exempt));
 	json_add_number(all, "max_sandboxes", options->max_sandboxes);
 	json_add_number(all, "max_output", options->max_output);
 	json_add_number(all, "timeout_ms", options->timeout_ms);

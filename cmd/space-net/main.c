@@ -14,6 +14,7 @@ static const struct verb {
 	{ { "check", "SANDBOX URL", 2, 2, "method" }, net_check },
 	{ { "log", "SANDBOX", 1, 1, "follow quiet output" }, net_log },
 	{ { "suggest", "SANDBOX", 1, 1, "" }, net_suggest },
+	{ { "blocked", "SANDBOX [COMMAND_ID]", 1, 2, "quiet output" }, net_blocked },
 };
 
 static const struct option_spec specs[] = {
@@ -50,6 +51,8 @@ int main(int argc, char **argv)
 			"and denied traffic\n"
 			"  suggest SANDBOX                    print the hosts that were denied "
 			"because no rule allows them\n"
+			"  blocked SANDBOX [COMMAND_ID]       print each host that was refused, "
+			"and the option that admits it\n"
 			"\n"
 			"HOST is NAME, *.NAME, an IP address, an address range, NAME=RANGE or "
 			"the word public,\n"

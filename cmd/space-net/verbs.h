@@ -20,4 +20,5 @@ typedef int verb_function(struct job *job, struct error *err);
 
 verb_function net_allow, net_deny, net_revoke, net_set, net_show; /* edit.c */
 verb_function net_check;					  /* check.c */
-verb_function net_log, net_suggest;				  /* log.c */
+verb_function net_log;						  /* log.c */
+verb_function net_suggest, net_blocked;				  /* refusals.c */

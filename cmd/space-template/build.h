@@ -192,6 +192,8 @@ int build_vm_start(struct build_vm *vm, const struct build *build, const struct 
 		   bool offline, struct error *err);
 /* Makes the guest flush all its writes to its disk. SHUT_DOWN terminates every program first. */
 int build_vm_sync(const struct build_vm *vm, bool shut_down, struct error *err);
+/* Makes /run part of the disk, as it is in a container. */
+int build_vm_expose_run(const struct sandbox_ref *target, struct error *err);
 void build_vm_close(struct build_vm *vm);
 
 struct copy_destination {

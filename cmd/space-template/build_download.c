@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "filestream/tree.h"
 #include "layout/layout.h"
+#include "tool/blocked_traffic.h"
 #include "tool/exec.h"
 
 #define RECIPE "share/space/recipes/download"
@@ -46,9 +47,8 @@ static int run_recipe(const struct build_vm *vm, const struct remote_source *sou
 	if (exec_command(vm->target.store, vm->target.dir, &vm->batch.members->sandbox, &options,
 			 argv.items, -1) == 0)
 		return 0;
-	return fail(err, STATUS_FAILED,
-		    "the download failed; check the URL, and that --allow admits its host and any "
-		    "host that it redirects to");
+	blocked_traffic_warn(&vm->target);
+	return fail(err, STATUS_FAILED, "the download failed");
 }
 
 static int receive_file(const struct build_vm *vm, const char *path, struct error *err)

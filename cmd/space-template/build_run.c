@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "filestream/tree.h"
+#include "tool/blocked_traffic.h"
 #include "tool/exec.h"
 
 /* /dev is in memory, so the script never ends up on a step's disk. */
@@ -52,7 +53,8 @@ static int execute(struct command *command, const struct sandbox_ref *target, st
 	const struct build_stage *stage = command->task->stage;
 	CLEANUP(redacted_output_end) struct redacted_output output = { 0 };
 
-	if (mounts_attach(&command->mounts, target, &command->env, &output, err) < 0 ||
+	if (build_vm_expose_run(target, err) < 0 ||
+	    mounts_attach(&command->mounts, target, &command->env, &output, err) < 0 ||
 	    (command->script && put_script(target, command->script, err) < 0) ||
 	    redacted_output_begin(&output, err) < 0)
 		return -1;
@@ -75,6 +77,7 @@ static int run_command(const struct sandbox_ref *target, void *context, struct e
 
 	if (status <= 0)
 		return status < 0 ? -1 : mounts_detach(&command->mounts, target, err);
+	blocked_traffic_warn(target);
 	/* The next attempt can use what is in the caches, but an interrupted build ends at once. */
 	if (status != STATUS_EXEC_FAILED && status <= STATUS_NO_COMMAND)
 		mounts_detach(&command->mounts, target, err);
@@ -158,7 +161,7 @@ int do_run(struct task *task, struct error *err)
 		return -1;
 	make_argv(task, &command);
 	list_append(&command.env, &task->variables);
-	recipe_add(&step.recipe, step.offline ? "RUN offline" : "RUN");
+	recipe_add(&step.recipe, step.offline ? "RUN with /run, offline" : "RUN with /run");
 	recipe_add_list(&step.recipe, &command.argv);
 	recipe_add_list(&step.recipe, &command.env);
 	recipe_add(&step.recipe, command.script);

@@ -55,6 +55,16 @@ int build_vm_sync(const struct build_vm *vm, bool shut_down, struct error *err)
 	return 0;
 }
 
+int build_vm_expose_run(const struct sandbox_ref *target, struct error *err)
+{
+	autoguestcall struct guest_call guest_call = GUEST_CALL_INIT;
+	struct buf *out = &guest_call.call.out;
+	uint64_t flags;
+
+	frame_end(out, protocol_begin_request(out, FRAME_UNMOUNT_RUN));
+	return guest_call_begin(&guest_call, target->dir, &flags, err);
+}
+
 void build_vm_close(struct build_vm *vm)
 {
 	struct sandbox_ref *target = &vm->target;

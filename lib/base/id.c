@@ -36,6 +36,13 @@ void id_generate(char id[ID_SIZE], const char *prefix)
 		 hex + 16, hex + 20);
 }
 
+uint64_t id_time(const char *id)
+{
+	const char *uuid = strchr(id, '_') + 1;
+
+	return strtoull(uuid, NULL, 16) << 16 | strtoull(strchr(uuid, '-') + 1, NULL, 16);
+}
+
 const char *id_suffix(const char *id)
 {
 	const char *suffix =

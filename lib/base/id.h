@@ -6,6 +6,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #define ID_SIZE 48 /* holds any ID and its NUL */
 
@@ -24,3 +25,5 @@ const char *id_suffix(const char *id);
 void id_from_hash(char id[ID_SIZE], const char *prefix, const char *digits);
 /* Returns true if ID is PREFIX followed by a lower-case UUID of any version. */
 bool id_valid(const char *id, const char *prefix);
+/* Returns when id_generate() made ID, which must be valid, in Unix milliseconds. */
+uint64_t id_time(const char *id);

@@ -23,6 +23,7 @@ static const char *const names[REASON_COUNT] = {
 	[REASON_BLOCKS_SKIPPED] = "blocks_skipped",
 	[REASON_EMULATION_REFUSED] = "emulation_refused",
 	[REASON_ADDRESS_BLOCKED] = "address_blocked",
+	[REASON_TRAFFIC_BLOCKED] = "traffic_blocked",
 	[REASON_HOST_ENVIRONMENT] = "host_environment",
 	[REASON_HOST_FILE] = "host_file",
 	[REASON_SETTING_IGNORED] = "setting_ignored",

@@ -39,6 +39,7 @@ enum reason {
 	REASON_VMM_UNFIT,
 	/* Policies and options */
 	REASON_ADDRESS_BLOCKED,
+	REASON_TRAFFIC_BLOCKED,
 	REASON_HOST_ENVIRONMENT,
 	/* The audit log */
 	REASON_RECORDS_DROPPED,

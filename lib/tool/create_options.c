@@ -42,6 +42,8 @@ const struct option_spec vm_option_specs[] = {
 	  "allow connections to HOST; see space-net(1)" },
 	{ 0, "deny", "HOST", add_text, FIELD(denied),
 	  "block connections to HOST, even if another rule allows them" },
+	{ 0, "no-intercept", "HOST", add_text, FIELD(exempt),
+	  "relay TLS to HOST without decrypting it; this does not allow HOST" },
 	{ 0, "policy", "FILE", set_text, FIELD(policy_path), "read the network policy from FILE" },
 	{ 0 },
 };
@@ -50,8 +52,6 @@ const struct option_spec create_option_specs[] = {
 	{ 0, "name", "NAME", set_text, FIELD(params.name), "name the sandbox" },
 	{ 0, "scope", "PATH", set_scope, FIELD(params.scope),
 	  "create the sandbox in this scope (default /)" },
-	{ 0, "no-intercept", "HOST", add_text, FIELD(exempt),
-	  "relay TLS to HOST without decrypting it; this does not allow HOST" },
 	{ 0 },
 };
 

@@ -14,10 +14,7 @@ struct create_options {
 	struct list allowed, denied, exempt; /* hosts to add to the policy */
 };
 
-/*
- * The first table has --name, --scope and --no-intercept. The second has the sizes and the other
- * network options.
- */
+/* The first table has --name and --scope. The second has the sizes and the network options. */
 extern const struct option_spec create_option_specs[], vm_option_specs[];
 /* Only the size options. Their target is a struct resources. */
 extern const struct option_spec size_option_specs[];

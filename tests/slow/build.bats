@@ -152,7 +152,8 @@ from_disk() { debugfs -R "cat $2" "$SPACE_ROOT/templates/$1/latest/disk" 2>/dev/
 	run -1 space-template build "${options[@]}" -q -f - t . <<<$'FROM scratch\nADD --checksum=fffffff https://git.test/work.git /'
 	like "$output" "the commit $commit does not match --checksum"
 	run -1 space-template build "${options[@]}" -q -f - t . <<<$'FROM scratch\nADD https://b.test/file /'
-	like "${lines[-1]}" '-:2: ADD: the download failed.*--allow'
+	like "${lines[-1]}" '-:2: ADD: the download failed'
+	like "$output" 'use --allow b.test'
 	internet_never_saw web b.test
 	no_sandboxes
 }
