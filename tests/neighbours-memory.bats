@@ -94,7 +94,7 @@ is_long_idle() { (($(date +%s) - $(date -d "$(field "$1" used_at)" +%s) > 5)); }
 	space-create --scope /greedy/one --name hog
 	space-pool seed 1
 	prewarmed=$(gojq -e .vmm_pid "$SPACE_ROOT"/spares/*/status.json)
-	space-exec -n busy bash -c 'echo ready; until test -e /go; do sleep 0.5; done; echo finished' >out 3>&- &
+	space-exec -n busy bash -c 'mkfifo /go; echo ready; read </go; echo finished' >out 3>&- &
 	command=$!
 	eventually test -s out
 	eventually is_long_idle idle
@@ -115,7 +115,7 @@ is_long_idle() { (($(date +%s) - $(date -d "$(field "$1" used_at)" +%s) > 5)); }
 	same "$(space-wake --json hog 2>&1 | jq -r .cause)" EDQUOT
 	# Nobody asked for this sandbox to be suspended, so it is woken even for a caller that forbids waking.
 	same "$(SPACE_WAKE=no guest idle 'cat /dev/shm/note')" kept
-	guest busy 'touch /go'
+	guest busy 'echo >/go'
 	wait "$command"
 	same "$(tail -n 1 out)" finished
 	same "$(grep -cE 'suspended|suspend failed' "$SPACE_ROOT/sandboxes/$(field busy id)/supervisor.log")" 0
