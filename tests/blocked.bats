@@ -10,7 +10,7 @@ setup_file() { internet_start; }
 teardown_file() { internet_stop; }
 
 @test "space-run names each blocked host with the option that admits it, and those options then work" {
-	local script='curl -s https://b.test/ https://b.test/again http://a.test:8080/; curl -s --cacert /opt/ca.pem https://a.test/'
+	local script='curl -s https://b.test/ https://b.test/again http://a.test:8080/; curl -s --capath /none --cacert /opt/ca.pem https://a.test/'
 	local options=(-n --put "$INTERNET_DIR/ca.pem:/opt/ca.pem" --allow a.test --deny decoy.test)
 	run -60 --separate-stderr space-run "${options[@]}" -- bash -c "getent hosts decoy.test 203.0.113.77; $script"
 	same "$stderr" "space-run: the network policy does not allow b.test, a.test:8080; to allow that, use --allow b.test --allow a.test:8080
