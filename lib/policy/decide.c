@@ -171,9 +171,9 @@ static bool allows_address(const struct rule *rule, const struct facts *facts)
 static const struct rule *first_match(const struct rules *rules, const struct facts *facts,
 				      bool (*test)(const struct rule *, const struct facts *))
 {
-	for (size_t i = 0; i < rules->count; i++)
-		if (test(&rules->items[i], facts))
-			return &rules->items[i];
+	items_each(rule, rules->items, rules->count)
+		if (test(rule, facts))
+			return rule;
 	return NULL;
 }
 
