@@ -23,13 +23,13 @@ exemptions() { space-net show s | gojq -c .tls_interception_exemptions; }
 QUIC='\xc3\0\0\0\1'
 
 @test "the log names --no-intercept when a client rejects the gateway's certificate, and that option cures it" {
-	local own='curl -sS --cacert /opt/ca.pem https://a.test:8443/' pin
+	local own='curl -sS --capath /none --cacert /opt/ca.pem https://a.test:8443/' pin
 	pin=$(openssl pkey -in "$INTERNET_DIR/site.key" -pubout -outform der | openssl dgst -sha256 -binary | base64)
 	local pinned="curl -sSk --pinnedpubkey sha256//$pin"
 	rejected() { logged "[.verdict, .host, .reason] == [\"error\", \"$1\", \"$2\"] and (.rule | endswith(\"use --no-intercept $1\"))"; }
 	allow_only a.test:8443 b.test h1.test echo.test
 	run -0 guest s "$own; echo \$?; $pinned https://b.test/; echo \$?; $pinned --http1.1 https://h1.test/; echo \$?
-		curl -s --cacert /opt/ca.pem --resolve y.wild.test:443:203.0.113.10 https://y.wild.test/; curl -sS https://echo.test/"
+		curl -s --capath /none --cacert /opt/ca.pem --resolve y.wild.test:443:203.0.113.10 https://y.wild.test/; curl -sS https://echo.test/"
 	same "$(grep -xE '[0-9]+' <<<"$output" | xargs)" '60 90 90'
 	rejected a.test handshake_failed
 	rejected b.test closed_after_handshake

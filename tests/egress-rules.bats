@@ -492,7 +492,7 @@ setup() { internet_clear_logs; }
 }
 
 @test "mutual TLS works with a host that is exempt from interception" {
-	local fetch='curl -fsS --cacert /opt/ca.pem --cert /opt/client.pem --key /opt/site.key https://mutual.test/'
+	local fetch='curl -fsS --capath /none --cacert /opt/ca.pem --cert /opt/client.pem --key /opt/site.key https://mutual.test/'
 	tar -c -C "$INTERNET_DIR" ca.pem client.pem site.key | space-exec s tar -xm -C /opt
 	allow_only mutual.test
 	run -60 guest s "$fetch"

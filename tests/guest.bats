@@ -26,8 +26,8 @@ teardown_file() {
 }
 
 @test "the kernel's limits do not shrink with the guest's memory, and the mounts are those of a VM" {
-	same "$(guest s 'cd /proc/sys && cat fs/file-max fs/inotify/max_user_{watches,instances} vm/max_map_count' | xargs)" \
-		'9223372036854775807 524288 1024 1048576'
+	same "$(guest s 'cd /proc/sys && cat fs/file-max fs/inotify/max_user_{watches,instances} vm/max_map_count net/ipv4/tcp_max_syn_backlog' | xargs)" \
+		'9223372036854775807 524288 1024 1048576 4096'
 	same "$(guest s 'stat -fc %T /sys/kernel/{debug,tracing} /dev/hugepages /run' | xargs)" \
 		'debugfs tracefs hugetlbfs tmpfs'
 	same "$(guest s 'findmnt -no PROPAGATION / && grep -c " / ext4 " /etc/mtab')" $'shared\n1'

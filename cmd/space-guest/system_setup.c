@@ -53,8 +53,10 @@ static const char *const kernel_settings[][2] = {
 	/* As in a Docker container, any user may ping and may listen on any port. */
 	{ "/proc/sys/net/ipv4/ping_group_range", "0 2147483647" },
 	{ "/proc/sys/net/ipv4/ip_unprivileged_port_start", "0" },
-	/* The kernel derives this from the size of the memory, which is small in a guest. */
+	/* The kernel derives these from the size of the memory, which is small in a guest. */
 	{ "/proc/sys/fs/file-max", "9223372036854775807" },
+	{ "/proc/sys/net/ipv4/tcp_max_syn_backlog", "4096" },
+	/* Search engines and databases refuse to start with the default. */
 	{ "/proc/sys/vm/max_map_count", "1048576" },
 };
 

@@ -49,7 +49,7 @@ teardown_file() {
 }
 
 @test "a container reaches an allowed host through the gateway, and no other" {
-	run -1 docker run --rm local sh -c 'wget -qO- http://a.test/container; wget -qO- http://203.0.113.10/denied'
+	run -1 --separate-stderr docker run --rm local sh -c 'wget -qO- http://a.test/container; wget -qO- http://203.0.113.10/denied'
 	same "${lines[0]}" a.test
 	internet_saw web ' GET /container 200$'
 	internet_never_saw web /denied
@@ -59,8 +59,8 @@ teardown_file() {
 @test "a container, a command in it and a build step trust the gateway, and the built image holds no trace of that" {
 	same "$(docker run --rm -v /usr:/usr:ro -v /lib:/lib:ro -v /lib64:/lib64:ro local curl -sS https://a.test/)" a.test
 	docker exec web sh -c 'test -s "$SSL_CERT_FILE"'
-	same "$(docker run --rm -e SSL_CERT_FILE=/mine local printenv SSL_CERT_FILE)" /mine
-	guest d 'tar -chP /usr/bin/curl $(ldd /usr/bin/curl | grep -o "/[^ ]*") /bin/sh /lib64/ld-linux-x86-64.so.2 | docker import - curl' >/dev/null
+	same "$(docker run --rm -e SSL_CERT_FILE=/mine local sh -c 'echo $SSL_CERT_FILE')" /mine
+	guest d 'tar -chP /usr/bin/curl $(ldd /usr/bin/curl | grep -o "/[^ ]*") /bin/sh | docker import - curl' >/dev/null
 	for buildkit in 0 1; do
 		printf 'FROM curl\nRUN curl -sS https://a.test/built-%s >/page\n' "$buildkit" |
 			space-exec --env "DOCKER_BUILDKIT=$buildkit" d docker build -q -t built - >/dev/null
