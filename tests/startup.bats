@@ -52,7 +52,7 @@ teardown() {
 }
 
 @test "a start command that fails stops the create with its output, but after a reboot it is only a warning" {
-	space-template set service --start '[ ! -e /broken ] || { echo "bad configuration" >&2; exit 3; }'
+	space-template set service --start '[ ! -e /broken ] || { nslookup a.test >/dev/null; echo "bad configuration" >&2; exit 3; }'
 	space-create --name s service >/dev/null
 	shell s 'touch /broken'
 	space-stop s
@@ -62,7 +62,7 @@ teardown() {
 	space-template commit s broken >/dev/null
 	run -1 space-create --name never broken
 	space-template rm broken
-	like "$output" 'cannot prepare template broken:latest: the start command exited with status 3; .*: bad configuration'
+	like "$output" 'cannot prepare template broken:latest: the start command exited with status 3; .*: bad configuration; it tried to use the network'
 	same "$(space-ls -o name)" s
 }
 

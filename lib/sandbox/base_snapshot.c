@@ -159,6 +159,18 @@ int base_snapshot_wait_for_boot(int dir, struct error *err)
 	return 0;
 }
 
+/* Tenants with different policies share a base snapshot, so its VM has no policy. */
+static int wait_for_service(int dir, const struct startup *startup, struct error *err)
+{
+	if (readiness_wait(dir, startup, err) == 0)
+		return 0;
+	if (err->reason != REASON_START_FAILED || !file_exists(dir, RESOLVED_NAMES_FILE))
+		return -1;
+	return fail_with_reason(
+		err, REASON_START_FAILED, STATUS_FAILED,
+		"%s; it tried to use the network, which it does not have at this point", err->text);
+}
+
 static int boot_and_save(const struct store *store, struct sandbox blank, int release, int to,
 			 const struct supervisor_limits *limits, struct error *err)
 {
@@ -180,7 +192,7 @@ static int boot_and_save(const struct store *store, struct sandbox blank, int re
 									     confirm_fd },
 						  limits, err);
 	const int result = owner_fd < 0 || supervisor_wait_ready(owner_fd, err) < 0 ||
-					   readiness_wait(vm.dir, &blank.startup, err) < 0 ||
+					   wait_for_service(vm.dir, &blank.startup, err) < 0 ||
 					   base_snapshot_wait_for_boot(vm.dir, err) < 0
 				   ? -1
 				   : supervisor_ask(vm.dir, request, to, err);
