@@ -51,6 +51,12 @@ remove_templates() {
 	space-gc >/dev/null
 }
 
+# Prints the bytes that the files in the store occupy. An extent that several files share counts once.
+store_bytes() {
+	sync -f "$SPACE_ROOT"
+	btrfs filesystem du -s --raw "$SPACE_ROOT" | awk 'END { printf "%.0f\n", $2 + $3 }'
+}
+
 REGISTRY=203.0.113.10:5000
 
 # Starts a container registry at $REGISTRY. The caller must load mock-internet/internet, and must set HOME and

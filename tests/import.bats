@@ -21,6 +21,7 @@ import() { space-template import "$@"; }
 config() { jq -c "$2" "$SPACE_ROOT/templates/$1/latest/release.json"; }
 contents() { debugfs -R "cat $2" "$SPACE_ROOT/templates/$1/latest/disk" 2>/dev/null; }
 kept() { find "$SPACE_ROOT"/{tmp,releases,templates,cache} -maxdepth 1 | sort; }
+steps() { find "$SPACE_ROOT/steps" -mindepth 1 -maxdepth 1 | wc -l; }
 blob() { echo "$1/blobs/sha256/${2#sha256:}"; }
 manifest() { blob "$1" "$(jq -r '.manifests[0].digest' "$1/index.json")"; }
 corrupt_bytes() { printf '\1\2' | dd of="$1" bs=1 seek="$2" conv=notrunc status=none; }
@@ -137,6 +138,7 @@ two_architectures() {
 }
 
 @test "whiteouts, opaque directories, hard links, owners and capabilities match the layers" {
+	local before
 	mktar 'dir d' 'file d/gone' 'file d/stays text=old uid=5 gid=6 mode=6750' 'dir d/tree' 'file d/tree/leaf' \
 		'dir opaque' 'file opaque/lower' 'dir opaque/both' 'file opaque/both/lower' \
 		'dir retold mode=700 user.old=01' 'file retold/stays' 'dir to-file' 'file to-file/x' 'file to-dir' \
@@ -152,7 +154,10 @@ two_architectures() {
 		'file lib/by-absolute' 'file usr/up/by-relative' >2.tar
 	mktar 'file back text=upper' 'file .wh.back' >3.tar
 	image oci:a 1.tar 2.tar 3.tar
+	before=$(steps)
 	import layers oci:oci
+	# Each layer has a disk of its own, so the disk was not made from the final tree in one go.
+	same $(($(steps) - before)) 3
 	mount_template layers
 
 	same "$(cd layers && echo d/* opaque/* opaque/both/* usr/lib/*)" \
@@ -162,6 +167,32 @@ two_architectures() {
 	# umoci does not restore the modification time of a directory that it has emptied.
 	touch -d @1000000000 expected/opaque/both
 	diff <(describe expected) <(describe layers)
+}
+
+@test "an upper layer may have any kind of file and any name, and what it deletes is erased from the disk" {
+	local before name
+	mktar 'file secret text=must-not-be-recoverable' 'dir d' 'symlink d/link to=old' >1.tar
+	mkdir -p upper/d && touch upper/.wh.secret && mkfifo upper/d/pipe && mknod upper/d/block b 259 300
+	for name in 'a "b" c' '""' '<2>' '-f' '#x' 'back\slash' $'\xff\t'; do echo "$name" >"upper/$name"; done
+	ln -s "$(printf 'long%.0s' {1..30})" upper/d/link && cp /bin/true upper/ping && setcap cap_net_raw=ep upper/ping
+	for name in {100..199}; do ln upper/ping "upper/d/a-name-that-fills-the-directory-$name"; done
+	truncate -s 3M upper/sparse && echo end >>upper/sparse && yes | head -c 80M >upper/large
+	tar -c --xattrs --xattrs-include='*' --mtime=@1500000000 --format=posix -f 2.tar -C upper .
+	rm -r upper && mkdir upper && touch upper/$'line\nbreak' && tar -cf 3.tar -C upper .
+	image oci:a 1.tar 2.tar
+	before=$(steps)
+	import names oci:oci
+	same $(($(steps) - before)) 2
+	mount_template names
+	umoci raw unpack --image oci:a expected
+	diff <(describe expected) <(describe names)
+	same "$(stat -c %Hr:%Lr names/d/block)" 259:300
+	run -1 grep -qF must-not-be-recoverable "$SPACE_ROOT/templates/names/latest/disk"
+
+	image oci:b 1.tar 3.tar
+	import whole oci:oci:b
+	mount_template whole
+	[[ -e whole/$'line\nbreak' && -e whole/secret ]]
 }
 
 @test "a file keeps its data beyond 2 GiB and 4 GiB, and neither holes nor hard links take disk space" {
@@ -418,6 +449,27 @@ two_architectures() {
 	layer=$(jq -r '.layers[0].digest' "$(manifest forged)")
 	corrupt_bytes registry/docker/registry/v2/blobs/sha256/*/"${layer#sha256:}"/data 4
 	rejects 2 'did not match' "$from"
+}
+
+@test "a registry's transient errors are retried, and manifests are parsed with no privileges" {
+	local from=docker://127.0.0.1:5000/app
+	export HOME=$PWD NO_PROXY='*'
+	mkdir -p .config/containers
+	printf '%s\n' '[[registry]]' 'location = "127.0.0.1:5000"' 'insecure = true' >.config/containers/registries.conf
+	mktar 'file which text=retried' >layer.tar
+	image oci:a layer.tar
+	# Skopeo itself tries a request 5 times after a 429, and never after another status.
+	/usr/bin/python3 -IS "$BATS_TEST_DIRNAME/tools/flaky-registry.py" oci 5000 manifests=429{,,,,} blobs=503 manifests=404 2>requests 3>&- &
+	SERVER=$!
+	eventually curl -so /dev/null http://127.0.0.1:5000/v2/
+	rejects 1 404 "$from"
+	same "$(awk '/"GET .v2/ && $9 != 200 { print $9 }' requests | xargs)" '429 429 429 429 429 503 404'
+	import retried "$from"
+	same "$(contents retried which)" retried
+
+	# One process each parses the index, the manifest and the configuration.
+	strace -fqo calls -e trace=setuid,seccomp space-template import retried oci:oci
+	same "$(grep -c "setuid($((0x72000001))) *= 0" calls)" 3
 }
 
 # bats test_tags=slow

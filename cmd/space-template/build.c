@@ -18,9 +18,6 @@
 #include "store/caller.h"
 #include "store/emulation.h"
 
-/* A disk with more fragments than this is slow to clone, which would slow down every create. */
-#define MAX_FRAGMENTS 2000
-
 static void build_free(struct build *build)
 {
 	build_vm_close(&build->vm);
@@ -199,7 +196,7 @@ static const struct build_stage *build_target(struct build *build, char digest[D
  * build fails.
  */
 static const struct build_stage *build_with_output(struct build *build, bool quiet,
- char digest[DIGEST_SIZE], struct error *err)
+						   char digest[DIGEST_SIZE], struct error *err)
 {
 	struct quiet_output quiet_output = { .input = -1 };
 

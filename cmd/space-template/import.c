@@ -1,10 +1,18 @@
 /* The verb import: creates a template from a root filesystem or an OCI image. */
 #include "verbs.h"
 
+#include "base/extent.h"
 #include "ignored_settings.h"
 #include "layout/layout.h"
 #include "rootfs/source.h"
 #include "store/build_cache.h"
+
+static bool should_compact(const struct source *source, int dir)
+{
+	autoclose int disk = file_open(dir, DISK_FILE, O_RDONLY, NULL);
+
+	return !source->shares_blocks || extent_is_fragmented(disk, MAX_FRAGMENTS);
+}
 
 static int create_release(const struct store *store, struct source *source,
 			  char digest[DIGEST_SIZE], struct error *err)
@@ -14,7 +22,8 @@ static int create_release(const struct store *store, struct source *source,
 
 	if (staging_open(&staging, store, NULL, err) < 0 ||
 	    source_unpack(source, staging.dir, config, cli_progress, err) < 0 ||
-	    template_release_create(store, staging.dir, config, true, digest, err) < 0)
+	    template_release_create(store, staging.dir, config, should_compact(source, staging.dir),
+				    digest, err) < 0)
 		return -1;
 	return build_cache_add(store, source->cache_key, RELEASES_DIR, digest, err);
 }

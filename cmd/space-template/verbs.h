@@ -5,6 +5,9 @@
 #include "store/template.h"
 #include "tool/create_options.h"
 
+/* A disk with more fragments than this is slow to clone, which would slow down every create. */
+#define MAX_FRAGMENTS 2000
+
 /* The parsed command line, and the open store. */
 struct job {
 	struct store store;

@@ -18,13 +18,19 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "jail/privilege.h"
+#include "jail/seccomp_filter.h"
 #include "jail/vmm_seccomp.h"
-#include "json/json.h"
 
 #define PARENT_SOCKET 3 /* the descriptor on which the child talks to its parent */
 #define RESERVATION_STEP (32 * MIB)
-#define MAX_MESSAGE (16 * KIB)
 #define NO_SUID_NO_DEV (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
+
+/* What the child sends. It has a fixed form, so that the privileged parent needs no parser. */
+struct child_message {
+	uint64_t bytes_wanted; /* a request for disk space, or 0 for a failure */
+	uint64_t status;
+	char text[sizeof(((struct error *)NULL)->text)];
+};
 
 static const char *const program_paths[] = {
 	"/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/ld.so.cache", "/etc/mke2fs.conf",
@@ -35,11 +41,11 @@ int confined_reserve_space(uint64_t bytes, struct error *err)
 	static uint64_t granted;
 
 	if (granted < bytes) {
-		autojson struct json *request = json_new(JSON_OBJECT);
-
 		granted = round_up(bytes, RESERVATION_STEP);
-		json_add_number(request, "room", granted);
-		if (json_send(PARENT_SOCKET, request, -1) < 0 ||
+
+		const struct child_message request = { .bytes_wanted = granted };
+
+		if (send(PARENT_SOCKET, &request, sizeof request, MSG_NOSIGNAL) < 0 ||
 		    read(PARENT_SOCKET, &(char){ 0 }, 1) != 1)
 			return fail(err, STATUS_NO_CAPACITY, "the store is full");
 	}
@@ -152,15 +158,27 @@ static int drop_capabilities_except(uint64_t kept, struct error *err)
 	return result;
 }
 
+/* The parent may have died already. It has no PID in this namespace, so check its socket. */
+static void die_with_parent(int socket)
+{
+	if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || wait_fd(socket, POLLIN, -1, 0) == 0)
+		_exit(STATUS_FAILED);
+}
+
+static int drop_all_privileges(struct error *err)
+{
+	if (privilege_drop(UNPACKER_UID, err) < 0)
+		return -1;
+	/* A change of uid cancels the signal. */
+	die_with_parent(PARENT_SOCKET);
+	return seccomp_filter_allow_only(NULL, 0, err);
+}
+
 static int confine(const struct confinement *confinement, int *socket, struct error *err)
 {
 	const int dev_null = open("/dev/null", O_RDWR);
 
-	/*
-	 * The parent may have died already. It has no PID in this namespace, so check its socket.
-	 */
-	if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || wait_fd(*socket, POLLIN, -1, 0) == 0)
-		_exit(STATUS_FAILED);
+	die_with_parent(*socket);
 	umask(022);
 	if ((confinement->access == CONFINED_WITH_NETWORK
 		     ? make_var_lib_read_only(confinement->store, err)
@@ -171,6 +189,8 @@ static int confine(const struct confinement *confinement, int *socket, struct er
 	    close_range(PARENT_SOCKET + 1, ~0U, 0) < 0)
 		return fail_errno(err, "cannot close file descriptors");
 	*socket = PARENT_SOCKET;
+	if (confinement->access == CONFINED_MEMORY_ONLY)
+		return drop_all_privileges(err);
 	if (drop_capabilities_except(confinement->capabilities, err) < 0)
 		return -1;
 	return confinement->access == CONFINED_MOUNTS_ONLY ? vmm_seccomp_load(NULL, err) : 0;
@@ -178,17 +198,11 @@ static int confine(const struct confinement *confinement, int *socket, struct er
 
 static void send_error(int socket, const struct error *err)
 {
-	autojson struct json *message = json_new(JSON_OBJECT);
-	autobuf struct buf text = { 0 };
 	const bool full = err->cause == ENOSPC || err->cause == EDQUOT;
+	struct child_message message = { .status = full ? STATUS_NO_CAPACITY : err->status };
 
-	if (utf8_valid(err->text))
-		buf_add_string(&text, err->text);
-	else
-		text_escape(&text, err->text, strlen(err->text));
-	json_add_string(message, "error", buf_string(&text));
-	json_add_number(message, "status", full ? STATUS_NO_CAPACITY : err->status);
-	json_send(socket, message, -1);
+	COPY_INTO(message.text, err->text);
+	send(socket, &message, sizeof message, MSG_NOSIGNAL);
 }
 
 /*
@@ -205,21 +219,30 @@ static enum status sanitize_status(uint64_t claimed)
 	return STATUS_FAILED;
 }
 
+static int fail_as_child(struct child_message *message, struct error *err)
+{
+	autobuf struct buf text = { 0 };
+
+	message->text[sizeof message->text - 1] = '\0';
+	if (utf8_valid(message->text))
+		buf_add_string(&text, message->text);
+	else
+		text_escape(&text, message->text, strlen(message->text));
+	return fail(err, sanitize_status(message->status), "%s", buf_string(&text));
+}
+
 /* Answers the child's requests for disk space, until the child exits or reports an error. */
 static int serve_child(const struct store *store, int socket, struct error *err)
 {
 	for (;;) {
-		autojson struct json *message = json_receive(socket, MAX_MESSAGE, NULL);
-		const uint64_t bytes_wanted = json_number(message, "room", 0);
+		struct child_message message = { 0 };
+		const ssize_t got = recv(socket, &message, sizeof message, 0);
 
-		if (!message)
-			return errno == EPIPE
-				       ? 0
-				       : fail_errno(err, "cannot read from the import process");
-		if (!bytes_wanted || bytes_wanted > INT64_MAX)
-			return fail(err, sanitize_status(json_number(message, "status", 0)), "%s",
-				    json_string(message, "error", "the import failed"));
-		if (require_free_space(store, bytes_wanted, err) < 0)
+		if (got <= 0)
+			return got ? fail_errno(err, "cannot read from the import process") : 0;
+		if (!message.bytes_wanted || message.bytes_wanted > INT64_MAX)
+			return fail_as_child(&message, err);
+		if (require_free_space(store, message.bytes_wanted, err) < 0)
 			return -1;
 		send(socket, "", 1, MSG_NOSIGNAL);
 	}

@@ -20,6 +20,7 @@ struct confined_mount {
 
 enum confined_access {
 	CONFINED_MOUNTS_ONLY,	/* only the listed mounts */
+	CONFINED_MEMORY_ONLY,	/* no files, no capabilities, and a uid that owns nothing */
 	CONFINED_WITH_PROGRAMS, /* also the host's programs and libraries, read-only */
 	CONFINED_WITH_NETWORK,	/* the host's network and files; the listed mounts are unused */
 };
@@ -27,7 +28,7 @@ enum confined_access {
 struct confinement {
 	const struct store *store;
 	enum confined_access access;
-	struct confined_mount mounts[2];
+	struct confined_mount mounts[3];
 	uint64_t capabilities; /* a mask of the capabilities that the child keeps */
 };
 

@@ -21,6 +21,19 @@ static int run_mke2fs(const void *argv, struct error *err)
 	return process_run(argv, NULL, err);
 }
 
+uint64_t ext4_size(uint64_t bytes, bool writable)
+{
+	const uint64_t needed =
+		round_up(bytes + bytes / 10 + (writable ? JOURNAL_MIB + 32 : 8) * MIB, MIB);
+	/*
+	 * The journal is sized for the disk after it has grown, and may take at most half of it
+	 * now.
+	 */
+	const uint64_t min_size = writable ? JOURNAL_MIB * MIB * 5 / 2 : 0;
+
+	return needed > min_size ? needed : min_size;
+}
+
 int ext4_create(const struct store *store, int tree, int to, const char *name, bool writable,
 		struct error *err)
 {
@@ -29,14 +42,7 @@ int ext4_create(const struct store *store, int tree, int to, const char *name, b
 	if (scan_size(tree, &bytes, &files, err) < 0 || require_free_space(store, bytes, err) < 0)
 		return -1;
 
-	const uint64_t needed =
-		round_up(bytes + bytes / 10 + (writable ? JOURNAL_MIB + 32 : 8) * MIB, MIB);
-	/*
-	 * The journal is sized for the disk after it has grown, and may take at most half of it
-	 * now.
-	 */
-	const uint64_t min_size = writable ? JOURNAL_MIB * MIB * 5 / 2 : 0;
-	const uint64_t size = needed > min_size ? needed : min_size;
+	const uint64_t size = ext4_size(bytes, writable);
 	/*
 	 * Growing the disk keeps the ratio of inodes to bytes, and source trees have many small
 	 * files.

@@ -1,4 +1,5 @@
-#include "rootfs/oci_settings.h"
+/* Checks the settings in an image's configuration, and picks those that a template has. */
+#include "rootfs/oci_parse.h"
 
 #include <string.h>
 
@@ -114,45 +115,40 @@ static int check_sizes(const struct json *settings, struct error *err)
 	return 0;
 }
 
-static void add_environment(const struct json *settings, struct json *config, struct list *ignored)
+static void add_environment(const struct json *settings, struct list *pairs, struct list *ignored)
 {
-	autolist struct list pairs = { 0 };
 	bool has_malformed = false;
 
 	json_each(pair, json_get(settings, "Env")) {
 		if (*pair->text != '=' && strchr(pair->text, '='))
-			pairs_set(&pairs, pair->text);
+			pairs_set(pairs, pair->text);
 		else
 			has_malformed = true;
 	}
 	if (has_malformed)
 		list_add(ignored, "an ENV that is not NAME=VALUE");
-	json_add_pairs(config, "env", &pairs);
 }
 
-int oci_settings_convert(const struct json *settings, struct json *config, struct error *err)
+int oci_parse_settings(const struct json *settings, struct oci_document *document,
+		       struct error *err)
 {
 	const char *user = json_string(settings, "User", "");
 	const char *given = json_string(settings, "WorkingDir", "");
-	autolist struct list ignored = { 0 };
+	struct list *fields = document->fields;
 
-	if (check_settings(settings, &ignored, err) < 0 || check_sizes(settings, err) < 0)
+	if (check_settings(settings, &fields[OCI_IGNORED], err) < 0 ||
+	    check_sizes(settings, err) < 0)
 		return -1;
 
 	autofree char *relative = path_clean(given);
-	autofree char *workdir = format_string("/%s", relative);
 
-	add_environment(settings, config, &ignored);
+	add_environment(settings, &fields[OCI_ENV], &fields[OCI_IGNORED]);
 	if (*user)
-		json_add_string(config, "user", user);
+		list_add(&fields[OCI_USER], user);
 	if (*given)
-		json_add_string(config, "workdir", workdir);
-	if (json_first(json_get(settings, "Shell")))
-		json_add(config, "shell", json_copy(json_get(settings, "Shell")));
-	if (json_first(json_get(settings, "OnBuild")))
-		json_add(config, "onbuild", json_copy(json_get(settings, "OnBuild")));
-	list_sort(&ignored);
-	if (ignored.count)
-		json_add_list(config, "ignored", &ignored);
+		list_adopt(&fields[OCI_WORKDIR], format_string("/%s", relative));
+	json_list(settings, "Shell", &fields[OCI_SHELL]);
+	json_list(settings, "OnBuild", &fields[OCI_ONBUILD]);
+	list_sort(&fields[OCI_IGNORED]);
 	return 0;
 }

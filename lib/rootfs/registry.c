@@ -1,17 +1,24 @@
 #include "rootfs/registry.h"
 
+#include <errno.h>
+#include <fnmatch.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 
+#include "base/clock.h"
+#include "base/id.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "layout/layout.h"
 #include "rootfs/confine.h"
-#include "rootfs/oci_image.h"
+#include "store/template.h"
 
 #define MAX_BLOB_SIZE (1024 * GIB)
+#define MAX_ATTEMPTS 5
+#define FIRST_DELAY SECONDS(1) /* it doubles with each attempt */
 
 struct remote {
 	const struct staging *staging;
@@ -41,6 +48,32 @@ static const struct {
 	{ "Digest did not match", STATUS_INVALID },
 	{ "no space left", STATUS_NO_CAPACITY },
 };
+
+/* Patterns for the failures that may pass. A name has no spaces, so it cannot match any of them. */
+static const char *const transient_errors[] = {
+	"*too many requests*",
+	"*toomanyrequests: *",
+	"* 429 *",
+	"* 429,*",
+	"*HTTP status: 408 *",
+	"*HTTP status: 50[0234] *",
+	"*from registry 408 *",
+	"*from registry 50[0234] *",
+	"*StatusCode: 50[0234],*",
+	"*connection reset by peer*",
+	"*unexpected EOF*",
+	"*: EOF*",
+	"*TLS handshake timeout*",
+	"*stream error: *",
+};
+
+static bool is_transient(const struct error *err)
+{
+	items_each(pattern, transient_errors, COUNT(transient_errors))
+		if (err->status == STATUS_FAILED && fnmatch(*pattern, err->text, 0) == 0)
+			return true;
+	return false;
+}
 
 /* Skopeo's last output is a log line: time="..." level=fatal msg="...". Keeps only the message. */
 static int translate_skopeo_error(struct error *err)
@@ -93,10 +126,27 @@ static int skopeo(const struct staging *staging, uint64_t largest_blob,
 			    "skopeo is not installed; install it to pull images from a registry");
 	list_add_all(&argv, program, "--tmpdir", staging->path);
 	list_extend(&argv, arguments);
-	return confined_run(&confinement, run_skopeo_in_child,
-			    &(struct skopeo_call){ staging, (const char *const *)argv.items,
-						   largest_blob + JSON_MAX_SIZE },
-			    err);
+
+	const struct skopeo_call call = { staging, (const char *const *)argv.items,
+					  largest_blob + JSON_MAX_SIZE };
+
+	for (unsigned attempt = 1;; attempt++) {
+		const uint64_t delay = FIRST_DELAY << (attempt - 1);
+		uint16_t jitter;
+
+		if (confined_run(&confinement, run_skopeo_in_child, &call, err) == 0)
+			return 0;
+		if (!is_transient(err))
+			return -1;
+		if (attempt == MAX_ATTEMPTS)
+			break;
+		/* Imports that were turned away together must not come back together. */
+		random_bytes(&jitter, sizeof jitter);
+		poll(NULL, 0, (int)(delay + jitter % (delay / 4)));
+	}
+	error_set_status(err, STATUS_NO_CAPACITY);
+	error_set_cause(err, EAGAIN);
+	return fail_context(err, "the registry failed %d times; try again later", MAX_ATTEMPTS);
 }
 
 /* Returns REFERENCE with DIGEST in place of its tag, because skopeo does not accept both. */
@@ -109,50 +159,50 @@ static char *reference_by_digest(const char *reference, const char *digest)
 	return format_string("docker://%s@" DIGEST_PREFIX "%s", repository, digest);
 }
 
-static struct json *inspect(const struct remote *remote, const char *expected,
-			    char digest[DIGEST_SIZE], struct error *err)
+static int inspect(const struct remote *remote, const char *expected, struct oci_document *document,
+		   char digest[DIGEST_SIZE], struct error *err)
 {
 	autofree char *name = expected ? reference_by_digest(remote->reference, expected)
 				       : format_string("docker://%s", remote->reference);
 	autobuf struct buf bytes = { 0 };
+	const struct oci_input input = { OCI_MANIFEST, "the manifest", &bytes, expected, NULL };
 
 	if (skopeo(remote->staging, 0, ARGV("--command-timeout", "2m", "inspect", "--raw", name),
 		   err) < 0 ||
 	    file_read(remote->staging->dir, SKOPEO_OUTPUT_FILE, JSON_MAX_SIZE, &bytes, err) < 0)
-		return NULL;
-	return oci_document_parse(&bytes, expected, digest, err);
+		return -1;
+	return oci_document_read(remote->staging->store, &input, document, digest, err);
 }
 
-static struct json *fetch_document(const void *remote, const char *digest, struct error *err)
+static int fetch_document(const void *remote, const char *digest, struct oci_document *document,
+			  struct error *err)
 {
 	char found[DIGEST_SIZE];
 
-	return inspect(remote, digest, found, err);
+	return inspect(remote, digest, document, found, err);
 }
 
-struct json *registry_manifest(const struct staging *staging, const char *reference,
-			       char digest[DIGEST_SIZE], struct error *err)
+int registry_manifest(const struct staging *staging, const char *reference,
+		      struct oci_document *manifest, char digest[DIGEST_SIZE], struct error *err)
 {
 	const struct remote remote = { staging, reference };
 	const char *at = strchr(reference, '@');
 	const char *expected = at ? oci_digest_hex(at + 1, err) : NULL;
-	autojson struct json *document =
-		at && !expected ? NULL : inspect(&remote, expected, digest, err);
 
-	if (!document || oci_index_resolve(&document, digest, fetch_document, &remote, err) < 0)
-		return NULL;
-	return take(document);
+	if ((at && !expected) || inspect(&remote, expected, manifest, digest, err) < 0)
+		return -1;
+	return oci_index_resolve(manifest, digest, fetch_document, &remote, err);
 }
 
 int registry_fetch(const struct staging *staging, const char *reference, const char *digest,
-		   const struct json *manifest, const char *name, struct error *err)
+		   const struct oci_document *manifest, const char *name, struct error *err)
 {
 	autofree char *from = reference_by_digest(reference, digest);
 	autofree char *to = format_string("oci:%s/%s", staging->path, name);
 	uint64_t total = 0, largest = 0;
 
-	json_each(layer, json_get(manifest, "layers")) {
-		const uint64_t size = json_number(layer, "size", UINT64_MAX);
+	for (size_t i = 0; i < manifest->fields[OCI_LAYERS].count; i++) {
+		const uint64_t size = oci_layer_size(manifest, i);
 
 		if (size > MAX_BLOB_SIZE)
 			return fail(err, STATUS_INVALID,
@@ -164,7 +214,7 @@ int registry_fetch(const struct staging *staging, const char *reference, const c
 	if (require_free_space(staging->store, total, err) < 0)
 		return -1;
 	return skopeo(staging, largest,
-		      ARGV("copy", "--quiet", "--retry-times", "2", "--remove-signatures",
+		      ARGV("copy", "--quiet", "--remove-signatures",
 			   "--dest-oci-accept-uncompressed-layers", from, to),
 		      err);
 }

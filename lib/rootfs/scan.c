@@ -14,7 +14,6 @@
 #include "base/units.h"
 
 #define PROGRAMS_SAMPLED 64
-#define LONGEST_TICK_MS 20
 
 struct visit {
 	int dir;
@@ -67,6 +66,34 @@ static int walk(int tree, visitor *callback, void *context, struct error *err)
 static int open_visited(const struct visit *visit)
 {
 	return file_open(visit->dir, visit->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK, NULL);
+}
+
+struct path_walk {
+	struct buf path;
+	size_t lengths[MAX_IMPORT_DEPTH + 2]; /* of the current directory's path at each depth */
+	void (*callback)(const char *path, const struct stat *info, void *context);
+	void *context;
+};
+
+static bool report_path(const struct visit *visit, void *context)
+{
+	struct path_walk *walk = context;
+
+	walk->path.size = walk->lengths[visit->depth];
+	buf_printf(&walk->path, "/%s", visit->name);
+	walk->lengths[visit->depth + 1] = walk->path.size;
+	walk->callback(buf_string(&walk->path), &visit->info, walk->context);
+	return true;
+}
+
+int scan_each(int tree, void (*callback)(const char *path, const struct stat *info, void *context),
+	      void *context, struct error *err)
+{
+	struct path_walk path_walk = { .callback = callback, .context = context };
+	const int result = walk(tree, report_path, &path_walk, err);
+
+	buf_free(&path_walk.path);
+	return result;
 }
 
 struct totals {

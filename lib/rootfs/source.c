@@ -22,18 +22,21 @@ int source_open(struct source *source, const struct store *store, const char *te
 	/* Once a tag has been resolved to a manifest, it is no longer part of the identity. */
 	autofree char *identity = format_string(
 		IMPORT_VERSION " %s %s %s", source->type->name, source->content_digest,
-		source->tag && !source->manifest ? source->tag : "");
+		source->tag && !oci_document_get(&source->manifest, OCI_CONFIG) ? source->tag : "");
 
 	return digest_of_text(identity, source->cache_key, err);
 }
 
-static int unpack(struct source *source, int to, struct unpack_params *params, struct error *err)
+static int unpack(struct source *source, struct unpack_params *params, struct error *err)
 {
 	if (source->type->unpack(source, params, err) < 0 ||
 	    tree_remove(source->staging.dir, IMPORT_IMAGE_DIR, err) < 0)
 		return -1;
+	source->shares_blocks = params->has_disk;
+	if (params->has_disk)
+		return 0;
 	params->progress("creating the template's disk");
-	if (ext4_create(source->store, params->tree, to, DISK_FILE, true, err) < 0)
+	if (ext4_create(source->store, params->tree, params->to, DISK_FILE, true, err) < 0)
 		return -1;
 	return source->type->check_unchanged ? source->type->check_unchanged(source, err) : 0;
 }
@@ -45,10 +48,12 @@ int source_unpack(struct source *source, int to, struct json *config, progress_f
 	struct stat disk;
 
 	if (tree < 0 ||
-	    unpack(source, to, &(struct unpack_params){ tree, config, progress }, err) < 0)
+	    unpack(source, &(struct unpack_params){ tree, config, progress, to, false }, err) < 0)
 		return fail_context(err, "%s", source->display_name);
 	if (tree_remove(source->staging.dir, IMPORT_ROOT_DIR, err) < 0)
 		return -1;
+	if (source->shares_blocks)
+		return 0;
 	/* Check for the disk space to copy the disk image into a template release. */
 	return fstatat(to, DISK_FILE, &disk, 0) < 0
 		       ? fail_errno(err, "cannot stat the template's disk")
@@ -61,7 +66,7 @@ void source_close(struct source *source)
 		return;
 	close_fd(&source->fd);
 	staging_close(&source->staging);
-	json_free(&source->manifest);
+	oci_document_free(&source->manifest);
 	free_pointer(&source->display_name);
 	free_pointer(&source->location);
 	free_pointer(&source->tag);

@@ -6,12 +6,13 @@
 
 #include <sys/stat.h>
 
-#include "store/digest.h"
+#include "rootfs/oci_document.h"
 #include "store/staging.h"
 #include "json/json.h"
 
 struct source {
 	char cache_key[DIGEST_SIZE]; /* changes whenever the contents change */
+	bool shares_blocks;	     /* its disk image is a clone, which a copy would make larger */
 
 	const struct store *store; /* null until the source is opened */
 	const struct source_type *type;
@@ -20,7 +21,7 @@ struct source {
 	char *location, *tag;		  /* a path or a repository, and an optional tag in it */
 	int fd;				  /* the file or the directory */
 	struct stat file_info;		  /* the status of `fd` when the key was computed */
-	struct json *manifest;		  /* only for an image that is not in an archive */
+	struct oci_document manifest;	  /* only for an image that is not in an archive */
 	struct staging staging;		  /* opened on first use */
 };
 
@@ -34,7 +35,8 @@ int source_open(struct source *source, const struct store *store, const char *te
 		struct error *err);
 /*
  * Creates the ext4 disk image `disk` in TO, a directory in the store, and adds the source's
- * settings to CONFIG as oci_settings_convert() does. Can be called only once for a source.
+ * settings to CONFIG: `env`, and perhaps `user`, `workdir`, `shell`, `onbuild` and `ignored`. Can
+ * be called only once for a source. The caller must hold template_releases_lock().
  */
 int source_unpack(struct source *source, int to, struct json *config, progress_function *progress,
 		  struct error *err);

@@ -58,40 +58,52 @@ static int check_directory_unchanged(struct source *source, struct error *err)
 	return same(fingerprint, source->content_digest) ? 0 : source_fail_changed(err);
 }
 
+static struct oci_dir image_dir(const struct source *source, int fd)
+{
+	return (struct oci_dir){ source->store, fd, source->tag };
+}
+
 static int identify_layout(struct source *source, struct error *err)
 {
 	autoociimage struct oci_image image = { 0 };
 
 	if (source_open_location(source, O_DIRECTORY, err) < 0)
 		return -1;
-	source->manifest = oci_manifest_load(source->fd, source->tag, source->content_digest, err);
-	return source->manifest ? oci_image_from_layout(source->fd, source->manifest, &image, err)
-				: -1;
+
+	const struct oci_dir dir = image_dir(source, source->fd);
+
+	return oci_manifest_load(&dir, &source->manifest, source->content_digest, err) < 0
+		       ? -1
+		       : oci_image_from_layout(&dir, &source->manifest, &image, err);
 }
 
-static int unpack_manifest(const struct source *source, int dir, const struct json *manifest,
-			   const struct unpack_params *params, struct error *err)
+static int unpack_manifest(const struct oci_dir *dir, const struct oci_document *manifest,
+			   struct unpack_params *params, struct error *err)
 {
 	autoociimage struct oci_image image = { 0 };
 
-	if (!manifest || oci_image_from_layout(dir, manifest, &image, err) < 0)
-		return -1;
-	return oci_image_unpack(source->store, dir, &image, params->tree, params->config,
-				params->progress, err);
+	return oci_image_from_layout(dir, manifest, &image, err) < 0
+		       ? -1
+		       : oci_image_unpack(dir, &image, params, err);
 }
 
 static int unpack_layout(struct source *source, struct unpack_params *params, struct error *err)
 {
-	return unpack_manifest(source, source->fd, source->manifest, params, err);
+	const struct oci_dir dir = image_dir(source, source->fd);
+
+	return unpack_manifest(&dir, &source->manifest, params, err);
 }
 
-static int unpack_only_image(const struct source *source, int dir,
-			     const struct unpack_params *params, struct error *err)
+static int unpack_only_image(const struct source *source, int fd, struct unpack_params *params,
+			     struct error *err)
 {
+	const struct oci_dir dir = image_dir(source, fd);
+	autoocidocument struct oci_document manifest = { 0 };
 	char digest[DIGEST_SIZE];
-	autojson struct json *manifest = oci_manifest_load(dir, source->tag, digest, err);
 
-	return unpack_manifest(source, dir, manifest, params, err);
+	return oci_manifest_load(&dir, &manifest, digest, err) < 0
+		       ? -1
+		       : unpack_manifest(&dir, &manifest, params, err);
 }
 
 static int unpack_oci_archive(struct source *source, struct unpack_params *params,
@@ -107,23 +119,22 @@ static int unpack_oci_archive(struct source *source, struct unpack_params *param
 static int unpack_docker_archive(struct source *source, struct unpack_params *params,
 				 struct error *err)
 {
-	autoclose int dir = source_create_work_dir(source, IMPORT_IMAGE_DIR, err);
+	autoclose int fd = source_create_work_dir(source, IMPORT_IMAGE_DIR, err);
+	const struct oci_dir dir = image_dir(source, fd);
 	autoociimage struct oci_image image = { 0 };
 
-	if (dir < 0 || source_extract_file(source, dir, err) < 0 ||
-	    oci_image_from_docker_save(dir, source->tag, &image, err) < 0)
+	if (fd < 0 || source_extract_file(source, fd, err) < 0 ||
+	    oci_image_from_docker_save(&dir, &image, err) < 0)
 		return -1;
-	return oci_image_unpack(source->store, dir, &image, params->tree, params->config,
-				params->progress, err);
+	return oci_image_unpack(&dir, &image, params, err);
 }
 
 static int identify_remote(struct source *source, struct error *err)
 {
 	if (source_open_staging(source, err) < 0)
 		return -1;
-	source->manifest =
-		registry_manifest(&source->staging, source->location, source->content_digest, err);
-	return source->manifest ? 0 : -1;
+	return registry_manifest(&source->staging, source->location, &source->manifest,
+				 source->content_digest, err);
 }
 
 static int unpack_remote(struct source *source, struct unpack_params *params, struct error *err)
@@ -132,7 +143,7 @@ static int unpack_remote(struct source *source, struct unpack_params *params, st
 
 	params->progress("fetching %s", source->display_name);
 	if (dir < 0 || registry_fetch(&source->staging, source->location, source->content_digest,
-				      source->manifest, IMPORT_IMAGE_DIR, err) < 0)
+				      &source->manifest, IMPORT_IMAGE_DIR, err) < 0)
 		return -1;
 	return unpack_only_image(source, dir, params, err);
 }

@@ -7,6 +7,8 @@ struct unpack_params {
 	int tree; /* an empty directory to fill; unpack() may substitute another descriptor */
 	struct json *config;
 	progress_function *progress;
+	int to;	       /* the directory for the disk image */
+	bool has_disk; /* output: unpack() has created the disk image too */
 };
 
 struct source_type {
