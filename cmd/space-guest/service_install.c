@@ -32,7 +32,7 @@ int service_install_tree(struct service_call *service, struct error *err)
 		return -1;
 
 	const struct build_attributes stamp = { *owner != '\0', account.uid, account.gid,
- *mode ? mode : NULL };
+						*mode ? mode : NULL };
 	struct tree_destination destination = { .path = operands[0],
 						.source_name = operands[1],
 						.trusted = true,

@@ -73,8 +73,7 @@ static int open_secret(struct service_call *service, struct error *err)
 						.build_attributes =
 							&(struct build_attributes){ 0 } };
 
-	if (mount_tmpfs("", err) < 0 ||
-	    tree_receive(&service->call, &destination, err) < 0)
+	if (mount_tmpfs("", err) < 0 || tree_receive(&service->call, &destination, err) < 0)
 		return -1;
 	return clone_from_scratch(SECRET_PATH, err);
 }
@@ -87,8 +86,7 @@ static int open_source(struct service_call *service, const char *type, const cha
 		return open_bind(argument, err);
 	if (same(type, "secret"))
 		return open_secret(service, err);
-	return mount_tmpfs(argument, err) < 0 ? -1
-							    : clone_from_scratch(SCRATCH_PATH, err);
+	return mount_tmpfs(argument, err) < 0 ? -1 : clone_from_scratch(SCRATCH_PATH, err);
 }
 
 int service_mount(struct service_call *service, struct error *err)

@@ -63,7 +63,8 @@ static int fetch_image(const struct build *build, const char *image, const char 
 	return step_save(build->store, key, id, staging.dir, config, err);
 }
 
-/* Returns whether the image must be looked at even if it is cached. That is done once in a build. */
+/* Returns whether the image must be looked at even if it is cached. That is done once in a build.
+ */
 static bool needs_refresh(const struct build *build, const char *image)
 {
 	return image && (build->job->pull || !starts_with(image, REGISTRY)) &&

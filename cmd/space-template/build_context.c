@@ -49,8 +49,9 @@ static int read_found(int found, const char *name, struct buf *text, struct erro
 }
 
 /* Returns 1 if FILE does not exist. A dangling symlink is an error. NAME is for messages. */
-static int read_optional_file(const struct build_context *context, const char *dir_path, const char *file,
-			      const char *name, struct buf *text, struct error *err)
+static int read_optional_file(const struct build_context *context, const char *dir_path,
+			      const char *file, const char *name, struct buf *text,
+			      struct error *err)
 {
 	autofree char *host_path = format_string("%s/%s", dir_path, file);
 	autofree char *prefix = format_string("%s/", context->path);

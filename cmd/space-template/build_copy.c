@@ -18,8 +18,8 @@ struct copy_source {
 		SOURCE_HEREDOC,
 		SOURCE_URL,
 	} type;
-	char *name;	   /* a clean path or pattern, or the name of a here-document */
-	char *text;	   /* the pattern below `name` for --parents, or the here-document; or null */
+	char *name; /* a clean path or pattern, or the name of a here-document */
+	char *text; /* the pattern below `name` for --parents, or the here-document; or null */
 	struct list paths; /* what the pattern matches */
 	struct download *download;
 };
@@ -302,9 +302,9 @@ static int read_switches(struct copy *copy, struct error *err)
 /* A check goes on after an invalid flag, unless the operands cannot be understood without it. */
 static int read_flags(struct copy *copy, struct error *err)
 {
-	static int (*const readers[])(struct copy *, struct error *) = {
-		read_owner, read_mode, read_excluded, read_switches
-	};
+	static int (*const readers[])(struct copy *, struct error *) = { read_owner, read_mode,
+									 read_excluded,
+									 read_switches };
 	struct task *task = copy->task;
 
 	for (size_t i = 0; i < COUNT(readers); i++) {

@@ -67,7 +67,8 @@ static int parse_flag(struct task *task, const char *text, struct step_mount *mo
 	if (!same(mount->target, "/"))
 		return 0;
 	task->is_uncertain |= task->stage->has_unknown_base && *target != '/';
-	return fail(err, STATUS_INVALID, "the target cannot be /; give another path, or set WORKDIR");
+	return fail(err, STATUS_INVALID,
+		    "the target cannot be /; give another path, or set WORKDIR");
 }
 
 static int open_origin(struct task *task, struct step_mount *mount, struct error *err)
@@ -119,9 +120,10 @@ static int read_mount(struct task *task, const char *text, struct step_mount *mo
 	case RUN_MOUNT_SECRET:
 		mount->secret = secret_use(task->build, options->id);
 		if (!mount->secret && options->required)
-			return fail(err, STATUS_INVALID,
-				    "the secret %1$.60s is required; add --secret id=%1$.60s,src=FILE",
-				    options->id);
+			return fail(
+				err, STATUS_INVALID,
+				"the secret %1$.60s is required; add --secret id=%1$.60s,src=FILE",
+				options->id);
 		return !mount->secret;
 	case RUN_MOUNT_SSH:
 		if (options->required)
@@ -244,7 +246,8 @@ static int call_mount(struct step_mount *mount, const struct sandbox_ref *vm, co
 	if (guest_service_begin(&guest_call, vm, &request, err) < 0)
 		return -1;
 
-	const int result = secret ? tree_send_bytes(&guest_call.call, &entry, secret->data, err) : 0;
+	const int result =
+		secret ? tree_send_bytes(&guest_call.call, &entry, secret->data, err) : 0;
 
 	buf_wipe(&guest_call.call.out);
 	return result < 0 ? guest_call_explain_error(&guest_call, err)
@@ -262,8 +265,9 @@ static int attach_secret(struct step_mount *mount, const struct sandbox_ref *vm,
 	if (!mount->secret->is_placeholder)
 		redacted_output_add(output, &value);
 	if (*variable && strlen(buf_string(&value)) != value.size)
-		return fail(err, STATUS_INVALID,
-			    "the secret has a NUL byte, so it cannot be a variable; use target=PATH");
+		return fail(
+			err, STATUS_INVALID,
+			"the secret has a NUL byte, so it cannot be a variable; use target=PATH");
 	if (*variable && env_var_check(variable, buf_string(&value), err) < 0)
 		return -1;
 	if (*variable)

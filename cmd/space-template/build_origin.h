@@ -33,7 +33,8 @@ struct copy_target {
 	bool is_exact;		  /* a new PATH gets the attributes of a source directory */
 };
 
-/* FROM is the value of --from, or empty for the build context. Close ORIGIN also after a failure. */
+/* FROM is the value of --from, or empty for the build context. Close ORIGIN also after a failure.
+ */
 int origin_open(struct copy_origin *origin, struct task *task, const char *from, struct error *err);
 void origin_close(struct copy_origin *origin);
 /* Adds to PATHS what PATTERN matches, which may be nothing. A plain path is added as it is. */

@@ -29,7 +29,8 @@ static int unpack(const struct tree_selection *selection, const struct copy_targ
 {
 	const struct tree_selection members = { .top = selection->top,
 						.excluded = selection->excluded };
-	const struct tree_filter filter = { tree_selection_includes, &members, .with_xattrs = true };
+	const struct tree_filter filter = { tree_selection_includes, &members,
+					    .with_xattrs = true };
 	CLEANUP(tar_reader_close) struct tar_reader reader = TAR_READER_INIT;
 	autoguestcall struct guest_call guest_call = GUEST_CALL_INIT;
 	const int result = tar_reader_open(&reader, selection->top, &filter, err);

@@ -100,8 +100,8 @@ static int find_stages(struct build *build, struct error *err)
 	items_each(instruction, build->file.instructions, build->file.count) {
 		struct task task = { .build = build, .instruction = instruction };
 
-		if (instruction->keyword == KEYWORD_FROM && add_stage(build, instruction, err) < 0 &&
-		    task_fail(&task, err) < 0)
+		if (instruction->keyword == KEYWORD_FROM &&
+		    add_stage(build, instruction, err) < 0 && task_fail(&task, err) < 0)
 			return -1;
 		if (build->stage_count)
 			build->stages[build->stage_count - 1].end = instruction + 1;

@@ -18,7 +18,8 @@ static const struct verb {
 	{ { "ls", "", 0, 0, "quiet output" }, template_ls },
 	{ { "import", "NAME[:TAG] SOURCE", 2, 2, "scope private" }, template_import },
 	{ { "build", "NAME[:TAG] CONTEXT", 2, 2,
-	    MACHINE_OPTIONS "file target build-arg build-context secret check no-cache pull quiet scope private" },
+	    MACHINE_OPTIONS
+	    "file target build-arg build-context secret check no-cache pull quiet scope private" },
 	  template_build },
 	{ { "commit", "SANDBOX NAME[:TAG]", 2, 2, "live keep-policy scope private" },
 	  template_commit },

@@ -45,7 +45,8 @@ static _Noreturn void redact(struct redactor *redactor, int input)
 	for (bool more = true; more; buf_consume(&out, out.size)) {
 		more = buf_read(&in, STDIN_FILENO, CHUNK) > 0;
 		redactor_feed(redactor, &in, in.size);
-		redactor_flush(redactor, more ? REDACTOR_FLUSH_UNMATCHED : REDACTOR_FLUSH_ALL, &out);
+		redactor_flush(redactor, more ? REDACTOR_FLUSH_UNMATCHED : REDACTOR_FLUSH_ALL,
+			       &out);
 		if (write_all(STDOUT_FILENO, out.data, out.size) < 0)
 			_exit(STATUS_FAILED);
 	}

@@ -52,8 +52,8 @@ struct dockerfile {
 /* parse.c */
 
 /*
- * Adds to PROBLEMS each instruction or flag that is malformed or unknown, and leaves it out of FILE.
- * Their messages start with "NAME:LINE", or with NAME if they concern the whole file.
+ * Adds to PROBLEMS each instruction or flag that is malformed or unknown, and leaves it out of
+ * FILE. Their messages start with "NAME:LINE", or with NAME if they concern the whole file.
  */
 void dockerfile_parse(const char *name, const struct buf *text, struct dockerfile *file,
 		      struct problems *problems);

@@ -8,10 +8,10 @@
 /* A string that does not apply is empty. */
 struct remote_source {
 	bool is_git;
-	char *url;		  /* without its fragment */
-	char *file_name;	  /* the last component of the URL's path */
-	char *revision, *subdir;  /* from the fragment #REVISION:SUBDIR of a repository */
-	char *checksum;		  /* the digits of a SHA-256 digest, or the start of a commit ID */
+	char *url;		 /* without its fragment */
+	char *file_name;	 /* the last component of the URL's path */
+	char *revision, *subdir; /* from the fragment #REVISION:SUBDIR of a repository */
+	char *checksum;		 /* the digits of a SHA-256 digest, or the start of a commit ID */
 };
 
 /* Returns whether TEXT is meant as a URL, and not as a path in the build context. */

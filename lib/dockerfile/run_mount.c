@@ -191,8 +191,7 @@ int run_mount_parse(const struct list *options, struct run_mount *mount, struct 
 	if (!mount->env)
 		mount->env = copy_string("");
 	if (!*mount->target && mount->type != RUN_MOUNT_SECRET && mount->type != RUN_MOUNT_SSH)
-		return fail(err, STATUS_INVALID, "type=%s needs target=PATH",
-			    type_names[mount->type]);
+		set_string(&mount->target, ".");
 	if (mount->type == RUN_MOUNT_CACHE && !*mount->id) {
 		autofree char *clean = path_clean(mount->target);
 

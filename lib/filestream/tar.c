@@ -101,8 +101,8 @@ static bool is_included(const struct tree_filter *filter, const struct list *nam
 }
 
 static int send_member(struct agent_call *call, struct archive *archive,
-		       struct archive_entry *header, struct list *open_dirs, const struct tree_filter *filter,
-		       struct error *err)
+		       struct archive_entry *header, struct list *open_dirs,
+		       const struct tree_filter *filter, struct error *err)
 {
 	const char *link = archive_entry_hardlink(header);
 	const int64_t seconds = archive_entry_mtime(header);

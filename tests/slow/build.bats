@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # Tests of space-template build that are slow because they need several boots.
-# shellcheck disable=SC2016,SC2154
+# shellcheck disable=SC2016,SC2030,SC2031,SC2154
 
 load ../common
 load ../images
@@ -197,4 +197,52 @@ from_disk() { debugfs -R "cat $2" "$SPACE_ROOT/templates/$1/latest/disk" 2>/dev/
 	same "$(from_disk t /seen)" $'stage\nimage 5\nspace-placeholder-STORED29'
 	run -1 grep -rlF "$SECRET" "$SPACE_ROOT"/{audit,steps,templates/t/latest/}
 	space-secret rm STORED
+}
+
+@test "ten templates that add 1M each to one base take at most 1.2 times the disk space of one" {
+	local number one empty
+	image base:v1 "$BUILD/test/seed.tar"
+	printf '%s\n' 'FROM base' 'COPY own /' >Dockerfile
+	empty=$(store_bytes)
+	for number in {0..9}; do
+		head -c 1M /dev/urandom >own
+		space-template build -q --memory 192M --build-context "base=oci-layout://$PWD/base" "app-$number" .
+		((number)) || one=$(($(store_bytes) - empty))
+	done
+	echo "# one: $one bytes; ten: $(($(store_bytes) - empty)) bytes" >&3
+	((one > 100 << 20 && ($(store_bytes) - empty) * 10 <= one * 12))
+}
+
+@test "ten images that add 1M each to one base image take at most 1.2 times the disk space of one" {
+	local number one empty
+	empty=$(store_bytes)
+	mkdir -p base/{a,z} top/m && head -c 64M /dev/urandom | split -b 64K - base/z/ && tar -cf base.tar -C base .
+	image oci:base base.tar
+	for number in {0..9}; do
+		head -c 1M /dev/urandom >top/m/own && tar -cf top.tar -C top .
+		umoci raw add-layer --image oci:base --tag "$number" top.tar
+		space-template import "app-$number" "oci:oci:$number"
+		((number)) || one=$(($(store_bytes) - empty))
+	done
+	echo "# one: $one bytes; ten: $(($(store_bytes) - empty)) bytes" >&3
+	((one > 65 << 20 && ($(store_bytes) - empty) * 10 <= one * 12))
+	from_disk app-9 m/own | cmp - top/m/own
+}
+
+@test "a build gives up on a registry that keeps failing, and --build-context replaces an image with another" {
+	local options=(-q --build-context example.com/app=docker-image://127.0.0.1:5000/app -f - t .)
+	export HOME=$PWD NO_PROXY='*'
+	mkdir -p .config/containers
+	printf '%s\n' '[[registry]]' 'location = "127.0.0.1:5000"' 'insecure = true' >.config/containers/registries.conf
+	mktar 'file which text=replaced' >layer.tar && image oci:a layer.tar
+	umoci config --image oci:a --config.env MODE=invalid
+	timeout "$(seconds 60)" /usr/bin/python3 -IS "$BATS_TEST_DIRNAME/../tools/flaky-registry.py" oci 5000 manifests=502{,,,,} 2>requests 3>&- &
+	eventually curl -so /dev/null http://127.0.0.1:5000/v2/
+	refuses 75 '-:1: FROM: .*the registry failed 5 times; try again later: .*502' space-template build "${options[@]}" <<<'FROM example.com/app'
+	# This problem shows only once the image is there, and is still reported before the first step.
+	refuses 2 '-:3: COPY: --chmod=invalid is invalid' space-template build "${options[@]}" \
+		<<<$'FROM example.com/app\nRUN false\nCOPY --chmod=$MODE layer.tar /'
+	space-template build "${options[@]}" <<<'FROM example.com/app:latest'
+	same "$(from_disk t /which)" replaced
+	kill $!
 }
