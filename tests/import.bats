@@ -228,6 +228,7 @@ two_architectures() {
 	umoci config --image oci:a --config.env GREETING=hello --config.env PATH=/bin --config.user 1234:56 \
 		--config.workingdir /lib/made --config.entrypoint /missing
 	import musl oci:oci
+	same "$(gojq -c .entrypoint "$SPACE_ROOT/templates/musl/latest/release.json")" '["/missing"]'
 	id=$(space-create --memory 192M musl)
 	same "$(space-exec -n "$id" report)" '1234:56 /usr/lib/made hello 0'
 	same "$(space-exec -n "$id" capable)" '1234:56 /usr/lib/made hello 1'

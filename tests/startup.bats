@@ -83,6 +83,26 @@ teardown() {
 	same "$(shell s 'ls /halted /run/booted' | xargs)" '/halted /run/booted'
 }
 
+@test "--entrypoint starts the image's ENTRYPOINT and CMD, with its settings, and a build says when they are unused" {
+	local dockerfile=$BATS_TEST_TMPDIR/Dockerfile
+	build() { printf '%s\n' "${@:2}" >"$dockerfile" && space-template build -q "$1" "$BATS_TEST_TMPDIR"; }
+	program() { gojq -c '[.entrypoint, .cmd]' "$SPACE_ROOT/templates/$1/latest/release.json"; }
+	local image=('FROM service' 'ENV WORD=hello' 'USER 7' 'CMD ["from", "$CMD"]'
+		'ENTRYPOINT ["sh", "-c", "echo $WORD $0 $1 $(id -u) >/tmp/said; exec sleep 6000"]')
+	run -0 --separate-stderr build app "${image[@]}"
+	like "$stderr" "no effect on the template: CMD, ENTRYPOINT; .*'space-template set app --entrypoint'"
+	space-template set app --entrypoint --ready 'test -s /tmp/said'
+	same "$(space-run -n app -- cat /tmp/said)" 'hello from $CMD 7'
+	run -0 --separate-stderr build app "${image[@]}"
+	same "$stderr" ''
+
+	build derived 'FROM app' 'SHELL ["/bin/ash", "-ec"]' 'ENTRYPOINT exec serve'
+	same "$(program derived)" '[["/bin/ash","-ec","exec serve"],null]'
+	build derived 'FROM app' 'ENTRYPOINT []' 'CMD serve'
+	same "$(program derived)" '[null,["/bin/sh","-c","serve"]]'
+	space-template rm app derived
+}
+
 @test "a start-up that cannot work is refused" {
 	refuses 2 'only one of' space-template set service --start true --init /sbin/init
 	refuses 2 '--ready needs --start' space-template set service --ready true

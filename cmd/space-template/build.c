@@ -111,6 +111,10 @@ static int publish(const struct build *build, const struct build_stage *stage,
 		json_add_list(config, "shell", &stage->shell);
 	if (stage->triggers.count)
 		json_add_list(config, "onbuild", &stage->triggers);
+	if (stage->entrypoint.count)
+		json_add_list(config, "entrypoint", &stage->entrypoint);
+	if (stage->cmd.count)
+		json_add_list(config, "cmd", &stage->cmd);
 	json_add_bool(config, "grown", true);
 	buf_printf(&recipe, "release of %s in %ju with ", stage->id,
 		   (uintmax_t)stage->size.disk_bytes);
@@ -147,7 +151,7 @@ static void report_ignored(const struct build *build, const struct build_stage *
 		if (!secret->is_used && !secret->is_placeholder)
 			list_adopt(&ignored,
 				   format_string("--secret id=%s (no RUN mounts it)", secret->id));
-	ignored_report(build->dockerfile_name, &ignored);
+	ignored_report(build->job, build->dockerfile_name, &ignored);
 }
 
 /* Prints every problem but the last, which becomes the error. */

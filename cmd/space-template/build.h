@@ -30,6 +30,8 @@ struct build_stage {
 	struct list shell;    /* empty unless SHELL has set it */
 	struct list triggers; /* its ONBUILD instructions, for builds that start from it */
 	struct list ignored;  /* the names of its settings that have no effect */
+	struct list entrypoint, cmd;
+	bool has_own_cmd; /* a CMD of this stage has replaced that of its base */
 	char *user, *workdir;
 	/* WORKDIR directories for the next step to create, as pairs of items: owner, path. */
 	struct list pending_dirs;
@@ -147,6 +149,7 @@ typedef int instruction_function(struct task *task, struct error *err);
 
 /* build_instructions.c */
 instruction_function do_env, do_arg, do_workdir, do_user, do_shell, do_onbuild, do_metadata;
+instruction_function do_cmd, do_entrypoint;
 instruction_function do_run;  /* build_run.c */
 instruction_function do_copy; /* build_copy.c */
 

@@ -18,6 +18,8 @@ static void start_from_stage(struct build_stage *stage, const struct build_stage
 	list_append(&stage->arguments, &other->arguments);
 	list_append(&stage->shell, &other->shell);
 	list_append(&stage->triggers, &other->triggers);
+	list_append(&stage->entrypoint, &other->entrypoint);
+	list_append(&stage->cmd, &other->cmd);
 	list_append(&stage->ignored, &other->ignored);
 	stage->user = copy_optional(other->user);
 	stage->workdir = copy_optional(other->workdir);
@@ -32,6 +34,8 @@ static int start_from_release(const struct build *build, struct build_stage *sta
 	json_pairs(release->config, "env", &stage->env);
 	json_list(release->config, "shell", &stage->shell);
 	json_list(release->config, "onbuild", &stage->triggers);
+	json_list(release->config, "entrypoint", &stage->entrypoint);
+	json_list(release->config, "cmd", &stage->cmd);
 	stage->user = json_copy_string(release->config, "user");
 	stage->workdir = json_copy_string(release->config, "workdir");
 	return resources_plan(&build->job->vm_options.params.resources, release, &stage->size, err);
@@ -75,7 +79,8 @@ static bool needs_refresh(const struct build *build, const char *image)
 static int start_from_image(struct build *build, struct build_stage *stage, const char *image,
 			    struct error *err)
 {
-	autofree char *recipe = format_string("FROM %s", image ? image : "scratch");
+	autofree char *recipe =
+		format_string("FROM, with all settings, %s", image ? image : "scratch");
 	autorelease struct template_release release = { 0 };
 	char key[DIGEST_SIZE];
 	struct stat disk;

@@ -143,6 +143,46 @@ int do_onbuild(struct task *task, struct error *err)
 	return 0;
 }
 
+/* The JSON form is used as it is, and other text is a command for the stage's SHELL. */
+static void set_program(struct task *task, struct list *argv)
+{
+	const struct instruction *instruction = task->instruction;
+	struct build_stage *stage = task->stage;
+	const bool is_empty =
+		!*instruction->text || consists_of(instruction->text, "[ \t]", SIZE_MAX);
+
+	list_free(argv);
+	list_append(argv, &instruction->array);
+	if (!argv->count && !is_empty) {
+		list_append(argv, &stage->shell);
+		if (!argv->count)
+			list_add_all(argv, "/bin/sh", "-c");
+		list_add(argv, instruction->text);
+	}
+	if (argv->count)
+		ignored_add(&stage->ignored, instruction->name);
+	else
+		list_remove(&stage->ignored, instruction->name);
+}
+
+int do_cmd(struct task *task, struct error *err)
+{
+	set_program(task, &task->stage->cmd);
+	task->stage->has_own_cmd = true;
+	return 0;
+}
+
+/* The CMD of the base was meant for the ENTRYPOINT of the base. */
+int do_entrypoint(struct task *task, struct error *err)
+{
+	set_program(task, &task->stage->entrypoint);
+	if (!task->stage->has_own_cmd) {
+		list_free(&task->stage->cmd);
+		list_remove(&task->stage->ignored, "CMD");
+	}
+	return 0;
+}
+
 int do_metadata(struct task *task, struct error *err)
 {
 	ignored_add(&task->stage->ignored, task->instruction->name);

@@ -16,6 +16,7 @@ static instruction_function *const functions[] = {
 	[KEYWORD_ARG] = do_arg,		[KEYWORD_USER] = do_user,
 	[KEYWORD_WORKDIR] = do_workdir, [KEYWORD_SHELL] = do_shell,
 	[KEYWORD_ONBUILD] = do_onbuild, [KEYWORD_METADATA] = do_metadata,
+	[KEYWORD_CMD] = do_cmd,		[KEYWORD_ENTRYPOINT] = do_entrypoint,
 };
 
 static void print_instruction(const struct build *build, const struct instruction *instruction)
@@ -231,6 +232,8 @@ static int run_triggers(struct task *from, struct error *err)
 			return -1;
 	}
 	list_free(&stage->triggers);
+	list_free(&stage->entrypoint);
+	list_free(&stage->cmd);
 	items_each(instruction, file.instructions, file.count)
 		if (run_instruction(from->build, stage, instruction, err) < 0)
 			return -1;

@@ -1,9 +1,12 @@
-/* Warns about the parts of an OCI image or a Dockerfile that have no effect on a template. */
+/* Tells the user which settings of an image or a Dockerfile have no effect on the template. */
 #pragma once
 
-#include "base/list.h"
+#include "verbs.h"
 
-/* Adds NAME unless the list already has it. */
+/* Adds NAME to the list, unless it is already there. */
 void ignored_add(struct list *ignored, const char *name);
-/* Prints one warning if the list is not empty. SUBJECT names the OCI image or the Dockerfile. */
-void ignored_report(const char *subject, const struct list *ignored);
+/*
+ * Reports a warning about SUBJECT, unless IGNORED is empty. ENTRYPOINT and CMD are removed from
+ * IGNORED if the template that JOB has made is set to start them.
+ */
+void ignored_report(const struct job *job, const char *subject, struct list *ignored);

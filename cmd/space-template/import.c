@@ -29,15 +29,14 @@ static int create_release(const struct store *store, struct source *source,
 }
 
 /* Reads the list from the release, so that an import from the cache gives the same warning. */
-static void report_ignored(const struct store *store, const struct source *source,
-			   const char *digest)
+static void report_ignored(const struct job *job, const struct source *source, const char *digest)
 {
 	autofree char *path = format_string(RELEASES_DIR "/%s/" RELEASE_CONFIG_FILE, digest);
-	autojson struct json *config = json_load(store->dir, path, NULL);
+	autojson struct json *config = json_load(job->store.dir, path, NULL);
 	autolist struct list ignored = { 0 };
 
 	json_list(config, "ignored", &ignored);
-	ignored_report(source->display_name, &ignored);
+	ignored_report(job, source->display_name, &ignored);
 }
 
 int template_import(struct job *job, struct error *err)
@@ -62,6 +61,6 @@ int template_import(struct job *job, struct error *err)
 	     create_release(store, &source, digest, err) < 0) ||
 	    template_set_tag(store, &target, digest, err) < 0)
 		return -1;
-	report_ignored(store, &source, digest);
+	report_ignored(job, &source, digest);
 	return print_new_release(job, reference, digest, err);
 }

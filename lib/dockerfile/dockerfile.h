@@ -19,6 +19,8 @@ enum keyword {
 	KEYWORD_USER,
 	KEYWORD_SHELL,
 	KEYWORD_ONBUILD,
+	KEYWORD_CMD,
+	KEYWORD_ENTRYPOINT,
 	KEYWORD_METADATA, /* any instruction that has no effect on a sandbox */
 };
 

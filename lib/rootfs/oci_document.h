@@ -28,6 +28,8 @@ enum oci_field {
 	OCI_WORKDIR,
 	OCI_SHELL,
 	OCI_ONBUILD,
+	OCI_ENTRYPOINT,
+	OCI_CMD,
 	OCI_IGNORED, /* the names of the settings that have no effect on a sandbox */
 	OCI_FIELDS,
 };

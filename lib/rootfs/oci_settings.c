@@ -20,8 +20,8 @@ static const struct setting {
 	{ "Shell", "SHELL", JSON_ARRAY },
 	{ "User", "USER", JSON_STRING },
 	{ "WorkingDir", "WORKDIR", JSON_STRING },
-	{ "Cmd", "CMD", JSON_NULL },
-	{ "Entrypoint", "ENTRYPOINT", JSON_NULL },
+	{ "Cmd", "CMD", JSON_ARRAY },
+	{ "Entrypoint", "ENTRYPOINT", JSON_ARRAY },
 	{ "ExposedPorts", "EXPOSE", JSON_NULL },
 	{ "Healthcheck", "HEALTHCHECK", JSON_NULL },
 	{ "Labels", "LABEL", JSON_NULL },
@@ -112,6 +112,10 @@ static int check_sizes(const struct json *settings, struct error *err)
 		return fail(err, STATUS_INVALID,
 			    "the image's SHELL and ONBUILD together exceed the limit of %s",
 			    format_size(MAX_SETTINGS_SIZE).text);
+	if (size_of(settings, "Entrypoint") + size_of(settings, "Cmd") > MAX_SETTINGS_SIZE)
+		return fail(err, STATUS_INVALID,
+			    "the image's ENTRYPOINT and CMD together exceed the limit of %s",
+			    format_size(MAX_SETTINGS_SIZE).text);
 	return 0;
 }
 
@@ -149,6 +153,13 @@ int oci_parse_settings(const struct json *settings, struct oci_document *documen
 		list_adopt(&fields[OCI_WORKDIR], format_string("/%s", relative));
 	json_list(settings, "Shell", &fields[OCI_SHELL]);
 	json_list(settings, "OnBuild", &fields[OCI_ONBUILD]);
+	json_list(settings, "Entrypoint", &fields[OCI_ENTRYPOINT]);
+	json_list(settings, "Cmd", &fields[OCI_CMD]);
+	/* These two have an effect only in a template that asks for them. */
+	if (fields[OCI_ENTRYPOINT].count)
+		list_add(&fields[OCI_IGNORED], "ENTRYPOINT");
+	if (fields[OCI_CMD].count)
+		list_add(&fields[OCI_IGNORED], "CMD");
 	list_sort(&fields[OCI_IGNORED]);
 	return 0;
 }

@@ -20,6 +20,10 @@ static void add_settings(const struct oci_document *image, struct json *config)
 		json_add_list(config, "shell", &fields[OCI_SHELL]);
 	if (fields[OCI_ONBUILD].count)
 		json_add_list(config, "onbuild", &fields[OCI_ONBUILD]);
+	if (fields[OCI_ENTRYPOINT].count)
+		json_add_list(config, "entrypoint", &fields[OCI_ENTRYPOINT]);
+	if (fields[OCI_CMD].count)
+		json_add_list(config, "cmd", &fields[OCI_CMD]);
 	if (fields[OCI_IGNORED].count)
 		json_add_list(config, "ignored", &fields[OCI_IGNORED]);
 }

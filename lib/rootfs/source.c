@@ -6,7 +6,7 @@
 #include "rootfs/source_type.h"
 
 /* Part of every cache key. Increase it whenever the same source would give a different release. */
-#define IMPORT_VERSION "import 2"
+#define IMPORT_VERSION "import 3"
 
 int source_open(struct source *source, const struct store *store, const char *text,
 		struct error *err)
