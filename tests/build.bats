@@ -219,6 +219,9 @@ socket.socket(socket.AF_UNIX).bind("tree/socket")'
 		)"
 	done
 
+	run -3 space-template build --check -f - t . <<<"FROM seed"$'\n'"COPY $(echo absent{0..100}) /"
+	like "${#lines[@]} ${lines[0]}" '^101 .* has more than 100 problems'
+
 	# The check fetches no image, and so cannot judge a value that depends on the image's variables.
 	printf '%s\n' 'FROM example.com/app' 'ENV ID=$APP_UID' 'USER $ID' 'RUN --mount=target=. make' >Dockerfile
 	run -0 space-template build --check --secret id=spare,src=Dockerfile --build-context spare=. t .

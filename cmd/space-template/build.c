@@ -155,13 +155,12 @@ static void report_problems(const struct build *build, struct error *err)
 {
 	const struct problems *problems = &build->problems;
 
-	for (size_t i = 0; i < problems->count - !problems->is_incomplete; i++)
-		cli_report_error(&problems->items[i].error);
 	if (problems->is_incomplete)
-		error_set(err, STATUS_INVALID, "%s has more problems than these %d",
-			  build->dockerfile_name, MAX_PROBLEMS);
-	else
-		*err = problems->items[problems->count - 1].error;
+		cli_warn("%s has more than %d problems; these are the first",
+			 build->dockerfile_name, MAX_PROBLEMS);
+	for (size_t i = 0; i + 1 < problems->count; i++)
+		cli_report_error(&problems->items[i].error);
+	*err = problems->items[problems->count - 1].error;
 }
 
 /*

@@ -16,21 +16,24 @@
 #define MAX_VARIABLE_BYTES (256 << 10)
 #define MAX_USER 512
 
+/* A value that exceeds a limit is not kept, because a check goes on after the failure. */
 static int assign(struct list *pairs, const char *name, const char *value, struct error *err)
 {
 	autofree char *pair = format_string("%s=%s", name, value);
-	size_t bytes = 0;
+	const char *old_value = pairs_get(pairs, name);
+	size_t bytes = strlen(pair);
 
 	if (!*name || strchr(name, '='))
 		return fail(err, STATUS_INVALID, "invalid variable name '%.60s'", name);
-	pairs_set(pairs, pair);
 	for (size_t i = 0; i < pairs->count; i++)
 		bytes += strlen(pairs->items[i]);
-	if (pairs->count > MAX_VARIABLES || bytes > MAX_VARIABLE_BYTES)
+	bytes -= old_value ? strlen(name) + 1 + strlen(old_value) : 0;
+	if (pairs->count + !old_value > MAX_VARIABLES || bytes > MAX_VARIABLE_BYTES)
 		return fail(
 			err, STATUS_INVALID,
 			"too many or too large variables (the limit is %d, and 256 KiB in total)",
 			MAX_VARIABLES);
+	pairs_set(pairs, pair);
 	return 0;
 }
 

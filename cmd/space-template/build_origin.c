@@ -16,11 +16,11 @@
 int origin_open(struct copy_origin *origin, struct task *task, const char *from, struct error *err)
 {
 	struct build *build = task->build;
-	const struct build_context *context = *from ? context_use(build, from) : &build->context;
+	const struct build_context *context = context_use(build, from);
 
 	origin->build = build;
-	if (context && !context->image) {
-		origin->context = context;
+	if (!*from || (context && !context->image)) {
+		origin->context = context ? context : &build->context;
 		return 0;
 	}
 	if (!context && !build_stage_named(build, from, task->stage) &&

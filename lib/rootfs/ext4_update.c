@@ -287,13 +287,14 @@ static int write_script(struct update *update, const struct tree_state *before,
 /* The exit status of debugfs says nothing. It prints its version on stderr, and then any error. */
 static int run_debugfs(struct error *err)
 {
+	static const char script[] = "/" INPUT_DIR "/" SCRIPT_FILE;
 	autofree char *program = process_find("debugfs");
 	autobuf struct buf messages = { 0 };
 
 	if (!program)
 		return fail(err, STATUS_FAILED, "debugfs is not installed");
 	if (process_run(ARGV("sh", "-c", "exec \"$@\" 2>&1 >/dev/null", "sh", program, "-w", "-f",
-			     "/" INPUT_DIR "/" SCRIPT_FILE, "/disk"),
+			     script, "/disk"),
 			&messages, err) < 0)
 		return -1;
 

@@ -246,3 +246,13 @@ from_disk() { debugfs -R "cat $2" "$SPACE_ROOT/templates/$1/latest/disk" 2>/dev/
 	same "$(from_disk t /which)" replaced
 	kill $!
 }
+
+@test "ADD fails on a truncated archive, and RUN on a mount that does not fit its mount point" {
+	space-template import small "$BUSYBOX"
+	head -c 1M /dev/urandom >file && tar -cf - file | head -c 500K >cut.tar
+	run -1 space-template build -q --memory 192M -f - t . <<<$'FROM small\nADD cut.tar /'
+	like "${lines[-1]}" '-:2: ADD: tar archive: Truncated'
+	run -4 space-template build -q --memory 192M -f - t . <<<$'FROM small\nRUN --mount=source=file,target=/bin true'
+	like "${lines[-1]}" '-:2: RUN: --mount /bin: cannot mount a file on the directory /bin$'
+	no_sandboxes
+}
