@@ -61,7 +61,7 @@ teardown_file() {
 	expected=$(guest s "$all")
 	like "$expected" "NODE_EXTRA_CA_CERTS=$CA"
 	same "$(as_user "sudo $all")" "$expected"
-	same "$(guest s "env -i /bin/su user -c '$all'")" "$expected"
+	same "$(guest s "env -i /bin/su user -c '$all'")" "$(grep -v ^JAVA <<<"$expected")"
 	same "$(guest s "env -i /bin/sh -lc '$all'")" "$expected"
 	run -1 as_user 'JAVA_TOOL_OPTIONS=-javaagent:/tmp/mine sudo printenv JAVA_TOOL_OPTIONS'
 }
@@ -86,6 +86,7 @@ teardown_file() {
 	cat "$INTERNET_DIR"/{ca.pem,site.key} | sed 's/$/\r/' | space-exec s tee /opt/own.pem >/dev/null
 	run -0 space-exec -n --env NODE_EXTRA_CA_CERTS=/opt/own.pem --user user s sh -c 'cat "$NODE_EXTRA_CA_CERTS"'
 	same "$output" "$(cat "$INTERNET_DIR/ca.pem" && space-exec -n s cat "$CA")"
+	run -2 space-exec -n --env NODE_EXTRA_CA_CERTS=/opt/own.pem s sh -c 'echo lost >>"$NODE_EXTRA_CA_CERTS"'
 	same "$(space-exec -n --env GIT_SSL_CAINFO=/opt/missing.pem s printenv GIT_SSL_CAINFO)" /opt/missing.pem
 	same "$(space-exec -n --env JAVA_TOOL_OPTIONS=-Xmx64m s printenv JAVA_TOOL_OPTIONS)" \
 		'-Djavax.net.ssl.trustStore=/etc/ssl/space/cacerts.jks -Xmx64m'
@@ -98,6 +99,18 @@ teardown_file() {
 		echo "{\"process\": {}, \"mounts\": [{\"destination\": \"/dev\"}]}" >/opt/bundle/config.json'
 	same "$(guest s 'runc run --bundle /opt/bundle one && grep -c SSL_CERT_FILE /opt/bundle/config.json')" $'run --bundle /opt/bundle one\n0'
 	guest s 'runc --log-format json create --bundle /opt/bundle one && grep SSL_CERT_FILE /opt/bundle/config.json'
+}
+
+@test "a container keeps its own CAs beside the gateway's, and gets the CAs that the guest has installed since its boot" {
+	local config='{"root": {"path": "root"}, "process": {"env": ["CURL_CA_BUNDLE=/link.pem"]}, "mounts": [{"destination": "/dev"}]}'
+	variable() { space-exec -n s cat "$1" | gojq -r --arg name "$2=" '(.process // .).env[] | select(startswith($name)) | ltrimstr($name)'; }
+	guest s "mkdir -p /opt/own/root/etc/ssl/certs && cd /opt/own && echo '$config' >config.json && echo {} >exec.json"
+	space-exec s tee /opt/own/root/own.pem <"$INTERNET_DIR/ca.pem" >/dev/null
+	space-exec s tee -a /opt/own/root/etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/ca-certificates.crt <"$INTERNET_DIR/stranger.pem" >/dev/null
+	guest s 'ln -s /own.pem /opt/own/root/link.pem && runc --log-format json create --bundle /opt/own one &&
+		runc --log /opt/own/log.json --log-format json exec --process /opt/own/exec.json one && cmp /etc/ssl/{certs,space}/ca-certificates.crt'
+	same "$(space-exec -n s cat "$(variable /opt/own/config.json CURL_CA_BUNDLE)")" "$(cat "$INTERNET_DIR/ca.pem" && space-exec -n s cat "$CA")"
+	same "$(space-exec -n s cat "$(variable /opt/own/exec.json PIP_CERT)")" "$(cat "$INTERNET_DIR/stranger.pem" && space-exec -n s cat "$CA")"
 }
 
 @test "a reboot adds the CA to the stores of other distributions, once, and starts /run as a copy of the image's /run" {

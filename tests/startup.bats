@@ -32,6 +32,12 @@ teardown() {
 	[[ $stderr != *preparing* ]]
 	like "$(space-ps one)" "$START_ID"
 
+	# Another name for the same template release may be another tenant's, and must not export the service.
+	space-template tag service other
+	same "$(space-export --template other | zstd -d | grep -ac 'serving as')" 0
+	space-template rm other
+	(($(space-export --template service | zstd -d | grep -ac 'serving as') > 0))
+
 	# The sandbox keeps its own start-up, and so does a template that is committed from it.
 	space-template set service --start ''
 	space-stop one
@@ -71,6 +77,7 @@ teardown() {
 	mkdir -p "$root"/{etc,sbin}
 	tar -xf "$BUILD/test/small/seed.tar" -C "$root"
 	ln -s /bin/busybox "$root/sbin/halt"
+	printf '#!/bin/sh\necho offline\n' | install /dev/stdin "$root/bin/systemctl"
 	printf '%s\n' '::sysinit:/bin/touch /run/booted' '::shutdown:/bin/touch /halted' >"$root/etc/inittab"
 	space-template import init "$root" >/dev/null
 	space-template set init --init /bin/init --ready 'test -e /run/booted'
@@ -96,6 +103,10 @@ teardown() {
 	run -0 --separate-stderr build app "${image[@]}"
 	same "$stderr" ''
 
+	build derived 'FROM app AS first' 'FROM first'
+	same "$(program derived)" "$(program app)"
+	build derived 'FROM app' 'CMD ["other"]'
+	like "$(program derived)" '^\[\["sh",.*\],\["other"\]\]$'
 	build derived 'FROM app' 'SHELL ["/bin/ash", "-ec"]' 'ENTRYPOINT exec serve'
 	same "$(program derived)" '[["/bin/ash","-ec","exec serve"],null]'
 	build derived 'FROM app' 'ENTRYPOINT []' 'CMD serve'
@@ -110,6 +121,11 @@ teardown() {
 	refuses 2 'has no ENTRYPOINT or CMD' space-template set service --entrypoint
 	same "$(space-template show --json service | gojq .startup)" null
 	space-template set service --init /sbin/missing
-	run -1 space-create service
-	like "$output" 'cannot run the init system: cannot execute /sbin/missing: No such file'
+	# Creates that wait for the same base snapshot share its failure, so only one VM is booted.
+	watch_vmms() { for _ in {1..3000}; do pgrep -x vmm || true; sleep 0.1; done; }
+	watch_vmms >"$BATS_TEST_TMPDIR/vmms" 3>&- &
+	run -123 xargs -P 4 -n 1 space-create --json <<<'service service service service'
+	kill $!
+	same "$(gojq -r 'select(.reason == "start_failed") | .message' <<<"$output" | grep -c 'cannot run the init system: cannot execute /sbin/missing: No such file')" 4
+	same "$(sort -u "$BATS_TEST_TMPDIR/vmms" | wc -l)" 1
 }

@@ -4,21 +4,19 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
-#include "base/sha1.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "certificate.h"
+#include "ca_merge.h"
 #include "etc.h"
 #include "paths.h"
 
-#define MERGED_DIR RUNTIME_DIR "/certificates"
 #define JAVA_VARIABLE "JAVA_TOOL_OPTIONS"
 #define JAVA_PROPERTY "-Djavax.net.ssl.trustStore="
 #define SUDOERS_PATH "/etc/sudoers.d/space-gateway"
 #define COMMENT "# Written at boot, so that programs trust the CA of the sandbox's gateway.\n"
 
-static const struct ca_paths guest_paths = { CA_BUNDLE_PATH, GATEWAY_CA_PATH,
-					     CA_DIR "/" JAVA_KEYSTORE_FILE };
+const struct ca_paths guest_ca_paths = { CA_BUNDLE_PATH, GATEWAY_CA_PATH,
+					 CA_DIR "/" JAVA_KEYSTORE_FILE };
 
 /* Each of these names a PEM file. */
 static const struct file_variable {
@@ -51,7 +49,7 @@ static void set_if_missing(struct list *environment, const char *name, const cha
 		set_variable(environment, name, value);
 }
 
-void ca_environment_add_missing(struct list *environment, const struct ca_paths *paths)
+static void add_missing(struct list *environment, const struct ca_paths *paths)
 {
 	autofree char *java_option = format_string(JAVA_PROPERTY "%s", paths->java_keystore);
 
@@ -63,71 +61,31 @@ void ca_environment_add_missing(struct list *environment, const struct ca_paths 
 	set_if_missing(environment, JAVA_VARIABLE, java_option);
 }
 
-/* Only certificates are copied, because the copy is public and the file may also hold a key. */
-static void copy_certificates(const char *path, struct buf *out)
-{
-	autobuf struct buf contents = { 0 };
-	autobuf struct buf der = { 0 };
-	struct stat info;
-
-	if (*path != '/' || stat(path, &info) < 0 || !S_ISREG(info.st_mode) ||
-	    file_read(AT_FDCWD, path, 4 * MIB, &contents, NULL) < 0)
-		return;
-	for (const char *text = buf_string(&contents); certificate_next(&text, &der);
-	     buf_consume(&der, der.size))
-		certificate_add_pem(out, &der);
-}
-
-/*
- * Returns the path of a file with the certificates of PATH and the gateway's CA, or NULL if PATH is
- * better left as it is. The name is a digest, so commands share the file.
- */
-static char *write_merged_file(const char *path)
-{
-	autobuf struct buf merged = { 0 };
-	autobuf struct buf gateway_ca = { 0 };
-	uint8_t digest[SHA1_SIZE];
-	char name[2 * SHA1_SIZE + 1];
-
-	copy_certificates(path, &merged);
-	copy_certificates(GATEWAY_CA_PATH, &gateway_ca);
-	if (!merged.size || strstr(buf_string(&merged), buf_string(&gateway_ca)))
-		return NULL;
-	buf_add(&merged, gateway_ca.data, gateway_ca.size);
-	sha1(merged.data, merged.size, digest);
-	hex_encode(name, digest, sizeof digest);
-
-	autoclose int dir = dir_create(AT_FDCWD, MERGED_DIR, 0755, NULL) < 0
-				    ? -1
-				    : dir_open(AT_FDCWD, MERGED_DIR, NULL);
-
-	if ((!file_exists(dir, name) && file_replace(dir, name, &merged, UNSYNCED, NULL) < 0) ||
-	    fchmodat(dir, name, 0644, 0) < 0)
-		return NULL;
-	return format_string(MERGED_DIR "/%s", name);
-}
-
-void ca_environment_merge(struct list *environment)
+void ca_environment_merge(struct list *environment, int root, const struct ca_paths *paths)
 {
 	const char *java_options = pairs_get(environment, JAVA_VARIABLE);
 
 	if (java_options && !strstr(java_options, JAVA_PROPERTY)) {
-		autofree char *both = format_string(JAVA_PROPERTY "%s %s",
-						    guest_paths.java_keystore, java_options);
+		autofree char *both =
+			format_string(JAVA_PROPERTY "%s %s", paths->java_keystore, java_options);
 
 		set_variable(environment, JAVA_VARIABLE, both);
 	}
 	items_each(variable, file_variables, COUNT(file_variables)) {
 		const char *own_path = pairs_get(environment, variable->name);
-		autofree char *merged_path = own_path ? write_merged_file(own_path) : NULL;
+		autofree char *merged_path = own_path ? ca_merge(root, own_path) : NULL;
 
 		if (merged_path)
 			set_variable(environment, variable->name, merged_path);
 	}
-	ca_environment_add_missing(environment, &guest_paths);
+	add_missing(environment, paths);
 }
 
-/* PAM reads this file for cron, SSH, su and login. A variable that the image sets there stays. */
+/*
+ * PAM reads this file for cron, SSH, su and login. A variable that the image sets there stays.
+ * Java's variable is left out, because under su it would replace options such as the size of the
+ * heap.
+ */
 static void add_to_pam_environment(const struct list *variables)
 {
 	static const char path[] = "/etc/environment";
@@ -136,7 +94,8 @@ static void add_to_pam_environment(const struct list *variables)
 
 	file_read(AT_FDCWD, path, MIB, &old, NULL);
 	items_each(pair, variables->items, variables->count)
-		if (!memmem(buf_string(&old), old.size, *pair, strcspn(*pair, "=") + 1))
+		if (!starts_with(*pair, JAVA_VARIABLE) &&
+		    !memmem(buf_string(&old), old.size, *pair, strcspn(*pair, "=") + 1))
 			buf_printf(&missing, "%s\n", *pair);
 	if (!etc_append(path, buf_string(&missing)) && !file_exists(AT_FDCWD, path))
 		etc_write_text(path, buf_string(&missing));
@@ -149,7 +108,7 @@ void ca_environment_install(void)
 	autobuf struct buf profile = { 0 };
 	autobuf struct buf systemd = { 0 };
 
-	ca_environment_add_missing(&variables, &guest_paths);
+	add_missing(&variables, &guest_ca_paths);
 	buf_add_string(&sudoers, COMMENT);
 	buf_add_string(&profile, COMMENT);
 	buf_add_string(&systemd, COMMENT "[Manager]\n");

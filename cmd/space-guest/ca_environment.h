@@ -7,13 +7,12 @@ struct ca_paths {
 	const char *bundle, *gateway_ca, *java_keystore;
 };
 
-/* Adds each variable that ENVIRONMENT does not have yet, with a value that refers to PATHS. */
-void ca_environment_add_missing(struct list *environment, const struct ca_paths *paths);
+extern const struct ca_paths guest_ca_paths;
+
 /*
- * Adds the variables for a command. If ENVIRONMENT already sets one of them to a file of
- * certificates, the variable is pointed at a copy of that file with the gateway's CA added. Call it
- * as root.
+ * Adds the variables, with values that refer to PATHS. If ENVIRONMENT already sets one of them to a
+ * file of certificates under the directory ROOT, it is pointed at the copy from ca_merge() instead.
  */
-void ca_environment_merge(struct list *environment);
+void ca_environment_merge(struct list *environment, int root, const struct ca_paths *paths);
 /* Has PAM, sudo, login shells and systemd set the variables for programs that they start. */
 void ca_environment_install(void);

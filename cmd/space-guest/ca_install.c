@@ -116,6 +116,17 @@ static void write_own_stores(const char *certificate, struct buf *bundle)
 	etc_write_text(CA_DIR "/" GATEWAY_CA_FILE, certificate);
 }
 
+void ca_install_refresh(void)
+{
+	autobuf struct buf certificate = { 0 };
+	autobuf struct buf bundle = { 0 };
+
+	if (file_read(AT_FDCWD, GATEWAY_CA_PATH, MIB, &certificate, NULL) == 0 &&
+	    file_read(AT_FDCWD, CA_BUNDLE_PATH, 32 * MIB, &bundle, NULL) == 0 &&
+	    strstr(buf_string(&bundle), buf_string(&certificate)))
+		write_own_stores(buf_string(&certificate), &bundle);
+}
+
 void ca_install(const char *certificate)
 {
 	const char *text = certificate;

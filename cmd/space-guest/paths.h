@@ -9,6 +9,8 @@
 /* The agent's own program, under the names that select its other jobs; see main(). */
 #define MODPROBE_PATH RUNTIME_DIR "/modprobe"
 #define RUNC_WRAPPER_PATH RUNTIME_DIR "/runc"
+/* Copies of files of certificates, with the gateway's CA added. Containers have it too. */
+#define MERGED_CA_DIR RUNTIME_DIR "/certificates"
 
 /* Debian's path, which most programs try. The file is created if the image does not have it. */
 #define CA_BUNDLE_PATH "/etc/ssl/certs/ca-certificates.crt"

@@ -67,10 +67,11 @@ int spawn_become_user(const struct frame *request, struct account *account, stru
 static void read_environment(const struct frame *request, struct list *environment)
 {
 	autolist struct list given = { 0 };
+	autoclose int root = dir_open(AT_FDCWD, "/", NULL);
 
 	field_list(request, FIELD_ENV, &given);
 	pairs_merge(environment, &given);
-	ca_environment_merge(environment);
+	ca_environment_merge(environment, root, &guest_ca_paths);
 }
 
 static void add_default(struct list *environment, const char *name, const char *value)

@@ -335,6 +335,7 @@ static void finish(struct supervisor *self, const struct loop *loop)
 
 	error_set(&ending, STATUS_FAILED, "%s", self->end_reason);
 	ending.cause = self->guest_failed ? ESTALE : 0;
+	ending.reason = self->startup_failed ? REASON_START_FAILED : REASON_NONE;
 	supervisor_reply(self->owner_fd, &ending, NULL, -1);
 	if (self->end_action == END_KEEP && file_exists(self->dir, VMSTATE_FILE)) {
 		error_set(&ending, STATUS_CONFLICT, "the sandbox was suspended (%s)",

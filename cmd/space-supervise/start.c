@@ -198,7 +198,8 @@ static int begin_startup(struct supervisor *self, deadline_t deadline, struct er
 	if (!startup_is_set(&self->sandbox.startup) || self->mode == START_RESCUE ||
 	    agent_begin_startup(self, deadline, err) == 0)
 		return 0;
-	if (!*self->sandbox.template)
+	self->startup_failed = !*self->sandbox.template;
+	if (self->startup_failed)
 		return -1;
 	add_reply_warning(self, REASON_START_FAILED, "%s", err->text);
 	return 0;

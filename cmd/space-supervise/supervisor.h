@@ -144,6 +144,7 @@ struct supervisor {
 	enum end_action end_action;
 	bool ended_by_timer;
 	bool gave_up_waiting; /* a wait for the guest or the VMM was aborted to end the VM */
+	bool startup_failed;  /* the template's start command or init system could not be run */
 	bool guest_failed;    /* the start failed, and not because of the host */
 	/* The status of a stopped sandbox whose boot has changed nothing yet, or null. */
 	struct status_report *status_before_boot;

@@ -22,6 +22,7 @@ struct command {
 	struct list argv, env;
 	const char *script; /* to be run as a file, or null */
 	struct step_mounts mounts;
+	bool offline; /* no option of the build gives it a network */
 };
 
 static void command_free(struct command *command)
@@ -77,7 +78,8 @@ static int run_command(const struct sandbox_ref *target, void *context, struct e
 
 	if (status <= 0)
 		return status < 0 ? -1 : mounts_detach(&command->mounts, target, err);
-	blocked_traffic_warn(target);
+	if (!command->offline)
+		blocked_traffic_warn(target);
 	/* The next attempt can use what is in the caches, but an interrupted build ends at once. */
 	if (status != STATUS_EXEC_FAILED && status <= STATUS_NO_COMMAND)
 		mounts_detach(&command->mounts, target, err);
@@ -159,6 +161,7 @@ int do_run(struct task *task, struct error *err)
 	    (check_security(task, err) < 0 && task_fail(task, err) < 0) ||
 	    mounts_read(&command.mounts, task, &mounts, err) < 0)
 		return -1;
+	command.offline = step.offline;
 	make_argv(task, &command);
 	list_append(&command.env, &task->variables);
 	recipe_add(&step.recipe, step.offline ? "RUN with /run, offline" : "RUN with /run");

@@ -232,8 +232,6 @@ static int run_triggers(struct task *from, struct error *err)
 			return -1;
 	}
 	list_free(&stage->triggers);
-	list_free(&stage->entrypoint);
-	list_free(&stage->cmd);
 	items_each(instruction, file.instructions, file.count)
 		if (run_instruction(from->build, stage, instruction, err) < 0)
 			return -1;
@@ -274,6 +272,8 @@ void build_stage_free(struct build_stage *stage)
 	list_free(&stage->arguments);
 	list_free(&stage->shell);
 	list_free(&stage->triggers);
+	list_free(&stage->entrypoint);
+	list_free(&stage->cmd);
 	list_free(&stage->ignored);
 	list_free(&stage->pending_dirs);
 	*stage = (struct build_stage){ 0 };

@@ -18,6 +18,7 @@
 #include "sandbox/guest_call.h"
 #include "sandbox/readiness.h"
 #include "sandbox/remove.h"
+#include "sandbox/start_failure.h"
 #include "snapshot/base_eviction.h"
 #include "snapshot/snapshot.h"
 #include "store/disk_accounting.h"
@@ -58,6 +59,16 @@ uint64_t base_snapshot_key_disk_bytes(const char *key)
 
 	list_split(&parts, key, "-");
 	return parts.count >= KEY_PARTS ? strtoull(parts.items[3], NULL, 10) * MIB : 0;
+}
+
+bool base_snapshot_key_has_other_startup(const char *key, const struct startup *startup)
+{
+	autolist struct list parts = { 0 };
+	char own[STARTUP_KEY_SIZE];
+
+	list_split(&parts, key, "-");
+	startup_key(startup, own);
+	return parts.count > KEY_PARTS && !same(parts.items[KEY_PARTS - 1], own);
 }
 
 static char *base_path(const struct sandbox *blank)
@@ -394,6 +405,7 @@ int base_snapshot_ensure_with(const struct store *store, const struct sandbox *m
 {
 	const struct sandbox blank = plan_blank_vm(store, model);
 	autofree char *path = base_path(&blank);
+	const uint64_t began_ms = realtime_ms();
 	const int existing = open_verified(store, path, model, err);
 
 	if (existing >= 0 || err->cause != ENOENT)
@@ -406,10 +418,18 @@ int base_snapshot_ensure_with(const struct store *store, const struct sandbox *m
 	autoclose int boot_slot = acquire_boot_slot(store, &model->scope, path, err);
 	autoclose int lock = boot_slot < 0 ? -1 : store_lock(store, path, err);
 
-	if (lock < 0 ||
-	    (!file_exists(store->dir, path) &&
-	     create_base_snapshot(store, model, &blank, path, limits, builder, err) < 0))
+	if (lock < 0)
 		return -1;
+	if (file_exists(store->dir, path))
+		return open_verified(store, path, model, err);
+	if (startup_is_set(&model->startup) &&
+	    start_failure_check(store, &model->scope, path, began_ms, err) < 0)
+		return -1;
+	if (create_base_snapshot(store, model, &blank, path, limits, builder, err) < 0) {
+		if (err->reason == REASON_START_FAILED)
+			start_failure_record(store, &model->scope, path, err);
+		return -1;
+	}
 	return open_verified(store, path, model, err);
 }
 

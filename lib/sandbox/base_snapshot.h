@@ -22,6 +22,8 @@ char *base_snapshot_key(const struct sandbox *model);
 char *base_snapshot_key_with_hash(const struct sandbox *model, uint64_t hash);
 /* Returns the disk size that is encoded in KEY, or 0 if the key is malformed. */
 uint64_t base_snapshot_key_disk_bytes(const char *key);
+/* Returns true if KEY is for a start-up, and that is not STARTUP. */
+bool base_snapshot_key_has_other_startup(const char *key, const struct startup *startup);
 
 /*
  * Opens the directory of the base snapshot for MODEL. The base snapshot is not evicted while the

@@ -19,7 +19,8 @@
 
 /* systemd's boot is over in the states "running" and "degraded". Other init systems cannot tell. */
 #define INIT_IS_READY \
-	"command -v systemctl >/dev/null || exit 0; state=$(systemctl is-system-running); " \
+	"case $(readlink /proc/1/exe) in */systemd) ;; *) exit 0;; esac; " \
+	"state=$(systemctl is-system-running); " \
 	"echo $state; [ \"$state\" = running ] || [ \"$state\" = degraded ]"
 
 struct outcome {

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "layout/layout.h"
 #include "policy/policy.h"
+#include "sandbox/base_snapshot.h"
 #include "sandbox/imported_base.h"
 #include "sandbox/lock.h"
 #include "snapshot/checkpoint.h"
@@ -201,13 +202,18 @@ int export_sandbox(const struct sandbox_ref *ref, const struct export_options *o
 	return writer_end(&exporter.writer, err);
 }
 
-/* For each key, sends the base snapshot that a thin export from this store would refer to. */
-static int send_bases(struct writer *writer, const struct store *store, const char *digest,
-		      struct error *err)
+/*
+ * For each key, sends the base snapshot that a thin export from this store would refer to. One with
+ * another start-up is left out, because it may hold the service of another tenant's template.
+ */
+static int send_bases(struct writer *writer, const struct store *store,
+		      const struct template_release *release, struct error *err)
 {
+	autostartup struct startup startup = { 0 };
 	autolist struct list names = { 0 };
 	autolist struct list sent = { 0 };
 
+	startup_plan(release, &startup, &(struct error){ 0 });
 	dir_list(store->dir, BASE_SNAPSHOTS_DIR, &names, NULL);
 	dir_list(store->dir, IMPORTED_BASES_DIR, &names, NULL);
 	for (size_t i = 0; i < names.count && sent.count < MAX_EXPORTED_BASES; i++) {
@@ -215,9 +221,11 @@ static int send_bases(struct writer *writer, const struct store *store, const ch
 
 		*strchrnul(key, '+') = '\0';
 
-		autoclose int dir = strncmp(key, digest, 16) != 0 || list_has(&sent, key)
-					    ? -1
-					    : imported_base_find(store, key, found);
+		autoclose int dir =
+			strncmp(key, release->digest, 16) != 0 || list_has(&sent, key) ||
+					base_snapshot_key_has_other_startup(key, &startup)
+				? -1
+				: imported_base_find(store, key, found);
 
 		if (dir < 0)
 			continue;
@@ -265,7 +273,7 @@ int export_template(const struct store *store, const char *reference,
 				   { "defaults", json_copy(release.defaults) }),
 			    err) < 0 ||
 	    snapshot_send(&exporter, dir, NULL, &snapshot, err) < 0 ||
-	    (options->with_bases && send_bases(writer, store, release.digest, err) < 0))
+	    (options->with_bases && send_bases(writer, store, &release, err) < 0))
 		return -1;
 	return writer_end(writer, err);
 }

@@ -57,10 +57,9 @@ teardown_file() {
 }
 
 @test "a container, a command in it and a build step trust the gateway, and the built image holds no trace of that" {
-	same "$(docker run --rm -v /usr:/usr:ro -v /lib:/lib:ro -v /lib64:/lib64:ro local curl -sS https://a.test/)" a.test
 	docker exec web sh -c 'test -s "$SSL_CERT_FILE"'
-	same "$(docker run --rm -e SSL_CERT_FILE=/mine local sh -c 'echo $SSL_CERT_FILE')" /mine
-	guest d 'tar -chP /usr/bin/curl $(ldd /usr/bin/curl | grep -o "/[^ ]*") /bin/sh | docker import - curl' >/dev/null
+	guest d 'tar -chP /etc/ssl/certs/ISRG_Root_X1.pem /usr/bin/curl $(ldd /usr/bin/curl | grep -o "/[^ ]*") /bin/sh | docker import - curl' >/dev/null
+	same "$(docker run --rm -e CURL_CA_BUNDLE=/etc/ssl/certs/ISRG_Root_X1.pem curl curl -sS https://a.test/)" a.test
 	for buildkit in 0 1; do
 		printf 'FROM curl\nRUN curl -sS https://a.test/built-%s >/page\n' "$buildkit" |
 			space-exec --env "DOCKER_BUILDKIT=$buildkit" d docker build -q -t built - >/dev/null
