@@ -63,6 +63,7 @@ crash() { kill -9 "$(field "$S" vmm_pid)" && eventually in_state "$S" stopped; }
 		disk 20G
 		allow c.test
 		deny c.test
+		no-intercept c.test
 		policy policy
 		env A=2
 		env-file vars
