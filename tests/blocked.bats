@@ -32,7 +32,7 @@ space-run: a program may have rejected the gateway's certificate for a.test; to 
 	like "$output" $'\n/run/service\nspace-template: [^\n]*use --allow b.test\nspace-template: Dockerfile:3: '
 }
 
-@test "MCP tells the model what was blocked during the command that failed, and not before it" {
+@test "space-mcp tells the model what was blocked during the command that failed, and not before it" {
 	MEMORY=512M serve --allow a.test --no-intercept a.test
 	create
 	same "$(call run '$sandbox, command: "getent hosts h1.test; true"' .notes)" null
