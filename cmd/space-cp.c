@@ -1,4 +1,4 @@
-/* space-cp: copies files and directory trees into and out of a sandbox. */
+/* space-cp: copies files and directory trees into and out of a sandbox or a volume. */
 #include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
@@ -21,15 +21,15 @@ static const struct option_spec specs[] = {
 	{ 'L', "follow-link", NULL, set_flag, offsetof(struct file_copy, follow),
 	  "if SRC is a symbolic link, copy its target" },
 	{ 0, "max-size", "SIZE", set_size, offsetof(struct file_copy, max_bytes),
-	  "copy out at most SIZE (default the sandbox's disk plus memory size)" },
+	  "copy out at most SIZE (default the sandbox's disk, memory and volumes)" },
 	{ 0, "timeout", "DURATION", set_duration, offsetof(struct file_copy, timeout_ms),
 	  "exit 124 if the copy has not finished within DURATION" },
 	{ 0 },
 };
 
 /*
- * Splits SANDBOX:PATH in place, leaving SANDBOX in OPERAND, and returns PATH ("." if it is empty).
- * Returns NULL if OPERAND is a path on the host.
+ * Splits SANDBOX:PATH or volume:NAME:PATH in place, leaving all but PATH in OPERAND, and returns
+ * PATH ("." if it is empty). Returns NULL if OPERAND is a path on the host.
  */
 static const char *split_path(char *operand)
 {
@@ -38,6 +38,8 @@ static const char *split_path(char *operand)
 	if (!colon || colon == operand || *operand == '.' ||
 	    memchr(operand, '/', (size_t)(colon - operand)))
 		return NULL;
+	if (starts_with(operand, VOLUME_PREFIX) && strchr(colon + 1, ':'))
+		colon = strchr(colon + 1, ':');
 	*colon = '\0';
 	return colon[1] ? colon + 1 : ".";
 }
@@ -68,8 +70,9 @@ int main(int argc, char **argv)
 		.operands = "SRC DST",
 		.summary =
 			"Copy a file or a directory into or out of a sandbox. Either SRC or DST "
-			"is SANDBOX:PATH.\n"
-			"The other is a path on the host, or - for a tar archive on stdin or stdout.",
+			"is SANDBOX:PATH,\n"
+			"or volume:NAME:PATH. The other is a path on the host, or - for a tar archive on\n"
+			"stdin or stdout.",
 		.example = "space-cp src build:/work && space-cp build:/work/src/out.txt .",
 		.groups = { { specs, &job.copy } },
 		.min_operands = 2,
@@ -79,7 +82,8 @@ int main(int argc, char **argv)
 	const char *from = split_path(operands[0]), *to = split_path(operands[1]);
 
 	if (!from == !to)
-		cli_usage_error("exactly one of SRC and DST must be SANDBOX:PATH");
+		cli_usage_error(
+			"exactly one of SRC and DST must be SANDBOX:PATH or volume:NAME:PATH");
 	job.to_guest = to != NULL;
 	if (job.to_guest && job.copy.max_bytes)
 		cli_usage_error("--max-size applies only to copying out of a sandbox");
@@ -88,7 +92,14 @@ int main(int argc, char **argv)
 	if (same(job.host_path, "-") && isatty(job.to_guest ? STDIN_FILENO : STDOUT_FILENO))
 		cli_usage_error("cannot use a terminal for a tar archive; use a file or a pipe");
 
-	const int status = for_one_sandbox(operands[job.to_guest], copy, &job);
+	const char *place = operands[job.to_guest];
+	static struct attachment volume;
+
+	job.copy.volume = starts_with(place, VOLUME_PREFIX) ? &volume : NULL;
+
+	const int status = job.copy.volume ? for_one_volume(place + strlen(VOLUME_PREFIX),
+							    job.to_guest, &volume, copy, &job)
+					   : for_one_sandbox(place, copy, &job);
 
 	if (job.copy.skipped)
 		cli_warn("%" PRIu64 " devices, sockets or pipes were skipped", job.copy.skipped);

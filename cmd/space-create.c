@@ -11,6 +11,7 @@ int main(int argc, char **argv)
 			"Create and start a sandbox, and print its ID when it is ready to run commands.",
 		.example = "id=$(space-create --memory 1G -l job=ci)",
 		.groups = { CREATE_GROUPS(&options) },
+		.repeatable = "volume",
 		.max_operands = 1,
 	};
 	const char *template = *cli_parse(&tool, argc, argv);

@@ -47,8 +47,8 @@ static int relay_to_port(const struct sandbox_ref *target, const char *port, int
 	struct agent_call *call = &guest.call;
 
 	if (guest_service_begin(&guest, target,
-				&(struct guest_service_request){
-					SERVICE_CONNECT, 0, NULL, { port }, NULL, NULL },
+				&(struct guest_service_request){ .service = SERVICE_CONNECT,
+								 .operands = { port } },
 				err) < 0)
 		return -1;
 	/*

@@ -18,6 +18,8 @@ static const struct option_spec specs[] = {
 	  "leave the sandbox suspended (stopped for a disk-only checkpoint)" },
 	{ 0, "cold", NULL, set_flag, offsetof(struct job, rollback.cold),
 	  "restore only the checkpoint's disk, and boot from it" },
+	{ 0, "copy-volumes", NULL, set_flag, offsetof(struct job, rollback.copy_volumes),
+	  "leave rw volumes as they are, and give the sandbox private copies" },
 	{ 0, "discard", NULL, set_flag, offsetof(struct job, discard),
 	  "do not keep the replaced state as the checkpoint " BEFORE_ROLLBACK },
 	{ 0 },

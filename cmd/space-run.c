@@ -199,7 +199,7 @@ int main(int argc, char **argv)
 			"Run the command ARGV in a new sandbox, and remove the sandbox afterwards.",
 		.example = "space-run --timeout 1m -- python3 - <untrusted.py",
 		.groups = { CREATE_GROUPS(&create), { exec_option_specs, &exec }, { specs, &run } },
-		.repeatable = "put get",
+		.repeatable = "put get volume",
 		.max_operands = ANY_NUMBER,
 		.runs_command = true,
 	};

@@ -43,8 +43,8 @@ static int wait_in_guest(const struct sandbox_ref *target, void *context, struct
 	if (job->port)
 		return guest_service_begin(
 			       &guest, target,
-			       &(struct guest_service_request){
-				       SERVICE_WAIT_FOR_PORT, 0, NULL, { job->port }, NULL, NULL },
+			       &(struct guest_service_request){ .service = SERVICE_WAIT_FOR_PORT,
+								.operands = { job->port } },
 			       err) < 0
 			       ? -1
 			       : guest_service_wait(&guest, deadline, NULL, err);

@@ -453,9 +453,6 @@ preview() { TOKEN='' request GET "^$2" '' -H "Host: $1-${SBX#sbx_}.preview.test:
 @test "an unimplemented route of SPACE's API returns 501, and not a 404 that would suggest a missing object" {
 	TOKEN='' refused 501 not_implemented POST ^/auth/v1/sessions '{"email": "a@example.com", "password": "x"}'
 	refused 501 not_implemented GET ^/admin/api/v1/templates
-	refused 501 not_implemented GET /volumes
-	refused 501 not_implemented POST /volumes '{"type": "ebs", "size_gib": 128}'
-	for method in GET PATCH DELETE; do refused 501 not_implemented "$method" "/volumes/$NOBODY"; done
 	refused 501 not_implemented GET "$AT/process-execution"
 	refused 501 not_implemented POST "$AT/recovery-commands" '{}'
 }

@@ -3,14 +3,17 @@
 # shellcheck disable=SC2016,SC2030,SC2031,SC2154
 
 load common
+load volumes
 load api/api
 
 walk() { /usr/bin/python3 -B "$API_SOURCE/walk.py" "$@"; }
 
-# furnish SECRET TEMPLATE: uses $TOKEN to create a secret, a credential reference, a sandbox, a checkpoint and a
-# command. Prints their IDs, both names and the tokens as the JSON object that walk.py expects.
+# furnish SECRET TEMPLATE: uses $TOKEN to create a secret, a credential reference, a sandbox, a checkpoint, a volume
+# and a command. Prints their IDs, both names and the tokens as the JSON object that walk.py expects.
 furnish() {
-	local reference snapshot
+	local reference snapshot volume
+	api 202 POST /volumes '{"size_gib": 1}'
+	volume=$(value .target_id)
 	api 200 PUT "/secrets/$1" '{"value": "v", "hosts": ["a.test"]}'
 	api 201 POST /credential-references "{\"provider\": \"aws_secrets_manager\", \"request_id\": \"r\", \"secret_arn\": \"$1\"}"
 	reference=$(value .credential_reference_id)
@@ -22,8 +25,9 @@ furnish() {
 	follow process_started
 	hang_up
 	printf '{"sandbox_id": "%s", "operation_id": "%s", "session_id": "%s", "process_id": "%s", "snapshot_id": "%s",
-		"credential_reference_id": "%s", "name": "%s", "template_name": "%s", "token": "%s", "attach_token": "%s"}' \
-		"$sandbox" "$operation" "$session" "$session" "$snapshot" "$reference" "$1" "$2" "$TOKEN" "$attach"
+		"credential_reference_id": "%s", "name": "%s", "template_name": "%s", "token": "%s", "attach_token": "%s",
+		"volume_id": "%s"}' \
+		"$sandbox" "$operation" "$session" "$session" "$snapshot" "$reference" "$1" "$2" "$TOKEN" "$attach" "$volume"
 }
 
 setup_file() {
@@ -44,6 +48,7 @@ teardown_file() {
 	api_stop
 	remove_all
 	remove_tokens
+	remove_volumes
 	space-template rm private
 	space-secret rm --scope /acme THEIRS
 	space-secret ls -q --scope /acm | xargs -r space-secret rm --scope /acm
@@ -62,7 +67,7 @@ teardown() { space-ls -q | grep -vxe "$SBX" -e "$THEIR_SANDBOX" | space-rm -f -;
 
 @test "the objects of another scope appear in no list, and cannot be referenced in a request" {
 	local reference
-	for path in /sandboxes /templates /secrets /audit-log{,?secret=THEIRS} ^/metrics; do
+	for path in /sandboxes /templates /volumes /secrets /audit-log{,?secret=THEIRS} ^/metrics; do
 		api 200 GET "$path"
 		run -1 grep -E "${THEIR_SANDBOX#sbx_}|THEIRS|private|acme" <<<"$reply"
 	done
@@ -73,6 +78,7 @@ teardown() { space-ls -q | grep -vxe "$SBX" -e "$THEIR_SANDBOX" | space-rm -f -;
 	reference=$(value '.variants[0].reference')
 	rejected 404 not_found POST /sandboxes "{\"template\": \"$reference\"}"
 	rejected 404 not_found POST /sandboxes "{\"template\": \"seed@${reference#*@}\"}"
+	rejected 404 not_found POST /sandboxes "$(jq -c '{template: "seed", volume_mounts: [{volume_id, mount: "/v"}]}' <<<"$THEIRS")"
 	rejected 404 not_found POST /sandboxes '{"template": "seed", "secrets": ["THEIRS"]}'
 	rejected 404 not_found POST "/sandboxes/$SBX:fork" "$(jq -c '{snapshot_name: .snapshot_id}' <<<"$THEIRS")"
 	refused 404 not_found POST "/sandboxes/$SBX:rollback" "{\"snapshot_name\": \"$THEIR_SANDBOX@sample\"}"

@@ -82,6 +82,10 @@ offers() {
 	offers 'space-stats worker sbx' "$(field worker id)"
 	offers 'space-checkpoint --delete worker@' worker@tidy
 	offers 'space-ls --state s' 'suspended stopped'
+	space-volume create data --size 16M
+	offers 'space-volume rm ' data
+	offers 'space-run -v d' data:
+	space-volume rm data
 	offers 'space fly ' ''
 }
 

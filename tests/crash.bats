@@ -19,6 +19,8 @@ setup_file() {
 	space-template commit --live model busy
 	space-rm model
 	space-run -n busy -- true
+	mkdir "$BATS_FILE_TMPDIR/files" && echo old >"$BATS_FILE_TMPDIR/files/file"
+	space-volume create blank --size 16M --from "$BATS_FILE_TMPDIR/files" >/dev/null
 }
 teardown_file() { space-destroy "$SPACE_ROOT"; }
 setup() { take_inventory; }
@@ -39,22 +41,24 @@ is_sound() {
 	like "$(space-exec -n "$name" sh -c 'echo 3 >/proc/sys/vm/drop_caches; cat /file')" "^($FILE)$"
 }
 
-all_or_none() { [[ $(space-ls -q | wc -l) =~ ^[13]$ ]]; }
+all_or_none() { [[ $COMMAND == space-rm || $(space-ls -q | wc -l) =~ ^[13]$ ]]; }
 
 survives() {
 	local id checkpoint
 	eventually all_or_none
-	for checkpoint in $(space-checkpoint --list -q s | grep new); do space-fork "$checkpoint" >/dev/null; done
+	[[ $COMMAND != space-rm ]] || space-rm -f s
+	for checkpoint in $(space-checkpoint --list -q s 2>/dev/null | grep new); do space-fork "$checkpoint" >/dev/null; done
 	for id in $(space-ls -q); do is_sound "$id"; done
 	space-gc
 	same "$(find "$SPACE_ROOT"/{tmp,sandboxes} -name '.new-*' -o -name next -o -name trial -o -name 'work_*')" ''
 	remove_all
+	${AFTERWARDS-}
 	nothing_left
 }
 
 # at_each_step PREPARATION COMMAND...: for each process in VICTIMS and each step, creates the sandbox `s`, evaluates
 # PREPARATION, and runs COMMAND with that process killed at that step. Then asserts that the sandboxes are intact
-# and that nothing has leaked.
+# and that nothing has leaked. AFTERWARDS is an optional command to run once the sandboxes are removed.
 at_each_step() {
 	local preparation=$1 step hit pid follow kills=0
 	shift
@@ -90,3 +94,23 @@ CHANGE='space-checkpoint s one >/dev/null; space-exec -n s sh -c "echo new >/fil
 @test "a sandbox survives a SIGKILL at any step of space-fork, which creates all of its children or none" { at_each_step : space-fork -c 2 s; }
 @test "a running sandbox survives a SIGKILL at any step of space-rollback" { FILE='old|new' at_each_step "$CHANGE" space-rollback s@one; }
 @test "a suspended sandbox survives a SIGKILL at any step of space-rollback" { FILE='old|new' VICTIMS=tool at_each_step "$CHANGE; space-suspend s" space-rollback s@one; }
+
+# with_volume MODE COMMAND...: like at_each_step, for a sandbox that has synced a new /v/file on the volume `data`.
+# The volume must have one of the texts in VOLUME afterwards, and be free once the sandbox is gone.
+with_volume() {
+	AFTERWARDS=volume_is_sound at_each_step "space-volume clone blank data >/dev/null; space-set s -v data:/v:$1
+		space-exec -n s sh -c 'echo new >/v/file; sync'" "${@:2}"
+}
+
+volume_is_sound() {
+	like "$(space-run -n --memory 192M -v data:/v -- cat /v/file)" "^($VOLUME)$"
+	space-volume rm data
+}
+
+@test "a volume keeps its writer's changes after a SIGKILL at any step of detaching it" { VOLUME=new with_volume rw space-set s --remove-volume data; }
+@test "a volume keeps its writer's changes after a SIGKILL at any step of space-rm" { VOLUME=new VICTIMS='tool space-supervise' with_volume rw space-rm s; }
+@test "a volume is old or new after a SIGKILL at any step of space-volume save" { VOLUME='old|new' VICTIMS=tool with_volume cow space-volume save s data; }
+@test "a sandbox and a volume survive a SIGKILL at any step of attaching it" {
+	VOLUME=old AFTERWARDS=volume_is_sound at_each_step 'space-volume clone blank data >/dev/null' space-set s -v data:/v
+}
+@test "a sandbox survives a SIGKILL at any step of growing its disk" { at_each_step : space-set s --disk 10G; }

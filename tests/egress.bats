@@ -24,6 +24,16 @@ teardown_file() {
 	remove_all
 }
 
+@test "the cache example in space-tour(7) installs a package in twenty jobs, none of which changes the cache" {
+	local example
+	example=$(manual_block space-tour.7 'A shared cache' | sed "s/mirror.example.com/apt.test/g; s/tool.deb/greeting.deb/g
+		s,tool {},cat /usr/share/greeting,; s/seq 20/seq $(scaled 20)/")
+	run -0 bash -e -o pipefail -c "$example" </dev/null
+	same "$(grep -c 'hello from apt' <<<"$output")" "$(scaled 20)"
+	same "$(space-fs volume:packages ls -q /)" greeting.deb
+	space-volume rm packages
+}
+
 # bats test_tags=kvm
 @test "a host that is not allowed fails to resolve or gets a 403, and the egress log gives the reason" {
 	space-create --name s --allow git.test

@@ -47,6 +47,7 @@ crash() { kill -9 "$(field "$S" vmm_pid)" && eventually in_state "$S" stopped; }
 	echo '{"egress": {"default_action": "deny"}}' >policy
 	echo C=3 >vars
 	space-template tag seed other
+	space-volume create data --size 16M
 	S=$(once create '' .sandbox "${options[@]}")
 	same "$(names -e B=2 --allow b.test --env A=1 --allow a.test --max-sandboxes 8 --keep --json seed)" "$S"
 	while read -r option value; do
@@ -75,12 +76,28 @@ crash() { kill -9 "$(field "$S" vmm_pid)" && eventually in_state "$S" stopped; }
 		disk-rate 100M
 		disk-iops 5000
 		net-rate 10M
+		volume data:/data:ro
 	END
 	same "$(MEMORY=320M names "${options[@]}")$(names "${options[@]}" other)$(SUDO_UID=1234 names "${options[@]}")" ''
 	for option in $(space-mcp --help | grep -oP '^ +(-., )?--\K[a-z-]+'); do like "$seen memory " " $option "; done
 	like "$(once run '$sandbox, command: "true"')" '^error: you have no sandbox'
 	space-template rm other
 	space-secret rm MCP_KEY
+	space-volume rm data
+}
+
+@test "a volume is mounted in the model's sandboxes and named in the tools, and a missing one stops the server" {
+	refuses 3 'data: no such volume' space-mcp -v data:/data </dev/null
+	space-volume create data --size 16M
+	serve --ephemeral -v data:/data
+	request 1 tools/list >&"$TO"
+	like "$(read_reply)" '/data is a volume whose files outlive the sandbox'
+	create
+	call run '$sandbox, command: "echo kept >/data/file"'
+	like "$(call create '')" 'only one writer'
+	finish
+	same "$(space-fs volume:data read /file)" kept
+	space-volume rm data
 }
 
 @test "the limit on sandboxes holds across servers, even concurrent ones, and a sandbox name is not reused" {

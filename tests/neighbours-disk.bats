@@ -115,6 +115,17 @@ undamaged() { same "$(field "$1" disk_error)" null; }
 	undamaged s
 }
 
+@test "a disk quota pauses a guest that keeps writing to a volume, which then counts against the quota" {
+	space-scope set /acme --max-disk 60M
+	space-volume create /acme/data
+	space-create --scope /acme --name s -v data:/v
+	fill s /v/big 300 &>/dev/null &
+	eventually in_state s paused
+	space-rm s
+	between 55 "$(mebibytes_of /acme)" 120
+	space-volume rm /acme/data
+}
+
 @test "the watchdog stops a guest that exceeds its disk quota while the supervisor is blocked" {
 	space-scope set /acme --max-disk 40M
 	space-create --scope /acme --name s

@@ -41,7 +41,11 @@ downloads() { space-exec -n "$1" wget -qO /dev/null http://echo.test/bytes/30000
 	takes_a_second space-exec -n s dd if=/file of=/dev/null bs=1M iflag=direct
 	takes_a_second downloads s
 	takes_a_second space-exec -n s sh -c 'yes | head -c 3000000 >/tmp/up && wget -qO /dev/null --post-file /tmp/up http://echo.test/'
-	space-set s --disk-rate none --disk-iops 50
+	space-volume create data --size 64M
+	space-set s -v data:/v
+	takes_a_second space-exec -n s dd if=/dev/zero of=/v/file bs=1M count=11 oflag=direct status=none
+	space-set s --remove-volume data --disk-rate none --disk-iops 50
+	space-volume rm data
 	same "$(limits s)" '[0,50,1048576]'
 	takes_a_second space-exec -n s dd if=/file of=/dev/null bs=4k count=100 iflag=direct
 }

@@ -54,6 +54,17 @@ fill() { shell "$1" "dd if=/dev/zero of=$2 bs=1M count=$3 conv=fsync 2>/dev/null
 	(($(allocated "$SPACE_ROOT/templates/kept/latest/disk") <= limit))
 }
 
+@test "a volume does not keep the blocks of deleted files" {
+	space-volume create data --size 200M
+	space-create --name s -v data:/v
+	fill s /v/big 64
+	(($(space-volume ls -o used_bytes) > 60 << 20))
+	shell s 'rm /v/big'
+	space-rm s
+	(($(space-volume ls -o used_bytes) < 8 << 20))
+	space-volume rm data
+}
+
 @test "a new disk size needs no base snapshot of its own" {
 	local before
 	before=$(ls "$SPACE_ROOT/bases")

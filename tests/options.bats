@@ -6,7 +6,7 @@
 load common
 
 # These options may be given several times, to make a list.
-LISTS=' allow deny no-intercept env env-file label secret remove-label remove-secret put get state host path build-arg build-context xattr include exclude '
+LISTS=' allow deny no-intercept env env-file label secret remove-label remove-secret volume remove-volume put get state host path build-arg build-context xattr include exclude '
 
 # SPACE_ROOT points to a store that does not exist, so a tool that wrongly accepts its options does nothing.
 setup() {
@@ -45,7 +45,7 @@ options() {
 @test "an option whose help names verbs is refused with every other verb" {
 	local tool verbs verb name letter value help given named count=0
 	local -A samples=([COUNT]=1 [SIZE]=1G [DURATION]=1s [PATH]=/a [PREFIX]=/a [BYTES]=1 [N]=1 [COUNT/DURATION]=1/1s
-		['NAME[:PORT]']=a.test [METHOD]=GET [NAME=VALUE]=a=b ['KEY[=VALUE]']=a=b)
+		['NAME[:PORT]']=a.test [MODE]=644 [UID]=1 [GID]=1 ['UID[:GID]']=1 [METHOD]=GET [NAME=VALUE]=a=b ['KEY[=VALUE]']=a=b)
 	while read -r tool verbs; do
 		while IFS='|' read -r name letter value help; do
 			named=$(grep -oP '(^|; )\K[a-z, -]+(?=: )' <<<"$help" | tr ',\n' '  ')
@@ -69,9 +69,10 @@ options() {
 		space-net allow+s+h deny+s+h revoke+s+h set+s+f show+s check+s+u log+s suggest+s blocked+s
 		space-scope set+/a ls show+/a rm+/a
 		space-secret set+A ls rm+A
+		space-volume create+a ls show+a rm+a clone+a+b resize+a save+s+a
 		space-token create+a ls rm+a
 		space-template ls import+t+f build+t+d commit+s+t tag+t+u rm+t set+t show+t prune
-		space-fs s+read+p s+write+p s+stat+p s+ls+p s+mkdir+p s+mv+p+p s+rm+p s+watch+p s+watch-start+p s+watch-read+1 s+watch-stop+1 s+track s+untrack s+changes
+		space-fs s+read+p s+write+p s+stat+p s+ls+p s+mkdir+p s+set+p s+mv+p+p s+rm+p s+watch+p s+watch-start+p s+watch-read+1 s+watch-stop+1 s+track s+untrack s+changes
 	END
 	((count > 300))
 }
@@ -115,6 +116,11 @@ options() {
 	space-fs s mkdir --user user --override /made
 	space-fs s mkdir -p /made
 	run ! space-fs s mkdir -p --new /made
+	space-fs s write --new --mode 4750 /made/file <<<new
+	refuses 4 'File exists' space-fs s write --new /made/file </dev/null
+	space-fs s mkdir --mode 700 /made/dir
+	space-fs s set --uid 5 --gid 6 /made/dir
+	same "$(space-fs s stat -o mode,uid,gid,size_bytes /made/{file,dir} | xargs)" '4750 0 0 4 0700 5 6 4096'
 	space-port --json --url --origin https://preview.test --expires 10d s 80 >signed
 	jq -e '(.url | test("^https://80-.*preview.test/")) and (.expires_at[:19] + "Z" | fromdate) > now + 9 * 86400' signed
 	space-fs s watch-start --local /made

@@ -89,6 +89,33 @@ audited() { space-audit --sandbox "$1" -o action | tail -n 1; }
 	[[ ! -s $SPACE_ROOT/unsynced && ! -s $DISK/unsynced ]]
 }
 
+@test "each change to a volume survives a power cut, and so does what its writer has synced" {
+	local name step
+	for name in removed detached saved copied held; do space-volume create $name --size 16M; done
+	new_sandbox gone -v removed:/v
+	new_sandbox s -v detached:/d -v saved:/s:cow
+	space-exec -n gone sh -c 'echo text >/v/file'
+	space-exec -n s sh -c 'echo text | tee /d/file >/s/file'
+	space-rm gone
+	space-volume save s saved
+	space-set s --remove-volume detached
+	power_cut
+	for step in 'space-fs volume:copied write /file' 'space-volume clone copied cloned' 'space-volume resize cloned 32M'; do
+		$step <<<text
+		power_cut
+	done
+	space-create --name writer -v held:/v
+	space-exec -n writer sh -c 'echo text >/v/file; sync'
+	power_cut
+	refuses 4 'only one writer' space-create -v held:/v
+	remove_all
+	for name in removed detached saved copied cloned held; do same "$name $(space-fs "volume:$name" read /file)" "$name text"; done
+	same "$(space-volume show cloned | jq .size_bytes)" $((32 << 20))
+	space-volume rm removed detached saved copied cloned held
+	power_cut
+	same "$(space-volume ls -q)" ''
+}
+
 @test "each change that space-fs or space-cp makes to a guest's files survives a power cut" {
 	local name
 	mkdir -p tree/sub

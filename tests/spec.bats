@@ -198,9 +198,11 @@ spec_fields() {
 		template|create|"spec"|.template|spec:latest
 		name|create|"walked"|.name|walked
 		user|create|"user"|.whoami|user
-		cpus|create|2|.cpus|2
-		memory_bytes|create|268435456|.memory_bytes|268435456
-		disk_bytes|create|10737418240|.disk_bytes|10737418240
+		cpus|create set|2|.cpus|2
+		memory_bytes|create set|268435456|.memory_bytes|268435456
+		disk_bytes|create set|10737418240|.disk_bytes|10737418240
+		volumes|create set|[{"volume": "for-USE", "path": "/USE", "mode": "cow"}]|.volumes[-1].path|/USE
+		remove_volumes|set|["for-create"]|.volumes | length|1
 		policy|create set|{"egress": {"default_action": "allow", "deny": [{"domain": "USE.test"}]}}|.egress.deny[0].domain|USE.test
 		clip|create set|true|.egress.default_action|deny
 		within_template|create set|true|.egress.allow[0].wildcard_domain|*.test
@@ -251,11 +253,13 @@ walk_spec() {
 	space-template tag seed spec
 	space-template set spec --allow '*.test'
 	for use in create fork set; do echo value | space-secret set "KEY_$use" --host a.test; done
+	for use in create set; do space-volume create "for-$use" --size 16M; done
 	walk_spec create 3 pause walked space-create --spec -
 	walk_spec fork 4 stop child space-fork --spec - --name child walked
 	refuses 2 SPACE_FORK_INDEX space-fork -e SPACE_FORK_INDEX=7 walked
 	walk_spec set 5 suspend child space-set --spec - child
 	space-rm walked child
+	space-volume rm for-{create,set}
 	space-template rm spec
 	space-secret rm KEY_{create,fork,set}
 }

@@ -142,8 +142,18 @@ upgrade_from() {
 	kept=$(space-checkpoint --list -q asleep | grep @before-rollback-)
 	same "$(add "$(space-fork "$kept")" 0)" 40
 	space-rollback asleep@before-rollback
+
+	# An old VM has no drives for volumes, and an old guest agent cannot grow the disk, until the next boot.
+	space-volume create /acme/data --size 16M
+	refuses 4 'reboot it' space-set asleep -v data:/data
+	refuses 4 'earlier release' space-create --scope /acme -v data:/data warm
+	run -0 space-set asleep --disk 20G
+	like "$output" 'next boot'
+	same "$(add "$(space-fork asleep)" 0)" 42
 	space-stop asleep
+	space-set asleep -v data:/data
 	same "$(space-fs asleep read /file)" new
+	same "$(space-exec -n asleep df -BG --output=size,target / /data | tail -n 2 | xargs)" '20G / 1G /data'
 
 	remove_all
 	space-import <exported

@@ -34,6 +34,7 @@ void check_cpu(struct doctor *doctor);
 void check_store(struct doctor *doctor);
 void check_templates(struct doctor *doctor, const struct store *store);
 void check_sandboxes(struct doctor *doctor, const struct store *store);
+void check_volumes(struct doctor *doctor, const struct store *store);
 void check_vault(struct doctor *doctor, const struct store *store);
 void check_records(struct doctor *doctor, const struct store *store);
 
@@ -60,6 +61,9 @@ int run_self_test(void);
 /* DIRECTORY is relative to the store, and NAMES ends in NULL. */
 int require_files(const struct store *store, const char *directory, const char *const *names,
 		  struct error *err);
+/* Checks the volumes that are attached in DIRECTORY, which is open as DIR. */
+int require_volume_drives(const struct store *store, const char *directory, int dir,
+			  struct error *err);
 /* Checks the files of ASSETS that are needed to restore a saved VM. */
 int require_restore_assets(const struct store *store, const struct vm_assets *assets,
 			   struct error *err);

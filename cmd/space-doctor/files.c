@@ -7,6 +7,7 @@
 #include "layout/layout.h"
 #include "tls/ca.h"
 #include "vmm/paths.h"
+#include "volume/attachment.h"
 
 int require_files(const struct store *store, const char *directory, const char *const *names,
 		  struct error *err)
@@ -20,6 +21,20 @@ int require_files(const struct store *store, const char *directory, const char *
 		if (!info.st_size)
 			return fail(err, STATUS_FAILED, "%s is empty", path);
 	}
+	return 0;
+}
+
+int require_volume_drives(const struct store *store, const char *directory, int dir,
+			  struct error *err)
+{
+	struct attachments volumes;
+
+	if (attachments_load(dir, &volumes, err) < 0)
+		return -1;
+	items_each(volume, &volumes.items[0], volumes.count)
+		if (require_files(store, directory, ARGV(volume_drive_files[volume->drive]), err) <
+		    0)
+			return -1;
 	return 0;
 }
 

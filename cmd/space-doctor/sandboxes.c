@@ -15,7 +15,8 @@ static int require_checkpoint(const struct store *store, const char *path,
 	autoclose int dir = dir_open(store->dir, path, err);
 
 	if (dir < 0 || snapshot_load(dir, snapshot, err) < 0 ||
-	    require_files(store, path, ARGV(DISK_FILE), err) < 0)
+	    require_files(store, path, ARGV(DISK_FILE), err) < 0 ||
+	    require_volume_drives(store, path, dir, err) < 0)
 		return -1;
 	return snapshot->has_memory ? require_saved_vm(store, path, &snapshot->vm_assets, err) : 0;
 }
@@ -57,7 +58,8 @@ static int require_sandbox(const struct store *store, const char *path, int dir,
 	autopolicy struct policy policy = { 0 };
 
 	if (sandbox_load(dir, &sandbox, err) < 0 || network_policy_load(dir, &policy, err) < 0 ||
-	    require_files(store, path, ARGV(DISK_FILE), err) < 0)
+	    require_files(store, path, ARGV(DISK_FILE), err) < 0 ||
+	    require_volume_drives(store, path, dir, err) < 0)
 		return -1;
 	if (state_read(dir).state != STATE_SUSPENDED ||
 	    require_saved_vm(store, path, &sandbox.vm_assets, err) == 0)

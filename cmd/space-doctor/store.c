@@ -135,6 +135,7 @@ void check_store(struct doctor *doctor)
 	check_free_space(doctor, &store);
 	check_vm_assets(doctor, &store);
 	check_templates(doctor, &store);
+	check_volumes(doctor, &store);
 	check_sandboxes(doctor, &store);
 	check_vault(doctor, &store);
 	check_records(doctor, &store);

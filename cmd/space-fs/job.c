@@ -123,9 +123,11 @@ static int begin_service(struct guest_call *guest, const struct sandbox_ref *tar
 			 const struct job *job, const char *path, struct error *err)
 {
 	autobuf struct buf fields = { 0 };
-	const bool by_id = job->verb->service > SERVICE_START_WATCHER;
+	const enum service service = job->verb->service;
+	const bool by_id = service == SERVICE_READ_WATCHER || service == SERVICE_STOP_WATCHER;
 	const struct guest_service_request request = {
-		.service = job->verb->service,
+		.service =
+			service == SERVICE_WRITE && job->must_be_new ? SERVICE_WRITE_NEW : service,
 		.flags = (job->recursive ? SERVICE_RECURSIVE : 0) |
 			 (job->follow ? SERVICE_FOLLOW : 0) | (job->append ? SERVICE_APPEND : 0) |
 			 (job->at_home ? SERVICE_HOME_RELATIVE : 0) |
@@ -135,9 +137,9 @@ static int begin_service(struct guest_call *guest, const struct sandbox_ref *tar
 			 (job->must_be_new ? SERVICE_EXCLUSIVE : 0) |
 			 (job->local ? SERVICE_LOCAL_FS_ONLY : 0),
 		.user = job->user,
-		.operands = { by_id ? NULL : path,
-			      job->verb->service == SERVICE_MOVE ? job->paths[1] : NULL },
+		.operands = { by_id ? NULL : path, service == SERVICE_MOVE ? job->paths[1] : NULL },
 		.fields = &fields,
+		.volume = job->volume,
 	};
 	uint64_t id = UNSET;
 
@@ -146,6 +148,9 @@ static int begin_service(struct guest_call *guest, const struct sandbox_ref *tar
 	field_add_list(&fields, FIELD_XATTR, &job->xattrs);
 	field_add_string(&fields, FIELD_EXCLUDE, job->drop_xattr_prefix);
 	add_if_set(&fields, FIELD_ID, id);
+	add_if_set(&fields, FIELD_UID, job->uid);
+	add_if_set(&fields, FIELD_GID, job->gid);
+	add_if_set(&fields, FIELD_MODE, job->mode);
 	add_if_set(&fields, FIELD_OFFSET, job->offset);
 	add_if_set(&fields, FIELD_SIZE, job->size);
 	add_if_set(&fields, FIELD_DEPTH, wants_more_levels(job) ? MAX_LIST_DEPTH : job->depth);
@@ -160,10 +165,10 @@ static bool is_long_running(enum service service)
 	       service == SERVICE_WATCH;
 }
 
-static bool changes_files(enum service service)
+bool service_changes_files(enum service service)
 {
 	return service == SERVICE_WRITE || service == SERVICE_MAKE_DIR || service == SERVICE_MOVE ||
-	       service == SERVICE_REMOVE;
+	       service == SERVICE_REMOVE || service == SERVICE_SET_ATTRIBUTES;
 }
 
 static int finish_path(const struct job *job, const char *path, uint64_t skipped, struct error *err)
@@ -207,7 +212,7 @@ static int run_on_path(const struct sandbox_ref *target, struct job *job, const 
 		is_long_running(verb->service) ? NEVER : deadline_in(AGENT_REPLY_TIMEOUT);
 
 	while (stream_next(&guest.call, &frame, deadline, err) == 0) {
-		if (frame.type == FRAME_DONE && changes_files(verb->service) &&
+		if (frame.type == FRAME_DONE && service_changes_files(verb->service) &&
 		    guest_service_ensure_synced(&guest, target, &frame, err) < 0)
 			return -1;
 		if (frame.type == FRAME_DONE)
@@ -218,13 +223,29 @@ static int run_on_path(const struct sandbox_ref *target, struct job *job, const 
 	return guest_call_explain_error(&guest, err);
 }
 
+/* For write and mkdir, a second request sets the mode, and only that one describes the result. */
+static int run_and_set_mode(const struct sandbox_ref *target, struct job *job, const char *path,
+			    struct error *err)
+{
+	static const struct verb set_mode = { .service = SERVICE_SET_ATTRIBUTES,
+					      .print = print_entry };
+	struct job first = *job, second = *job;
+
+	if (job->mode == UNSET || job->verb->service == SERVICE_SET_ATTRIBUTES)
+		return run_on_path(target, job, path, err);
+	first.describe = false;
+	second.verb = &set_mode;
+	return run_on_path(target, &first, path, err) < 0 ? -1
+							  : run_on_path(target, &second, path, err);
+}
+
 int job_run(const struct sandbox_ref *target, void *context, struct error *err)
 {
 	struct job *job = context;
 
 	for (char **path = job->paths; *path; path += job->verb->service == SERVICE_MOVE ? 2 : 1) {
 		const int failure =
-			run_on_path(target, job, *path, err) < 0 ? cli_report_error(err) : 0;
+			run_and_set_mode(target, job, *path, err) < 0 ? cli_report_error(err) : 0;
 
 		job->status = job->status ? job->status : failure;
 	}

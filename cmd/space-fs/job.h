@@ -12,6 +12,7 @@ struct job {
 	const struct verb *verb;
 	char **paths;
 	const char *user;
+	const struct attachment *volume; /* as in struct guest_service_request */
 	bool recursive, follow, append, at_home, override, describe, entries, must_be_new, local,
 		chunked;
 	struct list xattrs;
@@ -19,7 +20,7 @@ struct job {
 	bool described;		/* the path's description has been printed */
 	bool depth_truncated;	/* the listing hit MAX_LIST_DEPTH, and more was asked for */
 	unsigned framing_count; /* how many frames have opened or closed the file */
-	uint64_t offset, size, depth, limit, timeout_ms;
+	uint64_t offset, size, depth, limit, timeout_ms, uid, gid, mode;
 	uint64_t printed; /* bytes or entries, for the current path */
 	struct listing listing;
 	size_t table_size;
@@ -34,6 +35,8 @@ struct verb {
 	const char *known_fields, *default_fields; /* null if the verb prints no listing */
 	frame_function *print; /* for each frame before FRAME_DONE; null if none may come */
 };
+
+bool service_changes_files(enum service service);
 
 frame_function print_data, print_entry, print_event, print_watcher;
 

@@ -3,8 +3,10 @@
  * the guest agent (guest/service.h), so the guest needs no programs of its own. The guest's replies
  * are not trusted.
  */
+#include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "job.h"
 #include "tool/for_each.h"
 #include "tracking.h"
@@ -22,7 +24,7 @@ static const struct verb verbs[] = {
 	  NO_FIELDS,
 	  print_data },
 	{ { "write", "PATH", 1, 1,
-	    COMMON_OPTIONS " describe append parents size chunked xattr drop-xattrs" },
+	    COMMON_OPTIONS " describe append parents new mode size chunked xattr drop-xattrs" },
 	  SERVICE_WRITE,
 	  NO_FIELDS,
 	  print_entry },
@@ -34,8 +36,13 @@ static const struct verb verbs[] = {
 	  SERVICE_LIST,
 	  ENTRY_FIELDS,
 	  print_entry },
-	{ { "mkdir", "PATH...", 1, ANY_NUMBER, COMMON_OPTIONS " describe recursive parents new" },
+	{ { "mkdir", "PATH...", 1, ANY_NUMBER,
+	    COMMON_OPTIONS " describe recursive parents new mode" },
 	  SERVICE_MAKE_DIR,
+	  NO_FIELDS,
+	  print_entry },
+	{ { "set", "PATH...", 1, ANY_NUMBER, COMMON_OPTIONS " describe uid gid mode" },
+	  SERVICE_SET_ATTRIBUTES,
 	  NO_FIELDS,
 	  print_entry },
 	{ { "mv", "PATH PATH", 2, 2, COMMON_OPTIONS " describe parents" },
@@ -84,6 +91,19 @@ static int set_limit(void *field, const char *text, struct error *err)
 	return parse_number(text, 1, INT64_MAX, field, err);
 }
 
+static int set_id(void *field, const char *text, struct error *err)
+{
+	return parse_number(text, 0, UINT32_MAX - 1, field, err);
+}
+
+static int set_mode(void *field, const char *text, struct error *err)
+{
+	if (!consists_of(text, "01234567", 5) || strtoul(text, NULL, 8) > 07777)
+		return fail(err, STATUS_INVALID, "'%.60s' is not an octal mode such as 644", text);
+	*(uint64_t *)field = strtoul(text, NULL, 8);
+	return 0;
+}
+
 static int add_xattr(void *field, const char *text, struct error *err)
 {
 	if (*text == '=' || !strchr(text, '='))
@@ -118,7 +138,11 @@ static const struct option_spec specs[] = {
 	{ 0, "describe", NULL, set_flag, offsetof(struct job, describe),
 	  "print entries and events as JSON lines with extra fields" },
 	{ 0, "new", NULL, set_flag, offsetof(struct job, must_be_new),
-	  "mkdir -p: fail if the directory exists" },
+	  "mkdir -p, write: fail if the path exists" },
+	{ 0, "mode", "MODE", set_mode, offsetof(struct job, mode),
+	  "set, mkdir, write: set this octal mode" },
+	{ 0, "uid", "UID", set_id, offsetof(struct job, uid), "set: change the owner" },
+	{ 0, "gid", "GID", set_id, offsetof(struct job, gid), "set: change the group" },
 	{ 0, "chunked", NULL, set_flag, offsetof(struct job, chunked),
 	  "write: read stdin in HTTP chunked transfer coding" },
 	{ 0, "xattr", "NAME=VALUE", add_xattr, offsetof(struct job, xattrs),
@@ -134,18 +158,40 @@ static const struct option_spec specs[] = {
 	{ 0 },
 };
 
+static int run_on_volume(const char *reference, const struct verb *verb, struct job *job)
+{
+	const enum service service = verb->service;
+	const bool writes = service_changes_files(service);
+	static struct attachment volume;
+
+	if (!writes && service != SERVICE_READ && service != SERVICE_STAT &&
+	    service != SERVICE_LIST)
+		cli_usage_error("%s works only on a sandbox", verb->spec.name);
+	if (job->at_home)
+		cli_usage_error("--home works only on a sandbox");
+	job->volume = &volume;
+	return for_one_volume(reference, writes, &volume, job_run, job);
+}
+
 int main(int argc, char **argv)
 {
-	static struct job job = { .offset = UNSET, .size = UNSET, .depth = UNSET, .limit = UNSET };
+	static struct job job = { .offset = UNSET,
+				  .size = UNSET,
+				  .depth = UNSET,
+				  .limit = UNSET,
+				  .uid = UNSET,
+				  .gid = UNSET,
+				  .mode = UNSET };
 	static struct tracking tracking;
 	const struct cli_tool tool = {
 		.name = "space-fs",
 		.operands =
-			"SANDBOX read|write|stat|ls|mkdir|mv|rm|watch|watch-start|watch-read|watch-stop|track|untrack|changes [PATH]...",
+			"SANDBOX read|write|stat|ls|mkdir|set|mv|rm|watch|watch-start|watch-read|watch-stop|track|untrack|changes [PATH]...",
 		.summary = "Read, write, list and watch files in a sandbox, and track changes. The "
 			   "sandbox needs\n"
 			   "no programs for this. The verb read prints to stdout, and write reads "
-			   "from stdin.",
+			   "from stdin.\n"
+			   "With volume:NAME in place of SANDBOX, work on the files of a volume.",
 		.example = "space-fs build write /work/notes.txt <notes.txt",
 		.groups = { { specs, &job },
 			    { tracking_options, &tracking },
@@ -169,6 +215,8 @@ int main(int argc, char **argv)
 		cli_usage_error("changes --json cannot be used with -o or -q");
 	if (job.entries && !job.describe && verb->service == SERVICE_WATCH)
 		cli_usage_error("watch --entries needs --describe");
+	if (verb->service == SERVICE_SET_ATTRIBUTES && (job.uid & job.gid & job.mode) == UNSET)
+		cli_usage_error("set needs --uid, --gid or --mode");
 	job.listing.streaming |= job.describe;
 	if (verb->known_fields && !job.describe)
 		listing_begin(&job.listing);
@@ -179,8 +227,10 @@ int main(int argc, char **argv)
 	tracking.listing = &job.listing;
 
 	const bool tracks = verb->service >= SERVICE_TRACK && verb->service <= SERVICE_UNTRACK;
-	const int status = !tracks ? for_one_sandbox(operands[0], job_run, &job)
-				   : tracking_run(operands[0], &tracking);
+	const int status = starts_with(operands[0], VOLUME_PREFIX)
+				   ? run_on_volume(operands[0] + strlen(VOLUME_PREFIX), verb, &job)
+			   : tracks ? tracking_run(operands[0], &tracking)
+				    : for_one_sandbox(operands[0], job_run, &job);
 
 	listing_end(&job.listing);
 	return cli_finish(status ? status : job.status);

@@ -57,6 +57,8 @@ static struct json *description_of(const struct frame *frame, struct error *err)
 
 		json_add_optional(row, texts[i].key, text);
 	}
+	json_add_time(row, "accessed_at", field_number(frame, FIELD_ACCESS_TIME) / 1000000);
+	json_add_time(row, "changed_at", field_number(frame, FIELD_CHANGE_TIME) / 1000000);
 	json_add_number(row, "st_mode", (mode_t)field_number(frame, FIELD_MODE));
 	json_add_number(row, "real_st_mode", (mode_t)field_number(frame, FIELD_REAL_MODE));
 	field_list(frame, FIELD_XATTR, &given);

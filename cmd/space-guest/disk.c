@@ -59,14 +59,14 @@ static int check_state(const struct disk *disk, struct error *err)
  * The guest resizes its own file system. The host only extends the disk image, because it never
  * opens a file system that a guest may have written.
  */
-static int grow(const struct disk *disk, const char *path, struct error *err)
+int disk_grow(const struct disk *disk, const char *path, struct error *err)
 {
 	autoclose int root = dir_open(AT_FDCWD, path, err);
 	struct statfs st;
 
 	if (root < 0 || fstatfs(root, &st) < 0 ||
 	    ioctl(root, EXT4_IOC_RESIZE_FS, &(uint64_t){ disk->size / (uint64_t)st.f_bsize }) < 0)
-		return fail_errno(err, "cannot grow the root filesystem to %s",
+		return fail_errno(err, "cannot grow the filesystem on %s to %s", disk->device,
 				  format_size(disk->size).text);
 	return 0;
 }
@@ -83,27 +83,36 @@ int disk_mount(const struct disk *disk, const char *path, struct error *err)
 		return -1;
 	if (mount(disk->device, path, "ext4", MS_NOATIME, options) < 0)
 		return fail_errno(err, "cannot mount %s", disk->device);
-	if (check_state(disk, err) == 0 && grow(disk, path, err) == 0)
+	if (check_state(disk, err) == 0 && disk_grow(disk, path, err) == 0)
 		return 0;
 	umount(path);
 	return -1;
 }
 
-int disk_grow_root(uint64_t size, struct error *err)
+/* The driver learns of a new size from an interrupt, which may still be pending. */
+int disk_wait_for_size(const struct disk *disk, struct error *err)
 {
 	const deadline_t deadline = deadline_in(RESIZE_NOTICE_TIME);
+	autoclose int device = file_open(AT_FDCWD, disk->device, O_RDONLY, err);
+
+	for (uint64_t size = 0; deadline_left(deadline); poll(NULL, 0, 1)) {
+		if (ioctl(device, BLKGETSIZE64, &size) < 0)
+			return fail_errno(err, "cannot read the size of %s", disk->device);
+		if (size == disk->size)
+			return 0;
+	}
+	return fail(err, STATUS_FAILED, "the guest kernel did not detect the new disk size of %s",
+		    format_size(disk->size).text);
+}
+
+int disk_grow_root(uint64_t size, struct error *err)
+{
 	struct disk disk;
 
-	/* The driver learns of the new size from an interrupt, which may still be pending. */
-	for (; disk_find(false, &disk, err) == 0; poll(NULL, 0, 1)) {
-		if (disk.size >= size)
-			return grow(&disk, "/", err);
-		if (!deadline_left(deadline))
-			return fail(err, STATUS_FAILED,
-				    "the guest kernel did not detect the new disk size of %s",
-				    format_size(size).text);
-	}
-	return -1;
+	if (disk_find(false, &disk, err) < 0)
+		return -1;
+	disk.size = size;
+	return disk_wait_for_size(&disk, err) < 0 ? -1 : disk_grow(&disk, "/", err);
 }
 
 static int run_fsck(const struct disk *disk, int *status, struct error *err)

@@ -22,6 +22,10 @@ int disk_find(bool read_only, struct disk *disk, struct error *err);
  * file system has recorded an error, nothing is left mounted.
  */
 int disk_mount(const struct disk *disk, const char *path, struct error *err);
+/* Waits until the kernel has noticed that the host has resized the drive to disk->size. */
+int disk_wait_for_size(const struct disk *disk, struct error *err);
+/* Grows the file system that is mounted on PATH to disk->size. */
+int disk_grow(const struct disk *disk, const char *path, struct error *err);
 /* Grows the mounted root file system, once the host has extended its disk to SIZE. */
 int disk_grow_root(uint64_t size, struct error *err);
 /* Runs e2fsck on the disk, with its report on the console. */

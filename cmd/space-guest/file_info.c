@@ -92,6 +92,11 @@ static void add_xattrs(struct buf *out, const char *path)
 	}
 }
 
+static uint64_t nanoseconds_of(const struct timespec *time)
+{
+	return time->tv_sec < 0 ? 0 : (uint64_t)time->tv_sec * 1000000000 + (uint64_t)time->tv_nsec;
+}
+
 void file_info_add(struct buf *out, uint8_t type, int dir, const char *file, const char *name,
 		   const char *path, const struct stat *st)
 {
@@ -106,6 +111,8 @@ void file_info_add(struct buf *out, uint8_t type, int dir, const char *file, con
 	field_add_string(out, FIELD_PATH, absolute);
 	field_add_string(out, FIELD_OWNER, account_user_name(st->st_uid));
 	field_add_string(out, FIELD_GROUP, account_group_name(st->st_gid));
+	field_add_number(out, FIELD_ACCESS_TIME, nanoseconds_of(&st->st_atim));
+	field_add_number(out, FIELD_CHANGE_TIME, nanoseconds_of(&st->st_ctim));
 	if (real && stat(real, &target) == 0) {
 		field_add_string(out, FIELD_REAL_PATH, real);
 		field_add_number(out, FIELD_REAL_MODE, target.st_mode);

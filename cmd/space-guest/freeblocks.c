@@ -13,6 +13,7 @@
 #include "guest/blockmap.h"
 #include "guest/protocol.h"
 #include "shutdown.h"
+#include "volumes.h"
 
 /* One block group is mapped at a time. At worst, each of its blocks has a record of its own. */
 #define GROUP_SIZE (128 * MIB)
@@ -47,6 +48,7 @@ static int mark_free_in_group(int root, uint64_t group, struct fsmap_head *query
 	return 0;
 }
 
+/* If ROOT is -1, no block is reported as free. */
 static int build_reply(int root, const struct frame *request, struct buf *reply, struct error *err)
 {
 	const uint64_t offset = field_number(request, FIELD_OFFSET);
@@ -58,21 +60,32 @@ static int build_reply(int root, const struct frame *request, struct buf *reply,
 
 	if (!field_find(request, FIELD_BITMAP, &bits) || bits.size != blockmap_size(wanted))
 		return fail(err, STATUS_INVALID, "the host sent a block bitmap of the wrong size");
-	memcpy(wanted->bits, bits.data, bits.size);
+	if (root >= 0)
+		memcpy(wanted->bits, bits.data, bits.size);
 	/* On a directory, fsync() commits the journal without writing back dirty files. */
-	if ((field_number(request, FIELD_FLAGS) & FIND_FREE_COMMIT) && fsync(root) < 0)
-		return fail_errno(err, "cannot commit the root filesystem's journal");
+	if (root >= 0 && (field_number(request, FIELD_FLAGS) & FIND_FREE_COMMIT) && fsync(root) < 0)
+		return fail_errno(err, "cannot commit the filesystem's journal");
 	for (uint64_t start, end = 0, group = 0; blockmap_next_run(wanted, &start, &end);) {
 		if (group < start)
 			group = start - start % GROUP_SIZE;
 		for (; group < end; group += GROUP_SIZE)
 			if (mark_free_in_group(root, group, query, free_units) < 0)
-				return fail_errno(err,
-						  "cannot list the root filesystem's free blocks");
+				return fail_errno(err, "cannot list the filesystem's free blocks");
 	}
 	protocol_add_acceptance(reply, 0);
 	frame_add(reply, FRAME_DATA, free_units->bits, bits.size);
 	return 0;
+}
+
+/* Returns the root directory of the filesystem that REQUEST is about, or -1 if it is unusable. */
+static int open_filesystem(int root, const struct frame *request)
+{
+	const uint64_t drive = field_number(request, FIELD_DRIVE);
+	struct frame field;
+
+	if (!field_find(request, FIELD_DRIVE, &field))
+		return root;
+	return drive < VOLUME_DRIVES && !volume_has_errors(drive) ? volume_open(drive) : -1;
 }
 
 int freeblocks_reply(const struct pinned_fds *pinned, int socket, const struct frame *request,
@@ -95,7 +108,11 @@ int freeblocks_reply(const struct pinned_fds *pinned, int socket, const struct f
 	const int connection = dup2(socket, STREAMS);
 
 	close_range(STREAMS + 1, ~0U, 0);
-	if (build_reply(root, request, &reply, err) < 0)
+
+	int filesystem = open_filesystem(root, request);
+
+	if (build_reply(filesystem, request, &reply, err) < 0)
 		protocol_add_refusal(&reply, err);
+	close_fd(&filesystem); /* it would keep a volume from being unmounted */
 	reply_and_exit(connection, &reply);
 }

@@ -14,6 +14,7 @@
 #include "shutdown.h"
 #include "tcp_reset.h"
 #include "timekeeping.h"
+#include "volumes.h"
 
 #define MAX_RUNNING 1024
 
@@ -233,6 +234,13 @@ int request_take(struct agent *agent, struct client *client, const struct frame 
 		break;
 	case FRAME_FIND_FREE:
 		if (freeblocks_reply(&agent->pinned, client->socket, request, err) < 0)
+			return -1;
+		close_fd(&client->socket);
+		return 0;
+	case FRAME_MOUNT_VOLUME:
+	case FRAME_UNMOUNT_VOLUME:
+	case FRAME_FREEZE_VOLUMES:
+		if (volumes_serve(client->socket, request, err) < 0)
 			return -1;
 		close_fd(&client->socket);
 		return 0;

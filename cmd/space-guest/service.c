@@ -15,6 +15,7 @@
 #include "base/process.h"
 #include "guest/stream.h"
 #include "modules.h"
+#include "volumes.h"
 
 static const struct {
 	service_function *serve;
@@ -33,6 +34,8 @@ static const struct {
 	[SERVICE_WAIT_FOR_PORT] = { service_wait_for_port, 1, false },
 	[SERVICE_READ] = { service_read_file, 1, false },
 	[SERVICE_WRITE] = { service_write_file, 1, false },
+	[SERVICE_WRITE_NEW] = { service_write_file, 1, false },
+	[SERVICE_SET_ATTRIBUTES] = { service_set_attributes, 1, false },
 	[SERVICE_TRACK] = { service_track, 1, true },
 	[SERVICE_CHANGES] = { service_list_changes, 0, true },
 	[SERVICE_UNTRACK] = { service_untrack, 0, true },
@@ -90,6 +93,16 @@ static int hide_mounts(struct error *err)
 	return 0;
 }
 
+static int enter_volume(const struct frame *request, struct error *err)
+{
+	/* The mount lasts only while this descriptor is open, so it is never closed. */
+	const int root = volume_open_alone(request, err);
+
+	if (root < 0)
+		return -1;
+	return fchdir(root) < 0 || chroot(".") < 0 ? fail_errno(err, "cannot enter the volume") : 0;
+}
+
 static int enter_agent_netns(int socket, struct error *err)
 {
 	autoclose int netns = ioctl(socket, SIOCGSKNS);
@@ -102,6 +115,7 @@ static int enter_agent_netns(int socket, struct error *err)
 static int run(struct service_call *service, const struct frame *request, struct error *err)
 {
 	const uint64_t number = field_number(request, FIELD_SERVICE);
+	const bool is_on_volume = field_find(request, FIELD_DRIVE, &(struct frame){ 0 });
 	struct account account;
 
 	field_list(request, FIELD_ARG, &service->operands);
@@ -117,6 +131,7 @@ static int run(struct service_call *service, const struct frame *request, struct
 	    prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) < 0)
 		return fail_errno(err, "cannot keep root's capabilities");
 	if (spawn_become_user(request, &account, err) < 0 ||
+	    (is_on_volume && enter_volume(request, err) < 0) ||
 	    ((service->flags & SERVICE_HOME_RELATIVE) &&
 	     service_resolve_home_paths(service, account.home, err) < 0))
 		return -1;

@@ -28,7 +28,8 @@ struct service_call {
 typedef int service_function(struct service_call *service, struct error *err);
 
 service_function service_send_tree, service_receive_tree, service_read_file, service_stat,
-	service_list, service_mkdir, service_move, service_remove;     /* service_files.c */
+	service_list, service_mkdir, service_move, service_remove,
+	service_set_attributes;					       /* service_files.c */
 service_function service_install_tree, service_send_selected;	       /* service_install.c */
 service_function service_mount, service_unmount;		       /* service_mount.c */
 service_function service_write_file;				       /* service_write.c */

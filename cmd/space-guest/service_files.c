@@ -1,4 +1,4 @@
-/* The services that copy, read, list, create, move and remove files. */
+/* The services that copy, read, list, create, change, move and remove files. */
 #include "service.h"
 
 #include <errno.h>
@@ -224,6 +224,22 @@ int service_mkdir(struct service_call *service, struct error *err)
 
 	if (make_directory(path, service->flags) < 0 || sync_name(service, path) < 0)
 		return tree_failure_to_create(path, err);
+	return finish_change(service, err);
+}
+
+/* The mode comes last, because a change of owner clears the set-ID bits. */
+int service_set_attributes(struct service_call *service, struct error *err)
+{
+	const char *path = service->operands.items[0];
+	const uint64_t uid = service_request_number(service, FIELD_UID, UINT64_MAX),
+		       gid = service_request_number(service, FIELD_GID, UINT64_MAX),
+		       mode = service_request_number(service, FIELD_MODE, UINT64_MAX);
+
+	if (((uid & gid) != UINT64_MAX && chown(path, (uid_t)uid, (gid_t)gid) < 0) ||
+	    (mode != UINT64_MAX && chmod(path, (mode_t)mode) < 0))
+		return tree_failure(path, err);
+	/* The file may be a device, or no longer readable, so it cannot be opened to sync it. */
+	sync();
 	return finish_change(service, err);
 }
 

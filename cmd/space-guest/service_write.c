@@ -43,6 +43,11 @@ static void file_write_free(struct file_write *self)
 	free(self->dir);
 }
 
+static mode_t new_file_mode(const struct file_write *self)
+{
+	return FILE_MODE & (mode_t)service_request_number(self->service, FIELD_MODE, FILE_MODE);
+}
+
 static char *parent_dir(const char *path)
 {
 	autofree char *copy = copy_string(path);
@@ -113,6 +118,18 @@ static bool is_replaceable(const struct file_write *self)
 	return self->st.st_nlink == 1 && self->st.st_uid == geteuid() && !keeps_xattrs(self);
 }
 
+/* Whether the file exists although it must be new. Sets errno if so. */
+static bool would_replace_wrongly(const struct file_write *self)
+{
+	struct stat st;
+
+	if (field_number(self->service->request, FIELD_SERVICE) != SERVICE_WRITE_NEW ||
+	    lstat(self->path, &st) < 0)
+		return false;
+	errno = EEXIST;
+	return true;
+}
+
 /* Detects the errors that can be found before any data is sent. Sets errno on failure. */
 static int check_target(struct file_write *self)
 {
@@ -120,6 +137,8 @@ static int check_target(struct file_write *self)
 	self->real = self->real ? self->real : copy_string(self->path);
 	self->dir = parent_dir(self->real);
 	self->exists = stat(self->path, &self->st) == 0;
+	if (would_replace_wrongly(self))
+		return -1;
 	if (self->exists && S_ISDIR(self->st.st_mode)) {
 		errno = EISDIR;
 		return -1;
@@ -150,8 +169,8 @@ static bool open_replacement(struct file_write *self, const char *dir)
 	temp->always_renames = true;
 	self->temp_dir = file_open(AT_FDCWD, dir, O_PATH | O_DIRECTORY, NULL);
 	if (self->temp_dir >= 0 &&
-	    temp_file_open(temp, self->temp_dir, self->exists, self->exists ? 0600 : FILE_MODE) ==
-		    0 &&
+	    temp_file_open(temp, self->temp_dir, self->exists,
+			   self->exists ? 0600 : new_file_mode(self)) == 0 &&
 	    (!self->exists || fchown(temp->fd, (uid_t)-1, self->st.st_gid) == 0))
 		return true;
 	temp_file_close(temp);
@@ -221,7 +240,7 @@ static int open_target(const struct file_write *self)
 	const int fd = open(self->real,
 			    O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC |
 				    (self->exists ? 0 : O_CREAT) | (self->appends ? O_APPEND : 0),
-			    FILE_MODE);
+			    new_file_mode(self));
 
 	/*
 	 * Opening a FIFO with no reader has failed by now. Clear O_NONBLOCK to wait for a slow
@@ -274,7 +293,8 @@ static int publish(struct file_write *self)
 	sigfillset(&all);
 	if (is_regular_file(self))
 		sigprocmask(SIG_BLOCK, &all, NULL);
-	if ((makes_parents && dir_create(AT_FDCWD, self->dir, 0777, NULL) < 0) ||
+	if (would_replace_wrongly(self) ||
+	    (makes_parents && dir_create(AT_FDCWD, self->dir, 0777, NULL) < 0) ||
 	    replace_or_write_in_place(self) < 0)
 		return -1;
 	return makes_parents ? sync_ancestors(self->dir) : 0;

@@ -9,6 +9,7 @@
 #include "base/io.h"
 #include "base/process.h"
 #include "guest/protocol.h"
+#include "volumes.h"
 
 static void wait_for_children(uint64_t timeout_ms)
 {
@@ -27,6 +28,7 @@ void shut_down(void)
 	kill(-1, SIGKILL);
 	wait_for_children(SECONDS(2));
 	sync();
+	volumes_freeze();
 	mount(NULL, "/", NULL, MS_REMOUNT | MS_RDONLY, NULL);
 }
 

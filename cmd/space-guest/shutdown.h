@@ -5,7 +5,7 @@
 
 #include "base/buf.h"
 
-/* Terminates every other process, and leaves the root file system clean. */
+/* Terminates every other process, and leaves the root file system and the volumes clean. */
 void shut_down(void);
 /*
  * Starts a child process that syncs the file systems and then accepts the request on SOCKET, so

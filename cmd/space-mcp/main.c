@@ -111,7 +111,9 @@ int main(int argc, char **argv)
 		.groups = { { specs, &options },
 			    { vm_option_specs, &options.create },
 			    { env_option_specs, &options.create.changes },
-			    { shared, &options.create.changes } },
+			    { shared, &options.create.changes },
+			    { volume_option_specs, &options.create.changes } },
+		.repeatable = "volume",
 		.max_operands = 1,
 	};
 	struct error err;

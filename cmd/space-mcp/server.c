@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "store/caller.h"
 #include "tenant/policy_check.h"
+#include "volume/mount_spec.h"
 
 /* By default, an idle sandbox is suspended. That loses nothing, and the next call wakes it. */
 #define DEFAULT_IDLE_MS SECONDS(300)
@@ -68,6 +69,19 @@ static int plan_network(struct server *server, const struct json *policy_file, s
 	return policy_impose_ceilings(&chain, &server->policy, err);
 }
 
+static int check_volumes(const struct server *server, struct error *err)
+{
+	struct mount_spec spec;
+	struct volume volume;
+
+	json_each(object, json_get(server->spec, "volumes"))
+		if (mount_spec_from_json(object, &spec, err) < 0 ||
+		    volume_find(&server->store, spec.volume, &server->caller.scope, &volume, err) <
+			    0)
+			return -1;
+	return 0;
+}
+
 int server_open(struct server *server, struct server_options *options, struct error *err)
 {
 	const char *policy_path = options->create.policy_path;
@@ -87,7 +101,8 @@ int server_open(struct server *server, struct server_options *options, struct er
 	autojson struct json *policy_file = policy_path ? policy_to_json(&loaded) : NULL;
 
 	if (server_choose_name(server, server->spec, policy_file, err) < 0 ||
-	    plan_sandbox(server, err) < 0 || plan_network(server, policy_file, err) < 0)
+	    plan_sandbox(server, err) < 0 || check_volumes(server, err) < 0 ||
+	    plan_network(server, policy_file, err) < 0)
 		return -1;
 	COPY_INTO(server->caller.actor, caller_actor() ? caller_actor() : server->name);
 	if (!options->ephemeral)

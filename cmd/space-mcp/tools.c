@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "schemas.h"
+#include "volume/mount_spec.h"
 #include "json/schema.h"
 
 #define MAX_RULES_DESCRIBED 50
@@ -61,7 +62,7 @@ static const struct entry {
 } entries[] = {
 	{ { "create", do_create, EFFECT_ADDITIVE, true },
 	  "Start a sandbox: a Linux virtual machine from the template {template}, with {size}. "
-	  "Its files and processes persist between calls. {lifetime} You can have {sandboxes} "
+	  "Its files and processes persist between calls. {lifetime}{volumes} You can have {sandboxes} "
 	  "sandboxes at once, including forks. {network}{secrets}",
 	  FIELDS({ "allow", TYPE_HOST_ARRAY, OPTIONAL,
 		   "Restrict the sandbox and its forks to this subset of the allowed hosts, such "
@@ -232,6 +233,24 @@ static char *describe_lifecycle(const struct server *server)
 	return copy_string(buf_string(&text));
 }
 
+static char *describe_volumes(const struct json *specs)
+{
+	static const char *const meanings[VOLUME_MODES] = {
+		[VOLUME_RW] =
+			"is a volume whose files outlive the sandbox; only one sandbox can have it at a time, and a fork gets a private copy",
+		[VOLUME_RO] = "is a read-only volume",
+		[VOLUME_COW] = "is a private copy of a volume",
+	};
+	autobuf struct buf text = { 0 };
+	struct mount_spec spec;
+	struct error err;
+
+	json_each(object, specs)
+		if (mount_spec_from_json(object, &spec, &err) == 0)
+			buf_printf(&text, " %s %s.", spec.path, meanings[spec.mode]);
+	return copy_string(buf_string(&text));
+}
+
 /* Returns the values of the placeholders in the descriptions, as KEY=VALUE strings. */
 static struct list placeholder_values(const struct server *server)
 {
@@ -240,6 +259,7 @@ static struct list placeholder_values(const struct server *server)
 	autofree char *network = describe_network(&server->policy);
 	autofree char *secrets = describe_secrets(&planned->secrets);
 	autofree char *lifecycle_text = describe_lifecycle(server);
+	autofree char *volumes = describe_volumes(json_get(server->spec, "volumes"));
 	struct list placeholders = { 0 };
 
 #define PLACEHOLDER(...) list_adopt(&placeholders, format_string(__VA_ARGS__))
@@ -248,6 +268,7 @@ static struct list placeholder_values(const struct server *server)
 		    format_size(planned->resources.memory_bytes).text,
 		    format_size(planned->resources.disk_bytes).text);
 	PLACEHOLDER("lifetime=%s", lifecycle_text);
+	PLACEHOLDER("volumes=%s", volumes);
 	PLACEHOLDER(
 		"earlier=%s",
 		options->ephemeral

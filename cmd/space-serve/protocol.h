@@ -49,9 +49,10 @@ enum role {
 	ROLE_SANDBOX_TOKEN = 16, /* has a sandbox's access token, or a URL signed with it */
 	ROLE_PEER = 32,		 /* another node of the fleet */
 	ROLE_REVOKED = 64,	 /* the credential became invalid during the request */
-	ROLE_AUTHENTICATED =
-		ROLE_API_TOKEN | ROLE_SESSION | ROLE_PREVIEW | ROLE_SANDBOX_TOKEN | ROLE_PEER,
-	ROLE_ANY = 127,
+	ROLE_VOLUME_TOKEN = 128, /* has a volume's token */
+	ROLE_AUTHENTICATED = ROLE_API_TOKEN | ROLE_SESSION | ROLE_PREVIEW | ROLE_SANDBOX_TOKEN |
+			     ROLE_PEER | ROLE_VOLUME_TOKEN,
+	ROLE_ANY = 255,
 };
 
 enum verb {
@@ -102,6 +103,12 @@ enum verb {
 	 * `token` must equal fleet/peer.key in the store. Gives ROLE_PEER, in the top scope.
 	 */
 	VERB_AUTH_PEER,
+	/*
+	 * [anonymous] volume_id, token -> actor
+	 * `token` must be a token of that volume, issued to an API token that is still valid. Gives
+	 * ROLE_VOLUME_TOKEN, in that API token's scope.
+	 */
+	VERB_AUTH_VOLUME_TOKEN,
 
 	/* THE REQUEST AND THE SERVER */
 
@@ -120,7 +127,7 @@ enum verb {
 	 */
 	VERB_LOG_REPLY,
 	/*
-	 * [API token, session, preview, sandbox token, peer] bytes -> {}
+	 * [any role but anonymous and revoked] bytes -> {}
 	 * Reserves `bytes` in all for this request, within the payer's limits. Waits up to 5
 	 * seconds for other requests to release memory. The front end is trusted to keep to its
 	 * reservation.
@@ -174,7 +181,7 @@ enum verb {
 	 */
 
 	/*
-	 * [API token, sandbox token, peer] call -> {} and a descriptor
+	 * [API token, sandbox token, volume token, peer] call -> {} and a descriptor
 	 * No role may run a form that creates a sandbox; see VERB_OPERATION_CREATE. Beyond that:
 	 * - An API token may run any form.
 	 * - An access token may run the FILE_FORMS and COMMAND_FORMS of monitor/sandbox_tokens.c,
@@ -182,8 +189,9 @@ enum verb {
 	 * - A signed URL may run `stat`, and `read` or `write` as signed, on its own sandbox, with
 	 *   the signed user and path. An upload that was signed with an empty path may name any
 	 *   path.
+	 * - A volume token may run the VOLUME_FORMS of monitor/volumes.c, on its own volume.
 	 * - A peer may run only `ls`.
-	 * Without an API token, the call's `wake` is dropped unless the sandbox's `wake_on` allows
+	 * With a sandbox token, the call's `wake` is dropped unless the sandbox's `wake_on` allows
 	 * it or a wake is already under way.
 	 */
 	VERB_TOOL_RUN,
@@ -196,7 +204,7 @@ enum verb {
 	 */
 	VERB_TOOL_ATTACH,
 	/*
-	 * [API token, session, preview, sandbox token, peer] terminate -> warnings
+	 * [any role but anonymous and revoked] terminate -> warnings
 	 * Waits for the tool, after terminating it if `terminate`. Fails with the tool's error.
 	 */
 	VERB_TOOL_WAIT,
@@ -293,6 +301,25 @@ enum verb {
 	 * The descriptor hangs up when the caller's session is revoked.
 	 */
 	VERB_SESSION_WATCH,
+
+	/* VOLUMES */
+
+	/*
+	 * [API token] volume_id -> token
+	 * The token lasts as long as the API token, and works only if the volume is in its scope.
+	 */
+	VERB_VOLUME_TOKEN,
+	/*
+	 * [API token] kind, volume_id, removed -> the operation
+	 * Records an operation that has succeeded, and saves its ID under the locked key. The
+	 * record limits apply. The monitor does not verify that the change was made.
+	 */
+	VERB_VOLUME_RECORD_OPERATION,
+	/*
+	 * [API token] volume_id -> removed
+	 * Whether an operation in scope with `removed` has been recorded within about a day.
+	 */
+	VERB_VOLUME_WAS_REMOVED,
 
 	/* CREDENTIAL REFERENCES */
 

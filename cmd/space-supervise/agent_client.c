@@ -100,24 +100,45 @@ int agent_request(struct supervisor *self, enum frame_type type, uint64_t timeou
 				 answer ? answer : &ignored, err);
 }
 
-int agent_request_flush(struct supervisor *self, enum frame_type type, struct flush_timeout timeout,
-			struct error *err)
+static int send_until(struct supervisor *self, struct buf *request, deadline_t deadline,
+		      deadline_t abort_at, struct error *err)
 {
 	CLEANUP(pending_call_close) struct pending_call pending_call;
 	uint64_t ignored;
 
 	if (pending_call_open(&pending_call, self, err) < 0)
 		return -1;
-	pending_call.abort_at = deadline_in(timeout.usual_ms);
-	if (agent_call_simple(&pending_call.call, type, deadline_in(timeout.max_ms), &ignored,
-			      err) == 0) {
-		agent_call_close(&pending_call.call);
-		reclaim_now(self, false);
+	pending_call.abort_at = abort_at;
+	buf_move(&pending_call.call.out, request, request->size);
+	if (agent_call_begin(&pending_call.call, deadline, &ignored, err) == 0)
 		return 0;
-	}
 	return deadline_left(pending_call.abort_at)
 		       ? -1
 		       : fail(err, STATUS_FAILED, "the guest agent does not answer");
+}
+
+int agent_send(struct supervisor *self, struct buf *request, deadline_t deadline, struct error *err)
+{
+	return send_until(self, request, deadline, NEVER, err);
+}
+
+int agent_send_flush(struct supervisor *self, struct buf *request, struct flush_timeout timeout,
+		     struct error *err)
+{
+	return send_until(self, request, deadline_in(timeout.max_ms), deadline_in(timeout.usual_ms),
+			  err);
+}
+
+int agent_request_flush(struct supervisor *self, enum frame_type type, struct flush_timeout timeout,
+			struct error *err)
+{
+	autobuf struct buf request = { 0 };
+
+	frame_end(&request, protocol_begin_request(&request, type));
+	if (agent_send_flush(self, &request, timeout, err) < 0)
+		return -1;
+	reclaim_now(self, false);
+	return 0;
 }
 
 void agent_sync(struct supervisor *self, struct flush_timeout timeout)
@@ -164,17 +185,12 @@ void agent_correct_clock(struct supervisor *self)
 
 int agent_grow_disk(struct supervisor *self, deadline_t deadline, struct error *err)
 {
-	CLEANUP(pending_call_close) struct pending_call pending_call;
-	uint64_t ignored;
+	autobuf struct buf request = { 0 };
+	const size_t begun = protocol_begin_request(&request, FRAME_GROW_DISK);
 
-	if (pending_call_open(&pending_call, self, err) < 0)
-		return -1;
-
-	const size_t begun = protocol_begin_request(&pending_call.call.out, FRAME_GROW_DISK);
-
-	field_add_number(&pending_call.call.out, FIELD_SIZE, self->sandbox.resources.disk_bytes);
-	frame_end(&pending_call.call.out, begun);
-	return agent_call_begin(&pending_call.call, deadline, &ignored, err);
+	field_add_number(&request, FIELD_SIZE, self->sandbox.resources.disk_bytes);
+	frame_end(&request, begun);
+	return agent_send(self, &request, deadline, err);
 }
 
 static void add_startup_request(struct buf *out, const struct startup *startup)
@@ -197,13 +213,10 @@ static void add_startup_request(struct buf *out, const struct startup *startup)
 int agent_begin_startup(struct supervisor *self, deadline_t deadline, struct error *err)
 {
 	const struct startup *startup = &self->sandbox.startup;
-	CLEANUP(pending_call_close) struct pending_call pending_call;
-	uint64_t ignored;
+	autobuf struct buf request = { 0 };
 
-	if (pending_call_open(&pending_call, self, err) < 0)
-		return -1;
-	add_startup_request(&pending_call.call.out, startup);
-	if (agent_call_begin(&pending_call.call, deadline, &ignored, err) == 0)
+	add_startup_request(&request, startup);
+	if (agent_send(self, &request, deadline, err) == 0)
 		return 0;
 	/* The guest's errno value must not look like a missing file of the store. */
 	error_set_cause(err, 0);

@@ -8,9 +8,7 @@
 
 #include <errno.h>
 #include <sys/param.h>
-#include <sys/stat.h>
 
-#include "base/extent.h"
 #include "base/process_io.h"
 #include "layout/layout.h"
 #include "store/loop_image.h"
@@ -25,14 +23,16 @@
 #define CLEAN_UP_BYTES (48 * MIB)
 
 /*
- * Requests a SIGIO for the next write in the sandbox's directory. Unlike inotify, F_NOTIFY has no
+ * Requests a SIGIO for the next write to a file of the sandbox. Unlike inotify, F_NOTIFY has no
  * per-user limit, and it costs nothing while the guest is idle.
  */
 static void arm_write_notification(struct supervisor *self)
 {
 	struct disk_watch *watch = &self->disk_watch;
 
-	watch->writing = fcntl(self->dir, F_NOTIFY, DN_MODIFY) < 0;
+	watch->writing =
+		fcntl(self->dir, F_NOTIFY, DN_MODIFY) < 0 ||
+		(watch->volumes_dir >= 0 && fcntl(watch->volumes_dir, F_NOTIFY, DN_MODIFY) < 0);
 	watch->next_check = watch->writing		? deadline_in(BUSY_CHECK_MS)
 			    : watch->shares_file_system ? deadline_in(IDLE_CHECK_MS)
 							: NEVER;
@@ -41,6 +41,7 @@ static void arm_write_notification(struct supervisor *self)
 int disk_space_begin(struct supervisor *self, struct error *err)
 {
 	self->disk_watch.shares_file_system = !loop_image_exists(self->store.path);
+	self->disk_watch.volumes_dir = dir_open(self->dir, ATTACHMENTS_DIR, NULL);
 	if (watchdog_start(&self->disk_watch.watchdog, self->store.path, self->dir, &self->vmm,
 			   err) < 0)
 		return -1;
@@ -50,7 +51,7 @@ int disk_space_begin(struct supervisor *self, struct error *err)
 
 void disk_space_check_soon(struct supervisor *self)
 {
-	self->disk_watch.disk_mtime = (struct timespec){ 0 };
+	self->disk_watch.stamp = 0;
 	self->disk_watch.next_check = deadline_in(0);
 }
 
@@ -133,7 +134,7 @@ static uint64_t find_allowance(struct supervisor *self, bool exact, struct free_
 /* Data that overwrites older data is not charged to any scope until it has been written back. */
 static void flush_disk(const struct supervisor *self)
 {
-	extent_write_back(self->vmm.config.dir, DISK_FILE);
+	disk_images_write_back(self->vmm.config.dir);
 }
 
 static void schedule_while_paused(struct disk_watch *watch, uint64_t check_took_ms)
@@ -143,6 +144,7 @@ static void schedule_while_paused(struct disk_watch *watch, uint64_t check_took_
 	watch->next_check = deadline_in(watch->paused_check_ms + 20 * check_took_ms);
 	watch->writing = false;
 	fcntl(SANDBOX_DIR_FD, F_NOTIFY, 0);
+	fcntl(watch->volumes_dir, F_NOTIFY, 0);
 }
 
 void disk_space_check(struct supervisor *self)
@@ -162,7 +164,7 @@ void disk_space_check(struct supervisor *self)
 	 * Space that others free can hide growth in the store's total, but not in the disk image's
 	 * size.
 	 */
-	const uint64_t allocated = watchdog_disk_allocated(&watch->watchdog);
+	const uint64_t allocated = watchdog_disk_activity(&watch->watchdog).allocated_bytes;
 	const bool exact = allocated + MIN_BYTES_TO_RUN > watch->max_allocated;
 	const uint64_t allowance = find_allowance(self, exact, &found);
 
@@ -228,15 +230,12 @@ static bool is_nearly_full(const struct supervisor *self)
  */
 void disk_space_check_if_written(struct supervisor *self)
 {
-	const struct timespec before = self->disk_watch.disk_mtime;
-	struct stat disk = { 0 };
+	const uint64_t before = self->disk_watch.stamp;
 
 	arm_write_notification(self);
-	fstatat(self->dir, DISK_FILE, &disk, 0);
-	self->disk_watch.disk_mtime = disk.st_mtim;
+	self->disk_watch.stamp = watchdog_disk_activity(&self->disk_watch.watchdog).stamp;
 	if (self->paused_for_disk_space || self->vmm.write_failed ||
-	    watchdog_has_tripped(&self->disk_watch.watchdog) ||
-	    disk.st_mtim.tv_sec != before.tv_sec || disk.st_mtim.tv_nsec != before.tv_nsec ||
+	    watchdog_has_tripped(&self->disk_watch.watchdog) || self->disk_watch.stamp != before ||
 	    is_nearly_full(self))
 		disk_space_check(self);
 }

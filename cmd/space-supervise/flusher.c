@@ -6,10 +6,10 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "base/extent.h"
 #include "base/file.h"
 #include "base/process_io.h"
 #include "base/units.h"
+#include "disk_images.h"
 #include "layout/layout.h"
 
 #define MIN_FLUSH_BYTES MIB
@@ -48,7 +48,7 @@ static void flush(struct flusher *flusher, struct process_io before, struct proc
 
 	const uint64_t began_us = monotonic_us();
 
-	extent_write_back(flusher->dir, DISK_FILE);
+	disk_images_write_back(flusher->dir);
 
 	const uint64_t took_us = monotonic_us() - began_us;
 
@@ -81,6 +81,18 @@ static bool sleep_until(struct flusher *flusher, deadline_t deadline)
 	return keep_going;
 }
 
+/* Requests WAKE_SIGNAL for the next access to a file in DIR, which may be -1. */
+static bool watch(int dir)
+{
+	return dir < 0 || fcntl(dir, F_NOTIFY, DN_ACCESS | DN_MODIFY) == 0;
+}
+
+static void direct_signals_here(int dir)
+{
+	fcntl(dir, F_SETOWN_EX, &(struct f_owner_ex){ F_OWNER_TID, gettid() });
+	fcntl(dir, F_SETSIG, WAKE_SIGNAL);
+}
+
 static void *run(void *context)
 {
 	struct flusher *flusher = context;
@@ -90,14 +102,14 @@ static void *run(void *context)
 
 	sigemptyset(&wake);
 	sigaddset(&wake, WAKE_SIGNAL);
-	fcntl(flusher->dir, F_SETOWN_EX, &(struct f_owner_ex){ F_OWNER_TID, gettid() });
-	fcntl(flusher->dir, F_SETSIG, WAKE_SIGNAL);
+	direct_signals_here(flusher->dir);
+	direct_signals_here(flusher->volumes_dir);
 	while (sleep_until(flusher, next)) {
 		/*
 		 * Arm the notification before reading the counters, so that no access goes
 		 * unnoticed.
 		 */
-		const bool watching = fcntl(flusher->dir, F_NOTIFY, DN_ACCESS | DN_MODIFY) == 0;
+		const bool watching = watch(flusher->dir) && watch(flusher->volumes_dir);
 		const struct process_io now = process_io_read(flusher->proc_io);
 		const bool is_due =
 			now.read + now.written >= flushed.read + flushed.written + MIN_FLUSH_BYTES;
@@ -121,6 +133,7 @@ int flusher_start(struct flusher *flusher, int dir, pid_t vmm, struct error *err
 
 	/* Reopen the directory, because each open file has only one owner for its notifications. */
 	*flusher = (struct flusher){ .dir = dir_open(dir, ".", err),
+				     .volumes_dir = dir_open(dir, ATTACHMENTS_DIR, NULL),
 				     .proc_io = file_open(AT_FDCWD, io_path, O_RDONLY, err),
 				     .flush_event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
 				     .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -148,6 +161,10 @@ void flusher_stop(struct flusher *flusher)
 	pthread_kill(flusher->thread, WAKE_SIGNAL);
 	pthread_join(flusher->thread, NULL);
 	flusher->running = false;
+	close_fd(&flusher->dir);
+	close_fd(&flusher->volumes_dir);
+	close_fd(&flusher->proc_io);
+	close_fd(&flusher->flush_event);
 }
 
 struct flush_progress flusher_progress(struct flusher *flusher)

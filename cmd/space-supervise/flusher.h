@@ -26,6 +26,7 @@ struct flusher {
 	pthread_t thread;
 	bool running;
 	int dir;
+	int volumes_dir;		  /* or -1 */
 	int proc_io;			  /* the VMM's /proc/PID/io */
 	int flush_event;		  /* an eventfd, signalled whenever a flush begins */
 	uint64_t recent_bytes, recent_us; /* for write_speed */
@@ -37,7 +38,7 @@ struct flusher {
 	deadline_t flushing_since; /* or NEVER */
 };
 
-/* DIR contains the `disk` that the process VMM uses. */
+/* DIR contains the disk images that the process VMM uses. */
 int flusher_start(struct flusher *flusher, int dir, pid_t vmm, struct error *err);
 /* Waits for a flush in progress, and ends the thread. Does nothing if it was never started. */
 void flusher_stop(struct flusher *flusher);

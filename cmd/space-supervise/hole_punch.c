@@ -71,9 +71,10 @@ static int wait_for_bitmap(struct agent_call *call, deadline_t deadline, struct 
 	return fail_with_cause(err, ETIMEDOUT, STATUS_TIMED_OUT, "the guest agent does not answer");
 }
 
-static int request_free_blocks(struct agent_call *call, uint64_t request_flags,
-			       struct blockmap *map, struct error *err)
+static int request_free_blocks(struct query *query, uint64_t request_flags, struct blockmap *map,
+			       struct error *err)
 {
+	struct agent_call *call = &query->call;
 	const deadline_t deadline = deadline_in(REPLY_TIMEOUT);
 	const size_t begun = protocol_begin_request(&call->out, FRAME_FIND_FREE);
 	struct frame answer = { 0 };
@@ -82,6 +83,8 @@ static int request_free_blocks(struct agent_call *call, uint64_t request_flags,
 	field_add_number(&call->out, FIELD_OFFSET, map->start);
 	field_add_number(&call->out, FIELD_SIZE, map->end - map->start);
 	field_add_number(&call->out, FIELD_FLAGS, request_flags);
+	if (query->punch->image)
+		field_add_number(&call->out, FIELD_DRIVE, query->punch->image - 1);
 	frame_add(&call->out, FIELD_BITMAP, map->bits, blockmap_size(map));
 	frame_end(&call->out, begun);
 	/* The whole request fits, so sending it never waits for the guest. */
@@ -116,13 +119,13 @@ static int keep_free_units(struct supervisor *self, const struct hole_punch *pun
 	if (query.call.socket < 0)
 		return -1;
 	if (!query.was_paused)
-		return request_free_blocks(&query.call, 0, map, err);
+		return request_free_blocks(&query, 0, map, err);
 	if (self->pause_reason)
 		return fail_try_later(err, "the guest is paused");
 	if (vm_set_vmm_paused(self, false, err) < 0)
 		return -1;
 
-	const int result = request_free_blocks(&query.call, FIND_FREE_COMMIT, map, err);
+	const int result = request_free_blocks(&query, FIND_FREE_COMMIT, map, err);
 
 	return vm_set_vmm_paused(self, true, err) < 0 ? -1 : result;
 }
@@ -230,8 +233,7 @@ int hole_punch_next_range(struct supervisor *self, struct hole_punch *punch, str
 		return errno == ENXIO ? 0 : fail_errno(err, "cannot seek in the disk image");
 
 	autofree struct blockmap *map =
-		blockmap_new((uint64_t)data - (uint64_t)data % BLOCKMAP_UNIT,
-			     self->sandbox.resources.disk_bytes);
+		blockmap_new((uint64_t)data - (uint64_t)data % BLOCKMAP_UNIT, punch->size_bytes);
 
 	if (map->start == map->end)
 		return 0;

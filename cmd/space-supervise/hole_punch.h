@@ -4,7 +4,9 @@
 #include "supervisor.h"
 
 struct hole_punch {
-	int disk;	    /* open for writing */
+	int disk;     /* open for writing */
+	size_t image; /* its index; see disk_images.h */
+	uint64_t size_bytes;
 	uint64_t min_bytes; /* a range with fewer free bytes is not worth pausing the VM */
 	uint64_t offset;    /* where the next range starts */
 	uint64_t punched_bytes;

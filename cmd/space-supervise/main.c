@@ -88,12 +88,12 @@ static bool accept_connection(struct loop *loop)
 }
 
 /* This is called in the middle of a loop iteration, and may reallocate loop->fds. */
-bool loop_has_pending_kill(struct loop *loop)
+bool loop_has_pending_kill(struct loop *loop, bool with_removals)
 {
 	while (accept_connection(loop))
 		;
 	for (size_t i = FIRST_CONNECTION; i < loop->count; i++)
-		if (request_would_kill(loop->fds[i].fd))
+		if (request_would_kill(loop->fds[i].fd, with_removals))
 			return true;
 	return false;
 }
@@ -112,7 +112,7 @@ static void on_owner_closed(struct supervisor *self)
 	if (self->sandbox.prewarmed)
 		return;
 	if (self->sandbox.ephemeral || !is_confirmed()) {
-		vm_request_end(self, "the process that created the sandbox exited", END_REMOVE);
+		remove_and_end(self, "the process that created the sandbox exited");
 		return;
 	}
 	for (size_t i = 0; i < COUNT(files); i++)
@@ -273,6 +273,8 @@ static void run_loop_once(struct supervisor *self, struct loop *loop)
 		shutdown_run(self);
 	if (!self->end_reason)
 		reclaim_run(self);
+	if (!self->end_reason)
+		drives_run(self);
 	agent_correct_clock(self);
 	/*
 	 * Check in this order, because a claimer connects before it takes the VM out of the pool.
@@ -323,7 +325,9 @@ static void finish(struct supervisor *self, const struct loop *loop)
 	if (self->sandbox.prewarmed)
 		prewarmed_leave_pool(self);
 
+	/* A volume can be checked in only when the VMM has exited. */
 	const bool answered = self->end_action == END_REMOVE && loop->end_requester >= 0 &&
+			      !attachments_have_mode(&self->volumes, VOLUME_RW) &&
 			      vm_kill_and_unpublish(self, &failure) == 0;
 
 	if (answered)
@@ -335,7 +339,7 @@ static void finish(struct supervisor *self, const struct loop *loop)
 
 	error_set(&ending, STATUS_FAILED, "%s", self->end_reason);
 	ending.cause = self->guest_failed ? ESTALE : 0;
-	ending.reason = self->startup_failed ? REASON_START_FAILED : REASON_NONE;
+	ending.reason = self->start_failure;
 	supervisor_reply(self->owner_fd, &ending, NULL, -1);
 	if (self->end_action == END_KEEP && file_exists(self->dir, VMSTATE_FILE)) {
 		error_set(&ending, STATUS_CONFLICT, "the sandbox was suspended (%s)",
@@ -381,6 +385,7 @@ static struct supervisor the_supervisor = { .dir = SANDBOX_DIR_FD,
 					    .reclaim.due = NEVER,
 					    .disk_watch = { .purpose = PURPOSE_GUEST_WRITE,
 							    .max_allocated = UINT64_MAX,
+							    .volumes_dir = -1,
 							    .watchdog = WATCHDOG_INIT },
 					    .pressure = { .next_check = NEVER, .low_since = NEVER },
 					    .refill_at = NEVER };
@@ -420,6 +425,7 @@ int main(int argc, char **argv)
 	idle_load_previous(self);
 	self->reclaim.has_own_blocks = is_confirmed();
 	if (vm_start(self, &err) < 0 || rate_limit_begin(self, &err) < 0) {
+		self->start_failure = err.reason;
 		vm_request_end(self, err.text, is_confirmed() ? END_LOST : END_REMOVE);
 	} else {
 		vm_record_disk_error(self, self->vmm.disk_error);

@@ -56,16 +56,19 @@ void memory_pressure_begin(struct supervisor *self)
 {
 	const struct timespec tick = { .tv_nsec = CPU_TICK_NS };
 	struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = PRESSURE_SIGNAL };
+	struct memory_pressure *pressure = &self->pressure;
 	clockid_t clock;
-	timer_t timer;
 
+	if (pressure->has_cpu_timer)
+		timer_delete(pressure->cpu_timer);
 	self->pressure.started = true;
 	try_to_become_watcher(self);
 	watchdog_watch_memory(&self->disk_watch.watchdog, self->vmm.process.pid);
 	read_host_memory(self);
-	if (clock_getcpuclockid(self->vmm.process.pid, &clock) != 0 ||
-	    timer_create(clock, &event, &timer) < 0 ||
-	    timer_settime(timer, 0, &(struct itimerspec){ tick, tick }, NULL) < 0)
+	pressure->has_cpu_timer = clock_getcpuclockid(self->vmm.process.pid, &clock) == 0 &&
+				  timer_create(clock, &event, &pressure->cpu_timer) == 0;
+	if (!pressure->has_cpu_timer ||
+	    timer_settime(pressure->cpu_timer, 0, &(struct itimerspec){ tick, tick }, NULL) < 0)
 		log_message(
 			self,
 			"cannot set a timer on the VMM's CPU clock, so the VM's memory use is checked less often");

@@ -133,5 +133,6 @@ void rate_limit_end(struct supervisor *self)
 {
 	if (self->rates.next_update != NEVER)
 		disk_bandwidth_withdraw(&self->store, self->vmm.config.cgroup.name);
+	self->rates.next_update = NEVER;
 	flusher_stop(&self->rates.flusher);
 }

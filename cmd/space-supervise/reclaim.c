@@ -6,7 +6,6 @@
 #include "hole_punch.h"
 
 #include <sys/ioctl.h>
-#include <sys/stat.h>
 
 #include <linux/btrfs.h>
 
@@ -34,17 +33,9 @@ struct budget {
 static const struct budget background = { SECONDS(1), 8 * MIB };
 static const struct budget thorough = { SECONDS(10), MIB };
 
-static struct stat stat_disk(const struct supervisor *self)
+static struct disk_activity activity_of(const struct supervisor *self)
 {
-	struct stat disk = { 0 };
-
-	fstatat(self->dir, DISK_FILE, &disk, 0);
-	return disk;
-}
-
-static uint64_t written_ns(const struct stat *disk)
-{
-	return (uint64_t)disk->st_mtim.tv_sec * 1000000000 + (uint64_t)disk->st_mtim.tv_nsec;
+	return watchdog_disk_activity(&self->disk_watch.watchdog);
 }
 
 static void schedule(struct reclaim *reclaim, uint64_t delay_ms)
@@ -55,10 +46,10 @@ static void schedule(struct reclaim *reclaim, uint64_t delay_ms)
 
 void reclaim_on_write(struct supervisor *self)
 {
-	const struct stat disk = stat_disk(self);
-	const uint64_t allocated = (uint64_t)disk.st_blocks * 512;
+	const struct disk_activity disk = activity_of(self);
+	const uint64_t allocated = disk.allocated_bytes;
 
-	if (written_ns(&disk) != self->reclaim.clean_mtime_ns)
+	if (disk.stamp != self->reclaim.clean_stamp)
 		schedule(&self->reclaim,
 			 allocated > self->reclaim.allocated_bytes + URGENT_GROWTH ? 0 : DELAY);
 }
@@ -71,7 +62,9 @@ static bool has_own_blocks(struct supervisor *self)
 {
 	struct extent_usage usage = { 0 };
 
-	if (self->reclaim.has_own_blocks || *self->sandbox.parent)
+	if (self->reclaim.has_own_blocks || *self->sandbox.parent ||
+	    attachments_have_mode(&self->volumes, VOLUME_RW) ||
+	    attachments_have_mode(&self->volumes, VOLUME_COW))
 		return true;
 	extent_measure(self->dir, DISK_FILE, &usage);
 	return self->reclaim.has_own_blocks = usage.exclusive_bytes >= FIRST_WRITES;
@@ -117,11 +110,23 @@ static bool can_write_to_reply(const struct supervisor *self)
 		       self->limits.min_free / 8 + PAUSED_ALLOWANCE;
 }
 
-/* Returns whether it has done all that there was to do. */
-static bool run(struct supervisor *self, const struct budget *budget)
+/* Returns the size of a disk image, or 0 if it is unused or is about to be removed. */
+static uint64_t size_to_reclaim(const struct supervisor *self, size_t image)
 {
-	autoclose int disk = file_open(self->dir, DISK_FILE, O_RDWR, NULL);
+	items_each(volume, &self->volumes.items[0], self->volumes.count)
+		if (volume->drive + 1 == image && (!self->removing || volume->mode == VOLUME_RW))
+			return volume->size_bytes;
+	return image == 0 && !self->removing ? self->sandbox.resources.disk_bytes : 0;
+}
+
+/* Returns whether it has done all that there was to do in the current image. */
+static bool run_on_image(struct supervisor *self, const struct budget *budget)
+{
+	const size_t image = self->reclaim.image;
+	autoclose int disk = file_open(self->dir, disk_image_path(image), O_RDWR, NULL);
 	struct hole_punch punch = { .disk = disk,
+				    .image = image,
+				    .size_bytes = size_to_reclaim(self, image),
 				    .started_at = deadline_in(0),
 				    .min_bytes = budget->min_bytes,
 				    .offset = self->reclaim.offset };
@@ -131,12 +136,31 @@ static bool run(struct supervisor *self, const struct budget *budget)
 
 	if (self->end_reason || !vm_should_keep_waiting(self, punch.started_at))
 		return false;
-	if (extent_reclaim(self->dir, DISK_FILE, deadline_in(budget->time_ms), &progress, &err) < 0)
+	if (extent_reclaim(self->dir, disk_image_path(image), deadline_in(budget->time_ms),
+			   &progress, &err) < 0)
 		log_message(self, "%s", err.text);
 	/* Start a btrfs commit, or the space would become free only after up to 30 seconds. */
 	if (punch.punched_bytes + progress.freed_bytes >= MIN_BYTES_FOR_COMMIT)
 		ioctl(disk, BTRFS_IOC_START_SYNC, NULL);
 	return punched && !progress.unfinished;
+}
+
+/* Returns whether it has done all that there was to do. */
+static bool run(struct supervisor *self, const struct budget *budget)
+{
+	struct reclaim *reclaim = &self->reclaim;
+	bool finished = true;
+
+	for (; reclaim->image < WRITABLE_IMAGES && !self->end_reason; reclaim->image++) {
+		if (!size_to_reclaim(self, reclaim->image))
+			reclaim->offset = 0;
+		else if (!run_on_image(self, budget))
+			finished = false;
+		if (reclaim->offset)
+			return false;
+	}
+	reclaim->image = 0;
+	return finished;
 }
 
 static bool may_be_damaged(const struct supervisor *self)
@@ -147,14 +171,14 @@ static bool may_be_damaged(const struct supervisor *self)
 void reclaim_now(struct supervisor *self, bool always)
 {
 	struct reclaim *reclaim = &self->reclaim;
-	const struct stat disk = stat_disk(self);
+	const struct disk_activity disk = activity_of(self);
 
 	if (vm_paused(self) || may_be_damaged(self) ||
-	    (!always && (written_ns(&disk) == reclaim->clean_mtime_ns || !has_own_blocks(self))))
+	    (!always && (disk.stamp == reclaim->clean_stamp || !has_own_blocks(self))))
 		return;
-	reclaim->offset = 0;
+	reclaim->image = reclaim->offset = 0;
 	if (run(self, &thorough))
-		reclaim->clean_mtime_ns = written_ns(&disk);
+		reclaim->clean_stamp = disk.stamp;
 }
 
 deadline_t reclaim_due(const struct supervisor *self)
@@ -177,15 +201,14 @@ void reclaim_run(struct supervisor *self)
 		return;
 
 	const deadline_t started_at = deadline_in(0);
-	const struct stat before = stat_disk(self);
-	const bool settled = written_ns(&before) / 1000000 + COMMIT_TIME < realtime_ms();
-	const bool from_the_start = reclaim->offset == 0;
+	const struct disk_activity before = activity_of(self);
+	const bool settled = before.written_ms + COMMIT_TIME < realtime_ms();
+	const bool from_the_start = reclaim->image == 0 && reclaim->offset == 0;
 
 	reclaim->due = NEVER;
 	reclaim->tried_while_paused = self->paused_for_disk_space;
 
-	const bool needless =
-		written_ns(&before) == reclaim->clean_mtime_ns || !has_own_blocks(self);
+	const bool needless = before.stamp == reclaim->clean_stamp || !has_own_blocks(self);
 
 	if ((!from_the_start || !needless) && can_write_to_reply(self)) {
 		if (self->paused_for_disk_space)
@@ -200,17 +223,17 @@ void reclaim_run(struct supervisor *self)
 		 * first run.
 		 */
 		if (from_the_start)
-			reclaim->start_mtime_ns = settled ? written_ns(&before) : 0;
+			reclaim->start_stamp = settled ? before.stamp : 0;
 		/*
 		 * The backup from before a wake shares the disk's extents, so none can be freed
 		 * while it exists.
 		 */
 		if (finished && self->trial.kept_until == NEVER)
-			reclaim->clean_mtime_ns = reclaim->start_mtime_ns;
+			reclaim->clean_stamp = reclaim->start_stamp;
 		reclaim->cooldown_until =
 			deadline_in(COOLDOWN_FACTOR * (uint64_t)(deadline_in(0) - started_at));
-		if (!finished || reclaim->clean_mtime_ns != written_ns(&before))
+		if (!finished || reclaim->clean_stamp != before.stamp)
 			schedule(reclaim, DELAY);
 	}
-	reclaim->allocated_bytes = (uint64_t)stat_disk(self).st_blocks * 512;
+	reclaim->allocated_bytes = activity_of(self).allocated_bytes;
 }

@@ -36,7 +36,7 @@ static int refuse_as_stopping(struct error *err)
 	return fail_try_later(err, "the sandbox is being stopped; try again later");
 }
 
-static int connect_guest(struct supervisor *self, struct exchange *exchange, struct error *err)
+static int require_running(struct supervisor *self, struct error *err)
 {
 	if (self->idle.beyond_limits)
 		return refuse_as_stopping(err);
@@ -46,8 +46,13 @@ static int connect_guest(struct supervisor *self, struct exchange *exchange, str
 		disk_space_check(self);
 	if (self->paused_for_disk_space)
 		return disk_space_paused_error(self, true, err);
-	if (self->paused_for_memory)
-		return refuse_for_memory(err);
+	return self->paused_for_memory ? refuse_for_memory(err) : 0;
+}
+
+static int connect_guest(struct supervisor *self, struct exchange *exchange, struct error *err)
+{
+	if (require_running(self, err) < 0)
+		return -1;
 	if (*self->disk_error && self->mode != START_RESCUE)
 		add_reply_warning(self, REASON_DISK_FAILED, DISK_FAILED_FORMAT, self->disk_error);
 	agent_correct_clock(self);
@@ -119,7 +124,7 @@ static int take_checkpoint(struct supervisor *self, struct exchange *exchange, s
 static int remove_vm(struct supervisor *self, struct exchange *exchange, struct error *err)
 {
 	audit_set_actor(json_string(exchange->request, "actor", "root"));
-	vm_request_end(self, "the sandbox was removed", END_REMOVE);
+	remove_and_end(self, "the sandbox was removed");
 	return 0;
 }
 
@@ -147,9 +152,29 @@ static int update_record(struct supervisor *self, struct exchange *exchange, str
 	if (needs_keeper)
 		gateway_reload(self);
 	vm_publish_status(self);
-	if (rate_limit_enforce(self, err) < 0)
+	if (rate_limit_enforce(self, err) < 0 ||
+	    vmm_limit_cpu(&self->vmm, updated.lifecycle.cpu_percent, err) < 0)
 		return -1;
-	return vmm_limit_cpu(&self->vmm, updated.lifecycle.cpu_percent, err);
+	if (json_get(changes, "disk_bytes") && drives_grow_root(self, err) < 0)
+		add_reply_warning(self, REASON_NEXT_BOOT, GROWS_AT_NEXT_BOOT_FORMAT, err->text);
+	return 0;
+}
+
+static int attach_volume(struct supervisor *self, struct exchange *exchange, struct error *err)
+{
+	return require_running(self, err) < 0
+		       ? -1
+		       : volumes_attach(self, exchange->request, exchange->request_fd, err);
+}
+
+static int detach_volume(struct supervisor *self, struct exchange *exchange, struct error *err)
+{
+	return require_running(self, err) < 0 ? -1 : volumes_detach(self, exchange->request, err);
+}
+
+static int grow_volume(struct supervisor *self, struct exchange *exchange, struct error *err)
+{
+	return require_running(self, err) < 0 ? -1 : volumes_grow(self, exchange->request, err);
 }
 
 static int set_policy(struct supervisor *self, struct exchange *exchange, struct error *err)
@@ -210,6 +235,9 @@ static const struct verb {
 	{ "checkpoint", take_checkpoint },
 	{ "remove", remove_vm },
 	{ "set", update_record },
+	{ "attach", attach_volume },
+	{ "detach", detach_volume },
+	{ "grow-volume", grow_volume },
 	{ "policy", set_policy },
 	{ "flush", flush_log },
 	{ "claim", claim },
@@ -232,14 +260,15 @@ static int dispatch(struct supervisor *self, struct exchange *exchange, struct e
 		    verb);
 }
 
-bool request_would_kill(int connection)
+bool request_would_kill(int connection, bool with_removals)
 {
 	char text[MAX_SUPERVISOR_MESSAGE];
 	const ssize_t size = recv(connection, text, sizeof text, MSG_PEEK | MSG_DONTWAIT);
 	autojson struct json *request = size > 0 ? json_parse(text, (size_t)size, NULL) : NULL;
 	const char *verb = json_string(request, "verb", "");
 
-	return same(verb, "remove") || (same(verb, "stop") && json_true(request, "now"));
+	return (with_removals && same(verb, "remove")) ||
+	       (same(verb, "stop") && json_true(request, "now"));
 }
 
 enum request_outcome request_serve(struct supervisor *self, int connection)

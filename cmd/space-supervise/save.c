@@ -7,6 +7,7 @@
 #include "ipc/gateway.h"
 #include "layout/layout.h"
 #include "snapshot/checkpoint.h"
+#include "volume/drive_files.h"
 
 static int touch(int dir, const char *name, struct error *err)
 {
@@ -24,7 +25,9 @@ static int capture(struct supervisor *self, struct vmm_save *save, struct error 
 	if (poll(&(struct pollfd){ self->gateway.tproxy.tcp, POLLIN, 0 }, 1, 0) > 0 &&
 	    touch(self->dir, RESOLVED_NAMES_FILE, err) < 0)
 		return -1;
-	return vmm_save_capture(&self->vmm, save, err);
+	if (vmm_save_capture(&self->vmm, save, err) < 0)
+		return -1;
+	return save->with_disk ? drive_files_clone(self->dir, save->target_dir, err) : 0;
 }
 
 /* Compaction makes later saves faster, and is skipped if there is not enough disk space for it. */
@@ -33,6 +36,9 @@ static int publish(struct supervisor *self, const struct vmm_save *save, struct 
 	const uint64_t copy = vmm_save_compaction_bytes(&self->vmm, save);
 	const bool compact = copy && disk_space_can_add(self, copy);
 
+	if (save->durability == DURABLE &&
+	    drive_files_sync(save->with_disk ? save->target_dir : self->dir, err) < 0)
+		return -1;
 	return vmm_save_publish(&self->vmm, save, compact, err);
 }
 
@@ -76,6 +82,9 @@ int save_snapshot(struct supervisor *self, int to, enum save_kind kind, enum dur
 
 	if (claim < 0 || vmm_save_prepare(&self->vmm, &save, err) < 0)
 		return -1;
+	/* Cloning the volumes would otherwise write them back while the guest is paused. */
+	if (self->volumes.count)
+		disk_images_write_back(self->dir);
 
 	const uint64_t paused_us = monotonic_us();
 
@@ -94,10 +103,10 @@ int save_snapshot(struct supervisor *self, int to, enum save_kind kind, enum dur
 	if (publish(self, &save, err) < 0)
 		return -1;
 
-	struct vm_assets assets = self->sandbox.vm_assets;
+	struct sandbox saved = self->sandbox;
 
-	vm_assets_record_host(&assets, host_identity_current());
-	return snapshot_complete(self->dir, &assets, to, durability, err);
+	vm_assets_record_host(&saved.vm_assets, host_identity_current());
+	return snapshot_complete(self->dir, &saved, to, durability, err);
 }
 
 int save_checkpoint(struct supervisor *self, const char *name, struct error *err)
@@ -153,12 +162,10 @@ static int save_as_next(struct supervisor *self, int next, struct error *err)
 	return -1;
 }
 
-static int try_suspend(struct supervisor *self, const char *reason, bool until_boot,
-		       enum write_purpose purpose, struct flush_timeout timeout, struct error *err)
+static int save_as_own_state(struct supervisor *self, bool until_boot, enum write_purpose purpose,
+			     struct flush_timeout timeout, struct error *err)
 {
-	autoclose int claim = refuse_if_ephemeral(self, err) < 0
-				      ? -1
-				      : prepare_guest(self, purpose, timeout, err);
+	autoclose int claim = prepare_guest(self, purpose, timeout, err);
 
 	if (claim < 0 || record_host(self, err) < 0 ||
 	    dir_create(self->dir, NEXT_STATE_DIR, 0700, err) < 0)
@@ -178,17 +185,28 @@ static int try_suspend(struct supervisor *self, const char *reason, bool until_b
 	const int adopted = snapshot_install(self->dir, next, err);
 
 	tree_remove(self->dir, NEXT_STATE_DIR, NULL);
-	vm_request_end(self, adopted < 0 ? err->text : reason, adopted < 0 ? END_LOST : END_KEEP);
+	if (adopted < 0)
+		vm_request_end(self, err->text, END_LOST);
 	return adopted;
+}
+
+int save_in_place(struct supervisor *self, struct error *err)
+{
+	trial_discard_previous(self);
+	return save_as_own_state(self, false, PURPOSE_CREATE, SHORT_FLUSH_TIMEOUT, err);
 }
 
 static int suspend(struct supervisor *self, const char *reason, bool until_boot,
 		   enum write_purpose purpose, struct flush_timeout timeout, struct error *err)
 {
+	if (refuse_if_ephemeral(self, err) < 0)
+		return -1;
 	rate_limit_exempt(self, true);
 
-	const int result = try_suspend(self, reason, until_boot, purpose, timeout, err);
+	const int result = save_as_own_state(self, until_boot, purpose, timeout, err);
 
+	if (result == 0)
+		vm_request_end(self, reason, END_KEEP);
 	rate_limit_exempt(self, false);
 	return result;
 }

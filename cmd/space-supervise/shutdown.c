@@ -8,6 +8,7 @@
 #include <errno.h>
 
 #define SHUT_DOWN_TIMEOUT ((struct flush_timeout){ SECONDS(60), SECONDS(600) })
+#define FREEZE_TIMEOUT ((struct flush_timeout){ SECONDS(10), SECONDS(600) })
 /* How long a sandbox that was woken only to be stopped waits for the request. */
 #define REQUEST_TIMEOUT SECONDS(10)
 
@@ -114,6 +115,36 @@ int shut_down_and_end(struct supervisor *self, const char *reason, struct error 
 int shut_down_with_host(struct supervisor *self, const char *reason, struct error *err)
 {
 	return shut_down(self, reason, false, err);
+}
+
+/* A guest cannot prevent its own removal, so a failure is only a warning. */
+static void flush_volumes(struct supervisor *self)
+{
+	struct error err;
+
+	self->removing = true;
+	rate_limit_exempt(self, true);
+	secure_memory(self, false, &err);
+	secure_disk_space(self, &err);
+	if (vm_set_paused(self, NULL, &err) == 0 && !is_paused_by_host(self) &&
+	    agent_request_flush(self,
+				self->mode == START_RESCUE ? FRAME_SYNC : FRAME_FREEZE_VOLUMES,
+				FREEZE_TIMEOUT, &err) == 0)
+		return;
+	add_reply_warning(
+		self, REASON_NOT_SYNCED,
+		"the guest did not flush its volumes, so its latest writes to them may be lost: %s",
+		is_paused_by_host(self) ? pause_cause(self) : err.text);
+}
+
+void remove_and_end(struct supervisor *self, const char *reason)
+{
+	const bool is_synced = vm_paused(self) && !self->unsynced;
+
+	if (attachments_have_mode(&self->volumes, VOLUME_RW) && is_confirmed() && !is_synced &&
+	    !self->end_reason)
+		flush_volumes(self);
+	vm_request_end(self, reason, END_REMOVE);
 }
 
 deadline_t shutdown_due(const struct supervisor *self)

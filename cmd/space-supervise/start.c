@@ -3,10 +3,8 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/extent.h"
 #include "base/text.h"
 #include "ipc/gateway.h"
 #include "jail/privilege.h"
@@ -28,10 +26,6 @@ static int open_assets(struct supervisor *self, struct error *err)
 	config->initrd_dir = asset_open(&self->store, assets->initrd, err);
 	if (config->runtime_dir < 0 || config->kernel_dir < 0 || config->initrd_dir < 0)
 		return fail_context(err, "the store is damaged; run space-init");
-	config->drives[0] = (struct vm_drive){ ROOT_DRIVE, config->dir, DISK_FILE, true };
-	config->drives[1] =
-		(struct vm_drive){ "modules", config->kernel_dir, KERNEL_MODULES_FILE, false };
-	config->drive_count = 2;
 	config->initrd = self->mode == START_RESCUE ? RESCUE_INITRD_FILE : DEFAULT_INITRD_FILE;
 	if (self->mode == START_RESCUE && !file_exists(config->initrd_dir, RESCUE_INITRD_FILE))
 		return fail(err, STATUS_FAILED,
@@ -52,7 +46,8 @@ static int configure(struct supervisor *self, struct error *err)
 	config->background = self->sandbox.background;
 	config->cpus = self->sandbox.resources.cpus;
 	config->memory_bytes = self->sandbox.resources.memory_bytes;
-	config->disk_bytes = self->sandbox.resources.disk_bytes;
+	if (drives_configure(self, err) < 0)
+		return -1;
 	config->netns = self->netns = netns_create(err);
 	if (self->netns < 0 || privilege_uid_for(self->netns, &config->uid, err) < 0)
 		return -1;
@@ -157,23 +152,15 @@ static int fail_as_guest_fault(struct supervisor *self)
 }
 
 /*
- * A base snapshot can have a smaller disk than a new sandbox. A failure here is not the base
- * snapshot's fault.
+ * A base snapshot can have a smaller disk than a new sandbox, and a suspended sandbox a smaller one
+ * than its record. A failure here is not the saved VM's fault.
  */
-static int grow_disk(struct supervisor *self, struct attempt *attempt, struct error *err)
+static int extend_disk(struct supervisor *self, struct attempt *attempt, struct error *err)
 {
-	const uint64_t size = self->sandbox.resources.disk_bytes;
-	struct stat disk;
+	const int extended = drives_extend_root(self, err);
 
-	if (self->trial.dir >= 0)
-		return 0;
-	if (fstatat(self->dir, DISK_FILE, &disk, 0) < 0)
-		return fail_errno(err, "cannot stat the disk image");
-	attempt->grew_disk = (uint64_t)disk.st_size < size;
-	if (!attempt->grew_disk)
-		return 0;
-	return extent_resize(self->dir, DISK_FILE, size, err) < 0 ? -1
-								  : vmm_disk_grown(&self->vmm, err);
+	attempt->grew_disk = extended > 0;
+	return extended < 0 ? -1 : 0;
 }
 
 /*
@@ -198,8 +185,7 @@ static int begin_startup(struct supervisor *self, deadline_t deadline, struct er
 	if (!startup_is_set(&self->sandbox.startup) || self->mode == START_RESCUE ||
 	    agent_begin_startup(self, deadline, err) == 0)
 		return 0;
-	self->startup_failed = !*self->sandbox.template;
-	if (self->startup_failed)
+	if (!*self->sandbox.template)
 		return -1;
 	add_reply_warning(self, REASON_START_FAILED, "%s", err->text);
 	return 0;
@@ -214,16 +200,18 @@ static int run_guest(struct supervisor *self, bool restoring, struct attempt *at
 	 * reset the old ones, so its routes are added only afterwards.
 	 */
 	const bool was_online = restoring && file_exists(self->dir, RESOLVED_NAMES_FILE);
+	/* A guest that is woken or forked with its memory has its volumes mounted already. */
+	const bool needs_mounts = !restoring || (self->trial.dir < 0 && !*self->sandbox.parent);
 
 	if (open_assets(self, err) < 0)
 		return restoring ? fail_as_asset_fault(self, err) : -1;
-	if (configure(self, err) < 0 ||
+	if (configure(self, err) < 0 || (!restoring && drives_extend_root(self, err) < 0) ||
 	    (!was_online && route_add_local_default(self->netns, err) < 0))
 		return -1;
 	if ((restoring ? restore(self, err) : boot(self, attempt, err)) < 0)
 		return restoring && !self->vmm.process.pid ? fail_as_asset_fault(self, err)
 							   : fail_as_guest_fault(self);
-	if (restoring && grow_disk(self, attempt, err) < 0)
+	if (restoring && extend_disk(self, attempt, err) < 0)
 		return -1;
 	if (restoring && vmm_resume(&self->vmm, err) < 0)
 		return fail_as_guest_fault(self);
@@ -236,6 +224,7 @@ static int run_guest(struct supervisor *self, bool restoring, struct attempt *at
 			    attempt->deadline, err) < 0)
 		return fail_as_guest_fault(self);
 	if ((was_online && route_add_local_default(self->netns, err) < 0) ||
+	    (needs_mounts && volumes_mount_all(self, err) < 0) ||
 	    (!restoring && begin_startup(self, attempt->deadline, err) < 0))
 		return -1;
 	vm_disable_vmm_timeout(self);
@@ -279,6 +268,19 @@ static int record_boot(struct supervisor *self, const struct status_report *befo
 	return sandbox_save(self->dir, &self->sandbox, DURABLE, err);
 }
 
+/* The record on disk changes only once the boot has succeeded, as saved memory needs the old sizes.
+ */
+static int take_boot_sizes(struct supervisor *self, struct error *err)
+{
+	struct sandbox *sandbox = &self->sandbox;
+
+	if ((sandbox->next_cpus || sandbox->next_memory_bytes) &&
+	    checkpoints_record_sizes(self->dir, &sandbox->resources, err) < 0)
+		return -1;
+	sandbox_take_boot_sizes(sandbox);
+	return 0;
+}
+
 static int start_existing(struct supervisor *self, struct attempt *attempt, struct error *err)
 {
 	const struct status_report before = state_read(self->dir);
@@ -295,6 +297,8 @@ static int start_existing(struct supervisor *self, struct attempt *attempt, stru
 		self->status_before_boot = allocate(sizeof before);
 		*self->status_before_boot = before;
 	}
+	if (!restoring && take_boot_sizes(self, err) < 0)
+		return -1;
 	/* A boot uses the store's current VM assets, including any updates. */
 	if ((!restoring && vm_assets_load(&self->store, &self->sandbox.vm_assets, NULL, err) < 0) ||
 	    trial_begin(self, restoring, err) < 0 || run_guest(self, restoring, attempt, err) < 0 ||
@@ -304,6 +308,8 @@ static int start_existing(struct supervisor *self, struct attempt *attempt, stru
 						    : before.disk_error);
 		return -1;
 	}
+	if (attempt->grew_disk && agent_grow_disk(self, attempt->deadline, err) < 0)
+		add_reply_warning(self, REASON_NEXT_BOOT, GROWS_AT_NEXT_BOOT_FORMAT, err->text);
 	if (!restoring && keep_state_before_boot(self, attempt->repairs, err) < 0)
 		return -1;
 	/* Publish first, or the sandbox would appear lost when its `vmstate` is removed. */
@@ -314,10 +320,21 @@ static int start_existing(struct supervisor *self, struct attempt *attempt, stru
 	return restoring ? 0 : record_boot(self, &before, err);
 }
 
+/* A fork or an import may still run the guest agent of release 0.1.0, which cannot grow a disk. */
+static int grow_new_disk(struct supervisor *self, deadline_t deadline, struct error *err)
+{
+	if (agent_grow_disk(self, deadline, err) == 0)
+		return 0;
+	if (self->sandbox.vm_assets.volume_drives)
+		return -1;
+	add_reply_warning(self, REASON_NEXT_BOOT, GROWS_AT_NEXT_BOOT_FORMAT, err->text);
+	return 0;
+}
+
 static int start_new(struct supervisor *self, struct attempt *attempt, struct error *err)
 {
 	if (run_guest(self, file_exists(self->dir, VMSTATE_FILE), attempt, err) < 0 ||
-	    (attempt->grew_disk && agent_grow_disk(self, attempt->deadline, err) < 0) ||
+	    (attempt->grew_disk && grow_new_disk(self, attempt->deadline, err) < 0) ||
 	    apply_limits(self, err) < 0)
 		return -1;
 	if (attempt->repairs)
@@ -348,7 +365,8 @@ int vm_resume_claimed(struct supervisor *self, struct error *err)
 	idle_begin(self);
 	log_start(self, "restored for the pool");
 	if (vmm_resume(&self->vmm, err) < 0 ||
-	    agent_handshake(self, false, 0, deadline_in(self->limits.start_timeout_ms), err) < 0)
+	    agent_handshake(self, false, 0, deadline_in(self->limits.start_timeout_ms), err) < 0 ||
+	    volumes_reload(self, err) < 0 || volumes_mount_all(self, err) < 0)
 		return -1;
 	return apply_limits(self, err);
 }

@@ -11,6 +11,7 @@
 #include "record/state.h"
 #include "store/free_space.h"
 #include "vmm/vmm.h"
+#include "volume/attachment.h"
 #include "watchdog.h"
 
 struct gateway {
@@ -40,9 +41,10 @@ struct timers {
 };
 
 struct disk_watch {
-	deadline_t next_check;	    /* when to check the disk space next, or NEVER */
-	struct timespec disk_mtime; /* the disk image's mtime at the last check */
-	bool writing; /* the guest may be writing, so we poll and await no notification */
+	deadline_t next_check; /* when to check the disk space next, or NEVER */
+	uint64_t stamp;	       /* of struct disk_activity, at the last check */
+	int volumes_dir; /* which is watched for writes, like the sandbox's directory; or -1 */
+	bool writing;	 /* the guest may be writing, so we poll and await no notification */
 	bool shares_file_system; /* the store has no store image of its own */
 	uint64_t paused_check_ms;
 	/*
@@ -52,7 +54,7 @@ struct disk_watch {
 	 */
 	enum write_purpose purpose;
 	uint64_t exception_max_usage, shutdown_max_written;
-	/* the disk image may grow to this before its scope is measured again */
+	/* the disk images may grow to this before their scope is measured again */
 	uint64_t max_allocated;
 	struct error refusal; /* why the guest is paused */
 	struct watchdog watchdog;
@@ -60,13 +62,14 @@ struct disk_watch {
 
 struct reclaim {
 	deadline_t due, cooldown_until;
-	uint64_t offset; /* where on the disk an unfinished pass continues */
+	size_t image;	 /* the index of the disk image in which an unfinished pass continues */
+	uint64_t offset; /* and where in that image */
 	/*
-	 * The disk image's mtime when the current pass started, and when it last had nothing to
-	 * reclaim.
+	 * The stamp of struct disk_activity when the current pass started, and when there last was
+	 * nothing to reclaim.
 	 */
-	uint64_t start_mtime_ns, clean_mtime_ns;
-	uint64_t allocated_bytes; /* of the disk, after the last run */
+	uint64_t start_stamp, clean_stamp;
+	uint64_t allocated_bytes; /* of the disk images, after the last run */
 	bool has_own_blocks, agent_refuses, tried_while_paused;
 };
 
@@ -86,7 +89,8 @@ struct memory_pressure {
 	deadline_t low_since; /* since when memory has been low, or NEVER */
 	deadline_t paused_at, suspend_retry;
 	uint64_t resident; /* the VMM's lowest resident memory since it was last seen to grow */
-	bool started, watches_host, shutting_down;
+	timer_t cpu_timer; /* valid if has_cpu_timer is set */
+	bool has_cpu_timer, started, watches_host, shutting_down;
 };
 
 #define MEMORY_IS_LOW "the host is low on memory"
@@ -123,6 +127,8 @@ struct supervisor {
 	char *argv_id;	       /* the sandbox ID in argv, which a claim overwrites */
 	struct loop *loop;
 	struct vmm vmm;
+	struct attachments volumes;
+	bool root_needs_growing; /* the record has a new disk size, but the guest was paused */
 	struct gateway gateway;
 	const char *pause_reason; /* why a request or a timer paused the VM, or null */
 	bool paused_for_disk_space, paused_for_memory;
@@ -143,16 +149,18 @@ struct supervisor {
 	char *end_reason;
 	enum end_action end_action;
 	bool ended_by_timer;
-	bool gave_up_waiting; /* a wait for the guest or the VMM was aborted to end the VM */
-	bool startup_failed;  /* the template's start command or init system could not be run */
-	bool guest_failed;    /* the start failed, and not because of the host */
+	bool gave_up_waiting;	   /* a wait for the guest or the VMM was aborted to end the VM */
+	bool removing;		   /* the guest is flushing its volumes, and will then be removed */
+	enum reason start_failure; /* the reason code for a start that has failed */
+	bool guest_failed;	   /* the start failed, and not because of the host */
 	/* The status of a stopped sandbox whose boot has changed nothing yet, or null. */
 	struct status_report *status_before_boot;
 };
 
 /* main.c */
-/* Whether a request that is yet to be served would end the VM without involving the guest. */
-bool loop_has_pending_kill(struct loop *loop);
+/* Whether a request that is yet to be served would end the VM without involving the guest. A
+ * removal counts only with WITH_REMOVALS. */
+bool loop_has_pending_kill(struct loop *loop, bool with_removals);
 
 /* vm.c */
 /*
@@ -201,6 +209,33 @@ int vm_start(struct supervisor *self, struct error *err);
 /* Resumes a paused, pre-warmed VM as self->sandbox. */
 int vm_resume_claimed(struct supervisor *self, struct error *err);
 
+/* drives.c */
+#define GROWS_AT_NEXT_BOOT_FORMAT "the disk will grow only when the sandbox next boots: %s"
+/* Fills in the drives of the VMM's configuration, and creates their files. */
+int drives_configure(struct supervisor *self, struct error *err);
+/*
+ * Extends the root disk to the size in the record, and notifies a VMM that has been started.
+ * Returns 1 if the disk was smaller. vmm_can_resize_root() must allow it.
+ */
+int drives_extend_root(struct supervisor *self, struct error *err);
+/* Grows the root disk and its filesystem. For a paused guest, drives_run() does that later. */
+int drives_grow_root(struct supervisor *self, struct error *err);
+void drives_run(struct supervisor *self);
+
+/* restart.c */
+/* Moves the guest to a new VMM process, and calls drives_extend_root() before the guest runs. */
+int vm_restart_vmm(struct supervisor *self, struct error *err);
+
+/* volumes.c */
+/* Loads self->volumes, and marks their drives in the VMM's configuration. */
+int volumes_reload(struct supervisor *self, struct error *err);
+int volumes_mount_all(struct supervisor *self, struct error *err);
+/* These serve the requests "attach", "detach" and "grow-volume". */
+int volumes_attach(struct supervisor *self, const struct json *request, int image,
+		   struct error *err);
+int volumes_detach(struct supervisor *self, const struct json *request, struct error *err);
+int volumes_grow(struct supervisor *self, const struct json *request, struct error *err);
+
 /* trial_start.c */
 int trial_begin(struct supervisor *self, bool restoring, struct error *err);
 /* Makes the trial copy the sandbox's state, and syncs it to disk. */
@@ -223,6 +258,9 @@ int agent_handshake(struct supervisor *self, bool booted, uint64_t flags, deadli
  */
 int agent_request(struct supervisor *self, enum frame_type type, uint64_t timeout_ms,
 		  uint64_t *answer, struct error *err);
+/* Sends and empties REQUEST, and waits until the agent accepts it. */
+int agent_send(struct supervisor *self, struct buf *request, deadline_t deadline,
+	       struct error *err);
 /*
  * How long a guest gets to write back its files: usual_ms, or up to max_ms while its disk is busy.
  */
@@ -231,9 +269,10 @@ struct flush_timeout {
 };
 #define LONG_FLUSH_TIMEOUT ((struct flush_timeout){ SECONDS(30), SECONDS(600) })
 #define SHORT_FLUSH_TIMEOUT ((struct flush_timeout){ SECONDS(2), SECONDS(30) })
-/*
- * Sends a request that makes the guest write back its files. On success, also calls reclaim_now().
- */
+/* Like agent_send(), for a request that makes the guest write back files. */
+int agent_send_flush(struct supervisor *self, struct buf *request, struct flush_timeout timeout,
+		     struct error *err);
+/* Like agent_send_flush(), for a request with no fields. On success, also calls reclaim_now(). */
 int agent_request_flush(struct supervisor *self, enum frame_type type, struct flush_timeout timeout,
 			struct error *err);
 /* Makes the guest sync its file systems, and sets self->unsynced. Skips a paused guest. */
@@ -254,6 +293,8 @@ int save_snapshot(struct supervisor *self, int to, enum save_kind kind, enum dur
 		  struct error *err);
 int save_checkpoint(struct supervisor *self, const char *name, struct error *err);
 int refuse_if_ephemeral(const struct supervisor *self, struct error *err);
+/* Saves the VM as a suspend does. The VM is left paused, and must not run in this VMM again. */
+int save_in_place(struct supervisor *self, struct error *err);
 /* Each of these ends the VM if it succeeds. */
 int suspend_and_end(struct supervisor *self, const char *reason, enum suspend_mode mode,
 		    struct error *err);
@@ -269,6 +310,8 @@ int end_for_rollback(struct supervisor *self, bool kept, struct error *err);
  */
 int shut_down_and_end(struct supervisor *self, const char *reason, struct error *err);
 int shut_down_with_host(struct supervisor *self, const char *reason, struct error *err);
+/* Lets the guest flush its volumes in rw mode, and then ends the VM and removes the sandbox. */
+void remove_and_end(struct supervisor *self, const char *reason);
 /* These stop a VM that was woken only to be stopped, if nothing else has. */
 deadline_t shutdown_due(const struct supervisor *self);
 void shutdown_run(struct supervisor *self);
@@ -415,5 +458,6 @@ enum request_outcome {
 };
 
 enum request_outcome request_serve(struct supervisor *self, int connection);
-/* Peeks at the next request, and returns whether it is a removal or an immediate stop. */
-bool request_would_kill(int connection);
+/* Peeks at the next request, and returns whether it is an immediate stop or, with WITH_REMOVALS, a
+ * removal. */
+bool request_would_kill(int connection, bool with_removals);

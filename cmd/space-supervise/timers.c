@@ -45,7 +45,7 @@ int timers_apply_action(struct supervisor *self, enum lifecycle_action action, c
 	int result = 0;
 
 	if (action == ACTION_DELETE || (self->sandbox.ephemeral && action != ACTION_PAUSE)) {
-		vm_request_end(self, reason, END_REMOVE);
+		remove_and_end(self, reason);
 		return 0;
 	}
 	idle_query_before_pause(self);

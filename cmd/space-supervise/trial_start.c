@@ -11,6 +11,7 @@
 #include "snapshot/checkpoint.h"
 #include "snapshot/wake_backup.h"
 #include "store/restorable.h"
+#include "volume/drive_files.h"
 
 #define KEEP_TIME SECONDS(30)
 
@@ -74,9 +75,10 @@ int trial_commit(struct supervisor *self, bool restored, struct error *err)
 	 * The order matters: after a crash, `vmstate` must never be found beside a `disk` that has
 	 * changed since the save.
 	 */
-	if (file_sync(trial, DISK_FILE, err) < 0 ||
+	if (snapshot_sync_disks(trial, err) < 0 ||
 	    (file_exists(self->dir, VMSTATE_FILE) && snapshot_drop_memory(self->dir, err) < 0) ||
 	    file_move(trial, self->dir, DISK_FILE, err) < 0 ||
+	    drive_files_move(trial, self->dir, err) < 0 ||
 	    file_move(trial, self->dir, SAVE_DIR, err) < 0)
 		return -1;
 	self->vmm.config.dir = self->dir;

@@ -16,6 +16,7 @@
 #include "sandbox/remove.h"
 #include "snapshot/snapshot.h"
 #include "store/reserve.h"
+#include "volume/drive_files.h"
 #include "json/build.h"
 
 /* How long a guest or a VMM can hold up its own removal. */
@@ -80,8 +81,9 @@ bool vm_should_keep_waiting(struct supervisor *self, deadline_t started_at)
 
 	self->gave_up_waiting =
 		!deadline_left(started_at + (deadline_t)MIN_WAIT_TIME) &&
-		(loop_has_pending_kill(self->loop) || has_pending_stop_signal() ||
-		 (lifecycle_policy_expired(lifecycle) && lifecycle->ttl_action == ACTION_DELETE));
+		(loop_has_pending_kill(self->loop, !self->removing) || has_pending_stop_signal() ||
+		 (!self->removing && lifecycle_policy_expired(lifecycle) &&
+		  lifecycle->ttl_action == ACTION_DELETE));
 	return !self->gave_up_waiting;
 }
 
@@ -228,6 +230,7 @@ int vm_end(struct supervisor *self, struct error *err)
 		return sandbox_remove_locked(&self->store, self->dir, self->sandbox.id, err);
 	reserve_release_if_full(&self->store);
 	trial_end(self);
+	drive_files_trim(self->dir);
 
 	const enum state state =
 		file_exists(self->dir, VMSTATE_FILE) ? STATE_SUSPENDED : STATE_STOPPED;

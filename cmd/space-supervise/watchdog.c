@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <signal.h>
 #include <sys/param.h>
-#include <sys/stat.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
@@ -11,7 +10,6 @@
 #include "base/pidfd.h"
 #include "base/process_io.h"
 #include "base/units.h"
-#include "layout/layout.h"
 #include "memory/host_memory.h"
 
 #define CHECK_INTERVAL_NS 10000000
@@ -22,31 +20,22 @@
  */
 #define MAX_QUEUED_BYTES (256 * MIB)
 
-static struct stat stat_disk(const struct watchdog *watchdog)
+struct disk_activity watchdog_disk_activity(const struct watchdog *watchdog)
 {
-	struct stat st = { 0 };
-
-	fstat(watchdog->disk, &st);
-	return st;
-}
-
-uint64_t watchdog_disk_allocated(const struct watchdog *watchdog)
-{
-	return (uint64_t)stat_disk(watchdog).st_blocks * S_BLKSIZE;
+	return disk_images_activity(&watchdog->disks);
 }
 
 static bool is_past_disk_limits(const struct watchdog *watchdog)
 {
-	const struct timespec written = stat_disk(watchdog).st_mtim;
+	const struct disk_activity activity = watchdog_disk_activity(watchdog);
 
-	if (written.tv_sec == watchdog->disk_mtime.tv_sec &&
-	    written.tv_nsec == watchdog->disk_mtime.tv_nsec)
+	if (activity.stamp == watchdog->stamp)
 		return false;
 
 	const struct btrfs_space space = btrfs_space_read(&watchdog->gauge);
 
 	return space.used > watchdog->max_used || space.free < watchdog->min_free ||
-	       watchdog_disk_allocated(watchdog) > watchdog->max_allocated;
+	       activity.allocated_bytes > watchdog->max_allocated;
 }
 
 static void trip(struct watchdog *watchdog)
@@ -65,7 +54,7 @@ static void check_limits(struct watchdog *watchdog)
 	}
 
 	/* Check the disk even if the VMM has already been stopped for its memory use. */
-	const bool is_past = watchdog->disk >= 0 && is_past_disk_limits(watchdog);
+	const bool is_past = watchdog->disks.fds[0] >= 0 && is_past_disk_limits(watchdog);
 
 	if (is_past && watchdog->kill_threshold == UINT64_MAX)
 		watchdog->kill_threshold =
@@ -87,23 +76,34 @@ static void *run(void *context)
 	return NULL;
 }
 
+int watchdog_watch_vmm(struct watchdog *watchdog, const struct vmm *vmm, struct error *err)
+{
+	autofree char *io_path = format_string("/proc/%d/io", vmm->process.pid);
+
+	pthread_mutex_lock(&watchdog->lock);
+	close_fd(&watchdog->proc_io);
+	close_fd(&watchdog->vmm);
+	watchdog->proc_io = file_open(AT_FDCWD, io_path, O_RDONLY, NULL);
+	watchdog->vmm = fcntl(vmm->process.pidfd, F_DUPFD_CLOEXEC, 0);
+	watchdog->kill_threshold = UINT64_MAX;
+	pthread_mutex_unlock(&watchdog->lock);
+	return watchdog->proc_io < 0 || watchdog->vmm < 0 ? fail_errno(err, "cannot watch the VMM")
+							  : 0;
+}
+
 int watchdog_start(struct watchdog *watchdog, const char *store, int sandbox_dir,
 		   const struct vmm *vmm, struct error *err)
 {
-	autofree char *io_path = format_string("/proc/%d/io", vmm->process.pid);
 	pthread_t thread;
 
 	watchdog->gauge = btrfs_space_reader_open(store);
-	watchdog->disk = file_open(sandbox_dir, DISK_FILE, O_PATH, err);
-	watchdog->proc_io = file_open(AT_FDCWD, io_path, O_RDONLY, err);
-	if (watchdog->disk < 0 || watchdog->proc_io < 0)
+	if (disk_images_open(&watchdog->disks, sandbox_dir, err) < 0 ||
+	    watchdog_watch_vmm(watchdog, vmm, err) < 0)
 		return -1;
 	watchdog->overrun_bytes = vmm->config.memory_bytes + MAX_QUEUED_BYTES;
-	watchdog->disk_mtime = stat_disk(watchdog).st_mtim;
-	watchdog->vmm = fcntl(vmm->process.pidfd, F_DUPFD_CLOEXEC, 0);
+	watchdog->stamp = watchdog_disk_activity(watchdog).stamp;
 	watchdog->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
-	if (watchdog->vmm < 0 || watchdog->timer < 0 ||
-	    (errno = pthread_create(&thread, NULL, run, watchdog)))
+	if (watchdog->timer < 0 || (errno = pthread_create(&thread, NULL, run, watchdog)))
 		return fail_errno(err, "cannot start the VM's watchdog thread");
 	return 0;
 }
@@ -125,7 +125,7 @@ void watchdog_set_disk_limits(struct watchdog *watchdog, uint64_t max_used, uint
 	watchdog->max_used = max_used;
 	watchdog->min_free = min_free;
 	watchdog->max_allocated = max_allocated;
-	watchdog->disk_mtime = stat_disk(watchdog).st_mtim;
+	watchdog->stamp = watchdog_disk_activity(watchdog).stamp;
 	pthread_mutex_unlock(&watchdog->lock);
 }
 
@@ -134,6 +134,7 @@ void watchdog_watch_memory(struct watchdog *watchdog, pid_t vmm)
 	autofree char *path = format_string("/proc/%d/statm", vmm);
 
 	pthread_mutex_lock(&watchdog->lock);
+	close_fd(&watchdog->statm);
 	watchdog->statm = file_open(AT_FDCWD, path, O_RDONLY, NULL);
 	pthread_mutex_unlock(&watchdog->lock);
 }
@@ -166,7 +167,7 @@ bool watchdog_continue_vmm(struct watchdog *watchdog)
 		const uint64_t resident = process_memory_from_statm(watchdog->statm).resident;
 
 		watchdog->max_resident = MAX(watchdog->max_resident, resident + MIN_GROWTH_BYTES);
-		watchdog->disk_mtime = stat_disk(watchdog).st_mtim;
+		watchdog->stamp = watchdog_disk_activity(watchdog).stamp;
 		sys_pidfd_send_signal(watchdog->vmm, SIGCONT);
 	}
 	watchdog->tripped = false;
@@ -188,7 +189,7 @@ bool watchdog_end(struct watchdog *watchdog)
 	const bool killed = watchdog->killed;
 
 	watchdog->tripped = true;
-	close_fd(&watchdog->disk);
+	disk_images_close(&watchdog->disks);
 	pthread_mutex_unlock(&watchdog->lock);
 	return killed;
 }

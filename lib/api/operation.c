@@ -27,6 +27,7 @@ static const struct json_mapping operation_mapping[] = {
 	{ "kind", &json_as_optional_text, OPERATION(kind) },
 	{ "action", &json_as_optional_text, OPERATION(action) },
 	{ "sandbox_id", &json_as_text, OPERATION(sandbox_id), .flags = JSON_REQUIRED },
+	{ "volume_id", &json_as_text, OPTIONAL(volume_id) },
 	{ "state", &json_as_state, OPERATION(state), .flags = JSON_REQUIRED },
 	{ "created_at", &json_as_optional_time, OPERATION(created_at) },
 	{ "started_at", &json_as_optional_time, OPTIONAL(started_at) },
@@ -66,6 +67,15 @@ int operation_create(const struct store *store, struct operation *operation, str
 	return tool_call_argv(operation->call, &argv, err) < 0
 		       ? -1
 		       : operation_save(store, operation, err);
+}
+
+int operation_save_succeeded(const struct store *store, struct operation *operation,
+			     struct error *err)
+{
+	id_generate(operation->id, OPERATION_ID_PREFIX);
+	operation->state = OPERATION_SUCCEEDED;
+	operation->created_at = operation->started_at = operation->completed_at = realtime_ms();
+	return operation_save(store, operation, err);
 }
 
 /* An operation's ID has the same suffix as its sandbox's ID, so most links need not be read. */

@@ -33,9 +33,10 @@ extern const char *const operation_state_names[OPERATION_STATES];
 #define OPERATION_KIND_SIZE 32
 
 struct operation {
-	char id[ID_SIZE], sandbox_id[ID_SIZE];
-	char kind[OPERATION_KIND_SIZE]; /* the API's name, such as "pause_sandbox" */
-	char action[32];		/* the API's short name, such as "pause", or empty */
+	char id[ID_SIZE];
+	char sandbox_id[ID_SIZE], volume_id[ID_SIZE]; /* one of them is empty */
+	char kind[OPERATION_KIND_SIZE];		      /* the API's name, such as "pause_sandbox" */
+	char action[32]; /* the API's short name, such as "pause", or empty */
 	enum operation_state state;
 	uint64_t created_at, started_at, completed_at; /* Unix milliseconds, or 0 for not yet */
 	struct api_caller caller;
@@ -61,6 +62,9 @@ void operation_free(struct operation *operation);
  * call and placeholder. Nothing runs until operation_load_and_start() is called.
  */
 int operation_create(const struct store *store, struct operation *operation, struct error *err);
+/* Like operation_create(), for a change to a volume that has already been made. */
+int operation_save_succeeded(const struct store *store, struct operation *operation,
+			     struct error *err);
 int operation_save(const struct store *store, const struct operation *operation, struct error *err);
 /*
  * Loads an operation, starts it if nobody has yet, and ends it if it was abandoned. If this call

@@ -16,6 +16,7 @@
 #include "jail/cpu_share.h"
 #include "record/record.h"
 #include "store/settings.h"
+#include "volume/volume.h"
 
 #define LAST_ERRNO 133
 #define USER_OPTIONS "user home override"
@@ -26,12 +27,14 @@
  * placeholders:
  *
  *   S     the call's sandbox
+ *   V     the call's volume
+ *   F     the same, as the operand of space-fs
  *   C     a command ID
  *   N     a name or a number
  *   P     a path in the guest
  *   P...  any number of such paths
  *
- * All but S are filled from the call's `operands`, in order.
+ * All but S, V and F are filled from the call's `operands`, in order.
  */
 static const struct form {
 	const char *name, *words, *options;
@@ -88,6 +91,19 @@ static const struct form {
 	{ "commit", "template --private --keep-policy commit S N", "live", CALL_SHORT },
 	{ "untag", "template rm N", "", CALL_SHORT },
 	{ "templates", "template ls", "", CALL_SHORT },
+	{ "volumes", "volume ls", "", CALL_SHORT },
+	{ "volume-create", "volume create N", "size owner", CALL_SHORT },
+	{ "volume-named", "volume show N", "", CALL_SHORT },
+	{ "volume-show", "volume show V", "", CALL_SHORT },
+	{ "volume-resize", "volume resize V", "size", CALL_SHORT },
+	{ "volume-rm", "volume rm V", "", CALL_SHORT },
+	{ "volume-read", "fs F read P", "describe", CALL_STREAMING },
+	{ "volume-write", "fs F write P", "user describe parents new mode chunked", CALL_SHORT },
+	{ "volume-stat", "fs F stat P", "describe", CALL_SHORT },
+	{ "volume-list", "fs F ls P", "describe depth", CALL_SHORT },
+	{ "volume-mkdir", "fs F mkdir P", "user describe parents mode", CALL_SHORT },
+	{ "volume-set", "fs F set P", "describe uid gid mode", CALL_SHORT },
+	{ "volume-remove", "fs F rm P", "recursive", CALL_SHORT },
 };
 
 static const struct form *form_of(const struct json *call)
@@ -139,6 +155,14 @@ static bool add_sandbox(const struct json *call, struct list *argv)
 	return id_valid(id, SANDBOX_ID_PREFIX) && (!checkpoint || is_name(checkpoint));
 }
 
+static bool add_volume(const struct json *call, const char *prefix, struct list *argv)
+{
+	const char *id = json_string(call, "volume", "");
+
+	list_adopt(argv, format_string("%s%s", prefix, id));
+	return id_valid(id, "");
+}
+
 static bool add_operand(char kind, const struct json **next, struct list *argv)
 {
 	const struct json *operand = *next;
@@ -174,6 +198,8 @@ int tool_call_argv(const struct json *call, struct list *argv, struct error *err
 	for (list_add(argv, "--"); valid && *word; word++) {
 		if (same(*word, "S"))
 			valid = add_sandbox(call, argv);
+		else if (same(*word, "V") || same(*word, "F"))
+			valid = add_volume(call, **word == 'F' ? VOLUME_PREFIX : "", argv);
 		else if (same(*word, "P..."))
 			while (valid && next)
 				valid = add_operand('P', &next, argv);

@@ -4,6 +4,7 @@
  *
  *   form        the name of a row in the fixed table in tool_call.c
  *   sandbox     the sandbox's ID, perhaps with a `checkpoint`
+ *   volume      a volume's ID
  *   operands    further operands
  *   options     an array of NAME or NAME=VALUE
  *   input       text or an object, for the tool's stdin

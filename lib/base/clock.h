@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <time.h>
 
 /* An instant on the monotonic clock, in milliseconds. */
 typedef int64_t deadline_t;
@@ -10,6 +11,11 @@ typedef int64_t deadline_t;
 #define NEVER INT64_MAX
 /* Converts seconds to milliseconds. */
 #define SECONDS(count) (UINT64_C(1000) * (count))
+
+static inline uint64_t timespec_ns(struct timespec time)
+{
+	return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
 
 uint64_t monotonic_us(void);
 uint64_t realtime_ns(void);

@@ -29,6 +29,11 @@ static const char *const names[REASON_COUNT] = {
 	[REASON_SETTING_IGNORED] = "setting_ignored",
 	[REASON_TEMPLATE_UNUSABLE] = "template_unusable",
 	[REASON_START_FAILED] = "start_failed",
+	[REASON_VOLUME_IN_USE] = "volume_in_use",
+	[REASON_VOLUME_CHANGED] = "volume_changed",
+	[REASON_VOLUME_COPIED] = "volume_copied",
+	[REASON_MOUNT_FAILED] = "mount_failed",
+	[REASON_NEXT_BOOT] = "next_boot",
 	[REASON_VMM_UNFIT] = "vmm_unfit",
 	[REASON_RECORDS_DROPPED] = "records_dropped",
 };

@@ -47,7 +47,7 @@ struct cli_tool {
 	const char *operands;
 	const char *summary;
 	const char *example;
-	struct option_group groups[8]; /* if two options have the same name, the first counts */
+	struct option_group groups[9]; /* if two options have the same name, the first counts */
 	/*
 	 * An option that is repeated with a different value is refused, unless its setter is
 	 * add_text() or is from cli/key_value.h, or its long name is in this space-separated list.

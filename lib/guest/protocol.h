@@ -24,6 +24,10 @@
 #define CHECK_DISK_VARIABLE "SPACE_CHECK_DISK"
 #define RESCUE_MARKER "rescue" /* a file at the top of the rescue system's initramfs */
 
+/* The guest's spare drives for volumes. The writable drives come first. */
+#define VOLUME_DRIVES 8
+#define WRITABLE_VOLUME_DRIVES 4
+
 #define MAX_REQUEST (2 << 20)
 #define MAX_FRAME_DATA (64 << 10)   /* the largest contents of any frame but a request */
 #define MAX_OUTPUT_CHUNK (32 << 10) /* the largest frame of a command's output */
@@ -83,7 +87,7 @@ enum frame_type {
 	/*
 	 * OFFSET, SIZE, BITMAP, FLAGS: the parts of the root disk that the host asks about; see
 	 * lib/guest/blockmap.h. The acceptance is followed by a FRAME_DATA with a bitmap of the
-	 * parts that are free.
+	 * parts that are free. With DRIVE, the request is about that volume.
 	 */
 	FRAME_FIND_FREE = 30,
 	/* SIZE: accepted once the root file system fills a disk of that size */
@@ -117,6 +121,14 @@ enum frame_type {
 	/* PATH: accepted once that program is process 1. It must precede the first command. */
 	FRAME_START_INIT = 64,
 	FRAME_UNMOUNT_RUN = 65, /* makes /run a directory of the disk until the next boot */
+	/*
+	 * DRIVE, ATTACHMENT, PATH, SIZE, USER: mounts the volume unless it is mounted, and grows a
+	 * writable volume to SIZE. An empty volume is given to USER.
+	 */
+	FRAME_MOUNT_VOLUME = 66,
+	FRAME_UNMOUNT_VOLUME = 67, /* DRIVE: accepted once nothing uses the drive */
+	FRAME_FREEZE_VOLUMES =
+		68, /* accepted once the volumes are clean, and can no longer change */
 };
 
 enum field_tag {
@@ -174,6 +186,10 @@ enum field_tag {
 	FIELD_DEFAULTS = 51,
 	FIELD_BITMAP = 52,
 	FIELD_PREVIOUS_REPLY = 53,
+	FIELD_DRIVE = 54,	/* below VOLUME_DRIVES */
+	FIELD_ACCESS_TIME = 55, /* as FIELD_TIME */
+	FIELD_CHANGE_TIME = 56, /* as FIELD_TIME */
+	FIELD_ATTACHMENT = 57,	/* an ID that changes whenever a drive gets another volume */
 };
 
 enum default_flag {

@@ -4,6 +4,8 @@
  * and hands it the connection. That process accepts or refuses the request, and may continue with a
  * stream of frames that ends in FRAME_DONE or FRAME_REFUSED. The host closes the connection first.
  *
+ * With FIELD_DRIVE and FIELD_ATTACHMENT, a service has that volume as its root directory.
+ *
  * In the comments below, PATH and PORT are operands, which are sent as FIELD_ARG.
  */
 #pragma once
@@ -31,7 +33,7 @@ enum service {
 	SERVICE_READ = 12, /* PATH, and the fields OFFSET and SIZE; sends one file of any kind */
 	/*
 	 * PATH, and the fields SIZE (if known), XATTR..., and EXCLUDE (a prefix of the extended
-	 * attributes to remove)
+	 * attributes to remove). A new file gets no permission that is not in the field MODE.
 	 */
 	SERVICE_WRITE = 13,
 	/*
@@ -59,6 +61,9 @@ enum service {
 	SERVICE_READ_WATCHER = 18, /* the field ID; sends the events since the previous read */
 	SERVICE_STOP_WATCHER = 19, /* the field ID */
 
+	SERVICE_SET_ATTRIBUTES = 24, /* PATH, and any of the fields UID, GID and MODE */
+	SERVICE_WRITE_NEW = 25,	     /* like SERVICE_WRITE, but the file must not exist */
+
 	/* The remaining services are for template builds. */
 
 	/*
@@ -84,7 +89,7 @@ enum service {
 	 * removes the mount and the mount point.
 	 */
 	SERVICE_UNMOUNT = 23,
-	SERVICES,
+	SERVICES = 26,
 };
 
 enum service_flag {
@@ -95,9 +100,9 @@ enum service_flag {
 	SERVICE_HOME_RELATIVE = 32,	/* resolve relative paths and ~ against the user's home */
 	SERVICE_KEEP_CAPABILITIES = 64, /* run as the user, but with root's capabilities */
 	/*
-	 * Entries also have PATH, OWNER, GROUP and XATTR..., and a symbolic link whose target
-	 * exists has REAL_PATH and REAL_MODE. An entry is also sent for a path that is read,
-	 * written, created or moved.
+	 * Entries also have PATH, OWNER, GROUP, ACCESS_TIME, CHANGE_TIME and XATTR..., and a
+	 * symbolic link whose target exists has REAL_PATH and REAL_MODE. An entry is also sent for
+	 * a path that is read, written, created or moved.
 	 */
 	SERVICE_DESCRIBE = 128,
 	SERVICE_ENTRIES = 256,	      /* events include the file's ENTRY, if the file exists */

@@ -22,6 +22,9 @@
  *   policy      Stores and enforces the policy that the request carries. An empty file means no
  *               policy.
  *   set         Stores and applies the changes to the record that the request carries.
+ *   attach      Attaches and mounts the volume in "attachment", whose image the request carries.
+ *   detach      Unmounts and detaches "volume".
+ *   grow-volume Grows "volume" to "size_bytes".
  *   relieve     The host is low on memory. With "idle", a pre-warmed VM exits and an idle sandbox
  *               is suspended. Without "idle", the sandbox is suspended if it is the top consumer.
  *   flush       Writes out what the gateway has logged.
@@ -43,8 +46,10 @@
 
 /*
  * Version 2 added rate limits, and moves a claimed pre-warmed VM into the CPU share of its scope.
+ * Version 3 added volumes and resizing.
  */
-#define SUPERVISOR_VERSION 2
+#define SUPERVISOR_VERSION 3
+#define VOLUMES_SUPERVISOR_VERSION 3
 #define MAX_SUPERVISOR_MESSAGE 8192
 
 enum suspend_mode {

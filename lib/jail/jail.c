@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -37,6 +38,39 @@ static int load_filter(const struct jail *jail, int report, struct error *err)
 		       : 0;
 }
 
+/*
+ * Only the soft limit is set, because raising a hard limit needs CAP_SYS_RESOURCE, which root may
+ * lack. The seccomp filters keep a VMM from changing its own limits.
+ */
+static int limit_file_size(pid_t pid, uint64_t bytes)
+{
+	struct rlimit limit;
+
+	if (prlimit(pid, RLIMIT_FSIZE, NULL, &limit) < 0)
+		return -1;
+	limit.rlim_cur = bytes < limit.rlim_max ? bytes : limit.rlim_max;
+	return prlimit(pid, RLIMIT_FSIZE, &limit, NULL);
+}
+
+/*
+ * Without CAP_SYS_RESOURCE, prlimit(2) needs the real IDs of the other process. The raw system
+ * calls change them for this thread only, and its effective IDs remain root's.
+ */
+int jail_set_max_file_size(const struct jailed_process *process, uid_t uid, uint64_t bytes,
+			   struct error *err)
+{
+	const uid_t own_uid = getuid();
+	const gid_t own_gid = getgid();
+	const bool failed = syscall(SYS_setresgid, uid, -1, -1) < 0 ||
+			    syscall(SYS_setresuid, uid, -1, -1) < 0 ||
+			    limit_file_size(process->pid, bytes) < 0;
+
+	if (syscall(SYS_setresuid, own_uid, -1, -1) < 0 ||
+	    syscall(SYS_setresgid, own_gid, -1, -1) < 0 || failed)
+		return fail_errno(err, "cannot raise the VMM's limit on the size of files");
+	return 0;
+}
+
 /* Runs in the child, and returns only on failure. REPORT is the socket to the parent. */
 static int enter_jail_and_exec(const struct jail *jail, const struct jail_root *root,
 			       char *const *argv, int report, struct error *err)
@@ -60,7 +94,7 @@ static int enter_jail_and_exec(const struct jail *jail, const struct jail_root *
 	if (process_arrange_fds(jail->fds, jail->fd_count) < 0)
 		return fail_errno(err, "cannot set up the jail's file descriptors");
 	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ MAX_OPEN_FILES, MAX_OPEN_FILES });
-	setrlimit(RLIMIT_FSIZE, &(struct rlimit){ jail->max_file_size, jail->max_file_size });
+	limit_file_size(0, jail->max_file_size);
 	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
 	if (privilege_drop(jail->uid, err) < 0)
 		return -1;

@@ -9,7 +9,7 @@
 
 #include "jail/cgroup.h"
 
-#define JAIL_MAX_FILES 8
+#define JAIL_MAX_FILES 16
 #define JAIL_MAX_FDS 5
 
 /* The file SOURCE in DIR is bind-mounted at /vm/NAME in the jail. */
@@ -52,6 +52,10 @@ struct jailed_process {
  */
 int jail_start(const struct jail *jail, char *const *argv, struct jailed_process *process,
 	       struct error *err);
+
+/* Raises max_file_size for a running PROCESS of that UID. */
+int jail_set_max_file_size(const struct jailed_process *process, uid_t uid, uint64_t bytes,
+			   struct error *err);
 
 /*
  * Changes the root to an empty, read-only directory. The calling process must have its own mount

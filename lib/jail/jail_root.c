@@ -48,7 +48,7 @@ int jail_small_tmpfs(struct error *err)
 	int mount = -1;
 
 	if (context >= 0 && sys_fsconfig(context, FSCONFIG_SET_STRING, "size", "16k", 0) == 0 &&
-	    sys_fsconfig(context, FSCONFIG_SET_STRING, "nr_inodes", "16", 0) == 0 &&
+	    sys_fsconfig(context, FSCONFIG_SET_STRING, "nr_inodes", "24", 0) == 0 &&
 	    sys_fsconfig(context, FSCONFIG_SET_STRING, "mode", "755", 0) == 0 &&
 	    sys_fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0)
 		mount = sys_fsmount(context, FSMOUNT_CLOEXEC, NO_SUID_DEV_EXEC);

@@ -22,6 +22,7 @@ int vmm_seccomp_load(int *io_uring_requests, struct error *err)
 		SCMP_SYS(ptrace),
 		SCMP_SYS(request_key),
 		SCMP_SYS(setns),
+		SCMP_SYS(setrlimit),
 		SCMP_SYS(syslog),
 		SCMP_SYS(unshare),
 		SCMP_SYS(userfaultfd),
@@ -40,6 +41,9 @@ int vmm_seccomp_load(int *io_uring_requests, struct error *err)
 	if (!result)
 		result = seccomp_rule_add(filter, refuse, SCMP_SYS(socket), 1,
 					  SCMP_A0(SCMP_CMP_NE, AF_UNIX));
+	if (!result)
+		result = seccomp_rule_add(filter, refuse, SCMP_SYS(prlimit64), 1,
+					  SCMP_A2(SCMP_CMP_NE, 0));
 	if (!result)
 		result = seccomp_rule_add(filter, io_uring_requests ? SCMP_ACT_NOTIFY : refuse,
 					  SCMP_SYS(io_uring_setup), 0);

@@ -150,6 +150,22 @@
 #define NEW_VMSTATE_FILE "vmstate.new"
 /* This file holds the gateway's DNS history, which the gateway gets as GATEWAY_NAMES_FD. */
 #define RESOLVED_NAMES_FILE "resolved"
+/* This directory holds the list of attached volumes, and a numbered file for each volume drive. */
+#define ATTACHMENTS_DIR "volumes"
+#define ATTACHMENTS_FILE "attached.json"
+#define ATTACHMENTS_PATH ATTACHMENTS_DIR "/" ATTACHMENTS_FILE
+/* The text of this symbolic link is the time since which no guest has had these files. */
+#define ATTACHMENTS_TIME_LINK "captured"
+#define VOLUME_DRIVE_PREFIX "volume"
+
+/* volumes/NAME+SCOPE/ is a volume, and also holds its DISK_FILE. */
+
+#define VOLUMES_DIR "volumes"
+#define VOLUME_RECORD_FILE "volume.json"
+/* This symbolic link names the sandbox that last attached the volume in rw mode. */
+#define VOLUME_WRITER_LINK "writer"
+/* The next disk image is linked under this name, and then renamed. */
+#define NEW_DISK_FILE "disk.new"
 
 /* releases/DIGEST/ is a template release. */
 

@@ -103,6 +103,9 @@ static const struct json_mapping common_mapping[] = {
 	{ "cpus", &json_as_number, SANDBOX(resources.cpus) },
 	{ "memory_bytes", &json_as_number, SANDBOX(resources.memory_bytes) },
 	{ "disk_bytes", &json_as_number, SANDBOX(resources.disk_bytes) },
+	{ "next_cpus", &json_as_number, SANDBOX(next_cpus), .flags = JSON_OMIT_ZERO },
+	{ "next_memory_bytes", &json_as_number, SANDBOX(next_memory_bytes),
+	  .flags = JSON_OMIT_ZERO },
 	{ "labels", &json_as_pairs, SANDBOX(labels) },
 	{ "secrets", &json_as_list, SANDBOX(secrets) },
 	{ "parent", &json_as_optional_text, SANDBOX(parent) },
@@ -146,6 +149,34 @@ int sandbox_load(int dir, struct sandbox *sandbox, struct error *err)
 	autojson struct json *record = json_load(dir, SANDBOX_RECORD_FILE, err);
 
 	return sandbox_from_json(record, sandbox, err);
+}
+
+struct resources sandbox_sizes_at_boot(const struct sandbox *sandbox)
+{
+	const struct resources *now = &sandbox->resources;
+
+	return (struct resources){
+		sandbox->next_cpus ? sandbox->next_cpus : now->cpus,
+		sandbox->next_memory_bytes ? sandbox->next_memory_bytes : now->memory_bytes,
+		now->disk_bytes,
+	};
+}
+
+void sandbox_set_sizes(struct sandbox *sandbox, const struct resources *now,
+		       const struct resources *at_boot)
+{
+	sandbox->resources.cpus = now->cpus;
+	sandbox->resources.memory_bytes = now->memory_bytes;
+	sandbox->next_cpus = at_boot->cpus == now->cpus ? 0 : at_boot->cpus;
+	sandbox->next_memory_bytes =
+		at_boot->memory_bytes == now->memory_bytes ? 0 : at_boot->memory_bytes;
+}
+
+void sandbox_take_boot_sizes(struct sandbox *sandbox)
+{
+	const struct resources sizes = sandbox_sizes_at_boot(sandbox);
+
+	sandbox_set_sizes(sandbox, &sizes, &sizes);
 }
 
 void sandbox_add_common_fields(const struct sandbox *sandbox, struct json *object)

@@ -35,6 +35,7 @@ struct sandbox {
 	char template[400];
 	char digest[DIGEST_SIZE];
 	struct resources resources;
+	uint64_t next_cpus, next_memory_bytes; /* for the next boot; 0 if they stay the same */
 	struct vm_assets vm_assets;
 	struct lifecycle_policy lifecycle;
 	struct startup startup;
@@ -78,6 +79,15 @@ int sandbox_load(int dir, struct sandbox *sandbox, struct error *err);
 /* Writes the record, and before that the policy file if sandbox->policy is not empty. */
 int sandbox_save(int dir, const struct sandbox *sandbox, enum durability durability,
 		 struct error *err);
+
+/* Returns the sizes that the sandbox gets when it next boots. */
+struct resources sandbox_sizes_at_boot(const struct sandbox *sandbox);
+/* Sets the vCPU count and the memory size to those in NOW, and those for the next boot to AT_BOOT.
+ */
+void sandbox_set_sizes(struct sandbox *sandbox, const struct resources *now,
+		       const struct resources *at_boot);
+/* Changes the record as a boot does. */
+void sandbox_take_boot_sizes(struct sandbox *sandbox);
 
 /* Adds the JSON fields that are the same in the record and in the tools' output. */
 void sandbox_add_common_fields(const struct sandbox *sandbox, struct json *object);

@@ -8,6 +8,7 @@
 #include "layout/layout.h"
 #include "policy/policy.h"
 #include "record/annotations.h"
+#include "volume/attachment.h"
 #include "json/build.h"
 
 const char *const state_names[STATES] = { "running", "paused", "suspended", "stopped" };
@@ -196,7 +197,9 @@ struct json *sandbox_describe(int dir, const char *id)
 	struct json *object = json_new(JSON_OBJECT);
 	autosandbox struct sandbox sandbox;
 	struct error damage;
-	const bool intact = sandbox_load(dir, &sandbox, &damage) == 0;
+	struct attachments volumes = { .count = 0 };
+	const bool intact = sandbox_load(dir, &sandbox, &damage) == 0 &&
+			    attachments_load(dir, &volumes, &damage) == 0;
 	const struct vm_assets *vm_assets = &sandbox.vm_assets;
 	autofree char *cgroup = report.vmm ? sandbox_cgroup_name(dir) : NULL;
 
@@ -217,6 +220,7 @@ struct json *sandbox_describe(int dir, const char *id)
 		      !report.use.used_at && has_vm(report.state) ? realtime_ms()
 								  : report.use.used_at);
 	json_add_bool(object, "has_policy", file_exists(dir, POLICY_FILE));
+	json_add(object, "volumes", attachments_to_json(&volumes));
 	json_add(object, "notes", annotations_parse(sandbox.annotations));
 
 	/*

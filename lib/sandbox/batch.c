@@ -19,6 +19,7 @@
 #include "store/free_space.h"
 #include "tenant/policy_check.h"
 #include "tenant/quota.h"
+#include "volume/attach.h"
 
 /* Roughly what a guest writes as it starts. */
 #define FREE_SPACE_PER_SANDBOX MIB
@@ -125,11 +126,25 @@ static int stage_all(struct sandbox_batch *batch, const struct store *store, str
 	return 0;
 }
 
+static int attach_volumes(const struct batch_member *member, const struct store *store,
+			  struct error *err)
+{
+	for (size_t i = 0; member->volumes && i < member->volumes->count; i++) {
+		struct volume_request request = member->volumes->items[i];
+
+		if (volume_attach(store, member->staging.dir, member->sandbox.id,
+				  &request.attachment, request.image, UNSYNCED, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
 static int start_member(struct batch_member *member, const struct store *store, int from,
 			bool with_memory, struct supervisor_args args,
 			const struct supervisor_limits *limits, struct error *err)
 {
-	if (snapshot_clone(from, member->staging.dir, with_memory, err) < 0)
+	if (snapshot_clone(from, member->staging.dir, with_memory, err) < 0 ||
+	    attach_volumes(member, store, err) < 0)
 		return -1;
 	args.dir = member->staging.dir;
 	member->owner_fd = supervisor_start(store, &args, limits, err);
@@ -142,9 +157,14 @@ static int publish_member(struct batch_member *member, const struct store *store
 	const struct sandbox *sandbox = &member->sandbox;
 	autojson struct json *record = sandbox_audit_record(
 		sandbox, *sandbox->parent ? "sandbox.fork" : "sandbox.create", NULL);
+	autolist struct list volumes = { 0 };
 
 	json_add_string(record, "detail", *sandbox->parent ? sandbox->parent : sandbox->template);
 	json_add_list(record, "secrets", &sandbox->secrets);
+	for (size_t i = 0; member->volumes && i < member->volumes->count; i++)
+		list_adopt(&volumes, attachment_format(&member->volumes->items[i].attachment));
+	if (volumes.count)
+		json_add_list(record, "volumes", &volumes);
 	return name_publish(&member->staging, sandbox, err) < 0
 		       ? -1
 		       : audit_append(store, record, receipt, err);
@@ -162,12 +182,20 @@ static int sync_member(const struct batch_member *member, const struct store *st
 		{ store->dir, *member->sandbox.name ? NAMES_DIR : NULL },
 		{ store->dir, receipt->path },
 	};
+	struct attachments volumes;
 
+	if (attachments_load(dir, &volumes, err) < 0)
+		return -1;
 	/*
-	 * An ephemeral sandbox needs no sync: its ID is reported to nobody, and the audit record of
-	 * its command also syncs the audit record of its creation.
+	 * An ephemeral sandbox needs no sync unless it has a volume's current contents: its ID is
+	 * reported to nobody, and the audit record of its command also syncs the audit record of
+	 * its creation.
 	 */
-	return member->sandbox.ephemeral ? 0 : sync_together(targets, COUNT(targets), err);
+	if (member->sandbox.ephemeral && !attachments_have_mode(&volumes, VOLUME_RW))
+		return 0;
+	if (sync_together(targets, COUNT(targets), err) < 0)
+		return -1;
+	return volumes.count ? volume_sync_attachments(store, dir, err) : 0;
 }
 
 static int launch(struct sandbox_batch *batch, const struct store *store, int from,
@@ -248,6 +276,7 @@ static int claim(struct sandbox_batch *batch, const struct store *store,
 	struct audit_receipt receipt = { 0 };
 
 	if (limits_lock < 0 || stage_prewarmed(member, store, err) < 0 ||
+	    attach_volumes(member, store, err) < 0 ||
 	    prewarmed_begin_claim(member->owner_fd, *batch->slots, limits, err) < 0)
 		return -1;
 

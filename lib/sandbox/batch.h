@@ -7,6 +7,7 @@
 
 #include "ipc/supervisor.h"
 #include "record/record.h"
+#include "sandbox/volume_request.h"
 
 #define MAX_BATCH_SANDBOXES 256
 
@@ -16,6 +17,7 @@ struct sandbox_batch {
 		struct sandbox sandbox;
 		struct staging staging;
 		int owner_fd;
+		const struct volume_requests *volumes; /* to attach before it starts, or null */
 	} * members;
 	/* One capacity slot for each member; see tenant/capacity.h. */
 	int *slots;

@@ -33,10 +33,17 @@ static int capture_live_vm(const struct sandbox_ref *target, const struct sandbo
 		return fail(err, STATUS_CONFLICT,
 			    "the sandbox is stopped, so it has no memory for --live to save");
 
+	if (file_exists(to, ATTACHMENTS_DIR))
+		return fail_with_reason(
+			err, REASON_VOLUME_IN_USE, STATUS_CONFLICT,
+			"a live template cannot have volumes; detach them with space-set --remove-volume");
+
 	struct json *live = json_add(config, "live", json_new(JSON_OBJECT));
 
-	json_add_number(live, "cpus", sandbox->resources.cpus);
-	json_add_number(live, "memory_bytes", sandbox->resources.memory_bytes);
+	json_add_number(live, "cpus", snapshot.cpus ? snapshot.cpus : sandbox->resources.cpus);
+	json_add_number(live, "memory_bytes",
+			snapshot.memory_bytes ? snapshot.memory_bytes
+					      : sandbox->resources.memory_bytes);
 	vm_assets_to_json(&snapshot.vm_assets, json_add(live, "machine", json_new(JSON_OBJECT)));
 	return 0;
 }

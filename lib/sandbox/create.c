@@ -133,14 +133,47 @@ static int launch_from_base(struct sandbox_batch *batch, const struct store *sto
 	return take_fd(&batch->members->owner_fd);
 }
 
-int sandbox_start(const struct store *store, const struct sandbox *sandbox,
-		  const struct supervisor_limits *limits, progress_function *progress,
-		  struct error *err)
+/*
+ * A service that is already running in a base snapshot would not notice the volumes, so the sandbox
+ * boots from the template release instead.
+ */
+static int boot_with_volumes(struct sandbox_batch *batch, const struct store *store,
+			     const struct supervisor_limits *limits, struct error *err)
 {
-	autobatch struct sandbox_batch batch;
+	const struct sandbox *sandbox = &batch->members->sandbox;
+	autofree char *path = template_release_path(sandbox->digest);
+	autoclose int release = dir_open(store->dir, path, err);
 
+	if (release < 0 || memory_admit(store, &sandbox->scope, NEW_VM_BYTES, err) < 0 ||
+	    batch_launch(batch, store, release, false, limits, err) < 0)
+		return -1;
+	return take_fd(&batch->members->owner_fd);
+}
+
+static bool is_from_live_release(const struct store *store, const struct sandbox *sandbox)
+{
+	autofree char *path = format_string(RELEASES_DIR "/%s/" VMSTATE_FILE, sandbox->digest);
+
+	return file_exists(store->dir, path);
+}
+
+static int start(const struct store *store, const struct sandbox *sandbox,
+		 const struct create_params *params, const struct supervisor_limits *limits,
+		 struct error *err)
+{
+	const bool has_volumes = params->volumes && params->volumes->count;
+	autobatch struct sandbox_batch batch = { 0 };
+
+	if (has_volumes && !sandbox->vm_assets.volume_drives)
+		return fail(err, STATUS_CONFLICT, NO_VOLUME_DRIVES "%s",
+			    is_from_live_release(store, sandbox) ? ", and commit the template again"
+								 : "");
 	if (batch_open(&batch, store, sandbox, 1, limits, err) < 0)
 		return -1;
+	batch.members->volumes = params->volumes;
+	if (has_volumes && startup_is_set(&sandbox->startup) &&
+	    !is_from_live_release(store, sandbox))
+		return boot_with_volumes(&batch, store, limits, err);
 	if (file_exists(store->dir, POOLS_FILE)) {
 		if (batch_claim_prewarmed(&batch, store, limits, err) == 0)
 			return take_fd(&batch.members->owner_fd);
@@ -159,8 +192,8 @@ int sandbox_start(const struct store *store, const struct sandbox *sandbox,
 	if (base >= 0)
 		base_snapshot_remove(store, base);
 	close_fd(&base);
-	if (progress)
-		progress(
+	if (params->progress)
+		params->progress(
 			"preparing a base snapshot of %s; later sandboxes of this size start faster",
 			sandbox->template);
 	base = base_snapshot_ensure(store, sandbox, limits, err);
@@ -215,5 +248,5 @@ int sandbox_create(const struct store *store, const struct create_params *params
 
 	const struct supervisor_limits limits = supervisor_limits_from_settings(&settings);
 
-	return sandbox_start(store, sandbox, &limits, params->progress, err);
+	return start(store, sandbox, params, &limits, err);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sandbox/base_snapshot.h"
+#include "sandbox/volume_request.h"
 #include "store/settings.h"
 #include "store/template.h"
 
@@ -18,6 +19,7 @@ struct create_params {
 	struct scope scope;
 	const struct json *changes; /* as for sandbox_apply_changes() */
 	struct buf policy;	    /* as network_policy_serialize() returns it */
+	const struct volume_requests *volumes;
 	bool ephemeral;
 	progress_function *progress;
 };
@@ -40,22 +42,15 @@ int sandbox_plan(const struct store *store, const struct create_params *params,
 		 const struct vm_assets *vm_assets, struct sandbox *sandbox, struct error *err);
 
 /*
- * Starts a planned sandbox from a pre-warmed VM, or else from its base snapshot, which is created
- * first if necessary. Returns the owner descriptor; see ipc/supervisor.h.
- */
-int sandbox_start(const struct store *store, const struct sandbox *sandbox,
-		  const struct supervisor_limits *limits, progress_function *progress,
-		  struct error *err);
-
-/*
  * Returns a lock that keeps other processes from taking ID. Fails with STATUS_CONFLICT if a sandbox
  * already has that ID.
  */
 int sandbox_reserve_id(const struct store *store, const char *id, struct error *err);
 
 /*
- * Does sandbox_plan() with the store's current VM assets, and then sandbox_start(). Returns the
- * owner descriptor.
+ * Does sandbox_plan() with the store's current VM assets, and then starts the sandbox from a
+ * pre-warmed VM, or else from its base snapshot, which is created first if necessary. Returns the
+ * owner descriptor; see ipc/supervisor.h.
  */
 int sandbox_create(const struct store *store, const struct create_params *params,
 		   struct sandbox *sandbox, struct error *err);

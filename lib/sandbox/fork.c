@@ -1,6 +1,7 @@
 #include "sandbox/fork.h"
 
 #include <errno.h>
+#include <string.h>
 
 #include "base/text.h"
 #include "base/warning.h"
@@ -14,6 +15,7 @@
 #include "store/emulation.h"
 #include "store/restorable.h"
 #include "vmm/memory_checksums.h"
+#include "volume/attach.h"
 
 #define MAX_ATTEMPTS 8
 
@@ -116,10 +118,11 @@ static bool is_unchanged(int dir, const char *name, int held)
 
 /*
  * Fails with the cause EINTR if the parent's record or policy changed between being read and the
- * snapshot.
+ * snapshot. It also does so if the snapshot needs other sizes than those for which capacity was
+ * claimed. SIZES is zero at first, and passes the right sizes to the next attempt.
  */
 static int try_fork(const struct sandbox_ref *parent, const struct fork_params *params,
-		    struct sandbox_batch *batch, struct error *err)
+		    struct resources *sizes, struct sandbox_batch *batch, struct error *err)
 {
 	const struct store *store = parent->store;
 	autosandbox struct sandbox model = { 0 };
@@ -130,9 +133,13 @@ static int try_fork(const struct sandbox_ref *parent, const struct fork_params *
 	autoclose int record = open_if_exists(parent->dir, SANDBOX_RECORD_FILE);
 	autoclose int policy = open_if_exists(parent->dir, POLICY_FILE);
 
-	if (supervisor_limits_load(&limits, err) < 0 ||
-	    load_model(parent, params, &model, err) < 0 ||
-	    batch_open(batch, store, &model, params->count, &limits, err) < 0 ||
+	if (supervisor_limits_load(&limits, err) < 0 || load_model(parent, params, &model, err) < 0)
+		return -1;
+
+	struct sandbox claimed = model;
+
+	claimed.resources = sizes->cpus ? *sizes : model.resources;
+	if (batch_open(batch, store, &claimed, params->count, &limits, err) < 0 ||
 	    memory_admit(store, &model.scope, params->count * NEW_VM_BYTES, err) < 0)
 		return -1;
 	/*
@@ -154,13 +161,25 @@ static int try_fork(const struct sandbox_ref *parent, const struct fork_params *
 	    (snapshot.has_memory &&
 	     check_host(store, &model, &snapshot.vm_assets, params->checkpoint, err) < 0))
 		return -1;
-	if (!params->checkpoint && !(is_unchanged(parent->dir, SANDBOX_RECORD_FILE, record) &&
-				     is_unchanged(parent->dir, POLICY_FILE, policy)))
+	snapshot_apply_to_record(&snapshot, &model);
+	if (!snapshot.has_memory)
+		sandbox_take_boot_sizes(&model);
+	*sizes = model.resources;
+	if (memcmp(sizes, &claimed.resources, sizeof *sizes) != 0 ||
+	    (!params->checkpoint && !(is_unchanged(parent->dir, SANDBOX_RECORD_FILE, record) &&
+				      is_unchanged(parent->dir, POLICY_FILE, policy))))
 		return fail_with_cause(
 			err, EINTR, STATUS_CONFLICT,
 			"the sandbox's settings kept changing during the fork; try again");
-	for (size_t i = 0; i < batch->count; i++)
-		batch->members[i].sandbox.vm_assets = snapshot.vm_assets;
+	if (volume_make_private(staging.dir, batch->count > 1 ? "each fork" : "the fork", err) < 0)
+		return -1;
+
+	const struct resources at_boot = sandbox_sizes_at_boot(&model);
+
+	items_each(member, batch->members, batch->count) {
+		member->sandbox.vm_assets = snapshot.vm_assets;
+		sandbox_set_sizes(&member->sandbox, sizes, &at_boot);
+	}
 	if (batch_launch(batch, store, staging.dir, snapshot.has_memory, &limits, err) == 0)
 		return !snapshot.has_memory;
 	/* A cold boot is not suggested for a parent that is running, as it would not help. */
@@ -173,8 +192,10 @@ static int try_fork(const struct sandbox_ref *parent, const struct fork_params *
 int sandbox_fork(const struct sandbox_ref *parent, const struct fork_params *params,
 		 struct sandbox_batch *batch, struct error *err)
 {
+	struct resources sizes = { 0 };
+
 	for (int attempt = 1;; attempt++) {
-		const int result = try_fork(parent, params, batch, err);
+		const int result = try_fork(parent, params, &sizes, batch, err);
 
 		if (result >= 0 || err->cause != EINTR || attempt == MAX_ATTEMPTS)
 			return result;

@@ -16,6 +16,7 @@
 #include "store/build_cache.h"
 #include "store/caller.h"
 #include "store/extent_reclaim.h"
+#include "volume/attachment.h"
 
 #define BUILD_CACHE_TTL (SECONDS(3600) * 24 * 7)
 #define BASE_SNAPSHOT_TTL (SECONDS(3600) * 24)
@@ -243,20 +244,35 @@ static int prune_unneeded(const struct store *store, uint64_t step_ttl, struct l
 	return prune_folder(store, ASSETS_DIR, &live_set, asset_is_live, removed, err);
 }
 
+static void reclaim_extents_of(int dir, const char *name)
+{
+	extent_reclaim(dir, name, deadline_in(SECONDS(1)), &(struct reclaim_progress){ 0 }, NULL);
+}
+
 /*
- * A supervisor reclaims the extents of its own disk image, but misses those that a checkpoint still
- * shared at the time.
+ * A supervisor reclaims the extents of its own disk images, but misses those that a checkpoint or
+ * an earlier version of a volume still shared at the time.
  */
 static void reclaim_disk_extents(const struct store *store)
 {
 	autolist struct list ids = { 0 };
+	autolist struct list volumes = { 0 };
 
 	dir_list(store->dir, SANDBOXES_DIR, &ids, NULL);
 	items_each(id, ids.items, ids.count) {
 		autoclose int dir = sandbox_open_dir(store, *id, NULL);
 
-		extent_reclaim(dir, DISK_FILE, deadline_in(SECONDS(1)),
-			       &(struct reclaim_progress){ 0 }, NULL);
+		reclaim_extents_of(dir, DISK_FILE);
+		items_each(drive, volume_drive_files, WRITABLE_VOLUME_DRIVES)
+			reclaim_extents_of(dir, *drive);
+	}
+	dir_list(store->dir, VOLUMES_DIR, &volumes, NULL);
+	items_each(volume, volumes.items, volumes.count) {
+		autofree char *directory = format_string(VOLUMES_DIR "/%s", *volume);
+		autoclose int dir = dir_open(store->dir, directory, NULL);
+
+		reclaim_extents_of(dir, DISK_FILE);
+		prune_temp_files_in(dir, ".");
 	}
 }
 

@@ -20,6 +20,8 @@ static const char *const service_names[SERVICES] = {
 	[SERVICE_WAIT_FOR_PORT] = "wait",
 	[SERVICE_READ] = "read",
 	[SERVICE_WRITE] = "write",
+	[SERVICE_WRITE_NEW] = "write",
+	[SERVICE_SET_ATTRIBUTES] = "set",
 	[SERVICE_TRACK] = "track",
 	[SERVICE_CHANGES] = "changes",
 	[SERVICE_UNTRACK] = "untrack",
@@ -38,11 +40,14 @@ int guest_service_begin(struct guest_call *guest, const struct sandbox_ref *targ
 	const char *subject = request->operands[0];
 	const bool is_port =
 		request->service == SERVICE_CONNECT || request->service == SERVICE_WAIT_FOR_PORT;
-	const bool is_relative = !is_port && subject && !(request->flags & SERVICE_HOME_RELATIVE) &&
-				 (*subject != '/' || (request->service == SERVICE_MOVE &&
-						      *request->operands[1] != '/'));
-	autofree char *detail = format_string("%s%s%s", service_names[request->service],
-					      subject ? " " : "", subject ? subject : "");
+	const struct attachment *volume = request->volume;
+	const bool is_relative =
+		!is_port && !volume && subject && !(request->flags & SERVICE_HOME_RELATIVE) &&
+		(*subject != '/' ||
+		 (request->service == SERVICE_MOVE && *request->operands[1] != '/'));
+	autofree char *detail = format_string("%s%s%s%s%s", service_names[request->service],
+					      subject ? " " : "", volume ? volume->name : "",
+					      volume ? ":" : "", subject ? subject : "");
 	autosandbox struct sandbox sandbox = { 0 };
 	struct buf *out = &guest->call.out;
 	const size_t frame_start = protocol_begin_request(out, FRAME_SERVICE);
@@ -53,8 +58,14 @@ int guest_service_begin(struct guest_call *guest, const struct sandbox_ref *targ
 			  detail, err) < 0)
 		return -1;
 	field_add_number(out, FIELD_SERVICE, request->service);
-	field_add_number(out, FIELD_FLAGS, request->flags);
-	guest_call_add_user(out, &sandbox, request->user, is_relative, request->workdir);
+	field_add_number(out, FIELD_FLAGS,
+			 request->flags | (volume ? SERVICE_KEEP_CAPABILITIES : 0));
+	if (volume) {
+		field_add_number(out, FIELD_DRIVE, volume->drive);
+		field_add_string(out, FIELD_ATTACHMENT, volume->id);
+	}
+	guest_call_add_user(out, &sandbox, volume && !request->user ? "root" : request->user,
+			    is_relative, request->workdir);
 	for (const char *const *operand = request->operands; *operand; operand++)
 		field_add_string(out, FIELD_ARG, *operand);
 	if (request->fields)

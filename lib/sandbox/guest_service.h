@@ -6,6 +6,7 @@
 
 #include "guest/service.h"
 #include "sandbox/guest_call.h"
+#include "volume/attachment.h"
 
 struct guest_service_request {
 	enum service service;
@@ -14,6 +15,11 @@ struct guest_service_request {
 	const char *operands[5];
 	const char *workdir;	  /* as for a command; may be null */
 	const struct buf *fields; /* additional encoded fields, or null */
+	/*
+	 * If set, paths start at the top of this volume and cannot lead out of it. The user is then
+	 * root by default, and has root's capabilities in any case.
+	 */
+	const struct attachment *volume;
 };
 
 /* Writes the request to the audit log, sends it, and returns once the service has accepted it. */

@@ -286,15 +286,16 @@ int sandbox_expire(const struct sandbox_ref *target, struct error *err)
 	const struct status_report report = state_read(target->dir);
 	const enum lifecycle_action overdue =
 		idle_overdue_action(lifecycle, report.state, &report.use, realtime_ms());
+	const bool removes = sandbox_is_due_for_removal(&sandbox) || overdue == ACTION_DELETE;
 
-	if (sandbox_is_due_for_removal(&sandbox) || overdue == ACTION_DELETE)
+	if (removes && !sandbox_has_unflushed_volumes(target->dir))
 		return sandbox_remove_locked(target->store, target->dir, target->id, err) < 0 ? -1
 											      : 1;
-	if (overdue != ACTION_STOP &&
+	if (!removes && overdue != ACTION_STOP &&
 	    !(lifecycle_policy_expired(lifecycle) && lifecycle->ttl_action == ACTION_STOP &&
 	      report.state == STATE_SUSPENDED))
 		return 0;
-	/* The new supervisor will find the same action overdue, and stop the sandbox. */
+	/* The new supervisor will find the same action overdue, and carry it out. */
 	if (sandbox_start_existing(target, wake_to_expire, &lock, err) == 0)
 		return 1;
 	return err->reason == REASON_ANOTHER_STOP ? 0 : -1;

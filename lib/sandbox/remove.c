@@ -12,15 +12,20 @@
 #include "base/pidfd.h"
 #include "base/sync.h"
 #include "base/text.h"
+#include "base/warning.h"
 #include "ipc/supervisor.h"
 #include "jail/cgroup.h"
 #include "layout/layout.h"
 #include "record/names.h"
+#include "sandbox/lifecycle.h"
 #include "store/api_record_files.h"
 #include "store/audit.h"
 #include "store/reserve.h"
+#include "volume/attach.h"
 
 #define SUPERVISOR_TIMEOUT SECONDS(10)
+/* This is longer than a supervisor waits for its guest to flush. */
+#define FLUSH_TIMEOUT SECONDS(700)
 #define LOCK_TIMEOUT SECONDS(60)
 
 int sandbox_remove_cgroups(const struct store *store, int dir, struct error *err)
@@ -82,6 +87,10 @@ int sandbox_unpublish(const struct store *store, int dir, const char *id, struct
 {
 	autofree char *staged = format_string(TMP_DIR "/%s", id);
 	autofree char *path = sandbox_path(id);
+
+	if (file_matches_fd(store->dir, path, dir) && volume_check_in_all(store, dir, id, err) < 0)
+		return -1;
+
 	/*
 	 * The staged path is tried first, because the sandbox's creator may be publishing it right
 	 * now.
@@ -130,6 +139,14 @@ static int open_peer(int connection)
 	return poll(&hung_up, 1, 0) == 0 ? take_fd(&process) : -1;
 }
 
+static bool is_volume_writer(int dir)
+{
+	struct attachments volumes;
+
+	return attachments_load(dir, &volumes, NULL) == 0 &&
+	       attachments_have_mode(&volumes, VOLUME_RW);
+}
+
 /*
  * Returns 1 if the supervisor has removed the sandbox, and 0 if there is no supervisor any more. A
  * supervisor that does not answer in time is killed.
@@ -144,8 +161,9 @@ static int ask_supervisor(int dir, bool wait_for_exit, struct error *err)
 	if (connection < 0)
 		return 0;
 
-	const int result = supervisor_call(connection, request, -1, NULL,
-					   deadline_in(SUPERVISOR_TIMEOUT), &answer);
+	const uint64_t timeout = is_volume_writer(dir) ? FLUSH_TIMEOUT : SUPERVISOR_TIMEOUT;
+	const int result =
+		supervisor_call(connection, request, -1, NULL, deadline_in(timeout), &answer);
 
 	if (result < 0 && !answer.cause)
 		return fail(err, answer.status, "%s", answer.text);
@@ -182,8 +200,30 @@ int sandbox_remove(const struct store *store, int dir, const char *id, struct er
 	return remove_sandbox(store, dir, id, true, err);
 }
 
+bool sandbox_has_unflushed_volumes(int dir)
+{
+	if (!is_volume_writer(dir))
+		return false;
+
+	const struct status_report status = state_read(dir);
+
+	return status.state == STATE_SUSPENDED && !status.synced;
+}
+
+static void wake_to_flush_volumes(const struct sandbox_ref *target)
+{
+	struct error err;
+
+	if (sandbox_has_unflushed_volumes(target->dir) &&
+	    sandbox_wake(target, WAKE_WARM, &err) < 0 && err.status != STATUS_NOT_FOUND)
+		warning_report(REASON_NOT_SYNCED,
+			       "%s: the latest writes to the sandbox's volumes may be lost: %s",
+			       target->id, err.text);
+}
+
 int sandbox_remove_nowait(const struct store *store, int dir, const char *id, struct error *err)
 {
+	wake_to_flush_volumes(&(struct sandbox_ref){ store, dir, id });
 	return remove_sandbox(store, dir, id, false, err);
 }
 

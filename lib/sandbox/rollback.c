@@ -5,9 +5,12 @@
 #include "base/warning.h"
 #include "layout/layout.h"
 #include "sandbox/lock.h"
+#include "sandbox/volume_request.h"
 #include "snapshot/checkpoint.h"
 #include "store/restorable.h"
 #include "vmm/memory_checksums.h"
+#include "volume/attach.h"
+#include "volume/rollback.h"
 
 /* Another process may wake the sandbox between two attempts to lock it. */
 #define MAX_ATTEMPTS 8
@@ -41,7 +44,8 @@ static int stage_checkpoint(const struct store *store, int checkpoint,
 	    ((rollback->will_wake && restorable_check(store, &snapshot->vm_assets, err) < 0) ||
 	     checksums_verify(staging, err) < 0))
 		return suggest_cold(err);
-	if (file_sync(staging, DISK_FILE, err) < 0)
+	if ((rollback->copy_volumes && volume_make_private(staging, "the sandbox", err) < 0) ||
+	    snapshot_sync_disks(staging, err) < 0)
 		return -1;
 	return snapshot_save(staging, snapshot, UNSYNCED, err);
 }
@@ -67,6 +71,19 @@ static int stop_vm_and_lock(const struct sandbox_ref *target, bool discard, stru
 			: lock;
 }
 
+static int install(const struct sandbox_ref *target, int next, struct error *err)
+{
+	autosandbox struct sandbox sandbox;
+	autoclose int lock = sandbox_load(target->dir, &sandbox, err) < 0
+				     ? -1
+				     : volumes_lock(target->store, &sandbox.scope, err);
+
+	return lock < 0 || volume_rollback_prepare(target->store, target->id, target->dir, next,
+						   err) < 0
+		       ? -1
+		       : snapshot_install(target->dir, next, err);
+}
+
 int sandbox_roll_back(const struct sandbox_ref *target, const struct rollback_params *rollback,
 		      struct error *err)
 {
@@ -78,15 +95,18 @@ int sandbox_roll_back(const struct sandbox_ref *target, const struct rollback_pa
 	if (checkpoint < 0 || staging_open(&staging, target->store, NULL, err) < 0 ||
 	    stage_checkpoint(target->store, checkpoint, rollback, staging.dir, &snapshot, err) <
 		    0 ||
+	    volume_rollback_check(target->store, target->id, staging.dir, err) < 0 ||
 	    sandbox_audit_dir(target->store, target->dir, "sandbox.rollback", found, err) < 0)
 		return -1;
+	if (volume_rollback_releases_any(target->dir, staging.dir))
+		sandbox_sync_if_running(target->dir, target->id);
 
 	autoclose int lock = stop_vm_and_lock(target, !rollback->keep_as, err);
 
 	if (lock < 0 ||
 	    (rollback->keep_as &&
 	     checkpoint_preserve_as_new(target, target->dir, rollback->keep_as, err) < 0) ||
-	    snapshot_install(target->dir, staging.dir, err) < 0)
+	    install(target, staging.dir, err) < 0)
 		return -1;
 	if (!snapshot.has_memory && !rollback->cold)
 		warning_report(

@@ -8,6 +8,7 @@ struct rollback_params {
 	bool cold;	     /* take only the checkpoint's disk, not its memory */
 	bool will_wake;	     /* if set, memory that cannot run on this host is refused */
 	const char *keep_as; /* a new checkpoint for the current state, or null to discard it */
+	bool copy_volumes;   /* turn the checkpoint's volumes in rw mode into private copies */
 };
 
 /*

@@ -6,6 +6,7 @@
 #include "record/annotations.h"
 #include "record/idle.h"
 #include "sandbox/lock.h"
+#include "sandbox/resize.h"
 #include "vault/vault.h"
 
 static int check_pairs(const struct list *pairs, const char *what, size_t max, struct error *err)
@@ -84,7 +85,8 @@ int sandbox_apply_changes(const struct store *store, struct sandbox *sandbox,
 	autolist struct list labels = { 0 };
 	autolist struct list env = { 0 };
 
-	if (lifecycle_policy_update(&sandbox->lifecycle, changes, err) < 0)
+	if (lifecycle_policy_update(&sandbox->lifecycle, changes, err) < 0 ||
+	    resize_apply_changes(sandbox, changes, err) < 0)
 		return -1;
 	sandbox->ephemeral &= !json_true(changes, "keep");
 	if (*sandbox->parent && json_get(json_get(changes, "env"), FORK_INDEX_ENV))
@@ -150,8 +152,9 @@ static int restart_idle_clock(const struct store *store, int dir, const struct j
 int sandbox_update(const struct store *store, int dir, const char *id, const struct json *changes,
 		   struct error *err)
 {
-	autojson struct json *request =
-		supervisor_new_request_since("set", lifecycle_policy_version_needed(changes));
+	autojson struct json *request = supervisor_new_request_since(
+		"set", resize_is_requested(changes) ? VOLUMES_SUPERVISOR_VERSION
+						    : lifecycle_policy_version_needed(changes));
 	autosandbox struct sandbox sandbox = { 0 };
 	autobuf struct buf text = { 0 };
 	autoclose int lock = -1;

@@ -6,6 +6,8 @@
  *   secrets              an array of the secrets to grant
  *   unlabel, unsecrets   arrays of the labels and secrets to remove
  *   notes                annotations, as for annotations_update()
+ *   cpus, memory_bytes   the sizes for the next boot
+ *   disk_bytes           the size to which the disk grows
  *   keep                 true to make an ephemeral sandbox permanent
  *
  * It may also have any field of lifecycle_policy_mapping.

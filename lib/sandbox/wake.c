@@ -79,14 +79,13 @@ static int prepare(const struct sandbox_ref *target, struct wake_params wake, bo
 	return sandbox_save(target->dir, sandbox, DURABLE, err);
 }
 
-static int reserve_quota(const struct store *store, const struct sandbox *sandbox, int lock,
-			 struct error *err)
+static int reserve_quota(const struct store *store, const struct scope *scope,
+			 const struct resources *sizes, int lock, struct error *err)
 {
-	const struct quota_usage more = { 0, sandbox->resources.memory_bytes,
-					  sandbox->resources.cpus };
+	const struct quota_usage more = { 0, sizes->memory_bytes, sizes->cpus };
 	autoclose int quota_lock = -1;
 
-	return quota_check_scope(store, &sandbox->scope, more, &quota_lock, err) < 0
+	return quota_check_scope(store, scope, more, &quota_lock, err) < 0
 		       ? -1
 		       : state_reserve(lock, err);
 }
@@ -115,12 +114,13 @@ static int admit(const struct sandbox_ref *target, const struct sandbox *sandbox
 		 const struct supervisor_limits *limits, int *slot, struct error *err)
 {
 	const struct store *store = target->store;
+	const struct resources sizes = boots ? sandbox_sizes_at_boot(sandbox) : sandbox->resources;
 
-	if (reserve_quota(store, sandbox, lock, err) < 0 ||
+	if (reserve_quota(store, &sandbox->scope, &sizes, lock, err) < 0 ||
 	    admit_memory(target, &sandbox->scope, wake, boots, err) < 0)
 		return -1;
-	return capacity_claim(store, &limits->capacity, &sandbox->scope,
-			      sandbox->resources.memory_bytes, slot, 1, err);
+	return capacity_claim(store, &limits->capacity, &sandbox->scope, sizes.memory_bytes, slot,
+			      1, err);
 }
 
 /*
@@ -176,7 +176,7 @@ int sandbox_start_existing(const struct sandbox_ref *target, struct wake_params 
 	if (supervisor_limits_load(&limits, err) < 0 ||
 	    sandbox_load(target->dir, &sandbox, err) < 0)
 		return -1;
-	if (sandbox_is_due_for_removal(&sandbox))
+	if (sandbox_is_due_for_removal(&sandbox) && !sandbox_has_unflushed_volumes(target->dir))
 		return sandbox_remove_locked(store, target->dir, target->id, err) < 0
 			       ? -1
 			       : fail(err, STATUS_NOT_FOUND, "the sandbox was removed because %s",

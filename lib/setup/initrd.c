@@ -178,6 +178,7 @@ int setup_initrd(const struct setup *setup, struct vm_assets *vm_assets, struct 
 
 	if (initrd_name(vm_assets, vm_assets->initrd, err) < 0)
 		return -1;
+	vm_assets->volume_drives = true;
 	if (asset_exists(setup->store, vm_assets->initrd))
 		return 0;
 	if (setup_open_staging(setup, 32 * MIB, &staging, err) < 0)

@@ -104,16 +104,16 @@ static int stage_preserved_state(const struct sandbox_ref *target, int from, int
 				 struct error *err)
 {
 	autosandbox struct sandbox sandbox;
-	struct snapshot snapshot = { .has_memory = file_exists(from, VMSTATE_FILE),
-				     .automatic = true };
 
 	if (sandbox_load(target->dir, &sandbox, err) < 0 ||
-	    snapshot_clone(from, to, snapshot.has_memory, err) < 0 ||
-	    file_sync(to, DISK_FILE, err) < 0 ||
+	    snapshot_clone(from, to, file_exists(from, VMSTATE_FILE), err) < 0 ||
+	    snapshot_sync_disks(to, err) < 0 ||
 	    (file_exists(to, RESOLVED_NAMES_FILE) && file_sync(to, RESOLVED_NAMES_FILE, err) < 0))
 		return -1;
-	snapshot.vm_assets = sandbox.vm_assets;
-	COPY_INTO(snapshot.created_at, timestamp_of(checkpoint_next_time(target->dir)).text);
+
+	struct snapshot snapshot = snapshot_describe(target->dir, &sandbox, to);
+
+	snapshot.automatic = true;
 	return snapshot_save(to, &snapshot, DURABLE, err);
 }
 
@@ -260,4 +260,24 @@ uint64_t checkpoint_next_time(int dir)
 	const uint64_t now = realtime_ms(), last = json_time(metadata, "created_at");
 
 	return now > last ? now : last + 1;
+}
+
+int checkpoints_record_sizes(int dir, const struct resources *sizes, struct error *err)
+{
+	autolist struct list names = { 0 };
+
+	dir_list(dir, CHECKPOINTS_DIR, &names, NULL);
+	items_each(name, names.items, names.count) {
+		autofree char *path = checkpoint_path(*name);
+		autoclose int checkpoint = dir_open(dir, path, NULL);
+		struct snapshot snapshot;
+
+		if (snapshot_load(checkpoint, &snapshot, err) < 0 || snapshot.cpus)
+			continue;
+		snapshot.cpus = sizes->cpus;
+		snapshot.memory_bytes = sizes->memory_bytes;
+		if (snapshot_save(checkpoint, &snapshot, DURABLE, err) < 0)
+			return -1;
+	}
+	return 0;
 }

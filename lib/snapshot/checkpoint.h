@@ -69,6 +69,12 @@ int checkpoint_pin_before_crash(const struct store *store, int dir, const char *
  */
 uint64_t checkpoint_next_time(int dir);
 
+/*
+ * Writes SIZES into the checkpoints that record none. Call it with the sandbox's sizes before those
+ * change.
+ */
+int checkpoints_record_sizes(int dir, const struct resources *sizes, struct error *err);
+
 /* Appends the names of the sandbox's checkpoints, oldest first. */
 int checkpoint_list(int dir, struct list *names, struct error *err);
 /*

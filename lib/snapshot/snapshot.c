@@ -10,6 +10,7 @@
 #include "layout/layout.h"
 #include "snapshot/checkpoint.h"
 #include "vmm/memory_checksums.h"
+#include "volume/drive_files.h"
 
 int snapshot_load(int dir, struct snapshot *snapshot, struct error *err)
 {
@@ -17,6 +18,8 @@ int snapshot_load(int dir, struct snapshot *snapshot, struct error *err)
 
 	snapshot->has_memory = json_true(metadata, "memory");
 	snapshot->automatic = json_true(metadata, "automatic");
+	snapshot->cpus = json_number(metadata, "cpus", 0);
+	snapshot->memory_bytes = json_number(metadata, "memory_bytes", 0);
 	COPY_INTO(snapshot->created_at, json_string(metadata, "created_at", ""));
 	return metadata ? vm_assets_from_json(&snapshot->vm_assets, json_get(metadata, "machine"),
 					      err)
@@ -31,9 +34,38 @@ int snapshot_save(int dir, const struct snapshot *snapshot, enum durability dura
 	json_add_string(metadata, "created_at", snapshot->created_at);
 	json_add_bool(metadata, "memory", snapshot->has_memory);
 	json_add_bool(metadata, "automatic", snapshot->automatic);
+	json_add_number(metadata, "cpus", snapshot->cpus);
+	json_add_number(metadata, "memory_bytes", snapshot->memory_bytes);
 	vm_assets_to_json(&snapshot->vm_assets,
 			  json_add(metadata, "machine", json_new(JSON_OBJECT)));
 	return json_save(dir, SNAPSHOT_FILE, metadata, durability, err);
+}
+
+struct snapshot snapshot_describe(int from, const struct sandbox *sandbox, int to)
+{
+	struct snapshot snapshot = { .has_memory = file_exists(to, VMSTATE_FILE),
+				     .vm_assets = sandbox->vm_assets,
+				     .cpus = sandbox->resources.cpus,
+				     .memory_bytes = sandbox->resources.memory_bytes };
+
+	COPY_INTO(snapshot.created_at, timestamp_of(checkpoint_next_time(from)).text);
+	return snapshot;
+}
+
+/* Saved memory runs only on the VM assets and with the sizes with which it was saved. */
+void snapshot_apply_to_record(const struct snapshot *snapshot, struct sandbox *sandbox)
+{
+	const struct resources saved = { snapshot->cpus, snapshot->memory_bytes, 0 };
+	const struct resources at_boot = sandbox_sizes_at_boot(sandbox);
+
+	sandbox->vm_assets = snapshot->vm_assets;
+	if (snapshot->has_memory && snapshot->cpus)
+		sandbox_set_sizes(sandbox, &saved, &at_boot);
+}
+
+int snapshot_sync_disks(int dir, struct error *err)
+{
+	return file_sync(dir, DISK_FILE, err) < 0 ? -1 : drive_files_sync(dir, err);
 }
 
 uint64_t snapshot_size(int dir)
@@ -44,6 +76,8 @@ uint64_t snapshot_size(int dir)
 	dir_list(dir, ".", &names, NULL);
 	for (size_t i = 0; i < names.count; i++)
 		extent_measure(dir, names.items[i], &usage);
+	items_each(drive, volume_drive_files, VOLUME_DRIVES)
+		extent_measure(dir, *drive, &usage);
 	return usage.bytes;
 }
 
@@ -55,25 +89,23 @@ static int clone_resolved_names(int from, int to, struct error *err)
 		       : 0;
 }
 
-static int write_metadata(int from, const struct vm_assets *vm_assets, int to,
+static int write_metadata(int from, const struct sandbox *sandbox, int to,
 			  enum durability durability, struct error *err)
 {
-	struct snapshot snapshot = { .has_memory = file_exists(to, VMSTATE_FILE),
-				     .vm_assets = *vm_assets };
+	const struct snapshot snapshot = snapshot_describe(from, sandbox, to);
 
-	COPY_INTO(snapshot.created_at, timestamp_of(checkpoint_next_time(from)).text);
 	if (durability == DURABLE && file_exists(to, RESOLVED_NAMES_FILE) &&
 	    file_sync(to, RESOLVED_NAMES_FILE, err) < 0)
 		return -1;
 	return snapshot_save(to, &snapshot, durability, err);
 }
 
-int snapshot_complete(int from, const struct vm_assets *vm_assets, int to,
-		      enum durability durability, struct error *err)
+int snapshot_complete(int from, const struct sandbox *sandbox, int to, enum durability durability,
+		      struct error *err)
 {
 	return clone_resolved_names(from, to, err) < 0
 		       ? -1
-		       : write_metadata(from, vm_assets, to, durability, err);
+		       : write_metadata(from, sandbox, to, durability, err);
 }
 
 void snapshot_unlink_memory(int dir)
@@ -98,7 +130,7 @@ int snapshot_clone(int from, int to, bool with_memory, struct error *err)
 	snapshot_unlink_memory(to);
 	unlinkat(to, DISK_FILE, 0);
 	if (extent_clone(from, DISK_FILE, to, DISK_FILE, err) < 0 ||
-	    clone_resolved_names(from, to, err) < 0)
+	    drive_files_clone(from, to, err) < 0 || clone_resolved_names(from, to, err) < 0)
 		return -1;
 	if (with_memory && (transfer_memory(file_link, from, to, err) < 0 ||
 			    file_link(from, to, VMSTATE_FILE, err) < 0))
@@ -108,7 +140,8 @@ int snapshot_clone(int from, int to, bool with_memory, struct error *err)
 
 int snapshot_link(int from, int to, struct error *err)
 {
-	if (file_link(from, to, DISK_FILE, err) < 0 || clone_resolved_names(from, to, err) < 0 ||
+	if (file_link(from, to, DISK_FILE, err) < 0 || drive_files_link(from, to, err) < 0 ||
+	    clone_resolved_names(from, to, err) < 0 ||
 	    transfer_memory(file_link, from, to, err) < 0)
 		return -1;
 	return file_link(from, to, VMSTATE_FILE, err);
@@ -120,9 +153,9 @@ int snapshot_take_offline(int dir, int to, enum durability durability, struct er
 
 	if (sandbox_load(dir, &sandbox, err) < 0 ||
 	    snapshot_clone(dir, to, file_exists(dir, VMSTATE_FILE), err) < 0 ||
-	    (durability == DURABLE && file_sync(to, DISK_FILE, err) < 0))
+	    (durability == DURABLE && snapshot_sync_disks(to, err) < 0))
 		return -1;
-	return write_metadata(dir, &sandbox.vm_assets, to, durability, err);
+	return write_metadata(dir, &sandbox, to, durability, err);
 }
 
 int snapshot_drop_memory(int dir, struct error *err)
@@ -133,10 +166,6 @@ int snapshot_drop_memory(int dir, struct error *err)
 	return file_sync(dir, ".", err);
 }
 
-/*
- * The record takes over the snapshot's VM assets, because saved memory runs only on the assets with
- * which it was saved.
- */
 static int install_disk(int dir, int next, struct error *err)
 {
 	autosandbox struct sandbox sandbox;
@@ -144,11 +173,12 @@ static int install_disk(int dir, int next, struct error *err)
 
 	if (sandbox_load(dir, &sandbox, err) < 0 || snapshot_load(next, &snapshot, err) < 0 ||
 	    snapshot_drop_memory(dir, err) < 0 || file_move(next, dir, DISK_FILE, err) < 0 ||
+	    drive_files_move(next, dir, err) < 0 ||
 	    (file_exists(next, RESOLVED_NAMES_FILE) &&
 	     file_move(next, dir, RESOLVED_NAMES_FILE, err) < 0))
 		return -1;
 	snapshot_unlink_memory(dir);
-	sandbox.vm_assets = snapshot.vm_assets;
+	snapshot_apply_to_record(&snapshot, &sandbox);
 	return sandbox_save(dir, &sandbox, DURABLE, err);
 }
 

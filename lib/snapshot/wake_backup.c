@@ -5,6 +5,7 @@
 
 #include "layout/layout.h"
 #include "snapshot/checkpoint.h"
+#include "volume/drive_files.h"
 
 int wake_backup_create(int dir, struct error *err)
 {
@@ -22,11 +23,27 @@ void wake_backup_discard(int dir)
 	tree_remove(dir, WAKE_BACKUP_DIR, NULL);
 }
 
+static bool restore_volumes(int dir)
+{
+	static const char copy_path[] = WAKE_BACKUP_DIR "/restored";
+	autoclose int backup = dir_open(dir, WAKE_BACKUP_DIR, NULL);
+
+	if (!file_exists(backup, ATTACHMENTS_DIR))
+		return true;
+
+	autoclose int copy =
+		dir_create(dir, copy_path, 0700, NULL) < 0 ? -1 : dir_open(dir, copy_path, NULL);
+
+	return drive_files_link(backup, copy, NULL) == 0 && drive_files_move(copy, dir, NULL) == 0;
+}
+
+/* The disk image comes last, because it tells wake_backup_recover() that nothing has changed. */
 void wake_backup_restore_disk(int dir)
 {
 	static const char link_name[] = WAKE_BACKUP_DIR "/" DISK_FILE ".restored";
 
-	if (linkat(dir, WAKE_BACKUP_DIR "/" DISK_FILE, dir, link_name, 0) == 0 &&
+	if (restore_volumes(dir) &&
+	    linkat(dir, WAKE_BACKUP_DIR "/" DISK_FILE, dir, link_name, 0) == 0 &&
 	    renameat(dir, link_name, dir, DISK_FILE) == 0)
 		file_sync(dir, ".", NULL);
 }

@@ -10,7 +10,8 @@
 /* The caller of these functions must hold the sandbox lock. */
 int wake_backup_create(int dir, struct error *err);
 void wake_backup_discard(int dir);
-/* Puts the disk image from before the wake back, for wake_backup_recover(). Needs no free space. */
+/* Puts the disk image and the volumes from before the wake back, for wake_backup_recover(). It
+ * writes no data. */
 void wake_backup_restore_disk(int dir);
 /*
  * Call this when the VM has exited unexpectedly. If the wake never replaced the disk image, the

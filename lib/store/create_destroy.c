@@ -22,7 +22,7 @@ static const char *const folders[] = {
 	RELEASES_DIR,	 ASSETS_DIR,	  VAULT_DIR,	      AUDIT_DIR,
 	BUILD_CACHE_DIR, BUILD_STEPS_DIR, SANDBOXES_DIR,      TOKENS_DIR,
 	SCOPES_DIR,	 API_RECORDS_DIR, PREWARMED_DIR,      IMPORTED_BASES_DIR,
-	USAGE_DIR,
+	USAGE_DIR,	 VOLUMES_DIR,
 };
 
 static int require_empty(const char *root, struct error *err)
@@ -103,8 +103,8 @@ int store_create(const char *path, uint64_t image_size, uint64_t reserve, struct
 
 bool store_has_user_data(const struct store *store)
 {
-	static const char *const user_folders[] = { SANDBOXES_DIR, VAULT_DIR, TOKENS_DIR,
-						    SCOPES_DIR, TEMPLATES_DIR };
+	static const char *const user_folders[] = { SANDBOXES_DIR, VAULT_DIR,	  TOKENS_DIR,
+						    SCOPES_DIR,	   TEMPLATES_DIR, VOLUMES_DIR };
 	autolist struct list names = { 0 };
 
 	items_each(folder, user_folders, COUNT(user_folders))

@@ -58,6 +58,11 @@ static void report(const struct walk *walk, const struct accounting_item *item)
 		walk->visit(item, walk->context);
 }
 
+static char *title_in_scope(const char *name, const struct scope *scope)
+{
+	return format_string("%s%s%s", scope->path, *scope->path ? "/" : "", name);
+}
+
 static void add_tree(struct walk *walk, const char *kind, const char *name, const char *path,
 		     const struct scope *scope)
 {
@@ -155,6 +160,30 @@ static void add_snapshots(struct walk *walk)
 }
 
 /*
+ * A volume of a scope above is counted but not reported, so that a sandbox which has it attached is
+ * charged only for its own writes.
+ */
+static void add_volumes(struct walk *walk)
+{
+	autolist struct list entries = { 0 };
+	struct scope scope;
+
+	list_by_age(walk->store, "volume", VOLUMES_DIR, &entries);
+	list_sort(&entries);
+	items_each(entry, entries.items, entries.count) {
+		char *name = basename(*entry);
+		autofree char *path = format_string(VOLUMES_DIR "/%s", name);
+
+		if (!scoped_name_split(name, &scope) || !is_related(walk, &scope))
+			continue;
+
+		autofree char *title = title_in_scope(name, &scope);
+
+		add_tree(walk, "volume", title, path, &scope);
+	}
+}
+
+/*
  * Counts deleted files that the sandbox's supervisor still has open. A supervisor keeps its last
  * saved state open even after the fork or the checkpoint has been deleted.
  */
@@ -200,9 +229,7 @@ static void add_sandbox(struct walk *walk, const char *id)
 	autojson struct json *record = json_load(dir, SANDBOX_RECORD_FILE, NULL);
 	const struct scope scope = parse_scope_or_root(json_string(record, "scope", NULL));
 	const char *name = json_string(record, "name", NULL);
-	autofree char *title =
-		!name ? copy_string(id)
-		      : format_string("%s%s%s", scope.path, *scope.path ? "/" : "", name);
+	autofree char *title = name ? title_in_scope(name, &scope) : copy_string(id);
 	struct accounting_item item = { "sandbox", title, path, &scope, { 0 } };
 
 	walk->has_tenants |= *scope.path != '\0';
@@ -321,7 +348,8 @@ static void add_others(struct walk *walk)
 	static const char *const covered[] = {
 		API_RECORDS_DIR,    ASSETS_DIR,	  AUDIT_DIR,	 BASE_SNAPSHOTS_DIR,
 		IMPORTED_BASES_DIR, RELEASES_DIR, PREWARMED_DIR, SANDBOXES_DIR,
-		BUILD_STEPS_DIR,    VAULT_DIR,	  TMP_DIR,	 RESERVE_DIR
+		BUILD_STEPS_DIR,    VAULT_DIR,	  TMP_DIR,	 RESERVE_DIR,
+		VOLUMES_DIR
 	};
 	struct accounting_item item = { "other", ".", NULL, NULL, { 0 } };
 	autolist struct list names = { 0 };
@@ -341,6 +369,7 @@ bool accounting_walk(const struct store *store, const struct scope *within,
 	autolist struct list ids = { 0 };
 
 	add_snapshots(&walk);
+	add_volumes(&walk);
 	dir_list(store->dir, SANDBOXES_DIR, &ids, NULL);
 	items_each(id, ids.items, ids.count)
 		add_sandbox(&walk, *id);

@@ -17,6 +17,7 @@ static const struct json_mapping assets_mapping[] = {
 	{ "authority", &json_as_text, ASSETS(authority), .flags = JSON_REQUIRED },
 	{ "kvm", &json_as_bool, ASSETS(kvm) },
 	{ "vmm_filtered", &json_as_bool, ASSETS(vmm_filtered) },
+	{ "volume_drives", &json_as_bool, ASSETS(volume_drives), .flags = JSON_OMIT_ZERO },
 	{ "host", &json_as_host_identity, ASSETS(host), .flags = JSON_OMIT_ZERO },
 	{ 0 },
 };

@@ -14,7 +14,9 @@
 struct vm_assets {
 	char vmm[16];
 	bool kvm;
-	bool vmm_filtered; /* the VMM installs its own seccomp filter */
+	bool vmm_filtered;  /* the VMM installs its own seccomp filter */
+	bool volume_drives; /* the VM has the spare drives for volumes, unlike those of release
+			       0.1.0 */
 	char vmm_version[64];
 	char kernel_release[72];
 	/* Directory names under assets/. `runtime` is the asset that holds the VMM. */

@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "cli/key_value.h"
 #include "record/lifecycle_policy.h"
+#include "volume/mount_spec.h"
 
 #define FIELD(member) offsetof(struct change_options, member)
 #define DESPITE_COMMANDS "despite-commands"
@@ -173,6 +174,25 @@ static int set_disk_operations(void *field, const char *text, struct error *err)
 	return 0;
 }
 
+static int add_volume(void *field, const char *text, struct error *err)
+{
+	struct json **volumes = field;
+	struct json *spec = mount_spec_parse(text, err);
+
+	if (!spec)
+		return -1;
+	if (!*volumes)
+		*volumes = json_new(JSON_ARRAY);
+	json_add(*volumes, NULL, spec);
+	return 0;
+}
+
+const struct option_spec volume_option_specs[] = {
+	{ 'v', "volume", "NAME:/PATH[:MODE]", add_volume, FIELD(volumes),
+	  "mount a volume; MODE is rw (default), ro or cow; see space-volume(1)" },
+	{ 0 },
+};
+
 const struct option_spec change_option_specs[] = {
 	{ 'l', "label", "KEY=VALUE", add_label, FIELD(labels), "add or change a label" },
 	{ 0, "secret", "NAME", add_text, FIELD(secrets),
@@ -209,6 +229,8 @@ const struct option_spec removal_option_specs[] = {
 	{ 0, "remove-label", "KEY", add_text, FIELD(removed_labels), "remove a label" },
 	{ 0, "remove-secret", "NAME", add_text, FIELD(removed_secrets),
 	  "revoke the sandbox's access to a secret" },
+	{ 0, "remove-volume", "NAME", add_text, FIELD(removed_volumes),
+	  "detach the volume with this name or mount path" },
 	{ 0 },
 };
 
@@ -238,5 +260,8 @@ struct json *changes_from_options(struct change_options *options)
 	move_list(changes, "unlabel", &options->removed_labels, json_add_list);
 	move_list(changes, "secrets", &options->secrets, json_add_list);
 	move_list(changes, "unsecrets", &options->removed_secrets, json_add_list);
+	move_list(changes, "remove_volumes", &options->removed_volumes, json_add_list);
+	if (options->volumes)
+		json_add(changes, "volumes", take(options->volumes));
 	return changes;
 }

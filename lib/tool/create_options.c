@@ -36,6 +36,16 @@ static int set_cpus(void *field, const char *text, struct error *err)
 
 const struct option_spec size_option_specs[] = { SIZE_OPTIONS(0), { 0 } };
 
+const struct option_spec resize_option_specs[] = {
+	{ 0, "cpus", "COUNT", set_cpus, offsetof(struct resources, cpus),
+	  "number of vCPUs from the next boot on" },
+	{ 0, "memory", "SIZE", set_size, offsetof(struct resources, memory_bytes),
+	  "guest memory size from the next boot on" },
+	{ 0, "disk", "SIZE", set_size, offsetof(struct resources, disk_bytes),
+	  "grow the disk to this total size, without a reboot" },
+	{ 0 },
+};
+
 const struct option_spec vm_option_specs[] = {
 	SIZE_OPTIONS(FIELD(params.resources)),
 	{ 0, "allow", "HOST", add_text, FIELD(allowed),
@@ -174,6 +184,20 @@ static void fill_params_from_spec(struct create_params *params, const struct jso
 	fill_number(&params->resources.disk_bytes, spec, "disk_bytes");
 }
 
+/* The volumes are opened for each attempt, so that a sandbox that has waited gets their latest
+ * versions. */
+static int create_with_volumes(const struct store *store, struct create_params params,
+			       struct sandbox *sandbox, struct error *err)
+{
+	autovolumerequests struct volume_requests volumes = { 0 };
+
+	params.volumes = &volumes;
+	return volume_requests_add_all(&volumes, store, &params.scope,
+				       json_get(params.changes, "volumes"), err) < 0
+		       ? -1
+		       : sandbox_create(store, &params, sandbox, err);
+}
+
 int create_from_options(const struct store *store, struct create_options *options,
 			const char *template, struct sandbox *sandbox, struct error *err)
 {
@@ -193,7 +217,7 @@ int create_from_options(const struct store *store, struct create_options *option
 	params->progress = cli_progress;
 	params->changes = changes;
 	if (spec && plan_policy(store, options, spec, params, err) == 0)
-		while ((owner_fd = sandbox_create(store, params, sandbox, err)) < 0 &&
+		while ((owner_fd = create_with_volumes(store, *params, sandbox, err)) < 0 &&
 		       wait_for_capacity(&options->wait, err))
 			sandbox_free(sandbox);
 	buf_free(&params->policy);

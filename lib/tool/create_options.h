@@ -16,14 +16,16 @@ struct create_options {
 
 /* The first table has --name and --scope. The second has the sizes and the network options. */
 extern const struct option_spec create_option_specs[], vm_option_specs[];
-/* Only the size options. Their target is a struct resources. */
-extern const struct option_spec size_option_specs[];
+/* Only the size options, for a new and for an existing sandbox. Their target is a struct resources.
+ */
+extern const struct option_spec size_option_specs[], resize_option_specs[];
 
 /* All option groups of a struct create_options, for the `groups` of a struct cli_tool. */
 #define CREATE_GROUPS(options) \
 	{ create_option_specs, (options) }, { vm_option_specs, (options) }, \
 		{ env_option_specs, &(options)->changes }, \
 		{ change_option_specs, &(options)->changes }, \
+		{ volume_option_specs, &(options)->changes }, \
 	{ \
 		wait_option_specs, &(options)->wait \
 	}

@@ -21,7 +21,8 @@ int file_copy_to_guest(const struct sandbox_ref *target, const char *host_path, 
 								 file_copy->user,
 								 { path, name },
 								 file_copy->workdir,
-								 NULL },
+								 NULL,
+								 file_copy->volume },
 				err) < 0)
 		return -1;
 	if ((archive ? tree_send_tar(&guest.call, STDIN_FILENO, NULL, err)
@@ -40,16 +41,21 @@ int file_copy_check_destination(const char *host_path, struct error *err)
 }
 
 /*
- * The default limit is the size of the sandbox's disk plus its memory. An honest guest exceeds that
- * only with sparse files or hard links, and a hostile guest could otherwise fill the host's disk.
+ * The default limit is the size of the sandbox's disk, memory and volumes. An honest guest exceeds
+ * that only with sparse files or hard links, and a hostile guest could otherwise fill the host's
+ * disk.
  */
 static int default_limit(const struct sandbox_ref *target, uint64_t *limit, struct error *err)
 {
 	autosandbox struct sandbox sandbox;
+	struct attachments volumes;
 
-	if (sandbox_load(target->dir, &sandbox, err) < 0)
+	if (sandbox_load(target->dir, &sandbox, err) < 0 ||
+	    attachments_load(target->dir, &volumes, err) < 0)
 		return -1;
 	*limit = sandbox.resources.disk_bytes + sandbox.resources.memory_bytes;
+	items_each(volume, &volumes.items[0], volumes.count)
+		*limit += volume->size_bytes;
 	return 0;
 }
 
@@ -59,7 +65,7 @@ static int explain_copy_out_error(const struct guest_call *guest, const struct f
 	if (file_copy->max_bytes || guest->call.received_bytes <= guest->call.max_bytes)
 		return guest_call_explain_error(guest, err);
 	return fail(err, err->status,
-		    "%s, the size of the sandbox's disk and memory; use --max-size to allow more",
+		    "%s, the size of the sandbox's disks and memory; use --max-size to allow more",
 		    err->text);
 }
 
@@ -82,7 +88,8 @@ int file_copy_from_guest(const struct sandbox_ref *target, const char *path, con
 						     file_copy->user,
 						     { path },
 						     file_copy->workdir,
-						     NULL },
+						     NULL,
+						     file_copy->volume },
 		    err) < 0)
 		return -1;
 	if ((same(host_path, "-") ? tree_receive_tar(&guest.call, STDOUT_FILENO, name,

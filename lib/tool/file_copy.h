@@ -5,9 +5,11 @@
 #pragma once
 
 #include "sandbox/lifecycle.h"
+#include "volume/attachment.h"
 
 struct file_copy {
 	const char *user, *workdir;
+	const struct attachment *volume; /* as in struct guest_service_request */
 	bool follow;
 	uint64_t timeout_ms, max_bytes; /* 0 is no timeout, and the default size limit */
 	uint64_t skipped;		/* each copy adds the entries that it has skipped */

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "record/names.h"
+#include "sandbox/volume_access.h"
 
 static int read_references(struct list *references, struct error *err)
 {
@@ -82,6 +83,26 @@ int for_one_sandbox(const char *operand, sandbox_action *action, void *context)
 			       act_on_sandbox(&store, operand, action, context, &err) < 0
 		       ? cli_report_error(&err)
 		       : 0;
+}
+
+int for_one_volume(const char *reference, bool writes, struct attachment *attachment,
+		   sandbox_action *action, void *context)
+{
+	autostore struct store store = { 0 };
+	autovolumeaccess struct volume_access access = VOLUME_ACCESS_INIT;
+	struct error err, ending;
+
+	if (store_open(&store, NULL, &err) < 0 ||
+	    volume_access_begin(&access, &store, reference, writes, &err) < 0)
+		return cli_report_error(&err);
+	*attachment = access.attachment;
+
+	const int result = action(&access.sandbox, context, &err);
+
+	if (volume_access_end(&access, result < 0 ? &ending : &err) == 0 && result == 0)
+		return 0;
+	error_prefix(&err, VOLUME_PREFIX "%s", reference);
+	return cli_report_error(&err);
 }
 
 int for_all_sandboxes(sandbox_action *action, void *context)

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 
 #include "sandbox/lifecycle.h"
+#include "volume/attachment.h"
 
 typedef int sandbox_action(const struct sandbox_ref *target, void *context, struct error *err);
 
@@ -24,6 +25,13 @@ int for_all_sandboxes(sandbox_action *action, void *context);
  * Calls ACTION for a single sandbox and returns the exit status. Here "-" has no special meaning.
  */
 int for_one_sandbox(const char *operand, sandbox_action *action, void *context);
+
+/*
+ * As for_one_sandbox(), with the sandbox that volume_access_begin() finds. ATTACHMENT is set before
+ * ACTION is called.
+ */
+int for_one_volume(const char *reference, bool writes, struct attachment *attachment,
+		   sandbox_action *action, void *context);
 
 /* Cuts "@NAME" off OPERAND in place, and returns NAME, or NULL if there is none. */
 const char *split_checkpoint(char *operand);

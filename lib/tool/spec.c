@@ -69,10 +69,10 @@ const struct json_mapping spec_mapping[] = {
 	{ "template", &json_as_text, .flags = JSON_NOT_EMPTY, .tag = CREATE_ONLY },
 	{ "name", &json_as_text, .flags = JSON_NOT_EMPTY, .tag = CREATE_ONLY },
 	{ "user", &json_as_text, .flags = JSON_NOT_EMPTY, .tag = CREATE_ONLY },
-	{ "cpus", &json_as_number, .min = 1, .max = MAX_CPUS, .tag = CREATE_ONLY },
+	{ "cpus", &json_as_number, .min = 1, .max = MAX_CPUS, .tag = CREATE_OR_SET },
 	{ "memory_bytes", &json_as_number, .min = MIN_MEMORY, .max = MAX_MEMORY,
-	  .tag = CREATE_ONLY },
-	{ "disk_bytes", &json_as_number, .min = 1, .max = MAX_DISK, .tag = CREATE_ONLY },
+	  .tag = CREATE_OR_SET },
+	{ "disk_bytes", &json_as_number, .min = 1, .max = MAX_DISK, .tag = CREATE_OR_SET },
 	{ "clip", &json_as_bool, .tag = CREATE_OR_SET },
 	{ "within_template", &json_as_bool, .tag = CREATE_OR_SET },
 	{ "policy", &json_as_object, .check = check_policy, .tag = CREATE_ONLY },
@@ -84,6 +84,9 @@ const struct json_mapping spec_mapping[] = {
 	{ "secrets", &json_as_list, .max = MAX_NAMES, .tag = ANY_USE },
 	{ "notes", &json_as_object, .max = MAX_ANNOTATIONS, .check = check_annotations,
 	  .tag = ANY_USE },
+	{ "volumes", &json_as_array, .max = VOLUME_DRIVES, .check = mount_specs_check,
+	  .tag = SPEC_CREATE | SPEC_SET },
+	{ "remove_volumes", &json_as_list, .max = VOLUME_DRIVES, .tag = SPEC_SET },
 	{ "unlabel", &json_as_list, .max = MAX_NAMES, .tag = SPEC_SET },
 	{ "unsecrets", &json_as_list, .max = MAX_NAMES, .tag = SPEC_SET },
 	{ 0 },
@@ -149,6 +152,12 @@ struct json *spec_load(const char *path, enum spec_use use, struct error *err)
 	return NULL;
 }
 
+/* An entry is a field of an object, a string, or a mount spec. */
+static const char *name_of(const struct json *entry)
+{
+	return entry->key ? entry->key : json_string(entry, "volume", entry->text);
+}
+
 /*
  * Returns the entries of FROM_SPEC that are neither overridden nor named in REMOVED, followed by
  * those of FROM_OPTIONS.
@@ -159,7 +168,7 @@ static struct json *merge(const struct json *from_spec, const struct json *from_
 	struct json *merged = json_new(from_spec->type);
 
 	json_each(child, from_spec)
-		if (!list_has(removed, child->key ? child->key : child->text) &&
+		if (!list_has(removed, name_of(child)) &&
 		    !(child->key && json_get(from_options, child->key)))
 			json_add(merged, child->key, json_copy(child));
 	json_each(child, from_options)
@@ -171,10 +180,8 @@ void spec_add_changes(const struct json *spec, struct json *changes)
 {
 	static const struct {
 		const char *key, *opposite;
-	} collections[] = { { "labels", "unlabel" },
-			    { "secrets", "unsecrets" },
-			    { "env", "" },
-			    { "unlabel", "" },
+	} collections[] = { { "labels", "unlabel" }, { "secrets", "unsecrets" }, { "env", "" },
+			    { "volumes", "" },	     { "remove_volumes", "" },	 { "unlabel", "" },
 			    { "unsecrets", "" } };
 
 	for (size_t i = 0; i < COUNT(collections); i++) {
@@ -184,6 +191,8 @@ void spec_add_changes(const struct json *spec, struct json *changes)
 		if (!json_get(spec, key))
 			continue;
 		json_list(changes, collections[i].opposite, &removed);
+		json_each(entry, same(key, "volumes") ? json_get(changes, key) : NULL)
+			list_add(&removed, name_of(entry));
 
 		struct json *merged = merge(json_get(spec, key), json_get(changes, key), &removed);
 

@@ -25,13 +25,15 @@
 static bool is_valid_record(const struct store *store, struct sandbox *sandbox)
 {
 	autojson struct json *no_changes = OBJECT({ "notes", json_new(JSON_OBJECT) });
+	const struct resources at_boot = sandbox_sizes_at_boot(sandbox);
 	struct error err;
 
 	for (size_t i = 0; i < sandbox->secrets.count; i++)
 		if (i == MAX_SECRETS || secret_check_name(sandbox->secrets.items[i], &err) < 0)
 			return false;
-	return import_sizes_valid(&sandbox->resources) && sandbox->resources.disk_bytes &&
-	       is_hex(sandbox->digest, DIGEST_SIZE - 1) && timestamp_parse(sandbox->created_at) &&
+	return import_sizes_valid(&sandbox->resources) && import_sizes_valid(&at_boot) &&
+	       sandbox->resources.disk_bytes && is_hex(sandbox->digest, DIGEST_SIZE - 1) &&
+	       timestamp_parse(sandbox->created_at) &&
 	       consists_of(sandbox->template, ALPHANUMERICS "._-:@", sizeof sandbox->template) &&
 	       (!*sandbox->name || name_check(sandbox->name, &err) == 0) &&
 	       (!*sandbox->parent || id_valid(sandbox->parent, SANDBOX_ID_PREFIX)) &&
@@ -276,6 +278,7 @@ int import_sandbox(struct importer *importer, const struct json *description,
 		return fail(err, STATUS_CONFLICT, "%s; use --name to choose another name",
 			    err->text);
 	importer->size = sandbox.resources;
+	importer->scope = &sandbox.scope;
 	if (reserved < 0 ||
 	    open_references(store, description, &sandbox, &importer->references, err) < 0 ||
 	    staging_open(&staging, store, sandbox.id, err) < 0 ||

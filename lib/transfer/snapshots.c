@@ -11,7 +11,9 @@
 #include "ipc/gateway.h"
 #include "layout/layout.h"
 #include "sandbox/create.h"
+#include "transfer/import.h"
 #include "vmm/memory_checksums.h"
+#include "volume/attach.h"
 #include "json/build.h"
 
 #define LIKE_PREVIOUS "previous"
@@ -31,6 +33,8 @@ void delta_references_free(struct delta_references *references)
 {
 	reference_close(&references->disk);
 	reference_close(&references->memory);
+	for (size_t i = 0; i < VOLUME_DRIVES; i++)
+		reference_close(&references->volumes[i]);
 }
 
 static int reference_replace(struct delta_reference *reference, int dir, const char *name,
@@ -55,6 +59,8 @@ void exporter_free(struct exporter *exporter)
 	delta_references_free(&exporter->references);
 	list_free(&exporter->sent_kernels);
 	skipped_ranges_free(&exporter->skipped);
+	for (size_t i = 0; i < VOLUME_DRIVES; i++)
+		skipped_ranges_free(&exporter->skipped_in_volumes[i]);
 }
 
 /* Returns the prefix for messages about the checkpoint NAME, which is empty if NAME is null. */
@@ -103,23 +109,41 @@ int snapshot_check_memory(struct exporter *exporter, int dir, const char *name,
 	return 0;
 }
 
-static int send_disk(struct exporter *exporter, int dir, const char *prefix, struct error *err)
+static int send_image(struct exporter *exporter, int dir, const char *name, const char *title,
+		      struct delta_reference *reference, struct skipped_ranges *skipped,
+		      struct error *err)
 {
-	struct delta_reference *reference = &exporter->references.disk;
-	struct skipped_ranges *skipped = &exporter->skipped;
-
 	if (!exporter->skips_unreadable)
-		return send_and_replace_reference(&exporter->writer, dir, DISK_FILE, reference,
-						  err);
-	if (sparse_file_send_readable(&exporter->writer, dir, DISK_FILE, reference, skipped, err) <
-	    0)
+		return send_and_replace_reference(&exporter->writer, dir, name, reference, err);
+	if (sparse_file_send_readable(&exporter->writer, dir, name, reference, skipped, err) < 0)
 		return -1;
 	items_each(range, skipped->ranges, skipped->count)
 		warning_report(REASON_BLOCKS_SKIPPED,
-			       "%sdisk: %" PRIu64 " bytes at offset %" PRIu64
+			       "%s: %" PRIu64 " bytes at offset %" PRIu64
 			       " cannot be read, and are exported as zeros",
-			       prefix, range->end - range->start, range->start);
-	return reference_replace(reference, dir, DISK_FILE, err);
+			       title, range->end - range->start, range->start);
+	return reference_replace(reference, dir, name, err);
+}
+
+static int send_disks(struct exporter *exporter, int dir, const char *prefix,
+		      const struct attachments *volumes, struct error *err)
+{
+	struct delta_references *references = &exporter->references;
+	autofree char *disk_title = format_string("%sdisk", prefix);
+
+	if (send_image(exporter, dir, DISK_FILE, disk_title, &references->disk, &exporter->skipped,
+		       err) < 0)
+		return -1;
+	items_each(volume, &volumes->items[0], volumes->count) {
+		const uint64_t drive = volume->drive;
+		autofree char *title = format_string("%svolume %s", prefix, volume->name);
+
+		if (send_image(exporter, dir, volume_drive_files[drive], title,
+			       &references->volumes[drive], &exporter->skipped_in_volumes[drive],
+			       err) < 0)
+			return -1;
+	}
+	return 0;
 }
 
 static int send_snapshot_files(struct exporter *exporter, int dir, const char *name,
@@ -130,6 +154,11 @@ static int send_snapshot_files(struct exporter *exporter, int dir, const char *n
 	const struct vm_assets *vm_assets = &snapshot->vm_assets;
 	const bool saved = snapshot->has_memory,
 		   has_names = saved && file_exists(dir, RESOLVED_NAMES_FILE);
+	struct attachments volumes;
+
+	if (attachments_load(dir, &volumes, err) < 0)
+		return -1;
+
 	struct json *assets_json =
 		saved ? assets_describe(exporter->store, vm_assets, &exporter->sent_kernels, err)
 		      : NULL;
@@ -142,11 +171,15 @@ static int send_snapshot_files(struct exporter *exporter, int dir, const char *n
 			   { "automatic", json_of_bool(snapshot->automatic) },
 			   { "memory_dropped", json_of_bool(exporter->memory_dropped) },
 			   { "saved", assets_json },
+			   { "cpus", snapshot->cpus ? json_of_number(snapshot->cpus) : NULL },
+			   { "memory_bytes",
+			     snapshot->cpus ? json_of_number(snapshot->memory_bytes) : NULL },
+			   { "volumes", volumes.count ? attachments_to_json(&volumes) : NULL },
 			   { RESOLVED_NAMES_FILE, json_of_bool(has_names) }),
 		    err) < 0 ||
 	    (saved && assets_send_modules(writer, exporter->store, vm_assets,
 					  &exporter->sent_kernels, err) < 0) ||
-	    send_disk(exporter, dir, prefix, err) < 0)
+	    send_disks(exporter, dir, prefix, &volumes, err) < 0)
 		return -1;
 	if (saved && (send_and_replace_reference(writer, dir, MEMORY_FILE,
 						 &exporter->references.memory, err) < 0 ||
@@ -187,10 +220,69 @@ static int receive_file(const struct importer *importer, int dir, const char *na
 	return reference ? reference_replace(reference, dir, name, err) : 0;
 }
 
-static int receive_memory(struct importer *importer, const struct json *description, int dir,
-			  bool wanted, struct error *err)
+/* The stream must not refer to a volume outside the sandbox's scope, by name or by ID. */
+static void confine_attachment(const struct importer *importer, struct attachment *attachment)
 {
-	const uint64_t size = importer->size.memory_bytes;
+	struct volume volume;
+	struct error err;
+
+	if (!scope_contains(importer->scope, scope_text(&attachment->scope)))
+		attachment->scope = *importer->scope;
+	if (volume_load(importer->assets->store, attachment->name, &attachment->scope, &volume,
+			&err) < 0 ||
+	    !same(volume.id, attachment->volume_id))
+		id_generate(attachment->volume_id, "");
+}
+
+/* The volumes may be missing here, or have other writers, so the sandbox gets private copies. */
+static int receive_volumes(struct importer *importer, const struct json *description, int dir,
+			   struct error *err)
+{
+	const bool is_checkpoint = json_string(description, "checkpoint", NULL);
+	struct attachments volumes;
+
+	if (attachments_from_json(json_get(description, "volumes"), &volumes, err) < 0 ||
+	    (volumes.count && !importer->scope))
+		return fail_stream_damaged(err, "invalid list of volumes");
+	if (!volumes.count)
+		return 0;
+	if (dir_create(dir, ATTACHMENTS_DIR, 0700, err) < 0)
+		return -1;
+	items_each(volume, &volumes.items[0], volumes.count)
+		if (receive_file(importer, dir, volume_drive_files[volume->drive],
+				 volume->size_bytes, volume->size_bytes,
+				 &importer->references.volumes[volume->drive], err) < 0)
+			return -1;
+	items_each(volume, &volumes.items[0], volumes.count)
+		confine_attachment(importer, volume);
+	return attachments_save(dir, &volumes, UNSYNCED, err) < 0
+		       ? -1
+		       : volume_make_private(dir, is_checkpoint ? NULL : "the imported sandbox",
+					     err);
+}
+
+/* Only a checkpoint can have other sizes than its sandbox. */
+static int receive_sizes(const struct importer *importer, const struct json *description,
+			 struct snapshot *snapshot, struct error *err)
+{
+	const struct json *own = json_string(description, "checkpoint", NULL) ? description : NULL;
+	const struct resources sizes = {
+		json_number(own, "cpus", importer->size.cpus),
+		json_number(own, "memory_bytes", importer->size.memory_bytes), 0
+	};
+
+	snapshot->cpus = sizes.cpus;
+	snapshot->memory_bytes = sizes.memory_bytes;
+	return own && !import_sizes_valid(&sizes)
+		       ? fail_stream_damaged(err, "invalid sizes of a checkpoint")
+		       : 0;
+}
+
+static int receive_memory(struct importer *importer, const struct json *description, int dir,
+			  const struct snapshot *snapshot, struct error *err)
+{
+	const uint64_t size = snapshot->memory_bytes;
+	const bool wanted = snapshot->has_memory;
 
 	if (receive_file(importer, dir, MEMORY_FILE, size, size, &importer->references.memory,
 			 err) < 0 ||
@@ -234,9 +326,11 @@ int snapshot_receive(struct importer *importer, const struct json *description, 
 	if (!snapshot->has_memory)
 		snapshot->vm_assets = importer->assets->local;
 	COPY_INTO(snapshot->created_at, timestamp_of(json_time(description, "created_at")).text);
-	if (receive_file(importer, dir, DISK_FILE, size ? size : 1, size ? size : MAX_DISK,
-			 &importer->references.disk, err) < 0)
+	/* A disk may have been saved before it grew to the size in the record. */
+	if (receive_sizes(importer, description, snapshot, err) < 0 ||
+	    receive_file(importer, dir, DISK_FILE, 1, size ? size : MAX_DISK,
+			 &importer->references.disk, err) < 0 ||
+	    receive_volumes(importer, description, dir, err) < 0)
 		return -1;
-	return assets_json ? receive_memory(importer, description, dir, snapshot->has_memory, err)
-			   : 0;
+	return assets_json ? receive_memory(importer, description, dir, snapshot, err) : 0;
 }

@@ -7,10 +7,11 @@
 #include "snapshot/snapshot.h"
 #include "transfer/assets.h"
 #include "transfer/sparse_file.h"
+#include "volume/attachment.h"
 
-/* The files that the next disk and the next memory are deltas against. Owns their descriptors. */
+/* The files that the next disk, memory and volumes are deltas against. Owns their descriptors. */
 struct delta_references {
-	struct delta_reference disk, memory;
+	struct delta_reference disk, memory, volumes[VOLUME_DRIVES];
 };
 
 #define REFERENCE_RELEASE "release"
@@ -27,6 +28,7 @@ struct exporter {
 	bool skips_unreadable;
 	bool memory_dropped;	       /* from the last snapshot that was checked */
 	struct skipped_ranges skipped; /* of the last disk that was sent */
+	struct skipped_ranges skipped_in_volumes[VOLUME_DRIVES];
 };
 
 #define autoexporter CLEANUP(exporter_free)
@@ -49,9 +51,10 @@ struct importer {
 	struct reader *reader;
 	struct received_assets *assets;
 	struct delta_references references;
-	struct resources size; /* a disk size of 0 means any size */
-	bool cold;	       /* drop memory that cannot run here, instead of failing */
-	bool memory_dropped;   /* from the last snapshot, by this import or by the export */
+	struct resources size;	   /* a disk size of 0 means any size */
+	const struct scope *scope; /* of the sandbox; null for a template */
+	bool cold;		   /* drop memory that cannot run here, instead of failing */
+	bool memory_dropped;	   /* from the last snapshot, by this import or by the export */
 };
 
 /*

@@ -16,6 +16,7 @@ struct vmm_driver {
 	uint64_t overhead_bytes; /* memory that the VMM may use in addition to the guest's */
 	/* Whether a save writes freed pages, as zeros, if they were written since the last save. */
 	bool saves_freed_pages;
+	bool resizes_running_root; /* see vmm_can_resize_root() */
 	/*
 	 * Both receive a jail that already has the common files. They complete it and start the
 	 * VMM.
@@ -24,7 +25,7 @@ struct vmm_driver {
 	int (*restore)(struct vmm *vmm, struct jail *jail, struct error *err);
 	int (*set_running)(struct vmm *vmm, bool running, struct error *err);
 	int (*limit_disk)(struct vmm *vmm, const struct disk_rate *limit, struct error *err);
-	int (*disk_grown)(struct vmm *vmm, struct error *err);
+	int (*resize_drive)(struct vmm *vmm, const char *id, uint64_t bytes, struct error *err);
 	/*
 	 * Fills in `memory` and `vmstate` in the directory SAVE, which the VMM sees as JAILED_SAVE.
 	 * `memory` already has the right size. It holds the previous save for SAVE_CHANGES, and

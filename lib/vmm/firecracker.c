@@ -166,14 +166,16 @@ static int put_drive(struct vmm *vmm, const struct vm_drive *drive, const char *
 }
 
 /*
- * A writable drive gets the io_uring engine, because the synchronous engine flushes on the thread
+ * The root drive gets the io_uring engine, because the synchronous engine flushes on the thread
  * that also serves the API and the network. The synchronous engine is the fallback for a host that
- * forbids io_uring, or whose kernel cannot tell wait_for_disk_io() when the writes are done.
+ * forbids io_uring, or whose kernel cannot tell wait_for_disk_io() when the writes are done. Only
+ * the synchronous engine suits a volume's drive; see resize_drive().
  */
 static int put_drives(struct vmm *vmm, struct error *err)
 {
 	items_each(drive, &vmm->config.drives[0], vmm->config.drive_count) {
-		if (drive->writable && put_drive(vmm, drive, "Async", err) == 0 &&
+		if (drive->writable && !drive->for_volume &&
+		    put_drive(vmm, drive, "Async", err) == 0 &&
 		    io_uring_state_of(vmm->process.pid) == IO_URING_IDLE)
 			continue;
 		if (put_drive(vmm, drive, "Sync", err) < 0)
@@ -236,15 +238,31 @@ static struct json *token_bucket(uint64_t rate, uint64_t min_size)
 	return bucket;
 }
 
+/* Firecracker cannot limit several drives together, so each gets an equal part of the rates. */
 static int limit_disk(struct vmm *vmm, const struct disk_rate *limit, struct error *err)
 {
-	struct json *body = object_with("drive_id", ROOT_DRIVE);
-	struct json *limiter = json_add(body, "rate_limiter", json_new(JSON_OBJECT));
+	const struct vm_drive *drives = vmm->config.drives;
+	uint64_t parts = 1;
 
-	json_add(limiter, "bandwidth",
-		 token_bucket(limit->bytes_per_second, limit->min_burst_bytes));
-	json_add(limiter, "ops", token_bucket(limit->operations_per_second, 1));
-	return request(vmm, "PATCH", "/drives/" ROOT_DRIVE, body, err);
+	items_each(drive, drives, vmm->config.drive_count)
+		parts += drive->limited && drive->for_volume;
+	items_each(drive, drives, vmm->config.drive_count) {
+		if (!drive->limited)
+			continue;
+
+		autofree char *path = format_string("/drives/%s", drive->id);
+		struct json *body = object_with("drive_id", drive->id);
+		struct json *limiter = json_add(body, "rate_limiter", json_new(JSON_OBJECT));
+
+		json_add(limiter, "bandwidth",
+			 token_bucket(howmany(limit->bytes_per_second, parts),
+				      limit->min_burst_bytes));
+		json_add(limiter, "ops",
+			 token_bucket(howmany(limit->operations_per_second, parts), 1));
+		if (request(vmm, "PATCH", path, body, err) < 0)
+			return -1;
+	}
+	return 0;
 }
 
 static int restore(struct vmm *vmm, struct jail *jail, struct error *err)
@@ -300,15 +318,17 @@ static int set_running(struct vmm *vmm, bool running, struct error *err)
 }
 
 /*
- * Firecracker reopens the file, reads its size and creates a new io_uring, which would lose any
- * request in flight. A guest that has been restored and has not run yet has no such request.
+ * Firecracker reopens the file and reads its size. With the io_uring engine it also creates a new
+ * ring, which loses any request in flight, and which io_uring.h forbids once the guest has run.
  */
-static int disk_grown(struct vmm *vmm, struct error *err)
+static int resize_drive(struct vmm *vmm, const char *id, uint64_t bytes, struct error *err)
 {
-	struct json *body = object_with("drive_id", ROOT_DRIVE);
+	autofree char *path = format_string("/drives/%s", id);
+	autofree char *file = format_string(JAILED_DRIVES "%s", id);
+	struct json *body = object_with("drive_id", id);
 
-	json_add_string(body, "path_on_host", JAILED_DRIVES ROOT_DRIVE);
-	return request(vmm, "PATCH", "/drives/" ROOT_DRIVE, body, err);
+	json_add_string(body, "path_on_host", file);
+	return request(vmm, "PATCH", path, body, err);
 }
 
 static int save(struct vmm *vmm, enum save_kind kind, int dir, struct error *err)
@@ -328,6 +348,6 @@ const struct vmm_driver firecracker_driver = {
 	.restore = restore,
 	.set_running = set_running,
 	.limit_disk = limit_disk,
-	.disk_grown = disk_grown,
+	.resize_drive = resize_drive,
 	.save = save,
 };

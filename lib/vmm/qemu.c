@@ -76,16 +76,20 @@ static void add_machine_options(const struct vmm_config *config, struct list *ar
 	add_option(argv, "-chardev", format_string("socket,id=api,fd=%d", API_FD));
 	list_add_all(argv, "-mon", "chardev=api,mode=control");
 	items_each(drive, &config->drives[0], config->drive_count)
-		add_drive(argv, drive);
+		if (!drive->for_volume)
+			add_drive(argv, drive);
 	add_nic(argv, &control_link);
 	add_nic(argv, &egress_link);
 	/*
-	 * The balloon comes last, so that the other devices keep their addresses in a VM that was
-	 * saved without it. With page-poison off, a guest does not rely on the contents of a freed
-	 * page.
+	 * The balloon and the volume drives come last, so that the other devices keep their
+	 * addresses in a VM that was saved without them. With page-poison off, a guest does not
+	 * rely on the contents of a freed page.
 	 */
 	list_add_all(argv, "-device",
 		     "virtio-balloon-device,free-page-reporting=on,page-poison=off");
+	items_each(drive, &config->drives[0], config->drive_count)
+		if (drive->for_volume)
+			add_drive(argv, drive);
 }
 
 static int launch(struct vmm *vmm, struct jail *jail, const char *const *extra_args, int state,
@@ -179,25 +183,30 @@ static int set_running(struct vmm *vmm, bool running, struct error *err)
 	return qmp_execute(vmm, running ? "cont" : "stop", "{}", err);
 }
 
-static int disk_grown(struct vmm *vmm, struct error *err)
+static int resize_drive(struct vmm *vmm, const char *id, uint64_t bytes, struct error *err)
 {
 	autofree char *arguments =
-		format_string("{\"device\":\"disk\",\"size\":%" PRIu64 "}", vmm->config.disk_bytes);
+		format_string("{\"device\":\"%s\",\"size\":%" PRIu64 "}", id, bytes);
 
 	/* QEMU 10 keeps the disks of a restored VM inactive until the VM first runs. */
-	if (set_running(vmm, true, err) < 0)
+	if (!vmm->has_run && vmm_resume(vmm, err) < 0)
 		return -1;
 	return qmp_execute(vmm, "block_resize", arguments, err);
 }
 
+/* The drives of a throttle group share one limit. */
 static int limit_disk(struct vmm *vmm, const struct disk_rate *limit, struct error *err)
 {
-	autofree char *arguments =
-		format_string("{\"device\":\"disk\",\"bps\":%" PRIu64 ",\"iops\":%" PRIu64
-			      ",\"bps_rd\":0,\"bps_wr\":0,\"iops_rd\":0,\"iops_wr\":0}",
-			      limit->bytes_per_second, limit->operations_per_second);
+	items_each(drive, &vmm->config.drives[0], vmm->config.drive_count) {
+		autofree char *arguments = format_string(
+			"{\"device\":\"%s\",\"group\":\"all\",\"bps\":%" PRIu64 ",\"iops\":%" PRIu64
+			",\"bps_rd\":0,\"bps_wr\":0,\"iops_rd\":0,\"iops_wr\":0}",
+			drive->id, limit->bytes_per_second, limit->operations_per_second);
 
-	return qmp_execute(vmm, "block_set_io_throttle", arguments, err);
+		if (drive->limited && qmp_execute(vmm, "block_set_io_throttle", arguments, err) < 0)
+			return -1;
+	}
+	return 0;
 }
 
 /*
@@ -246,11 +255,12 @@ static int save(struct vmm *vmm, enum save_kind kind, int dir, struct error *err
 const struct vmm_driver qemu_driver = {
 	.name = "qemu",
 	.overhead_bytes = 256 * MIB,
+	.resizes_running_root = true,
 	.boot = boot,
 	.restore = restore,
 	.set_running = set_running,
 	.limit_disk = limit_disk,
-	.disk_grown = disk_grown,
+	.resize_drive = resize_drive,
 	.save = save,
 	.read_events = qmp_read_events,
 };

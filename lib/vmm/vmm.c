@@ -3,7 +3,9 @@
 #include <cpuid.h>
 #include <errno.h>
 #include <poll.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -139,15 +141,26 @@ int vmm_set_foreground(struct vmm *vmm, struct error *err)
 	return was_background ? cgroup_set_background(&vmm->cgroup, false, err) : 0;
 }
 
+static int create_cgroup(struct vmm *vmm, struct error *err)
+{
+	const struct cgroup_limits limits = limits_for(&vmm->config, 0);
+
+	if (cgroup_create(&vmm->cgroup, &vmm->config.cgroup, &limits, err) < 0)
+		return -1;
+	return vmm->config.background ? cgroup_set_background(&vmm->cgroup, true, err) : 0;
+}
+
+static uint64_t max_file_size(const struct vmm_config *config)
+{
+	return MAX(config->max_drive_bytes, config->memory_bytes);
+}
+
 static int start(struct vmm *vmm, bool booting, struct error *err)
 {
 	const struct vmm_config *config = &vmm->config;
-	const struct cgroup_limits limits = limits_for(config, 0);
 	int ends[2];
 
-	if (cgroup_create(&vmm->cgroup, &config->cgroup, &limits, err) < 0 ||
-	    (config->background && cgroup_set_background(&vmm->cgroup, true, err) < 0) ||
-	    dir_create(config->dir, SAVE_DIR, 0700, err) < 0)
+	if (dir_create(config->dir, SAVE_DIR, 0700, err) < 0)
 		return -1;
 	if (fchmodat(config->dir, SAVE_DIR, 0711, 0) < 0 || pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
 		return fail_errno(err, "cannot prepare the VMM's jail");
@@ -161,8 +174,7 @@ static int start(struct vmm *vmm, bool booting, struct error *err)
 		.fd_count = 3,
 		.netns = config->netns,
 		.uid = config->uid,
-		.max_file_size = config->disk_bytes > config->memory_bytes ? config->disk_bytes
-									   : config->memory_bytes,
+		.max_file_size = max_file_size(config),
 		.kvm = config->kvm,
 		.cgroup = &vmm->cgroup,
 	};
@@ -184,15 +196,21 @@ static int start(struct vmm *vmm, bool booting, struct error *err)
 
 int vmm_boot(struct vmm *vmm, struct error *err)
 {
-	return start(vmm, true, err);
+	vmm->has_run = true;
+	return create_cgroup(vmm, err) < 0 ? -1 : start(vmm, true, err);
 }
 
-int vmm_restore(struct vmm *vmm, struct error *err)
+static int restore(struct vmm *vmm, struct error *err)
 {
 	vmm->memory_file = file_open(vmm->config.dir, MEMORY_FILE, O_RDONLY, err);
 	vmm_set_last_save(vmm, vmm->config.dir);
 	vmm->must_save_all = vmm->last_save.memory < 0;
 	return vmm->memory_file < 0 ? -1 : start(vmm, false, err);
+}
+
+int vmm_restore(struct vmm *vmm, struct error *err)
+{
+	return create_cgroup(vmm, err) < 0 ? -1 : restore(vmm, err);
 }
 
 int vmm_pause(struct vmm *vmm, struct error *err)
@@ -202,12 +220,25 @@ int vmm_pause(struct vmm *vmm, struct error *err)
 
 int vmm_resume(struct vmm *vmm, struct error *err)
 {
+	vmm->has_run = true;
 	return vmm->config.driver->set_running(vmm, true, err);
 }
 
-int vmm_disk_grown(struct vmm *vmm, struct error *err)
+int vmm_resize_drive(struct vmm *vmm, const char *id, uint64_t bytes, struct error *err)
 {
-	return vmm->config.driver->disk_grown(vmm, err);
+	struct vmm_config *config = &vmm->config;
+
+	if (bytes > max_file_size(config)) {
+		if (jail_set_max_file_size(&vmm->process, config->uid, bytes, err) < 0)
+			return -1;
+		config->max_drive_bytes = bytes;
+	}
+	return config->driver->resize_drive(vmm, id, bytes, err);
+}
+
+bool vmm_can_resize_root(const struct vmm *vmm)
+{
+	return !vmm->has_run || vmm->config.driver->resizes_running_root;
 }
 
 int vmm_send(struct vmm *vmm, struct buf *request, struct error *err)
@@ -265,7 +296,7 @@ void vmm_read_events(struct vmm *vmm)
 }
 
 /*
- * Searches the last NEW_SIZE bytes of console output for a disk error from the guest's kernel,
+ * Searches the last NEW_SIZE bytes of console output for an error of the root disk,
  * including a message that began in earlier output.
  */
 static void find_disk_error(struct vmm *vmm, size_t new_size)
@@ -273,9 +304,9 @@ static void find_disk_error(struct vmm *vmm, size_t new_size)
 	static const struct {
 		const char *message, *meaning;
 	} patterns[] = {
-		{ "] I/O error, dev vd", "the guest could not read or write a disk block" },
-		{ "] EXT4-fs error (device vd", DAMAGED_FILE_SYSTEM },
-		{ "] Aborting journal on device vd", DAMAGED_FILE_SYSTEM },
+		{ "] I/O error, dev vda", "the guest could not read or write a disk block" },
+		{ "] EXT4-fs error (device vda", DAMAGED_FILE_SYSTEM },
+		{ "] Aborting journal on device vda", DAMAGED_FILE_SYSTEM },
 	};
 	const struct buf *output = &vmm->last_output;
 
@@ -338,13 +369,16 @@ static bool has_thread_in_disk_wait(pid_t pid)
 
 bool vmm_disk_is_busy(struct vmm *vmm)
 {
-	const struct timespec before = vmm->disk_mtime;
-	struct stat disk = { 0 };
+	const uint64_t before = vmm->mtime_sum;
 
-	fstatat(vmm->config.dir, DISK_FILE, &disk, 0);
-	vmm->disk_mtime = disk.st_mtim;
-	return disk.st_mtim.tv_sec != before.tv_sec || disk.st_mtim.tv_nsec != before.tv_nsec ||
-	       has_thread_in_disk_wait(vmm->process.pid);
+	vmm->mtime_sum = 0;
+	items_each(drive, &vmm->config.drives[0], vmm->config.drive_count) {
+		struct stat file;
+
+		if (drive->writable && fstatat(vmm->config.dir, drive->file, &file, 0) == 0)
+			vmm->mtime_sum += timespec_ns(file.st_mtim);
+	}
+	return vmm->mtime_sum != before || has_thread_in_disk_wait(vmm->process.pid);
 }
 
 /*
@@ -393,7 +427,8 @@ void vmm_kill(struct vmm *vmm)
 	vmm_set_foreground(vmm, NULL);
 }
 
-char *vmm_stop(struct vmm *vmm)
+/* Returns what vmm_stop() does. */
+static char *end_process(struct vmm *vmm)
 {
 	char *reason = NULL;
 	int status = 0;
@@ -414,6 +449,22 @@ char *vmm_stop(struct vmm *vmm)
 	close_fd(&vmm->last_save.checksums);
 	free_pointer(&vmm->page_hashes);
 	buf_free(&vmm->replies);
+	return reason;
+}
+
+int vmm_restart(struct vmm *vmm, struct error *err)
+{
+	free(end_process(vmm));
+	vmm->killed = vmm->has_run = false;
+	vmm->layout.count = 0;
+	vmm->anonymous_at_save = vmm->faults_at_save = 0;
+	return restore(vmm, err);
+}
+
+char *vmm_stop(struct vmm *vmm)
+{
+	char *reason = end_process(vmm);
+
 	buf_free(&vmm->last_output);
 	logfile_close(&vmm->console);
 	cgroup_close(&vmm->cgroup);

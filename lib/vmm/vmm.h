@@ -26,20 +26,23 @@ struct vm_drive {
 	int dir;	/* used only while the VMM starts */
 	const char *file;
 	bool writable;
+	bool for_volume; /* it is a spare drive, whose contents and size change while the VM runs */
+	bool limited;	 /* vmm_limit_disk() applies to it */
 };
 
-#define MAX_DRIVES 2
-/* The drive with the guest's root filesystem, which is the one that is saved, grown and limited. */
+#define MAX_DRIVES 10
+/* The first drive, which has the guest's root filesystem. A save includes only this drive. */
 #define ROOT_DRIVE "disk"
 
 /* The descriptors and strings are borrowed for the life of the VMM. */
 struct vmm_config {
 	const struct vmm_driver *driver;
 	bool kvm;
-	uint64_t cpus, memory_bytes, disk_bytes;
+	uint64_t cpus, memory_bytes;
+	uint64_t max_drive_bytes; /* the size of the largest writable drive */
 	int dir;
 	int runtime_dir;		    /* the VMM's program and libraries */
-	struct vm_drive drives[MAX_DRIVES]; /* in the order of /dev/vda, /dev/vdb */
+	struct vm_drive drives[MAX_DRIVES]; /* in the order of /dev/vda, /dev/vdb, ... */
 	size_t drive_count;
 	int kernel_dir, initrd_dir;
 	const char *initrd; /* the name of a file in initrd_dir */
@@ -74,10 +77,11 @@ struct vmm {
 	struct previous_save
 		last_save; /* the save that dirty pages are relative to; none after a boot */
 	bool must_save_all, killed;
+	bool has_run; /* this VMM process has run the guest */
 	/* the VMM has stopped the guest for lack of disk space, until vmm_resume() */
 	bool write_failed;
 	const char *disk_error; /* the disk error that the guest's kernel has reported, or null */
-	struct timespec disk_mtime; /* as of the last vmm_disk_is_busy() */
+	uint64_t mtime_sum;	/* of the writable drives, as of the last vmm_disk_is_busy() */
 	/*
 	 * Once this callback is set, requests have no timeout, because the VMM answers a pause only
 	 * when the host's disk has completed its writes. The callback is called ten times a second
@@ -92,7 +96,7 @@ struct vmm {
 	uint64_t anonymous_at_save, faults_at_save;
 };
 
-/* A rate limit on the reads and writes of the guest's disk together. A rate of 0 is no limit. */
+/* A rate limit on the reads and writes of the limited drives together. A rate of 0 is no limit. */
 struct disk_rate {
 	uint64_t bytes_per_second, operations_per_second;
 	/* Firecracker lets requests that are larger than a burst pass at up to twice the rate. */
@@ -121,10 +125,17 @@ int vmm_restore(struct vmm *vmm, struct error *err);
 int vmm_pause(struct vmm *vmm, struct error *err);
 int vmm_resume(struct vmm *vmm, struct error *err);
 /*
- * Notifies the guest that its `disk` has been extended to config.disk_bytes. Call it only between
- * vmm_restore() and the first vmm_resume(). It may leave the guest running.
+ * Notifies the guest that the file of the writable drive ID now has that size. For a VM that has
+ * been restored and not yet resumed, it may leave the guest running.
  */
-int vmm_disk_grown(struct vmm *vmm, struct error *err);
+int vmm_resize_drive(struct vmm *vmm, const char *id, uint64_t bytes, struct error *err);
+/* Whether vmm_resize_drive() works for ROOT_DRIVE now. It always does after vmm_restore(). */
+bool vmm_can_resize_root(const struct vmm *vmm);
+/*
+ * Replaces the VMM of a VM that has just been saved into its own directory with a new process,
+ * which restores it. The cgroup and the taps stay.
+ */
+int vmm_restart(struct vmm *vmm, struct error *err);
 
 /*
  * A save has three steps: prepare, capture and publish. The VM needs to be paused only for the

@@ -105,7 +105,6 @@ def creating() -> None:
         return refusal("POST", "/sandboxes", {"template": "seed"} | members)
 
     prove("runtime", refused(runtime="gvisor"), 400)
-    prove("volume_mounts", refused(volume_mounts=[{"type": "ebs"}]), 400)
     prove("disk_mib", refused(resources={"disk_mib": 1}), 400)
     prove("auto_lifecycle", refused(auto_lifecycle={"stages": [{"condition_set": "x", "at": "1s", "action": "stop"}]}), 400)
     body = {
@@ -130,6 +129,21 @@ def creating() -> None:
     prove("network_policy", [reaches(Shared.sandbox, f"https://{host}.test") for host in "ab"], [True, False])
     ask("POST", f"{Shared.at}:set_timeout", {"timeout": "3h"})
     prove("timeout", inspect(Shared.sandbox)["stages"][0]["after_ms"], 10800000)
+
+
+def volumes() -> None:
+    first, second = (ask("POST", "/volumes", {"type": "ebs", "size_gib": 2})["target_id"] for _ in range(2))
+    prove("type", refusal("POST", "/volumes", {"type": "nfs", "size_gib": 2}), 422)
+    prove("size_gib", ask("GET", f"/volumes/{first}")["size_gib"], 2)
+    ask("PATCH", f"/volumes/{first}", {"size_gib": 3})
+    prove("size_gib", ask("GET", f"/volumes/{first}")["size_gib"], 3)
+    prove("after", [row["volume_id"] for row in ask("GET", f"/volumes?after={first}")["volumes"]], [second])
+    mounts = [{"volume_id": first, "permissions": "read_only", "mount": "/a"}, {"type": "ebs", "size_gib": 1, "mount": "/b"}]
+    sandbox = operate("POST", "/sandboxes", {"template": "seed", "volume_mounts": mounts})["target_id"]
+    attached = [[row["path"], row["mode"], row["size_bytes"] >> 30] for row in inspect(sandbox)["volumes"]]
+    prove("volume_mounts volume_id permissions mount type size_gib", attached, [["/a", "ro", 3], ["/b", "rw", 1]])
+    tool("space-rm", sandbox)
+    tool("space-volume", "rm", *tool("space-volume", "ls", "-q").split())
 
 
 def updating() -> None:
@@ -325,7 +339,7 @@ def branching() -> None:
 
 def path_of(template: str) -> str:
     ids = {"sandbox_id": Shared.sandbox, "operation_id": Shared.created, "session_id": f"proc_{NOBODY}", "port": "1"}
-    ids |= {"snapshot_id": f"snap_{NOBODY}", "credential_reference_id": NOBODY}
+    ids |= {"snapshot_id": f"snap_{NOBODY}", "credential_reference_id": NOBODY, "volume_id": NOBODY}
     return re.sub(r"\{(\w+)\}", lambda match: ids.get(match[1], "x"), template)
 
 
@@ -360,4 +374,4 @@ def unknowns() -> None:
     assert tool("space-ls", "-q").split() == [Shared.sandbox] and inspect(Shared.sandbox)["state"] == "running"
 
 
-evidence.run([secrets, creating, updating, commands, file_calls, changes, ports, branching, queries, unknowns], sys.argv[1])
+evidence.run([secrets, creating, volumes, updating, commands, file_calls, changes, ports, branching, queries, unknowns], sys.argv[1])

@@ -23,6 +23,7 @@ import lifecycle
 import neighbours
 import pooling
 import serving
+import volumes
 from process import tool
 from table import print_table
 
@@ -36,6 +37,7 @@ PARTS = {
     "branching": (branching.measure, 20),
     "building": (building.measure, 3),
     "copying": (copying.measure, 3),
+    "volumes": (volumes.measure, 10),
     "gateway": (gateway.measure, 5),
     "serving": (serving.measure, 30),
     "neighbours": (neighbours.measure, 25),

@@ -18,7 +18,8 @@ e2b_start() {
 		read -r address <"$ready" || { cat "$BATS_FILE_TMPDIR/errors" >&2 && return 1; }
 	fi
 	token=$(space-token create e2b)
-	export E2B_API_URL=http://$address E2B_SANDBOX_URL=http://$address E2B_API_KEY=e2b_${token#spt_} E2B_DOMAIN=preview.test
+	export E2B_API_URL=http://$address E2B_SANDBOX_URL=http://$address E2B_VOLUME_API_URL=http://$address
+	export E2B_API_KEY=e2b_${token#spt_} E2B_DOMAIN=preview.test
 	unset {http,https,all}_proxy {HTTP,HTTPS,ALL}_PROXY
 	# Node looks for packages only in a module's own directory and its parents, so the modules are copied.
 	cp "$E2B_SOURCE"/*.mjs "$BATS_FILE_TMPDIR"

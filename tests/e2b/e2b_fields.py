@@ -29,7 +29,7 @@ prove = evidence.prove
 
 
 class Shared:
-    id = sandbox = at = token = ""
+    id = sandbox = at = token = volume = volume_token = ""
 
 
 def control(method: str, target: str, schema: str | None = None, body: Any = None, key: str | None = None) -> Reply:
@@ -58,7 +58,7 @@ def refusals() -> None:
     def refused(**members: Any) -> int:
         return control("POST", "/v2/sandboxes", "E2bCreate", {"templateID": "base"} | members).status
 
-    unserved: dict[str, Any] = {"secure": False, "mcp": {}, "volumeMounts": [{}], "pausedRetentionSeconds": 3600}
+    unserved: dict[str, Any] = {"secure": False, "mcp": {}, "pausedRetentionSeconds": 3600}
     for name, value in unserved.items():
         prove(name, refused(**{name: value}), 400)
     prove("iam tokens", refused(iam={"tokens": {"a": {}}}), 400)
@@ -99,6 +99,32 @@ def creating() -> None:
     prove("memoryMB envVars", [row["memory_bytes"], guest(Shared.sandbox, "echo $OUTER")], [514 << 20, "set"])
     prove("allowPublicTraffic", exchange(API, "GET", "/", None, {"Host": f"8000-{Shared.id}.preview.test"}).status, 401)
     prove("network allowOut denyOut", [reaches(Shared.sandbox, f"https://{host}.test") for host in "ab"], [True, False])
+
+
+def content(method: str, target: str, body: bytes | None = None) -> Reply:
+    path, _, query = target.partition("?")
+    evidence.sent.update(f"/volumecontent/{{}}/{path}?{name}" for name in parse_qs(query))
+    headers = {"Authorization": f"Bearer {Shared.volume_token}", "Content-Type": "application/json"}
+    return exchange(API, method, f"/volumecontent/{Shared.volume}/{target}", body, headers)
+
+
+def volumes() -> None:
+    made = succeed("POST", "/volumes", "E2bNewVolume", {"name": "fields"})
+    Shared.volume, Shared.volume_token = made["volumeID"], made["token"]
+    prove("name", tool("space-volume", "ls", "-q"), "fields")
+    body = {"templateID": "base", "volumeMounts": [{"name": "fields", "path": "/mounted"}]}
+    sandbox = "sbx_" + succeed("POST", "/v2/sandboxes", "E2bCreate", body)["sandboxID"]
+    change = {"uid": 5, "gid": 6, "mode": 0o710}
+    evidence.sending("E2bVolumePathUpdate", change)
+    content("PATCH", "path?path=/", json.dumps(change).encode())
+    content("POST", f"dir?path=/a/dir&uid=1&gid=2&mode={0o750}&force=true")
+    content("PUT", f"file?path=/b/file&uid=3&gid=4&mode={0o600}&force=true", b"text")
+    seen = guest(sandbox, "cd /mounted; stat -c '%u %g %a' . a/dir b/file").splitlines()
+    prove("volumeMounts name path uid gid mode force", seen, ["5 6 710", "1 2 750", "3 4 600"])
+    prove("depth", [entry["name"] for entry in content("GET", "dir?path=/&depth=2").json], ["a", "dir", "b", "file"])
+    assert [content("POST", f"dir?path=/c&{query}").status for query in ("uid=-1", "mode=99999", "force=1")] == [400] * 3
+    tool("space-rm", sandbox)
+    tool("space-volume", "rm", "fields")
 
 
 def networking() -> None:
@@ -272,7 +298,10 @@ def routes_of_sdk() -> None:
             continue
         method, template = found[1].upper(), re.sub(r"\{\w+\}", "{}", found[2])
         # A route that is served refuses this query before it does anything.
-        reply = control(method, template.replace("{}", Shared.id) + "?unheard_of=1")
+        if template.startswith("/volumecontent/"):
+            reply = content(method, template.rpartition("/")[2] + "?unheard_of=1")
+        else:
+            reply = control(method, template.replace("{}", Shared.id) + "?unheard_of=1")
         tried += 1
         if reply.status == 501:
             continue
@@ -283,4 +312,4 @@ def routes_of_sdk() -> None:
     assert control("GET", "/not-yet-invented").status == 501
 
 
-evidence.run([refusals, creating, networking, commands, entries, headers, lifecycle, routes_of_sdk], sys.argv[1])
+evidence.run([refusals, creating, volumes, networking, commands, entries, headers, lifecycle, routes_of_sdk], sys.argv[1])

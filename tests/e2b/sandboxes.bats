@@ -34,7 +34,7 @@ control() {
 
 @test "unsupported fields are refused in E2B's error format, and a repeated Idempotency-Key creates only one sandbox" {
 	local member first
-	for member in '"secure": false' '"mcp": {}' '"volumeMounts": [{}]' '"unheardOf": 1' \
+	for member in '"secure": false' '"mcp": {}' '"unheardOf": 1' \
 		'"network": {"rules": {"a.test": [{}]}}' '"network": {"denyOut": ["a.test"]}'; do
 		like "$(control POST /v2/sandboxes "{\"templateID\": \"base\", $member}")" '^400 \{"code":400,"message":"[^"]+"\}$'
 	done

@@ -20,6 +20,7 @@ empty_store() {
 	eventually no_operations
 	space-pool --memory 192M seed 0
 	remove_all
+	space-volume ls -q | xargs -r space-volume rm
 	space-template ls -q | grep -v '^seed:' | xargs -r space-template rm
 	space-template prune
 	# space-gc removes the API server's records after a day, and temporary files after an hour. It takes three

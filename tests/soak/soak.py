@@ -14,6 +14,7 @@ from contextlib import ExitStack
 
 import front_ends  # Importing this module adds its operations to OPERATIONS.
 import hostile_tenant
+import volume_operations  # So does this one.
 from expected import Box
 from operations import OPERATIONS, create
 from worker import Worker, expect

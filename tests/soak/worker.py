@@ -18,7 +18,7 @@ from expected import LOOK, Box, Contents, Possible, contents_seen, or_cold
 
 TIMEOUT_SECONDS = 120 * int(os.environ.get("TEST_TIMEOUT_FACTOR", "1"))
 KILL_RATE = 0.3
-MOST_DESCRIPTORS = 48  # An idle supervisor must have fewer open files than this, however old it is.
+MOST_DESCRIPTORS = 60  # An idle supervisor must have fewer open files than this, however old it is.
 
 
 class Violation(Exception):
@@ -47,6 +47,7 @@ class Worker:
         self.random = Random(f"{seed} {name}")
         self.boxes: list[Box] = []
         self.templates: dict[str, Possible] = {}
+        self.volume_text: bytes | None = None  # None until the worker has its volume
         self.counts: Counter[str] = Counter()
         self.trail: deque[str] = deque(maxlen=40)
         self.durations: dict[str, float] = {}

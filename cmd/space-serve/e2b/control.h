@@ -37,12 +37,20 @@ struct json *e2b_metadata_view(const struct json *row);
 /* views.c */
 route_handler e2b_get, e2b_list;
 const struct json *e2b_annotation(const struct json *row);
+/* Without a domain in a reply, an SDK would fall back to E2B's own domain. */
+struct json *e2b_domain(const struct request *request);
 bool e2b_is_running(const struct json *row);
 /* Returns what an SDK needs to use the sandbox of ROW, including its access token, or NULL. */
 struct json *e2b_connection_view(struct request *request, const struct json *row);
 /* Pagination for E2B's lists, which are plain arrays with the next cursor in a header. */
 int e2b_page_open(struct request *request, struct page *page, const char *kind, bool descending);
 int e2b_page_reply(struct request *request, struct page *page);
+
+/* volumes.c */
+route_handler e2b_create_volume, e2b_list_volumes, e2b_get_volume, e2b_remove_volume;
+/* Adds to SPEC the `volumeMounts` of a create request. */
+int e2b_add_volume_mounts(struct request *request, struct json *spec);
+struct json *e2b_volume_mounts_view(const struct json *row);
 
 /* metrics.c */
 route_handler e2b_metrics;

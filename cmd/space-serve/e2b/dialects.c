@@ -72,6 +72,16 @@ static void refuse_guest(struct request *request)
 	refuse_with(request, request->sandbox_absent ? 502 : status_for(request));
 }
 
+/* In this API, an error's code is a word. */
+static void refuse_volume_files(struct request *request)
+{
+	add_retry_after(request);
+	reply_json(request, status_for(request),
+		   OBJECT({ "code", json_of_string(fault_code(request->fault)) },
+			  { "message",
+			    json_of_string(fault_message(request->fault, &request->error)) }));
+}
+
 static int authenticate_api_key(struct request *request)
 {
 	const char *key = request_header(request, "x-api-key"), *id = route_argument(request, "id");
@@ -146,6 +156,21 @@ static int authenticate_connect(struct request *request)
 	return authenticate_guest_call(request) < 0 ? -1 : connect_read_headers(request);
 }
 
+static int authenticate_volume_token(struct request *request)
+{
+	const char *id = e2b_volume_id(request);
+	struct error err;
+
+	if (!id)
+		return -1;
+	request->caller =
+		monitor_call(request, VERB_AUTH_VOLUME_TOKEN,
+			     OBJECT({ "volume_id", json_of_string(id) },
+				    { "token", json_of_string(request_bearer_token(request)) }),
+			     NULL, &err);
+	return request->caller ? 0 : refuse_authentication(request, &err);
+}
+
 /* If the request names no sandbox, it asks for the server's own health and needs no token. */
 static int authenticate_health(struct request *request)
 {
@@ -201,3 +226,6 @@ const struct dialect e2b_connect = { { e2b_process_routes, e2b_filesystem_routes
 				     authenticate_connect,
 				     connect_refuse,
 				     HOW_TO_REBOOT };
+const struct dialect e2b_volume_files = {
+	{ e2b_volume_file_routes }, authenticate_volume_token, refuse_volume_files, HOW_TO_REBOOT
+};

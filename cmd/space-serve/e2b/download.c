@@ -58,6 +58,23 @@ static int send_unsized(struct request *request)
 	return 0;
 }
 
+int e2b_send_file(struct request *request, const char *path)
+{
+	const struct buf *in = &request->tool.in;
+	struct error err;
+	autojson struct json *row = tool_next_row(request);
+	const uint64_t size = json_number(row, "size_bytes", 0);
+
+	while (row && in->size <= MAX_BUFFERED && tool_wait_output(request) > 0)
+		;
+	if (in->size <= MAX_BUFFERED && tool_end(request, &err) < 0)
+		return e2b_refuse_file(request, &err);
+	add_disposition(request, path);
+	if (in->size <= MAX_BUFFERED)
+		return send_sized(request, 200, in->size);
+	return size > MAX_BUFFERED ? send_sized(request, 200, size) : send_unsized(request);
+}
+
 /* One range of bytes: FIRST-LAST, FIRST- or, as a suffix, -COUNT with the count in `last`. */
 struct range {
 	uint64_t first, last;
@@ -128,9 +145,7 @@ static int download_range(struct request *request, const char *path, struct rang
 static int download(struct request *request)
 {
 	autofree char *path = query_value(request, "path");
-	const struct buf *in = &request->tool.in;
 	struct range range;
-	struct error err;
 
 	if (!path || !*path)
 		return refuse(request, FAULT_INVALID, "the query parameter path is missing");
@@ -143,20 +158,7 @@ static int download(struct request *request)
 	struct json *call = e2b_file_call(request, "read", path);
 
 	call_add_option(call, "describe");
-	if (guest_tool_begin(request, call) < 0)
-		return -1;
-
-	autojson struct json *row = tool_next_row(request);
-	const uint64_t size = json_number(row, "size_bytes", 0);
-
-	while (row && in->size <= MAX_BUFFERED && tool_wait_output(request) > 0)
-		;
-	if (in->size <= MAX_BUFFERED && tool_end(request, &err) < 0)
-		return e2b_refuse_file(request, &err);
-	add_disposition(request, path);
-	if (in->size <= MAX_BUFFERED)
-		return send_sized(request, 200, in->size);
-	return size > MAX_BUFFERED ? send_sized(request, 200, size) : send_unsized(request);
+	return guest_tool_begin(request, call) < 0 ? -1 : e2b_send_file(request, path);
 }
 
 #define QUERY .query = "path username signature signature_expiration"

@@ -15,8 +15,9 @@
 
 /* dialects.c */
 
-/* The dialects of the control API, of /health, of /files, and of the Connect calls. */
-extern const struct dialect e2b_control, e2b_health, e2b_guest, e2b_connect;
+/* The dialects of the control API, of /health, of /files, of the Connect calls, and of
+ * /volumecontent. */
+extern const struct dialect e2b_control, e2b_health, e2b_guest, e2b_connect, e2b_volume_files;
 
 /* Returns E2B's ID for a sandbox: its ID without the prefix, which can be part of a host name. */
 const char *e2b_id(const char *sandbox);
@@ -28,6 +29,9 @@ bool e2b_select_sandbox(struct request *request, const char *id);
  * default user.
  */
 char *e2b_user(const struct request *request);
+
+/* volumes.c: returns the route's volume ID, or NULL. */
+const char *e2b_volume_id(struct request *request);
 
 /* connect_rpc.c: the Connect protocol, with JSON. A unary call is a plain request and reply. */
 
@@ -60,7 +64,8 @@ int connect_read_headers(struct request *request);
 bool connect_pump(struct request *request, const struct json *ping, deadline_t deadline);
 
 /* The tables of routes, each of which ends with a null pattern. */
-extern const struct route e2b_control_routes[];	   /* routes.c */
-extern const struct route e2b_process_routes[];	   /* processes.c */
-extern const struct route e2b_filesystem_routes[]; /* filesystem.c */
-extern const struct route e2b_file_routes[];	   /* download.c: /files */
+extern const struct route e2b_control_routes[];	    /* routes.c */
+extern const struct route e2b_process_routes[];	    /* processes.c */
+extern const struct route e2b_filesystem_routes[];  /* filesystem.c */
+extern const struct route e2b_file_routes[];	    /* download.c: /files */
+extern const struct route e2b_volume_file_routes[]; /* volume_files.c */

@@ -6,7 +6,10 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/units.h"
 #include "filestream/tree.h"
+
+#define MAX_LIST (32 * MIB)
 
 struct json *e2b_file_call(const struct request *request, const char *form, const char *path)
 {
@@ -45,9 +48,9 @@ int e2b_refuse_file(struct request *request, const struct error *err)
 		{ ENOTEMPTY, FAULT_INVALID }, { EMLINK, FAULT_QUOTA },
 	};
 
-	if (err->status == STATUS_NOT_FOUND && require_sandbox(request) < 0)
+	if (err->status == STATUS_NOT_FOUND && request->sandbox && require_sandbox(request) < 0)
 		return -1;
-	if (needs_reboot(err->reason))
+	if (needs_reboot(err->reason) && request->sandbox)
 		return refuse_guest_tool_error(request, err);
 	if (!deadline_left(request->deadline))
 		return refuse(request, FAULT_TIMEOUT, "the call timed out");
@@ -59,6 +62,8 @@ int e2b_refuse_file(struct request *request, const struct error *err)
 	/* An error from the guest's kernel is not a failure of the server. */
 	if (fault_from_error(err) == FAULT_INTERNAL && protocol_allows_cause((uint64_t)err->cause))
 		return refuse(request, FAULT_INVALID, "%s", err->text);
+	if (!request->sandbox)
+		return refuse_with_error(request, err);
 	/* The sandbox may have gone meanwhile. */
 	if (fault_from_error(err) == FAULT_UNAVAILABLE || err->cause == EPIPE)
 		return require_running(request, false, false) < 0
@@ -75,6 +80,30 @@ struct json *e2b_file_result(struct request *request)
 	if (!rows)
 		e2b_refuse_file(request, &err);
 	return tool_first_row(request, rows);
+}
+
+/* The array is built as text, which takes a tenth of the memory of a JSON tree. */
+int e2b_collect_entries(struct request *request, uint64_t depth,
+			struct json *(*view)(const struct json *row), struct buf *text)
+{
+	struct error err;
+
+	buf_add_string(text, "[");
+	for (const char *comma = "";; comma = ",") {
+		autojson struct json *row = tool_next_row(request);
+		autojson struct json *entry = row ? view(row) : NULL;
+
+		if (!entry)
+			break;
+		if (require_complete_listing(request, row, depth) < 0)
+			return -1;
+		buf_add_string(text, comma);
+		json_write(text, entry);
+		if (text->size > MAX_LIST)
+			return refuse(request, FAULT_INVALID, "the listing is larger than 32 MiB");
+	}
+	buf_add_string(text, "]");
+	return tool_end(request, &err) < 0 ? e2b_refuse_file(request, &err) : 0;
 }
 
 /*

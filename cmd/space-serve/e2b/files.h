@@ -1,4 +1,4 @@
-/* What envd's Filesystem service and its /files routes share. */
+/* What envd's Filesystem service, its /files routes and the volume content API share. */
 #pragma once
 
 #include "e2b.h"
@@ -16,6 +16,9 @@ struct json *e2b_directory_call(const struct request *request, const char *form)
 int e2b_refuse_file(struct request *request, const struct error *err);
 /* Waits for the tool to end, and returns the single row that it has printed. */
 struct json *e2b_file_result(struct request *request);
+/* Appends to TEXT an array with the VIEW of each row of space-fs ls, and ends the tool. */
+int e2b_collect_entries(struct request *request, uint64_t depth,
+			struct json *(*view)(const struct json *row), struct buf *text);
 /* Returns envd's EntryInfo for a ROW of space-fs --describe. */
 struct json *e2b_entry_info(const struct json *row);
 
@@ -24,3 +27,8 @@ route_handler e2b_watch, e2b_create_watcher, e2b_read_watcher, e2b_remove_watche
 
 /* upload.c */
 route_handler e2b_upload;
+/* Writes the body to one file with CALL, of which it takes ownership. Returns the file's row. */
+struct json *e2b_upload_body(struct request *request, struct json *call);
+
+/* download.c: replies with the output of the running space-fs read --describe. */
+int e2b_send_file(struct request *request, const char *path);

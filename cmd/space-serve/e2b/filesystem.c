@@ -4,9 +4,6 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#include "base/units.h"
-
-#define MAX_LIST (32 * MIB)
 #define SERVICE "/filesystem.Filesystem/"
 
 static struct json *path_call(const struct request *request, const char *form)
@@ -66,35 +63,19 @@ static int remove_entry(struct request *request)
 	return reply_json(request, 200, json_new(JSON_OBJECT));
 }
 
-/* The reply is built as text, which takes a tenth of the memory of a JSON tree. */
 static int list_directory(struct request *request)
 {
 	const uint64_t depth = json_number(request->body, "depth", 0);
 	struct json *call = e2b_directory_call(request, "list");
 	autobuf struct buf text = { 0 };
-	struct error err;
 
 	call_add_option(call, "describe");
 	call_add_option(call, "depth=%" PRIu64, depth ? depth : 1);
-	if (guest_tool_begin(request, call) < 0)
+	buf_add_string(&text, "{\"entries\":");
+	if (guest_tool_begin(request, call) < 0 ||
+	    e2b_collect_entries(request, depth, e2b_entry_info, &text) < 0)
 		return -1;
-	buf_add_string(&text, "{\"entries\":[");
-	for (const char *comma = "";; comma = ",") {
-		autojson struct json *row = tool_next_row(request);
-		autojson struct json *entry = row ? e2b_entry_info(row) : NULL;
-
-		if (!entry)
-			break;
-		if (require_complete_listing(request, row, depth) < 0)
-			return -1;
-		buf_add_string(&text, comma);
-		json_write(&text, entry);
-		if (text.size > MAX_LIST)
-			return refuse(request, FAULT_INVALID, "the listing is larger than 32 MiB");
-	}
-	if (tool_end(request, &err) < 0)
-		return e2b_refuse_file(request, &err);
-	buf_add_string(&text, "]}\n");
+	buf_add_string(&text, "}\n");
 	return reply(request, 200, "application/json", &text);
 }
 

@@ -20,7 +20,6 @@ static int check_supported(struct request *request)
 	const struct json *body = request->body;
 	const char *unsupported = json_get(body, "mcp")					  ? "mcp"
 				  : json_first(json_get(json_get(body, "iam"), "tokens")) ? "iam"
-				  : json_first(json_get(body, "volumeMounts")) ? "volumeMounts"
 				  : json_get(body, "pausedRetentionSeconds")
 					  ? "pausedRetentionSeconds"
 				  : field_is_false(body, "secure") ? "secure: false"
@@ -94,7 +93,7 @@ static int create(struct request *request, struct operation *operation)
 
 	if (check_supported(request) < 0 || add_lifecycle(request, spec) < 0 ||
 	    e2b_add_metadata(request, spec) < 0 || add_template(request, spec) < 0 ||
-	    e2b_add_policy(request, spec) < 0)
+	    e2b_add_policy(request, spec) < 0 || e2b_add_volume_mounts(request, spec) < 0)
 		return -1;
 	spec_annotate(spec, EXPECTS_MEMORY_ANNOTATION, json_of_bool(true));
 	spec_annotate(spec, PUBLIC_PORTS_ANNOTATION,

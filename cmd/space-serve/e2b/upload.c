@@ -1,6 +1,7 @@
 /*
- * POST /files. The body is decompressed and split into files as it arrives. Each file goes to
- * space-fs in chunked encoding, and the guest changes nothing unless the final chunk arrives.
+ * Uploads, such as POST /files. The body is decompressed and split into files as it arrives. Each
+ * file goes to space-fs in chunked encoding, and the guest changes nothing unless the final chunk
+ * arrives.
  */
 #include "files.h"
 
@@ -75,10 +76,22 @@ static int read_metadata_headers(struct upload *self)
 	return 0;
 }
 
-static int read_body_format(struct upload *self)
+static int read_encoding(struct upload *self)
 {
 	struct request *request = self->request;
 	const char *coding = request_header(request, "content-encoding");
+
+	if (headers_count(&request->head.headers, "content-encoding") > 1 ||
+	    (coding && strcasecmp(coding, "identity") != 0 &&
+	     !(self->coding = content_codec_open(coding))))
+		return refuse(request, FAULT_INVALID,
+			      "the Content-Encoding can only be gzip or deflate");
+	return 0;
+}
+
+static int read_body_format(struct upload *self)
+{
+	struct request *request = self->request;
 	autofree char *media = request_media_type(request);
 	struct error err;
 
@@ -90,12 +103,7 @@ static int read_body_format(struct upload *self)
 	if (self->is_multipart &&
 	    multipart_open(&self->parts, request_header(request, "content-type"), &err) < 0)
 		return refuse_with_error(request, &err);
-	if (headers_count(&request->head.headers, "content-encoding") > 1 ||
-	    (coding && strcasecmp(coding, "identity") != 0 &&
-	     !(self->coding = content_codec_open(coding))))
-		return refuse(request, FAULT_INVALID,
-			      "the Content-Encoding can only be gzip or deflate");
-	return 0;
+	return read_encoding(self);
 }
 
 static int file_begin(struct upload *self, const char *path)
@@ -121,16 +129,20 @@ static int file_begin(struct upload *self, const char *path)
 	return guest_tool_begin(request, call);
 }
 
+/* Returns the row of the file. */
+static struct json *finish_writing(struct upload *self)
+{
+	self->writing = false;
+	http_body_end(FRAMING_CHUNKED, &(struct http_headers){ 0 }, &self->request->tool.out);
+	return e2b_file_result(self->request);
+}
+
 static int file_end(struct upload *self)
 {
-	struct request *request = self->request;
-
 	if (!self->writing)
 		return 0;
-	self->writing = false;
-	http_body_end(FRAMING_CHUNKED, &(struct http_headers){ 0 }, &request->tool.out);
 
-	autojson struct json *row = e2b_file_result(request);
+	autojson struct json *row = finish_writing(self);
 
 	if (!row)
 		return -1;
@@ -289,4 +301,16 @@ int e2b_upload(struct request *request)
 		return refuse(request, FAULT_INVALID, "the form has no part called 'file'");
 	buf_add_string(&self.written, "]\n");
 	return reply(request, 200, "application/json", &self.written);
+}
+
+struct json *e2b_upload_body(struct request *request, struct json *call)
+{
+	CLEANUP(upload_free) struct upload self = { .request = request, .writing = true };
+	autojson struct json *owned = call;
+
+	call_add_option(owned, "chunked");
+	return read_encoding(&self) < 0 || tool_begin(request, take(owned)) < 0 ||
+			       receive(&self) < 0
+		       ? NULL
+		       : finish_writing(&self);
 }

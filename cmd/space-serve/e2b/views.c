@@ -26,8 +26,7 @@ static const char *template_of(const struct json *row)
 	return json_string(e2b_annotation(row), "template", json_string(row, "template", ""));
 }
 
-/* Without a domain in the reply, an SDK would fall back to E2B's own domain. */
-static struct json *domain_of(const struct request *request)
+struct json *e2b_domain(const struct request *request)
 {
 	const char *host = request_header(request, "host"),
 		   *port = host ? strrchr(host, ':') : NULL;
@@ -57,7 +56,7 @@ struct json *e2b_connection_view(struct request *request, const struct json *row
 		json_add(view, "envdAccessToken", json_copy_field(grant, "access"));
 		json_add(view, "trafficAccessToken",
 			 json_copy_field(is_public ? NULL : grant, "traffic"));
-		json_add(view, "domain", domain_of(request));
+		json_add(view, "domain", e2b_domain(request));
 	}
 	return view;
 }
@@ -76,7 +75,8 @@ static struct json *with_summary(const struct json *row, struct json *view)
 		{ "memoryMB", json_of_number(json_number(row, "memory_bytes", 0) / MIB) },
 		{ "diskSizeMB", json_of_number(json_number(row, "disk_bytes", 0) / MIB) },
 		{ "state", json_of_string(runs ? "running" : "paused") },
-		{ "metadata", e2b_metadata_view(row) }, { "volumeMounts", json_new(JSON_ARRAY) },
+		{ "metadata", e2b_metadata_view(row) },
+		{ "volumeMounts", e2b_volume_mounts_view(row) },
 		{ "pauseMode", runs ? NULL : json_of_string(boots ? "filesystem" : "full") },
 		/* To the SDKs, this means that the sandbox can only be resumed with a reboot. */
 		{ "envdUnresponsiveAtPause", e2b_lost_processes(row) ? json_of_bool(true) : NULL },

@@ -53,7 +53,7 @@ void set_refusal(struct request *request, enum fault fault, const char *format, 
 
 enum fault fault_from_error(const struct error *err)
 {
-	if (needs_reboot(err->reason))
+	if (needs_reboot(err->reason) || err->reason == REASON_MOUNT_FAILED)
 		return FAULT_CONFLICT;
 	switch (err->status) {
 	case STATUS_INVALID:

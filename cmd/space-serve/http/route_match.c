@@ -60,7 +60,7 @@ static bool is_well_formed(const char *pair)
 		return id_valid(value, OPERATION_ID_PREFIX);
 	if (starts_with(pair, "snapshot="))
 		return id_valid(value, "snap_");
-	if (starts_with(pair, "reference="))
+	if (starts_with(pair, "reference=") || starts_with(pair, "volume="))
 		return id_valid(value, "");
 	if (starts_with(pair, "session="))
 		return api_session_id_valid(value);
@@ -128,8 +128,9 @@ static int refuse_unserved(struct request *request, const char *missing)
 int route_find(struct request *request)
 {
 	static const char *const prefixes[] = { "/v1", "/api/v1" };
-	static const struct dialect *const dialects[] = { &space_dialect, &e2b_control, &e2b_health,
-							  &e2b_guest, &e2b_connect };
+	static const struct dialect *const dialects[] = { &space_dialect, &e2b_control,
+							  &e2b_health,	  &e2b_guest,
+							  &e2b_connect,	  &e2b_volume_files };
 	const char *method = request->head.method, *path = request->path;
 	autobuf struct buf allowed = { 0 };
 

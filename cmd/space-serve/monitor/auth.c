@@ -63,5 +63,8 @@ bool credential_is_still_valid(struct monitor *monitor)
 	if (monitor->role == ROLE_SANDBOX_TOKEN)
 		return sandbox_token_valid(monitor->store, ACCESS_PURPOSE, grant->sandbox_id,
 					   grant->token);
+	if (monitor->role == ROLE_VOLUME_TOKEN)
+		return sandbox_token_valid(monitor->store, VOLUME_PURPOSE, grant->volume_id,
+					   grant->token);
 	return monitor->role != ROLE_PREVIEW || preview_is_still_allowed(monitor->store, grant);
 }

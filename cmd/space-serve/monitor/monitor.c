@@ -129,7 +129,7 @@ static struct json *verb_tool_run(struct monitor *monitor, const struct json *ar
 
 	autojson struct json *call = json_copy(given);
 
-	if (monitor->role != ROLE_API_TOKEN && json_true(call, "wake") &&
+	if (!(monitor->role & (ROLE_API_TOKEN | ROLE_VOLUME_TOKEN)) && json_true(call, "wake") &&
 	    caller_may_wake(monitor, true, err) <= 0)
 		json_remove(call, "wake");
 	return start_tool(monitor, call, NULL, err);
@@ -191,6 +191,7 @@ static const struct {
 	[VERB_AUTH_ACCESS_TOKEN] = { ROLE_ANONYMOUS, verb_auth_access_token },
 	[VERB_AUTH_SIGNED_URL] = { ROLE_ANONYMOUS, verb_auth_signed_url },
 	[VERB_AUTH_PEER] = { ROLE_ANONYMOUS, verb_auth_peer },
+	[VERB_AUTH_VOLUME_TOKEN] = { ROLE_ANONYMOUS, verb_auth_volume_token },
 	[VERB_END_REQUEST] = { ROLE_ANY, verb_end_request },
 	[VERB_LOG_REPLY] = { ROLE_ANY, verb_log_reply },
 	[VERB_RESERVE_MEMORY] = { ROLE_AUTHENTICATED, verb_reserve_memory },
@@ -201,7 +202,8 @@ static const struct {
 	[VERB_PENDING_OPERATIONS] = { ROLE_API_TOKEN | ROLE_PEER, verb_pending_operations },
 	[VERB_DISK_STATUS] = { ROLE_SANDBOX_TOKEN, verb_disk_status },
 	[VERB_SANDBOX_TOKENS] = { ROLE_API_TOKEN, verb_sandbox_tokens },
-	[VERB_TOOL_RUN] = { ROLE_API_TOKEN | ROLE_SANDBOX_TOKEN | ROLE_PEER, verb_tool_run },
+	[VERB_TOOL_RUN] = { ROLE_API_TOKEN | ROLE_SANDBOX_TOKEN | ROLE_VOLUME_TOKEN | ROLE_PEER,
+			    verb_tool_run },
 	[VERB_TOOL_ATTACH] = { ROLE_SESSION | ROLE_PREVIEW, verb_tool_attach },
 	[VERB_TOOL_WAIT] = { ROLE_AUTHENTICATED, verb_tool_wait },
 	[VERB_KEY_LOCK] = { ROLE_API_TOKEN, verb_key_lock },
@@ -215,6 +217,9 @@ static const struct {
 	[VERB_SESSION_GET] = { ROLE_API_TOKEN, verb_session_get },
 	[VERB_SESSION_SET_STATE] = { ROLE_API_TOKEN | ROLE_SESSION, verb_session_set_state },
 	[VERB_SESSION_WATCH] = { ROLE_SESSION, verb_session_watch },
+	[VERB_VOLUME_TOKEN] = { ROLE_API_TOKEN, verb_volume_token },
+	[VERB_VOLUME_RECORD_OPERATION] = { ROLE_API_TOKEN, verb_volume_record_operation },
+	[VERB_VOLUME_WAS_REMOVED] = { ROLE_API_TOKEN, verb_volume_was_removed },
 	[VERB_REFERENCE_CREATE] = { ROLE_API_TOKEN, verb_reference_create },
 	[VERB_REFERENCE_GET] = { ROLE_API_TOKEN, verb_reference_get },
 	[VERB_REFERENCE_REMOVE] = { ROLE_API_TOKEN, verb_reference_remove },

@@ -30,11 +30,12 @@ struct connection {
 
 /* What a credential other than an API token gives access to. */
 struct grant {
-	char sandbox_id[ID_SIZE]; /* empty for a peer */
+	char sandbox_id[ID_SIZE]; /* empty for a peer or a volume token */
+	char volume_id[ID_SIZE];  /* for a volume token */
 	uint16_t port;		  /* for a preview or a port's session */
-	char *token;		  /* for a preview or a sandbox token, to be checked again */
-	const char *forms; /* for a sandbox token or a peer: the allowed forms of tool calls */
-	char *path, *user; /* for a signed URL */
+	char *token;		  /* for a preview, sandbox or volume token, to be checked again */
+	const char *forms;	  /* the allowed forms of tool calls, if any */
+	char *path, *user;	  /* for a signed URL */
 	struct api_session session; /* for ROLE_SESSION */
 };
 
@@ -75,6 +76,10 @@ typedef struct json *verb_handler(struct monitor *monitor, const struct json *ar
 verb_handler verb_auth_api_token, verb_auth_session;
 /* Whether the credential that gave the request its role is still valid. */
 bool credential_is_still_valid(struct monitor *monitor);
+
+/* volumes.c */
+verb_handler verb_volume_token, verb_auth_volume_token, verb_volume_record_operation,
+	verb_volume_was_removed;
 
 /* preview_access.c */
 verb_handler verb_auth_preview;

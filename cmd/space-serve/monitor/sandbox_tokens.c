@@ -196,7 +196,8 @@ bool grant_allows_call(const struct grant *grant, const struct json *call)
 		if (option->text && starts_with(option->text, "user="))
 			user = option->text + strlen("user=");
 	if (!list_has(&forms, json_string(call, "form", "")) ||
-	    !same(json_string(call, "sandbox", ""), grant->sandbox_id))
+	    !same(json_string(call, "sandbox", ""), grant->sandbox_id) ||
+	    !same(json_string(call, "volume", ""), grant->volume_id))
 		return false;
 	/*
 	 * Only a signed URL has a path. An upload that was signed with an empty path may write any

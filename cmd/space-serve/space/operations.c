@@ -24,7 +24,7 @@ static bool failure_of(const struct operation *operation, struct error *err)
 
 static struct json *result_of(const struct operation *operation)
 {
-	if (operation->state != OPERATION_SUCCEEDED)
+	if (operation->state != OPERATION_SUCCEEDED || *operation->volume_id)
 		return json_of_string(NULL);
 	if (!same(operation->kind, "fork_sandbox"))
 		return OBJECT(
@@ -75,6 +75,7 @@ static struct json *operation_view(const struct operation *operation)
 	const enum fault fault = failed ? fault_from_error(&err) : FAULT_INTERNAL;
 	const struct json *warnings = operation->warnings;
 	autofree char *message = progress_of(operation);
+	const char *volume = *operation->volume_id ? operation->volume_id : NULL;
 	uint64_t latest = ENDED;
 
 	while (latest > CREATED && !time_of(operation, latest))
@@ -82,8 +83,8 @@ static struct json *operation_view(const struct operation *operation)
 	return OBJECT({ "id", json_of_string(operation->id) },
 		      { "kind", json_of_string(operation->kind) },
 		      { "state", json_of_string(operation_state_names[operation->state]) },
-		      { "target_type", json_of_string("sandbox") },
-		      { "target_id", json_of_string(operation->sandbox_id) },
+		      { "target_type", json_of_string(volume ? "volume" : "sandbox") },
+		      { "target_id", json_of_string(volume ? volume : operation->sandbox_id) },
 		      { "progress_message", json_of_string(message) },
 		      { "terminal_error_code",
 			json_of_string(!failed			 ? NULL
@@ -132,10 +133,10 @@ static bool was_refused(const struct operation *operation, struct error *err)
 	const enum fault fault = fault_from_error(err);
 
 	return fault == FAULT_INVALID || fault == FAULT_NOT_FOUND || fault == FAULT_FORBIDDEN ||
-	       fault == FAULT_QUOTA;
+	       fault == FAULT_QUOTA || err->reason == REASON_VOLUME_IN_USE;
 }
 
-static int reply_accepted(struct request *request, enum verb verb, struct json *args)
+int operation_reply_accepted(struct request *request, enum verb verb, struct json *args)
 {
 	autooperation struct operation operation = { 0 };
 	autoclose int done = -1;
@@ -151,6 +152,8 @@ static int reply_accepted(struct request *request, enum verb verb, struct json *
 	}
 	if (was_refused(&operation, &err))
 		return refuse_with_error(request, &err);
+	if (*operation.volume_id)
+		return reply_json(request, 202, operation_view(&operation));
 	return reply_json(request, 202,
 			  OBJECT({ "operation_id", json_of_string(operation.id) },
 				 { "sandbox_id", json_of_string(operation.sandbox_id) },
@@ -161,11 +164,11 @@ static int reply_accepted(struct request *request, enum verb verb, struct json *
 int operation_submit(struct request *request, const char *kind, const char *action,
 		     struct json *call, struct json *placeholder)
 {
-	return reply_accepted(request, VERB_OPERATION_CREATE,
-			      OBJECT({ "kind", json_of_string(kind) },
-				     { "action", json_of_string(action) },
-				     { "sandbox_id", json_of_string(request->sandbox) },
-				     { "call", call }, { "placeholder", placeholder }));
+	return operation_reply_accepted(request, VERB_OPERATION_CREATE,
+					OBJECT({ "kind", json_of_string(kind) },
+					       { "action", json_of_string(action) },
+					       { "sandbox_id", json_of_string(request->sandbox) },
+					       { "call", call }, { "placeholder", placeholder }));
 }
 
 int operation_submit_and_wait(struct request *request, const char *kind, struct json *call,
@@ -199,7 +202,8 @@ int operation_submit_and_wait(struct request *request, const char *kind, struct 
 
 int operation_replay(struct request *request, const char *id)
 {
-	return reply_accepted(request, VERB_OPERATION_GET, OBJECT({ "id", json_of_string(id) }));
+	return operation_reply_accepted(request, VERB_OPERATION_GET,
+					OBJECT({ "id", json_of_string(id) }));
 }
 
 int get_operation(struct request *request)
@@ -224,9 +228,12 @@ static struct json *event_view(const struct operation *operation, uint64_t seque
 	return OBJECT({ "operation_id", json_of_string(operation->id) },
 		      { "sequence", json_of_number(sequence) },
 		      { "event_type", json_of_format("operation.%s", types[sequence]) },
-		      { "event", OBJECT({ "kind", json_of_string(operation->kind) },
-					{ "state", json_of_string(states[sequence]) },
-					{ "sandbox_id", json_of_string(operation->sandbox_id) }) },
+		      { "event",
+			OBJECT({ "kind", json_of_string(operation->kind) },
+			       { "state", json_of_string(states[sequence]) },
+			       { *operation->volume_id ? "volume_id" : "sandbox_id",
+				 json_of_string(*operation->volume_id ? operation->volume_id
+								      : operation->sandbox_id) }) },
 		      { "created_at", json_of_time(time_of(operation, sequence)) });
 }
 

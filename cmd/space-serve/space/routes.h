@@ -104,6 +104,8 @@ int operation_submit(struct request *request, const char *kind, const char *acti
  */
 int operation_submit_and_wait(struct request *request, const char *kind, struct json *call,
 			      struct operation *operation);
+/* Replies 202 with the operation that the monitor returns for VERB. Takes ownership of ARGS. */
+int operation_reply_accepted(struct request *request, enum verb verb, struct json *args);
 /* Replies to a retry as operation_submit() replied to the first request. */
 int operation_replay(struct request *request, const char *id);
 
@@ -225,6 +227,19 @@ route_handler get_policy, create_reference, remove_reference, list_secrets, put_
  * template's policy. A null POLICY removes the sandbox's own policy.
  */
 int spec_set_policy(struct request *request, const struct json *policy, struct json *spec);
+
+/* volumes.c */
+route_handler list_volumes, get_volume, create_volume, resize_volume, remove_volume;
+/* Refuses on a node of a fleet, because a volume exists on only one node. */
+int require_volumes(struct request *request);
+/* Returns a tool call about the volume ID, which may be null. It may wake the volume's writer. */
+struct json *volume_call(const char *form, const char *id);
+/* Adds the `volume_mounts` of a create request to SPEC, and the IDs of the new volumes to CREATED.
+ */
+int spec_add_volume_mounts(struct request *request, struct json *spec, struct list *created);
+/* Removes those volumes again, and leaves the request's refusal as it is. */
+void remove_unused_volumes(struct request *request, const struct list *ids);
+struct json *volume_mounts_view(const struct json *row);
 
 /* logs.c */
 route_handler get_egress_log, get_audit_log;

@@ -99,6 +99,7 @@ static struct json *sandbox_view(const struct json *row, const char *kind)
 		{ "scope", json_copy_field(row, "scope") },
 		{ "parent_id", json_copy_field(row, "parent") },
 		{ "secrets", json_copy_field(row, "secrets") },
+		{ "volume_mounts", volume_mounts_view(row) },
 		{ "rebooted_at", json_copy_field(row, "rebooted_at") },
 		{ "reboot_reason", json_copy_field(row, "reboot_reason") },
 		{ "disk_error", json_copy_field(row, "disk_error") });
@@ -233,6 +234,7 @@ static struct json *placeholder_row(const struct request *request, const struct 
 
 	json_remove(placeholder, "env");
 	json_remove(placeholder, "policy");
+	json_remove(placeholder, "volumes");
 	json_put(placeholder, "scope", json_copy_field(request->caller, "scope"));
 	json_add_time(placeholder, "created_at", realtime_ms());
 	json_add_time(placeholder, "updated_at", realtime_ms());
@@ -264,10 +266,18 @@ int create_sandbox(struct request *request)
 	spec_annotate(spec, METADATA_ANNOTATION,
 		      metadata ? json_copy(metadata) : json_new(JSON_OBJECT));
 
-	struct json *placeholder = placeholder_row(request, spec);
+	autolist struct list new_volumes = { 0 };
 
-	return operation_submit(request, "create_sandbox", NULL,
-				call_new_with_spec(request, "create", take(spec)), placeholder);
+	if (spec_add_volume_mounts(request, spec, &new_volumes) == 0) {
+		struct json *placeholder = placeholder_row(request, spec);
+
+		if (operation_submit(request, "create_sandbox", NULL,
+				     call_new_with_spec(request, "create", take(spec)),
+				     placeholder) == 0)
+			return 0;
+	}
+	remove_unused_volumes(request, &new_volumes);
+	return -1;
 }
 
 static int check_resources(struct request *request)
