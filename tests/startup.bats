@@ -58,7 +58,8 @@ teardown() {
 }
 
 @test "a start command that fails stops the create with its output, but after a reboot it is only a warning" {
-	space-template set service --start '[ ! -e /broken ] || { nslookup a.test >/dev/null; echo "bad configuration" >&2; exit 3; }'
+	space-template set service --start '[ ! -e /broken ] || { nslookup a.test >/dev/null; echo "bad configuration" >&2; exit 3; }' \
+		--ready '[ ! -e /broken ]'
 	space-create --name s service >/dev/null
 	shell s 'touch /broken'
 	space-stop s

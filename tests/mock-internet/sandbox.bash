@@ -105,6 +105,11 @@ clone_and_push() {
 		head -c "$(scaled 50000000)" /dev/urandom
 	} | git -C "$BATS_TEST_TMPDIR/large" -c fastimport.unpackLimit=0 -c core.compression=0 fast-import --quiet
 	tar -c -C "$BATS_TEST_TMPDIR" large | space-exec s tar -xm -C /var/tmp
-	guest s "git -C /var/tmp/large push -q https://git.test/$1 large && rm -r /var/tmp/{many,large}"
+	# On a busy host, the server itself fails about one large push in twenty, even with no gateway in between.
+	for _ in 1 2 3; do
+		internet_clear_logs
+		guest s "git -C /var/tmp/large push -q https://git.test/$1 large && rm -r /var/tmp/{many,large}" && break
+		internet_saw web 'git-receive-pack 502' || return
+	done
 	same "$(git -C "$repo" cat-file -s large:large)" "$(scaled 50000000)"
 }

@@ -78,7 +78,7 @@ arguments() {
 	unread() {
 		{ json "{argv: [\"sleep\", \"3000\"], input: true, feed: true, timeout_ms: $(seconds "$2")000}" &&
 			yes "{\"type\": \"input\", \"data_base64\": \"$(chars 64K-1 | base64 -w 0)\"}" | head -n "$1" &&
-			echo '{"type": "signal", "signal": 15}'; } | space-stream s | jq -r '.reason // empty'
+			echo '{"type": "signal", "signal": 15}'; } | space-stream s | jq -r 'select(.type == "ended").reason'
 	}
 	same "$(unread 30 30)" signal
 	same "$(unread 16000 2)" timeout
