@@ -3,6 +3,7 @@
 # shellcheck disable=SC2016,SC2030,SC2031,SC2154
 
 load ../common
+load ../volumes
 load ../api/api
 
 # shellcheck disable=SC2034 # bats reads it
@@ -23,13 +24,14 @@ teardown_file() {
 }
 
 setup() { cd "$BATS_TEST_TMPDIR" && create; }
-teardown() { remove_all; }
+teardown() { remove_all && remove_volumes; }
 
 @test "schemathesis finds no server error, and no response that the OpenAPI document does not describe" {
 	# fuzz OPTION...: runs schemathesis against the server, with these extra options.
+	# It gets one worker, because the parser of Python 3.11 is not thread-safe.
 	fuzz() {
 		"$BUILD/test/schemathesis/bin/schemathesis" run "$API/openapi-full.json" --no-color \
-			-H "Authorization: Bearer $TOKEN" --seed "${TEST_SEED:-1}" --max-examples 20 --workers 2 \
+			-H "Authorization: Bearer $TOKEN" --seed "${TEST_SEED:-1}" --max-examples 20 --workers 1 \
 			--phases coverage,fuzzing --checks not_a_server_error,response_schema_conformance,content_type_conformance \
 			--generation-database none --suppress-health-check all --request-timeout "$(seconds 60)" "$@"
 	}
