@@ -52,7 +52,9 @@ def packets(count: int, sender: socket.socket, data: bytes) -> list[socket.socke
     """Sends DATA to echo.test COUNT times, as fast as possible."""
     address = socket.gethostbyname("echo.test")
     for _ in range(count):
-        sender.sendto(data, (address, 9009))
+        # A raw socket reports a full transmit queue, which a busy host can cause, as an error.
+        with suppress(OSError):
+            sender.sendto(data, (address, 9009))
     return [sender]
 
 
