@@ -77,13 +77,14 @@ threads() { grep -Lx 'kvm-.*' "$VMM"/task/*/comm | xargs dirname; }
 	same "$(nsenter --net="$VMM/ns/net" ip route show type unicast | cut -d ' ' -f 1 | xargs)" '198.18.0.0/30 198.18.0.4/30'
 }
 
-@test "the VMM's root directory holds only its own files, and only its disk and scratch space are writable" {
+@test "the VMM's root directory holds only its own files, and only its writable drives and scratch space are writable" {
 	local runtime
 	runtime=$SPACE_ROOT/assets/$(jq -r .runtime "$SPACE_ROOT/machine.json")
 	diff <(cd "$runtime" && find . | sort) <(cd "$VMM/root" && find . ! -path './dev/*' ! -path './vm/*' ! -path './run/*' | sort)
-	like "$(cd "$VMM/root" && echo vm/*)" '^vm/disk vm/memory vm/modules vm/save( vm/vmstate)?$'
+	like "$(cd "$VMM/root" && echo vm/*)" '^vm/disk vm/memory vm/modules vm/save( vm/vmstate)?( vm/volume[0-7]){8}$'
 	like "$(cd "$VMM/root/dev" && find . -type c | sort | xargs)" '^(./kvm )?./net/tun ./null ./urandom$'
-	same "$(awk '$6 ~ /^rw/ { sub("//deleted", "", $5); print $5 }' "$VMM/mountinfo" | sort | xargs)" '/run /vm/disk /vm/save'
+	same "$(awk '$6 ~ /^rw/ { sub("//deleted", "", $5); print $5 }' "$VMM/mountinfo" | sort | xargs)" \
+		'/run /vm/disk /vm/save /vm/volume0 /vm/volume1 /vm/volume2 /vm/volume3'
 	same "$(stat -c '%u %a' "$VMM/root/vm/save")" '0 711'
 	[[ $VMM/root/vm/disk -ef $SPACE_ROOT/names/s/disk && ! $VMM/root/vm/disk -ef $OTHER/root/vm/disk ]]
 	same "$(find -L "$VMM/fd" -mindepth 1 -maxdepth 1 -type d)" ''
