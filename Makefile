@@ -18,7 +18,7 @@ LIBRARIES = -lbtrfsutil -lcap -lseccomp -larchive -lssl -lcrypto -lnghttp2 -lres
 	-lnftnl -lmnl -lz -lzstd
 
 INTERNAL = space-supervise space-gateway space-keeper space-operate space-refill \
-	space-guest qemu-preload.so
+	space-connect space-guest qemu-preload.so
 PUBLIC = $(filter-out $(INTERNAL),$(basename $(notdir $(wildcard cmd/space*))))
 PROGRAMS = $(PUBLIC:%=$(BUILD)/bin/%) $(INTERNAL:%=$(BUILD)/libexec/space/%)
 ARCHIVE = $(BUILD)/libspace.a

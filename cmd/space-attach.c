@@ -3,6 +3,7 @@
  * prints the command's output and exits with the command's status.
  */
 #include "record/names.h"
+#include "remote/user.h"
 #include "tool/exec.h"
 
 int main(int argc, char **argv)
@@ -18,6 +19,7 @@ int main(int argc, char **argv)
 		.min_operands = 2,
 		.max_operands = 2,
 		.runs_command = true,
+		.has_client_part = true,
 	};
 	char **operands = cli_parse(&tool, argc, argv);
 	autostore struct store store = { 0 };
@@ -27,6 +29,10 @@ int main(int argc, char **argv)
 	require_command_id(operands[1]);
 
 	autoclose int status_file = status_file_open(&options);
+
+	if (user_needs_server())
+		return exec_on_server(status_file, NULL);
+
 	autoclose int dir = store_open(&store, NULL, &err) < 0
 				    ? -1
 				    : sandbox_open(&store, *operands, &sandbox, &err);

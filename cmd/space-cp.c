@@ -5,6 +5,9 @@
 
 #include "base/text.h"
 #include "cli/cli.h"
+#include "cli/on_server.h"
+#include "filestream/tree.h"
+#include "remote/user.h"
 #include "tool/file_copy.h"
 #include "tool/for_each.h"
 
@@ -62,6 +65,25 @@ static int copy(const struct sandbox_ref *target, void *context, struct error *e
 	return 0;
 }
 
+static int copy_on_server(const struct job *job)
+{
+	const bool to_stdout = !job->to_guest && same(job->host_path, "-");
+	autofileoffers struct file_offers offers = { 0 };
+	struct error err;
+
+	if (job->to_guest)
+		file_copy_offer_source(&offers, job->host_path, &job->copy);
+	else if (!to_stdout)
+		file_copy_offer_destination(&offers, job->path, job->host_path, NULL);
+
+	const int status = on_server_run(&(struct on_server_options){ .offers = &offers });
+
+	if (status || !to_stdout || sync_output(STDOUT_FILENO) == 0)
+		return status;
+	tree_failure("cannot sync the tar archive", &err);
+	return cli_report_error(&err);
+}
+
 int main(int argc, char **argv)
 {
 	struct job job = { 0 };
@@ -77,6 +99,7 @@ int main(int argc, char **argv)
 		.groups = { { specs, &job.copy } },
 		.min_operands = 2,
 		.max_operands = 2,
+		.has_client_part = true,
 	};
 	char **operands = cli_parse(&tool, argc, argv);
 	const char *from = split_path(operands[0]), *to = split_path(operands[1]);
@@ -89,8 +112,11 @@ int main(int argc, char **argv)
 		cli_usage_error("--max-size applies only to copying out of a sandbox");
 	job.path = to ? to : from;
 	job.host_path = operands[!job.to_guest];
-	if (same(job.host_path, "-") && isatty(job.to_guest ? STDIN_FILENO : STDOUT_FILENO))
+	if (same(job.host_path, "-") &&
+	    user_has_terminal(job.to_guest ? STDIN_FILENO : STDOUT_FILENO))
 		cli_usage_error("cannot use a terminal for a tar archive; use a file or a pipe");
+	if (user_needs_server())
+		return copy_on_server(&job);
 
 	const char *place = operands[job.to_guest];
 	static struct attachment volume;

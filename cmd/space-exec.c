@@ -1,6 +1,7 @@
 /* space-exec: runs a command in a sandbox. */
 #include "base/text.h"
 #include "record/names.h"
+#include "remote/user.h"
 #include "tool/exec.h"
 
 static const struct option_spec own_specs[] = {
@@ -25,6 +26,7 @@ int main(int argc, char **argv)
 		.max_operands = ANY_NUMBER,
 		.options_first = true,
 		.runs_command = true,
+		.has_client_part = true,
 	};
 	char **operands = cli_parse(&tool, argc, argv);
 	char **command = operands + (operands[1] && same(operands[1], "--") ? 2 : 1);
@@ -38,6 +40,10 @@ int main(int argc, char **argv)
 			"-d cannot be used with --status-file; pass --status-file to space-attach");
 
 	autoclose int status_file = status_file_open(&options);
+
+	if (user_needs_server())
+		return exec_on_server(status_file, NULL);
+
 	autoclose int dir = store_open(&store, NULL, &err) < 0
 				    ? -1
 				    : sandbox_open(&store, *operands, &sandbox, &err);

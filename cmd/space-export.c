@@ -8,8 +8,9 @@
 
 #include "base/text.h"
 #include "cli/cli.h"
+#include "cli/on_server.h"
 #include "filestream/tree.h"
-#include "store/caller.h"
+#include "remote/user.h"
 #include "tool/for_each.h"
 #include "transfer/cleanup_process.h"
 #include "transfer/export.h"
@@ -51,6 +52,8 @@ static int export_to(int fd, const char *sandbox, struct options *options)
 	struct error err;
 
 	options->fd = fd;
+	if (user_needs_server())
+		return on_server_run(&(struct on_server_options){ .output = &fd });
 	if (sandbox)
 		return for_one_sandbox(sandbox, export_one, options);
 	if (store_open(&store, NULL, &err) < 0 ||
@@ -114,6 +117,7 @@ int main(int argc, char **argv)
 		.example = "space-export build | ssh host.example.com space-import",
 		.groups = { { specs, &options } },
 		.max_operands = 1,
+		.has_client_part = true,
 	};
 	const char *sandbox = *cli_parse(&tool, argc, argv);
 	const bool to_file = options.output && !same(options.output, "-");
@@ -126,19 +130,21 @@ int main(int argc, char **argv)
 			"--thin and --thin-disk are for a sandbox, and --no-bases for a template");
 	if (options.thin && options.thin_disk)
 		cli_usage_error("--thin and --thin-disk cannot be used together");
-	if (!to_file && isatty(STDOUT_FILENO))
+	if (!to_file && user_has_terminal(STDOUT_FILENO))
 		cli_usage_error(
 			"standard output is a terminal; send the stream to a file or a pipe");
 	/*
 	 * A closed pipe must not kill this process before it removes the copy that it exports from.
 	 */
 	signal(SIGPIPE, SIG_IGN);
-	if (caller_require_unconfined(&err) < 0 || cleanup_process_start(&err) < 0)
+	if (!user_needs_server() &&
+	    (transfer_check_caller(&err) < 0 || cleanup_process_start(&err) < 0))
 		return cli_report_error(&err);
 	options.export.mode = options.thin	  ? EXPORT_THIN
 			      : options.thin_disk ? EXPORT_THIN_DISK
 						  : EXPORT_FULL;
 	options.export.with_bases = !options.no_bases;
-	return to_file ? export_to_file(options.output, sandbox, &options)
+	return to_file && !user_is_served()
+		       ? export_to_file(options.output, sandbox, &options)
 		       : export_in_place(STDOUT_FILENO, "standard output", sandbox, &options);
 }

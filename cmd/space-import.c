@@ -4,7 +4,7 @@
 
 #include "cli/cli.h"
 #include "pool/refill.h"
-#include "store/caller.h"
+#include "remote/user.h"
 #include "store/template.h"
 #include "transfer/cleanup_process.h"
 #include "transfer/export.h"
@@ -64,12 +64,12 @@ int main(int argc, char **argv)
 	cli_parse(&tool, argc, argv);
 	if (options.scope && scope_parse(options.scope, &scope, &err) < 0)
 		cli_usage_error("--scope: %s", err.text);
-	if (isatty(STDIN_FILENO))
+	if (user_has_terminal(STDIN_FILENO))
 		cli_usage_error("standard input is a terminal; redirect it from a file or from "
 				"space-export");
 	options.params.scope = options.scope ? &scope : NULL;
-	if (caller_require_unconfined(&err) < 0 || cleanup_process_start(&err) < 0 ||
-	    store_open(&store, NULL, &err) < 0 || reader_open(&reader, STDIN_FILENO, &err) < 0 ||
+	if (transfer_check_caller(&err) < 0 || cleanup_process_start(&err) < 0 ||
+	    store_open(&store, NULL, &err) < 0 || reader_open(&reader, user_input(), &err) < 0 ||
 	    import_stream(&store, &reader, &options.params, &imported, &err) < 0)
 		return cli_report_error(&err);
 	pools_request_refill(&store);

@@ -6,26 +6,35 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "api/preview.h"
+#include "base/io.h"
 #include "base/socket_relay.h"
 #include "base/text.h"
 #include "cli/cli.h"
+#include "cli/on_server.h"
 #include "net/link.h"
 #include "net/listener.h"
+#include "remote/user.h"
 #include "sandbox/guest_service.h"
 #include "tool/for_each.h"
 
 #define MAX_CONNECTIONS 512
+/* A client records this for each connection that it has accepted. */
+#define HAS_CONNECTION "connection"
+/* A client's process for a connection ends the listener with this. */
+#define SANDBOX_REMOVED_SIGNAL SIGRTMIN
 
 struct job {
 	const char *listen, *port, *origin;
 	uint64_t port_number, ttl_ms;
 	bool url;
+	int status;
 };
 
 static const struct option_spec specs[] = {
@@ -66,6 +75,13 @@ static int relay_to_port(const struct sandbox_ref *target, const char *port, int
 	return 0;
 }
 
+/* A peer that breaks a connection off is not worth a message. */
+static int report_connection_error(const struct error *err)
+{
+	return err->cause == ECONNRESET || err->cause == EPIPE ? STATUS_FAILED
+							       : cli_report_error(err);
+}
+
 static int open_listener(const char *text, struct error *err)
 {
 	autoclose int listener = listener_open(text, err);
@@ -75,42 +91,47 @@ static int open_listener(const char *text, struct error *err)
 	return take_fd(&listener);
 }
 
-/* Runs in a child process of its own for each accepted connection. */
-static _Noreturn void serve_connection(const struct sandbox_ref *target, const char *port,
-				       int connection)
+/* Runs in a child process of its own for each accepted connection. Returns its exit status. */
+static int serve_connection(const struct sandbox_ref *target, const char *port, int connection)
 {
 	struct error err;
+	int status = 0;
 
-	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	send_without_delay(connection);
-	if (relay_to_port(target, port, connection, connection, &err) == 0)
-		_exit(0);
-	reset_on_close(connection);
-	_exit(err.cause == ECONNRESET || err.cause == EPIPE ? 0 : cli_report_error(&err));
+	if (target) {
+		status = relay_to_port(target, port, connection, connection, &err);
+	} else {
+		user_record(HAS_CONNECTION, &(struct buf){ 0 });
+		status = on_server_try(&(struct on_server_options){ .connection = &connection },
+				       &err);
+	}
+	if (status)
+		reset_on_close(connection);
+	if (status == STATUS_NOT_FOUND)
+		kill(getppid(), SANDBOX_REMOVED_SIGNAL);
+	return status < 0 ? report_connection_error(&err) : status;
 }
 
-static int forward(const struct sandbox_ref *target, void *context, struct error *err)
+/* TARGET is null in a client, which has the server relay each connection. */
+static int accept_connections(const struct sandbox_ref *target, const struct job *job,
+			      struct error *err)
 {
-	const struct job *job = context;
-	size_t children = 0;
-
-	if (!job->listen)
-		return relay_to_port(target, job->port, STDIN_FILENO, STDOUT_FILENO, err);
-
 	autoclose int listener = open_listener(job->listen, err);
-	autofree char *path = sandbox_path(target->id);
+	autofree char *path = target ? sandbox_path(target->id) : NULL;
+	size_t children = 0;
 
 	while (listener >= 0) {
 		autoclose int connection = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
 
-		if (!file_matches_fd(target->store->dir, path, target->dir))
+		if (target && !file_matches_fd(target->store->dir, path, target->dir))
 			return fail(err, STATUS_NOT_FOUND, "the sandbox was removed");
 
 		const pid_t child = connection < 0 ? -1 : fork();
 
 		if (child == 0) {
 			close_fd(&listener);
-			serve_connection(target, job->port, connection);
+			prctl(PR_SET_PDEATHSIG, SIGKILL);
+			send_without_delay(connection);
+			_exit(serve_connection(target, job->port, connection));
 		}
 		children += child > 0;
 		close_fd(&connection);
@@ -118,6 +139,48 @@ static int forward(const struct sandbox_ref *target, void *context, struct error
 			children--;
 	}
 	return -1;
+}
+
+static int forward(const struct sandbox_ref *target, void *context, struct error *err)
+{
+	struct job *job = context;
+
+	if (!job->listen)
+		return relay_to_port(target, job->port, user_input(), STDOUT_FILENO, err);
+	if (!user_is_served())
+		return accept_connections(target, job, err);
+	if (!user_recorded(HAS_CONNECTION))
+		puts(target->id);
+	else if (relay_to_port(target, job->port, SERVED_TRANSFER_FD, SERVED_TRANSFER_FD, err) < 0)
+		job->status = report_connection_error(err);
+	return 0;
+}
+
+static void exit_not_found(int number)
+{
+	_exit(STATUS_NOT_FOUND);
+}
+
+/*
+ * The listener is on the client's machine. A first run of the served tool finds the sandbox's ID,
+ * so that no connection reaches another sandbox that has been given the same name.
+ */
+static int listen_as_client(const struct job *job)
+{
+	autoclose int output = memfd_create("output", MFD_CLOEXEC);
+	struct list *arguments = &user_request()->arguments;
+	const int status = on_server_run(&(struct on_server_options){ .output = &output });
+	autofree char *id = file_read_value(AT_FDCWD, fd_path(output).text);
+	struct error err;
+
+	if (status)
+		return status;
+	list_free(arguments);
+	list_add_all(arguments, "--listen", job->listen, id, job->port,
+		     cli_wants_json() ? "--json" : NULL);
+	signal(SANDBOX_REMOVED_SIGNAL, exit_not_found);
+	accept_connections(NULL, job, &err);
+	return cli_report_error(&err);
 }
 
 static int print_link(const struct sandbox_ref *target, void *context, struct error *err)
@@ -153,6 +216,7 @@ int main(int argc, char **argv)
 		.groups = { { specs, &job } },
 		.min_operands = 2,
 		.max_operands = 2,
+		.has_client_part = true,
 	};
 	char **operands = cli_parse(&tool, argc, argv);
 	struct error err;
@@ -163,5 +227,10 @@ int main(int argc, char **argv)
 	if (parse_number(operands[1], 1, UINT16_MAX, &job.port_number, &err) < 0)
 		cli_usage_error("PORT: %s", err.text);
 	job.port = operands[1];
-	return cli_finish(for_one_sandbox(operands[0], job.url ? print_link : forward, &job));
+	if (user_needs_server())
+		return job.listen ? listen_as_client(&job) : on_server_run(NULL);
+
+	const int status = for_one_sandbox(operands[0], job.url ? print_link : forward, &job);
+
+	return cli_finish(status ? status : job.status);
 }

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "record/names.h"
+#include "remote/user.h"
 #include "sandbox/remove.h"
 #include "sandbox/update.h"
 #include "tool/blocked_traffic.h"
@@ -41,38 +42,28 @@ static const struct option_spec specs[] = {
 };
 
 /*
- * Copies one FROM:TO pair, which is split in place. The host path may contain ':', but the guest
- * path may not.
+ * Splits a FROM:TO pair in place, and returns TO. The host path may contain ':', but the guest path
+ * may not.
  */
-static int copy_pair(const struct sandbox_ref *target, char *pair, bool to_guest,
-		     struct file_copy copy, struct error *err)
+static const char *split_pair(char *pair, bool to_guest)
 {
 	char *colon = to_guest ? strrchr(pair, ':') : strchr(pair, ':');
 
 	*colon = '\0';
-	if ((to_guest ? file_copy_to_guest : file_copy_from_guest)(target, pair, colon + 1, &copy,
-								   err) < 0)
+	return colon + 1;
+}
+
+static int copy_pair(const struct sandbox_ref *target, char *pair, bool to_guest,
+		     struct file_copy copy, struct error *err)
+{
+	const char *to = split_pair(pair, to_guest);
+
+	if ((to_guest ? file_copy_to_guest : file_copy_from_guest)(target, pair, to, &copy, err) <
+	    0)
 		return fail_context(err, to_guest ? "--put" : "--get");
 	if (copy.skipped)
 		cli_warn("%s: devices, sockets or pipes were skipped", pair);
 	return 0;
-}
-
-/*
- * EXPECTED is what the host path resolved to before anything was copied out. An earlier --get may
- * have brought a symbolic link from the guest, which must not redirect this copy.
- */
-static int get_one(const struct sandbox_ref *target, char *pair, const char *expected,
-		   const struct file_copy *copy_options, struct error *err)
-{
-	autofree char *resolved = path_resolve(strchr(pair, ':') + 1);
-
-	if (!same(resolved, expected))
-		return fail(err, STATUS_DENIED,
-			    "--get %s: the host path goes through a symbolic link copied from the "
-			    "guest",
-			    pair);
-	return copy_pair(target, pair, false, *copy_options, err);
 }
 
 /*
@@ -108,21 +99,30 @@ static int check_destinations(const struct list *pairs, struct error *err)
 	return 0;
 }
 
+/* Adds what each host path resolves to before anything is copied out. */
+static void resolve_destinations(const struct list *pairs, struct list *resolved)
+{
+	items_each(pair, pairs->items, pairs->count)
+		list_adopt(resolved, path_resolve(strchr(*pair, ':') + 1));
+}
+
 /*
  * Does every --get, even if the command failed: that is often when its files are most wanted.
  * Returns STATUS, or if that is 0, the status of the first copy that failed.
  */
 static int get_all(const struct sandbox_ref *target, const struct list *pairs,
-		   const struct file_copy *copy_options, int status)
+		   struct file_copy copy_options, int status)
 {
-	autolist struct list expected = { 0 };
+	autolist struct list resolved = { 0 };
 	struct error err;
 
-	for (size_t i = 0; i < pairs->count; i++)
-		list_adopt(&expected, path_resolve(strchr(pairs->items[i], ':') + 1));
+	if (!user_is_served())
+		resolve_destinations(pairs, &resolved);
 	for (size_t i = 0; i < pairs->count; i++) {
+		copy_options.resolved_path = resolved.count ? resolved.items[i] : NULL;
+
 		const int failure =
-			get_one(target, pairs->items[i], expected.items[i], copy_options, &err) < 0
+			copy_pair(target, pairs->items[i], false, copy_options, &err) < 0
 				? cli_report_error(&err)
 				: 0;
 
@@ -149,7 +149,7 @@ static int copy_and_run(const struct sandbox_ref *target, const struct sandbox *
 
 	if (status)
 		blocked_traffic_warn(target);
-	return get_all(target, &options->get, &copy_options, status);
+	return get_all(target, &options->get, copy_options, status);
 }
 
 static bool keep_sandbox(const struct sandbox_ref *target)
@@ -166,17 +166,24 @@ static bool keep_sandbox(const struct sandbox_ref *target)
 	return true;
 }
 
-/* Truncates ARGV at the first "--", and returns the arguments that follow it. */
-static char **split_command(int *argc, char **argv)
+static int run_on_server(const struct run_options *options, int status_file)
 {
-	for (int i = 1; i < *argc; i++) {
-		if (same(argv[i], "--")) {
-			argv[i] = NULL;
-			*argc = i;
-			return argv + i + 1;
-		}
+	static const struct file_copy copy_options = { 0 };
+	autofileoffers struct file_offers offers = { 0 };
+	autolist struct list resolved = { 0 };
+
+	resolve_destinations(&options->get, &resolved);
+	items_each(pair, options->put.items, options->put.count) {
+		split_pair(*pair, true);
+		file_copy_offer_source(&offers, *pair, &copy_options);
 	}
-	return argv + *argc;
+	for (size_t i = 0; i < resolved.count; i++) {
+		const char *host_path = split_pair(options->get.items[i], false);
+
+		file_copy_offer_destination(&offers, options->get.items[i], host_path,
+					    resolved.items[i]);
+	}
+	return exec_on_server(status_file, &offers);
 }
 
 static bool template_exists(const struct store *store, const char *reference)
@@ -192,6 +199,7 @@ int main(int argc, char **argv)
 	struct create_options create = { .params.ephemeral = true };
 	struct exec_options exec = { 0 };
 	static struct run_options run;
+	char **command;
 	const struct cli_tool tool = {
 		.name = "space-run",
 		.operands = "[TEMPLATE] -- ARGV...",
@@ -202,8 +210,9 @@ int main(int argc, char **argv)
 		.repeatable = "put get volume",
 		.max_operands = ANY_NUMBER,
 		.runs_command = true,
+		.has_client_part = true,
+		.command = &command,
 	};
-	char **command = split_command(&argc, argv);
 	char **operands = cli_parse(&tool, argc, argv);
 	autostore struct store store = { 0 };
 	autosandbox struct sandbox sandbox = { 0 };
@@ -220,7 +229,11 @@ int main(int argc, char **argv)
 
 	autoclose int status_file = status_file_open(&exec);
 
-	if (check_destinations(&run.get, &err) < 0 || store_open(&store, NULL, &err) < 0)
+	if (!user_is_served() && check_destinations(&run.get, &err) < 0)
+		return exec_fail(status_file, &err);
+	if (user_needs_server())
+		return run_on_server(&run, status_file);
+	if (store_open(&store, NULL, &err) < 0)
 		return exec_fail(status_file, &err);
 
 	autoclose int owner_fd = create_from_options(&store, &create, *operands, &sandbox, &err);

@@ -7,6 +7,7 @@
 #include "base/io.h"
 #include "guest/stream.h"
 #include "http/body.h"
+#include "remote/user.h"
 
 int send_chunked_input(struct agent_call *call, struct error *err)
 {
@@ -14,6 +15,7 @@ int send_chunked_input(struct agent_call *call, struct error *err)
 	CLEANUP(headers_free) struct http_headers trailers = { 0 };
 	autobuf struct buf in = { 0 };
 	autobuf struct buf data = { 0 };
+	const int input = user_input();
 
 	for (int complete = 0; !complete;) {
 		/*
@@ -21,12 +23,11 @@ int send_chunked_input(struct agent_call *call, struct error *err)
 		 * the reply next, and finds the timeout then.
 		 */
 		if (call->in.size ||
-		    wait_fd(call->socket, POLLIN, STDIN_FILENO, agent_call_deadline(call, NEVER)) ==
-			    0 ||
+		    wait_fd(call->socket, POLLIN, input, agent_call_deadline(call, NEVER)) == 0 ||
 		    errno == ETIMEDOUT)
 			return 0;
 
-		const ssize_t got = buf_read(&in, STDIN_FILENO, CREDIT_WINDOW);
+		const ssize_t got = buf_read(&in, input, CREDIT_WINDOW);
 
 		if (got < 0 && !errno_is_transient())
 			return fail_errno(err, "standard input");

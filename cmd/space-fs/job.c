@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "chunked_input.h"
 #include "filestream/tree.h"
+#include "remote/user.h"
 #include "rows.h"
 
 /*
@@ -204,7 +205,7 @@ static int run_on_path(const struct sandbox_ref *target, struct job *job, const 
 		return -1;
 	if (verb->service == SERVICE_WRITE &&
 	    (job->chunked ? send_chunked_input(&guest.call, err)
-			  : tree_send_stream(&guest.call, STDIN_FILENO, UINT64_MAX,
+			  : tree_send_stream(&guest.call, user_input(), UINT64_MAX,
 					     "standard input", err)) < 0)
 		return guest_call_explain_error(&guest, err);
 

@@ -1,7 +1,7 @@
 /* Converts the guest's file entries and watch events to JSON objects. */
 #pragma once
 
-#include "guest/frame.h"
+#include "base/frame.h"
 #include "guest/service.h"
 #include "json/json.h"
 

@@ -95,7 +95,7 @@ int server_open(struct server *server, struct server_options *options, struct er
 	/* The space programs will run in this scope, so the checks here must use the same scope. */
 	setenv("SPACE_SCOPE", scope_text(&server->caller.scope), 1);
 	if (store_open(&server->store, NULL, err) < 0 ||
-	    (policy_path && policy_load(AT_FDCWD, policy_path, &loaded, err) < 0))
+	    (policy_path && policy_load_argument(policy_path, &loaded, err) < 0))
 		return -1;
 
 	autojson struct json *policy_file = policy_path ? policy_to_json(&loaded) : NULL;

@@ -7,7 +7,8 @@
 #include <unistd.h>
 
 #include "base/io.h"
-#include "guest/host_stdio.h"
+#include "base/stdio_writer.h"
+#include "remote/user.h"
 
 /*
  * While this much output is waiting for the client to read it, nothing is done that would add more.
@@ -97,6 +98,7 @@ int transport_serve(const struct server *server, struct error *err)
 
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGCHLD, SIG_IGN);
+	user_input();
 	stdio_writer_open(&loop.writer, STDOUT_FILENO);
 	for (size_t i = 0; i < MAX_CALLS; i++)
 		transport->worker_fds[i] = -1;

@@ -174,7 +174,7 @@ int net_revoke(struct job *job, struct error *err)
 int net_set(struct job *job, struct error *err)
 {
 	autopolicy struct policy policy = { 0 };
-	autoclose int lock = policy_load(AT_FDCWD, *job->operands, &policy, err) < 0
+	autoclose int lock = policy_load_argument(*job->operands, &policy, err) < 0
 				     ? -1
 				     : network_policy_lock(job->dir, err);
 

@@ -1,5 +1,7 @@
 /* space-net: changes and shows a sandbox's network policy, and prints its gateway's decisions. */
+#include "cli/on_server.h"
 #include "record/names.h"
+#include "remote/user.h"
 #include "verbs.h"
 
 static const struct verb {
@@ -61,6 +63,7 @@ int main(int argc, char **argv)
 		.groups = { { specs, &job }, { listing_options, &job.listing } },
 		.min_operands = 2,
 		.max_operands = ANY_NUMBER,
+		.has_client_part = true,
 	};
 	char **operands = cli_parse(&tool, argc, argv);
 	const struct verb *verb = CHOOSE_VERB(verbs, operands);
@@ -70,6 +73,10 @@ int main(int argc, char **argv)
 
 	if (verb->spec.max_operands == ANY_NUMBER && !operands[2] && !job.exempt.count)
 		cli_usage_error("expected %s %s", verb->spec.name, verb->spec.operands);
+	if (verb->run == net_set && set_input_file(&(const char *){ NULL }, operands[2], &err) < 0)
+		cli_usage_error("FILE: %s", err.text);
+	if (user_needs_server())
+		return on_server_run(NULL);
 	job.store = &store;
 	job.sandbox = &sandbox;
 	job.verb = verb->spec.name;

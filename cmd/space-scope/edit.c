@@ -70,7 +70,7 @@ static int read_ceiling(const char *path, struct policy *ceiling, struct error *
 {
 	autobuf struct buf text = { 0 };
 
-	if (policy_load(AT_FDCWD, path, ceiling, err) < 0 ||
+	if (policy_load_argument(path, ceiling, err) < 0 ||
 	    network_policy_serialize(ceiling, &text, err) < 0)
 		return -1;
 	return ceiling->credentials.count

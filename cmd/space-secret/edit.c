@@ -7,13 +7,16 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "cli/on_server.h"
 #include "layout/layout.h"
+#include "remote/user.h"
 #include "store/audit.h"
 #include "store/caller.h"
 #include "store/tenant.h"
 #include "verbs.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define TYPED_VALUE "typed secret"
 #define SHORT_VALUE 8
 /* A terminal silently truncates a longer line. */
 #define MAX_TERMINAL_LINE 4095
@@ -53,6 +56,18 @@ static int prompt_for_value(const char *name, struct buf *value, struct error *e
 			      "the value is too long for a terminal; use a pipe");
 }
 
+static int read_typed_value(const char *name, struct buf *value, struct error *err)
+{
+	const struct buf *typed = user_recorded(TYPED_VALUE);
+
+	if (!user_is_served())
+		return prompt_for_value(name, value, err);
+	if (typed)
+		buf_add(value, typed->data, typed->size);
+	user_forget(TYPED_VALUE);
+	return 0;
+}
+
 static int read_value(const char *name, struct buf *value, struct error *err)
 {
 	const size_t limit = MAX_SECRET_VALUE + strlen(BYTE_ORDER_MARK "\r\n");
@@ -61,9 +76,9 @@ static int read_value(const char *name, struct buf *value, struct error *err)
 	 * Reserve enough now, so that no reallocation leaves a copy of the secret in freed memory.
 	 */
 	buf_reserve(value, 4 * limit);
-	if (isatty(STDIN_FILENO)
-		    ? prompt_for_value(name, value, err) < 0
-		    : fd_read(STDIN_FILENO, limit, value, err) < 0 && value->size <= limit)
+	if (user_has_terminal(STDIN_FILENO)
+		    ? read_typed_value(name, value, err) < 0
+		    : fd_read(user_input(), limit, value, err) < 0 && value->size <= limit)
 		return -1;
 	if (starts_with(buf_string(value), BYTE_ORDER_MARK))
 		buf_consume(value, strlen(BYTE_ORDER_MARK));
@@ -144,6 +159,21 @@ static int store_secret(struct job *job, const struct buf *value, struct error *
 	if (!file || audit_write(&job->store, record, err) < 0)
 		return -1;
 	return json_save(vault, basename(path), file, DURABLE, err);
+}
+
+int secret_run_on_server(const char *name_to_set)
+{
+	CLEANUP(buf_wipe) struct buf value = { 0 };
+	struct error err;
+
+	prctl(PR_SET_DUMPABLE, 0);
+	if (name_to_set && user_has_terminal(STDIN_FILENO)) {
+		if (secret_check_name(name_to_set, &err) < 0 ||
+		    prompt_for_value(name_to_set, &value, &err) < 0)
+			return cli_report_error(&err);
+		user_record(TYPED_VALUE, &value);
+	}
+	return on_server_run(NULL);
 }
 
 int secret_set(struct job *job)

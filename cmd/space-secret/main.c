@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "policy/path_prefix.h"
 #include "policy/policy.h"
+#include "remote/user.h"
 #include "verbs.h"
 
 #define FIELD(member) offsetof(struct job, member)
@@ -125,12 +126,15 @@ int main(int argc, char **argv)
 		.repeatable = "host method path",
 		.min_operands = 1,
 		.max_operands = ANY_NUMBER,
+		.has_client_part = true,
 	};
 	char **operands = cli_parse(&tool, argc, argv);
 	const struct verb *verb = CHOOSE_VERB(verbs, operands);
 	struct error err;
 
 	job.names = operands + 1;
+	if (user_needs_server())
+		return secret_run_on_server(verb->run == secret_set ? *job.names : NULL);
 	return store_open(&job.store, NULL, &err) < 0 ? cli_report_error(&err)
 						      : cli_finish(verb->run(&job));
 }

@@ -17,6 +17,8 @@ struct job {
 int secret_set(struct job *job);
 int secret_ls(struct job *job);
 int secret_rm(struct job *job);
+/* For a client. NAME_TO_SET is null unless the verb is set, whose value may have to be typed. */
+int secret_run_on_server(const char *name_to_set);
 
 /* Whether any option specifies where the secret may be sent, or how often. */
 bool job_has_binding_options(const struct job *job);

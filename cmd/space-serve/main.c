@@ -7,6 +7,10 @@
  * the command-line tools that do the actual work. protocol.h lists everything that a front end can
  * ask of its monitor.
  *
+ * The server also runs the command-line tools for users who are not root or are on another machine.
+ * On a Unix socket it does only that, and there is no front end.
+ *
+ *   commands/  the sessions that run those tools
  *   monitor/   the monitor
  *   http/      the front end's machinery: parsing, routing, replies and the proxy
  *   space/     the front end's routes for SPACE's API, space-api(7)
@@ -18,6 +22,7 @@
 #include <openssl/sha.h>
 #include <signal.h>
 #include <stdio.h>
+#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -28,6 +33,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/cli.h"
+#include "commands/commands.h"
 #include "net/listener.h"
 #include "policy/policy.h"
 
@@ -52,8 +58,8 @@ static int set_records(void *field, const char *text, struct error *err)
 }
 
 static const struct option_spec specs[] = {
-	{ 0, "listen", "[ADDRESS:]PORT", set_text, FIELD(listen),
-	  "listen here and print the address (default address 127.0.0.1)" },
+	{ 0, "listen", "ADDRESS", set_text, FIELD(listen),
+	  "listen on PORT of 127.0.0.1, IP:PORT or unix:PATH, and print the address" },
 	{ 0, "domain", "DOMAIN", set_domain, FIELD(domain),
 	  "serve previews of sandbox ports at PORT-ID.DOMAIN" },
 	{ 0, "cert", "FILE", set_text, FIELD(certificate),
@@ -165,6 +171,23 @@ static int serve(struct server *server, struct error *err)
 	return accept_forever(server, listener, err);
 }
 
+static int serve_users(struct server *server, const char *path, struct error *err)
+{
+	if (server->certificate || server->domain)
+		cli_usage_error(
+			"--cert and --domain are for HTTP, which a unix: socket does not serve");
+	if (require_root(err) < 0 || (server->log && access_log_prepare(server, err) < 0))
+		return -1;
+
+	autoclose int listener = unix_socket_open(path, err);
+
+	if (listener < 0)
+		return -1;
+	if (puts(server->listen) < 0 || fflush(stdout) != 0)
+		return fail_errno(err, "standard output");
+	return unix_socket_serve(server, listener, err);
+}
+
 int main(int argc, char **argv)
 {
 	static struct server server = { .max_connections = DEFAULT_MAX_CONNECTIONS,
@@ -173,8 +196,9 @@ int main(int argc, char **argv)
 	const struct cli_tool tool = {
 		.name = "space-serve",
 		.operands = "",
-		.summary = "Serve the HTTP API. Without --listen, serve a single connection on "
-			   "stdin and stdout.",
+		.summary =
+			"Serve the HTTP API, and the commands of users who are not root or are on another\n"
+			"machine. Without --listen, serve a single connection on stdin and stdout.",
 		.example = "space-serve --listen 8080 --domain preview.example.com",
 		.groups = { { specs, &server } },
 	};
@@ -185,5 +209,10 @@ int main(int argc, char **argv)
 		cli_usage_error("--cert and --key must be given together");
 	if (!server.listen && isatty(STDIN_FILENO) && !getenv("LISTEN_FDS"))
 		cli_usage_error("stdin is a terminal, not a connection; use --listen");
-	return serve(&server, &err) < 0 ? cli_report_error(&err) : 0;
+
+	const int result = server.listen && starts_with(server.listen, UNIX_PREFIX)
+				   ? serve_users(&server, server.listen + strlen(UNIX_PREFIX), &err)
+				   : serve(&server, &err);
+
+	return result < 0 ? cli_report_error(&err) : 0;
 }

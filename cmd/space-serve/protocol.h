@@ -208,6 +208,13 @@ enum verb {
 	 * Waits for the tool, after terminating it if `terminate`. Fails with the tool's error.
 	 */
 	VERB_TOOL_WAIT,
+	/*
+	 * [API token] -> {} and a descriptor
+	 * The descriptor leads to a session of commands/commands.h, which runs any tool of
+	 * remote_tool_is_served() in the token's scope. The session is a process of its own. It
+	 * takes its own slot, checks the token every 2 seconds, and can outlive this connection.
+	 */
+	VERB_COMMAND_SESSION,
 
 	/*
 	 * IDEMPOTENCY KEYS

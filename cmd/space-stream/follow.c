@@ -7,8 +7,8 @@
 
 #include "base/base64.h"
 #include "base/io.h"
+#include "base/stdio_writer.h"
 #include "base/text.h"
-#include "guest/host_stdio.h"
 #include "input_queue.h"
 
 /*

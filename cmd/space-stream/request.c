@@ -7,6 +7,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "cli/key_value.h"
+#include "remote/user.h"
 
 #define MAX_TIMEOUT (SECONDS(86400) * 3650)
 
@@ -150,6 +151,7 @@ int request_read(struct line_reader *reader, struct request *request, struct err
 {
 	int found;
 
+	user_input();
 	while (!(found = line_reader_next(reader, JSON_MAX_SIZE, &request->line, err))) {
 		if (reader->ended)
 			return fail(err, STATUS_INVALID, "standard input ended without a request");

@@ -10,9 +10,11 @@
 
 #include "base/extent.h"
 #include "base/text.h"
+#include "cli/on_server.h"
 #include "ignored_settings.h"
 #include "layout/layout.h"
 #include "quiet_output.h"
+#include "remote/user.h"
 #include "sandbox/update.h"
 #include "store/build_cache.h"
 #include "store/caller.h"
@@ -38,9 +40,7 @@ static int read_dockerfile(struct build *build, struct error *err)
 	if (!build->job->file && context_read_dockerfile(build, &text, err) < 0)
 		return -1;
 	if (build->job->file &&
-	    (same(build->dockerfile_name, "-") ? fd_read(STDIN_FILENO, MAX_DOCKERFILE, &text, err)
-					       : file_read(AT_FDCWD, build->dockerfile_name,
-							   MAX_DOCKERFILE, &text, err)) < 0) {
+	    user_read_file_or_input(build->dockerfile_name, MAX_DOCKERFILE, &text, err) < 0) {
 		error_set_status(err, err->cause == ENOENT ? STATUS_NOT_FOUND : STATUS_INVALID);
 		return -1;
 	}
@@ -223,27 +223,51 @@ static const struct build_stage *build_with_output(struct build *build, bool qui
 	return target;
 }
 
+/* The caller frees the result. */
+static char *dockerfile_name(const struct job *job)
+{
+	const char *context = job->operands[1];
+
+	return job->file ? copy_string(job->file)
+			 : format_string("%s%sDockerfile", same(context, ".") ? "" : context,
+					 same(context, ".") || ends_with(context, "/") ? "" : "/");
+}
+
+/* Reads the build's small files, which records them for the served tool, and offers the rest. */
+int template_build_on_server(struct job *job)
+{
+	autofree char *name = dockerfile_name(job);
+	CLEANUP(build_free) struct build build = { .job = job, .dockerfile_name = name };
+	autofileoffers struct file_offers offers = { 0 };
+	struct error err;
+
+	if (contexts_open(&build, job->operands[1], &err) < 0 ||
+	    (!same(name, "-") && read_dockerfile(&build, &err) < 0) ||
+	    secrets_load(&build, &err) < 0)
+		return cli_report_error(&err);
+	contexts_offer(&build, &offers);
+	return on_server_run(&(struct on_server_options){ .offers = &offers });
+}
+
 int template_build(struct job *job, struct error *err)
 {
 	const char *reference = job->operands[0], *context = job->operands[1];
-	autofree char *default_name =
-		format_string("%s%sDockerfile", same(context, ".") ? "" : context,
-			      same(context, ".") || ends_with(context, "/") ? "" : "/");
+	autofree char *name = dockerfile_name(job);
 	CLEANUP(build_free)
-	struct build build = { .job = job,
-			       .store = &job->store,
-			       .dockerfile_name = job->file ? job->file : default_name };
+	struct build build = { .job = job, .store = &job->store, .dockerfile_name = name };
 	char digest[DIGEST_SIZE];
 
 	if (template_target_init(&build.target, reference, job->scope, job->private, err) < 0 ||
 	    template_check_target(&job->store, &build.target, err) < 0)
 		return -1;
 
-	autoclose int releases_lock = template_releases_lock(&job->store, err);
+	/* The lock comes after the input, for which a client can keep this process waiting. */
+	autoclose int releases_lock =
+		contexts_open(&build, context, err) < 0 || read_dockerfile(&build, err) < 0
+			? -1
+			: template_releases_lock(&job->store, err);
 
-	if (releases_lock < 0 || contexts_open(&build, context, err) < 0 ||
-	    read_dockerfile(&build, err) < 0 || secrets_load(&build, err) < 0 ||
-	    create_model(&build, err) < 0)
+	if (releases_lock < 0 || secrets_load(&build, err) < 0 || create_model(&build, err) < 0)
 		return -1;
 
 	const struct build_stage *target = check(&build, err);

@@ -12,6 +12,7 @@
 
 #include "dockerfile/dockerfile.h"
 #include "dockerfile/ignore.h"
+#include "filestream/client_files.h"
 #include "sandbox/batch.h"
 #include "sandbox/guest_service.h"
 #include "verbs.h"
@@ -51,6 +52,7 @@ struct build_context {
 	struct ignore ignore;
 	char *image; /* a source as for `space-template import` */
 	bool is_used;
+	struct staging upload; /* holds `path` if the directory is a client's */
 };
 
 /* A value for RUN --mount=type=secret. */
@@ -214,6 +216,8 @@ int build_vm_finish_copy(struct guest_call *guest_call, int result, struct error
 
 /* Opens the build context at PATH and each --build-context, and reads their .dockerignore files. */
 int contexts_open(struct build *build, const char *path, struct error *err);
+/* For a client: offers the open contexts, and the images that the build may need. */
+void contexts_offer(const struct build *build, struct file_offers *offers);
 void contexts_free(struct build *build);
 /* Returns the --build-context called NAME and marks it as used, or returns NULL. */
 const struct build_context *context_use(struct build *build, const char *name);

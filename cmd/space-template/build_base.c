@@ -6,8 +6,6 @@
 #include "rootfs/source.h"
 #include "store/build_cache.h"
 
-#define REGISTRY "docker://"
-
 static void start_from_stage(struct build_stage *stage, const struct build_stage *other)
 {
 	stage->has_unknown_base = other->has_unknown_base;
@@ -71,7 +69,7 @@ static int fetch_image(const struct build *build, const char *image, const char 
  */
 static bool needs_refresh(const struct build *build, const char *image)
 {
-	return image && (build->job->pull || !starts_with(image, REGISTRY)) &&
+	return image && (build->job->pull || !starts_with(image, REGISTRY_PREFIX)) &&
 	       !list_has(&build->fetched_images, image);
 }
 
@@ -129,7 +127,7 @@ int build_stage_start(struct build *build, const char *origin, const struct buil
 		start_from_stage(stage, earlier);
 		return 0;
 	}
-	if (same(origin, "scratch") || starts_with(origin, REGISTRY))
+	if (same(origin, "scratch") || starts_with(origin, REGISTRY_PREFIX))
 		return start_from_image(build, stage, same(origin, "scratch") ? NULL : origin, err);
 	if (template_find(build->store, origin, &release, err) == 0) {
 		template_target_add_source(&build->target, &release.scope);
@@ -142,7 +140,7 @@ int build_stage_start(struct build *build, const char *origin, const struct buil
 	if (err->status == STATUS_FAILED)
 		return -1;
 
-	autofree char *image = format_string(REGISTRY "%s", origin);
+	autofree char *image = format_string(REGISTRY_PREFIX "%s", origin);
 
 	return start_from_image(build, stage, image, err) < 0
 		       ? fail_context(err,

@@ -11,9 +11,14 @@
 #include "base/text.h"
 #include "filestream/selection.h"
 #include "filestream/tree.h"
+#include "remote/user.h"
+#include "rootfs/source.h"
+#include "rootfs/upload.h"
 
 #define IMAGE_SCHEME "docker-image://"
 #define LAYOUT_SCHEME "oci-layout://"
+/* A client records the text of the default Dockerfile under this name. */
+#define RECORDED_DOCKERFILE "Dockerfile"
 
 /*
  * Resolves PATH with the context as the root. Returns an O_PATH descriptor, or -1 with errno set.
@@ -70,12 +75,32 @@ static int read_optional_file(const struct build_context *context, const char *d
 	return read_found(found, name, text, err);
 }
 
+/* Returns 1 if the client has not recorded such a text. */
+static int read_recorded(const char *name, struct buf *text, struct error *err)
+{
+	const struct buf *recorded = user_recorded(name);
+
+	if (!recorded)
+		return 1;
+	buf_add(text, recorded->data, recorded->size);
+	return text->size > MAX_DOCKERFILE ? remote_violation(err) : 0;
+}
+
 int context_read_dockerfile(const struct build *build, struct buf *text, struct error *err)
 {
-	const int result = read_optional_file(&build->context, build->context.path, "Dockerfile",
-					      build->dockerfile_name, text, err);
+	const int result = user_is_served() ? read_recorded(RECORDED_DOCKERFILE, text, err)
+					    : read_optional_file(&build->context,
+								 build->context.path, "Dockerfile",
+								 build->dockerfile_name, text, err);
 
+	user_record(RECORDED_DOCKERFILE, text);
 	return result > 0 ? tree_failure(build->dockerfile_name, err) : result;
+}
+
+/* Returns the name of the context's offer, and of its recorded .dockerignore. */
+static char *transfer_name(const struct build_context *context)
+{
+	return format_string("context %s", context->name ? context->name : "");
 }
 
 /* Reads DOCKERFILE.dockerignore, which is beside the Dockerfile. Returns 1 if there is none. */
@@ -97,26 +122,49 @@ static int read_ignore(struct build_context *context, const char *path, const ch
 	autobuf struct buf text = { 0 };
 	autolist struct list lines = { 0 };
 	const char *name = specific;
-	int result = specific ? read_specific_ignore(context, specific, &text, err) : 1;
+	autofree char *recorded = transfer_name(context);
+	int result = specific && !user_is_served()
+			     ? read_specific_ignore(context, specific, &text, err)
+			     : 1;
 
-	if (result > 0)
-		result = read_optional_file(context, context->path, ".dockerignore", name = general,
-					    &text, err);
+	if (result > 0) {
+		name = general;
+		result = user_is_served() ? read_recorded(recorded, &text, err)
+					  : read_optional_file(context, context->path,
+							       ".dockerignore", name, &text, err);
+	}
 	if (result)
 		return result < 0 ? -1 : 0;
+	user_record(recorded, &text);
 	return text_lines(&text, &lines, err) < 0
 		       ? fail_context(err, "%s", name)
 		       : ignore_parse(name, &lines, &context->ignore, err);
 }
 
-static int open_directory(struct build_context *context, const char *path, const char *dockerfile,
-			  struct error *err)
+static int locate_directory(const struct build *build, struct build_context *context,
+			    const char *path, struct error *err)
 {
+	autofree char *offer = transfer_name(context);
+
+	if (user_is_served()) {
+		context->path =
+			upload_receive_directory(build->store, offer, &context->upload, err);
+		return context->path ? 0 : -1;
+	}
+
 	autoclose int dir = dir_open(AT_FDCWD, path, NULL);
 
 	if (dir < 0)
 		return tree_failure(path, err);
 	context->path = path_resolve(path);
+	return 0;
+}
+
+static int open_directory(const struct build *build, struct build_context *context,
+			  const char *path, const char *dockerfile, struct error *err)
+{
+	if (locate_directory(build, context, path, err) < 0)
+		return -1;
 	if (same(context->path, "/"))
 		*context->path = '\0';
 	return read_ignore(context, path, dockerfile, err);
@@ -158,7 +206,7 @@ static int open_named(struct build *build, const char *text, struct error *err)
 		return fail(err, STATUS_INVALID,
 			    "expected a directory, " IMAGE_SCHEME "IMAGE or " LAYOUT_SCHEME
 			    "DIRECTORY; for a URL, use ADD");
-	return context->image ? 0 : open_directory(context, source, NULL, err);
+	return context->image ? 0 : open_directory(build, context, source, NULL, err);
 }
 
 int contexts_open(struct build *build, const char *path, struct error *err)
@@ -170,11 +218,47 @@ int contexts_open(struct build *build, const char *path, struct error *err)
 		if (open_named(build, *text, err) < 0)
 			return fail_context(err, "--build-context %.*s", (int)strcspn(*text, "="),
 					    *text);
-	return open_directory(&build->context, path, build->dockerfile_name, err);
+	return open_directory(build, &build->context, path, build->dockerfile_name, err);
+}
+
+/* What .dockerignore excludes never leaves the client. */
+static int serve_context(const struct file_offer *offer, const char *name, struct agent_call *call,
+			 struct error *err)
+{
+	const struct build_context *context = offer->context;
+	const char *path = *context->path ? context->path : "/";
+	const struct tree_selection selection = { .top = path,
+						  .ignored = &context->ignore,
+						  .path_in_context = "" };
+	const struct tree_filter filter = { .includes = tree_selection_includes,
+					    .context = &selection };
+
+	return upload_send_directory(
+		call, path, &(struct upload_options){ .filter = &filter, .enters_mounts = true },
+		err);
+}
+
+static void offer_context(const struct build_context *context, struct file_offers *offers)
+{
+	if (context->image)
+		source_offer(offers, context->image);
+	else
+		file_offers_add(offers, (struct file_offer){ .name = transfer_name(context),
+							     .serve = serve_context,
+							     .context = context });
+}
+
+void contexts_offer(const struct build *build, struct file_offers *offers)
+{
+	offer_context(&build->context, offers);
+	items_each(context, build->named_contexts, build->named_context_count)
+		offer_context(context, offers);
+	source_offer_registries(offers);
 }
 
 static void context_free(struct build_context *context)
 {
+	staging_close(&context->upload);
 	free(context->name);
 	free(context->path);
 	free(context->image);
@@ -215,6 +299,8 @@ char *context_locate(const struct build_context *context, const char *path, stru
 
 	if (!real && errno != ENOENT && errno != ENOTDIR)
 		tree_failure(path, err);
+	else if (!real && user_is_served() && *path && ignore_matches(&context->ignore, path))
+		error_set(err, STATUS_NOT_FOUND, "%s is excluded by .dockerignore", path);
 	else if (!real || !starts_with(real, context->path))
 		error_set(err, STATUS_NOT_FOUND, "%s is not in the build context%s%s", path,
 			  context->name ? " " : "", context->name ? context->name : "");

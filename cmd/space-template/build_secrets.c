@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "dockerfile/run_mount.h"
+#include "remote/user.h"
 #include "vault/secret.h"
 
 #define MAX_BUILD_SECRET (500 * KIB)
@@ -95,6 +96,26 @@ static int read_value(const struct list *pairs, struct buf *value, struct list *
 	return 0;
 }
 
+/* A served tool gets the value that its client has read. */
+static int obtain_value(const struct list *pairs, struct buf *value, struct list *variables,
+			struct error *err)
+{
+	autofree char *name = format_string("build secret %s", pairs_get(pairs, "id"));
+	const struct buf *recorded = user_recorded(name);
+
+	if (!user_is_served()) {
+		if (read_value(pairs, value, variables, err) < 0)
+			return -1;
+		user_record(name, value);
+		return 0;
+	}
+	if (!recorded || recorded->size > MAX_BUILD_SECRET)
+		return remote_violation(err);
+	buf_add(value, recorded->data, recorded->size);
+	user_forget(name);
+	return 0;
+}
+
 static int add_given_secret(struct build *build, const char *text, struct list *variables,
 			    struct error *err)
 {
@@ -105,7 +126,7 @@ static int add_given_secret(struct build *build, const char *text, struct list *
 		return -1;
 	/* A buffer that grows would leave copies of the value in freed memory. */
 	buf_reserve(&value, 2 * MAX_BUILD_SECRET);
-	if (read_value(&pairs, &value, variables, err) < 0 ||
+	if (obtain_value(&pairs, &value, variables, err) < 0 ||
 	    add_secret(build, pairs_get(&pairs, "id"), &value, false, err) < 0)
 		return fail_context(err, "--secret id=%.60s", pairs_get(&pairs, "id"));
 	return 0;

@@ -7,7 +7,10 @@
 #include "verbs.h"
 
 #include "cli/key_value.h"
+#include "cli/on_server.h"
 #include "pool/refill.h"
+#include "remote/user.h"
+#include "rootfs/source.h"
 
 #define MACHINE_OPTIONS "cpus memory disk allow deny no-intercept policy "
 
@@ -64,6 +67,17 @@ static const struct option_spec specs[] = {
 	{ 0 },
 };
 
+static int run_on_server(const struct verb *verb, struct job *job)
+{
+	autofileoffers struct file_offers offers = { 0 };
+
+	if (verb->run == template_build)
+		return template_build_on_server(job);
+	if (verb->run == template_import)
+		source_offer(&offers, job->operands[1]);
+	return on_server_run(&(struct on_server_options){ .offers = &offers });
+}
+
 int main(int argc, char **argv)
 {
 	static struct job
@@ -95,12 +109,15 @@ int main(int argc, char **argv)
 			    { listing_options, &job.listing } },
 		.min_operands = 1,
 		.max_operands = ANY_NUMBER,
+		.has_client_part = true,
 	};
 	char **operands = cli_parse(&tool, argc, argv);
 	const struct verb *verb = CHOOSE_VERB(verbs, operands);
 	struct error err;
 
 	job.operands = operands + 1;
+	if (user_needs_server())
+		return run_on_server(verb, &job);
 
 	const int status = store_open(&job.store, NULL, &err) < 0 ? -1 : verb->run(&job, &err);
 

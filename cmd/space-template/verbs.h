@@ -33,6 +33,9 @@ verb_function template_import;				      /* import.c */
 verb_function template_build;				      /* build.c */
 verb_function template_show, template_set;		      /* defaults.c */
 
+/* For a client: has the server do the build, and returns the exit status. In build.c. */
+int template_build_on_server(struct job *job);
+
 /* Prints the digest of the release that a verb has created, or with --json its row. In list.c. */
 int print_new_release(struct job *job, const char *reference, const char *digest,
 		      struct error *err);

@@ -3,15 +3,19 @@
 
 #include "base/extent.h"
 #include "base/io.h"
+#include "cli/on_server.h"
 #include "filestream/tree.h"
 #include "layout/layout.h"
+#include "remote/user.h"
 #include "rootfs/scan.h"
+#include "rootfs/upload.h"
 #include "sandbox/volume_request.h"
 #include "store/caller.h"
 #include "store/disk_accounting.h"
 #include "verbs.h"
 
 #define DEFAULT_FREE_SPACE (8 * GIB)
+#define FROM_OFFER "--from"
 
 /* REFERENCE is [SCOPE/]NAME. */
 static int name_new_volume(const struct job *job, const char *reference, struct volume *volume,
@@ -50,11 +54,39 @@ static int choose_size(const struct job *job, const struct ext4_volume *filesyst
 	return 0;
 }
 
-/* Returns the directory of --from, and describes it in FILESYSTEM and BYTES. */
-static int open_source(const char *path, struct ext4_volume *filesystem, uint64_t *bytes,
-		       struct error *err)
+static int serve_source(const struct file_offer *offer, const char *name, struct agent_call *call,
+			struct error *err)
 {
-	autoclose int tree = dir_open(AT_FDCWD, path, NULL);
+	return upload_send_directory(call, offer->context, &(struct upload_options){ 0 }, err);
+}
+
+int run_on_server(const struct job *job)
+{
+	autofileoffers struct file_offers offers = { 0 };
+
+	if (job->from)
+		file_offers_add(&offers, (struct file_offer){ .name = copy_string(FROM_OFFER),
+							      .serve = serve_source,
+							      .context = job->from });
+	return on_server_run(&(struct on_server_options){ .offers = &offers });
+}
+
+/*
+ * Returns the directory of --from, and describes it in FILESYSTEM and BYTES. A client's directory
+ * is first copied into UPLOAD.
+ */
+static int open_source(const struct job *job, struct staging *upload,
+		       struct ext4_volume *filesystem, uint64_t *bytes, struct error *err)
+{
+	const char *path = job->from;
+	autofree char *local_path =
+		user_is_served() ? upload_receive_directory(&job->store, FROM_OFFER, upload, err)
+				 : copy_string(path);
+
+	if (!local_path)
+		return -1;
+
+	autoclose int tree = dir_open(AT_FDCWD, local_path, NULL);
 	struct stat info;
 
 	if (tree < 0 || fstat(tree, &info) < 0)
@@ -67,13 +99,13 @@ static int open_source(const char *path, struct ext4_volume *filesystem, uint64_
 int verb_create(struct job *job, struct error *err)
 {
 	struct ext4_volume filesystem = { .owner = job->owner.ids };
-	autostaging struct staging staging = { 0 };
+	autostaging struct staging staging = { 0 }, upload = { 0 };
 	autoclose int tree = -1;
 	struct volume volume;
 	uint64_t bytes = 0;
 
 	if (name_new_volume(job, job->operands[0], &volume, err) < 0 ||
-	    (job->from && (tree = open_source(job->from, &filesystem, &bytes, err)) < 0) ||
+	    (job->from && (tree = open_source(job, &upload, &filesystem, &bytes, err)) < 0) ||
 	    choose_size(job, &filesystem, bytes, &volume, err) < 0 ||
 	    open_staging(&staging, &job->store, &volume, bytes + MIB, err) < 0 ||
 	    volume_audit(&job->store, &volume, "volume.create", NULL, job->from, err) < 0)

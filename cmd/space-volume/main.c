@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "remote/user.h"
 #include "store/caller.h"
 #include "verbs.h"
 
@@ -94,6 +95,7 @@ int main(int argc, char **argv)
 		.groups = { { specs, &job }, { listing_options, &job.listing } },
 		.min_operands = 1,
 		.max_operands = ANY_NUMBER,
+		.has_client_part = true,
 	};
 
 	job.scope = caller_scope();
@@ -105,6 +107,8 @@ int main(int argc, char **argv)
 
 	job.operands = operands + 1;
 	check_options(&job, same(verb->spec.name, "resize"));
+	if (user_needs_server())
+		return run_on_server(&job);
 	if (store_open(&job.store, NULL, &err) < 0)
 		return cli_report_error(&err);
 	do {

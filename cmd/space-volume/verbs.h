@@ -38,3 +38,6 @@ void print_result(const struct store *store, const struct volume *volume, bool i
  * IMAGE. */
 int create_from_image(const struct store *store, struct volume *volume, int image,
 		      struct error *err);
+
+/* For a client: has the server run the verb, and returns the exit status. In create.c. */
+int run_on_server(const struct job *job);

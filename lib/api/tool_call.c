@@ -224,8 +224,8 @@ static int open_input(const struct json *input, struct error *err)
 	return memfd_from_buf(&text, err);
 }
 
-static void build_environment(const struct store *store, const struct api_caller *caller,
-			      const struct json *call, struct list *environment)
+void tool_environment(const struct store *store, const struct api_caller *caller,
+		      struct list *environment)
 {
 	autofree char *etc = settings_dir();
 
@@ -234,6 +234,10 @@ static void build_environment(const struct store *store, const struct api_caller
 	list_adopt(environment, format_string("SPACE_ETC=%s", etc));
 	list_adopt(environment, format_string("SPACE_SCOPE=%s", scope_text(&caller->scope)));
 	list_adopt(environment, format_string("SPACE_ACTOR=%s", caller->actor));
+}
+
+static void add_wake_variable(const struct json *call, struct list *environment)
+{
 	if (!json_true(call, "wake"))
 		list_add(environment, "SPACE_WAKE=no");
 	else if (json_true(call, "warm"))
@@ -252,7 +256,8 @@ int tool_process_start(struct tool_process *process, const struct store *store,
 
 	if ((given && input < 0) || tool_call_argv(call, &argv, err) < 0)
 		return -1;
-	build_environment(store, caller, call, &environment);
+	tool_environment(store, caller, &environment);
+	add_wake_variable(call, &environment);
 
 	autofree char *relative = format_string("bin/%s", argv.items[0]);
 	autofree char *program = installed_path(relative);

@@ -41,6 +41,10 @@ enum call_kind tool_call_kind(const struct json *call);
  */
 int tool_call_argv(const struct json *call, struct list *argv, struct error *err);
 
+/* Adds the environment variables that confine a tool to the caller's scope in STORE. */
+void tool_environment(const struct store *store, const struct api_caller *caller,
+		      struct list *environment);
+
 /*
  * Starts the tool in the caller's scope and CPU share. The tool writes to STREAM, and also reads
  * from STREAM unless the call has an `input`. It inherits LOCK, unless that is -1. Only a

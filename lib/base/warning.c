@@ -5,9 +5,12 @@
 
 static warning_handler *current_handler;
 
-void warning_set_handler(warning_handler *handler)
+warning_handler *warning_set_handler(warning_handler *handler)
 {
+	warning_handler *const previous = current_handler;
+
 	current_handler = handler;
+	return previous;
 }
 
 void warning_report(enum reason reason, const char *format, ...)

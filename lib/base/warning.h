@@ -11,7 +11,7 @@ typedef void warning_handler(enum reason reason, const char *text);
 
 /*
  * cli_parse() sets a handler that prints warnings. A process without a handler has no caller to
- * report to, and discards them.
+ * report to, and discards them. Returns the previous handler.
  */
-void warning_set_handler(warning_handler *handler);
+warning_handler *warning_set_handler(warning_handler *handler);
 void warning_report(enum reason reason, const char *format, ...) PRINTF(2, 3);

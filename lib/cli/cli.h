@@ -20,12 +20,13 @@
  */
 typedef int option_setter(void *field, const char *text, struct error *err);
 
-option_setter set_flag;	    /* bool */
-option_setter set_text;	    /* const char * */
-option_setter add_text;	    /* struct list */
-option_setter set_size;	    /* uint64_t, in bytes */
-option_setter set_scope;    /* struct scope; defaults to the caller's, and must be inside it */
-option_setter set_duration; /* uint64_t, in milliseconds */
+option_setter set_flag;	      /* bool */
+option_setter set_text;	      /* const char * */
+option_setter set_input_file; /* const char *; for user_read_file_or_input() */
+option_setter add_text;	      /* struct list */
+option_setter set_size;	      /* uint64_t, in bytes */
+option_setter set_scope;      /* struct scope; defaults to the caller's, and must be inside it */
+option_setter set_duration;   /* uint64_t, in milliseconds */
 
 struct option_spec {
 	char letter; /* the short option, or 0 */
@@ -56,6 +57,11 @@ struct cli_tool {
 	size_t min_operands, max_operands;
 	bool options_first; /* options end at the first operand */
 	bool runs_command;  /* exits with a command's status, so its own failures are 125 */
+	/* The tool uses files of its user's, so cli_parse() leaves it to call cli/on_server.h. */
+	bool has_client_part;
+	/* If not null, options and operands end at the first "--", and this is set to what follows.
+	 */
+	char ***command;
 };
 
 #define ANY_NUMBER ((size_t)-1)
@@ -64,6 +70,9 @@ struct cli_tool {
  * Parses the command line into the targets of the tool's option groups, and returns the operands,
  * which end with NULL. Exits for --help, --version and usage errors. Call it before any other
  * function of this header.
+ *
+ * If the user is not root or has set SPACE_HOST, this has the server run the tool, and exits with
+ * the tool's status. See remote/protocol.h.
  */
 char **cli_parse(const struct cli_tool *tool, int argc, char **argv);
 

@@ -11,6 +11,7 @@
 #include "base/units.h"
 #include "cli/interpolate.h"
 #include "cli/key_value.h"
+#include "remote/user.h"
 
 #define MAX_REPORTED 32
 #define MAX_EXPANSION (16 * MIB)
@@ -36,11 +37,11 @@ static void report_name(struct list *names, const char *name)
 		list_add(names, names->count < MAX_REPORTED ? name : "...");
 }
 
-/* As in Compose, this process's environment takes precedence over the file's own definitions. */
+/* As in Compose, the user's environment takes precedence over the file's own definitions. */
 static const char *look_up(void *context, const char *name)
 {
 	struct parser *parser = context;
-	const char *inherited = getenv(name);
+	const char *inherited = user_getenv(name);
 
 	if (inherited)
 		report_name(&parser->report->inherited, name);
@@ -207,10 +208,10 @@ static int set(struct parser *parser, const char *name, const char *value, struc
 	return env_var_add(parser->variables, name, value, err);
 }
 
-/* A name without a value takes its value from this process's environment. */
+/* A name without a value takes its value from the user's environment. */
 static int inherit(struct parser *parser, const char *name, struct error *err)
 {
-	if (getenv(name))
+	if (user_getenv(name))
 		return set(parser, name, look_up(parser, name), err);
 	if (!pairs_get(parser->variables, name))
 		report_unset(parser, name);

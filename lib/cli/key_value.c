@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/warning.h"
 #include "cli/envfile.h"
+#include "remote/user.h"
 
 #define MAX_LABEL_VALUE 1024
 /* The kernel's limit on one string passed to execve(2), without its NUL. */
@@ -48,7 +49,7 @@ int add_env_var(void *field, const char *text, struct error *err)
 		return fail(err, STATUS_INVALID, "'%.40s' is not a valid environment variable name",
 			    key);
 
-	const char *value = equals ? equals + 1 : getenv(key);
+	const char *value = equals ? equals + 1 : user_getenv(key);
 
 	return value ? env_var_add(field, key, value, err)
 		     : fail(err, STATUS_INVALID,
@@ -71,7 +72,7 @@ int add_env_file(void *field, const char *text, struct error *err)
 	CLEANUP(envfile_report_free) struct envfile_report report = { 0 };
 	autobuf struct buf contents = { 0 };
 
-	if (file_read(AT_FDCWD, text, MAX_TEXT_FILE, &contents, err) < 0)
+	if (user_read_file(text, MAX_TEXT_FILE, &contents, err) < 0)
 		return -1;
 	if (envfile_parse(&contents, field, &report, err) < 0)
 		return fail(err, err->status, "%s: %s", text, err->text);

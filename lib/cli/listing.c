@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "remote/user.h"
 
 const struct option_spec listing_options[] = {
 	{ 'q', "quiet", NULL, set_flag, offsetof(struct listing, quiet),
@@ -42,7 +43,7 @@ bool listing_is_table(const struct listing *listing)
 	static int terminal = -1;
 
 	if (terminal < 0)
-		terminal = isatty(STDOUT_FILENO);
+		terminal = user_has_terminal(STDOUT_FILENO);
 	return terminal && !listing->streaming && !listing->quiet && !cli_wants_json();
 }
 

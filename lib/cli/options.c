@@ -8,10 +8,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/encoding.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "base/warning.h"
 #include "cli/key_value.h"
+#include "cli/on_server.h"
 #include "cli/report.h"
+#include "remote/user.h"
 #include "store/caller.h"
 
 #define MAX_OPTIONS 48
@@ -57,6 +61,16 @@ int set_text(void *field, const char *text, struct error *err)
 {
 	*(const char **)field = text;
 	return *text ? 0 : fail(err, STATUS_INVALID, "the value is empty");
+}
+
+/* A client reads the file now, as it has no later chance. A failure is reported at the use. */
+int set_input_file(void *field, const char *text, struct error *err)
+{
+	autobuf struct buf contents = { 0 };
+
+	if (user_needs_server() && !same(text, "-"))
+		user_read_file(text, MAX_TEXT_FILE, &contents, NULL);
+	return set_text(field, text, err);
 }
 
 int add_text(void *field, const char *text, struct error *err)
@@ -232,6 +246,30 @@ static void reset_process_state(void)
 	signal(SIGCHLD, SIG_DFL);
 }
 
+/* Truncates ARGV at the first "--", and returns the arguments that follow it. */
+static char **split_command(int *argc, char **argv)
+{
+	for (int i = 1; i < *argc; i++) {
+		if (same(argv[i], "--")) {
+			argv[i] = NULL;
+			*argc = i;
+			return argv + i + 1;
+		}
+	}
+	return argv + *argc;
+}
+
+/* The client of a served tool has already printed the warnings about its options. */
+static void apply_all(const struct parser *parser, const struct occurrence *own, struct error *err)
+{
+	warning_handler *const handler = user_is_served() ? warning_set_handler(NULL) : NULL;
+
+	for (const struct occurrence *given = own; given->index >= 0 && !err->status; given++)
+		apply(parser, given, err);
+	if (handler)
+		warning_set_handler(handler);
+}
+
 char **cli_parse(const struct cli_tool *tool, int argc, char **argv)
 {
 	struct parser parser = { 0 };
@@ -239,6 +277,11 @@ char **cli_parse(const struct cli_tool *tool, int argc, char **argv)
 	struct error err = { 0 };
 
 	reset_process_state();
+	report_init(tool, false);
+	if (user_init(&argc, &argv, &err) < 0)
+		cli_die(&err);
+	if (tool->command)
+		*tool->command = split_command(&argc, argv);
 	buf_add_string(&parser.letters, tool->options_first ? "+:" : ":");
 	for (size_t i = 0; i < COUNT(tool->groups); i++)
 		add_group(&parser, &tool->groups[i]);
@@ -256,8 +299,7 @@ char **cli_parse(const struct cli_tool *tool, int argc, char **argv)
 		printf("%s %s\n", tool->name, SPACE_VERSION);
 	if (common.help || common.version)
 		exit(cli_finish(0));
-	for (const struct occurrence *given = own; given->index >= 0 && !err.status; given++)
-		apply(&parser, given, &err);
+	apply_all(&parser, own, &err);
 	if (err.status == STATUS_DENIED)
 		cli_die(&err);
 	if (err.status)
@@ -268,6 +310,8 @@ char **cli_parse(const struct cli_tool *tool, int argc, char **argv)
 		cli_usage_error("unexpected argument '%.200s' (expected %s)",
 				argv[(size_t)optind + tool->max_operands],
 				*tool->operands ? tool->operands : "only options");
+	if (user_needs_server() && remote_tool_is_served(tool->name) && !tool->has_client_part)
+		exit(on_server_run(NULL));
 	return argv + optind;
 }
 

@@ -9,6 +9,7 @@
 
 #include "base/text.h"
 #include "base/warning.h"
+#include "remote/user.h"
 
 static const struct cli_tool *current_tool;
 static bool as_json, progress_forced;
@@ -64,6 +65,11 @@ void report_init(const struct cli_tool *tool, bool json)
 	warning_set_handler(print_warning);
 }
 
+const struct cli_tool *report_current_tool(void)
+{
+	return current_tool;
+}
+
 int cli_report_error(const struct error *err)
 {
 	print_message(status_name(err->status), err->text, err->cause, err->reason);
@@ -113,7 +119,7 @@ void cli_progress(const char *format, ...)
 	char text[1024];
 
 	FORMAT_ARGUMENTS(text, format);
-	if (progress_forced || isatty(STDERR_FILENO))
+	if (progress_forced || user_has_terminal(STDERR_FILENO))
 		print_message("progress", text, 0, REASON_NONE);
 }
 

@@ -7,3 +7,4 @@
 #include "cli/cli.h"
 
 void report_init(const struct cli_tool *tool, bool json);
+const struct cli_tool *report_current_tool(void);

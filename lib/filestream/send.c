@@ -218,6 +218,9 @@ int tree_forward(struct agent_call *from, struct agent_call *to, struct error *e
 	while (stream_next(from, &frame, NEVER, err) == 0) {
 		if (frame.type == FRAME_DONE)
 			return finish(to, err);
+		if (frame.type != FRAME_ENTRY && frame.type != FRAME_DATA &&
+		    frame.type != FRAME_ENTRY_END)
+			return fail(err, STATUS_FAILED, "invalid data in the file transfer");
 		frame_add(&to->out, frame.type, frame.data, frame.size);
 		if (tree_flush(to, err) < 0)
 			break;

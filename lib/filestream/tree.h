@@ -93,7 +93,7 @@ int tree_send(struct agent_call *call, const char *path, bool follow,
 /* Sends a single entry, whose contents are the entry->size bytes at BYTES. */
 int tree_send_bytes(struct agent_call *call, const struct tree_entry *entry, const char *bytes,
 		    struct error *err);
-/* Forwards the tree that one guest sends to another guest. */
+/* Forwards the tree that a guest or a client sends. */
 int tree_forward(struct agent_call *from, struct agent_call *to, struct error *err);
 /* Sends what can be read from FD, up to MAX_SIZE bytes, as one file. PATH is for messages. */
 int tree_send_stream(struct agent_call *call, int fd, uint64_t max_size, const char *path,

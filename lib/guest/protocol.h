@@ -11,7 +11,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "guest/frame.h"
+#include "base/frame.h"
 
 #define PROTOCOL_VERSION 1
 

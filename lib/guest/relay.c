@@ -12,7 +12,8 @@
 
 #include "base/io.h"
 #include "base/process.h"
-#include "guest/host_stdio.h"
+#include "base/stdio_writer.h"
+#include "remote/user.h"
 
 /* This is more output than a killed command can leave in its pipes and in the agent's buffer. */
 #define MAX_LATE_OUTPUT (4 << 20)
@@ -33,7 +34,6 @@ struct relay {
 	const struct relay_options *options;
 	struct command_result *result;
 	struct output outputs[STREAMS]; /* the entry for STREAM_IN is unused */
-	struct terminal terminal;
 	int signals;
 	bool reading, ended;
 	int64_t input_credit;
@@ -54,27 +54,12 @@ enum {
 	WATCHES
 };
 
-static int open_signals(void)
+void terminal_add_size(struct buf *out)
 {
-	static const int forwarded[] = {
-		SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM
-	};
-	int wanted[COUNT(forwarded) + 2] = { SIGWINCH };
-	size_t count = 1;
+	const struct winsize size = user_terminal_size();
 
-	/*
-	 * Do not forward a signal that nohup(1) or a shell made us ignore: a local command would
-	 * ignore it too.
-	 */
-	for (size_t i = 0; i < COUNT(forwarded); i++) {
-		struct sigaction action;
-
-		if (sigaction(forwarded[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
-			wanted[count++] = forwarded[i];
-	}
-	signal(SIGPIPE, SIG_IGN);
-	signal(SIGTTIN, SIG_IGN);
-	return signals_open(wanted);
+	field_add_number(out, FIELD_ROWS, size.ws_row);
+	field_add_number(out, FIELD_COLUMNS, size.ws_col);
 }
 
 static void forward_signals(struct relay *relay)
@@ -357,7 +342,7 @@ int relay_run(struct agent_call *call, const struct relay_options *options,
 		.call = call,
 		.options = options,
 		.result = result,
-		.signals = open_signals(),
+		.signals = user_open_signals(),
 		.reading = options->input,
 		.input_credit = CREDIT_WINDOW,
 		.signal_check = NEVER,
@@ -371,14 +356,15 @@ int relay_run(struct agent_call *call, const struct relay_options *options,
 		return fail_errno(err, "cannot set up signal handling");
 	for (enum stream i = STREAM_OUT; i < STREAMS; i++)
 		stdio_writer_open(&relay.outputs[i].writer, (int)i);
-	if (options->terminal && options->input)
-		terminal_make_raw(&relay.terminal);
+	user_set_raw_mode(options->terminal && options->input);
+	if (options->input)
+		user_input();
 
 	handle_frames(&relay);
 	while (!relay.ended || has_pending_output(&relay))
 		step(&relay);
 
-	terminal_restore(&relay.terminal);
+	user_set_raw_mode(false);
 	for (enum stream i = STREAM_OUT; i < STREAMS; i++) {
 		stdio_writer_close(&relay.outputs[i].writer);
 		buf_free(&relay.outputs[i].pending);

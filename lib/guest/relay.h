@@ -30,3 +30,6 @@ bool command_result_read(const struct frame *frame, struct command_result *resul
 /* The agent must already have accepted CALL. If the VM was lost, err->cause is ECANCELED. */
 int relay_run(struct agent_call *call, const struct relay_options *options,
 	      struct command_result *result, struct error *err);
+
+/* Appends the size of the user's terminal as FIELD_ROWS and FIELD_COLUMNS. */
+void terminal_add_size(struct buf *out);

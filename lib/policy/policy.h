@@ -98,8 +98,9 @@ void policy_free(struct policy *policy);
 
 int policy_parse(const struct buf *text, struct policy *policy, struct error *err);
 int policy_from_json(const struct json *top, struct policy *policy, struct error *err);
-/* A PATH of "-" means stdin. */
 int policy_load(int dir, const char *path, struct policy *policy, struct error *err);
+/* Loads a file that the user has named. A PATH of "-" means stdin. */
+int policy_load_argument(const char *path, struct policy *policy, struct error *err);
 struct json *policy_to_json(const struct policy *policy);
 /* Copies by way of JSON. If POLICY would not be valid in a file, the copy denies everything. */
 struct policy policy_copy(const struct policy *policy);

@@ -5,13 +5,13 @@
 #include "policy/policy.h"
 
 #include <string.h>
-#include <unistd.h>
 
 #include "base/encoding.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "policy/json_field.h"
 #include "policy/path_prefix.h"
+#include "remote/user.h"
 
 #define EXEMPTIONS "tls_interception_exemptions"
 
@@ -260,15 +260,23 @@ int policy_parse(const struct buf *text, struct policy *policy, struct error *er
 
 int policy_load(int dir, const char *path, struct policy *policy, struct error *err)
 {
-	const bool piped = same(path, "-");
 	autobuf struct buf text = { 0 };
 
 	*policy = (struct policy){ 0 };
-	if ((piped ? fd_read(STDIN_FILENO, JSON_MAX_SIZE, &text, err)
-		   : file_read(dir, path, JSON_MAX_SIZE, &text, err)) < 0)
+	if (file_read(dir, path, JSON_MAX_SIZE, &text, err) < 0)
+		return -1;
+	return policy_parse(&text, policy, err) < 0 ? fail_context(err, "%s", path) : 0;
+}
+
+int policy_load_argument(const char *path, struct policy *policy, struct error *err)
+{
+	autobuf struct buf text = { 0 };
+
+	*policy = (struct policy){ 0 };
+	if (user_read_file_or_input(path, JSON_MAX_SIZE, &text, err) < 0)
 		return -1;
 	return policy_parse(&text, policy, err) < 0
-		       ? fail_context(err, "%s", piped ? "standard input" : path)
+		       ? fail_context(err, "%s", same(path, "-") ? "standard input" : path)
 		       : 0;
 }
 

@@ -3,9 +3,9 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "base/frame.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "guest/frame.h"
 #include "rootfs/confine.h"
 #include "rootfs/oci_parse.h"
 #include "store/template.h"

@@ -111,20 +111,32 @@ static int run_skopeo_in_child(const void *context, struct error *err)
 	return translate_skopeo_error(err);
 }
 
+/* Without a staging directory, skopeo runs with the rights of a client's user. */
+static int run_skopeo_once(const struct skopeo_call *call, struct error *err)
+{
+	if (!call->staging)
+		return process_run(call->argv, NULL, err) < 0 ? translate_skopeo_error(err) : 0;
+
+	/* Under sudo, the file with the registry credentials may belong to another user. */
+	const struct confinement confinement = { .store = call->staging->store,
+						 .access = CONFINED_WITH_NETWORK,
+						 .capabilities = CAPABILITY(CAP_DAC_OVERRIDE) };
+
+	return confined_run(&confinement, run_skopeo_in_child, call, err);
+}
+
 static int skopeo(const struct staging *staging, uint64_t largest_blob,
 		  const char *const *arguments, struct error *err)
 {
 	autofree char *program = process_find("skopeo");
 	autolist struct list argv = { 0 };
-	/* Under sudo, the file with the registry credentials may belong to another user. */
-	const struct confinement confinement = { .store = staging->store,
-						 .access = CONFINED_WITH_NETWORK,
-						 .capabilities = CAPABILITY(CAP_DAC_OVERRIDE) };
 
 	if (!program)
 		return fail(err, STATUS_FAILED,
 			    "skopeo is not installed; install it to pull images from a registry");
-	list_add_all(&argv, program, "--tmpdir", staging->path);
+	list_add(&argv, program);
+	if (staging)
+		list_add_all(&argv, "--tmpdir", staging->path);
 	list_extend(&argv, arguments);
 
 	const struct skopeo_call call = { staging, (const char *const *)argv.items,
@@ -134,7 +146,7 @@ static int skopeo(const struct staging *staging, uint64_t largest_blob,
 		const uint64_t delay = FIRST_DELAY << (attempt - 1);
 		uint16_t jitter;
 
-		if (confined_run(&confinement, run_skopeo_in_child, &call, err) == 0)
+		if (run_skopeo_once(&call, err) == 0)
 			return 0;
 		if (!is_transient(err))
 			return -1;
@@ -216,5 +228,24 @@ int registry_fetch(const struct staging *staging, const char *reference, const c
 	return skopeo(staging, largest,
 		      ARGV("copy", "--quiet", "--remove-signatures",
 			   "--dest-oci-accept-uncompressed-layers", from, to),
+		      err);
+}
+
+int registry_pull_as_user(const char *reference, const char *path, struct error *err)
+{
+	const char *at = strchr(reference, '@');
+	const char *digest = at ? oci_digest_hex(at + 1, err) : NULL;
+
+	if (at && !digest)
+		return -1;
+
+	autofree char *from = digest ? reference_by_digest(reference, digest)
+				     : format_string("docker://%s", reference);
+	autofree char *to = format_string("oci:%s", path);
+
+	return skopeo(NULL, 0,
+		      ARGV("--override-os", "linux", "--override-arch", "amd64", "copy", "--quiet",
+			   "--remove-signatures", "--dest-oci-accept-uncompressed-layers", from,
+			   to),
 		      err);
 }

@@ -13,3 +13,6 @@ int registry_manifest(const struct staging *staging, const char *reference,
 /* Fetches the image with DIGEST, even if its tag has moved, as the OCI layout NAME in STAGING. */
 int registry_fetch(const struct staging *staging, const char *reference, const char *digest,
 		   const struct oci_document *manifest, const char *name, struct error *err);
+/* For a client: fetches the image as an OCI layout in the directory PATH, with the user's
+ * credentials. */
+int registry_pull_as_user(const char *reference, const char *path, struct error *err);

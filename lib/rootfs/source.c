@@ -2,8 +2,10 @@
 
 #include "base/text.h"
 #include "layout/layout.h"
+#include "remote/user.h"
 #include "rootfs/ext4.h"
 #include "rootfs/source_type.h"
+#include "store/caller.h"
 
 /* Part of every cache key. Increase it whenever the same source would give a different release. */
 #define IMPORT_VERSION "import 3"
@@ -15,13 +17,20 @@ int source_open(struct source *source, const struct store *store, const char *te
 				   .display_name =
 					   copy_string(same(text, "-") ? "standard input" : text),
 				   .fd = -1 };
-	source_classify(source, text);
-	if (source->type->identify(source, err) < 0)
+	if (!user_is_served())
+		source_classify(source, text);
+	if ((user_is_served() ? source_receive(source, text, err)
+			      : source->type->identify(source, err)) < 0)
 		return fail_context(err, "%s", source->display_name);
 
-	/* Once a tag has been resolved to a manifest, it is no longer part of the identity. */
+	/*
+	 * Once a tag has been resolved to a manifest, it is no longer part of the identity. A
+	 * client's scope is, so that it can neither learn what others have imported nor hold their
+	 * lock.
+	 */
 	autofree char *identity = format_string(
-		IMPORT_VERSION " %s %s %s", source->type->name, source->content_digest,
+		IMPORT_VERSION " %s%s %s %s", source->type->name,
+		user_is_served() ? caller_scope().path : "", source->content_digest,
 		source->tag && !oci_document_get(&source->manifest, OCI_CONFIG) ? source->tag : "");
 
 	return digest_of_text(identity, source->cache_key, err);

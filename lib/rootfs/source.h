@@ -6,9 +6,12 @@
 
 #include <sys/stat.h>
 
+#include "filestream/client_files.h"
 #include "rootfs/oci_document.h"
 #include "store/staging.h"
 #include "json/json.h"
+
+#define REGISTRY_PREFIX "docker://"
 
 struct source {
 	char cache_key[DIGEST_SIZE]; /* changes whenever the contents change */
@@ -42,6 +45,10 @@ int source_unpack(struct source *source, int to, struct json *config, progress_f
 		  struct error *err);
 /* Safe to call on a zeroed struct. */
 void source_close(struct source *source);
+
+/* For a client: these offer the source TEXT, or any image in a registry, to source_open(). */
+void source_offer(struct file_offers *offers, const char *text);
+void source_offer_registries(struct file_offers *offers);
 
 /* Creates the ext4 disk image `disk` in TO, with no files on it. */
 int source_create_empty_disk(const struct store *store, int to, struct error *err);

@@ -43,8 +43,7 @@ static int spool(struct source *source, int input, struct error *err)
 	uint64_t size = 0, reserved = 0;
 
 	if (isatty(input))
-		return fail(err, STATUS_INVALID,
-			    "cannot read an archive from a terminal; use a file or a pipe");
+		return source_fail_terminal(err);
 	if (source_open_staging(source, err) < 0)
 		return -1;
 
@@ -86,11 +85,21 @@ int source_identify_file(struct source *source, struct error *err)
 	if (!is_mountable_file(&source->file_info) &&
 	    spool(source, piped ? STDIN_FILENO : source->fd, err) < 0)
 		return -1;
+	return source_digest_file(source, err);
+}
 
+int source_digest_file(struct source *source, struct error *err)
+{
 	const struct fd_path path = fd_path(source->fd);
 
 	return digest_of_sparse_files("", AT_FDCWD, (const char *[]){ path.text, NULL },
 				      source->content_digest, err);
+}
+
+int source_fail_terminal(struct error *err)
+{
+	return fail(err, STATUS_INVALID,
+		    "cannot read an archive from a terminal; use a file or a pipe");
 }
 
 int source_fail_changed(struct error *err)

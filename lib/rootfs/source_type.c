@@ -152,12 +152,20 @@ static const struct source_type directory_type = {
 	"directory", "", false, identify_directory, unpack_directory, check_directory_unchanged
 };
 static const struct source_type types[] = {
-	{ "manifest", "docker://", false, identify_remote, unpack_remote, NULL },
-	{ "manifest", "oci:", true, identify_layout, unpack_layout, NULL },
-	{ "oci", "oci-archive:", true, source_identify_file, unpack_oci_archive, NULL },
+	{ "manifest", REGISTRY_PREFIX, false, identify_remote, unpack_remote, NULL },
+	{ "manifest", OCI_LAYOUT_PREFIX, true, identify_layout, unpack_layout, NULL },
+	{ "oci", OCI_ARCHIVE_PREFIX, true, source_identify_file, unpack_oci_archive, NULL },
 	{ "docker", "docker-archive:", true, source_identify_file, unpack_docker_archive, NULL },
 	{ "tar", "", false, source_identify_file, unpack_tar, NULL },
 };
+
+const struct source_type *source_archive_type(const char *prefix)
+{
+	items_each(type, types, COUNT(types))
+		if (type->identify == source_identify_file && same(type->prefix, prefix))
+			return type;
+	return NULL;
+}
 
 void source_classify(struct source *source, const char *text)
 {

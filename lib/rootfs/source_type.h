@@ -3,6 +3,9 @@
 
 #include "rootfs/source.h"
 
+#define OCI_LAYOUT_PREFIX "oci:"
+#define OCI_ARCHIVE_PREFIX "oci-archive:"
+
 struct unpack_params {
 	int tree; /* an empty directory to fill; unpack() may substitute another descriptor */
 	struct json *config;
@@ -24,6 +27,12 @@ struct source_type {
 
 /* Sets the source's type, location and tag from TEXT. In source_type.c. */
 void source_classify(struct source *source, const char *text);
+/* Returns the type of archive that has this PREFIX, or NULL. In source_type.c. */
+const struct source_type *source_archive_type(const char *prefix);
+
+/* For a served tool: receives the source TEXT from the client, and identifies it. In
+ * source_client.c. */
+int source_receive(struct source *source, const char *text, struct error *err);
 
 /* source_input.c */
 
@@ -34,6 +43,9 @@ int source_create_work_dir(struct source *source, const char *name, struct error
 int source_open_location(struct source *source, int flags, struct error *err);
 /* The identify() operation for archives. */
 int source_identify_file(struct source *source, struct error *err);
+/* Sets the content_digest of an archive that is open. */
+int source_digest_file(struct source *source, struct error *err);
 /* Extracts into TREE the same file that was identified. Fails if the file has changed. */
 int source_extract_file(struct source *source, int tree, struct error *err);
 int source_fail_changed(struct error *err);
+int source_fail_terminal(struct error *err);

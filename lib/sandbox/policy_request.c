@@ -8,6 +8,7 @@
 #include "sandbox/network_policy.h"
 #include "store/caller.h"
 #include "store/template.h"
+#include "store/template_name.h"
 #include "tenant/policy_check.h"
 #include "json/build.h"
 
@@ -168,17 +169,18 @@ int policy_request_resolve(const struct policy_request *request, struct policy *
  * This does not check whether the caller may see the template, because the template's limit applies
  * regardless.
  */
-static char *template_folder(const struct sandbox *sandbox)
+static char *template_folder(const struct store *store, const struct sandbox *sandbox)
 {
-	return format_string(TEMPLATES_DIR "/%.*s", (int)strcspn(sandbox->template, ":@"),
-			     sandbox->template);
+	autofree char *name = copy_bytes(sandbox->template, strcspn(sandbox->template, ":@"));
+
+	return template_name_to_path_for_sandbox(store, name, sandbox->digest, &sandbox->scope);
 }
 
 /* Returns an empty object if the template has been removed. */
 static struct json *load_defaults(const struct store *store, const struct sandbox *sandbox,
 				  struct error *err)
 {
-	autofree char *path = template_folder(sandbox);
+	autofree char *path = template_folder(store, sandbox);
 	autoclose int folder = dir_open(store->dir, path, err);
 
 	if (folder < 0)
@@ -208,7 +210,7 @@ struct json *sandbox_template_policy(const struct store *store, const struct san
 
 static bool template_is_gone(const struct store *store, const struct sandbox *sandbox)
 {
-	autofree char *path = template_folder(sandbox);
+	autofree char *path = template_folder(store, sandbox);
 
 	return !file_exists(store->dir, path);
 }

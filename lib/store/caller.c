@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "remote/user.h"
 
 static int read_scope(struct scope *scope, struct error *err)
 {
@@ -61,6 +62,10 @@ int caller_require_scope(const struct scope *scope, struct error *err)
 
 int caller_require_unconfined(struct error *err)
 {
+	if (user_is_served())
+		return fail(
+			err, STATUS_DENIED,
+			"this is administration, and needs root on the host itself; try sudo there");
 	return caller_require_scope(&(struct scope){ "" }, err) < 0
 		       ? fail_context(err, "this operation needs access to the whole store")
 		       : 0;

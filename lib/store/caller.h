@@ -23,5 +23,8 @@ const char *caller_actor(void);
 
 /* Fails with STATUS_DENIED unless the caller can see SCOPE. */
 int caller_require_scope(const struct scope *scope, struct error *err);
-/* Fails with STATUS_DENIED for a confined caller. Use this for operations on the whole store. */
+/*
+ * Fails with STATUS_DENIED for a confined caller, and for any client of the server. Use this for
+ * operations on the whole store.
+ */
 int caller_require_unconfined(struct error *err);

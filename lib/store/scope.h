@@ -7,6 +7,8 @@
 #include "json/mapping.h"
 
 #define MAX_SCOPE 128
+/* Each member of the group `space` has the scope USERS_SCOPE/NAME. */
+#define USERS_SCOPE "/users"
 
 struct scope {
 	char path[MAX_SCOPE + 1]; /* empty for the root scope, "/" */

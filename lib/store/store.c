@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "layout/layout.h"
+#include "remote/user.h"
 #include "store/btrfs.h"
 #include "store/caller.h"
 #include "store/loop_image.h"
@@ -24,7 +25,13 @@ const char *store_default_path(void)
 
 int require_root(struct error *err)
 {
-	return geteuid() == 0 ? 0 : fail(err, STATUS_DENIED, "only root may do this; try sudo");
+	if (geteuid() != 0)
+		return fail(err, STATUS_DENIED, "this is administration, and needs root; try sudo");
+	if (user_needs_server())
+		return fail(
+			err, STATUS_DENIED,
+			"this is administration, and needs root on the host itself; unset SPACE_HOST to act on this machine");
+	return 0;
 }
 
 static int no_store(const char *path, struct error *err)

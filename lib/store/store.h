@@ -19,6 +19,7 @@ struct store {
 
 /* Returns $SPACE_ROOT, or /var/lib/space if it is unset or empty. */
 const char *store_default_path(void);
+/* Fails unless this process is root and is meant to act on this machine. */
 int require_root(struct error *err);
 
 /*

@@ -8,8 +8,7 @@
 #include "base/text.h"
 #include "layout/layout.h"
 #include "store/caller.h"
-
-#define NAME_CHARACTERS ALPHANUMERICS "._-"
+#include "store/template_name.h"
 
 char *template_release_path(const char *digest)
 {
@@ -39,24 +38,31 @@ static int load_release(const struct store *store, struct template_release *rele
 	return release->config ? 0 : -1;
 }
 
-static bool is_valid_name(const char *name)
-{
-	return consists_of(name, NAME_CHARACTERS, 255) && !same(name, ".") && !same(name, "..");
-}
-
-char *template_link(const char *reference, struct error *err)
+int template_check_reference(const char *reference, struct error *err)
 {
 	const char *colon = strchr(reference, ':');
 	const char *tag = colon ? colon + 1 : "latest";
 	autofree char *name = copy_bytes(reference, strcspn(reference, ":"));
+	struct scope user;
 
-	if (is_valid_name(name) && consists_of(tag, NAME_CHARACTERS, 128) && !strchr(".-", *tag))
-		return format_string(TEMPLATES_DIR "/%s/%s", name, tag);
-	error_set(
+	if (template_name_parse(name, &user) && consists_of(tag, TEMPLATE_NAME_CHARACTERS, 128) &&
+	    !strchr(".-", *tag))
+		return 0;
+	return fail(
 		err, STATUS_INVALID,
 		"'%.400s' is not a valid template NAME or NAME:TAG; use letters, digits, '.', '_' and '-', up to 255 for NAME and 128 for TAG, and do not start with '.' or '-'",
 		reference);
-	return NULL;
+}
+
+char *template_link(const struct store *store, const char *reference, struct error *err)
+{
+	const char *colon = strchr(reference, ':');
+	autofree char *name = copy_bytes(reference, strcspn(reference, ":"));
+	autofree char *path = template_check_reference(reference, err) < 0
+				      ? NULL
+				      : template_name_to_path(store, name);
+
+	return path ? format_string("%s/%s", path, colon ? colon + 1 : "latest") : NULL;
 }
 
 static int not_found(const char *reference, struct error *err)
@@ -66,12 +72,11 @@ static int not_found(const char *reference, struct error *err)
 }
 
 /* A template with damaged defaults might belong to any scope, so no confined caller sees it. */
-static bool is_visible(const struct store *store, const char *name)
+bool template_is_visible(const struct store *store, const char *path)
 {
 	if (!caller_is_confined())
 		return true;
 
-	autofree char *path = format_string(TEMPLATES_DIR "/%s", name);
 	autoclose int folder = dir_open(store->dir, path, NULL);
 	const struct scope caller = caller_scope();
 	struct template_scope scope;
@@ -82,14 +87,17 @@ static bool is_visible(const struct store *store, const char *name)
 
 int template_open(const struct store *store, const char *name, struct error *err)
 {
-	autofree char *path = format_string(TEMPLATES_DIR "/%s", name);
+	struct scope user;
 
-	if (!is_valid_name(name))
+	if (!template_name_parse(name, &user))
 		return fail(
 			err, STATUS_INVALID,
 			"'%.300s' is not a valid template name; use up to 255 letters, digits, '.', '_' and '-'",
 			name);
-	if (!is_visible(store, name))
+
+	autofree char *path = template_name_to_path(store, name);
+
+	if (!template_is_visible(store, path))
 		return not_found(name, err);
 
 	const int folder = dir_open(store->dir, path, err);
@@ -124,13 +132,14 @@ int template_require_writable(int folder, struct error *err)
 			      caller_scope().path);
 }
 
-static int find_by_tag(const struct store *store, const char *reference, const char *name,
+static int find_by_tag(const struct store *store, const char *reference,
 		       struct template_release *release, struct error *err)
 {
-	autofree char *link = template_link(reference, err);
+	autofree char *link = template_link(store, reference, err);
 	autofree char *target = link ? link_target(store->dir, link) : NULL;
+	autofree char *path = target ? copy_bytes(link, (size_t)(basename(link) - link)) : NULL;
 
-	if (!target || !is_visible(store, name))
+	if (!target || !template_is_visible(store, path))
 		return link ? not_found(reference, err) : -1;
 	COPY_INTO(release->digest, basename(target));
 	release->reference =
@@ -189,9 +198,8 @@ int template_find(const struct store *store, const char *reference,
 	autofree char *name = copy_bytes(reference, strcspn(reference, ":@"));
 
 	*release = (struct template_release){ 0 };
-	if ((reference[strlen(name)] == '@'
-		     ? find_by_digest(store, reference, name, release, err)
-		     : find_by_tag(store, reference, name, release, err)) < 0)
+	if ((reference[strlen(name)] == '@' ? find_by_digest(store, reference, name, release, err)
+					    : find_by_tag(store, reference, release, err)) < 0)
 		return -1;
 
 	autoclose int folder = template_open(store, name, err);
@@ -220,9 +228,10 @@ int template_list(const struct store *store, struct list *references, struct err
 		return -1;
 	for (size_t i = 0; i < names.count; i++) {
 		autofree char *path = format_string(TEMPLATES_DIR "/%s", names.items[i]);
+		autofree char *name = template_name_from_file(store, names.items[i]);
 		autolist struct list tags = { 0 };
 
-		if (!is_visible(store, names.items[i]))
+		if (!name)
 			continue;
 		/*
 		 * The template's last tag, and so its directory, may have been removed meanwhile.
@@ -232,7 +241,7 @@ int template_list(const struct store *store, struct list *references, struct err
 		for (size_t at = 0; at < tags.count; at++)
 			if (*tags.items[at] != '.')
 				list_adopt(references,
-					   format_string("%s:%s", names.items[i], tags.items[at]));
+					   format_string("%s:%s", name, tags.items[at]));
 	}
 	return 0;
 }

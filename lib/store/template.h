@@ -4,9 +4,9 @@
  * A template release is a read-only btrfs subvolume, releases/DIGEST, with an ext4 disk image
  * called `disk` and a `release.json`. A live template release also holds a saved VM.
  *
- * A template is the directory templates/NAME. It has a symbolic link for each tag, a hidden link
- * for each release that the template has had, and optionally a file of defaults. The defaults also
- * hold the template's scope, outside which the template appears not to exist.
+ * A template is a directory in templates/; see template_name.h. It has a symbolic link for each
+ * tag, a hidden link for each release that the template has had, and optionally a file of defaults.
+ * The defaults also hold the template's scope, outside which the template appears not to exist.
  */
 #pragma once
 
@@ -17,6 +17,7 @@
 #include "json/json.h"
 
 #define DEFAULT_TEMPLATE "seed"
+#define TEMPLATE_NAME_CHARACTERS ALPHANUMERICS "._-"
 #define DIGEST_PREFIX "sha256:"
 #define MIN_DIGEST_DIGITS 12 /* in a reference */
 
@@ -49,7 +50,11 @@ int template_list(const struct store *store, struct list *references, struct err
  * Returns the path of the link for NAME or NAME:TAG, relative to the store, for the caller to free.
  * The default tag is "latest". Returns NULL if REFERENCE is malformed.
  */
-char *template_link(const char *reference, struct error *err);
+char *template_link(const struct store *store, const char *reference, struct error *err);
+/* Fails unless REFERENCE has the form NAME or NAME:TAG. */
+int template_check_reference(const char *reference, struct error *err);
+/* Whether the caller can see the template whose directory is PATH, relative to the store. */
+bool template_is_visible(const struct store *store, const char *path);
 /* Opens the directory of the template NAME, and returns the descriptor. */
 int template_open(const struct store *store, const char *name, struct error *err);
 /* Loads the defaults from a template's directory. A template without any gives an empty object. */

@@ -1,8 +1,11 @@
 #include "store/template_scope.h"
 
+#include <string.h>
+
 #include "base/text.h"
 #include "store/caller.h"
 #include "store/template.h"
+#include "store/template_name.h"
 
 int template_scope_load(const struct json *defaults, struct template_scope *scope,
 			struct error *err)
@@ -49,14 +52,24 @@ void template_scope_narrow(struct template_scope *scope, const struct template_s
 int template_target_init(struct template_target *target, const char *reference, const char *scope,
 			 bool private, struct error *err)
 {
-	autofree char *link = template_link(reference, err);
+	autofree char *name = copy_bytes(reference, strcspn(reference, ":"));
+	struct scope user;
 
 	*target = (struct template_target){ .reference = reference,
 					    .scope = { caller_scope(), private },
 					    .scope_given = scope != NULL,
 					    .private_given = private };
-	if (!link || (scope && scope_parse(scope, &target->scope.owner, err) < 0))
+	if (template_check_reference(reference, err) < 0 ||
+	    (scope && scope_parse(scope, &target->scope.owner, err) < 0))
 		return -1;
+	/* A template with one of a user's own names belongs to that user. */
+	template_name_parse(name, &user);
+	if (!scope && !scope_contains(&user, scope_text(&target->scope.owner)))
+		target->scope.owner = user;
+	if (!scope_contains(&user, scope_text(&target->scope.owner)))
+		return fail(err, STATUS_INVALID,
+			    "%s cannot belong to the scope %s, which is outside %s", reference,
+			    scope, user.path);
 	return caller_require_scope(&target->scope.owner, err);
 }
 

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "layout/layout.h"
 #include "store/staging.h"
+#include "store/template_name.h"
 
 /* A template's tags are added under a shared lock, and removed under an exclusive one. */
 static int lock_templates(const struct store *store, int operation, struct error *err)
@@ -16,10 +17,11 @@ static int lock_templates(const struct store *store, int operation, struct error
 	return dir_lock(store->dir, TEMPLATES_DIR, operation, err);
 }
 
-static char *folder_of(const struct template_target *target)
+static char *folder_of(const struct store *store, const char *reference)
 {
-	return format_string(TEMPLATES_DIR "/%.*s", (int)strcspn(target->reference, ":"),
-			     target->reference);
+	autofree char *name = copy_bytes(reference, strcspn(reference, ":"));
+
+	return template_name_to_path(store, name);
 }
 
 static int check_folder(int folder, const struct template_target *target, struct error *err)
@@ -34,7 +36,7 @@ static int check_folder(int folder, const struct template_target *target, struct
 int template_check_target(const struct store *store, const struct template_target *target,
 			  struct error *err)
 {
-	autofree char *path = folder_of(target);
+	autofree char *path = folder_of(store, target->reference);
 	autoclose int folder = dir_open(store->dir, path, err);
 
 	if (folder < 0 ? err->cause != ENOENT : check_folder(folder, target, err) < 0)
@@ -64,7 +66,7 @@ static int create_folder(const struct store *store, const char *path,
 int template_open_target(const struct store *store, const struct template_target *target,
 			 struct error *err)
 {
-	autofree char *path = folder_of(target);
+	autofree char *path = folder_of(store, target->reference);
 	autoclose int folder = create_folder(store, path, &target->scope, err) < 0
 				       ? -1
 				       : dir_open(store->dir, path, err);
@@ -75,7 +77,7 @@ int template_open_target(const struct store *store, const struct template_target
 static int link_release(const struct store *store, const struct template_target *target,
 			const char *digest, bool with_tag, struct error *err)
 {
-	autofree char *link = template_link(target->reference, err);
+	autofree char *link = template_link(store, target->reference, err);
 	autoclose int templates = link ? lock_templates(store, LOCK_SH, err) : -1;
 
 	if (templates < 0)
@@ -130,15 +132,16 @@ int template_tag(const struct store *store, const char *source, struct template_
 
 int template_untag(const struct store *store, const char *reference, struct error *err)
 {
-	autofree char *link = template_link(reference, err);
+	autofree char *link = template_link(store, reference, err);
 	autoclose int templates = link ? lock_templates(store, LOCK_EX, err) : -1;
 	autofree char *target = templates < 0 ? NULL : link_target(store->dir, link);
 
 	if (templates < 0)
 		return -1;
 
-	autofree char *folder = copy_bytes(link, (size_t)(basename(link) - link - 1));
-	autoclose int tags = template_open(store, basename(folder), err);
+	autofree char *name = copy_bytes(reference, strcspn(reference, ":"));
+	autofree char *folder = template_name_to_path(store, name);
+	autoclose int tags = template_open(store, name, err);
 
 	if (!target || (tags < 0 && err->status == STATUS_NOT_FOUND))
 		return fail(err, STATUS_NOT_FOUND, "%s: no such template", reference);

@@ -23,7 +23,7 @@ int template_check_tag_limit(const struct store *store, const struct template_ta
 		return 0;
 
 	const struct scope tenant = tenant_find(store, &target->scope.owner);
-	autofree char *link = template_link(target->reference, err);
+	autofree char *link = template_link(store, target->reference, err);
 	autoclose int templates = link ? dir_open(store->dir, TEMPLATES_DIR, err) : -1;
 	autolist struct list names = { 0 };
 	size_t count = 0;

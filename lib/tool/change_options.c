@@ -213,7 +213,7 @@ const struct option_spec change_option_specs[] = {
 	  "limit disk requests to COUNT per second, or none" },
 	{ 0, "net-rate", "SIZE", set_network_rate, FIELD(lifecycle),
 	  "limit network traffic to SIZE bytes per second each way, or none" },
-	{ 0, "spec", "FILE", set_text, FIELD(spec_path),
+	{ 0, "spec", "FILE", set_input_file, FIELD(spec_path),
 	  "read settings from a JSON file; see space-spec(5)" },
 	{ 0 },
 };

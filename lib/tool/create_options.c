@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "record/state.h"
+#include "remote/user.h"
 #include "sandbox/network_policy.h"
 #include "sandbox/remove.h"
 #include "tenant/policy_check.h"
@@ -54,7 +55,8 @@ const struct option_spec vm_option_specs[] = {
 	  "block connections to HOST, even if another rule allows them" },
 	{ 0, "no-intercept", "HOST", add_text, FIELD(exempt),
 	  "relay TLS to HOST without decrypting it; this does not allow HOST" },
-	{ 0, "policy", "FILE", set_text, FIELD(policy_path), "read the network policy from FILE" },
+	{ 0, "policy", "FILE", set_input_file, FIELD(policy_path),
+	  "read the network policy from FILE" },
 	{ 0 },
 };
 
@@ -76,7 +78,7 @@ static int apply_options(const struct create_options *options, struct policy *po
 {
 	if (options->policy_path) {
 		policy_free(policy);
-		if (policy_load(AT_FDCWD, options->policy_path, policy, err) < 0)
+		if (policy_load_argument(options->policy_path, policy, err) < 0)
 			return -1;
 	}
 	for (size_t i = 0; i < options->allowed.count; i++)
@@ -242,8 +244,11 @@ int print_new_sandboxes(const struct store *store, const struct list *ids)
 			puts(ids->items[i]);
 	}
 
-	const int status = cli_finish(0);
+	int status = cli_finish(0);
 
+	/* The client reports why it could not write the IDs. */
+	if (!status && user_is_served() && user_confirm_output() < 0)
+		status = STATUS_FAILED;
 	for (size_t i = 0; i < ids->count && status; i++) {
 		autoclose int dir = sandbox_open_dir(store, ids->items[i], NULL);
 

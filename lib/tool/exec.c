@@ -7,12 +7,14 @@
 #include <unistd.h>
 
 #include "base/io.h"
+#include "base/stdio_writer.h"
 #include "base/warning.h"
 #include "cli/key_value.h"
-#include "guest/host_stdio.h"
+#include "cli/on_server.h"
 #include "guest/relay.h"
 #include "ipc/supervisor.h"
 #include "record/state.h"
+#include "remote/user.h"
 #include "sandbox/guest_call.h"
 #include "tool/exec_request.h"
 
@@ -79,7 +81,7 @@ int status_file_open(const struct exec_options *options)
 {
 	struct error err;
 
-	if (!options->status_path)
+	if (!options->status_path || user_is_served())
 		return -1;
 
 	int fd = dup_if_own_stream(options->status_path);
@@ -94,18 +96,26 @@ int status_file_open(const struct exec_options *options)
 	return fd;
 }
 
-/* Returns STATUS, or a failure status if the report cannot be written. */
-static int write_report(int status_file, const struct json *report, int status)
+/* Returns STATUS, or a failure status if the line cannot be written. */
+static int write_status_line(int status_file, const struct buf *line, int status)
 {
-	autobuf struct buf line = { 0 };
 	struct error err;
 
-	json_write(&line, report);
-	buf_add_string(&line, "\n");
-	if (status_file < 0 || write_all(status_file, line.data, line.size) == 0)
+	if (user_is_served())
+		user_notify(REMOTE_STATUS_REPORT, line->data, line->size);
+	if (status_file < 0 || write_all(status_file, line->data, line->size) == 0)
 		return status;
 	error_set_errno(&err, "cannot write the status file");
 	return cli_report_error(&err);
+}
+
+static int write_report(int status_file, const struct json *report, int status)
+{
+	autobuf struct buf line = { 0 };
+
+	json_write(&line, report);
+	buf_add_string(&line, "\n");
+	return write_status_line(status_file, &line, status);
 }
 
 int exec_fail(int status_file, const struct error *err)
@@ -117,6 +127,17 @@ int exec_fail(int status_file, const struct error *err)
 	json_add_number(report, "status", (uint64_t)status);
 	json_add_string(report, "message", err->text);
 	return write_report(status_file, report, status);
+}
+
+int exec_on_server(int status_file, const struct file_offers *offers)
+{
+	autobuf struct buf line = { 0 };
+	struct error err;
+	const int status = on_server_try(
+		&(struct on_server_options){ .offers = offers, .status_report = &line }, &err);
+
+	return status < 0 ? exec_fail(status_file, &err)
+			  : write_status_line(status_file, &line, status);
 }
 
 static int fail_for_sandbox(const struct sandbox *sandbox, int status_file, struct error *err)
@@ -226,7 +247,7 @@ static int print_command_id(const char *id)
 int exec_command(const struct store *store, int dir, const struct sandbox *sandbox,
 		 const struct exec_options *options, char *const *argv, int status_file)
 {
-	const bool interactive = !*argv && !options->no_input && isatty(STDIN_FILENO);
+	const bool interactive = !*argv && !options->no_input && user_has_terminal(STDIN_FILENO);
 	const struct relay_options relay = {
 		.input = !options->no_input,
 		.terminal = options->terminal || interactive,
@@ -252,7 +273,7 @@ int exec_command(const struct store *store, int dir, const struct sandbox *sandb
 int exec_attach(const struct store *store, int dir, const struct sandbox *sandbox, const char *id,
 		int status_file)
 {
-	const bool can_type = isatty(STDIN_FILENO);
+	const bool can_type = user_has_terminal(STDIN_FILENO);
 	autoguestcall struct guest_call guest = GUEST_CALL_INIT;
 	struct buf *out = &guest.call.out;
 	const size_t frame_start = protocol_begin_request(out, FRAME_ATTACH);

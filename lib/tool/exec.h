@@ -5,6 +5,7 @@
 #pragma once
 
 #include "cli/cli.h"
+#include "filestream/client_files.h"
 #include "record/record.h"
 
 struct exec_options {
@@ -38,3 +39,6 @@ int exec_command(const struct store *store, int dir, const struct sandbox *sandb
 		 const struct exec_options *options, char *const *argv, int status_file);
 int exec_attach(const struct store *store, int dir, const struct sandbox *sandbox, const char *id,
 		int status_file);
+
+/* For a client: has the server run this tool, and returns the exit status. OFFERS may be null. */
+int exec_on_server(int status_file, const struct file_offers *offers);

@@ -1,7 +1,6 @@
 #include "tool/exec_request.h"
 
-#include <stdlib.h>
-
+#include "remote/user.h"
 #include "vault/secret.h"
 
 static void add_environment(struct buf *out, const struct sandbox *sandbox,
@@ -9,7 +8,7 @@ static void add_environment(struct buf *out, const struct sandbox *sandbox,
 {
 	autolist struct list env = { 0 };
 	autolist struct list placeholders = { 0 };
-	const char *term = getenv("TERM");
+	const char *term = user_getenv("TERM");
 
 	if (terminal)
 		list_adopt(&env, format_string("TERM=%s", term && *term ? term : "xterm"));

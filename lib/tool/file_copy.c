@@ -5,7 +5,103 @@
 
 #include "base/text.h"
 #include "filestream/tree.h"
+#include "remote/user.h"
 #include "sandbox/guest_service.h"
+
+#define SEND_OFFER "send "
+#define RECEIVE_OFFER "receive "
+
+/* The functions that touch the user's files run in the client, if there is one. */
+
+static int send_from_host(struct agent_call *call, const char *host_path, bool follow,
+			  struct error *err)
+{
+	return same(host_path, "-") ? tree_send_tar(call, STDIN_FILENO, NULL, err)
+				    : tree_send(call, host_path, follow, NULL, err);
+}
+
+static int receive_on_host(struct agent_call *call, struct tree_destination *destination,
+			   const char *resolved_path, struct error *err)
+{
+	autofree char *resolved_now = resolved_path ? path_resolve(destination->path) : NULL;
+
+	if (resolved_path && !same(resolved_now, resolved_path))
+		return fail_with_reason(
+			err, REASON_HOST_FILE, STATUS_DENIED,
+			"%s: the path goes through a symbolic link copied from the guest",
+			destination->path);
+	return tree_receive(call, destination, err);
+}
+
+static int serve_send(const struct file_offer *offer, const char *name, struct agent_call *call,
+		      struct error *err)
+{
+	const struct file_copy *file_copy = offer->context;
+
+	return send_from_host(call, offer->path, file_copy->follow, err);
+}
+
+static int serve_receive(const struct file_offer *offer, const char *name, struct agent_call *call,
+			 struct error *err)
+{
+	struct tree_destination destination = { .path = offer->path, .source_name = offer->detail };
+
+	if (receive_on_host(call, &destination, offer->context, err) < 0)
+		return -1;
+	stream_add_done(&call->out, destination.skipped_count);
+	return 0;
+}
+
+void file_copy_offer_source(struct file_offers *offers, const char *host_path,
+			    const struct file_copy *file_copy)
+{
+	file_offers_add(offers,
+			(struct file_offer){ .name = format_string(SEND_OFFER "%s", host_path),
+					     .serve = serve_send,
+					     .path = copy_string(host_path),
+					     .context = file_copy });
+}
+
+void file_copy_offer_destination(struct file_offers *offers, const char *path,
+				 const char *host_path, const char *resolved_path)
+{
+	file_offers_add(offers,
+			(struct file_offer){
+				.name = format_string(RECEIVE_OFFER "%s from %s", host_path, path),
+				.serve = serve_receive,
+				.path = copy_string(host_path),
+				.detail = tree_source_name(path),
+				.context = resolved_path });
+}
+
+static int forward_from_client(struct agent_call *guest, const char *host_path, struct error *err)
+{
+	autofree char *name = format_string(SEND_OFFER "%s", host_path);
+	struct agent_call *client = client_files_begin(name, guest, err);
+
+	if (!client)
+		return -1;
+	return tree_forward(client, guest, err) < 0 ? client_files_fail(client, err) : 0;
+}
+
+static int forward_to_client(struct agent_call *guest, const char *path,
+			     struct tree_destination *destination, struct error *err)
+{
+	autofree char *name = format_string(RECEIVE_OFFER "%s from %s", destination->path, path);
+	struct agent_call *client = client_files_begin(name, guest, err);
+	struct frame done = { 0 };
+
+	if (!client)
+		return -1;
+	if (tree_forward(guest, client, err) < 0)
+		return client_files_fail(client, err);
+	/* The copy no longer needs the VM, and the client may take long to sync it. */
+	client->cancel_fd = -1;
+	if (stream_next(client, &done, NEVER, err) < 0)
+		return client_files_fail(client, err);
+	destination->skipped_count = field_number(&done, FIELD_COUNT);
+	return 0;
+}
 
 int file_copy_to_guest(const struct sandbox_ref *target, const char *host_path, const char *path,
 		       struct file_copy *file_copy, struct error *err)
@@ -25,8 +121,8 @@ int file_copy_to_guest(const struct sandbox_ref *target, const char *host_path, 
 								 file_copy->volume },
 				err) < 0)
 		return -1;
-	if ((archive ? tree_send_tar(&guest.call, STDIN_FILENO, NULL, err)
-		     : tree_send(&guest.call, host_path, file_copy->follow, NULL, err)) < 0)
+	if ((user_is_served() ? forward_from_client(&guest.call, host_path, err)
+			      : send_from_host(&guest.call, host_path, file_copy->follow, err)) < 0)
 		return guest_call_explain_error(&guest, err);
 	return guest_service_wait_synced(&guest, target, &file_copy->skipped, err);
 }
@@ -94,7 +190,9 @@ int file_copy_from_guest(const struct sandbox_ref *target, const char *path, con
 		return -1;
 	if ((same(host_path, "-") ? tree_receive_tar(&guest.call, STDOUT_FILENO, name,
 						     &destination.skipped_count, err)
-				  : tree_receive(&guest.call, &destination, err)) < 0)
+	     : user_is_served()	  ? forward_to_client(&guest.call, path, &destination, err)
+				  : receive_on_host(&guest.call, &destination,
+						    file_copy->resolved_path, err)) < 0)
 		return explain_copy_out_error(&guest, file_copy, err);
 	file_copy->skipped += destination.skipped_count;
 	return 0;

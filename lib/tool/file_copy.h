@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "filestream/client_files.h"
 #include "sandbox/lifecycle.h"
 #include "volume/attachment.h"
 
@@ -13,6 +14,12 @@ struct file_copy {
 	bool follow;
 	uint64_t timeout_ms, max_bytes; /* 0 is no timeout, and the default size limit */
 	uint64_t skipped;		/* each copy adds the entries that it has skipped */
+	/*
+	 * If not null, a copy to the host fails unless its destination still resolves to this path.
+	 * An earlier copy may have brought a symbolic link from the guest, which must not redirect
+	 * it.
+	 */
+	const char *resolved_path;
 };
 
 /* In both directions, a HOST_PATH of "-" means a tar archive on stdin or stdout. */
@@ -22,3 +29,12 @@ int file_copy_to_guest(const struct sandbox_ref *target, const char *host_path, 
 int file_copy_check_destination(const char *host_path, struct error *err);
 int file_copy_from_guest(const struct sandbox_ref *target, const char *path, const char *host_path,
 			 struct file_copy *file_copy, struct error *err);
+
+/*
+ * For a client: these offer the host's side of the two copies to the served tool. FILE_COPY and
+ * RESOLVED_PATH are borrowed. A tar archive on stdout needs no offer.
+ */
+void file_copy_offer_source(struct file_offers *offers, const char *host_path,
+			    const struct file_copy *file_copy);
+void file_copy_offer_destination(struct file_offers *offers, const char *path,
+				 const char *host_path, const char *resolved_path);

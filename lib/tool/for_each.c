@@ -1,11 +1,11 @@
 #include "tool/for_each.h"
 
 #include <string.h>
-#include <unistd.h>
 
 #include "base/text.h"
 #include "cli/cli.h"
 #include "record/names.h"
+#include "remote/user.h"
 #include "sandbox/volume_access.h"
 
 static int read_references(struct list *references, struct error *err)
@@ -13,7 +13,7 @@ static int read_references(struct list *references, struct error *err)
 	autobuf struct buf input = { 0 };
 	autolist struct list lines = { 0 };
 
-	if (fd_read(STDIN_FILENO, 16 * MIB, &input, err) < 0 || text_lines(&input, &lines, err) < 0)
+	if (fd_read(user_input(), 16 * MIB, &input, err) < 0 || text_lines(&input, &lines, err) < 0)
 		return fail_context(err, "standard input");
 	/*
 	 * Use only the first column: in a row from space-ls, the other columns could name other

@@ -1,13 +1,12 @@
 #include "tool/spec.h"
 
-#include <unistd.h>
-
 #include "base/clock.h"
 #include "base/encoding.h"
 #include "base/text.h"
 #include "cli/key_value.h"
 #include "policy/policy.h"
 #include "record/annotations.h"
+#include "remote/user.h"
 #include "sandbox/create.h"
 #include "json/build.h"
 
@@ -140,8 +139,7 @@ struct json *spec_load(const char *path, enum spec_use use, struct error *err)
 {
 	autobuf struct buf contents = { 0 };
 	autobuf struct buf text = { 0 };
-	const int got = same(path, "-") ? fd_read(STDIN_FILENO, MAX_TEXT_FILE, &contents, err)
-					: file_read(AT_FDCWD, path, MAX_TEXT_FILE, &contents, err);
+	const int got = user_read_file_or_input(path, MAX_TEXT_FILE, &contents, err);
 	autojson struct json *spec = got < 0 || text_decode(&contents, &text, err) < 0
 					     ? NULL
 					     : json_parse(buf_string(&text), text.size, err);

@@ -12,13 +12,13 @@
 #include "base/text.h"
 #include "jail/privilege.h"
 #include "layout/layout.h"
+#include "remote/user.h"
 #include "setup/common.h"
 #include "store/digest.h"
 #include "tls/ca.h"
+#include "transfer/signature.h"
 #include "transfer/sparse_file.h"
 #include "json/build.h"
-
-#define MAX_PEM (16 * KIB)
 
 #define cannot_run(err, ...) (error_set(err, STATUS_CONFLICT, __VA_ARGS__), 1)
 
@@ -57,11 +57,12 @@ struct json *assets_describe(const struct store *store, const struct vm_assets *
 	autojson struct json *assets_json =
 		OBJECT({ "processor", json_of_string(cpu) },
 		       { "certificate", read_pem(ca, CA_CERTIFICATE_FILE, err) },
-		       { "key", read_pem(ca, CA_KEY_FILE, err) },
+		       { "key", user_is_served() ? NULL : read_pem(ca, CA_KEY_FILE, err) },
 		       { "modules", json_of_bool(!list_has(sent, vm_assets->kernel)) });
 
 	vm_assets_to_json(vm_assets, json_add(assets_json, "machine", json_new(JSON_OBJECT)));
-	return json_get(assets_json, "certificate") && json_get(assets_json, "key")
+	return json_get(assets_json, "certificate") &&
+			       (user_is_served() || json_get(assets_json, "key"))
 		       ? take(assets_json)
 		       : NULL;
 }
@@ -80,13 +81,16 @@ int assets_send_modules(struct writer *writer, const struct store *store,
 					     &(struct delta_reference){ 0 }, err);
 }
 
-/* NAME comes from the stream, so it is checked to be "KIND-DIGITS" before it is used as a path. */
+bool assets_name_is_valid(const char *name, const char *kind)
+{
+	return starts_with(name, kind) && name[strlen(kind)] == '-' &&
+	       consists_of(name + strlen(kind) + 1, HEX_DIGITS, 16);
+}
+
 static bool store_has_asset(const struct received_assets *assets, const char *name,
 			    const char *kind)
 {
-	return starts_with(name, kind) && name[strlen(kind)] == '-' &&
-	       consists_of(name + strlen(kind) + 1, HEX_DIGITS, 16) &&
-	       asset_exists(assets->store, name);
+	return assets_name_is_valid(name, kind) && asset_exists(assets->store, name);
 }
 
 /* Returns an empty directory for a new asset. finish_asset() gives the directory its name. */
@@ -126,7 +130,8 @@ static int receive_modules(struct reader *reader, struct received_assets *assets
 				&(struct expected_file){ KERNEL_MODULES_FILE, 1, GIB, { 0 } },
 				err) < 0)
 		return -1;
-	if (store_has_asset(assets, kernel, KERNEL_FILE))
+	/* No scope pays for an asset, so a client's import cannot add any. */
+	if (store_has_asset(assets, kernel, KERNEL_FILE) || user_is_served())
 		return 0;
 	if (digest_of_sparse_files("", dir, ARGV(KERNEL_MODULES_FILE), digest, err) < 0)
 		return -1;
@@ -171,6 +176,10 @@ static int import_ca(struct received_assets *assets, const struct json *assets_j
 		return -1;
 	if (asset_exists(assets->store, name) || list_has(&assets->names, name))
 		return 0;
+	if (!json_get(assets_json, "key") || user_is_served())
+		return cannot_run(
+			err,
+			"its guest trusts a CA that this store lacks, and only root's export and import carry a CA to another store");
 	if (certificate.size > MAX_PEM || key.size > MAX_PEM || !is_valid_ca(&certificate, &key))
 		return fail_stream_damaged(err, "invalid CA certificate or key");
 
@@ -233,7 +242,8 @@ static int match_local_vmm(const struct received_assets *assets, const struct js
 }
 
 int assets_receive(struct reader *reader, struct received_assets *assets,
-		   const struct json *assets_json, struct vm_assets *vm_assets, struct error *err)
+		   const struct json *assets_json, const struct resources *size,
+		   struct vm_assets *vm_assets, struct error *err)
 {
 	if (vm_assets_from_json(vm_assets, json_get(assets_json, "machine"), NULL) < 0 ||
 	    !consists_of(vm_assets->kernel, ALPHANUMERICS "-", ASSET_NAME_SIZE))
@@ -245,6 +255,10 @@ int assets_receive(struct reader *reader, struct received_assets *assets,
 		return -1;
 	if (match_local_vmm(assets, assets_json, vm_assets, err))
 		return 1;
+	if (user_is_served() && !signature_is_valid(assets->store, size, assets_json))
+		return cannot_run(
+			err,
+			"this store has not signed it, and only root can import memory from elsewhere");
 	if (pairs_get(&assets->kernels, kernel))
 		COPY_INTO(vm_assets->kernel, pairs_get(&assets->kernels, kernel));
 	else if (!store_has_asset(assets, kernel, KERNEL_FILE) &&

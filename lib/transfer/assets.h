@@ -5,11 +5,18 @@
  */
 #pragma once
 
+#include "record/record.h"
 #include "store/vm_assets.h"
 #include "transfer/format.h"
 
+#define MAX_PEM (16 * KIB)
+
+/* Whether NAME, from a stream, has the form "KIND-DIGITS", and so is safe to use as a path. */
+bool assets_name_is_valid(const char *name, const char *kind);
+
 /*
- * Returns the JSON description of VM_ASSETS, which includes the CA's certificate and key. SENT
+ * Returns the JSON description of VM_ASSETS, which includes the CA's certificate and, unless it is
+ * for a client of the server, the CA's key. SENT
  * lists the kernels whose modules will not follow the description.
  */
 struct json *assets_describe(const struct store *store, const struct vm_assets *vm_assets,
@@ -34,10 +41,13 @@ struct received_assets {
 
 /*
  * Reads what follows the description ASSETS_JSON, and fills in VM_ASSETS with the equivalent assets
- * for this store. Returns 1, with the reason in ERR, if the saved memory cannot run here.
+ * for this store. SIZE is that of the saved VM. Returns 1, with the reason in ERR, if the saved
+ * memory cannot run here.
  */
 int assets_receive(struct reader *reader, struct received_assets *assets,
-		   const struct json *assets_json, struct vm_assets *vm_assets, struct error *err);
-/* Moves the staged assets into the store. An asset that already exists there is kept. */
+		   const struct json *assets_json, const struct resources *size,
+		   struct vm_assets *vm_assets, struct error *err);
+/* Moves the staged assets into the store. An asset that already exists there is kept. A client's
+ * import adds none. */
 int received_assets_install(const struct received_assets *assets, struct error *err);
 void received_assets_free(struct received_assets *assets);

@@ -7,16 +7,23 @@
 #include "base/text.h"
 #include "layout/layout.h"
 #include "policy/policy.h"
+#include "remote/user.h"
 #include "sandbox/base_snapshot.h"
 #include "sandbox/imported_base.h"
 #include "sandbox/lock.h"
 #include "snapshot/checkpoint.h"
 #include "store/audit.h"
+#include "store/caller.h"
 #include "store/template.h"
 #include "transfer/snapshots.h"
 #include "json/build.h"
 
 #define LOCK_TIMEOUT SECONDS(60)
+
+int transfer_check_caller(struct error *err)
+{
+	return user_is_served() ? 0 : caller_require_unconfined(err);
+}
 
 /* Locks a sandbox that has no VM, and returns the descriptor of the lock. */
 static int lock_without_vm(const struct sandbox_ref *ref, struct error *err)
@@ -171,6 +178,7 @@ int export_sandbox(const struct sandbox_ref *ref, const struct export_options *o
 	    copy_sandbox(ref, staging.dir, &checkpoints, &status, err) < 0 ||
 	    sandbox_load(staging.dir, &sandbox, err) < 0)
 		return -1;
+	exporter.size = sandbox.resources;
 	/*
 	 * Modules that came with an import are always sent, because another store may not know
 	 * their name.
@@ -252,11 +260,15 @@ int export_template(const struct store *store, const char *reference,
 		return -1;
 
 	const struct json *live = json_get(release.config, "live");
-	autojson struct json *record = audit_record_new("template.export", "/", NULL, NULL);
+	const struct scope caller = caller_scope();
+	autojson struct json *record =
+		audit_record_new("template.export", scope_text(&caller), NULL, NULL);
 	autofree char *path = template_release_path(release.digest);
 	autoclose int dir = dir_open(store->dir, path, err);
 	struct snapshot snapshot = { .has_memory = live };
 
+	exporter.size = (struct resources){ json_number(live, "cpus", 0),
+					    json_number(live, "memory_bytes", 0), 0 };
 	json_add_string(record, "detail", release.reference);
 	if (dir < 0 ||
 	    (live &&

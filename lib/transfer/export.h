@@ -4,6 +4,12 @@
 #include "sandbox/lifecycle.h"
 #include "transfer/format.h"
 
+/*
+ * Root's export holds the key of the store's CA, and root's import is trusted, so neither is for a
+ * confined caller. A client of the server may do both, and gets neither the key nor the trust.
+ */
+int transfer_check_caller(struct error *err);
+
 enum export_mode {
 	EXPORT_FULL,
 	EXPORT_THIN_DISK, /* omits disk blocks that the template release has */

@@ -7,8 +7,8 @@
 #include <openssl/types.h>
 #include <zstd.h>
 
+#include "base/frame.h"
 #include "base/units.h"
-#include "guest/frame.h"
 #include "json/json.h"
 
 #define EXPORT_FORMAT 1

@@ -12,12 +12,16 @@
 #include "layout/layout.h"
 #include "memory/admission.h"
 #include "record/names.h"
+#include "remote/user.h"
 #include "sandbox/create.h"
 #include "sandbox/imported_base.h"
 #include "sandbox/network_policy.h"
 #include "sandbox/update.h"
 #include "snapshot/checkpoint.h"
+#include "store/caller.h"
+#include "store/template.h"
 #include "tenant/policy_check.h"
+#include "tenant/quota.h"
 #include "transfer/trial_run.h"
 #include "vault/vault.h"
 #include "json/build.h"
@@ -34,7 +38,7 @@ static bool is_valid_record(const struct store *store, struct sandbox *sandbox)
 	return import_sizes_valid(&sandbox->resources) && import_sizes_valid(&at_boot) &&
 	       sandbox->resources.disk_bytes && is_hex(sandbox->digest, DIGEST_SIZE - 1) &&
 	       timestamp_parse(sandbox->created_at) &&
-	       consists_of(sandbox->template, ALPHANUMERICS "._-:@", sizeof sandbox->template) &&
+	       consists_of(sandbox->template, ALPHANUMERICS "._-:@/", sizeof sandbox->template) &&
 	       (!*sandbox->name || name_check(sandbox->name, &err) == 0) &&
 	       (!*sandbox->parent || id_valid(sandbox->parent, SANDBOX_ID_PREFIX)) &&
 	       !sandbox->lifecycle.ttl_ms &&
@@ -62,6 +66,21 @@ static int check_policy(const struct json *given, struct error *err)
 	return given ? read_policy(given, &policy, &text, err) : 0;
 }
 
+/* Whether the sandbox's template release is in this store, but in no template that the caller sees.
+ */
+static bool is_release_hidden(const struct store *store, const struct sandbox *sandbox)
+{
+	autofree char *path = template_release_path(sandbox->digest);
+	autofree char *reference =
+		format_string("%.*s@" DIGEST_PREFIX "%s", (int)strcspn(sandbox->template, ":@"),
+			      sandbox->template, sandbox->digest);
+	autorelease struct template_release release = { 0 };
+	struct error err;
+
+	return caller_is_confined() && file_exists(store->dir, path) &&
+	       template_find(store, reference, &release, &err) < 0;
+}
+
 static int read_record(const struct store *store, const struct json *description,
 		       const struct import_params *params, struct sandbox *sandbox,
 		       struct error *err)
@@ -74,6 +93,13 @@ static int read_record(const struct store *store, const struct json *description
 		id_generate(sandbox->id, SANDBOX_ID_PREFIX);
 	if (params->scope)
 		sandbox->scope = *params->scope;
+	else if (!caller_can_see(scope_text(&sandbox->scope)))
+		sandbox->scope = caller_scope();
+	if (caller_require_scope(&sandbox->scope, err) < 0)
+		return -1;
+	/* A thin import or export would otherwise read another tenant's disk. */
+	if (is_release_hidden(store, sandbox))
+		memset(sandbox->digest, '0', DIGEST_SIZE - 1);
 	if (params->name && name_check(params->name, err) < 0)
 		return -1;
 	if (params->name)
@@ -94,8 +120,12 @@ static int open_references(const struct store *store, const struct json *descrip
 		     !is_hex(digest, DIGEST_SIZE - 1)))
 		return fail_stream_damaged(err, "invalid base snapshot key or digest");
 
+	const bool is_own_base = !caller_is_confined() ||
+				 strncmp(json_string(base, "key", ""), sandbox->digest, 16) == 0;
 	autoclose int base_dir =
-		base ? imported_base_find(store, json_string(base, "key", ""), digest) : -1;
+		base && is_own_base
+			? imported_base_find(store, json_string(base, "key", ""), digest)
+			: -1;
 
 	if (json_true(description, "needs_release"))
 		references->disk =
@@ -149,6 +179,19 @@ static int receive_snapshots(struct importer *importer, int staging, struct snap
 		    MAX_CHECKPOINTS);
 }
 
+/* Fails if the policy allows more than the caller could allow in a new sandbox. */
+static int check_caller_may_allow(const struct store *store, const struct scope *scope,
+				  struct policy *policy, struct error *err)
+{
+	autolimitschain struct limits_chain chain = { 0 };
+
+	if (!caller_is_confined())
+		return 0;
+	return limits_chain_load(store, scope, &chain, err) < 0
+		       ? -1
+		       : policy_impose_ceilings(&chain, policy, err);
+}
+
 /* Clips the policy to this store's policy ceilings, as if the sandbox had always been here. */
 static int import_policy(const struct store *store, const struct json *given,
 			 struct sandbox *sandbox, struct error *err)
@@ -160,6 +203,7 @@ static int import_policy(const struct store *store, const struct json *given,
 		return 0;
 	if (read_policy(given, &policy, &before, err) < 0 ||
 	    policy_clip_to_ceilings(store, &sandbox->scope, &policy, err) < 0 ||
+	    check_caller_may_allow(store, &sandbox->scope, &policy, err) < 0 ||
 	    network_policy_serialize(&policy, &sandbox->policy, err) < 0)
 		return -1;
 	if (!same(buf_string(&before), buf_string(&sandbox->policy)))
@@ -185,6 +229,14 @@ static void warn_of_missing_secrets(const struct store *store, const struct sand
 	}
 }
 
+/* Root may exceed a quota, because a sandbox that has left another host must not be turned away. */
+static int check_quota(const struct store *store, const struct sandbox *sandbox,
+		       struct quota_usage more, int *lock, struct error *err)
+{
+	return caller_is_confined() ? quota_check_scope(store, &sandbox->scope, more, lock, err)
+				    : 0;
+}
+
 /*
  * Tests the saved memory, because the user is likely to remove the original once the import
  * succeeds.
@@ -192,7 +244,12 @@ static void warn_of_missing_secrets(const struct store *store, const struct sand
 static int trial_restore(const struct importer *importer, int dir, const struct sandbox *sandbox,
 			 struct error *err)
 {
-	if (memory_admit(importer->assets->store, &sandbox->scope, NEW_VM_BYTES, err) < 0)
+	const struct quota_usage vm = { .memory_bytes = sandbox->resources.memory_bytes,
+					.cpus = sandbox->resources.cpus };
+	autoclose int quota_lock = -1;
+
+	if (check_quota(importer->assets->store, sandbox, vm, &quota_lock, err) < 0 ||
+	    memory_admit(importer->assets->store, &sandbox->scope, NEW_VM_BYTES, err) < 0)
 		return -1;
 	if (trial_run(importer->assets->store, dir, sandbox, err) == 0)
 		return 0;
@@ -241,8 +298,11 @@ static int publish(const struct importer *importer, const struct json *descripti
 	const struct status_report report =
 		initial_status(importer, description, file_exists(staging->dir, VMSTATE_FILE));
 	autoclose int limits_lock = scope_limits_lock(store, &sandbox->scope, LOCK_SH, err);
+	autoclose int quota_lock = -1;
 
 	if (limits_lock < 0 ||
+	    check_quota(store, sandbox, (struct quota_usage){ .sandboxes = 1 }, &quota_lock, err) <
+		    0 ||
 	    import_policy(store, json_get(description, "policy"), sandbox, err) < 0 ||
 	    sandbox_save(staging->dir, sandbox, UNSYNCED, err) < 0 ||
 	    state_publish(staging->dir, &report, err) < 0 ||

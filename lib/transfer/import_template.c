@@ -1,5 +1,7 @@
 /* Imports a template. Everything in the stream is untrusted. */
 #include "base/lock.h"
+#include "remote/user.h"
+#include "store/caller.h"
 #include "transfer/import.h"
 
 #include <string.h>
@@ -162,6 +164,7 @@ static int try_replacement(const struct importer *importer, const char *referenc
 	const struct store *store = importer->assets->store;
 	const struct json *live = json_get(config, "live"), *size = live ? live : defaults;
 	struct sandbox model = {
+		.scope = caller_scope(),
 		.resources = { json_number(size, "cpus", 1),
 			       round_up(json_number(size, "memory_bytes", DEFAULT_MEMORY),
 					2 * MIB) },
@@ -187,7 +190,9 @@ static int try_replacement(const struct importer *importer, const char *referenc
 
 static int audit(const struct store *store, const char *reference, struct error *err)
 {
-	autojson struct json *record = audit_record_new("template.import", "/", NULL, NULL);
+	const struct scope caller = caller_scope();
+	autojson struct json *record =
+		audit_record_new("template.import", scope_text(&caller), NULL, NULL);
 
 	json_add_string(record, "detail", reference);
 	return audit_write(store, record, err);
@@ -216,7 +221,12 @@ int import_template(struct importer *importer, const struct json *description,
 	if (!config || config->type != JSON_OBJECT || !is_valid_defaults(defaults) ||
 	    !has_valid_policy(config) || template_scope_load(defaults, &exported, err) < 0)
 		return fail_stream_damaged(err, "invalid template description");
-	template_target_add_source(&target, &exported);
+	/* A confined caller's copy is its own, whichever scope the original had. */
+	if (caller_can_see(scope_text(&exported.owner)))
+		template_target_add_source(&target, &exported);
+	if (json_get(config, "private_to") &&
+	    !caller_can_see(json_string(config, "private_to", "/")))
+		json_put(config, "private_to", json_of_string(scope_text(&target.scope.owner)));
 	target.release_is_private = json_string(config, "private_to", NULL) != NULL;
 	if (template_check_target(store, &target, err) < 0 ||
 	    staging_open(&staging, store, NULL, err) < 0 ||
@@ -231,7 +241,9 @@ int import_template(struct importer *importer, const struct json *description,
 		return -1;
 	if (keys.count && syncfs(staging.dir) < 0)
 		return fail_errno(err, "cannot sync %s", store->path);
-	for (size_t i = 0; i < keys.count; i++)
+	/* Every tenant's thin exports may refer to an imported base snapshot, so only root adds
+	 * any. */
+	for (size_t i = 0; i < keys.count && !user_is_served(); i++)
 		if (imported_base_add(store, staging.dir, keys.items[i], err) < 0)
 			return -1;
 	COPY_INTO(imported->reference, reference);

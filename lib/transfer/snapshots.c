@@ -10,8 +10,10 @@
 #include "base/warning.h"
 #include "ipc/gateway.h"
 #include "layout/layout.h"
+#include "remote/user.h"
 #include "sandbox/create.h"
 #include "transfer/import.h"
+#include "transfer/signature.h"
 #include "vmm/memory_checksums.h"
 #include "volume/attach.h"
 #include "json/build.h"
@@ -146,6 +148,21 @@ static int send_disks(struct exporter *exporter, int dir, const char *prefix,
 	return 0;
 }
 
+static struct json *describe_saved_vm(const struct exporter *exporter, int dir, const char *name,
+				      const struct snapshot *snapshot, struct error *err)
+{
+	const struct resources size =
+		name && snapshot->cpus
+			? (struct resources){ snapshot->cpus, snapshot->memory_bytes, 0 }
+			: exporter->size;
+	autojson struct json *assets_json = assets_describe(exporter->store, &snapshot->vm_assets,
+							    &exporter->sent_kernels, err);
+
+	return assets_json && signature_add(exporter->store, dir, &size, assets_json, err) == 0
+		       ? take(assets_json)
+		       : NULL;
+}
+
 static int send_snapshot_files(struct exporter *exporter, int dir, const char *name,
 			       const char *prefix, const struct snapshot *snapshot,
 			       struct error *err)
@@ -160,8 +177,7 @@ static int send_snapshot_files(struct exporter *exporter, int dir, const char *n
 		return -1;
 
 	struct json *assets_json =
-		saved ? assets_describe(exporter->store, vm_assets, &exporter->sent_kernels, err)
-		      : NULL;
+		saved ? describe_saved_vm(exporter, dir, name, snapshot, err) : NULL;
 
 	if ((saved && !assets_json) ||
 	    writer_add_json(
@@ -290,6 +306,9 @@ static int receive_memory(struct importer *importer, const struct json *descript
 	    (json_true(description, RESOLVED_NAMES_FILE) &&
 	     receive_file(importer, dir, RESOLVED_NAMES_FILE, 0, MAX_NAMES_SIZE, NULL, err) < 0))
 		return -1;
+	if (wanted && user_is_served() &&
+	    signature_check_files(dir, json_get(description, "saved"), err) < 0)
+		return -1;
 	if (fchmodat(dir, MEMORY_FILE, 0444, 0) < 0 || fchmodat(dir, VMSTATE_FILE, 0444, 0) < 0 ||
 	    (!wanted && (unlinkat(dir, VMSTATE_FILE, 0) < 0 || unlinkat(dir, MEMORY_FILE, 0) < 0)))
 		return fail_errno(err, "cannot finish importing the saved memory");
@@ -302,10 +321,15 @@ int snapshot_receive(struct importer *importer, const struct json *description, 
 	const struct json *assets_json = json_get(description, "saved");
 	autofree char *prefix = message_prefix(json_string(description, "checkpoint", NULL));
 	const uint64_t size = importer->size.disk_bytes;
-	const int incompatible = assets_json
-					 ? assets_receive(importer->reader, importer->assets,
-							  assets_json, &snapshot->vm_assets, err)
-					 : 0;
+
+	if (receive_sizes(importer, description, snapshot, err) < 0)
+		return -1;
+
+	const struct resources vm_size = { snapshot->cpus, snapshot->memory_bytes, 0 };
+	const int incompatible =
+		assets_json ? assets_receive(importer->reader, importer->assets, assets_json,
+					     &vm_size, &snapshot->vm_assets, err)
+			    : 0;
 
 	if (incompatible < 0)
 		return -1;
@@ -327,8 +351,7 @@ int snapshot_receive(struct importer *importer, const struct json *description, 
 		snapshot->vm_assets = importer->assets->local;
 	COPY_INTO(snapshot->created_at, timestamp_of(json_time(description, "created_at")).text);
 	/* A disk may have been saved before it grew to the size in the record. */
-	if (receive_sizes(importer, description, snapshot, err) < 0 ||
-	    receive_file(importer, dir, DISK_FILE, 1, size ? size : MAX_DISK,
+	if (receive_file(importer, dir, DISK_FILE, 1, size ? size : MAX_DISK,
 			 &importer->references.disk, err) < 0 ||
 	    receive_volumes(importer, description, dir, err) < 0)
 		return -1;

@@ -24,6 +24,7 @@ struct exporter {
 	struct writer writer;
 	const struct store *store;
 	struct delta_references references;
+	struct resources size;	  /* of the sandbox or the live template */
 	struct list sent_kernels; /* see assets_send_modules() */
 	bool skips_unreadable;
 	bool memory_dropped;	       /* from the last snapshot that was checked */

@@ -19,7 +19,7 @@
 
 static struct feed guest_response;
 
-/* The stubs from here to client_flush() replace the server's functions at link time. */
+/* The stubs from here to buffered_socket_flush() replace the server's functions at link time. */
 
 struct json *monitor_call(struct request *request, enum verb verb, struct json *args, int *fd,
 			  struct error *err)
@@ -59,7 +59,7 @@ int tool_end(struct request *request, struct error *err)
 	return 0;
 }
 
-int client_flush(struct client *client, uint64_t stall_ms)
+int buffered_socket_flush(struct buffered_socket *client, uint64_t stall_ms)
 {
 	return 0;
 }
@@ -140,7 +140,7 @@ bool fuzz(const struct buf *input)
 	const size_t declared_size = (size_t)(uint8_t)input->data[0] << 8 | (uint8_t)input->data[1];
 	const size_t size = declared_size < input->size - 2 ? declared_size : input->size - 2;
 	const struct buf rest = { .data = input->data + 2 + size, .size = input->size - 2 - size };
-	struct client client = { 0 };
+	struct buffered_socket client = { 0 };
 	struct request request = { .server = &(struct server){ .domain = domain },
 				   .client = &client,
 				   .id = id };

@@ -12,12 +12,12 @@
 #include "base/base64.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/frame.h"
 #include "base/glob.h"
 #include "base/id.h"
 #include "base/sha1.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "guest/frame.h"
 
 struct parse_case {
 	const char *text;

@@ -6,8 +6,8 @@
 
 #include <string.h>
 
+#include "base/frame.h"
 #include "base/units.h"
-#include "guest/frame.h"
 
 #define STREAM_TYPE "application/connect+json"
 #define END_OF_STREAM 2
@@ -85,7 +85,7 @@ int connect_end(struct request *request, bool failed)
 {
 	send_frame(request, END_OF_STREAM, OBJECT({ "error", failed ? error_of(request) : NULL }));
 	stream_end(request);
-	client_flush(request->client, MAX_STALL_MS);
+	buffered_socket_flush(request->client, MAX_STALL_MS);
 	return 0;
 }
 
@@ -182,12 +182,12 @@ int connect_read_headers(struct request *request)
 
 bool connect_pump(struct request *request, const struct json *ping, deadline_t deadline)
 {
-	struct client *client = request->client;
+	struct buffered_socket *client = request->client;
 	uint64_t interval_seconds;
 
 	if (read_number(request, PING_HEADER, &interval_seconds) < 0)
 		return false;
-	client_send_pending(client);
+	buffered_socket_send_pending(client);
 	if (!request->keepalive_deadline)
 		request->keepalive_deadline =
 			deadline_in(interval_seconds ? SECONDS(interval_seconds) : DEFAULT_PING_MS);

@@ -27,7 +27,7 @@ static int refuse_ended(struct request *request)
 
 struct json *process_stream_receive(struct request *request, deadline_t deadline)
 {
-	struct client *client = request->client;
+	struct buffered_socket *client = request->client;
 	enum pump_result flow = PUMP_CONTINUE;
 	struct json *line;
 

@@ -79,9 +79,9 @@ int e2b_snapshot(struct request *request)
 	const char *name = json_string(request->key_record, "snapshot",
 				       json_string(request->body, "name", id));
 	autofree char *reference = snapshot_template(request, name);
-	autofree char *link = template_link(reference, NULL);
 
-	if (!link || *reference == '-')
+	if (template_check_reference(reference, NULL) < 0 || strchr(reference, '/') ||
+	    *reference == '-')
 		return refuse(request, FAULT_INVALID,
 			      "invalid snapshot name; use letters, digits, '.', '_' and '-', "
 			      "with an optional :TAG");

@@ -256,7 +256,7 @@ static int discard_rest(struct request *request)
 
 		buf_consume(&data, data.size);
 		request->body_read = whole > 0;
-		if (whole || client_wait_input(request->client, deadline) < 0)
+		if (whole || buffered_socket_wait_input(request->client, deadline) < 0)
 			break;
 	}
 	return -1;

@@ -210,12 +210,12 @@ static void exchange_free(struct exchange *exchange)
 static int run_exchange(struct exchange *exchange, const char *protocol)
 {
 	struct request *request = exchange->request;
-	const struct client *client = request->client;
+	const struct buffered_socket *client = request->client;
 	const deadline_t begun = deadline_in(0);
 
 	while (forward_request_body(exchange) == 0 && forward_response(exchange, protocol) == 0) {
 		if (exchange->answered)
-			return client_flush(request->client, MAX_STALL_MS);
+			return buffered_socket_flush(request->client, MAX_STALL_MS);
 
 		const bool client_left =
 			client->ended && !request->tool.out.size && client->on_socket;

@@ -9,7 +9,7 @@
 #define KEEP_ALIVE SECONDS(15)
 
 enum {
-	POLL_TOOL = CLIENT_POLL_FDS,
+	POLL_TOOL = BUFFERED_SOCKET_POLL_FDS,
 	POLL_REVOCATION,
 	POLL_MONITOR,
 	POLL_FD_COUNT
@@ -30,26 +30,26 @@ static void handle_tool_poll(struct request *request, short ready)
 
 enum pump_result pump(struct request *request, int revocation_fd, deadline_t deadline)
 {
-	struct client *client = request->client;
+	struct buffered_socket *client = request->client;
 	const bool reading =
 		client->in.size < WS_MAX_MESSAGE + CHUNK && request->tool.out.size < BACKLOG;
 	struct pollfd fds[POLL_FD_COUNT];
 
-	client_send_pending(client);
+	buffered_socket_send_pending(client);
 
 	const short wanted = (short)((client->out.size < BACKLOG ? POLLIN : 0) |
 				     (request->tool.out.size ? POLLOUT : 0));
 
-	client_prepare_poll(client, reading, fds);
+	buffered_socket_prepare_poll(client, reading, fds);
 	fds[POLL_TOOL] = (struct pollfd){ request->tool.ended || !wanted ? -1 : request->tool.fd,
 					  wanted, 0 };
 	fds[POLL_REVOCATION] = (struct pollfd){ revocation_fd, POLLIN, 0 };
-	fds[POLL_MONITOR] = (struct pollfd){ client->monitor, 0, 0 };
+	fds[POLL_MONITOR] = (struct pollfd){ client->cancel, 0, 0 };
 
 	const int left = deadline_left(deadline);
 	const int ready = client->broken ? 0 : poll(fds, COUNT(fds), left);
 
-	client_handle_poll(client, reading, fds);
+	buffered_socket_handle_poll(client, reading, fds);
 	if (fds[POLL_MONITOR].revents)
 		return PUMP_MONITOR_GONE;
 	if (fds[POLL_TOOL].revents)
@@ -74,10 +74,10 @@ static void keep_alive(struct request *request)
 
 enum pump_result pump_events(struct request *request, int revocation_fd, deadline_t deadline)
 {
-	struct client *client = request->client;
+	struct buffered_socket *client = request->client;
 	const bool had_ended = client->ended;
 
-	client_send_pending(client);
+	buffered_socket_send_pending(client);
 
 	const bool stalled = client->out.size > 0;
 	const deadline_t next = deadline_in(stalled ? MAX_STALL_MS : KEEP_ALIVE);
@@ -99,7 +99,7 @@ bool sse_sleep(struct request *request, deadline_t deadline)
 	const uint64_t before = request->client->sent;
 	enum pump_result flow;
 
-	if (client_flush(request->client, MAX_STALL_MS) < 0)
+	if (buffered_socket_flush(request->client, MAX_STALL_MS) < 0)
 		return false;
 	if (request->client->sent > before || !request->keepalive_deadline)
 		request->keepalive_deadline = deadline_in(KEEP_ALIVE);

@@ -252,7 +252,7 @@ void stream_add(struct request *request, struct buf *data)
 void stream_end(struct request *request)
 {
 	http_body_end(request->reply_framing, &(struct http_headers){ 0 }, &request->client->out);
-	client_send_pending(request->client);
+	buffered_socket_send_pending(request->client);
 }
 
 bool sse_is_requested(const struct request *request)

@@ -11,10 +11,10 @@
  */
 #pragma once
 
-#include "../protocol.h"
+#include "../server.h"
 #include "base/text.h"
-#include "client.h"
 #include "http/body.h"
+#include "tls/buffered_socket.h"
 
 /* The kinds of refusal. reply.c maps each to an HTTP status and an error code. */
 enum fault {
@@ -90,7 +90,7 @@ struct dialect {
 
 struct request {
 	const struct server *server;
-	struct client *client;
+	struct buffered_socket *client;
 	struct ipc_channel *ipc;
 
 	struct http_head head;

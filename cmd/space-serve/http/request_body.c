@@ -32,7 +32,7 @@ int body_read_available(struct request *request, struct buf *data)
 
 int body_wait(struct request *request, deadline_t deadline)
 {
-	if (client_wait_input(request->client, deadline) == 0)
+	if (buffered_socket_wait_input(request->client, deadline) == 0)
 		return 0;
 	return refuse(request, errno == ETIMEDOUT ? FAULT_TIMEOUT : FAULT_INVALID,
 		      "the request body stalled or is incomplete");

@@ -28,19 +28,20 @@
 static int read_head(struct request *request, deadline_t head_deadline)
 {
 	const uint64_t timeout_ms = request->server->timeout_ms;
-	struct client *client = request->client;
+	struct buffered_socket *client = request->client;
 	struct error err;
 	int whole;
 
 	if (!client->in.size &&
-	    client_wait_input(client, deadline_earlier(head_deadline,
-						       deadline_in(IDLE_FACTOR * timeout_ms))) < 0)
+	    buffered_socket_wait_input(
+		    client,
+		    deadline_earlier(head_deadline, deadline_in(IDLE_FACTOR * timeout_ms))) < 0)
 		return 0;
 
 	const deadline_t deadline = deadline_earlier(head_deadline, deadline_in(timeout_ms));
 
 	while (!(whole = http_read_request(&client->in, &request->head, &err)))
-		if (client_wait_input(client, deadline) < 0)
+		if (buffered_socket_wait_input(client, deadline) < 0)
 			return errno == ETIMEDOUT ? refuse(request, FAULT_TIMEOUT,
 							   "timed out reading the headers")
 						  : 0;
@@ -272,8 +273,8 @@ static void request_free(struct request *request)
 void frontend_run(const struct server *server, struct ipc_channel *ipc, int input, int output,
 		  const char *peer)
 {
-	struct client client = {
-		.input = input, .output = output, .monitor = ipc->message_socket, .on_socket = *peer
+	struct buffered_socket client = {
+		.input = input, .output = output, .cancel = ipc->message_socket, .on_socket = *peer
 	};
 
 	if (server->tls) {
@@ -318,17 +319,18 @@ void frontend_run(const struct server *server, struct ipc_channel *ipc, int inpu
 			fleet_retry_if_moved(&request);
 			request.dialect->send_refusal(&request);
 		}
-		client_send_pending(&client);
+		buffered_socket_send_pending(&client);
 		close_fd(&request.tool.fd);
 
 		struct error err;
 		autojson struct json *leave_result =
 			monitor_call(&request, VERB_END_REQUEST, NULL, NULL, &err);
 
-		request.close |= client_flush(&client, IDLE_FACTOR * server->timeout_ms) < 0;
+		request.close |=
+			buffered_socket_flush(&client, IDLE_FACTOR * server->timeout_ms) < 0;
 		head_deadline = report_done(
 			&request, log_line(&request, refused, peer, begun_us, client.sent - sent));
 		last = request.close;
 	}
-	client_close(&client);
+	buffered_socket_close(&client);
 }

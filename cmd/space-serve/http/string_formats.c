@@ -57,11 +57,11 @@ static bool is_base64(const char *text)
 static bool is_template(const char *text)
 {
 	autofree char *tagged = copy_bytes(text, strcspn(text, "@"));
-	autofree char *link = template_link(tagged, NULL);
+	const bool is_valid = !strchr(tagged, '/') && template_check_reference(tagged, NULL) == 0;
 	const char *digest = strchr(text, '@');
 
-	if (!link || !digest)
-		return link != NULL;
+	if (!is_valid || !digest)
+		return is_valid;
 	if (strchr(tagged, ':') || !starts_with(++digest, DIGEST_PREFIX))
 		return false;
 	digest += strlen(DIGEST_PREFIX);

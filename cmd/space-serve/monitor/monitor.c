@@ -67,7 +67,7 @@ static struct json *verb_end_request(struct monitor *monitor, const struct json 
 
 	if (monitor->run.pid)
 		tool_process_finish(&monitor->run, true, &ignored);
-	/* Reap the space-operate processes that have exited. */
+	/* Reap the space-operate processes and the sessions that have exited. */
 	while (waitpid(-1, NULL, WNOHANG) > 0)
 		;
 	close_fd(&monitor->key_lock);
@@ -206,6 +206,7 @@ static const struct {
 			    verb_tool_run },
 	[VERB_TOOL_ATTACH] = { ROLE_SESSION | ROLE_PREVIEW, verb_tool_attach },
 	[VERB_TOOL_WAIT] = { ROLE_AUTHENTICATED, verb_tool_wait },
+	[VERB_COMMAND_SESSION] = { ROLE_API_TOKEN, verb_command_session },
 	[VERB_KEY_LOCK] = { ROLE_API_TOKEN, verb_key_lock },
 	[VERB_KEY_CHECK_LIMITS] = { ROLE_API_TOKEN, verb_key_check_limits },
 	[VERB_KEY_SAVE] = { ROLE_API_TOKEN, verb_key_save },
@@ -306,6 +307,7 @@ void monitor_run(const struct server *server, struct slot *slot, struct ipc_chan
 		 pid_t frontend_pid)
 {
 	struct connection connection = { .slot = slot,
+					 .ipc = ipc,
 					 .head_deadline = deadline_in(server->timeout_ms),
 					 .frontend_pid = frontend_pid,
 					 .cpu_share_deadline = deadline_in(SHARE_DELAY_MS) };

@@ -15,6 +15,7 @@
 /* The state that lasts from one request to the next. */
 struct connection {
 	struct slot *slot;
+	const struct ipc_channel *ipc;
 	struct payer payer;
 	deadline_t head_deadline; /* applies while the connection is anonymous */
 	bool was_answered;
@@ -76,6 +77,9 @@ typedef struct json *verb_handler(struct monitor *monitor, const struct json *ar
 verb_handler verb_auth_api_token, verb_auth_session;
 /* Whether the credential that gave the request its role is still valid. */
 bool credential_is_still_valid(struct monitor *monitor);
+
+/* command_session.c */
+verb_handler verb_command_session;
 
 /* volumes.c */
 verb_handler verb_volume_token, verb_auth_volume_token, verb_volume_record_operation,

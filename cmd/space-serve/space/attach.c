@@ -52,7 +52,7 @@ static void close_websocket(struct attach *attach, enum ws_code code)
  */
 static int next_message(struct attach *attach, struct buf *message)
 {
-	struct client *client = attach->request->client;
+	struct buffered_socket *client = attach->request->client;
 
 	for (int opcode;
 	     !attach->finished && (opcode = ws_read(&attach->reader, &client->in, message));
@@ -135,7 +135,7 @@ static void relay(struct attach *attach)
 	const deadline_t deadline = deadline_in(expires_at > now ? expires_at - now : 0);
 	enum pump_result flow = PUMP_CONTINUE;
 
-	client_send_pending(request->client);
+	buffered_socket_send_pending(request->client);
 	session_report_state(request, &attach->session, SESSION_OPEN);
 	while (flow == PUMP_CONTINUE) {
 		if (attach->websocket)
@@ -155,10 +155,10 @@ static void relay(struct attach *attach)
 		close_websocket(attach, flow == PUMP_MONITOR_GONE ? WS_RESTART : WS_NORMAL);
 	if (request->status != 101)
 		stream_end(request);
-	client_send_pending(request->client);
+	buffered_socket_send_pending(request->client);
 	if (attach->has_exited)
 		session_report_state(request, &attach->session, SESSION_CLOSED);
-	client_flush(request->client, MAX_STALL_MS);
+	buffered_socket_flush(request->client, MAX_STALL_MS);
 }
 
 static int stream_events(struct attach *attach, unsigned status, const struct json *command)
@@ -219,7 +219,7 @@ static const char *await_token(struct attach *attach)
 		    "the first frame must have the type attach and the session token");
 	while (!(opcode = next_message(attach, &message)))
 		if (attach->finished || request->client->out.size > WS_MAX_MESSAGE ||
-		    client_wait_input(request->client, deadline) < 0)
+		    buffered_socket_wait_input(request->client, deadline) < 0)
 			return "attach_deadline_exceeded";
 
 	autojson struct json *frame =

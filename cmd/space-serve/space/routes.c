@@ -1,6 +1,8 @@
 /* The route table of SPACE's API. http/route_match.c explains the patterns. */
 #include "routes.h"
 
+#include "remote/protocol.h"
+
 #define SBX "/sandboxes/{sandbox}"
 #define FILES SBX "/files:"
 #define PAGED .query = "limit cursor"
@@ -129,6 +131,7 @@ static const struct route routes[] = {
 
 	{ "GET", "/healthz", get_health, .flags = ROUTE_AT_ROOT | ROUTE_NO_API_TOKEN },
 	{ "GET", "/fleet/rows", get_fleet_rows, .flags = ROUTE_AT_ROOT | ROUTE_NO_API_TOKEN },
+	{ "GET", REMOTE_PATH, upgrade_to_commands, .flags = ROUTE_AT_ROOT },
 	{ "GET", "/metrics", get_metrics, .flags = ROUTE_AT_ROOT },
 	{ "GET", "/openapi-m1.json", get_openapi_document,
 	  .flags = ROUTE_AT_ROOT | ROUTE_NO_API_TOKEN, .detail = "stable" },

@@ -254,5 +254,9 @@ uint64_t template_size(struct request *request, const char *reference);
 /* metrics.c */
 route_handler get_stats, stream_stats, get_metrics;
 
+/* commands.c */
+
+route_handler upgrade_to_commands;
+
 /* server_info.c */
 route_handler get_openapi_document, get_health;

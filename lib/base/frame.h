@@ -1,7 +1,7 @@
 /*
- * The encoding of all messages between host and guest. A frame is a type byte, a 32-bit big-endian
- * length, and that many bytes. A frame holds either raw data or a sequence of fields, and each
- * field is encoded as a frame whose type is the field's tag.
+ * The encoding of the messages between host and guest, and between a client and the server. A frame
+ * is a type byte, a 32-bit big-endian length, and that many bytes. A frame holds either raw data or
+ * a sequence of fields, and each field is encoded as a frame whose type is the field's tag.
  */
 #pragma once
 

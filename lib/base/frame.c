@@ -1,4 +1,4 @@
-#include "guest/frame.h"
+#include "base/frame.h"
 
 #include <endian.h>
 #include <string.h>

@@ -1,0 +1,50 @@
+# Unprivileged accounts and the server that runs their commands. The accounts exist only in the tests' mount
+# namespace. The users member1 and member2 are in the group `space`, and the user outsider is not.
+# shellcheck shell=bash
+
+# Everything that these users need is below this directory, because they may be unable to reach the checkout.
+USERS_DIR=/mnt
+USERS_SOCKET=$USERS_DIR/space.sock
+
+accounts_create() {
+	local name uid=61000
+	mount -t tmpfs -o mode=755 tmpfs "$USERS_DIR"
+	mkdir "$USERS_DIR/build" "$USERS_DIR/home"
+	mount --bind "$BUILD" "$USERS_DIR/build"
+	cp /etc/passwd "$USERS_DIR"
+	{ grep -v '^space:' /etc/group && echo "space:x:$uid:member1,member2"; } >"$USERS_DIR/group"
+	for name in member1 member2 outsider; do
+		uid=$((uid + 1))
+		echo "$name:x:$uid:$uid::$USERS_DIR/home/$name:/bin/bash" >>"$USERS_DIR/passwd"
+		echo "$name:x:$uid:" >>"$USERS_DIR/group"
+		install -d -m 700 -o "$uid" -g "$uid" "$USERS_DIR/home/$name"
+	done
+	mount --bind "$USERS_DIR/passwd" /etc/passwd
+	mount --bind "$USERS_DIR/group" /etc/group
+}
+
+# Creates the accounts, starts the server on USERS_SOCKET, and sets USERS_SERVER to its process ID.
+users_start() {
+	accounts_create
+	mkfifo "$USERS_DIR/ready"
+	space-serve --listen "unix:$USERS_SOCKET" </dev/null >"$USERS_DIR/ready" 2>"$USERS_DIR/errors" 3>&- 4>&- &
+	export USERS_SERVER=$!
+	read -r <"$USERS_DIR/ready" || { cat "$USERS_DIR/errors" >&2 && return 1; }
+}
+
+users_stop() {
+	kill "$USERS_SERVER"
+	umount --lazy /etc/passwd /etc/group "$USERS_DIR"
+}
+
+# exec_as USER [VARIABLE=VALUE]... COMMAND...: replaces the shell with the command, run as that user in their
+# home directory. Of the tests' environment, the command has only TERM.
+exec_as() {
+	local name=$1
+	shift
+	exec setpriv --reuid "$name" --regid "$name" --init-groups env -i -C "$USERS_DIR/home/$name" \
+		HOME="$USERS_DIR/home/$name" PATH="$USERS_DIR/build/bin:/usr/bin:/bin" TERM="${TERM-}" \
+		SPACE_HOST="unix:$USERS_SOCKET" "$@"
+}
+
+as() (exec_as "$@")
