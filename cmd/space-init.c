@@ -24,11 +24,14 @@
 #define DEFAULT_IMAGE_SIZE (4 * GIB)
 
 struct options {
+	const char *ca_path;
 	uint64_t size;
 	bool emulate, update, verbose;
 };
 
 static const struct option_spec specs[] = {
+	{ 0, "ca", "DIR", set_text, offsetof(struct options, ca_path),
+	  "adopt another store's CA, so that users can move sandboxes between the two" },
 	{ 0, "emulate", NULL, set_flag, offsetof(struct options, emulate),
 	  "allow emulation if KVM does not work (not a security boundary)" },
 	{ 0, "size", "SIZE", set_size, offsetof(struct options, size),
@@ -40,9 +43,10 @@ static const struct option_spec specs[] = {
 	{ 0 },
 };
 
-static void print_result(const struct store *store, const struct vm_assets *assets,
+static void print_result(const struct setup *setup, const struct vm_assets *assets,
 			 const struct vm_assets *before, const char *reason)
 {
+	const struct store *store = setup->store;
 	const bool changed = assets->kvm != before->kvm || !same(assets->vmm, before->vmm);
 	/*
 	 * A change of VMM or accelerator is always reported. Otherwise these lines are only
@@ -53,7 +57,7 @@ static void print_result(const struct store *store, const struct vm_assets *asse
 	if (*reason)
 		print("using %s %s (%s)", assets->vmm, assets->kvm ? "on KVM" : "under emulation",
 		      reason);
-	if (*before->authority && !same(before->authority, assets->authority))
+	if (!setup->ca_path && *before->authority && !same(before->authority, assets->authority))
 		cli_warn("the CA %s was missing, so a new CA was created; stop and wake the "
 			 "sandboxes that trust the old CA",
 			 before->authority);
@@ -93,7 +97,7 @@ static int install_assets_and_seed(const struct setup *setup, struct error *err)
 	    setup_seed(setup, seed, err) < 0 || setup_vmm(setup, seed, &assets, &reason, err) < 0 ||
 	    setup_adopt_seed(setup, seed, err) < 0)
 		return -1;
-	print_result(setup->store, &assets, &before, buf_string(&reason));
+	print_result(setup, &assets, &before, buf_string(&reason));
 	return 0;
 }
 
@@ -206,6 +210,7 @@ int main(int argc, char **argv)
 	const struct setup setup = { .store = &store,
 				     .settings = &settings,
 				     .update = options.update,
+				     .ca_path = options.ca_path,
 				     .may_emulate = may_emulate(&options, &settings, &previous),
 				     .progress = cli_progress };
 

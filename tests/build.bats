@@ -94,7 +94,8 @@ socket.socket(socket.AF_UNIX).bind("tree/socket")'
 	printf '%s\n' 'FROM scratch AS first' 'COPY --chown=5:6 tree /copied' 'ADD tree.tar /added' \
 		'FROM first' 'COPY --from=first /copied /passed' >Dockerfile
 	run -0 space-template build --memory 192M t .
-	like "$output" 'skipped 1 special file'
+	# A client does not send sockets.
+	[[ -n ${TEST_AS_CLIENT-} ]] || like "$output" 'skipped 1 special file'
 	for copy in copied added passed; do
 		run -0 debugfs -f - "$SPACE_ROOT/templates/t/latest/disk" <<<"ea_list /$copy/ping"$'\n'"stat /$copy/null"$'\n'"stat /$copy/pipe"
 		like "$output" 'security.capability \(20\) = 01 00 00 02 00 20'

@@ -71,6 +71,9 @@ cap_memory() { [[ -n ${TEST_SANITIZED-} ]] || ulimit "$@"; }
 # skip_in_fleet REASON: skips the rest of the test if it is running against a fleet.
 skip_in_fleet() { [[ -z ${FLEET_API-} ]] || skip "in a fleet, $1"; }
 
+# skip_as_client REASON: skips the rest of the test if tests/bats-as-client is running it.
+skip_as_client() { [[ -z ${TEST_AS_CLIENT-} ]] || skip "for a client, $1"; }
+
 # Skips the test on a host where Firecracker cannot use io_uring.
 needs_io_uring() {
 	printf '%s\n' 5.16 "$(uname -r)" | sort -VC || skip 'Firecracker uses io_uring only from Linux 5.16'

@@ -86,8 +86,8 @@ make_tree() {
 	same "$(space-fs s read /w/file)" old
 }
 
-# is_writing PID DIR: succeeds if the process has a file in DIR open, and that file has at least 10000 bytes.
-is_writing() { find "/proc/$1/fd" -lname "$PWD/$2/*" -exec stat -Lc %s {} + | grep -qE '.{5}'; }
+# is_writing PID DIR: succeeds if the process or its child has a file of at least 10000 bytes in DIR open.
+is_writing() { { echo "$1"; pgrep -P "$1"; } | xargs -I PID find /proc/PID/fd -lname "$PWD/$2/*" -exec stat -Lc %s {} + | grep -qE '.{5}'; }
 
 # interrupt SIGNAL DIR ARGUMENT...: runs space-cp with the arguments, sends SIGNAL once it is writing into DIR, and
 # asserts that it dies of that signal. env resets the signals, because a background job would ignore SIGINT.

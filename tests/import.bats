@@ -276,6 +276,7 @@ two_architectures() {
 }
 
 @test "an import fails if its source is modified meanwhile, but not if another file is renamed over the source" {
+	skip_as_client 'the source has been sent before the import waits'
 	local held
 	# while_waiting SOURCE COMMAND...: imports SOURCE, and runs the command while the import has opened the
 	# source and is waiting for a lock. Returns the status of the import.
@@ -389,6 +390,7 @@ two_architectures() {
 }
 
 @test "the unpacking process is confined and dies with the import, leaving only a staging directory for space-gc" {
+	skip_as_client 'the unpacking process is a child of the server'
 	local before child
 	endless_archive '\0' >slow
 	before=$(kept)
@@ -412,6 +414,7 @@ two_architectures() {
 }
 
 @test "an image is pulled from a registry with TLS and a password, and its layers are downloaded only once" {
+	skip_as_client 'each import downloads the image'
 	local from=docker://$REGISTRY/team/app digest layer
 	export HOME=$PWD REGISTRY_AUTH_FILE=$PWD/auth.json NO_PROXY='*'
 	start_registry
@@ -468,6 +471,7 @@ two_architectures() {
 	import retried "$from"
 	same "$(contents retried which)" retried
 
+	skip_as_client 'the manifests are parsed by the server, which strace does not follow'
 	# One process each parses the index, the manifest and the configuration.
 	strace -fqo calls -e trace=setuid,seccomp space-template import retried oci:oci
 	same "$(grep -c "setuid($((0x72000001))) *= 0" calls)" 3

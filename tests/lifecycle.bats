@@ -71,7 +71,7 @@ teardown() { remove_all; }
 	local tool
 	for tool in init doctor create ls 'rm x' 'inspect x' 'logs x' 'template ls' 'destroy x'; do
 		# shellcheck disable=SC2086 # a tool and its operand
-		refuses 5 'only root' setpriv --reuid 65534 --inh-caps +dac_read_search --ambient-caps +dac_read_search space $tool
+		refuses 5 'only root can choose a store|needs root' setpriv --reuid 65534 --inh-caps +dac_read_search --ambient-caps +dac_read_search space $tool
 	done
 }
 

@@ -27,7 +27,7 @@ TOP=$BATS_TEST_DIRNAME/..
 @test "the README's pipeline prints what the README says" {
 	local example
 	example=$(readme_block 'more stage in a pipeline:')
-	same "$(sed -n 's/^[#>] //p' <<<"$example" | bash -e -o pipefail /dev/fd/5 5<&0 </dev/null)" "$(grep -v '^[#>] ' <<<"$example")"
+	same "$(sed -n 's/^[$>] //p' <<<"$example" | bash -e -o pipefail /dev/fd/5 5<&0 </dev/null)" "$(grep -v '^[$>] ' <<<"$example")"
 	no_sandboxes
 }
 

@@ -19,7 +19,7 @@ PARALLEL = GLIBC_TUNABLES=glibc.malloc.hugetlb=1 $(MAKE) -s -j$$(nproc)
 
 .PHONY: test test-firecracker test-clients test-crash test-reboot test-demo bench lint lint-sources format
 .PHONY: fuzz soak test-sanitized sanitized-programs
-.PHONY: test-install test-kubernetes test-examples test-slow test-packages test-programs test-fixtures test-host
+.PHONY: test-install test-kubernetes test-examples test-slow test-users test-packages test-programs test-fixtures test-host
 
 test-packages:
 	@# The order matters: the tests need the static build of BusyBox, which replaces the dynamic build.
@@ -57,6 +57,10 @@ test-examples: test-packages
 	@echo 'Building the programs, and a root filesystem with Chromium'
 	@$(PARALLEL) $(FIXTURES)/browser.tar test-fixtures test-programs
 	@BUILD=$(BUILD) FIRECRACKER=$(FIRECRACKER) tests/run examples $(FILES)
+
+test-users: test-packages
+	@$(PARALLEL) test-fixtures test-programs
+	@BUILD=$(BUILD) FIRECRACKER=$(FIRECRACKER) tests/run users $(FILES)
 
 test-slow: test-packages
 	@share/install-packages tests/slow/packages

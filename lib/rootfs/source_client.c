@@ -65,10 +65,12 @@ static int send_source(struct source *source, struct agent_call *call, struct er
 	if (same(prefix, OCI_LAYOUT_PREFIX))
 		return send_layout(call, source->location, source->tag, err);
 	add_description(call, prefix, source->tag);
-	return S_ISDIR(source->file_info.st_mode) && !*prefix
-		       ? upload_send_directory(call, source->location,
-					       &(struct upload_options){ 0 }, err)
-		       : upload_send_file(call, source->fd, "cannot read the archive", err);
+	if (*prefix || !S_ISDIR(source->file_info.st_mode))
+		return upload_send_file(call, source->fd, "the archive", err);
+	return source_check_not_image(source->fd, false, err) < 0
+		       ? -1
+		       : upload_send_directory(call, source->location,
+					       &(struct upload_options){ 0 }, err);
 }
 
 static int serve_source(const struct file_offer *offer, const char *name, struct agent_call *call,

@@ -14,16 +14,22 @@ static bool dir_contains(int dir, const char *name)
 	return faccessat(dir, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
+int source_check_not_image(int tree, bool archived, struct error *err)
+{
+	if (dir_contains(tree, "manifest.json") && dir_contains(tree, "repositories"))
+		return fail(err, STATUS_INVALID,
+			    "a container image, not a root filesystem; use docker-archive:FILE");
+	if (dir_contains(tree, "oci-layout"))
+		return fail(err, STATUS_INVALID, "a container image, not a root filesystem; use %s",
+			    archived ? "oci-archive:FILE" : "oci:DIR");
+	return 0;
+}
+
 static int check_root_filesystem(const struct unpack_params *params, bool archived,
 				 struct error *err)
 {
-	if (dir_contains(params->tree, "manifest.json") &&
-	    dir_contains(params->tree, "repositories"))
-		return fail(err, STATUS_INVALID,
-			    "a container image, not a root filesystem; use docker-archive:FILE");
-	if (dir_contains(params->tree, "oci-layout"))
-		return fail(err, STATUS_INVALID, "a container image, not a root filesystem; use %s",
-			    archived ? "oci-archive:FILE" : "oci:DIR");
+	if (source_check_not_image(params->tree, archived, err) < 0)
+		return -1;
 	json_add(params->config, "env", json_new(JSON_OBJECT));
 	return scan_check_architecture(params->tree, err);
 }

@@ -27,6 +27,8 @@ struct source_type {
 
 /* Sets the source's type, location and tag from TEXT. In source_type.c. */
 void source_classify(struct source *source, const char *text);
+/* Fails if TREE holds a container image, and not a root filesystem. In source_type.c. */
+int source_check_not_image(int tree, bool archived, struct error *err);
 /* Returns the type of archive that has this PREFIX, or NULL. In source_type.c. */
 const struct source_type *source_archive_type(const char *prefix);
 

@@ -30,17 +30,31 @@ static int finish(struct agent_call *call, struct error *err)
 	return stream_send(call, true, err);
 }
 
+/* BEFORE is the status that the file FD had before it was read. */
+static int check_unchanged(int fd, const struct stat *before, const char *path, struct error *err)
+{
+	struct stat now;
+
+	if (!S_ISREG(before->st_mode) || (fstat(fd, &now) == 0 && now.st_size == before->st_size &&
+					  timespec_ns(now.st_mtim) == timespec_ns(before->st_mtim)))
+		return 0;
+	return fail(err, STATUS_CONFLICT, "%.400s changed while it was being read", path);
+}
+
 int upload_send_file(struct agent_call *call, int fd, const char *path, struct error *err)
 {
 	char bytes[MAX_FRAME_DATA];
+	struct stat before;
 
+	if (fstat(fd, &before) < 0)
+		return tree_failure(path, err);
 	for (ssize_t got; (got = read(fd, bytes, sizeof bytes));) {
 		if (got < 0)
 			return tree_failure(path, err);
 		if (send_bytes(call, bytes, (size_t)got, err) < 0)
 			return -1;
 	}
-	return finish(call, err);
+	return check_unchanged(fd, &before, path, err) < 0 ? -1 : finish(call, err);
 }
 
 static la_ssize_t write_block(struct archive *tar, void *context, const void *bytes, size_t size)
@@ -114,9 +128,11 @@ static int pack_entry(struct packer *packer, const char *path, const char *below
 		return fail_archive(packer, packer->tar, path);
 	if (!S_ISREG(info->st_mode))
 		return 0;
-	return lseek(fd, 0, SEEK_SET) < 0
-		       ? tree_failure(path, packer->err)
-		       : pack_contents(packer, fd, archive_entry_size(entry), path);
+	if (lseek(fd, 0, SEEK_SET) < 0)
+		return tree_failure(path, packer->err);
+	return pack_contents(packer, fd, archive_entry_size(entry), path) < 0
+		       ? -1
+		       : check_unchanged(fd, info, path, packer->err);
 }
 
 static bool is_mount_point(int dir)

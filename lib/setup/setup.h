@@ -8,7 +8,8 @@
 struct setup {
 	const struct store *store;
 	const struct settings *settings;
-	bool update; /* fetch the kernel and build the seed again */
+	bool update;	     /* fetch the kernel and build the seed again */
+	const char *ca_path; /* the directory of a CA to adopt, or null */
 	bool may_emulate;
 	progress_function *progress;
 };

@@ -8,6 +8,8 @@
 
 #include "base/buf.h"
 
+#define MAX_PEM (16 << 10) /* the size of either file */
+
 struct ca {
 	X509 *certificate;
 	EVP_PKEY *key;

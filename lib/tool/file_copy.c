@@ -133,7 +133,9 @@ int file_copy_check_destination(const char *host_path, struct error *err)
 	autofree char *inside = format_string("%s/.", dirname(copy));
 	const char *existing = file_exists(AT_FDCWD, host_path) ? host_path : inside;
 
-	return access(existing, W_OK) < 0 ? tree_failure_to_create(host_path, err) : 0;
+	return faccessat(AT_FDCWD, existing, W_OK, AT_EACCESS) < 0
+		       ? tree_failure_to_create(host_path, err)
+		       : 0;
 }
 
 /*

@@ -258,15 +258,15 @@ int assets_receive(struct reader *reader, struct received_assets *assets,
 	if (user_is_served() && !signature_is_valid(assets->store, size, assets_json))
 		return cannot_run(
 			err,
-			"this store has not signed it, and only root can import memory from elsewhere");
+			"it has no signature of this store's CA, which only root can do without; see --ca in space-init(1)");
 	if (pairs_get(&assets->kernels, kernel))
 		COPY_INTO(vm_assets->kernel, pairs_get(&assets->kernels, kernel));
 	else if (!store_has_asset(assets, kernel, KERNEL_FILE) &&
 		 !store_has_asset(assets, kernel, KERNEL_MODULES_FILE))
-		return cannot_run(
-			err,
-			"this store lacks the modules of guest kernel %s, which a --thin export omits",
-			vm_assets->kernel_release);
+		return cannot_run(err, "this store lacks the modules of guest kernel %s, which %s",
+				  vm_assets->kernel_release,
+				  user_is_served() ? "only root can import"
+						   : "a --thin export omits");
 	/* A restore does not read the initramfs, so the local one can stand in for it. */
 	if (!store_has_asset(assets, vm_assets->initrd, DEFAULT_INITRD_FILE))
 		COPY_INTO(vm_assets->initrd, assets->local.initrd);

@@ -9,8 +9,6 @@
 #include "store/vm_assets.h"
 #include "transfer/format.h"
 
-#define MAX_PEM (16 * KIB)
-
 /* Whether NAME, from a stream, has the form "KIND-DIGITS", and so is safe to use as a path. */
 bool assets_name_is_valid(const char *name, const char *kind);
 

@@ -8,6 +8,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "layout/layout.h"
+#include "tls/ca.h"
 #include "transfer/assets.h"
 
 static int digest_state(int dir, char digest[DIGEST_SIZE], struct error *err)

@@ -23,6 +23,7 @@ import lifecycle
 import neighbours
 import pooling
 import serving
+import users
 import volumes
 from process import tool
 from table import print_table
@@ -38,6 +39,7 @@ PARTS = {
     "building": (building.measure, 3),
     "copying": (copying.measure, 3),
     "volumes": (volumes.measure, 10),
+    "users": (users.measure, 25),
     "gateway": (gateway.measure, 5),
     "serving": (serving.measure, 30),
     "neighbours": (neighbours.measure, 25),

@@ -41,6 +41,17 @@ teardown_file() { testhost cut; }
 	on_host 'systemctl start space.service'
 }
 
+@test "the package creates the group, whose members need only the socket that it has enabled" {
+	on_host 'useradd member; useradd outsider; usermod -aG space member'
+	same "$(units ActiveState space-users.socket space-users.service)" 'active inactive'
+	run -1 on_host 'runuser -u member space-ls'
+	like "$output" 'no such store; run space-init'
+	on_host space-init
+	same "$(on_host 'runuser -u member -- space-run -n --memory 192M -- echo hello')" hello
+	run -5 on_host 'runuser -u outsider space-ls'
+	like "$output" 'usermod -aG space outsider'
+}
+
 @test "a package upgrade leaves space.service and the sandboxes running, and restarts the API server" {
 	local before server
 	on_host 'space-init; space-create --name busy --memory 192M; space-exec -d busy sleep 60000
