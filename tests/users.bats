@@ -26,6 +26,8 @@ one() { as member1 "$@"; }
 two() { as member2 "$@"; }
 # hostile MISCHIEF TOOL [ARGUMENT...]: has member1 send a command line without any help from the real client.
 hostile() { one /usr/bin/python3 "$USERS_DIR/remote_peer.py" client "$USERS_SOCKET" "$@"; }
+# forge STATEMENT: prints the export in the file $EXPORT, or `whole`, as the Python statement has edited it.
+forge() { /usr/bin/python3 "$USERS_DIR/restream.py" "$1" <"${EXPORT:-whole}"; }
 no_tool_runs() { ! pgrep -x "$1" >/dev/null; }
 
 @test "the README's pipeline works for a member, at the default socket and with no setting" {
@@ -198,9 +200,8 @@ no_tool_runs() { ! pgrep -x "$1" >/dev/null; }
 }
 
 @test "a member's export has no CA key, and a member's import accepts no edited memory, scope or policy" {
-	forge() { /usr/bin/python3 "$USERS_DIR/restream.py" "$1" <whole; }
-	one space-create --name small --memory 192M >/dev/null
-	one space-exec -n small sh -c 'echo kept >/dev/shm/memory'
+	one space-create --name small --memory 192M --allow a.test >/dev/null
+	one space-exec -n small sh -c 'echo kept >/dev/shm/memory; getent hosts refused.test || true'
 	one space-suspend small
 	one space-export small -o whole
 	same "$(space-export small | zstd -dq | grep -ca '"key":"-----BEGIN')" 1
@@ -209,7 +210,7 @@ no_tool_runs() { ! pgrep -x "$1" >/dev/null; }
 	refuses 4 'has no signature' two space-import --new-id < <(forge 'record["cpus"] = 2')
 	refuses 2 'does not match its signature' two space-import --new-id < <(forge 'images["vmstate"]["size"] += 1')
 	echo 'open_addresses = 10.9.0.0/16' >>"$SPACE_ETC/space.conf"
-	run two space-import --new-id < <(forge 'about["policy"] = {"default": "deny", "allow": [{"cidr": "10.9.0.0/16"}]}')
+	run two space-import --new-id < <(forge 'about["policy"] = {"egress": {"default_action": "deny", "allow": [{"cidr": "10.9.0.0/16"}]}}')
 	sed -i '$ d' "$SPACE_ETC/space.conf"
 	like "$status $output" '^5 .*public addresses only'
 	refuses 5 'outside' two space-import --new-id --scope / <whole
@@ -220,6 +221,48 @@ no_tool_runs() { ! pgrep -x "$1" >/dev/null; }
 	two space-import --new-id <whole
 	same "$(field /users/member2/small scope)" /users/member2
 	same "$(two space-exec -n small cat /dev/shm/memory)" kept
+	two space-rm small
+}
+
+@test "a cold import of edited memory drops the gateway's saved DNS history too" {
+	local id
+	id=$(one space-import --cold --new-id --name cold < <(forge 'record["cpus"] = 2'))
+	[[ -e $SPACE_ROOT/sandboxes/$(field small id)/resolved && ! -e $SPACE_ROOT/sandboxes/$id/resolved ]]
+}
+
+@test "a sandbox keeps its ID only if the member who exported it imports it" {
+	local id
+	id=$(field small id)
+	one space-rm small
+	run -0 --separate-stderr two space-import < <(forge 'record["scope"] = "/users/member2"')
+	like "$stderr" 'gets a new ID'
+	[[ $output == sbx_* && $output != "$id" ]]
+	refuses 2 "only root can choose" two space-create --spec - <<<"{\"id\": \"$id\"}"
+	same "$(one space-import <whole)" "$id"
+}
+
+@test "an imported record leads to neither the disk, the memory nor the policy of a hidden template" {
+	local digest
+	two space-template commit small hidden
+	two space-template set hidden --allow hidden.test
+	digest=$(space-template ls -o name,digest | awk '$1 ~ /hidden/ { print $2 }')
+	refuses 3 'lacks the template release' one space-import --new-id --name thief < <(forge "
+record.update(template='/users/member2/hidden:latest', template_digest='$digest'); about['needs_release'] = True")
+	one space-import --new-id --name thief < <(forge "record.update(template='/users/member2/hidden:latest', template_digest='$digest')")
+	one space-set --spec - thief <<<'{"policy": null}'
+	[[ $(one space-net show thief) != *hidden.test* ]]
+	one space-export --thin small >thin
+	refuses 3 'lacks the base snapshot' one space-import --new-id --name again < <(EXPORT=thin forge "
+record['template_digest'] = record['template_digest'][:-48] + '1' * 48; about['needs_release'] = False")
+}
+
+@test "the trial boot of an imported template counts against the member's quota" {
+	one space-template tag seed replaced
+	two space-export --template hidden >template
+	space-scope set /users/member1 --max-memory 128M
+	run one space-import --name replaced <template
+	space-scope rm /users/member1
+	like "$status $output" '^75 .*the quota of scope /users/member1'
 }
 
 @test "a tool that does not read its input leaves it to the next command" {
@@ -282,4 +325,12 @@ no_tool_runs() { ! pgrep -x "$1" >/dev/null; }
 	run ! on_screen typed-and-hidden
 	term kill-server
 	one space-secret rm TYPED
+}
+
+@test "a copy that the guest refuses half way ends with the guest's error" {
+	guest s 'mkdir /small && mount -t tmpfs -o size=64k tmpfs /small'
+	head -c 400K /dev/zero >data
+	for _ in {1..10}; do
+		refuses 1 'No space left' one timeout "$(seconds 20)" space-cp data s:/small
+	done
 }

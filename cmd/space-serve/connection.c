@@ -51,6 +51,11 @@ static struct address_text peer_name(int socket)
  */
 static int confine_frontend(const struct server *server, const int *fds, struct error *err)
 {
+	static const struct allowed_syscall set_timeout = {
+		SCMP_SYS(setsockopt),
+		2,
+		{ { 1, SCMP_CMP_EQ, IPPROTO_TCP, 0 }, { 2, SCMP_CMP_EQ, TCP_USER_TIMEOUT, 0 } }
+	};
 	autofree char *empty = runtime_dir_path(&server->store, "empty");
 
 	if (slots_unmap(&server->slots, err) < 0 || dir_create(AT_FDCWD, empty, 0700, err) < 0)
@@ -66,7 +71,9 @@ static int confine_frontend(const struct server *server, const int *fds, struct 
 	signal(SIGTERM, SIG_IGN);
 	signal(SIGINT, SIG_IGN);
 	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
-	return privilege_drop(SERVER_UID, err) < 0 ? -1 : seccomp_filter_allow_only(NULL, 0, err);
+	return privilege_drop(SERVER_UID, err) < 0
+		       ? -1
+		       : seccomp_filter_allow_only(&set_timeout, 1, err);
 }
 
 int serve_connection(const struct server *server, struct slot *slot, int input, int output,

@@ -14,7 +14,6 @@
 #include "remote/resumable.h"
 #include "remote/user.h"
 
-#define SILENCE_TIMEOUT (4 * HEARTBEAT_INTERVAL)
 /* This is longer than space-connect takes to report a server that it cannot reach. */
 #define CONNECT_TIMEOUT SECONDS(120)
 #define FIRST_RETRY_MS 100

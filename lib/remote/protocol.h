@@ -29,6 +29,8 @@
 #define MAX_REMOTE_START (16 * MIB)
 #define MAX_REMOTE_FRAME (128 * KIB) /* for any other frame */
 #define SESSION_ID_BYTES 16
+/* After this many milliseconds without an answer, a network connection counts as lost. */
+#define SILENCE_TIMEOUT SECONDS(20)
 /* For how many milliseconds a served tool outlives a network connection that was lost. */
 #define RESUME_TIMEOUT SECONDS(120)
 

@@ -181,10 +181,10 @@ static struct json *load_defaults(const struct store *store, const struct sandbo
 				  struct error *err)
 {
 	autofree char *path = template_folder(store, sandbox);
-	autoclose int folder = dir_open(store->dir, path, err);
+	autoclose int folder = path ? dir_open(store->dir, path, err) : -1;
 
 	if (folder < 0)
-		return err->cause == ENOENT ? json_new(JSON_OBJECT) : NULL;
+		return !path || err->cause == ENOENT ? json_new(JSON_OBJECT) : NULL;
 	return template_defaults(folder, err);
 }
 
@@ -212,7 +212,7 @@ static bool template_is_gone(const struct store *store, const struct sandbox *sa
 {
 	autofree char *path = template_folder(store, sandbox);
 
-	return !file_exists(store->dir, path);
+	return !path;
 }
 
 int policy_request_resolve_sandbox(struct policy_request request, int dir,

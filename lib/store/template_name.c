@@ -61,17 +61,44 @@ char *template_name_to_path(const struct store *store, const char *name)
 		       : take(as_given);
 }
 
+static bool has_release(const struct store *store, const char *path, const char *digest)
+{
+	autofree char *link = format_string("%s/" RELEASE_LINK_PREFIX "%s", path, digest);
+
+	return file_exists(store->dir, link);
+}
+
+/* A template with damaged defaults counts as visible, so that the damage is reported. */
+static bool is_visible_to(const struct store *store, const char *path, const struct scope *scope)
+{
+	autoclose int folder = dir_open(store->dir, path, NULL);
+	struct template_scope template_scope;
+	struct error err;
+
+	return folder >= 0 && (template_read_scope(folder, &template_scope, &err) < 0 ||
+			       template_scope_is_visible_to(&template_scope, scope));
+}
+
 char *template_name_to_path_for_sandbox(const struct store *store, const char *name,
 					const char *digest, const struct scope *scope)
 {
 	const struct scope own = user_of(scope);
-	autofree char *own_path = path_of(name, &own);
-	autofree char *release = format_string("%s/" RELEASE_LINK_PREFIX "%s", own_path, digest);
 	struct scope user;
 
-	template_name_parse(name, &user);
-	return !*user.path && file_exists(store->dir, release) ? take(own_path)
-							       : path_of(name, &user);
+	if (!template_name_parse(name, &user))
+		return NULL;
+
+	autofree char *as_given = path_of(name, &user);
+	autofree char *own_path = path_of(name, *user.path ? &user : &own);
+
+	if (has_release(store, own_path, digest))
+		return take(own_path);
+	if (has_release(store, as_given, digest))
+		return take(as_given);
+	/* The template of an imported sandbox may be here without that release. */
+	if (is_visible_to(store, own_path, scope))
+		return take(own_path);
+	return is_visible_to(store, as_given, scope) ? take(as_given) : NULL;
 }
 
 char *template_name_from_file(const struct store *store, const char *file)

@@ -19,7 +19,7 @@ bool template_name_parse(const char *name, struct scope *user);
 char *template_name_to_path(const struct store *store, const char *name);
 /*
  * Returns the directory of the template that a sandbox in SCOPE was created from, whoever the
- * caller is. NAME and DIGEST are from the sandbox record.
+ * caller is. NAME and DIGEST are from the sandbox record. Returns NULL if the template is gone.
  */
 char *template_name_to_path_for_sandbox(const struct store *store, const char *name,
 					const char *digest, const struct scope *scope);

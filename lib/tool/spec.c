@@ -8,6 +8,7 @@
 #include "record/annotations.h"
 #include "remote/user.h"
 #include "sandbox/create.h"
+#include "store/caller.h"
 #include "json/build.h"
 
 #define MAX_NAMES 1024
@@ -16,6 +17,10 @@
 
 static int check_id(const struct json *value, struct error *err)
 {
+	/* Links and tokens name a sandbox by its ID, which another scope's sandbox may once have
+	 * had. */
+	if (user_is_served() && caller_is_confined())
+		return fail(err, STATUS_INVALID, "only root can choose a sandbox's ID");
 	return sandbox_check_id(value->text, err);
 }
 

@@ -15,6 +15,7 @@
 #include "store/audit.h"
 #include "store/caller.h"
 #include "store/template.h"
+#include "transfer/signature.h"
 #include "transfer/snapshots.h"
 #include "json/build.h"
 
@@ -23,6 +24,17 @@
 int transfer_check_caller(struct error *err)
 {
 	return user_is_served() ? 0 : caller_require_unconfined(err);
+}
+
+bool transfer_may_use_release(const struct store *store, const struct sandbox *sandbox)
+{
+	autofree char *reference =
+		format_string("%.*s@" DIGEST_PREFIX "%s", (int)strcspn(sandbox->template, ":@"),
+			      sandbox->template, sandbox->digest);
+	autorelease struct template_release release = { 0 };
+	struct error err;
+
+	return !caller_is_confined() || template_find(store, reference, &release, &err) == 0;
 }
 
 /* Locks a sandbox that has no VM, and returns the descriptor of the lock. */
@@ -93,7 +105,9 @@ static void open_references(const struct store *store, const struct sandbox *san
 	autofree char *release = format_string(RELEASES_DIR "/%s/" DISK_FILE, sandbox->digest);
 	autofree char *key = imported_base_key_for(store, sandbox);
 	char digest[DIGEST_SIZE] = "";
-	autoclose int base_dir = with_base ? imported_base_find(store, key, digest) : -1;
+	autoclose int base_dir = with_base && transfer_may_use_release(store, sandbox)
+					 ? imported_base_find(store, key, digest)
+					 : -1;
 
 	references->disk.fd = file_open(store->dir, release, O_RDONLY, NULL);
 	references->disk.name = references->disk.fd < 0 ? NULL : REFERENCE_RELEASE;
@@ -190,6 +204,7 @@ int export_sandbox(const struct sandbox_ref *ref, const struct export_options *o
 		return -1;
 	json_put(description, "record", json_load(staging.dir, SANDBOX_RECORD_FILE, NULL));
 	json_put(description, "policy", json_load(staging.dir, POLICY_FILE, NULL));
+	signature_add_identity(store, &sandbox, description);
 	if (status.lost)
 		json_add_string(description, "lost", status.reason);
 	if (status.automatic)
@@ -285,7 +300,8 @@ int export_template(const struct store *store, const char *reference,
 				   { "defaults", json_copy(release.defaults) }),
 			    err) < 0 ||
 	    snapshot_send(&exporter, dir, NULL, &snapshot, err) < 0 ||
-	    (options->with_bases && send_bases(writer, store, &release, err) < 0))
+	    (options->with_bases && !user_is_served() &&
+	     send_bases(writer, store, &release, err) < 0))
 		return -1;
 	return writer_end(writer, err);
 }

@@ -9,6 +9,12 @@
  * confined caller. A client of the server may do both, and gets neither the key nor the trust.
  */
 int transfer_check_caller(struct error *err);
+/*
+ * Whether a thin export or import may refer to the sandbox's template release and its base
+ * snapshots. An imported record can name any release, so a confined caller must be able to see the
+ * template.
+ */
+bool transfer_may_use_release(const struct store *store, const struct sandbox *sandbox);
 
 enum export_mode {
 	EXPORT_FULL,

@@ -10,9 +10,7 @@
 #include "base/text.h"
 #include "base/warning.h"
 #include "layout/layout.h"
-#include "memory/admission.h"
 #include "record/names.h"
-#include "remote/user.h"
 #include "sandbox/create.h"
 #include "sandbox/imported_base.h"
 #include "sandbox/network_policy.h"
@@ -22,6 +20,7 @@
 #include "store/template.h"
 #include "tenant/policy_check.h"
 #include "tenant/quota.h"
+#include "transfer/signature.h"
 #include "transfer/trial_run.h"
 #include "vault/vault.h"
 #include "json/build.h"
@@ -66,19 +65,25 @@ static int check_policy(const struct json *given, struct error *err)
 	return given ? read_policy(given, &policy, &text, err) : 0;
 }
 
-/* Whether the sandbox's template release is in this store, but in no template that the caller sees.
- */
-static bool is_release_hidden(const struct store *store, const struct sandbox *sandbox)
+/* The record must not lead the caller to the disk or the policy of another tenant's release. */
+static void forget_hidden_release(const struct store *store, struct sandbox *sandbox)
 {
 	autofree char *path = template_release_path(sandbox->digest);
-	autofree char *reference =
-		format_string("%.*s@" DIGEST_PREFIX "%s", (int)strcspn(sandbox->template, ":@"),
-			      sandbox->template, sandbox->digest);
-	autorelease struct template_release release = { 0 };
-	struct error err;
 
-	return caller_is_confined() && file_exists(store->dir, path) &&
-	       template_find(store, reference, &release, &err) < 0;
+	if (file_exists(store->dir, path) && !transfer_may_use_release(store, sandbox))
+		memset(sandbox->digest, '0', DIGEST_SIZE - 1);
+}
+
+static bool may_keep_id(const struct store *store, const struct json *description,
+			const struct sandbox *sandbox)
+{
+	if (!caller_is_confined() || (caller_can_see(scope_text(&sandbox->scope)) &&
+				      signature_proves_identity(store, sandbox, description)))
+		return true;
+	warning_report(
+		REASON_NONE,
+		"the sandbox gets a new ID, because it comes from another scope or from a store with another CA");
+	return false;
 }
 
 static int read_record(const struct store *store, const struct json *description,
@@ -89,7 +94,7 @@ static int read_record(const struct store *store, const struct json *description
 	    !is_valid_record(store, sandbox))
 		return fail_stream_damaged(err, "invalid sandbox record");
 	sandbox->ephemeral = sandbox->prewarmed = sandbox->background = false;
-	if (params->new_id)
+	if (params->new_id || !may_keep_id(store, description, sandbox))
 		id_generate(sandbox->id, SANDBOX_ID_PREFIX);
 	if (params->scope)
 		sandbox->scope = *params->scope;
@@ -97,9 +102,7 @@ static int read_record(const struct store *store, const struct json *description
 		sandbox->scope = caller_scope();
 	if (caller_require_scope(&sandbox->scope, err) < 0)
 		return -1;
-	/* A thin import or export would otherwise read another tenant's disk. */
-	if (is_release_hidden(store, sandbox))
-		memset(sandbox->digest, '0', DIGEST_SIZE - 1);
+	forget_hidden_release(store, sandbox);
 	if (params->name && name_check(params->name, err) < 0)
 		return -1;
 	if (params->name)
@@ -121,7 +124,8 @@ static int open_references(const struct store *store, const struct json *descrip
 		return fail_stream_damaged(err, "invalid base snapshot key or digest");
 
 	const bool is_own_base = !caller_is_confined() ||
-				 strncmp(json_string(base, "key", ""), sandbox->digest, 16) == 0;
+				 (transfer_may_use_release(store, sandbox) &&
+				  strncmp(json_string(base, "key", ""), sandbox->digest, 16) == 0);
 	autoclose int base_dir =
 		base && is_own_base
 			? imported_base_find(store, json_string(base, "key", ""), digest)
@@ -194,7 +198,7 @@ static int check_caller_may_allow(const struct store *store, const struct scope 
 
 /* Clips the policy to this store's policy ceilings, as if the sandbox had always been here. */
 static int import_policy(const struct store *store, const struct json *given,
-			 struct sandbox *sandbox, struct error *err)
+			 struct sandbox *sandbox, bool *was_clipped, struct error *err)
 {
 	autopolicy struct policy policy = { 0 };
 	autobuf struct buf before = { 0 };
@@ -206,11 +210,7 @@ static int import_policy(const struct store *store, const struct json *given,
 	    check_caller_may_allow(store, &sandbox->scope, &policy, err) < 0 ||
 	    network_policy_serialize(&policy, &sandbox->policy, err) < 0)
 		return -1;
-	if (!same(buf_string(&before), buf_string(&sandbox->policy)))
-		warning_report(
-			REASON_NONE,
-			"the sandbox's network policy was reduced to fit the policy ceilings of scope %s",
-			scope_text(&sandbox->scope));
+	*was_clipped = !same(buf_string(&before), buf_string(&sandbox->policy));
 	return 0;
 }
 
@@ -229,14 +229,6 @@ static void warn_of_missing_secrets(const struct store *store, const struct sand
 	}
 }
 
-/* Root may exceed a quota, because a sandbox that has left another host must not be turned away. */
-static int check_quota(const struct store *store, const struct sandbox *sandbox,
-		       struct quota_usage more, int *lock, struct error *err)
-{
-	return caller_is_confined() ? quota_check_scope(store, &sandbox->scope, more, lock, err)
-				    : 0;
-}
-
 /*
  * Tests the saved memory, because the user is likely to remove the original once the import
  * succeeds.
@@ -244,15 +236,10 @@ static int check_quota(const struct store *store, const struct sandbox *sandbox,
 static int trial_restore(const struct importer *importer, int dir, const struct sandbox *sandbox,
 			 struct error *err)
 {
-	const struct quota_usage vm = { .memory_bytes = sandbox->resources.memory_bytes,
-					.cpus = sandbox->resources.cpus };
-	autoclose int quota_lock = -1;
-
-	if (check_quota(importer->assets->store, sandbox, vm, &quota_lock, err) < 0 ||
-	    memory_admit(importer->assets->store, &sandbox->scope, NEW_VM_BYTES, err) < 0)
-		return -1;
 	if (trial_run(importer->assets->store, dir, sandbox, err) == 0)
 		return 0;
+	if (err->status == STATUS_NO_CAPACITY)
+		return -1;
 	if (err->cause != ESTALE)
 		return fail_context(err, "cannot test the saved memory");
 	if (!importer->cold)
@@ -292,7 +279,8 @@ static struct status_report initial_status(const struct importer *importer,
 }
 
 static int publish(const struct importer *importer, const struct json *description,
-		   struct staging *staging, struct sandbox *sandbox, struct error *err)
+		   struct staging *staging, struct sandbox *sandbox, bool *was_clipped,
+		   struct error *err)
 {
 	const struct store *store = staging->store;
 	const struct status_report report =
@@ -300,15 +288,18 @@ static int publish(const struct importer *importer, const struct json *descripti
 	autoclose int limits_lock = scope_limits_lock(store, &sandbox->scope, LOCK_SH, err);
 	autoclose int quota_lock = -1;
 
+	/* Root may exceed a quota: a sandbox that has left another host must not be turned away. */
 	if (limits_lock < 0 ||
-	    check_quota(store, sandbox, (struct quota_usage){ .sandboxes = 1 }, &quota_lock, err) <
-		    0 ||
-	    import_policy(store, json_get(description, "policy"), sandbox, err) < 0 ||
+	    import_policy(store, json_get(description, "policy"), sandbox, was_clipped, err) < 0 ||
+	    (caller_is_confined() &&
+	     quota_check_scope(store, &sandbox->scope, (struct quota_usage){ .sandboxes = 1 },
+			       &quota_lock, err) < 0) ||
 	    sandbox_save(staging->dir, sandbox, UNSYNCED, err) < 0 ||
 	    state_publish(staging->dir, &report, err) < 0 ||
 	    name_check_free(store, sandbox, err) < 0 ||
 	    sandbox_audit(store, sandbox, "sandbox.import", NULL, err) < 0)
 		return -1;
+	close_fd(&quota_lock);
 	if (syncfs(staging->dir) < 0)
 		return fail_errno(err, "cannot sync %s", store->path);
 	if (name_publish(staging, sandbox, err) < 0)
@@ -323,6 +314,7 @@ int import_sandbox(struct importer *importer, const struct json *description,
 	const struct store *store = importer->assets->store;
 	autosandbox struct sandbox sandbox = { 0 };
 	struct snapshot current;
+	bool was_clipped = false;
 
 	if (read_record(store, description, params, &sandbox, err) < 0 ||
 	    check_policy(json_get(description, "policy"), err) < 0)
@@ -349,8 +341,14 @@ int import_sandbox(struct importer *importer, const struct json *description,
 	if (received_assets_install(importer->assets, err) < 0 ||
 	    (params->with_trial && current.has_memory &&
 	     trial_restore(importer, staging.dir, &sandbox, err) < 0) ||
-	    publish(importer, description, &staging, &sandbox, err) < 0)
+	    publish(importer, description, &staging, &sandbox, &was_clipped, err) < 0)
 		return -1;
+	/* Warnings wait until no lock is held, because a client can block them. */
+	if (was_clipped)
+		warning_report(
+			REASON_NONE,
+			"the sandbox's network policy was reduced to fit the policy ceilings of scope %s",
+			scope_text(&sandbox.scope));
 	warn_of_missing_secrets(store, &sandbox);
 	if (lifecycle_policy_expired(&sandbox.lifecycle))
 		warning_report(

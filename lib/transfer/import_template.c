@@ -78,7 +78,6 @@ static int receive_release(struct importer *importer, struct json *config, int d
 				  json_add(live, "machine", json_new(JSON_OBJECT)));
 	} else {
 		json_remove(config, "live");
-		unlinkat(dir, RESOLVED_NAMES_FILE, 0);
 	}
 	return 0;
 }

@@ -312,7 +312,8 @@ static int receive_memory(struct importer *importer, const struct json *descript
 	if (fchmodat(dir, MEMORY_FILE, 0444, 0) < 0 || fchmodat(dir, VMSTATE_FILE, 0444, 0) < 0 ||
 	    (!wanted && (unlinkat(dir, VMSTATE_FILE, 0) < 0 || unlinkat(dir, MEMORY_FILE, 0) < 0)))
 		return fail_errno(err, "cannot finish importing the saved memory");
-	return wanted ? checksums_create(dir, err) : 0;
+	/* A gateway would trust these names even after a boot. */
+	return wanted ? checksums_create(dir, err) : tree_remove(dir, RESOLVED_NAMES_FILE, err);
 }
 
 int snapshot_receive(struct importer *importer, const struct json *description, int dir,

@@ -152,8 +152,11 @@ static void report_exit(struct relay *relay)
 	remote_add_number(&relay->stream.out, REMOTE_EXIT,
 			  WIFEXITED(status) ? REMOTE_FIELD_STATUS : REMOTE_FIELD_SIGNAL,
 			  (uint64_t)(WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status)));
-	items_each(channel, &relay->channels.items[0], CHANNEL_COUNT)
+	/* A tool that exits with unread input causes a read error, which is now just an end. */
+	items_each(channel, &relay->channels.items[0], CHANNEL_COUNT) {
 		channel->drains = true;
+		channel->read_error = 0;
+	}
 }
 
 static int adopt_connection(struct relay *relay, struct error *err)

@@ -1,6 +1,8 @@
 /* The route by which a client on another machine reaches a session of ../commands/. */
 #include "routes.h"
 
+#include <netinet/tcp.h>
+
 #include "remote/protocol.h"
 
 int upgrade_to_commands(struct request *request)
@@ -13,6 +15,10 @@ int upgrade_to_commands(struct request *request)
 			"this route is for the command-line tools; see SPACE_HOST in space(7)");
 	if (tool_begin_with_verb(request, VERB_COMMAND_SESSION, NULL) < 0)
 		return -1;
+	/* The session's heartbeats then reveal a lost client, but not one that is merely stopped.
+	 */
+	setsockopt(client->output, IPPROTO_TCP, TCP_USER_TIMEOUT, &(int){ SILENCE_TIMEOUT },
+		   sizeof(int));
 	headers_add(&request->fields, "Connection", "Upgrade");
 	headers_add(&request->fields, "Upgrade", REMOTE_UPGRADE);
 	reply_begin(request, 101, FRAMING_CLOSE);
