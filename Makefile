@@ -18,7 +18,7 @@ LIBRARIES = -lbtrfsutil -lcap -lseccomp -larchive -lssl -lcrypto -lnghttp2 -lres
 	-lnftnl -lmnl -lz -lzstd
 
 INTERNAL = space-supervise space-gateway space-keeper space-operate space-refill \
-	space-connect space-guest qemu-preload.so
+	space-connect space-guest qemu-preload.so ssh-launcher ssh-preload.so
 PUBLIC = $(filter-out $(INTERNAL),$(basename $(notdir $(wildcard cmd/space*))))
 PROGRAMS = $(PUBLIC:%=$(BUILD)/bin/%) $(INTERNAL:%=$(BUILD)/libexec/space/%)
 ARCHIVE = $(BUILD)/libspace.a
@@ -48,8 +48,14 @@ $(BUILD)/libexec/space/space-guest: $(call objects,cmd/space-guest/*.c) $(ARCHIV
 
 $(BUILD)/obj/cmd/space-guest/ca_python.o: cmd/space-guest/space_gateway_ca.py
 
-$(BUILD)/obj/cmd/qemu-preload.o: HARDENING += -fPIC
-$(BUILD)/libexec/space/qemu-preload.so: $(BUILD)/obj/cmd/qemu-preload.o
+# The launcher also runs in guests. It is stripped because each guest keeps a copy in memory.
+$(BUILD)/libexec/space/ssh-launcher: $(BUILD)/obj/cmd/ssh-launcher.o $(ARCHIVE)
+	@mkdir -p $(@D)
+	$(LINK) -static-pie -s -o $@ $^
+
+PRELOADS = qemu-preload ssh-preload
+$(PRELOADS:%=$(BUILD)/obj/cmd/%.o): HARDENING += -fPIC
+$(PRELOADS:%=$(BUILD)/libexec/space/%.so): $(BUILD)/libexec/space/%.so: $(BUILD)/obj/cmd/%.o
 	@mkdir -p $(@D)
 	$(LINK) -shared -o $@ $^
 

@@ -28,6 +28,7 @@ static const struct verb {
 	{ "cp", "copy files into and out of a sandbox" },
 	{ "fs", "read, write, list and watch a sandbox's files" },
 	{ "port", "connect to or forward a TCP port of a sandbox" },
+	{ "ssh", "open an SSH session, or set up ssh, scp, rsync and editors" },
 	{ "set", "change a sandbox's labels, secrets, timers, limits, sizes or volumes" },
 	{ "pause", "pause (freeze) sandboxes, keeping them in memory" },
 	{ "suspend", "suspend sandboxes to disk and free their memory" },

@@ -6,7 +6,7 @@
 load common
 
 # These options may be given several times, to make a list.
-LISTS=' allow deny no-intercept env env-file label secret remove-label remove-secret volume remove-volume put get state host path build-arg build-context xattr include exclude '
+LISTS=' allow deny no-intercept env env-file label secret remove-label remove-secret volume remove-volume put get state host path build-arg build-context xattr include exclude ssh-option '
 
 # SPACE_ROOT points to a store that does not exist, so a tool that wrongly accepts its options does nothing.
 setup() {
@@ -87,6 +87,11 @@ options() {
 		125|-i cannot be used with -d|space-exec -i -d s true
 		125|-i and -n cannot be used together|space-run -i -n -- true
 		125|--max-size needs --get|space-run --max-size 1M -- true
+		125|only one of --config, --proxy and --known-hosts|space-ssh --proxy --known-hosts s
+		125|-t, -A and -o cannot be used with|space-ssh --proxy -A s
+		125|-u cannot be used with --config|space-ssh --config -u root
+		125|--config takes no sandbox|space-ssh --config s
+		125|take no command|space-ssh --proxy s true
 		2|help takes no argument|space help run
 		2|unexpected argument '--now'|space-fleet drain --now
 		2|'good' .expected SANDBOX@NAME.|space-rollback s good

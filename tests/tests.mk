@@ -84,7 +84,8 @@ SANITIZED = $(BUILD)/sanitized
 SANITIZE = -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
 CLANG = CC=clang WARNINGS= HARDENING=-fPIE
 # These programs run in guests or inside QEMU, where no sanitizer runtime is available.
-UNSANITIZED = libexec/space/space-guest test-bin/fake-agent libexec/space/qemu-preload.so
+UNSANITIZED = libexec/space/space-guest test-bin/fake-agent libexec/space/qemu-preload.so \
+	libexec/space/ssh-launcher libexec/space/ssh-preload.so
 
 sanitized-programs: $(UNSANITIZED:%=$(BUILD)/%)
 	@mkdir -p $(SANITIZED)/test
