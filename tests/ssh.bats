@@ -197,7 +197,7 @@ copy_program() {
 	local name
 	for name in "a'b" 'a\b'; do
 		printf 'User "%s"\nInclude %s\n' "${name/\\/\\\\}" "$CONFIG" >odd-user
-		like "$(command ssh -F odd-user -G Box.space)" $'\nproxycommand false\n'
+		same "$(command ssh -F odd-user -TG Box.space | grep ^proxycommand)" 'proxycommand false'
 	done
 	refuses 125 'is not the name or the ID' space-ssh --known-hosts $'Box.space\n*'
 	refuses 125 'is not the name or the ID' space-ssh 'Box;id'
