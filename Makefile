@@ -53,9 +53,10 @@ $(BUILD)/libexec/space/ssh-launcher: $(BUILD)/obj/cmd/ssh-launcher.o $(ARCHIVE)
 	@mkdir -p $(@D)
 	$(LINK) -static-pie -s -o $@ $^
 
-PRELOADS = qemu-preload ssh-preload
-$(PRELOADS:%=$(BUILD)/obj/cmd/%.o): HARDENING += -fPIC
-$(PRELOADS:%=$(BUILD)/libexec/space/%.so): $(BUILD)/libexec/space/%.so: $(BUILD)/obj/cmd/%.o
+$(call objects,cmd/qemu-preload.c cmd/ssh-preload/*.c): HARDENING += -fPIC
+$(BUILD)/libexec/space/qemu-preload.so: $(call objects,cmd/qemu-preload.c)
+$(BUILD)/libexec/space/ssh-preload.so: $(call objects,cmd/ssh-preload/*.c)
+$(BUILD)/libexec/space/qemu-preload.so $(BUILD)/libexec/space/ssh-preload.so:
 	@mkdir -p $(@D)
 	$(LINK) -shared -o $@ $^
 

@@ -19,6 +19,7 @@ setup_file() {
 teardown_file() {
 	unset SPACE_SCOPE
 	remove_templates
+	as member1 space-secret rm KEY
 	users_stop
 }
 
@@ -43,7 +44,7 @@ copy_program() {
 @test "parallel first connections copy the server once, and leave no process and no listening port" {
 	local i jobs=()
 	for i in 1 2 3; do
-		space-ssh -u user Box echo "$i" >"out$i" 2>&1 </dev/null &
+		as member1 space-ssh -u user Box echo "$i" >"out$i" 2>&1 </dev/null &
 		jobs+=($!)
 	done
 	for i in "${jobs[@]}"; do wait "$i"; done
@@ -73,7 +74,7 @@ copy_program() {
 }
 
 @test "a terminal has a login shell, follows resizing and passes on an interrupt" {
-	term new-session -d -x 80 -y 24 "space-ssh -u user Box; echo status \$?; space-ssh -t Box tty; read -r" 3>&-
+	term new-session -d -x 80 -y 24 "space-ssh -u user Box; echo status \$?; space-ssh --tty Box tty; read -r" 3>&-
 	shows 'user@.*\$'
 	enter 'echo $0 $(stty size) $(stat -c %U:%a $SSH_TTY)'
 	shows '^-bash 24 80 user:620$'
@@ -128,6 +129,18 @@ copy_program() {
 	ssh -O exit "${shared[@]}"
 	eventually no_server_runs
 	like "$(ssh -W localhost:8000 Box.space <<<$'GET /\n')" 'served$'
+}
+
+@test "sessions on a shared connection can start while others end" {
+	local i jobs=() shared=(-o ControlPath=control Box.space)
+	ssh -f -N -M "${shared[@]}" 3>&-
+	for i in {1..30}; do
+		# With this ProxyCommand, a session fails instead of falling back to a connection of its own.
+		ssh -n -o ProxyCommand=false "${shared[@]}" "exit $i" &
+		jobs[i]=$!
+	done
+	for i in {1..30}; do wait_for_status "$i" "${jobs[i]}"; done
+	ssh -O exit "${shared[@]}"
 }
 
 @test "the SSH agent is forwarded only on request" {
@@ -196,7 +209,7 @@ copy_program() {
 @test "names stay text, and a missing sandbox or program is reported in one line" {
 	local name
 	for name in "a'b" 'a\b'; do
-		printf 'User "%s"\nInclude %s\n' "${name/\\/\\\\}" "$CONFIG" >odd-user
+		printf 'User "%s"\nInclude %s\n' "$name" "$CONFIG" >odd-user
 		same "$(command ssh -F odd-user -TG Box.space | grep ^proxycommand)" 'proxycommand false'
 	done
 	refuses 125 'is not the name or the ID' space-ssh --known-hosts $'Box.space\n*'

@@ -9,9 +9,9 @@
 
 /* A guest may be hostile, so it gets no credential, and cannot change what the client trusts. */
 static const char *const fixed_settings[] = {
-	"User " DEFAULT_LOGIN,
+	("User " DEFAULT_LOGIN),
 	"StrictHostKeyChecking yes",
-	"HostKeyAlgorithms " HOST_KEY_TYPE,
+	("HostKeyAlgorithms " HOST_KEY_TYPE),
 	"UserKnownHostsFile /dev/null",
 	"GlobalKnownHostsFile /dev/null",
 	"UpdateHostKeys no",
@@ -28,9 +28,9 @@ static const char *const fixed_settings[] = {
  */
 static const char unsafe_name_guard[] =
 	"# Refuse names that would end the quotes in the ProxyCommand below.\n"
-	"Match originalhost \"*'*" HOST_SUFFIX ",*\\\\*" HOST_SUFFIX "\"\n"
+	"Match originalhost \"*'*" HOST_SUFFIX ",*\\*" HOST_SUFFIX "\"\n"
 	"    ProxyCommand false\n"
-	"Match originalhost *" HOST_SUFFIX " user \"*'*,*\\\\*\"\n"
+	"Match originalhost *" HOST_SUFFIX " user \"*'*,*\\*\"\n"
 	"    ProxyCommand false\n";
 
 static int add_settings(struct list *settings, struct error *err)

@@ -60,7 +60,7 @@ static int start_launcher(struct proxy *proxy, struct error *err)
 		       : guest_call_begin_waking(&proxy->guest, proxy->target, &flags, err);
 }
 
-/* While the server is being copied, its directory is private and its files are open for writing. */
+/* While the launcher is being copied, it may be open for writing, or not yet executable. */
 static bool is_not_installed(const struct error *err)
 {
 	return err->status == STATUS_NO_COMMAND ||

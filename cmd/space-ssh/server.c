@@ -117,8 +117,11 @@ static int send_file(struct agent_call *call, const char *source, char *name, st
 static int send_directory(struct agent_call *call, const struct list *sources,
 			  const struct list *names, struct error *err)
 {
-	tree_entry_add(&call->out,
-		       &(struct tree_entry){ .mode = S_IFDIR | 0755, .time_ns = realtime_ns() });
+	/*
+	 * A directory without attributes has mode 755 from the start. With attributes, the agent of
+	 * release 0.1.0 would leave it private for good if the copy were interrupted.
+	 */
+	tree_entry_add(&call->out, &(struct tree_entry){ .mode = S_IFDIR });
 	for (size_t i = 0; i < sources->count; i++)
 		if (send_file(call, sources->items[i], names->items[i], err) < 0)
 			return -1;

@@ -1,5 +1,5 @@
 /*
- * A library that is preloaded into Dropbear and sftp-server in a guest; see ssh-launcher.c.
+ * ssh-preload.so is preloaded into Dropbear and sftp-server in a guest; see ssh-launcher.c.
  *
  * Dropbear expects to authenticate a user of /etc/passwd, and to build a login environment. Here it
  * already runs as the right user, who may have no account at all. So this library answers every
@@ -22,7 +22,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "space-ssh/guest_files.h"
+#include "../space-ssh/guest_files.h"
 
 #define DEFAULT_SHELL "/bin/sh"
 #define SSH_PORT 22
