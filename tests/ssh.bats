@@ -49,8 +49,9 @@ copy_program() {
 	done
 	for i in "${jobs[@]}"; do wait "$i"; done
 	same "$(cat out1 out2 out3)" $'1\n2\n3'
-	same "$(space-audit | grep -c 'sandbox\.file.*write /run')" 1
-	same "$(space-audit | grep -c 'sandbox\.ssh.*user')" 3
+	space-audit --json | grep -F "$(field Box id)" >audit
+	same "$(grep -c 'sandbox\.file.*write /run' audit)" 1
+	same "$(grep -c '"sandbox\.ssh".*"user"' audit)" 3
 	# Only the guest agent listens, on port 7001.
 	same "$(space-ssh Box cat /proc/net/tcp </dev/null | awk '$4 == "0A" && $2 !~ /:1B59$/')" ''
 	eventually no_server_runs
