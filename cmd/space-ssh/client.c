@@ -44,8 +44,7 @@ static int add_settings(struct list *settings, struct error *err)
 			    "%s: ssh cannot run a path with a quote, a backslash or a newline; "
 			    "install space elsewhere",
 			    program);
-	/* ssh expands % in all of a ProxyCommand, but only in the arguments of the other command.
-	 */
+	/* ssh expands % in a whole ProxyCommand, but only in the other command's arguments. */
 	for (const char *at = program; *at; at++)
 		buf_printf(&escaped, *at == '%' ? "%%%c" : "%c", *at);
 	list_adopt(settings, format_string("ProxyCommand '%s' --proxy --user '%%r' -- '%%n'",
@@ -85,8 +84,7 @@ int client_build_command(struct list *argv, const struct session_options *option
 			    "ssh is missing; install the package openssh-client");
 	if (add_settings(&settings, err) < 0)
 		return -1;
-	/* The user's configuration is meant for trusted hosts, and may forward ports to them all.
-	 */
+	/* The user's configuration is for trusted hosts, and may forward ports to them all. */
 	list_add_all(argv, ssh, "-F", "/dev/null");
 	if (options->user)
 		list_add_all(argv, "-l", options->user);

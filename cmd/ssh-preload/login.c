@@ -54,8 +54,7 @@ static bool has_file_name(const char *path, const char *name)
 
 __attribute__((constructor)) static void initialize(void)
 {
-	/* This array survives the server's clearenv() and putenv(), which only replace `environ`.
-	 */
+	/* The server's clearenv() and putenv() replace `environ`, but leave this array. */
 	saved_environment = environ;
 	dir = dirname(checked(strdup(program_invocation_name)));
 	is_sftp_server = has_file_name(program_invocation_name, SFTP_SERVER_FILE);
