@@ -117,7 +117,7 @@ setup() { cd "$BATS_TEST_TMPDIR" || return; }
 	kill -USR1 $!
 	eventually grep -q signalled err
 	same "$(space-exec -n s echo other)" other
-	(($(guest s 'awk "/wchar/ { print \$2 }" /proc/$(cat /tmp/writer)/io') < 1000000))
+	(($(guest s 'awk "/wchar/ { print \$2 }" /proc/$(cat /tmp/writer)/io') < 1000000 + CLIENT_BUFFERS))
 	head -n "$(scaled 2000000)" <&"$reader" | cmp - <(seq "$(scaled 2000000)")
 	kill $! 2>/dev/null || true
 }
@@ -143,7 +143,7 @@ setup() { cd "$BATS_TEST_TMPDIR" || return; }
 	eventually test -s out
 	eventually grep -q pipe_write "/proc/$!/wchan"
 	space-exec -n s true
-	(($(awk '/wchar/ { print $2 }' "/proc/$!/io") < 1000000))
+	(($(awk '/wchar/ { print $2 }' "/proc/$!/io") < 1000000 + CLIENT_BUFFERS))
 	kill "$client"
 	wait_for_status 143 "$client"
 }

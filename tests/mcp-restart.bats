@@ -41,6 +41,7 @@ crash() { kill -9 "$(field "$S" vmm_pid)" && eventually in_state "$S" stopped; }
 }
 
 @test "every setting of a server, and the user who ran sudo, determines which sandboxes the server sees" {
+	skip_as_client 'there is no user who ran sudo'
 	local option value seen=' keep json help version '
 	local -a options=(--allow a.test --allow b.test -e A=1 -e B=2)
 	echo value | space-secret set MCP_KEY --host a.test

@@ -73,7 +73,8 @@ codes() { space-mcp | jq -c '[.id, .error.code]' | paste -sd ' '; }
 	begin 2 fork '$sandbox'
 	begin 3 create ''
 	same "$({ read_reply && read_reply && read_reply; } | jq -sc 'map(.result.isError) | sort')" '[false,true,true]'
-	same "$(space-audit --json --scope /team | jq -r 'select(.action == "sandbox.create" or .action == "sandbox.exec").actor' | sort -u)" "${S%-*}"
+	same "$(space-audit --json --scope /team | jq -r 'select(.action == "sandbox.create" or .action == "sandbox.exec").actor' | sort -u)" \
+		"$([[ ${TEST_AS_CLIENT-} ]] && echo token:as-client || echo "${S%-*}")"
 	finish
 	no_sandboxes
 	space-secret rm MCP_KEY --scope /team
@@ -148,6 +149,7 @@ has_no_workers() { request 1 ping >&"$TO" && [[ $(read_reply | jq .id) == 1 && -
 }
 
 @test "the next server removes the sandboxes of an ephemeral server that was killed along with its cleanup process" {
+	skip_as_client 'the list of processes does not show the tool arguments'
 	local kept
 	serve
 	create

@@ -88,7 +88,7 @@ with_settings() {
 	wait_for_status 125 $!
 	command=$(grep -o 'proc_[-0-9a-f]*' err)
 	exec {stalled}<&-
-	eventually bash -c '! pgrep "^(space|vmm)"'
+	eventually bash -c '! pgrep -l "^(space|vmm)" | grep -v space-serve'
 	sleep 1.5
 	clock_is_right s
 	same "$(guest s 'touch /go; hostname')" chosen

@@ -177,8 +177,8 @@ is_over() { [[ $(process .state) == '"ended"' ]]; }
 	wait $!
 	same "$(replies <out) $(tail -1 out | jq .signal)" 'accepted:2 refused:1 15'
 	data <out >got
-	(($(wc -c <got) > 256 << 10 && $(wc -c <got) < 1 << 20))
-	cmp got <(seq 200000 | head -c "$(wc -c <got)")
+	(($(wc -c <got) > 256 << 10 && $(wc -c <got) < (1 << 20) + CLIENT_BUFFERS))
+	cmp got <(seq 500000 | head -c "$(wc -c <got)")
 }
 
 @test "a command runs at the speed of its fastest reader, and a reader that falls behind gets a gap line" {
