@@ -74,7 +74,7 @@ skip_in_fleet() { [[ -z ${FLEET_API-} ]] || skip "in a fleet, $1"; }
 # skip_as_client REASON: skips the rest of the test if tests/bats-as-client is running it.
 skip_as_client() { [[ -z ${TEST_AS_CLIENT-} ]] || skip "for a client, $1"; }
 # How many more bytes of a stream are in transit if the tool is a client: the window and one pipe.
-CLIENT_BUFFERS=$((${TEST_AS_CLIENT:-0} * (1024 + 256) << 10))
+export CLIENT_BUFFERS=$((${TEST_AS_CLIENT:-0} * (1024 + 256) << 10))
 
 # Skips the test on a host where Firecracker cannot use io_uring.
 needs_io_uring() {

@@ -39,7 +39,7 @@ through_proxy() {
 	example=$(readme_block 'more stage in a pipeline:')
 	sed -n 's/^[$>] //p' <<<"$example" >script
 	same "$(far bash -e -o pipefail script </dev/null)" "$(grep -v '^[$>] ' <<<"$example")"
-	same "$(field s scope) $(space-audit --scope /far -o actor | sort -u)" '/far token:far'
+	same "$(field s scope) $(space-audit --json --scope /far | jq -r 'select(.action != "token.create").actor' | sort -u)" '/far token:far'
 }
 
 @test "the server's certificate must be trusted and must name the server" {

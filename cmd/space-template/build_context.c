@@ -297,14 +297,19 @@ char *context_locate(const struct build_context *context, const char *path, stru
 	autoclose int fd = open_in_context(context, path);
 	autofree char *real = fd < 0 ? NULL : link_target(AT_FDCWD, fd_path(fd).text);
 
-	if (!real && errno != ENOENT && errno != ENOTDIR)
+	if (!real && errno != ENOENT && errno != ENOTDIR) {
 		tree_failure(path, err);
-	else if (!real && user_is_served() && *path && ignore_matches(&context->ignore, path))
-		error_set(err, STATUS_NOT_FOUND, "%s is excluded by .dockerignore", path);
-	else if (!real || !starts_with(real, context->path))
+		return NULL;
+	}
+
+	/* A client does not send the files that are excluded. */
+	const bool is_withheld =
+		!real && user_is_served() && *path && ignore_matches(&context->ignore, path);
+
+	if (!is_withheld && (!real || !starts_with(real, context->path)))
 		error_set(err, STATUS_NOT_FOUND, "%s is not in the build context%s%s", path,
 			  context->name ? " " : "", context->name ? context->name : "");
-	else if (!is_included_as(context, real, path) ||
+	else if (is_withheld || !is_included_as(context, real, path) ||
 		 !is_included_as(context, real, real + strlen(context->path)))
 		error_set(err, STATUS_NOT_FOUND, "%s is excluded by .dockerignore", path);
 	else

@@ -16,7 +16,7 @@
 
 /* This is longer than space-connect takes to report a server that it cannot reach. */
 #define CONNECT_TIMEOUT SECONDS(120)
-#define FIRST_RETRY_MS 100
+#define FIRST_RETRY_MS UINT64_C(100)
 #define MAX_RETRY_MS 2000
 #define BACKGROUND_RETRY_MS 250
 /* For how long output is still written after a signal of the user's has killed the tool. */

@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # Runs every example of space-tour(7) without root: as a member on this host, and over TLS from another network
 # namespace. Only the names of hosts are changed.
-# shellcheck disable=SC2016,SC2154
+# shellcheck disable=SC2016,SC2154,SC2317 # each_user calls the function `check`
 
 load ../common
 load ../users
@@ -127,9 +127,9 @@ each_user() {
 
 	member space-create --name early --memory 192M
 	member space-suspend early
-	member space-export early >early
-	refuses 4 'no signature.*--cold' member "${settings[member]}" space-import <early
-	member "${settings[member]}" space-import --cold <early
+	member space-export early >stream
+	refuses 4 'no signature.*--cold' member "${settings[member]}" space-import <stream
+	member "${settings[member]}" space-import --cold <stream
 	there refuses 2 'name a copy of another store' space-init --ca "$WORK"
 	there space-init --ca "$SPACE_ROOT/assets/$(jq -r .authority "$SPACE_ROOT/machine.json")"
 	each_user check
