@@ -397,6 +397,42 @@ variables_of() { jq -c .env "$SPACE_ROOT/templates/$1/latest/release.json"; }
 	refuses 3 'no such template' space-create "t@$old"
 }
 
+@test "a build or an export that is still running keeps only what it uses from being pruned" {
+	local name build export reader pruned
+	local -A digest
+	is_waiting() { guest "$(space-ls -q -l build=t)" 'test -e /waiting'; }
+	for name in base exported unused; do
+		digest[$name]=$(space-template build -q -f - "$name" . <<<"FROM seed"$'\n'"ENV V=$name")
+	done
+	cat >Dockerfile <<-'END'
+		FROM base AS first
+		RUN echo made >/made
+		FROM first
+		RUN touch /waiting && until test -e /go; do sleep 0.1; done
+		COPY --from=first /made /copied
+	END
+	space-template build -q t . 3>&- &
+	build=$!
+	mkfifo stream
+	space-export --template exported >stream 3>&- &
+	export=$!
+	exec {reader}<stream
+	read -r -N 1 -u "$reader"
+	eventually is_waiting
+	space-template rm base exported unused
+	space-template prune
+	pruned=$(space-gc -v)
+	like "$pruned" "releases/${digest[unused]#sha256:}"
+	[[ $pruned != *${digest[base]#sha256:}* && $pruned != *${digest[exported]#sha256:}* ]]
+	guest "$(space-ls -q -l build=t)" 'touch /go' || true # the VM may end before it has answered
+	wait "$build"
+	same "$(from_disk t /copied)" made
+	exec {reader}<&-
+	wait "$export" || true
+	pruned=$(space-gc -v)
+	[[ $pruned == *${digest[base]#sha256:}* && $pruned == *${digest[exported]#sha256:}* ]]
+}
+
 @test "space-template ls and space-gc skip a template or a tag that is removed while they are running" {
 	local templates=$SPACE_ROOT/templates listed status=0
 	# These two entries imitate a concurrent removal: each is listed in its directory, but is then not found.

@@ -19,6 +19,7 @@
 #include "store/build_cache.h"
 #include "store/caller.h"
 #include "store/emulation.h"
+#include "store/pin.h"
 
 static void build_free(struct build *build)
 {
@@ -60,6 +61,7 @@ static int create_model(struct build *build, struct error *err)
 	COPY_INTO(model->template, job->operands[0]);
 	list_adopt(&model->labels, format_string("build=%s", job->operands[0]));
 	if (supervisor_limits_load(&build->limits, err) < 0 ||
+	    pin_add(build->store, PIN_ASSETS, err) < 0 ||
 	    vm_assets_load(build->store, &model->vm_assets, NULL, err) < 0 ||
 	    emulation_check(build->store, &model->vm_assets, err) < 0 ||
 	    policy_from_options(&job->vm_options, NULL, &model->policy, err) < 0)
@@ -260,14 +262,8 @@ int template_build(struct job *job, struct error *err)
 	if (template_target_init(&build.target, reference, job->scope, job->private, err) < 0 ||
 	    template_check_target(&job->store, &build.target, err) < 0)
 		return -1;
-
-	/* The lock comes after the input, for which a client can keep this process waiting. */
-	autoclose int releases_lock =
-		contexts_open(&build, context, err) < 0 || read_dockerfile(&build, err) < 0
-			? -1
-			: template_releases_lock(&job->store, err);
-
-	if (releases_lock < 0 || secrets_load(&build, err) < 0 || create_model(&build, err) < 0)
+	if (contexts_open(&build, context, err) < 0 || read_dockerfile(&build, err) < 0 ||
+	    secrets_load(&build, err) < 0 || create_model(&build, err) < 0)
 		return -1;
 
 	const struct build_stage *target = check(&build, err);

@@ -129,7 +129,7 @@ int build_stage_start(struct build *build, const char *origin, const struct buil
 	}
 	if (same(origin, "scratch") || starts_with(origin, REGISTRY_PREFIX))
 		return start_from_image(build, stage, same(origin, "scratch") ? NULL : origin, err);
-	if (template_find(build->store, origin, &release, err) == 0) {
+	if (template_find_and_pin(build->store, origin, &release, err) == 0) {
 		template_target_add_source(&build->target, &release.scope);
 		if (template_check_target(build->store, &build->target, err) < 0)
 			return -1;

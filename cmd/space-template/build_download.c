@@ -18,7 +18,7 @@ static int start_vm(struct build_vm *vm, const struct build *build, struct error
 	autorelease struct template_release release = { 0 };
 	CLEANUP(build_stage_free) struct build_stage stage = { 0 };
 
-	if (template_find(build->store, DEFAULT_TEMPLATE, &release, err) < 0)
+	if (template_find_and_pin(build->store, DEFAULT_TEMPLATE, &release, err) < 0)
 		return fail_context(err, "a download needs the default template; run space-init");
 	if (requested.disk_bytes < resources_default_disk(&release))
 		requested.disk_bytes = 0;

@@ -52,9 +52,7 @@ int template_import(struct job *job, struct error *err)
 	    source_open(&source, store, job->operands[1], err) < 0)
 		return -1;
 
-	autoclose int releases_lock = template_releases_lock(store, err);
-	autoclose int source_lock =
-		releases_lock < 0 ? -1 : store_lock(store, source.cache_key, err);
+	autoclose int source_lock = store_lock(store, source.cache_key, err);
 
 	if (source_lock < 0 ||
 	    (!build_cache_find(store, source.cache_key, digest) &&

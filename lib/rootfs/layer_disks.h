@@ -20,7 +20,7 @@ struct layer_disks {
 
 #define autolayerdisks CLEANUP(layer_disks_close)
 
-/* DIGESTS are those of the decompressed layers. The caller must hold template_releases_lock(). */
+/* DIGESTS are those of the decompressed layers. */
 int layer_disks_open(struct layer_disks *disks, const struct store *store, int tree,
 		     const struct list *digests, progress_function *progress, struct error *err);
 /* Call this after each layer has been extracted into the tree, and has matched its digest. */

@@ -39,7 +39,7 @@ int source_open(struct source *source, const struct store *store, const char *te
 /*
  * Creates the ext4 disk image `disk` in TO, a directory in the store, and adds the source's
  * settings to CONFIG: `env`, and perhaps `user`, `workdir`, `shell`, `onbuild` and `ignored`. Can
- * be called only once for a source. The caller must hold template_releases_lock().
+ * be called only once for a source.
  */
 int source_unpack(struct source *source, int to, struct json *config, progress_function *progress,
 		  struct error *err);

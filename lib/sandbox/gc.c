@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -16,6 +17,7 @@
 #include "store/build_cache.h"
 #include "store/caller.h"
 #include "store/extent_reclaim.h"
+#include "store/pin.h"
 #include "volume/attachment.h"
 
 #define BUILD_CACHE_TTL (SECONDS(3600) * 24 * 7)
@@ -26,6 +28,7 @@
  */
 #define LOW_SPACE_TTL SECONDS(600)
 #define TEMP_FILE_TTL SECONDS(3600)
+#define RELEASES_LOCK_TIMEOUT SECONDS(2)
 
 /* What the mark phase has found to be in use. The sweep removes everything else. */
 struct live_set {
@@ -211,17 +214,36 @@ static void prune_temp_files(const struct store *store)
 		prune_temp_files_in(templates, *name);
 }
 
+/* Returns -1 if the lock stays busy, so that a stopped process cannot hold up the collector. */
+static int lock_releases(const struct store *store)
+{
+	const deadline_t deadline = deadline_in(RELEASES_LOCK_TIMEOUT);
+	int lock;
+
+	while ((lock = dir_lock(store->dir, RELEASES_DIR, LOCK_EX | LOCK_NB, NULL)) < 0 &&
+	       deadline_left(deadline))
+		poll(NULL, 0, 5);
+	return lock;
+}
+
 static int prune_unneeded(const struct store *store, uint64_t step_ttl, struct list *removed,
 			  struct error *err)
 {
 	autoclose int assets = dir_lock(store->dir, ASSETS_DIR, LOCK_EX | LOCK_NB, NULL);
-	autoclose int releases = dir_lock(store->dir, RELEASES_DIR, LOCK_EX | LOCK_NB, NULL);
+	autoclose int releases = assets < 0 ? -1 : lock_releases(store);
 	CLEANUP(live_set_free) struct live_set live_set = { 0 };
 	struct vm_assets current;
 
-	/* Another process is adding an asset or a template release that nothing refers to yet. */
-	if (assets < 0 || releases < 0)
+	/* space-init is adding assets that nothing refers to yet, or a template is being changed.
+	 */
+	if (releases < 0)
 		return 0;
+
+	/* Pins are read first, because their owners may add a reference and exit during the scan.
+	 */
+	const bool keeps_assets = pin_exists(store, PIN_ASSETS);
+
+	pin_list(store, RELEASES_DIR, &live_set.releases);
 	if (vm_assets_load(store, &current, NULL, err) < 0 ||
 	    mark_templates(&live_set, store, &current, err) < 0 ||
 	    prune_folder(store, BASE_SNAPSHOTS_DIR, &live_set, base_is_live, removed, err) < 0)
@@ -241,7 +263,9 @@ static int prune_unneeded(const struct store *store, uint64_t step_ttl, struct l
 	    build_cache_prune(store, step_ttl, removed, err) < 0)
 		return -1;
 	template_remove_dangling_links(store);
-	return prune_folder(store, ASSETS_DIR, &live_set, asset_is_live, removed, err);
+	return keeps_assets
+		       ? 0
+		       : prune_folder(store, ASSETS_DIR, &live_set, asset_is_live, removed, err);
 }
 
 static void reclaim_extents_of(int dir, const char *name)

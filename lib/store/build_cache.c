@@ -7,13 +7,20 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "layout/layout.h"
+#include "store/pin.h"
 
 bool build_cache_find(const struct store *store, const char *key, char name[DIGEST_SIZE])
 {
 	autofree char *link = format_string(BUILD_CACHE_DIR "/%s", key);
 	autofree char *target = link_target(store->dir, link);
 
-	if (!target || !file_exists(store->dir, link))
+	if (!target || pin_add(store, basename(target), NULL) < 0)
+		return false;
+
+	/* The link may have been replaced meanwhile, so this checks the target that was pinned. */
+	autofree char *path = format_string(BUILD_CACHE_DIR "/%s", target);
+
+	if (!file_exists(store->dir, path))
 		return false;
 	utimensat(store->dir, link, NULL, AT_SYMLINK_NOFOLLOW);
 	return copy_into(name, DIGEST_SIZE, basename(target));
@@ -22,7 +29,8 @@ bool build_cache_find(const struct store *store, const char *key, char name[DIGE
 int build_cache_add(const struct store *store, const char *key, const char *folder,
 		    const char *name, struct error *err)
 {
-	autoclose int cache = dir_open(store->dir, BUILD_CACHE_DIR, err);
+	autoclose int releases_lock = template_releases_lock(store, err);
+	autoclose int cache = releases_lock < 0 ? -1 : dir_open(store->dir, BUILD_CACHE_DIR, err);
 	autofree char *target = format_string("../%s/%s", folder, name);
 
 	return cache < 0 ? -1 : link_replace(cache, key, target, err);
@@ -35,6 +43,7 @@ int build_cache_prune(const struct store *store, uint64_t unused_ms, struct list
 	autolist struct list keys = { 0 };
 	autolist struct list kept = { 0 };
 
+	pin_list(store, BUILD_STEPS_DIR, &kept);
 	dir_list(cache, ".", &keys, NULL);
 	for (size_t i = 0; i < keys.count; i++) {
 		autofree char *target = link_target(cache, keys.items[i]);

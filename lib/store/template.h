@@ -65,19 +65,21 @@ int template_require_writable(int folder, struct error *err);
 
 /* Implemented in template_release.c: */
 
-/* Takes a shared lock that prevents pruning, until the returned descriptor is closed. */
+/*
+ * Takes a shared lock that prevents all pruning, until the returned descriptor is closed. Hold it
+ * only briefly; see store/pin.h.
+ */
 int template_releases_lock(const struct store *store, struct error *err);
+/* Like template_find(), but also pins the release. */
+int template_find_and_pin(const struct store *store, const char *reference,
+			  struct template_release *release, struct error *err);
 /*
  * Creates a template release from CONFIG and the files in the directory FROM, and sets DIGEST. The
- * files are copied if COMPACT is true, and cloned otherwise. The caller must hold
- * template_releases_lock().
+ * files are copied if COMPACT is true, and cloned otherwise. The release is pinned.
  */
 int template_release_create(const struct store *store, int from, struct json *config, bool compact,
 			    char digest[DIGEST_SIZE], struct error *err);
-/*
- * Creates the read-only subvolume FOLDER/NAME, unless it exists. FILL writes its contents. The
- * caller must hold template_releases_lock().
- */
+/* Pins the read-only subvolume FOLDER/NAME, and creates it with FILL unless it exists. */
 int subvolume_create(const struct store *store, const char *folder, const char *name,
 		     int (*fill)(int subvolume, void *context, struct error *err), void *context,
 		     struct error *err);
@@ -93,16 +95,13 @@ int template_check_target(const struct store *store, const struct template_targe
 /* Opens the directory of the target's template. A new template is created with its scope. */
 int template_open_target(const struct store *store, const struct template_target *target,
 			 struct error *err);
-/*
- * Makes a template release available as NAME@sha256:DIGEST, without moving any tag. The caller must
- * hold template_releases_lock().
- */
+/* Makes a pinned template release available as NAME@sha256:DIGEST, without moving any tag. */
 int template_add_release(const struct store *store, const struct template_target *target,
 			 const char *digest, struct error *err);
-/* Points a tag at a template release. The caller must hold template_releases_lock(). */
+/* Points a tag at a pinned template release. */
 int template_set_tag(const struct store *store, const struct template_target *target,
 		     const char *digest, struct error *err);
-/* Calls template_releases_lock(), template_release_create() and template_set_tag(). */
+/* Calls template_release_create() and template_set_tag(). */
 int template_publish(const struct store *store, const struct template_target *target, int from,
 		     struct json *config, bool compact, char digest[DIGEST_SIZE],
 		     struct error *err);

@@ -1,5 +1,6 @@
 /* Creating and removing template releases. */
 #include "base/lock.h"
+#include "store/pin.h"
 #include "store/template.h"
 
 #include <btrfsutil.h>
@@ -26,6 +27,16 @@ int template_releases_lock(const struct store *store, struct error *err)
 	return dir_lock(store->dir, RELEASES_DIR, LOCK_SH, err);
 }
 
+int template_find_and_pin(const struct store *store, const char *reference,
+			  struct template_release *release, struct error *err)
+{
+	autoclose int releases_lock = template_releases_lock(store, err);
+
+	if (releases_lock < 0 || template_find(store, reference, release, err) < 0)
+		return -1;
+	return pin_add(store, release->digest, err);
+}
+
 int subvolume_create(const struct store *store, const char *folder, const char *name,
 		     int (*fill)(int subvolume, void *context, struct error *err), void *context,
 		     struct error *err)
@@ -33,7 +44,8 @@ int subvolume_create(const struct store *store, const char *folder, const char *
 	autoclose int parent = dir_open(store->dir, folder, err);
 	autostaging struct staging staging = { 0 };
 
-	if (parent < 0 || staging_open(&staging, store, NULL, err) < 0)
+	if (parent < 0 || pin_add(store, name, err) < 0 ||
+	    staging_open(&staging, store, NULL, err) < 0)
 		return -1;
 	if (file_exists(parent, name))
 		return 0;
@@ -45,6 +57,13 @@ int subvolume_create(const struct store *store, const char *folder, const char *
 
 	if (subvolume < 0 || accounting_charge_dir(subvolume, &caller, err) < 0 ||
 	    fill(subvolume, context, err) < 0)
+		return -1;
+
+	/* A pruning in progress looks only for the pins of subvolumes that it found at its start.
+	 */
+	autoclose int releases_lock = template_releases_lock(store, err);
+
+	if (releases_lock < 0)
 		return -1;
 	/* A btrfs snapshot appears atomically, and is synced to disk when the call returns. */
 	if (btrfs_util_create_snapshot_fd2(subvolume, parent, name,

@@ -78,7 +78,8 @@ static int link_release(const struct store *store, const struct template_target 
 			const char *digest, bool with_tag, struct error *err)
 {
 	autofree char *link = template_link(store, target->reference, err);
-	autoclose int templates = link ? lock_templates(store, LOCK_SH, err) : -1;
+	autoclose int releases_lock = link ? template_releases_lock(store, err) : -1;
+	autoclose int templates = releases_lock < 0 ? -1 : lock_templates(store, LOCK_SH, err);
 
 	if (templates < 0)
 		return -1;
@@ -108,10 +109,7 @@ int template_set_tag(const struct store *store, const struct template_target *ta
 int template_publish(const struct store *store, const struct template_target *target, int from,
 		     struct json *config, bool compact, char digest[DIGEST_SIZE], struct error *err)
 {
-	autoclose int releases_lock = template_releases_lock(store, err);
-
-	if (releases_lock < 0 ||
-	    template_release_create(store, from, config, compact, digest, err) < 0)
+	if (template_release_create(store, from, config, compact, digest, err) < 0)
 		return -1;
 	return template_set_tag(store, target, digest, err);
 }
@@ -119,10 +117,9 @@ int template_publish(const struct store *store, const struct template_target *ta
 int template_tag(const struct store *store, const char *source, struct template_target *target,
 		 struct error *err)
 {
-	autoclose int releases_lock = template_releases_lock(store, err);
 	autorelease struct template_release release = { 0 };
 
-	if (releases_lock < 0 || template_find(store, source, &release, err) < 0)
+	if (template_find_and_pin(store, source, &release, err) < 0)
 		return -1;
 	template_target_add_source(target, &release.scope);
 	if (template_check_target(store, target, err) < 0)

@@ -14,6 +14,7 @@
 #include "snapshot/checkpoint.h"
 #include "store/audit.h"
 #include "store/caller.h"
+#include "store/pin.h"
 #include "store/template.h"
 #include "transfer/signature.h"
 #include "transfer/snapshots.h"
@@ -265,13 +266,13 @@ static int send_bases(struct writer *writer, const struct store *store,
 int export_template(const struct store *store, const char *reference,
 		    const struct export_options *options, int fd, struct error *err)
 {
-	autoclose int releases_lock = template_releases_lock(store, err);
 	autorelease struct template_release release = { 0 };
 	autoexporter struct exporter exporter = { .store = store,
 						  .skips_unreadable = options->skips_unreadable };
 	struct writer *writer = &exporter.writer;
 
-	if (releases_lock < 0 || template_find(store, reference, &release, err) < 0)
+	if (pin_add(store, PIN_ASSETS, err) < 0 ||
+	    template_find_and_pin(store, reference, &release, err) < 0)
 		return -1;
 
 	const struct json *live = json_get(release.config, "live");

@@ -1,9 +1,8 @@
 #include "transfer/import.h"
 
-#include <sys/file.h>
-
 #include "base/text.h"
 #include "sandbox/create.h"
+#include "store/pin.h"
 
 bool import_sizes_valid(const struct resources *size)
 {
@@ -17,14 +16,13 @@ int import_stream(const struct store *store, struct reader *reader,
 		  struct error *err)
 {
 	autojson struct json *description = reader_take_json(reader, EXPORT_FRAME_DESCRIPTION, err);
-	/* The lock also keeps the VM assets that we find in this store from being pruned. */
-	autoclose int releases_lock = description ? template_releases_lock(store, err) : -1;
 	const char *kind = json_string(description, "kind", "");
 	autoreceivedassets struct received_assets assets = { .store = store };
 	autostaging struct staging staging = { 0 };
 
 	*imported = (struct import_result){ 0 };
-	if (releases_lock < 0 || vm_assets_load(store, &assets.local, NULL, err) < 0 ||
+	if (!description || pin_add(store, PIN_ASSETS, err) < 0 ||
+	    vm_assets_load(store, &assets.local, NULL, err) < 0 ||
 	    staging_open(&staging, store, NULL, err) < 0)
 		return -1;
 	assets.staging_dir = staging.dir;

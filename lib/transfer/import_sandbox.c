@@ -17,6 +17,7 @@
 #include "sandbox/update.h"
 #include "snapshot/checkpoint.h"
 #include "store/caller.h"
+#include "store/pin.h"
 #include "store/template.h"
 #include "tenant/policy_check.h"
 #include "tenant/quota.h"
@@ -103,7 +104,8 @@ static int read_record(const struct store *store, const struct json *description
 	if (caller_require_scope(&sandbox->scope, err) < 0)
 		return -1;
 	forget_hidden_release(store, sandbox);
-	if (params->name && name_check(params->name, err) < 0)
+	if (pin_add(store, sandbox->digest, err) < 0 ||
+	    (params->name && name_check(params->name, err) < 0))
 		return -1;
 	if (params->name)
 		COPY_INTO(sandbox->name, params->name);
