@@ -5,6 +5,7 @@
 #include "layout/layout.h"
 #include "rootfs/source.h"
 #include "store/build_cache.h"
+#include "store/pin.h"
 
 static void start_from_stage(struct build_stage *stage, const struct build_stage *other)
 {
@@ -56,6 +57,8 @@ static int fetch_image(const struct build *build, const char *image, const char 
 
 	autofree char *path = format_string(BUILD_STEPS_DIR "/%s", id);
 
+	if (pin_add(build->store, id, err) < 0)
+		return -1;
 	if (file_exists(build->store->dir, path))
 		return build_cache_add(build->store, key, BUILD_STEPS_DIR, id, err);
 	if (staging_open(&staging, build->store, NULL, err) < 0 ||

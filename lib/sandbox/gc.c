@@ -102,6 +102,38 @@ static int mark_from_folder(struct live_set *live_set, int dir, const char *fold
 	return 0;
 }
 
+static int mark_release(struct live_set *live_set, const char *digest, const struct json *config,
+			const struct vm_assets *current, struct error *err)
+{
+	const struct json *live = json_get(config, "live");
+	struct vm_assets vm_assets = *current;
+
+	if (live && vm_assets_from_json(&vm_assets, json_get(live, "machine"), err) < 0)
+		return -1;
+	mark_vm_assets(live_set, &vm_assets);
+	list_add(&live_set->releases, digest);
+	list_adopt(&live_set->bases,
+		   format_string("%.16s-%016" PRIx64, digest, vm_assets_fingerprint(&vm_assets)));
+	return 0;
+}
+
+static int mark_pinned(struct live_set *live_set, const struct store *store,
+		       const struct vm_assets *current, struct error *err)
+{
+	autolist struct list digests = { 0 };
+
+	pin_list(store, RELEASES_DIR, &digests);
+	items_each(digest, digests.items, digests.count) {
+		autofree char *path =
+			format_string(RELEASES_DIR "/%s/" RELEASE_CONFIG_FILE, *digest);
+		autojson struct json *config = json_load(store->dir, path, err);
+
+		if (!config || mark_release(live_set, *digest, config, current, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
 static int mark_templates(struct live_set *live_set, const struct store *store,
 			  const struct vm_assets *current, struct error *err)
 {
@@ -111,7 +143,6 @@ static int mark_templates(struct live_set *live_set, const struct store *store,
 		return -1;
 	for (size_t i = 0; i < references.count; i++) {
 		autorelease struct template_release release = { 0 };
-		struct vm_assets vm_assets = *current;
 
 		if (template_find(store, references.items[i], &release, err) < 0) {
 			/* Our lock prevents tags from being added, but not from being removed. */
@@ -119,15 +150,8 @@ static int mark_templates(struct live_set *live_set, const struct store *store,
 				continue;
 			return -1;
 		}
-
-		const struct json *live = json_get(release.config, "live");
-
-		if (live && vm_assets_from_json(&vm_assets, json_get(live, "machine"), err) < 0)
+		if (mark_release(live_set, release.digest, release.config, current, err) < 0)
 			return -1;
-		mark_vm_assets(live_set, &vm_assets);
-		list_add(&live_set->releases, release.digest);
-		list_adopt(&live_set->bases, format_string("%.16s-%016" PRIx64, release.digest,
-							   vm_assets_fingerprint(&vm_assets)));
 	}
 	return 0;
 }
@@ -243,8 +267,8 @@ static int prune_unneeded(const struct store *store, uint64_t step_ttl, struct l
 	 */
 	const bool keeps_assets = pin_exists(store, PIN_ASSETS);
 
-	pin_list(store, RELEASES_DIR, &live_set.releases);
 	if (vm_assets_load(store, &current, NULL, err) < 0 ||
+	    mark_pinned(&live_set, store, &current, err) < 0 ||
 	    mark_templates(&live_set, store, &current, err) < 0 ||
 	    prune_folder(store, BASE_SNAPSHOTS_DIR, &live_set, base_is_live, removed, err) < 0)
 		return -1;
