@@ -379,6 +379,8 @@ two_architectures() {
 @test "an archive that is too large for the store is refused when free disk space falls to min_free" {
 	local free
 	endless_archive x >bomb
+	# Otherwise the import would remove what is unused, to make room.
+	space-template prune && space-gc
 	sync -f "$SPACE_ROOT"
 	free=$(df -m --output=avail "$SPACE_ROOT" | tail -n 1)
 	mkdir etc && echo "min_free = $((free - 80))M" >etc/space.conf

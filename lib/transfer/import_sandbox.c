@@ -78,13 +78,8 @@ static void forget_hidden_release(const struct store *store, struct sandbox *san
 static bool may_keep_id(const struct store *store, const struct json *description,
 			const struct sandbox *sandbox)
 {
-	if (!caller_is_confined() || (caller_can_see(scope_text(&sandbox->scope)) &&
-				      signature_proves_identity(store, sandbox, description)))
-		return true;
-	warning_report(
-		REASON_NONE,
-		"the sandbox gets a new ID, because it comes from another scope or from a store with another CA");
-	return false;
+	return !caller_is_confined() || (caller_can_see(scope_text(&sandbox->scope)) &&
+					 signature_proves_identity(store, sandbox, description));
 }
 
 static int read_record(const struct store *store, const struct json *description,
@@ -346,6 +341,11 @@ int import_sandbox(struct importer *importer, const struct json *description,
 	    publish(importer, description, &staging, &sandbox, &was_clipped, err) < 0)
 		return -1;
 	/* Warnings wait until no lock is held, because a client can block them. */
+	if (!params->new_id &&
+	    !same(sandbox.id, json_string(json_get(description, "record"), "id", "")))
+		warning_report(
+			REASON_NONE,
+			"the sandbox gets a new ID, because it comes from another scope or from a store with another CA");
 	if (was_clipped)
 		warning_report(
 			REASON_NONE,
