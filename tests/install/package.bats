@@ -51,7 +51,8 @@ is_judged() {
 		echo "$program"
 		[[ $facts == *'Type:'*DYN* && $facts == *GNU_RELRO* && $facts == *BIND_NOW* && $facts != *.symtab* ]]
 		like "$(grep GNU_STACK <<<"$facts")" ' RW '
-		[[ $program == */space-guest || $facts == *__stack_chk_fail* ]]
+		# A static program has no dynamic symbols.
+		[[ $program == */space-guest || $program == */ssh-launcher || $facts == *__stack_chk_fail* ]]
 		count=$((count + 1))
 	done
 	((count > 30))
