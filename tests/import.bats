@@ -281,10 +281,12 @@ two_architectures() {
 	# while_waiting SOURCE COMMAND...: imports SOURCE, and runs the command while the import has opened the
 	# source and is waiting for a lock. Returns the status of the import.
 	while_waiting() {
-		exec {held}<"$SPACE_ROOT/releases"
-		flock "$held"
+		# This takes every named lock of the store, until the descriptor is closed.
+		exec {held}<>"$SPACE_ROOT/format"
+		python3 -c 'from fcntl import *; import struct
+fcntl(0, F_OFD_SETLKW, struct.pack("hhqqq", F_WRLCK, 0, 0, 0, 0))' <&"$held"
 		space-template import raced "$1" 3>&- {held}<&- &
-		eventually grep -q '^73 ' "/proc/$!/syscall" # flock(2)
+		eventually grep -qE '^72 \S+ 0x26 ' "/proc/$!/syscall" # fcntl(2) with F_OFD_SETLKW
 		"${@:2}"
 		exec {held}<&-
 		wait $!
