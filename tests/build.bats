@@ -398,7 +398,7 @@ variables_of() { jq -c .env "$SPACE_ROOT/templates/$1/latest/release.json"; }
 }
 
 @test "a build or an export that is still running keeps only what it uses from being pruned" {
-	local name build export reader pruned
+	local name build exporter reader pruned
 	local -A digest
 	is_waiting() { guest "$(space-ls -q -l build=t)" 'test -e /waiting'; }
 	for name in base exported unused; do
@@ -415,7 +415,7 @@ variables_of() { jq -c .env "$SPACE_ROOT/templates/$1/latest/release.json"; }
 	build=$!
 	mkfifo stream
 	space-export --template exported >stream 3>&- &
-	export=$!
+	exporter=$!
 	exec {reader}<stream
 	read -r -N 1 -u "$reader"
 	eventually is_waiting
@@ -428,7 +428,7 @@ variables_of() { jq -c .env "$SPACE_ROOT/templates/$1/latest/release.json"; }
 	wait "$build"
 	same "$(from_disk t /copied)" made
 	exec {reader}<&-
-	wait "$export" || true
+	wait "$exporter" || true
 	pruned=$(space-gc -v)
 	[[ $pruned == *${digest[base]#sha256:}* && $pruned == *${digest[exported]#sha256:}* ]]
 }
