@@ -278,19 +278,23 @@ two_architectures() {
 @test "an import fails if its source is modified meanwhile, but not if another file is renamed over the source" {
 	skip_as_client 'the source has been sent before the import waits'
 	local held
+	# Takes every named lock of the store, until the descriptor of its standard input is closed.
+	lock_store() {
+		python3 -c 'from fcntl import *; import struct
+fcntl(0, F_OFD_SETLK, struct.pack("hhqqq", F_WRLCK, 0, 0, 0, 0))'
+	}
 	# while_waiting SOURCE COMMAND...: imports SOURCE, and runs the command while the import has opened the
 	# source and is waiting for a lock. Returns the status of the import.
 	while_waiting() {
-		# This takes every named lock of the store, until the descriptor is closed.
 		exec {held}<>"$SPACE_ROOT/format"
-		python3 -c 'from fcntl import *; import struct
-fcntl(0, F_OFD_SETLKW, struct.pack("hhqqq", F_WRLCK, 0, 0, 0, 0))' <&"$held"
+		eventually lock_store <&"$held" 2>/dev/null
 		space-template import raced "$1" 3>&- {held}<&- &
 		eventually grep -qE '^72 \S+ 0x26 ' "/proc/$!/syscall" # fcntl(2) with F_OFD_SETLKW
 		"${@:2}"
 		exec {held}<&-
 		wait $!
 	}
+	remove_all # A running sandbox holds a named lock.
 	mkdir tree && touch tree/raced
 	mktar 'file raced text=old' >root.tar
 	mktar 'file raced text=new' >new.tar
