@@ -4,17 +4,15 @@
 #include <linux/sched.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/child.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "base/units.h"
 
 #define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 /* Our release archive ships programs here that some distributions do not package. */
@@ -39,53 +37,15 @@ char *process_find(const char *program)
 	return NULL;
 }
 
-/* Returns the last four lines of LOG as ": LINE; LINE...", to be appended to an error message. */
-static char *log_tail(int log)
+static void use_default_umask(void)
 {
-	autolist struct list lines = { 0 };
-	autobuf struct buf summary = { 0 };
-	const off_t size = lseek(log, 0, SEEK_END);
-	char tail[400] = "";
-
-	if (pread(log, tail, sizeof tail - 1,
-		  size < (off_t)sizeof tail ? 0 : size - (off_t)sizeof tail + 1) > 0)
-		list_split(&lines, tail, "\r\n");
-	for (size_t i = lines.count > 4 ? lines.count - 4 : 0; i < lines.count; i++)
-		buf_printf(&summary, "%s%s", summary.size ? "; " : ": ", lines.items[i]);
-	return copy_string(buf_string(&summary));
+	umask(022);
 }
 
 int process_run(const char *const *argv, struct buf *output, struct error *err)
 {
-	autofree char *program = process_find(argv[0]);
-	autoclose int dev_null = open("/dev/null", O_RDONLY | O_CLOEXEC);
-	autoclose int out = memfd_create("stdout", MFD_CLOEXEC);
-	autoclose int log = memfd_create("stderr", MFD_CLOEXEC);
-	int status;
-
-	if (!program)
-		return fail(err, STATUS_FAILED, "%s is not installed, or cannot be run", argv[0]);
-
-	const pid_t child = dev_null < 0 || out < 0 || log < 0 ? -1 : fork();
-
-	if (child == 0) {
-		process_reset_signals();
-		prctl(PR_SET_PDEATHSIG, SIGTERM);
-		umask(022);
-		if (process_arrange_fds((const int[]){ dev_null, output ? out : log, log }, 3) == 0)
-			execv(program, (char *const *)argv);
-		_exit(STATUS_CANNOT_RUN);
-	}
-	if (child < 0 || waitpid(child, &status, 0) < 0)
-		return fail_errno(err, "cannot run %s", argv[0]);
-	if (status != 0) {
-		autofree char *status_text = describe_wait_status(status);
-		autofree char *summary = log_tail(log);
-
-		return fail(err, STATUS_FAILED, "%s %s%s", basename(argv[0]), status_text, summary);
-	}
-	lseek(out, 0, SEEK_SET);
-	return output ? fd_read(out, 16 * MIB, output, err) : 0;
+	return child_run(argv, &(struct child_options){ .prepare = use_default_umask }, output,
+			 err);
 }
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): the kernel writes through it */

@@ -10,11 +10,7 @@
 
 #define ARGV(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
-/*
- * Runs a program that process_find() finds, with stdin from /dev/null, and waits for it to exit.
- * Its stdout is appended to OUTPUT, unless OUTPUT is null. If the program fails, the error includes
- * the last lines of its stderr.
- */
+/* Like child_run() in base/child.h, with no input and a umask of 022. */
 int process_run(const char *const *argv, struct buf *output, struct error *err);
 
 /*
