@@ -18,11 +18,26 @@ struct job {
 	int status; /* the exit status for a failure on a host file */
 };
 
+static int add_pattern(void *field, const char *text, struct error *err)
+{
+	autofree char *pattern = copy_string(text);
+
+	/* As in .gitignore, a final slash must not tie a name to the top of the tree. */
+	while (ends_with(pattern, "/"))
+		*strrchr(pattern, '/') = '\0';
+	return *pattern ? add_text(field, pattern, err)
+			: fail(err, STATUS_INVALID, "the pattern is empty");
+}
+
 static const struct option_spec specs[] = {
 	{ 'u', "user", "USER[:GROUP]", set_text, offsetof(struct file_copy, user),
 	  "guest user (default from the sandbox's spec or template, else root)" },
 	{ 'L', "follow-link", NULL, set_flag, offsetof(struct file_copy, follow),
 	  "if SRC is a symbolic link, copy its target" },
+	{ 0, "exclude", "PATTERN", add_pattern, offsetof(struct file_copy, excluded),
+	  "leave out the files below SRC that match PATTERN" },
+	{ 0, "gitignore", NULL, set_flag, offsetof(struct file_copy, gitignore),
+	  "leave out .git and the files that git ignores, when copying in" },
 	{ 0, "max-size", "SIZE", set_size, offsetof(struct file_copy, max_bytes),
 	  "copy out at most SIZE (default the sandbox's disk, memory and volumes)" },
 	{ 0, "timeout", "DURATION", set_duration, offsetof(struct file_copy, timeout_ms),
@@ -86,7 +101,7 @@ static int copy_on_server(const struct job *job)
 
 int main(int argc, char **argv)
 {
-	struct job job = { 0 };
+	static struct job job;
 	const struct cli_tool tool = {
 		.name = "space-cp",
 		.operands = "SRC DST",
@@ -97,6 +112,7 @@ int main(int argc, char **argv)
 			"stdin or stdout.",
 		.example = "space-cp src build:/work && space-cp build:/work/src/out.txt .",
 		.groups = { { specs, &job.copy } },
+		.repeatable = "exclude",
 		.min_operands = 2,
 		.max_operands = 2,
 		.has_client_part = true,
@@ -112,6 +128,9 @@ int main(int argc, char **argv)
 		cli_usage_error("--max-size applies only to copying out of a sandbox");
 	job.path = to ? to : from;
 	job.host_path = operands[!job.to_guest];
+	if (job.copy.gitignore && (!job.to_guest || same(job.host_path, "-")))
+		cli_usage_error(
+			"--gitignore applies only to a directory on the host; use --exclude");
 	if (same(job.host_path, "-") &&
 	    user_has_terminal(job.to_guest ? STDIN_FILENO : STDOUT_FILENO))
 		cli_usage_error("cannot use a terminal for a tar archive; use a file or a pipe");

@@ -334,3 +334,31 @@ tracker() { space-fs --json s changes "${@:2}" | jq -rc "$1"; }
 	same "$(space-fs kept read /dev/shm/file)" evidence
 	space-rm kept
 }
+
+@test "--exclude leaves files out in both directions, and of a tar archive" {
+	mkdir -p tree/{a/node_modules/x,docs,a/docs} && touch tree/{keep,1.o,a/2.o,a/node_modules/x/y,docs/1,a/docs/2}
+	local excludes=(--exclude '*.o' --exclude node_modules/ --exclude /docs) kept='./a ./a/docs ./a/docs/2 ./keep'
+	space-cp "${excludes[@]}" tree s:/w/in
+	guest s 'mkdir /w/tar'
+	tar -c -C tree . | space-cp "${excludes[@]}" - s:/w/tar
+	space-cp tree s:/w/all
+	space-cp "${excludes[@]}" s:/w/all out
+	same "$(guest s 'for dir in in tar; do cd /w/$dir; find . -mindepth 1 | sort | xargs; done')" "$kept"$'\n'"$kept"
+	same "$(cd out && find . -mindepth 1 | sort | xargs)" "$kept"
+	refuses 2 'the pattern is empty' space-cp --exclude / tree s:/w
+}
+
+@test "--gitignore leaves out .git and what git ignores, with or without a repository" {
+	mkdir -p tree/{sub/build,nested} && touch tree/{.env,a.log,sub/.env,sub/build/x,sub/new,nested/{own,other}}
+	printf '%s\n' .env '*.log' build/ >tree/.gitignore
+	git init -q tree/nested && echo own >tree/nested/.git/info/exclude
+	space-cp --gitignore tree s:/w/plain
+	git init -q tree && git -C tree add -f a.log
+	git -C tree config core.fsmonitor "touch $PWD/ran"
+	space-cp --gitignore tree s:/w/repository
+	space-cp --gitignore tree/sub s:/w/sub
+	same "$(guest s 'cd /w; find . -type f -o -name .git | LC_ALL=C sort | xargs')" \
+		"$(echo ./plain/{.gitignore,nested/other,sub/new} ./repository/{.gitignore,a.log,nested/other,sub/new} ./sub/new)"
+	[[ ! -e ran ]]
+	refuses 2 'applies only to a directory on the host' space-cp --gitignore s:/w out
+}

@@ -44,6 +44,7 @@ static const struct {
 	[SERVICE_STOP_WATCHER] = { service_stop_watcher, 0, true },
 	[SERVICE_INSTALL] = { service_install_tree, 4, false },
 	[SERVICE_SEND_SELECTED] = { service_send_selected, 1, false },
+	[SERVICE_SEND_EXCEPT] = { service_send_tree, 1, false },
 	[SERVICE_MOUNT] = { service_mount, 4, false },
 	[SERVICE_UNMOUNT] = { service_unmount, 1, false },
 };

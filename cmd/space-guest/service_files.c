@@ -8,14 +8,24 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/glob.h"
 #include "filestream/tree.h"
+
+static bool is_not_excluded(const void *patterns, const char *path)
+{
+	return !glob_any_covers(patterns, path);
+}
 
 int service_send_tree(struct service_call *service, struct error *err)
 {
+	autolist struct list excluded = { 0 };
+
+	field_list(service->request, FIELD_EXCLUDE, &excluded);
 	if (service_accept(service, err) < 0)
 		return -1;
-	return tree_send(&service->call, service->operands.items[0],
-			 service->flags & SERVICE_FOLLOW, NULL, err);
+	return tree_send(
+		&service->call, service->operands.items[0], service->flags & SERVICE_FOLLOW,
+		&(struct tree_filter){ .includes = is_not_excluded, .context = &excluded }, err);
 }
 
 int service_read_file(struct service_call *service, struct error *err)

@@ -25,14 +25,6 @@ static struct {
 	struct change_log log;
 } tracker;
 
-static bool any_covers(const struct list *patterns, const char *path)
-{
-	for (size_t i = 0; i < patterns->count; i++)
-		if (glob_covers(patterns->items[i], path))
-			return true;
-	return false;
-}
-
 /* Returns the length of the innermost root that contains PATH. */
 static size_t root_size(const char *path)
 {
@@ -51,7 +43,7 @@ static size_t root_size(const char *path)
 static bool should_watch(void *context, const char *path)
 {
 	return !same(path, "/proc") && !same(path, "/sys") && !same(path, "/dev") &&
-	       !any_covers(&tracker.excludes, path + root_size(path));
+	       !glob_any_covers(&tracker.excludes, path + root_size(path));
 }
 
 static void on_change(void *context, enum change change, const char *path)
@@ -63,8 +55,8 @@ static void on_change(void *context, enum change change, const char *path)
 
 	const size_t root = root_size(path);
 
-	if (!any_covers(&tracker.excludes, path + root) &&
-	    (!tracker.includes.count || any_covers(&tracker.includes, path + root)))
+	if (!glob_any_covers(&tracker.excludes, path + root) &&
+	    (!tracker.includes.count || glob_any_covers(&tracker.includes, path + root)))
 		change_log_add(&tracker.log, change, path, root);
 }
 

@@ -34,3 +34,11 @@ bool glob_covers(const char *pattern, const char *path)
 	}
 	return parts.count > 0;
 }
+
+bool glob_any_covers(const struct list *patterns, const char *path)
+{
+	items_each(pattern, patterns->items, patterns->count)
+		if (glob_covers(*pattern, path))
+			return true;
+	return false;
+}

@@ -1,7 +1,7 @@
 /* Glob patterns for paths. */
 #pragma once
 
-#include <stdbool.h>
+#include "base/list.h"
 
 /*
  * Returns true if PATTERN matches the relative PATH or a directory that contains PATH. Each
@@ -9,3 +9,4 @@
  * components. A pattern with a single component matches at any depth, unless it starts with '/'.
  */
 bool glob_covers(const char *pattern, const char *path);
+bool glob_any_covers(const struct list *patterns, const char *path);

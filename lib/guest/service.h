@@ -89,7 +89,9 @@ enum service {
 	 * removes the mount and the mount point.
 	 */
 	SERVICE_UNMOUNT = 23,
-	SERVICES = 26,
+	/* Like SERVICE_SEND, without what the fields EXCLUDE... match; see base/glob.h. */
+	SERVICE_SEND_EXCEPT = 26,
+	SERVICES = 27,
 };
 
 enum service_flag {

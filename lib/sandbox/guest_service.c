@@ -30,6 +30,7 @@ static const char *const service_names[SERVICES] = {
 	[SERVICE_STOP_WATCHER] = "watch-stop",
 	[SERVICE_INSTALL] = "write",
 	[SERVICE_SEND_SELECTED] = "read",
+	[SERVICE_SEND_EXCEPT] = "read",
 	[SERVICE_MOUNT] = "mount",
 	[SERVICE_UNMOUNT] = "unmount",
 };

@@ -3,7 +3,9 @@
 #include <libgen.h>
 #include <unistd.h>
 
+#include "base/glob.h"
 #include "base/text.h"
+#include "filestream/gitignore.h"
 #include "filestream/tree.h"
 #include "remote/user.h"
 #include "sandbox/guest_service.h"
@@ -13,11 +15,37 @@
 
 /* The functions that touch the user's files run in the client, if there is one. */
 
-static int send_from_host(struct agent_call *call, const char *host_path, bool follow,
-			  struct error *err)
+struct selection {
+	const struct list *excluded;
+	const struct list *not_ignored; /* null if git was not asked */
+};
+
+static bool is_selected(const void *context, const char *path)
 {
-	return same(host_path, "-") ? tree_send_tar(call, STDIN_FILENO, NULL, err)
-				    : tree_send(call, host_path, follow, NULL, err);
+	const struct selection *selection = context;
+
+	return !glob_any_covers(selection->excluded, path) &&
+	       (!selection->not_ignored || gitignore_keeps(selection->not_ignored, path + 1));
+}
+
+static int send_from_host(struct agent_call *call, const char *host_path,
+			  const struct file_copy *file_copy, struct error *err)
+{
+	autolist struct list not_ignored = { 0 };
+	struct selection selection = { .excluded = &file_copy->excluded };
+	const struct tree_filter filter = { .includes = is_selected, .context = &selection };
+	struct stat info;
+
+	if (same(host_path, "-"))
+		return tree_send_tar(call, STDIN_FILENO, &filter, err);
+	if (file_copy->gitignore && stat(host_path, &info) == 0 && S_ISDIR(info.st_mode)) {
+		selection.not_ignored = &not_ignored;
+		if (gitignore_list_files(host_path, &not_ignored, err) < 0) {
+			error_set_reason(err, REASON_HOST_FILE);
+			return fail_context(err, "%s: --gitignore", host_path);
+		}
+	}
+	return tree_send(call, host_path, file_copy->follow, &filter, err);
 }
 
 static int receive_on_host(struct agent_call *call, struct tree_destination *destination,
@@ -36,9 +64,7 @@ static int receive_on_host(struct agent_call *call, struct tree_destination *des
 static int serve_send(const struct file_offer *offer, const char *name, struct agent_call *call,
 		      struct error *err)
 {
-	const struct file_copy *file_copy = offer->context;
-
-	return send_from_host(call, offer->path, file_copy->follow, err);
+	return send_from_host(call, offer->path, offer->context, err);
 }
 
 static int serve_receive(const struct file_offer *offer, const char *name, struct agent_call *call,
@@ -122,7 +148,7 @@ int file_copy_to_guest(const struct sandbox_ref *target, const char *host_path, 
 				err) < 0)
 		return -1;
 	if ((user_is_served() ? forward_from_client(&guest.call, host_path, err)
-			      : send_from_host(&guest.call, host_path, file_copy->follow, err)) < 0)
+			      : send_from_host(&guest.call, host_path, file_copy, err)) < 0)
 		return guest_call_explain_error(&guest, err);
 	return guest_service_wait_synced(&guest, target, &file_copy->skipped, err);
 }
@@ -174,21 +200,23 @@ int file_copy_from_guest(const struct sandbox_ref *target, const char *path, con
 	autofree char *name = tree_source_name(path);
 	struct tree_destination destination = { .path = host_path, .source_name = name };
 	autoguestcall struct guest_call guest = GUEST_CALL_INIT;
+	autobuf struct buf patterns = { 0 };
 
+	field_add_list(&patterns, FIELD_EXCLUDE, &file_copy->excluded);
 	guest.call.max_bytes = file_copy->max_bytes;
 	guest.call.timeout_ms = file_copy->timeout_ms;
 	if (!file_copy->max_bytes && default_limit(target, &guest.call.max_bytes, err) < 0)
 		return -1;
-	if (guest_service_begin(
-		    &guest, target,
-		    &(struct guest_service_request){ SERVICE_SEND,
-						     file_copy->follow ? SERVICE_FOLLOW : 0,
-						     file_copy->user,
-						     { path },
-						     file_copy->workdir,
-						     NULL,
-						     file_copy->volume },
-		    err) < 0)
+	if (guest_service_begin(&guest, target,
+				&(struct guest_service_request){
+					patterns.size ? SERVICE_SEND_EXCEPT : SERVICE_SEND,
+					file_copy->follow ? SERVICE_FOLLOW : 0,
+					file_copy->user,
+					{ path },
+					file_copy->workdir,
+					&patterns,
+					file_copy->volume },
+				err) < 0)
 		return -1;
 	if ((same(host_path, "-") ? tree_receive_tar(&guest.call, STDOUT_FILENO, name,
 						     &destination.skipped_count, err)

@@ -12,6 +12,8 @@ struct file_copy {
 	const char *user, *workdir;
 	const struct attachment *volume; /* as in struct guest_service_request */
 	bool follow;
+	struct list excluded;		/* patterns for glob_covers() */
+	bool gitignore;			/* only for a copy to the guest */
 	uint64_t timeout_ms, max_bytes; /* 0 is no timeout, and the default size limit */
 	uint64_t skipped;		/* each copy adds the entries that it has skipped */
 	/*
