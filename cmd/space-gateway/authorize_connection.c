@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "ask_user.h"
 #include "base/text.h"
 #include "dns_history.h"
 #include "dns_resolver.h"
@@ -20,6 +21,26 @@ void connection_refuse(struct connection *connection, enum protocol protocol, co
 	channel_close(&connection->guest, true);
 }
 
+static bool was_answer_for(const struct connection *connection, const char *name)
+{
+	autolist struct list names = { 0 };
+
+	dns_history_names(&connection->address, &names);
+	return name && list_has(&names, name);
+}
+
+static bool is_fake_address_for(const struct connection *connection, const char *name)
+{
+	return dns_history_is_fake_address(&connection->address) &&
+	       was_answer_for(connection, name);
+}
+
+static bool is_allowed_if_public(const struct connection *connection, struct policy_query query)
+{
+	query.address_source = ADDRESS_ASSUMED_PUBLIC;
+	return flow_decide(connection->flow, &query).allowed;
+}
+
 /*
  * Whether the gateway must connect by name although no rule matched the name. That is so if the
  * guest connected to an address that the gateway gave it for this same name, the policy still
@@ -29,14 +50,15 @@ void connection_refuse(struct connection *connection, enum protocol protocol, co
 static bool must_connect_by_name(const struct connection *connection,
 				 const struct policy_query *query)
 {
-	autolist struct list names = { 0 };
 	const char *name = query->name;
 
 	if (!name || !(dns_history_is_fake_address(&connection->address) ||
 		       (config.proxy_host && query->protocol == PROTOCOL_HTTP)))
 		return false;
-	dns_history_names(&connection->address, &names);
-	return list_has(&names, name) &&
+	/* In ask mode, a rule for one port of the name must not spare another port its question. */
+	if (flow_policy(connection->flow)->ask_seconds && !is_allowed_if_public(connection, *query))
+		return false;
+	return was_answer_for(connection, name) &&
 	       flow_decide(connection->flow,
 			   &(struct policy_query){ .protocol = PROTOCOL_DNS, .name = name })
 		       .allowed;
@@ -54,9 +76,34 @@ bool authorize_connection(const struct connection *connection, struct authorizat
 		(authorization->verdict.by_default && must_connect_by_name(connection, query));
 	if (authorization->needs_lookup)
 		return true;
+	/* A fake address stands only for its name, so the verdict on the name is final. */
+	if (is_fake_address_for(connection, query->name))
+		return false;
 	policy_query_set_address(query, ADDRESS_FROM_GUEST, &connection->address);
 	authorization->verdict = flow_decide(connection->flow, query);
 	return authorization->verdict.allowed;
+}
+
+/* Returns true if the policy may have changed, and false if the refusal stands. */
+static bool wait_for_answer(const struct connection *connection,
+			    const struct authorization *authorization)
+{
+	const deadline_t expires = ask_user(connection->flow, authorization);
+	struct pollfd guest = { .fd = connection->guest.fd, .events = POLLRDHUP };
+
+	if (!expires)
+		return false;
+	flow_poll(connection->flow, &guest, 1, expires);
+	/* What a client has given up on must not be sent after all. */
+	return !guest.revents;
+}
+
+bool authorize_or_ask(const struct connection *connection, struct authorization *authorization)
+{
+	while (!authorize_connection(connection, authorization))
+		if (!wait_for_answer(connection, authorization))
+			return false;
+	return true;
 }
 
 bool authorize_reuse(const struct connection *connection, const struct policy_query *earlier,
@@ -109,6 +156,17 @@ bool authorize_unnamed(const struct connection *connection, enum protocol protoc
 				 &connection->address);
 	authorization->verdict = flow_decide(connection->flow, query);
 	return authorization->verdict.allowed;
+}
+
+bool authorize_unnamed_or_ask(const struct connection *connection,
+			      struct authorization *authorization, char **name)
+{
+	while (!authorize_unnamed(connection, PROTOCOL_TCP, authorization, name)) {
+		if (!wait_for_answer(connection, authorization))
+			return false;
+		free_pointer(name);
+	}
+	return true;
 }
 
 /* Checks the query again, because the policy may have changed, and connects if it is allowed. */

@@ -52,6 +52,12 @@ bool authorize_reuse(const struct connection *connection, const struct policy_qu
 bool authorize_unnamed(const struct connection *connection, enum protocol protocol,
 		       struct authorization *authorization, char **name);
 
+/* Like authorize_connection() and authorize_unnamed() for TCP, but they may wait; see ask_user.h.
+ */
+bool authorize_or_ask(const struct connection *connection, struct authorization *authorization);
+bool authorize_unnamed_or_ask(const struct connection *connection,
+			      struct authorization *authorization, char **name);
+
 /*
  * Resolves the name if necessary, checks each address against the policy, connects UPSTREAM, and
  * holds GRANT for the connection. Logs the verdict or the failure. If the policy refuses the

@@ -16,8 +16,8 @@ void dns_history_names(const struct address *address, struct list *names);
 
 /*
  * Returns a fake address in 198.19.0.0/16 that is recorded for NAME alone. It is for a name with no
- * address that the guest can use: one that has only IPv6, or that only the upstream proxy can
- * resolve.
+ * address that the guest can use: one that has only IPv6, that only the upstream proxy can
+ * resolve, or that the user has yet to approve.
  */
 struct address dns_history_fake_address(const char *name);
 bool dns_history_is_fake_address(const struct address *address);

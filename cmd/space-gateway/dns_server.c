@@ -4,6 +4,8 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "ask_user.h"
+#include "base/text.h"
 #include "config.h"
 #include "dns/record_type.h"
 #include "dns/reverse_name.h"
@@ -14,6 +16,7 @@
 
 #define MAX_PTR_RECORDS 8
 #define PTR_TTL 1
+#define UNAPPROVED_TTL 1
 #define TCP_IDLE_TIMEOUT SECONDS(30)
 
 struct datagram {
@@ -107,6 +110,18 @@ static bool authorize_query(struct flow *flow, const struct policy_query *query,
 	return ask;
 }
 
+/*
+ * In ask mode, a name that no rule covers is not looked up, but gets a fake address. The user is
+ * asked when the guest connects to that address.
+ */
+static bool may_be_approved(const struct flow *flow, const struct policy_query *query)
+{
+	const struct policy_verdict verdict = flow_decide(flow, query);
+
+	return ask_user_applies(flow, &verdict) && strchr(query->name, '.') &&
+	       !ends_with(query->name, ".arpa");
+}
+
 /* Appends nothing to REPLY if MESSAGE is not a DNS query. */
 static void answer_query(struct flow *flow, const struct buf *message, bool over_tcp,
 			 struct buf *reply)
@@ -136,6 +151,16 @@ static void answer_query(struct flow *flow, const struct buf *message, bool over
 		/* The guest has no IPv6, so an IPv6 address would only be tried in vain. */
 		records = query.type == ns_t_aaaa ? (struct dns_records){ .code = ns_r_noerror }
 						  : records_for(flow, &policy_query);
+	} else if (may_be_approved(flow, &policy_query)) {
+		if (query.type == ns_t_a) {
+			dns_write_answer(reply, &query,
+					 &(struct dns_answer){
+						 .ttl = UNAPPROVED_TTL,
+						 .addresses = { dns_history_fake_address(name) },
+						 .count = 1 });
+			return;
+		}
+		records.code = ns_r_noerror;
 	}
 	dns_write_records(reply, &query, &records, over_tcp);
 }

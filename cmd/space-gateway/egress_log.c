@@ -20,7 +20,7 @@ static void add_truncated(struct json *object, const char *key, const char *text
 }
 
 static void write_record(const struct policy_query *query, const char *verdict, const char *rule,
-			 const char *reason)
+			 const char *reason, uint64_t expires_at)
 {
 	autofree char *type = query->record_type ? dns_type_name(query->record_type) : NULL;
 	const char *target = query->target;
@@ -44,6 +44,8 @@ static void write_record(const struct policy_query *query, const char *verdict, 
 	add_truncated(object, "rule", rule, strlen(rule), MAX_CAUSE);
 	json_add_optional(object, "type", type);
 	json_add_optional(object, "reason", reason);
+	if (expires_at)
+		json_add_time(object, "expires_at", expires_at);
 	buf_reserve(&line, 512);
 	json_write(&line, object);
 	buf_add_string(&line, "\n");
@@ -52,21 +54,26 @@ static void write_record(const struct policy_query *query, const char *verdict, 
 
 void egress_log_verdict(const struct policy_query *query, const struct policy_verdict *verdict)
 {
-	write_record(query, verdict->allowed ? "allow" : "deny", verdict->rule, NULL);
+	write_record(query, verdict->allowed ? "allow" : "deny", verdict->rule, NULL, 0);
+}
+
+void egress_log_question(const struct policy_query *query, const char *rule, uint64_t expires_at)
+{
+	write_record(query, "ask", rule, NULL, expires_at);
 }
 
 void egress_log_refusal(const struct policy_query *query, const char *cause)
 {
-	write_record(query, "deny", cause, NULL);
+	write_record(query, "deny", cause, NULL, 0);
 }
 
 void egress_log_failure(const struct policy_query *query, const char *cause)
 {
-	write_record(query, "error", cause, NULL);
+	write_record(query, "error", cause, NULL, 0);
 }
 
 void egress_log_failure_with_reason(const struct policy_query *query, const char *reason,
 				    const char *cause)
 {
-	write_record(query, "error", cause, reason);
+	write_record(query, "error", cause, reason, 0);
 }

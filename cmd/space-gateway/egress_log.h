@@ -7,6 +7,8 @@
 #include "policy/decide.h"
 
 void egress_log_verdict(const struct policy_query *query, const struct policy_verdict *verdict);
+/* Logs that a connection waits for the user until EXPIRES_AT, in Unix milliseconds. */
+void egress_log_question(const struct policy_query *query, const char *rule, uint64_t expires_at);
 /* Logs a refusal that no policy rule decided, such as that of a malformed request. */
 void egress_log_refusal(const struct policy_query *query, const char *cause);
 /* Logs the failure of something that the policy allowed. */

@@ -169,6 +169,11 @@ const struct policy *flow_policy(const struct flow *flow)
 	return &flow->version->policy;
 }
 
+unsigned flow_policy_number(const struct flow *flow)
+{
+	return flow->version->number;
+}
+
 struct policy_verdict flow_decide(const struct flow *flow, const struct policy_query *query)
 {
 	return policy_decide(flow_policy(flow), &config.open_ranges, query);

@@ -61,6 +61,8 @@ bool flows_set_policy(struct policy *policy);
 int flow_start(enum flow_kind kind, flow_job *job, void *argument, struct error *err);
 
 const struct policy *flow_policy(const struct flow *flow);
+/* Returns a number that changes whenever flow_policy() does. */
+unsigned flow_policy_number(const struct flow *flow);
 struct policy_verdict flow_decide(const struct flow *flow, const struct policy_query *query);
 
 /*

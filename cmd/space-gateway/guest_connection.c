@@ -170,6 +170,16 @@ static bool some_rule_names_port(const struct connection *connection)
 	return false;
 }
 
+static bool authorize_tcp(const struct connection *connection, bool may_ask,
+			  struct authorization *authorization, char **name)
+{
+	if (connection->intercepted_name)
+		return (may_ask ? authorize_or_ask : authorize_connection)(connection,
+									   authorization);
+	return may_ask ? authorize_unnamed_or_ask(connection, authorization, name)
+		       : authorize_unnamed(connection, PROTOCOL_TCP, authorization, name);
+}
+
 /*
  * Serves a stream that is not, or not yet, known to be HTTP or TLS. Returns as pass_through() does.
  */
@@ -179,9 +189,10 @@ static enum sniffed_protocol serve_tcp(struct connection *connection, enum sniff
 							  .name = connection->intercepted_name } };
 	autofree char *name = NULL;
 
-	if (connection->intercepted_name
-		    ? authorize_connection(connection, &authorization)
-		    : authorize_unnamed(connection, PROTOCOL_TCP, &authorization, &name))
+	/* A browser opens connections that it never uses, and nobody should be asked about those.
+	 */
+	if (authorize_tcp(connection, sniffed == SNIFFED_OTHER || !is_web_port(connection->port),
+			  &authorization, &name))
 		return pass_through(connection, &authorization, sniffed);
 	/* The client may only be slow to start HTTP or TLS that the policy allows. */
 	if (sniffed == SNIFFED_UNKNOWN && !is_web_port(connection->port) &&

@@ -130,7 +130,7 @@ enum tls_outcome guest_tls_accept(struct connection *connection,
 		return TLS_CLOSED;
 	}
 	if (!*name) {
-		if (authorize_unnamed(connection, PROTOCOL_TCP, authorization, name))
+		if (authorize_unnamed_or_ask(connection, authorization, name))
 			return TLS_TO_RELAY;
 		egress_log_verdict(&authorization->query, &authorization->verdict);
 		return close_guest(connection);
@@ -138,13 +138,17 @@ enum tls_outcome guest_tls_accept(struct connection *connection,
 	*authorization =
 		(struct authorization){ .query = { .protocol = PROTOCOL_TLS, .name = *name } };
 
-	const bool allowed = authorize_connection(connection, authorization);
+	/* In ask mode it is each request that waits, unless the gateway may not see the requests.
+	 */
+	const bool allowed =
+		policy_may_intercept(flow_policy(connection->flow), &authorization->query)
+			? authorize_connection(connection, authorization)
+			: authorize_or_ask(connection, authorization);
 
 	if (!should_intercept(connection, authorization)) {
 		if (allowed)
 			return TLS_TO_RELAY;
-		/* Refused TLS is intercepted anyway, so that an HTTP response can explain the
-		 * refusal. */
+		/* Refused TLS is intercepted anyway, so that an HTTP response can explain that. */
 		egress_log_verdict(&authorization->query, &authorization->verdict);
 		return intercept(connection, *name, true);
 	}

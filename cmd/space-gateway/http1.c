@@ -8,11 +8,11 @@
 #include "upstream_connect.h"
 
 static int read_body(struct proxy *proxy, struct http_body *body, struct channel *from,
-		     struct message *message, struct error *err)
+		     struct message *message, size_t limit, struct error *err)
 {
 	const size_t before = from->in.size;
 
-	if (message->ended || message->body.size >= QUEUE_LIMIT)
+	if (message->ended || message->body.size >= limit)
 		return 0;
 
 	const int complete =
@@ -143,7 +143,8 @@ void http1_step_guest(struct proxy *proxy)
 
 	if (!exchange)
 		return;
-	if (read_body(proxy, &proxy->incoming, guest, &exchange->request, &err) < 0) {
+	if (read_body(proxy, &proxy->incoming, guest, &exchange->request,
+		      exchange->signing_key ? SIZE_MAX : QUEUE_LIMIT, &err) < 0) {
 		proxy->done = err.status != STATUS_INVALID;
 		if (!proxy->done)
 			refuse_request(proxy, exchange, err.text);
@@ -267,7 +268,7 @@ static int read_response(struct upstream *upstream, struct exchange *exchange, s
 			return complete ? -1 : 0;
 		upstream->proxy->progressed = true;
 	}
-	return read_body(upstream->proxy, &upstream->incoming, channel, response, err);
+	return read_body(upstream->proxy, &upstream->incoming, channel, response, QUEUE_LIMIT, err);
 }
 
 /*
@@ -297,11 +298,12 @@ void http1_step_upstream(struct upstream *upstream)
 		upstream->draining |= channel->read_ended || channel->in.size;
 		return;
 	}
-	if (!exchange->request.head_sent)
+	if (!exchange->request.head_sent && !exchange->signing_key)
 		write_request_head(upstream, exchange);
 	if (exchange->request.ended)
 		sanitize_trailers(&exchange->request.trailers);
-	write_body(upstream->proxy, upstream->outgoing, &exchange->request, channel);
+	if (exchange->request.head_sent)
+		write_body(upstream->proxy, upstream->outgoing, &exchange->request, channel);
 	if (read_response(upstream, exchange, &err) < 0) {
 		if (err.status == STATUS_CONFLICT && proxy_replay(exchange))
 			return;

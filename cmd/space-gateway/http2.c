@@ -316,10 +316,11 @@ static bool send_frames(struct proxy *proxy, nghttp2_session *session, struct ch
 static void update_flow_control(nghttp2_session *session, int32_t stream, struct exchange *exchange)
 {
 	struct message *in = inbound(session, exchange), *out = outbound(session, exchange);
+	const size_t queued = exchange->signing_key ? 0 : in->body.size;
 
-	if (in->unacknowledged > in->body.size) {
-		nghttp2_session_consume_stream(session, stream, in->unacknowledged - in->body.size);
-		in->unacknowledged = in->body.size;
+	if (in->unacknowledged > queued) {
+		nghttp2_session_consume_stream(session, stream, in->unacknowledged - queued);
+		in->unacknowledged = queued;
 	}
 	if (out->deferred && (out->body.size || out->ended)) {
 		out->deferred = false;
@@ -425,10 +426,12 @@ void http2_step_upstream(struct upstream *upstream)
 
 	for (struct exchange *exchange = proxy->exchanges; exchange && healthy;
 	     exchange = exchange->next) {
-		if (exchange->upstream == upstream && !exchange->request.head_sent)
-			send_request_head(upstream, exchange);
-		else if (exchange->upstream == upstream)
+		if (exchange->upstream != upstream || exchange->signing_key)
+			continue;
+		if (exchange->request.head_sent)
 			update_flow_control(upstream->h2, exchange->upstream_stream, exchange);
+		else
+			send_request_head(upstream, exchange);
 	}
 	healthy = healthy && send_frames(proxy, upstream->h2, channel);
 	upstream->draining |= !healthy || !nghttp2_session_check_request_allowed(upstream->h2);

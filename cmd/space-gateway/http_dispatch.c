@@ -4,6 +4,7 @@
  */
 #include <string.h>
 
+#include "ask_user.h"
 #include "base/text.h"
 #include "egress_log.h"
 #include "http_proxy.h"
@@ -145,7 +146,10 @@ static int deny(const struct authorization *authorization, struct error *err)
 	return fail(err, STATUS_DENIED, "%s", authorization->verdict.rule);
 }
 
-/* Returns an upstream for an allowed request, or NULL. Logs the verdict or the failure. */
+/*
+ * Returns an upstream for an allowed request, or NULL. Logs the verdict or the failure, unless it
+ * sets `waits_until`.
+ */
 static struct upstream *authorize_and_get_upstream(struct proxy *proxy, struct exchange *exchange,
 						   struct authorization *authorization,
 						   struct error *err)
@@ -158,7 +162,9 @@ static struct upstream *authorize_and_get_upstream(struct proxy *proxy, struct e
 		return known;
 	}
 	if (!known && !authorize_connection(proxy->connection, authorization)) {
-		deny(authorization, err);
+		exchange->waits_until = ask_user(proxy->connection->flow, authorization);
+		if (!exchange->waits_until)
+			deny(authorization, err);
 		return NULL;
 	}
 
@@ -253,7 +259,7 @@ void http_dispatch(struct proxy *proxy, struct exchange *exchange)
 	const struct http_head *head = &exchange->request.head;
 	autofree char *name = NULL;
 	uint16_t port = 0;
-	struct error err;
+	struct error err = { 0 };
 	const int sanitized = sanitize_request(exchange, &name, &port, &err);
 	const bool has_method = head->method && strlen(head->method) <= MAX_METHOD;
 	struct authorization authorization = { .query = {
@@ -268,11 +274,15 @@ void http_dispatch(struct proxy *proxy, struct exchange *exchange)
 					       } };
 	struct upstream *upstream = NULL;
 
-	exchange->dispatched = true;
+	exchange->waits_until = 0;
+	exchange->policy_number = flow_policy_number(connection->flow);
 	if (sanitized < 0 || check_authority(proxy, name, port, &err) < 0)
 		egress_log_refusal(&authorization.query, err.text);
 	else
 		upstream = authorize_and_get_upstream(proxy, exchange, &authorization, &err);
+	if (exchange->waits_until)
+		return;
+	exchange->dispatched = true;
 	if (!upstream) {
 		respond_with_error(connection, exchange, authorization.query.name, &err);
 		return;

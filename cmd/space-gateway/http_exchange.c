@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "egress_log.h"
 #include "redact_response.h"
+#include "sign_request.h"
 
 void message_free(struct message *message)
 {
@@ -25,6 +26,7 @@ void exchange_free(struct flow *flow, struct exchange *exchange)
 		http_head_free(&exchange->interim[i]);
 	http_head_free(&exchange->replay_head);
 	redaction_remove(exchange);
+	sign_request_end(exchange);
 	grant_release(flow, &exchange->grant);
 	free(exchange->authority);
 	free(exchange);
@@ -37,22 +39,34 @@ struct message *exchange_raw_response(struct exchange *exchange)
 
 void exchange_respond(struct exchange *exchange, unsigned status, const char *format, ...)
 {
-	struct message *response = &exchange->response;
-	const char *method = exchange->request.head.method;
-	char text[1024], length[16];
+	char text[1024];
 	va_list args;
 
 	va_start(args, format);
 	vsnprintf(text, sizeof text, format, args);
 	va_end(args);
+
+	autofree char *line = format_string("space: %s\n", text);
+
+	exchange_respond_with(exchange, status, "text/plain", line);
+}
+
+void exchange_respond_with(struct exchange *exchange, unsigned status, const char *content_type,
+			   const char *body)
+{
+	struct message *response = &exchange->response;
+	const char *method = exchange->request.head.method;
+	char length[24];
+
 	redaction_remove(exchange);
+	sign_request_end(exchange);
 	message_free(response);
-	buf_printf(&response->body, "space: %s\n", text);
+	buf_add_string(&response->body, body);
 	snprintf(length, sizeof length, "%zu", response->body.size);
 	if (method && same(method, "HEAD"))
 		buf_free(&response->body);
 	response->head.status = status;
-	headers_add(&response->head.headers, "Content-Type", "text/plain");
+	headers_add(&response->head.headers, "Content-Type", content_type);
 	headers_add(&response->head.headers, "Content-Length", length);
 	response->head_complete = response->ended = true;
 	exchange->websocket = false;
@@ -94,6 +108,7 @@ void exchange_rewind(struct exchange *exchange)
 	message_free(&exchange->request);
 	message_free(&exchange->response);
 	redaction_remove(exchange);
+	sign_request_end(exchange);
 	exchange->request = (struct message){ .head = exchange->replay_head,
 					      .head_complete = true,
 					      .ended = true };

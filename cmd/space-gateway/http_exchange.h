@@ -28,11 +28,19 @@ struct exchange {
 	struct http_head interim[MAX_INTERIM]; /* 1xx responses not yet forwarded */
 	size_t interim_count;
 
+	/* While this is set, the request is held and its body is not limited; see sign_request.h.
+	 */
+	struct json *signing_key;
+	size_t held_bytes; /* of the body, as counted against the limit for all held requests */
+
 	struct http_head replay_head; /* the request as received, while it may need replaying */
 	bool replayed;
 
 	char *authority;
 	bool dispatched;
+	/* In ask mode: if not 0, it is dispatched again then, or when that policy is replaced. */
+	deadline_t waits_until;
+	unsigned policy_number;
 	bool websocket;
 	bool close_after; /* HTTP/1: the guest's connection closes after this exchange */
 	bool keep_alive;  /* HTTP/1: the last head read had Connection: keep-alive */
@@ -57,6 +65,8 @@ struct message *exchange_raw_response(struct exchange *exchange);
 /* Replaces the response with one line of text from the gateway. */
 void exchange_respond(struct exchange *exchange, unsigned status, const char *format, ...)
 	PRINTF(3, 4);
+void exchange_respond_with(struct exchange *exchange, unsigned status, const char *content_type,
+			   const char *body);
 /*
  * Logs an upstream failure. Responds with 502 if there is no response head yet, and otherwise marks
  * the exchange as broken.

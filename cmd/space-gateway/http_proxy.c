@@ -4,6 +4,7 @@
 
 #include "egress_log.h"
 #include "redact_response.h"
+#include "sign_request.h"
 #include "tcp_relay.h"
 #include "upstream_pool.h"
 
@@ -97,6 +98,22 @@ static void retire_upstream(struct flow *flow, struct upstream *upstream)
 		upstream_free(upstream);
 }
 
+static bool is_due_for_dispatch(const struct proxy *proxy, const struct exchange *exchange)
+{
+	return exchange->request.head_complete && !exchange->dispatched &&
+	       (deadline_left(exchange->waits_until) == 0 ||
+		exchange->policy_number != flow_policy_number(proxy->connection->flow));
+}
+
+static void step_signing(struct proxy *proxy, struct exchange *exchange)
+{
+	const int progressed = sign_request_step(exchange);
+
+	proxy->progressed |= progressed != 0;
+	if (progressed < 0)
+		proxy_detach(exchange);
+}
+
 static void step_exchanges(struct proxy *proxy)
 {
 	for (struct exchange **link = &proxy->exchanges, *exchange; (exchange = *link);) {
@@ -104,6 +121,8 @@ static void step_exchanges(struct proxy *proxy)
 			channel_close(&proxy->connection->guest, true);
 			proxy->done = true;
 		}
+		/* What a client has given up on must not be sent after all. */
+		proxy->done |= exchange->waits_until && proxy->connection->guest.read_ended;
 		if (exchange->guest_done || exchange->grant.revoked || proxy->done) {
 			proxy_detach(exchange);
 			if (proxy->h2)
@@ -114,7 +133,7 @@ static void step_exchanges(struct proxy *proxy)
 			proxy->progressed = true;
 			continue;
 		}
-		if (exchange->request.head_complete && !exchange->dispatched) {
+		if (is_due_for_dispatch(proxy, exchange)) {
 			http_dispatch(proxy, exchange);
 			proxy->progressed = true;
 			/*
@@ -124,6 +143,8 @@ static void step_exchanges(struct proxy *proxy)
 			link = &proxy->exchanges;
 			continue;
 		}
+		if (exchange->signing_key || exchange->held_bytes)
+			step_signing(proxy, exchange);
 		link = &exchange->next;
 	}
 	free_pointer(&proxy->unreachable_name);
@@ -181,6 +202,10 @@ static bool wait_for_more(struct proxy *proxy, deadline_t deadline)
 	size_t count = 1;
 	bool silent = true;
 
+	for (const struct exchange *exchange = proxy->exchanges; exchange;
+	     exchange = exchange->next)
+		if (exchange->waits_until && !exchange->dispatched)
+			deadline = deadline_earlier(deadline, exchange->waits_until);
 	for (const struct upstream *upstream = proxy->upstreams; upstream;
 	     upstream = upstream->next)
 		count++;

@@ -68,7 +68,7 @@ void upstream_free(struct upstream *upstream);
 
 /*
  * http_dispatch.c: checks a request whose head is complete against the policy, and gives it either
- * an upstream or an error response.
+ * an upstream or an error response, or leaves it to wait for the user.
  */
 void http_dispatch(struct proxy *proxy, struct exchange *exchange);
 

@@ -15,10 +15,15 @@
 #include "net/url.h"
 #include "redact_response.h"
 #include "sanitize_http.h"
-#include "vault/secret.h"
+#include "sign_request.h"
+#include "token_request.h"
+#include "vault/value.h"
+#include "json/build.h"
 
 #define KEEPER_TIMEOUT SECONDS(60)
 #define MIN_RUN_LENGTH 12
+#define REFRESH_POLL_MS 100
+#define PLACEHOLDER_LIFETIME_SECONDS 86400
 
 static _Atomic bool has_keeper;
 
@@ -228,6 +233,16 @@ static void add_alphanumeric_runs(struct redactor *redactor, const char *text)
 	}
 }
 
+/* After a wrong signature, S3 repeats the signed headers as bytes in this form: "61 62 63". */
+static void add_spaced_hex(struct redactor *redactor, const char *value)
+{
+	CLEANUP(buf_wipe) struct buf digits = { 0 };
+
+	for (; *value; value++)
+		buf_printf(&digits, "%s%02x", digits.size ? " " : "", (unsigned char)*value);
+	redactor_add_pattern(redactor, buf_string(&digits));
+}
+
 /* Adds the value as it is sent, and as it would appear if echoed in a URL or in JSON. */
 static void add_redaction_patterns(struct redactor *redactor,
 				   const struct secret_placement *placement, const char *value)
@@ -242,6 +257,8 @@ static void add_redaction_patterns(struct redactor *redactor,
 	add_alphanumeric_runs(redactor, value);
 	add_escaped(redactor, value, "\"\\");
 	add_escaped(redactor, value, "\"\\/");
+	if (placement->kind == PLACEMENT_AWS_SIGV4)
+		add_spaced_hex(redactor, value);
 	if (basic) {
 		*strchrnul(basic, '=') = '\0';
 		redactor_add_pattern(redactor, strchr(basic, ' ') + 1);
@@ -253,20 +270,30 @@ static void add_redaction_patterns(struct redactor *redactor,
  * Handles one secret from the secret keeper. The value is always redacted from the response, but is
  * put in the request only if MESSAGE has `send`.
  */
-static void inject_secret(struct exchange *exchange, const struct json *message, const char *value)
+static void inject_secret(struct exchange *exchange, const struct json *message)
 {
 	struct http_head *head = &exchange->request.head;
+	const char *value = json_string(message, "value", "");
 	CLEANUP(secret_placement_free) struct secret_placement placement = { 0 };
 
 	if (!secret_placement_from_json(&placement, message))
 		abort();
-	add_redaction_patterns(&redaction_ensure(exchange)->redactor, &placement, value);
+
+	/* Of an AWS key, a request carries nothing secret but the session token. */
+	const char *carried = placement.kind == PLACEMENT_AWS_SIGV4
+				      ? json_string(message, "session_token", NULL)
+				      : value;
+
+	if (carried)
+		add_redaction_patterns(&redaction_ensure(exchange)->redactor, &placement, carried);
 	if (!json_true(message, "send"))
 		return;
 	if (json_true(message, "narrow"))
 		sanitize_routing_headers(&head->headers, true);
 	if (placement.kind == PLACEMENT_QUERY) {
 		set_query_key(head, placement.key, value);
+	} else if (placement.kind == PLACEMENT_AWS_SIGV4) {
+		sign_request_begin(exchange, message);
 	} else {
 		autofree char *text = format_header_value(&placement, value);
 
@@ -287,6 +314,43 @@ static void refuse_request(struct exchange *exchange, const struct json *refusal
 			    json_get(refusal, "retry_after")->text);
 }
 
+/* The guest's own request for a token never reaches the token endpoint. */
+static void respond_with_placeholders(struct exchange *exchange, const char *placeholder)
+{
+	autojson struct json *tokens =
+		OBJECT({ "access_token", json_of_string(placeholder) },
+		       { "refresh_token", json_of_string(placeholder) },
+		       { "token_type", json_of_string("Bearer") },
+		       { "expires_in", json_of_number(PLACEHOLDER_LIFETIME_SECONDS) });
+	autobuf struct buf body = { 0 };
+
+	json_write(&body, tokens);
+	exchange_respond_with(exchange, 200, "application/json", buf_string(&body));
+}
+
+/* Like query_keeper(), but first has any access token that the request needs refreshed. */
+static struct json *query_until_ready(struct flow *flow, const struct json *query)
+{
+	for (const deadline_t deadline = deadline_in(REFRESH_TIMEOUT); deadline_left(deadline);) {
+		autosecretjson struct json *answer = query_keeper(flow, query);
+		const struct json *last = answer ? answer->last : NULL;
+
+		if (json_true(last, "wait")) {
+			flow_poll(flow, NULL, 0, deadline_in(REFRESH_POLL_MS));
+		} else if (json_get(last, "refresh")) {
+			autosecretjson struct json *report =
+				token_request_send(flow, json_get(last, "refresh"));
+			autojson struct json *outcome = query_keeper(flow, report);
+
+			if (!outcome || json_get(outcome->last, "status"))
+				return take(outcome);
+		} else {
+			return take(answer);
+		}
+	}
+	return NULL;
+}
+
 bool secrets_inject(const struct connection *connection, struct exchange *exchange)
 {
 	const char *name = exchange->grant.query.name;
@@ -301,19 +365,19 @@ bool secrets_inject(const struct connection *connection, struct exchange *exchan
 
 	describe_request(query, &exchange->request.head);
 
-	autojson struct json *answer = query_keeper(connection->flow, query);
+	autosecretjson struct json *answer = query_until_ready(connection->flow, query);
 
 	if (!answer || json_get(answer->last, "status")) {
 		refuse_request(exchange, answer ? answer->last : NULL);
 		return false;
 	}
-	for (const struct json *message = answer->first; message != answer->last;
-	     message = message->next) {
-		char *value = json_get(message, "value")->text;
-
-		inject_secret(exchange, message, value);
-		explicit_bzero(value, strlen(value));
+	if (json_get(answer->last, "placeholder")) {
+		respond_with_placeholders(exchange, json_string(answer->last, "placeholder", ""));
+		return false;
 	}
+	for (const struct json *message = answer->first; message != answer->last;
+	     message = message->next)
+		inject_secret(exchange, message);
 	if (exchange->redaction)
 		redaction_prepare_request(&exchange->request.head.headers);
 	return true;

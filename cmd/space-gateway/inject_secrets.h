@@ -19,7 +19,7 @@ bool secrets_exist_for_host(struct flow *flow, const char *name, uint16_t port);
 
 /*
  * For a request that is allowed and has an upstream: adds the secrets that it may carry, and sets
- * up redaction of the response if the host has any secret. Returns false if it has given the
- * request an error response instead.
+ * up redaction of the response if the host has any secret. Returns false if it has itself
+ * responded to the request instead.
  */
 bool secrets_inject(const struct connection *connection, struct exchange *exchange);

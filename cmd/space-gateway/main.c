@@ -12,6 +12,7 @@
  *   http_proxy.c            runs the event loop for HTTP, with http1.c and http2.c
  *   http_dispatch.c         allows or refuses each HTTP request, and picks its upstream
  *   inject_secrets.c        adds secrets to an allowed request
+ *   sign_request.c          signs it, if the secret is an AWS key
  *   redact_response.c       removes those secrets from the response
  *
  * dns_server.c answers DNS queries, udp_relay.c relays other UDP, and ping_relay.c answers pings.

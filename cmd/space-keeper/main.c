@@ -16,8 +16,10 @@
 #include "jail/privilege.h"
 #include "keeper.h"
 #include "layout/layout.h"
+#include "oauth.h"
 #include "store/audit.h"
 #include "store/settings.h"
+#include "vault/value.h"
 
 /* Limits on how fast a guest can make the audit log grow. */
 #define AUDIT_BURST_BYTES (32 * MIB)
@@ -98,7 +100,12 @@ int main(int argc, char **argv)
 	prctl(PR_SET_DUMPABLE, 0);
 	audit_set_actor("guest");
 	for (;;) {
-		autojson struct json *queries = receive_queries();
+		/* A gateway that never reports must not keep other sandboxes from refreshing. */
+		if (wait_fd(KEEPER_SOCKET_FD, POLLIN, -1, oauth_refresh_deadline()) < 0 ||
+		    deadline_left(oauth_refresh_deadline()) == 0)
+			oauth_abandon_refresh();
+
+		autosecretjson struct json *queries = receive_queries();
 
 		if (!queries || refresh_record(&keeper, &record, &err) < 0)
 			return queries ? STATUS_FAILED : 0;

@@ -12,12 +12,17 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "http/aws_sigv4.h"
 #include "ipc/secret_keeper.h"
 #include "keeper.h"
+#include "oauth.h"
 #include "store/audit.h"
 #include "vault/ratelimit.h"
+#include "vault/value.h"
+#include "json/build.h"
 
 #define MAX_AUDITED_PATH 1024
+#define REFRESH_AUDIT_BYTES 1024 /* at most, for the record of one refresh */
 
 enum outcome {
 	UNRELATED, /* the secret has nothing to do with the request, and is not audited */
@@ -30,15 +35,22 @@ enum outcome {
 	MISSING,
 	RATE_LIMITED,
 	UNUSABLE,
-	WITHHELD, /* it would have been sent, but the request is refused */
+	TOKEN_REQUEST, /* the guest has called the token endpoint, and gets placeholders */
+	WITHHELD,      /* it would have been sent, but the request is refused */
 };
 
 static const char *const outcome_names[] = {
-	[SENT] = "sent",	   [WRONG_HOST] = "wrong_host",
-	[NOT_TLS] = "not_tls",	   [OUT_OF_BOUNDS] = "out_of_bounds",
-	[DISPLACED] = "displaced", [EXPIRED] = "expired",
-	[MISSING] = "missing",	   [RATE_LIMITED] = "rate_limited",
-	[UNUSABLE] = "unusable",   [WITHHELD] = "withheld",
+	[SENT] = "sent",
+	[WRONG_HOST] = "wrong_host",
+	[NOT_TLS] = "not_tls",
+	[OUT_OF_BOUNDS] = "out_of_bounds",
+	[DISPLACED] = "displaced",
+	[EXPIRED] = "expired",
+	[MISSING] = "missing",
+	[RATE_LIMITED] = "rate_limited",
+	[UNUSABLE] = "unusable",
+	[WITHHELD] = "withheld",
+	[TOKEN_REQUEST] = "token_request",
 };
 
 /* One of the sandbox's secrets, considered for one request. */
@@ -48,7 +60,8 @@ struct candidate {
 	bool mentioned;
 	bool from_credential_rule; /* only the policy's credential rules grant the secret */
 	struct vault_entry entry;
-	struct buf value;
+	struct buf value; /* for an OAuth secret, the access token */
+	bool needs_refresh;
 	enum outcome outcome;
 	int ratelimit_fd; /* open from the rate check until the use is synced to disk */
 };
@@ -71,6 +84,7 @@ struct request {
 	unsigned status; /* the HTTP status of a refusal, or 0 */
 	struct error error;
 	uint64_t wait_ms;
+	struct json *retry; /* the whole answer, if an access token must be refreshed first */
 };
 
 static void refuse(struct request *request, unsigned status, const struct error *error)
@@ -124,6 +138,11 @@ static enum outcome authorize_secret(struct request *request, struct candidate *
 		refuse(request, err.status == STATUS_NOT_FOUND ? 403 : 502, &err);
 		return err.status == STATUS_NOT_FOUND ? MISSING : UNUSABLE;
 	}
+	if (secret->oauth.token_url)
+		candidate->needs_refresh = !oauth_take_access_token(&candidate->value);
+	if (request->tls &&
+	    oauth_is_token_request(secret, request->host, request->port, request->path))
+		return TOKEN_REQUEST;
 	if (!request->tls || !secret_is_for_host(secret, request->host, request->port))
 		return !candidate->mentioned ? UNRELATED : request->tls ? WRONG_HOST : NOT_TLS;
 	if (!secret_is_for_request(secret, request->method, path) ||
@@ -150,6 +169,21 @@ static void resolve_placement_conflicts(struct request *request)
 						       &late->entry.secret.placement))
 				(late->mentioned && !early->mentioned ? early : late)->outcome =
 					DISPLACED;
+}
+
+static void refresh_if_needed(struct request *request, struct candidate *candidate)
+{
+	struct error err;
+
+	if (request->status || request->retry || !candidate->needs_refresh ||
+	    candidate->outcome != SENT)
+		return;
+	request->retry = oauth_begin_refresh(request->keeper, &candidate->entry.secret, &err);
+	if (request->retry)
+		return;
+	candidate->outcome = UNUSABLE;
+	error_prefix(&err, "%s: cannot refresh the access token", candidate->name);
+	refuse(request, 502, &err);
 }
 
 static int by_name(const void *a, const void *b)
@@ -213,8 +247,9 @@ static int write_audit_record(struct request *request, const struct candidate *c
 		return fail_context(err, "cannot write the audit log");
 	request->batch->disk_space_checked = true;
 	json_add_optional(record, "secret_scope",
-			  candidate->value.size ? scope_text(&candidate->entry.secret.scope)
-						: NULL);
+			  candidate->value.size || candidate->needs_refresh
+				  ? scope_text(&candidate->entry.secret.scope)
+				  : NULL);
 	json_add_string(record, "host", request->host);
 	json_add_number(record, "port", request->port);
 	json_add_string(record, "method", request->method);
@@ -236,6 +271,22 @@ static void audit(struct request *request)
 			refuse(request, err.cause == EDQUOT ? 429 : 502, &err);
 }
 
+/* The gateway never gets the secret access key, but only a key for one day and one service. */
+static void add_signing_key(struct json *message, const struct candidate *candidate)
+{
+	autosecretjson struct json *keys =
+		json_parse(candidate->value.data, candidate->value.size, NULL);
+	const uint64_t now = realtime_ms();
+	char signing_key[AWS_HASH_SIZE];
+
+	aws_derive_signing_key(json_string(keys, AWS_SECRET_KEY, ""),
+			       candidate->entry.secret.placement.format_or_user, now, signing_key);
+	json_add_string(message, "key_id", json_string(keys, AWS_KEY_ID, ""));
+	json_add_optional(message, "session_token", json_string(keys, AWS_SESSION_TOKEN, NULL));
+	json_add_number(message, "time", now);
+	json_add_string(message, "value", signing_key);
+}
+
 /*
  * This is also called for a secret that must not go in the request, because the gateway needs the
  * value in order to redact it from the response.
@@ -243,16 +294,18 @@ static void audit(struct request *request)
 static void send_secret(struct candidate *candidate)
 {
 	const struct secret *secret = &candidate->entry.secret;
-	autojson struct json *message = json_new(JSON_OBJECT);
+	autosecretjson struct json *message = json_new(JSON_OBJECT);
 
 	secret_placement_to_json(&secret->placement, message);
 	json_add_bool(message, "send", candidate->outcome == SENT);
 	json_add_bool(message, "narrow",
 		      candidate->from_credential_rule || secret->methods.count ||
 			      secret->paths.count);
-	json_add_string(message, "value", buf_string(&candidate->value));
+	if (secret->placement.kind == PLACEMENT_AWS_SIGV4)
+		add_signing_key(message, candidate);
+	else
+		json_add_string(message, "value", buf_string(&candidate->value));
 	json_send(KEEPER_SOCKET_FD, message, -1);
-	explicit_bzero(message->last->text, candidate->value.size);
 }
 
 static void decide_request(struct request *request)
@@ -260,6 +313,10 @@ static void decide_request(struct request *request)
 	for (size_t i = 0; i < request->count; i++)
 		request->candidates[i].outcome = authorize_secret(request, &request->candidates[i]);
 	resolve_placement_conflicts(request);
+	for (size_t i = 0; i < request->count; i++)
+		refresh_if_needed(request, &request->candidates[i]);
+	if (request->retry)
+		return;
 	apply_rate_limits(request);
 	audit(request);
 }
@@ -279,18 +336,19 @@ static void answer_request(struct request *request, struct json *last)
 {
 	struct error err;
 
+	items_each(candidate, request->candidates, request->count) {
+		if (candidate->outcome == TOKEN_REQUEST && !request->status) {
+			json_add(last, "placeholder",
+				 json_of_format(SECRET_PLACEHOLDER_PREFIX "%s", candidate->name));
+			return;
+		}
+	}
 	if (sync_ratelimits(request, &err) < 0)
 		refuse(request, 502, &err);
 	items_each(candidate, request->candidates, request->count)
 		if (!request->status && candidate->value.size &&
 		    secret_is_for_host(&candidate->entry.secret, request->host, 0))
 			send_secret(candidate);
-	if (request->status) {
-		json_add_number(last, "status", request->status);
-		json_add_string(last, "message", request->error.text);
-		json_add_number(last, "retry_after",
-				request->wait_ms ? (request->wait_ms + 999) / 1000 : 1);
-	}
 }
 
 static bool host_has_secret(struct request *request)
@@ -303,7 +361,8 @@ static bool host_has_secret(struct request *request)
 		if (vault_find(&keeper->store, candidate->name, &keeper->sandbox.scope,
 			       &candidate->entry, &err) < 0
 			    ? err.status != STATUS_NOT_FOUND
-			    : secret_is_for_host(&candidate->entry.secret, request->host, 0))
+			    : secret_is_for_host(&candidate->entry.secret, request->host, 0) ||
+				      oauth_has_token_host(&candidate->entry.secret, request->host))
 			return true;
 	return false;
 }
@@ -328,6 +387,11 @@ static struct request *process_query(const struct keeper *keeper, struct batch *
 
 	request->keeper = keeper;
 	request->batch = batch;
+	if (json_get(query, "refreshed") != NULL) {
+		if (oauth_finish_refresh(keeper, query, &request->error) < 0)
+			request->status = 502;
+		return request;
+	}
 	request->host = json_string(query, "host", "");
 	request->port = (uint16_t)json_number(query, "port", 1);
 	request->tls = json_true(query, "tls") && request->port;
@@ -349,11 +413,17 @@ static void send_answer(struct request *request)
 {
 	autojson struct json *last = json_new(JSON_OBJECT);
 
-	if (request->method)
+	if (request->method && !request->retry)
 		answer_request(request, last);
-	else
+	else if (request->host && !request->method)
 		json_add_bool(last, "bound", host_has_secret(request));
-	json_send(KEEPER_SOCKET_FD, last, -1);
+	if (request->status) {
+		json_add_number(last, "status", request->status);
+		json_add_string(last, "message", request->error.text);
+		json_add_number(last, "retry_after",
+				request->wait_ms ? (request->wait_ms + 999) / 1000 : 1);
+	}
+	json_send(KEEPER_SOCKET_FD, request->retry ? request->retry : last, -1);
 }
 
 static void request_free(struct request *request)
@@ -363,18 +433,20 @@ static void request_free(struct request *request)
 		buf_wipe(&candidate->value);
 		close_fd(&candidate->ratelimit_fd);
 	}
+	secret_json_wipe(&request->retry);
 	free(request);
 }
 
 size_t keeper_answer(const struct keeper *keeper, const struct json *queries)
 {
 	struct request *requests[MAX_KEEPER_QUERIES];
-	size_t count = 0, audit_bytes = 0;
+	size_t count = 0, audit_bytes = 0, reports = 0;
 	struct batch batch = { 0 };
 	struct error err;
 
 	json_each(query, queries) {
 		requests[count] = process_query(keeper, &batch, query);
+		reports += json_get(query, "refreshed") != NULL;
 		audit_bytes += requests[count++]->audit_bytes;
 	}
 
@@ -388,5 +460,5 @@ size_t keeper_answer(const struct keeper *keeper, const struct json *queries)
 		request_free(requests[i]);
 	}
 	audit_apply_retention(&keeper->store, &batch.receipt);
-	return audit_bytes;
+	return audit_bytes + reports * REFRESH_AUDIT_BYTES;
 }

@@ -56,7 +56,8 @@ static int plan_network(struct server *server, const struct json *policy_file, s
 	autolimitschain struct limits_chain chain = { 0 };
 	const struct create_options hosts = { .allowed = server->options->create.allowed,
 					      .denied = server->options->create.denied,
-					      .exempt = server->options->create.exempt };
+					      .exempt = server->options->create.exempt,
+					      .ask_seconds = server->options->create.ask_seconds };
 	const struct policy_request request = { .store = &server->store,
 						.scope = &server->caller.scope,
 						.template_policy = template_policy,

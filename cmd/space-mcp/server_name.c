@@ -55,6 +55,8 @@ static struct json *describe_options(const struct server_options *options,
 	json_add(all, "deny", sorted_unique_array(&create->denied));
 	if (create->exempt.count)
 		json_add(all, "no_intercept", sorted_unique_array(&create->exempt));
+	if (create->ask_seconds)
+		json_add_number(all, "ask_seconds", create->ask_seconds);
 	json_add_number(all, "max_sandboxes", options->max_sandboxes);
 	json_add_number(all, "max_output", options->max_output);
 	json_add_number(all, "timeout_ms", options->timeout_ms);

@@ -4,10 +4,12 @@
  */
 #include <stdio.h>
 
+#include "base/text.h"
 #include "net/quic.h"
 #include "policy/decide.h"
 #include "sandbox/network_policy.h"
 #include "sandbox/policy_request.h"
+#include "tool/create_options.h"
 #include "verbs.h"
 
 typedef int change_function(struct policy *policy, const char *host, struct error *err);
@@ -94,7 +96,7 @@ static int edit(const struct job *job, change_function *change, change_function 
 	for (size_t i = 0; change_exemption && i < job->exempt.count; i++)
 		if (change_exemption(&policy, job->exempt.items[i], err) < 0)
 			return fail_context(err, "--no-intercept");
-	for (char *const *host = job->operands; *host; host++)
+	items_each(host, job->hosts.items, job->hosts.count)
 		if (change(&policy, *host, err) < 0)
 			return -1;
 	if (replace_policy(job, &policy, err) < 0)
@@ -106,7 +108,7 @@ static int edit(const struct job *job, change_function *change, change_function 
 
 static int add_allow(struct policy *policy, const char *host, struct error *err)
 {
-	if (rules_add_host(&policy->allow, host, err) < 0)
+	if (policy_allow_host(policy, host, err) < 0)
 		return -1;
 	warn_if_denied(policy, host);
 	return 0;
@@ -155,7 +157,7 @@ static int check_denies_revocable(const struct job *job, struct error *err)
 
 	if (enforce_limits(job, &imposed, err) < 0)
 		return -1;
-	for (char *const *host = job->operands; *host; host++)
+	items_each(host, job->hosts.items, job->hosts.count)
 		if (revoke_host(&imposed, *host, NULL) == 0)
 			return fail(
 				err, STATUS_DENIED,
@@ -169,6 +171,17 @@ int net_revoke(struct job *job, struct error *err)
 	if (check_denies_revocable(job, err) < 0)
 		return -1;
 	return edit(job, revoke_host, revoke_exemption, err);
+}
+
+static int change_ask_timeout(struct policy *policy, const char *duration, struct error *err)
+{
+	policy->ask_seconds = 0;
+	return same(duration, "never") ? 0 : set_ask_timeout(&policy->ask_seconds, duration, err);
+}
+
+int net_ask(struct job *job, struct error *err)
+{
+	return edit(job, change_ask_timeout, NULL, err);
 }
 
 int net_set(struct job *job, struct error *err)

@@ -43,13 +43,16 @@ static void read_new_records(struct reader *reader)
 
 int log_read(const struct job *job, record_function *handle, void *context, struct error *err)
 {
+	static bool has_dropped;
 	autojson struct json *request = supervisor_new_request("flush");
 	struct reader reader = { .dir = job->dir, .handle = handle, .context = context };
 
 	/* If there is no supervisor, there is nothing to flush. */
 	supervisor_ask(job->dir, request, -1, err);
-	if (privilege_drop_capabilities(err) < 0)
+	/* Dropping capabilities needs one, so it cannot be repeated. */
+	if (!has_dropped && privilege_drop_capabilities(err) < 0)
 		return -1;
+	has_dropped = true;
 	reader.file = file_open(job->dir, EGRESS_LOG_FILE OLDER_LOG_SUFFIX, O_RDONLY, NULL);
 	read_new_records(&reader);
 	while (job->follow && fflush(stdout) == 0 && file_exists(job->dir, SANDBOX_RECORD_FILE)) {

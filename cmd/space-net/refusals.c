@@ -69,15 +69,19 @@ static char *format_suggestion(const struct policy_query *query)
 	return rule_format(&rule);
 }
 
-/* Returns the rule that would allow what RECORD refused, or NULL. The caller frees it. */
-static char *suggest_rule(const struct policy *policy, const struct json *record)
+char *suggest_rule(const struct policy *policy, const struct json *record, bool only_undecided)
 {
 	autofree char *name = host_name_normalize(json_string(record, "host", ""));
 	struct policy_query query = { .name = name };
 	autorule struct rule valid = { 0 };
 
-	if (!query_from_record(record, &query) ||
-	    policy_decide(policy, &(struct open_ranges){ .count = 0 }, &query).allowed)
+	if (!query_from_record(record, &query))
+		return NULL;
+
+	const struct policy_verdict verdict =
+		policy_decide(policy, &(struct open_ranges){ .count = 0 }, &query);
+
+	if (verdict.allowed || (only_undecided && !verdict.by_default))
 		return NULL;
 
 	autofree char *host = format_suggestion(&query);
@@ -98,7 +102,7 @@ static bool add_once(struct list *seen, const char *text)
 static void add_suggestion(const struct json *record, void *context)
 {
 	struct suggestions *suggestions = context;
-	autofree char *host = suggest_rule(&suggestions->policy, record);
+	autofree char *host = suggest_rule(&suggestions->policy, record, false);
 
 	if (host)
 		add_once(&suggestions->hosts, host);
@@ -169,7 +173,7 @@ static void add_blocked(const struct json *record, void *context)
 	    same(json_string(record, "protocol", ""), protocol_names[PROTOCOL_QUIC]))
 		return;
 
-	autofree char *rule = suggest_rule(&blocked->policy, record);
+	autofree char *rule = suggest_rule(&blocked->policy, record, false);
 
 	if (rule)
 		add_row(blocked, record, rule, "--allow");

@@ -13,6 +13,7 @@
 #include "store/audit.h"
 #include "store/caller.h"
 #include "store/tenant.h"
+#include "vault/value.h"
 #include "verbs.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
@@ -26,18 +27,27 @@ static int choose_placement(const struct job *job, struct secret_placement *plac
 {
 	const char *header = job->header ? job->header : "Authorization";
 	const char *default_format = strcasecmp(header, "Authorization") == 0 ? "Bearer {}" : "{}";
+	const struct secret_oauth *oauth = &job->secret.oauth;
 
-	if ((job->header || job->format) + (job->user != NULL) + (job->query != NULL) > 1)
+	if ((job->header || job->format) + (job->user != NULL) + (job->query != NULL) +
+		    (job->aws_scope != NULL) >
+	    1)
 		return fail(err, STATUS_INVALID,
-			    "use only one of --header (or --format), --basic and --query");
-	placement->kind = job->query  ? PLACEMENT_QUERY
-			  : job->user ? PLACEMENT_BASIC_AUTH
-				      : PLACEMENT_HEADER;
+			    "use only one of --header (or --format), --basic, --query and --aws");
+	if (job->aws_scope && oauth->token_url)
+		return fail(err, STATUS_INVALID, "--aws and --oauth cannot be used together");
+	if (!oauth->token_url && (oauth->client_id || oauth->uses_json))
+		return fail(err, STATUS_INVALID, "--oauth-client and --oauth-json need --oauth");
+	placement->kind = job->query	   ? PLACEMENT_QUERY
+			  : job->user	   ? PLACEMENT_BASIC_AUTH
+			  : job->aws_scope ? PLACEMENT_AWS_SIGV4
+					   : PLACEMENT_HEADER;
 	placement->key = copy_string(job->query ? job->query : header);
-	placement->format_or_user = copy_string(job->query    ? ""
-						: job->user   ? job->user
-						: job->format ? job->format
-							      : default_format);
+	placement->format_or_user = copy_string(job->query	 ? ""
+						: job->user	 ? job->user
+						: job->aws_scope ? job->aws_scope
+						: job->format	 ? job->format
+								 : default_format);
 	return secret_placement_check(placement, err);
 }
 
@@ -84,7 +94,7 @@ static int read_value(const char *name, struct buf *value, struct error *err)
 		buf_consume(value, strlen(BYTE_ORDER_MARK));
 	for (const char *end = "\n\r"; *end; end++)
 		value->size -= value->size && value->data[value->size - 1] == *end;
-	return secret_check_value(value->data, value->size, err);
+	return 0;
 }
 
 /*
@@ -130,16 +140,22 @@ static int check_new_secret(const struct store *store, const struct secret *secr
 	return require_free_space_for(store, &secret->scope, 0, err);
 }
 
-static int store_secret(struct job *job, const struct buf *value, struct error *err)
+static int store_secret(struct job *job, const struct buf *input, struct error *err)
 {
 	struct secret *secret = &job->secret;
+	CLEANUP(buf_wipe) struct buf value = { 0 };
+
+	if (secret->hosts.count && secret_value_from_input(secret, input, &value, err) < 0)
+		return -1;
+
 	/* Check before taking the lock, as freeing disk space can take a long time. */
 	autoclose int vault =
 		check_new_secret(&job->store, secret, err) < 0 ? -1 : vault_lock(&job->store, err);
 	autovaultkey struct vault_key key = { 0 };
 
 	if (vault < 0 || vault_key_load_or_create(&job->store, &key, err) < 0 ||
-	    (!secret->hosts.count && load_existing_binding(job, &key, err) < 0))
+	    (!secret->hosts.count && (load_existing_binding(job, &key, err) < 0 ||
+				      secret_value_from_input(secret, input, &value, err) < 0)))
 		return -1;
 	secret->updated_at = realtime_ms();
 	if (job->ttl_ms)
@@ -150,7 +166,7 @@ static int store_secret(struct job *job, const struct buf *value, struct error *
 			"secret %s has expired; give --expires to renew it, or --host to replace it",
 			secret->name);
 
-	autojson struct json *file = vault_encrypt(&key, secret, value, err);
+	autojson struct json *file = vault_encrypt(&key, secret, &value, err);
 	autojson struct json *record =
 		audit_record_new("secret.set", scope_text(&secret->scope), NULL, secret->name);
 	autofree char *path = vault_path(secret->name, &secret->scope, SECRET_SUFFIX);

@@ -13,6 +13,7 @@
 
 #define FIELD(member) offsetof(struct job, member)
 #define MAX_PATHS 32
+#define MAX_CLIENT_ID 1024
 
 static int add_host(void *field, const char *text, struct error *err)
 {
@@ -38,6 +39,21 @@ static int set_user(void *field, const char *text, struct error *err)
 {
 	*(const char **)field = text; /* the user name may be empty */
 	return 0;
+}
+
+static int set_token_url(void *field, const char *text, struct error *err)
+{
+	free_pointer(field);
+	return (*(char **)field = secret_token_url_normalize(text, err)) ? 0 : -1;
+}
+
+static int set_client_id(void *field, const char *text, struct error *err)
+{
+	free_pointer(field);
+	*(char **)field = copy_string(text);
+	return secret_check_value(text, strlen(text), NULL) == 0 && strlen(text) <= MAX_CLIENT_ID
+		       ? 0
+		       : fail(err, STATUS_INVALID, "expected 1 to %d bytes of text", MAX_CLIENT_ID);
 }
 
 static int set_rate(void *field, const char *text, struct error *err)
@@ -70,6 +86,14 @@ static const struct option_spec specs[] = {
 	  "set: send the secret as USER's password in HTTP basic authentication" },
 	{ 0, "query", "KEY", set_text, FIELD(query),
 	  "set: send the secret as the query parameter KEY" },
+	{ 0, "aws", "REGION/SERVICE", set_text, FIELD(aws_scope),
+	  "set: the value is an AWS key, with which requests are signed (SigV4)" },
+	{ 0, "oauth", "URL", set_token_url, FIELD(secret.oauth.token_url),
+	  "set: the value is a refresh token for this OAuth token endpoint" },
+	{ 0, "oauth-client", "ID", set_client_id, FIELD(secret.oauth.client_id),
+	  "set: the client ID to send to the token endpoint" },
+	{ 0, "oauth-json", NULL, set_flag, FIELD(secret.oauth.uses_json),
+	  "set: send the token endpoint JSON instead of a form" },
 	{ 0, "method", "METHOD", add_method, FIELD(secret.methods),
 	  "set: send the secret only with this HTTP method" },
 	{ 0, "path", "PREFIX", add_path, FIELD(secret.paths),
@@ -90,7 +114,8 @@ bool job_has_binding_options(const struct job *job)
 
 	return secret->hosts.count || secret->methods.count || secret->paths.count ||
 	       secret->inherit || secret->rate.count || job->header || job->format || job->user ||
-	       job->query;
+	       job->query || job->aws_scope || secret->oauth.token_url || secret->oauth.client_id ||
+	       secret->oauth.uses_json;
 }
 
 static const struct verb {
@@ -98,7 +123,7 @@ static const struct verb {
 	int (*run)(struct job *job);
 } verbs[] = {
 	{ { "set", "NAME, with the value on stdin", 1, 1,
-	    "scope host header format basic query method path inherit rate expires" },
+	    "scope host header format basic query aws oauth oauth-client oauth-json method path inherit rate expires" },
 	  secret_set },
 	{ { "ls", "", 0, 0, "scope quiet output" }, secret_ls },
 	{ { "rm", "NAME...", 1, ANY_NUMBER, "scope force" }, secret_rm },
@@ -110,7 +135,7 @@ int main(int argc, char **argv)
 		job = { .listing = {
 				.all_fields =
 					"name,scope,state,reason,inherit,hosts,methods,paths,place,key,format,user,"
-					"rate_count,rate_ms,updated_at,expires_at",
+					"signing_scope,token_url,client_id,rate_count,rate_ms,updated_at,expires_at",
 				.default_fields = "name,scope,state,hosts,place,expires_at",
 			} };
 	const struct cli_tool tool = {

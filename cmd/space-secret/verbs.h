@@ -8,7 +8,7 @@ struct job {
 	struct store store;
 	char *const *names;
 	struct secret secret; /* the fields that the options set */
-	const char *header, *format, *user, *query;
+	const char *header, *format, *user, *query, *aws_scope;
 	uint64_t ttl_ms;
 	bool force;
 	struct listing listing;

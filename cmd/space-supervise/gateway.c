@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "base/io.h"
+#include "base/lock.h"
 #include "base/pidfd.h"
 #include "base/process.h"
 #include "base/text.h"
@@ -27,6 +28,8 @@
 
 #define REPLY_TIMEOUT SECONDS(60)
 #define RETRY_TIME SECONDS(1)
+#define REFRESH_GRACE SECONDS(10)
+#define REFRESH_POLL_MS 10
 #define LOG_PIPE_SIZE (256 << 10)
 
 static const struct cgroup_limits limits = { .memory_bytes = 512 * MIB,
@@ -58,6 +61,12 @@ void gateway_read_log(struct supervisor *self)
 
 void gateway_kill(const struct supervisor *self)
 {
+	const deadline_t deadline = deadline_in(REFRESH_GRACE);
+
+	while (self->gateway.keeper_pidfd >= 0 && range_is_locked(self->dir, KEEPER_REFRESH_LOCK) &&
+	       wait_fd(self->gateway.pidfd, POLLIN, -1, deadline_in(REFRESH_POLL_MS)) < 0 &&
+	       deadline_left(deadline))
+		;
 	sys_pidfd_send_signal(self->gateway.pidfd, SIGKILL);
 	sys_pidfd_send_signal(self->gateway.keeper_pidfd, SIGKILL);
 }

@@ -12,7 +12,7 @@
 #include "remote/user.h"
 #include "rootfs/source.h"
 
-#define MACHINE_OPTIONS "cpus memory disk allow deny no-intercept policy "
+#define MACHINE_OPTIONS "cpus memory disk allow deny no-intercept ask policy "
 
 static const struct verb {
 	struct verb_spec spec;

@@ -51,7 +51,8 @@ struct cli_tool {
 	struct option_group groups[9]; /* if two options have the same name, the first counts */
 	/*
 	 * An option that is repeated with a different value is refused, unless its setter is
-	 * add_text() or is from cli/key_value.h, or its long name is in this space-separated list.
+	 * add_text() or is from cli/key_value.h or cli/host_set.h, or its long name is in this
+	 * space-separated list.
 	 */
 	const char *repeatable;
 	size_t min_operands, max_operands;

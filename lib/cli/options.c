@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "base/warning.h"
+#include "cli/host_set.h"
 #include "cli/key_value.h"
 #include "cli/on_server.h"
 #include "cli/report.h"
@@ -170,7 +171,8 @@ static bool is_repeatable(const struct cli_tool *tool, const struct option_spec 
 
 	list_split(&names, tool->repeatable ? tool->repeatable : "", " ");
 	return spec->set == add_text || spec->set == add_label || spec->set == add_env_var ||
-	       spec->set == add_env_file || list_has(&names, spec->name);
+	       spec->set == add_env_file || spec->set == add_host_or_set ||
+	       list_has(&names, spec->name);
 }
 
 static int check_repetition(const struct cli_tool *tool, struct parser *parser,

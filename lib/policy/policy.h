@@ -10,6 +10,7 @@
 #define MAX_RULES 4096 /* in each list */
 #define MAX_RULE_PORTS 64
 #define MAX_HOST_NAME 253
+#define MAX_ASK_SECONDS 3600
 
 enum rule_kind {
 	RULE_NAME,
@@ -43,6 +44,7 @@ enum interception {
 
 struct policy {
 	bool default_allow;
+	uint64_t ask_seconds; /* how long a connection waits before the default denies it */
 	struct rules allow, deny, exempt;
 	enum interception interception;
 	struct credential_rules credentials;
@@ -81,6 +83,8 @@ bool rules_contain(const struct rules *rules, const struct rule *rule);
 int rules_merge(struct rules *rules, const struct rules *others, struct error *err);
 /* Parses HOST and adds its rule, unless RULES already contains it. */
 int rules_add_host(struct rules *rules, const char *host, struct error *err);
+/* Like rules_add_host() for the allow list. */
+int policy_allow_host(struct policy *policy, const char *host, struct error *err);
 /* Like rules_add_host() for the deny list, where NAME=RANGE is not valid. */
 int policy_deny_host(struct policy *policy, const char *host, struct error *err);
 /* The same for the exemptions from TLS interception, where udp:// is not valid either. */

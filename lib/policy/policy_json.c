@@ -13,6 +13,7 @@
 #include "policy/path_prefix.h"
 #include "remote/user.h"
 
+#define ASK_TIMEOUT "ask_timeout_seconds"
 #define EXEMPTIONS "tls_interception_exemptions"
 
 static const char *const interception_names[] = { [INTERCEPT_ON] = "on", [INTERCEPT_OFF] = "off" };
@@ -185,6 +186,11 @@ static int read_egress(const struct json *egress, struct policy *policy, struct 
 				       *value->key == 'a' ? &policy->allow : &policy->deny,
 				       err) < 0)
 				return -1;
+		} else if (same(value->key, ASK_TIMEOUT)) {
+			if (policy_field_expect(value, JSON_NUMBER, err) < 0 ||
+			    parse_number(value->text, 1, MAX_ASK_SECONDS, &policy->ask_seconds,
+					 err) < 0)
+				return fail_context(err, ASK_TIMEOUT);
 		} else if (!same(value->key, "default_action")) {
 			return policy_field_unknown(value, err);
 		}
@@ -329,6 +335,8 @@ struct json *policy_to_json(const struct policy *policy)
 	struct json *egress = json_add(top, "egress", json_new(JSON_OBJECT));
 
 	json_add_string(egress, "default_action", policy->default_allow ? "allow" : "deny");
+	if (policy->ask_seconds)
+		json_add_number(egress, ASK_TIMEOUT, policy->ask_seconds);
 	add_rules(egress, "allow", &policy->allow);
 	add_rules(egress, "deny", &policy->deny);
 	if (policy->interception != INTERCEPT_BY_NAME)

@@ -255,6 +255,11 @@ int rules_add_host(struct rules *rules, const char *host, struct error *err)
 	return rules_contain(rules, &rule) ? 0 : rules_add(rules, &rule, err);
 }
 
+int policy_allow_host(struct policy *policy, const char *host, struct error *err)
+{
+	return rules_add_host(&policy->allow, host, err);
+}
+
 int policy_deny_host(struct policy *policy, const char *host, struct error *err)
 {
 	if (strchr(host, '='))

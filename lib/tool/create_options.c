@@ -4,6 +4,8 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "base/units.h"
+#include "cli/host_set.h"
 #include "record/state.h"
 #include "remote/user.h"
 #include "sandbox/network_policy.h"
@@ -15,6 +17,19 @@
 static int set_cpus(void *field, const char *text, struct error *err)
 {
 	return parse_number(text, 1, MAX_CPUS, field, err);
+}
+
+int set_ask_timeout(void *field, const char *text, struct error *err)
+{
+	uint64_t milliseconds;
+
+	if (parse_duration(text, &milliseconds, err) < 0)
+		return -1;
+	*(uint64_t *)field = milliseconds / 1000;
+	return milliseconds % 1000 || milliseconds > SECONDS(MAX_ASK_SECONDS)
+		       ? fail(err, STATUS_INVALID,
+			      "'%s' is not a whole number of seconds from 1s to 1h", text)
+		       : 0;
 }
 
 #define SIZE_OPTIONS(at) \
@@ -49,12 +64,14 @@ const struct option_spec resize_option_specs[] = {
 
 const struct option_spec vm_option_specs[] = {
 	SIZE_OPTIONS(FIELD(params.resources)),
-	{ 0, "allow", "HOST", add_text, FIELD(allowed),
-	  "allow connections to HOST; see space-net(1)" },
-	{ 0, "deny", "HOST", add_text, FIELD(denied),
+	{ 0, "allow", "HOST", add_host_or_set, FIELD(allowed),
+	  "allow connections to HOST, or to the host set @NAME; see space-policy(5)" },
+	{ 0, "deny", "HOST", add_host_or_set, FIELD(denied),
 	  "block connections to HOST, even if another rule allows them" },
-	{ 0, "no-intercept", "HOST", add_text, FIELD(exempt),
+	{ 0, "no-intercept", "HOST", add_host_or_set, FIELD(exempt),
 	  "relay TLS to HOST without decrypting it; this does not allow HOST" },
+	{ 0, "ask", "DURATION", set_ask_timeout, FIELD(ask_seconds),
+	  "let other connections wait DURATION for a decision; see space-net(1)" },
 	{ 0, "policy", "FILE", set_input_file, FIELD(policy_path),
 	  "read the network policy from FILE" },
 	{ 0 },
@@ -70,7 +87,20 @@ const struct option_spec create_option_specs[] = {
 static bool has_policy_options(const struct create_options *options)
 {
 	return options->policy_path || options->allowed.count || options->denied.count ||
-	       options->exempt.count;
+	       options->exempt.count || options->ask_seconds;
+}
+
+static int add_hosts(struct policy *policy, const char *option, const struct list *arguments,
+		     int (*add)(struct policy *, const char *, struct error *), struct error *err)
+{
+	autolist struct list hosts = { 0 };
+
+	if (host_sets_expand(arguments, &hosts, err) < 0)
+		return fail_context(err, "%s", option);
+	items_each(host, hosts.items, hosts.count)
+		if (add(policy, *host, err) < 0)
+			return fail_context(err, "%s", option);
+	return 0;
 }
 
 static int apply_options(const struct create_options *options, struct policy *policy,
@@ -81,16 +111,12 @@ static int apply_options(const struct create_options *options, struct policy *po
 		if (policy_load_argument(options->policy_path, policy, err) < 0)
 			return -1;
 	}
-	for (size_t i = 0; i < options->allowed.count; i++)
-		if (rules_add_host(&policy->allow, options->allowed.items[i], err) < 0)
-			return fail_context(err, "--allow");
-	for (size_t i = 0; i < options->denied.count; i++)
-		if (policy_deny_host(policy, options->denied.items[i], err) < 0)
-			return fail_context(err, "--deny");
-	for (size_t i = 0; i < options->exempt.count; i++)
-		if (policy_exempt_host(policy, options->exempt.items[i], err) < 0)
-			return fail_context(err, "--no-intercept");
-	return 0;
+	if (options->ask_seconds)
+		policy->ask_seconds = options->ask_seconds;
+	if (add_hosts(policy, "--allow", &options->allowed, policy_allow_host, err) < 0 ||
+	    add_hosts(policy, "--deny", &options->denied, policy_deny_host, err) < 0)
+		return -1;
+	return add_hosts(policy, "--no-intercept", &options->exempt, policy_exempt_host, err);
 }
 
 int policy_from_options(const struct create_options *options, const struct json *default_policy,

@@ -11,8 +11,11 @@ struct create_options {
 	struct change_options changes;
 	struct wait_options wait;
 	const char *policy_path;
-	struct list allowed, denied, exempt; /* hosts to add to the policy */
+	struct list allowed, denied, exempt; /* hosts and host sets to add to the policy */
+	uint64_t ask_seconds;
 };
+
+option_setter set_ask_timeout; /* uint64_t, in seconds */
 
 /* The first table has --name and --scope. The second has the sizes and the network options. */
 extern const struct option_spec create_option_specs[], vm_option_specs[];

@@ -5,14 +5,18 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "http/head.h"
 #include "http/headers.h"
+#include "net/url.h"
 #include "policy/path_prefix.h"
 #include "policy/policy.h"
 
 #define MAX_HOSTS 64
+#define MAX_TOKEN_URL 1024
 #define MAX_PLACEMENT_TEXT 256
 
-static const char *const placement_names[PLACEMENT_KINDS] = { "header", "basic", "query" };
+static const char *const placement_names[PLACEMENT_KINDS] = { "header", "basic", "query",
+							      "aws-sigv4" };
 
 void secret_placement_free(struct secret_placement *placement)
 {
@@ -26,6 +30,8 @@ void secret_free(struct secret *secret)
 	list_free(&secret->methods);
 	list_free(&secret->paths);
 	secret_placement_free(&secret->placement);
+	free_pointer(&secret->oauth.token_url);
+	free_pointer(&secret->oauth.client_id);
 	*secret = (struct secret){ 0 };
 }
 
@@ -111,6 +117,14 @@ static int check_text(const char *text, struct error *err)
 	return 0;
 }
 
+static bool is_region_and_service(const char *text)
+{
+	const char *slash = strchr(text, '/');
+
+	return consists_of(text, ALPHANUMERICS "-./", MAX_PLACEMENT_TEXT) && slash &&
+	       slash != text && slash[1] && !strchr(slash + 1, '/');
+}
+
 int secret_placement_check(const struct secret_placement *placement, struct error *err)
 {
 	if (check_text(placement->key, err) < 0 || check_text(placement->format_or_user, err) < 0)
@@ -120,6 +134,10 @@ int secret_placement_check(const struct secret_placement *placement, struct erro
 	if (placement->kind == PLACEMENT_BASIC_AUTH && strchr(placement->format_or_user, ':'))
 		return fail(err, STATUS_INVALID,
 			    "the user name for basic authentication cannot contain ':'");
+	if (placement->kind == PLACEMENT_AWS_SIGV4 &&
+	    !is_region_and_service(placement->format_or_user))
+		return fail(err, STATUS_INVALID, "'%s' is not REGION/SERVICE, such as us-east-1/s3",
+			    placement->format_or_user);
 	if (placement->kind == PLACEMENT_QUERY &&
 	    !consists_of(placement->key, ALPHANUMERICS "-._~", MAX_PLACEMENT_TEXT))
 		return fail(err, STATUS_INVALID,
@@ -143,6 +161,24 @@ int secret_hosts_add(struct list *hosts, const char *text, struct error *err)
 	return 0;
 }
 
+char *secret_token_url_normalize(const char *text, struct error *err)
+{
+	autourl struct url url;
+	autofree char *host =
+		url_parse(text, &url, NULL) < 0 ? NULL : host_name_normalize(url.host);
+	autofree char *path = host ? copy_bytes(url.target, strcspn(url.target, "?")) : NULL;
+
+	if (!host || !same(url.scheme, "https") || url.user || !http_is_target(url.target) ||
+	    strlen(text) > MAX_TOKEN_URL || path_check_prefix(path, NULL) < 0) {
+		error_set(
+			err, STATUS_INVALID,
+			"expected an https URL with a host name, such as https://example.com/oauth/token");
+		return NULL;
+	}
+	return url.port == 443 ? format_string("https://%s%s", host, url.target)
+			       : format_string("https://%s:%u%s", host, url.port, url.target);
+}
+
 void secret_placement_to_json(const struct secret_placement *placement, struct json *object)
 {
 	json_add_string(object, "place", placement_names[placement->kind]);
@@ -152,6 +188,8 @@ void secret_placement_to_json(const struct secret_placement *placement, struct j
 	json_add_optional(object, "user",
 			  placement->kind == PLACEMENT_BASIC_AUTH ? placement->format_or_user
 								  : NULL);
+	if (placement->kind == PLACEMENT_AWS_SIGV4)
+		json_add_string(object, "signing_scope", placement->format_or_user);
 }
 
 bool secret_placement_from_json(struct secret_placement *placement, const struct json *object)
@@ -161,8 +199,9 @@ bool secret_placement_from_json(struct secret_placement *placement, const struct
 	       !same(placement_names[placement->kind], json_string(object, "place", "")))
 		placement->kind++;
 	placement->key = copy_string(json_string(object, "key", ""));
-	placement->format_or_user =
-		copy_string(json_string(object, "format", json_string(object, "user", "")));
+	placement->format_or_user = copy_string(
+		json_string(object, "format",
+			    json_string(object, "user", json_string(object, "signing_scope", ""))));
 	return placement->kind < PLACEMENT_KINDS && secret_placement_check(placement, NULL) == 0;
 }
 
@@ -186,7 +225,10 @@ static const struct json_mapping destination_mapping[] = {
 	{ 0 },
 };
 
-static const struct json_mapping limits_mapping[] = {
+static const struct json_mapping settings_mapping[] = {
+	{ "token_url", &json_as_optional_string, SECRET(oauth.token_url), .flags = JSON_OMIT_ZERO },
+	{ "client_id", &json_as_optional_string, SECRET(oauth.client_id), .flags = JSON_OMIT_ZERO },
+	{ "token_json", &json_as_bool, SECRET(oauth.uses_json), .flags = JSON_OMIT_ZERO },
 	{ "rate_count", &json_as_number, SECRET(rate.count), .max = MAX_RATE },
 	{ "rate_ms", &json_as_number, SECRET(rate.period_ms) },
 	{ "updated_at", &json_as_optional_time, SECRET(updated_at) },
@@ -199,7 +241,7 @@ struct json *secret_to_json(const struct secret *secret)
 	struct json *object = json_encode(destination_mapping, secret, json_new(JSON_OBJECT));
 
 	secret_placement_to_json(&secret->placement, object);
-	return json_encode(limits_mapping, secret, object);
+	return json_encode(settings_mapping, secret, object);
 }
 
 bool secret_from_json(struct secret *secret, const struct json *object)
@@ -207,7 +249,7 @@ bool secret_from_json(struct secret *secret, const struct json *object)
 	*secret = (struct secret){ 0 };
 	return json_decode(destination_mapping, object, secret, NULL) == 0 && secret->hosts.count &&
 	       secret_placement_from_json(&secret->placement, object) &&
-	       json_decode(limits_mapping, object, secret, NULL) == 0;
+	       json_decode(settings_mapping, object, secret, NULL) == 0;
 }
 
 bool secret_is_for_host(const struct secret *secret, const char *host, uint16_t port)

@@ -18,14 +18,23 @@ enum placement_kind {
 	PLACEMENT_HEADER,
 	PLACEMENT_BASIC_AUTH,
 	PLACEMENT_QUERY,
+	PLACEMENT_AWS_SIGV4,
 	PLACEMENT_KINDS,
 };
 
 /* Where the gateway inserts the value into a request. */
 struct secret_placement {
 	enum placement_kind kind;
-	char *key;	      /* the header's name, or the query parameter's name */
-	char *format_or_user; /* the header's format, or the basic authentication user */
+	char *key; /* the header's name, or the query parameter's name */
+	/* The header's format, the user for basic authentication, or AWS's REGION/SERVICE. */
+	char *format_or_user;
+};
+
+/* How the refresh token of an OAuth secret is exchanged for the access token that is sent. */
+struct secret_oauth {
+	char *token_url; /* null for any other secret */
+	char *client_id; /* may be null */
+	bool uses_json;	 /* the request's body is JSON, and not a form */
 };
 
 struct secret_rate {
@@ -39,6 +48,7 @@ struct secret {
 	struct list hosts;	    /* each NAME:PORT */
 	struct list methods, paths; /* empty for any, except TRACE and TRACK */
 	struct secret_placement placement;
+	struct secret_oauth oauth;
 	struct secret_rate rate;
 	uint64_t updated_at, expires_at; /* in Unix milliseconds, or 0 */
 };
@@ -51,6 +61,8 @@ int secret_check_value(const char *bytes, size_t size, struct error *err);
 int secret_placement_check(const struct secret_placement *placement, struct error *err);
 /* Validates TEXT, which is NAME or NAME:PORT, and adds it to HOSTS. The default port is 443. */
 int secret_hosts_add(struct list *hosts, const char *text, struct error *err);
+/* Validates the URL of a token endpoint. Returns it in normal form, for the caller to free. */
+char *secret_token_url_normalize(const char *text, struct error *err);
 
 void secret_placement_to_json(const struct secret_placement *placement, struct json *object);
 bool secret_placement_from_json(struct secret_placement *placement, const struct json *object);
