@@ -83,7 +83,7 @@ UNITS_DIR = $(DESTDIR)$(PREFIX)/lib/systemd/system
 COMPLETIONS = $(DESTDIR)$(PREFIX)/share/bash-completion/completions
 ZSH_COMPLETIONS ?= $(PREFIX)/share/zsh/$(if $(filter /usr,$(PREFIX)),vendor-completions,site-functions)
 SYSTEMD = $(notdir $(wildcard share/systemd/*))
-EXAMPLES = $(patsubst share/%,%,$(shell find share/examples -type f))
+SHARED_TREES = $(patsubst share/%,%,$(shell find share/agents share/examples -type f))
 # install_text SOURCE TARGET, for a file that names the programs.
 install_text = sed 's,/usr/local/,$(PREFIX)/,g' $(1) | \
 	install -D -m $$(test -x $(1) && echo 755 || echo 644) /dev/stdin $(2)
@@ -101,7 +101,7 @@ install: all
 	$(foreach tool,$(filter-out space,$(PUBLIC)),ln -sf space $(COMPLETIONS)/$(tool) &&) true
 	$(call install_text,share/cron/space,$(DESTDIR)$(PREFIX)/share/space/cron/space)
 	$(call install_text,share/inetd/space,$(DESTDIR)$(PREFIX)/share/space/inetd/space)
-	$(foreach file,$(EXAMPLES),$(call install_text,share/$(file),$(DESTDIR)$(PREFIX)/share/space/$(file)) &&) true
+	$(foreach file,$(SHARED_TREES),$(call install_text,share/$(file),$(DESTDIR)$(PREFIX)/share/space/$(file)) &&) true
 	$(foreach unit,$(SYSTEMD),$(call install_text,share/systemd/$(unit),$(UNITS_DIR)/$(unit)) &&) true
 	$(foreach page,$(MANUAL),install -D -m 644 $(page) $(call installed_page,$(page)) &&) true
 

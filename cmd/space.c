@@ -18,6 +18,7 @@ static const struct verb {
 	{ "pool", "keep pre-warmed VMs so that sandboxes start faster" },
 	{ "volume", "create, list and resize volumes, which outlive sandboxes" },
 	{ "run", "run one command in a temporary sandbox" },
+	{ "agent", "run a coding agent on a repository, and get its work as a branch" },
 	{ "create", "create and start a sandbox" },
 	{ "exec", "run a command or a shell in a sandbox" },
 	{ "attach", "follow the output of a background command and get its exit status" },

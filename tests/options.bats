@@ -45,7 +45,7 @@ options() {
 @test "an option whose help names verbs is refused with every other verb" {
 	local tool verbs verb name letter value help given named count=0
 	local -A samples=([COUNT]=1 [SIZE]=1G [DURATION]=1s [PATH]=/a [PREFIX]=/a [BYTES]=1 [N]=1 [COUNT/DURATION]=1/1s
-		['NAME[:PORT]']=a.test [MODE]=644 [UID]=1 [GID]=1 ['UID[:GID]']=1 [METHOD]=GET [NAME=VALUE]=a=b ['KEY[=VALUE]']=a=b)
+		['NAME[:PORT]']=a.test [MODE]=644 [UID]=1 [GID]=1 ['UID[:GID]']=1 [METHOD]=GET [URL]=https://a.test/t [NAME=VALUE]=a=b ['KEY[=VALUE]']=a=b)
 	while read -r tool verbs; do
 		while IFS='|' read -r name letter value help; do
 			named=$(grep -oP '(^|; )\K[a-z, -]+(?=: )' <<<"$help" | tr ',\n' '  ')
@@ -66,8 +66,8 @@ options() {
 			done
 		done < <(options "$tool")
 	done <<-'END'
-		space-net allow+s+h deny+s+h revoke+s+h set+s+f show+s check+s+u log+s suggest+s blocked+s
-		space-scope set+/a ls show+/a rm+/a
+		space-net allow+s+h deny+s+h revoke+s+h set+s+f show+s ask+s+d pending check+s+u log+s suggest+s blocked+s
+		space-scope set+/a ls current show+/a rm+/a
 		space-secret set+A ls rm+A
 		space-volume create+a ls show+a rm+a clone+a+b resize+a save+s+a
 		space-token create+a ls rm+a

@@ -19,7 +19,7 @@ PARALLEL = GLIBC_TUNABLES=glibc.malloc.hugetlb=1 $(MAKE) -s -j$$(nproc)
 
 .PHONY: test test-firecracker test-clients test-crash test-reboot test-demo bench lint lint-sources format
 .PHONY: fuzz soak test-sanitized sanitized-programs
-.PHONY: test-install test-kubernetes test-examples test-slow test-users test-packages test-programs test-fixtures test-host
+.PHONY: test-agents test-install test-kubernetes test-examples test-slow test-users test-packages test-programs test-fixtures test-host
 
 test-packages:
 	@# The order matters: the tests need the static build of BusyBox, which replaces the dynamic build.
@@ -57,6 +57,11 @@ test-examples: test-packages
 	@echo 'Building the programs, and a root filesystem with Chromium'
 	@$(PARALLEL) $(FIXTURES)/browser.tar test-fixtures test-programs
 	@BUILD=$(BUILD) FIRECRACKER=$(FIRECRACKER) tests/run examples $(FILES)
+
+test-agents: test-packages
+	@echo 'Building the programs, and fetching the coding agents'
+	@$(PARALLEL) $(FIXTURES)/agents test-fixtures test-programs
+	@BUILD=$(BUILD) FIRECRACKER=$(FIRECRACKER) tests/run agents $(FILES)
 
 test-users: test-packages
 	@$(PARALLEL) test-fixtures test-programs
@@ -204,11 +209,12 @@ $(FIXTURES)/mcp: tests/api/make-venv tests/mcp/requirements.txt
 $(FIXTURES)/go/%: tests/clients/%.go
 	CGO_ENABLED=0 GOCACHE=$(abspath $(@D))/cache /usr/bin/go build -o $@ $<
 
+$(FIXTURES)/agents: tests/agents/fetch-packages tests/agents/packages.txt
 $(FIXTURES)/e2b-node: tests/e2b/make-modules tests/e2b/package-lock.json
 $(FIXTURES)/e2b-python: tests/api/make-venv tests/e2b/requirements.txt
 $(FIXTURES)/runtimes-node: tests/e2b/make-modules tests/clients/runtimes/package-lock.json
 $(FIXTURES)/runtimes-python: tests/api/make-venv tests/clients/runtimes/requirements.txt
-$(addprefix $(FIXTURES)/,e2b-node e2b-python runtimes-node runtimes-python):
+$(addprefix $(FIXTURES)/,agents e2b-node e2b-python runtimes-node runtimes-python):
 	$^ $@
 
 C_FILES = $(wildcard lib/*/*.[ch] cmd/*.c cmd/*/*.[ch] cmd/*/*/*.[ch] tests/*/*.[ch])

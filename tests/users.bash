@@ -11,6 +11,9 @@ accounts_create() {
 	mount -t tmpfs -o mode=755 tmpfs "$USERS_DIR"
 	mkdir "$USERS_DIR/build" "$USERS_DIR/home"
 	mount --bind "$BUILD" "$USERS_DIR/build"
+	# In the build directory, this is a symbolic link into the checkout.
+	mount -t tmpfs -o mode=755 tmpfs "$USERS_DIR/build/share"
+	mount --mkdir --bind "$BUILD/share/space/" "$USERS_DIR/build/share/space"
 	cp /etc/passwd "$USERS_DIR"
 	{ grep -v '^space:' /etc/group && echo "space:x:$uid:member1,member2"; } >"$USERS_DIR/group"
 	for name in member1 member2 outsider; do

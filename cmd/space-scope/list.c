@@ -1,4 +1,4 @@
-/* The verbs that print scope limits together with the current usage: ls and show. */
+/* The verbs that print scopes, with their limits and their usage: ls, current and show. */
 #include <stdio.h>
 
 #include "store/caller.h"
@@ -54,6 +54,19 @@ int scope_ls(struct job *job, struct error *err)
 	}
 	listing_end(&job->listing);
 	return status;
+}
+
+int scope_current(struct job *job, struct error *err)
+{
+	const struct scope scope = caller_scope();
+	autojson struct json *object = json_new(JSON_OBJECT);
+
+	json_add_string(object, "scope", scope_text(&scope));
+	if (cli_wants_json())
+		cli_print_json(object);
+	else
+		puts(scope_text(&scope));
+	return 0;
 }
 
 int scope_show(struct job *job, struct error *err)

@@ -46,6 +46,7 @@ static const struct verb {
 } verbs[] = {
 	{ { "set", "PATH", 1, 1, "max-sandboxes max-memory max-cpus max-disk policy" }, scope_set },
 	{ { "ls", "", 0, 0, "quiet output" }, scope_ls },
+	{ { "current", "", 0, 0, "" }, scope_current },
 	{ { "show", "PATH", 1, 1, "" }, scope_show },
 	{ { "rm", "PATH", 1, 1, "" }, scope_rm },
 };
@@ -55,7 +56,7 @@ int main(int argc, char **argv)
 	static struct job job = { .listing = { .all_fields = FIELDS, .default_fields = FIELDS } };
 	const struct cli_tool tool = {
 		.name = "space-scope",
-		.operands = "set PATH | ls | show PATH | rm PATH",
+		.operands = "set PATH | ls | current | show PATH | rm PATH",
 		.summary = "Manage the resource quotas and the network policy ceiling of a scope. "
 			   "They also cover\n"
 			   "the scopes below it. The value none removes a limit.",

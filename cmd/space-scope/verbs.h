@@ -25,5 +25,5 @@ struct job {
 
 typedef int verb_function(struct job *job, struct error *err);
 
-verb_function scope_set, scope_rm;  /* edit.c */
-verb_function scope_ls, scope_show; /* list.c */
+verb_function scope_set, scope_rm;		   /* edit.c */
+verb_function scope_ls, scope_current, scope_show; /* list.c */

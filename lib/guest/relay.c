@@ -103,6 +103,11 @@ static void read_input(struct relay *relay)
 		 * announces that, so retry periodically.
 		 */
 		relay->input_resumes = deadline_in(BACKGROUND_RETRY_MS);
+	} else if (relay->options->detach_when_closed && (got == 0 || errno == EIO)) {
+		/* In raw mode, only a terminal that has been closed reports the end of its input.
+		 */
+		relay->result->status = 128 + SIGHUP;
+		relay->ended = true;
 	} else if (got == 0 || !errno_is_transient()) {
 		if (got < 0 && errno != EBADF)
 			error_set_errno(&relay->failure, "standard input");
@@ -123,7 +128,7 @@ static void write_output(struct relay *relay, enum stream stream)
 		if (errno != EPIPE && errno != ECONNRESET)
 			error_set_errno(&relay->failure, "standard %s",
 					stream == STREAM_OUT ? "output" : "error");
-		if (relay->options->detach_on_broken_pipe && !relay->ended) {
+		if (relay->options->detach_when_closed && !relay->ended) {
 			relay->result->status = 128 + SIGPIPE;
 			relay->ended = true;
 		}

@@ -6,8 +6,8 @@
 struct relay_options {
 	bool input;    /* forward stdin to the command */
 	bool terminal; /* the command has a terminal */
-	/* If the reader of our output exits, stop relaying and leave the command undisturbed. */
-	bool detach_on_broken_pipe;
+	/* If our terminal closes or our reader exits, stop relaying and leave the command alone. */
+	bool detach_when_closed;
 	uint64_t timeout_ms; /* the agent enforces it; 0 for none */
 	/* Called every few seconds for as long as the guest sends nothing. It may be null. */
 	void (*while_silent)(void *context);

@@ -47,24 +47,13 @@ static void group_describe(struct group *group, const char *event, const char *r
 						   remedy, buf_string(&group->options)));
 }
 
-void blocked_traffic_describe(const struct sandbox_ref *target, const char *command_id,
-			      struct list *messages)
+void blocked_traffic_summarize(struct buf *rows, struct list *messages)
 {
-	autofree char *program = installed_path("bin/space-net");
 	CLEANUP(group_free) struct group not_allowed = { 0 };
 	CLEANUP(group_free) struct group forbidden = { 0 };
 	CLEANUP(group_free) struct group distrusted = { 0 };
-	autobuf struct buf rows = { 0 };
 
-	/*
-	 * The file exists once a gateway has run. A gateway's log is not trusted, and space-net
-	 * drops its privileges before it reads the log.
-	 */
-	if (!file_exists(target->dir, RESOLVED_NAMES_FILE) ||
-	    process_run(ARGV(program, "blocked", "--json", target->id, command_id), &rows, NULL) <
-		    0)
-		return;
-	for (struct json *row; (row = json_next_line(&rows)); json_free(&row)) {
+	for (struct json *row; (row = json_next_line(rows)); json_free(&row)) {
 		const char *option = json_string(row, "option", NULL);
 
 		group_add(!option			   ? &forbidden
@@ -77,6 +66,22 @@ void blocked_traffic_describe(const struct sandbox_ref *target, const char *comm
 	group_describe(&forbidden, "the gateway refused", "", messages);
 	group_describe(&distrusted, "a program may have rejected the gateway's certificate for",
 		       "; to let it see the server's own, use", messages);
+}
+
+void blocked_traffic_describe(const struct sandbox_ref *target, const char *command_id,
+			      struct list *messages)
+{
+	autofree char *program = installed_path("bin/space-net");
+	autobuf struct buf rows = { 0 };
+
+	/*
+	 * The file exists once a gateway has run. A gateway's log is not trusted, and space-net
+	 * drops its privileges before it reads the log.
+	 */
+	if (file_exists(target->dir, RESOLVED_NAMES_FILE) &&
+	    process_run(ARGV(program, "blocked", "--json", target->id, command_id), &rows, NULL) ==
+		    0)
+		blocked_traffic_summarize(&rows, messages);
 }
 
 void blocked_traffic_warn(const struct sandbox_ref *target)

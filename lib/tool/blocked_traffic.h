@@ -12,5 +12,7 @@
  */
 void blocked_traffic_describe(const struct sandbox_ref *target, const char *command_id,
 			      struct list *messages);
+/* The same, for ROWS that `space-net blocked --json` has printed. */
+void blocked_traffic_summarize(struct buf *rows, struct list *messages);
 /* Reports the sentences for the sandbox's whole life as warnings. */
 void blocked_traffic_warn(const struct sandbox_ref *target);

@@ -294,6 +294,6 @@ int exec_attach(const struct store *store, int dir, const struct sandbox *sandbo
 	return relay_until_exit(&guest, dir, sandbox, id,
 				(struct relay_options){ .input = typing,
 							.terminal = typing,
-							.detach_on_broken_pipe = true },
+							.detach_when_closed = true },
 				status_file);
 }

@@ -13,6 +13,7 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
+import agents
 import branching
 import building
 import copying
@@ -40,6 +41,7 @@ PARTS = {
     "copying": (copying.measure, 3),
     "volumes": (volumes.measure, 10),
     "users": (users.measure, 25),
+    "agents": (agents.measure, 9),
     "gateway": (gateway.measure, 5),
     "serving": (serving.measure, 30),
     "neighbours": (neighbours.measure, 25),
