@@ -1,5 +1,6 @@
 #include "config.h"
 
+#include "base/percent_encoding.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "http/basic_auth.h"

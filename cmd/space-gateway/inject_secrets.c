@@ -7,12 +7,12 @@
 #include <time.h>
 
 #include "base/io.h"
+#include "base/percent_encoding.h"
 #include "base/text.h"
 #include "egress_log.h"
 #include "http/basic_auth.h"
 #include "ipc/gateway.h"
 #include "ipc/secret_keeper.h"
-#include "net/url.h"
 #include "redact_response.h"
 #include "sanitize_http.h"
 #include "sign_request.h"

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/lock.h"
+#include "base/percent_encoding.h"
 #include "base/text.h"
 #include "ipc/secret_keeper.h"
 #include "layout/layout.h"

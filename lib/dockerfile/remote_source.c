@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/percent_encoding.h"
 #include "base/text.h"
 #include "dockerfile/ignore.h"
 #include "net/url.h"

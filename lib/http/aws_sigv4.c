@@ -7,8 +7,8 @@
 #include <strings.h>
 
 #include "base/clock.h"
+#include "base/percent_encoding.h"
 #include "base/text.h"
-#include "net/url.h"
 
 #define ALGORITHM "AWS4-HMAC-SHA256"
 #define DATE_LENGTH 8

@@ -19,10 +19,3 @@ struct url {
 /* Call url_free() even if this fails. */
 int url_parse(const char *text, struct url *url, struct error *err);
 void url_free(struct url *url);
-
-/*
- * Encodes every byte except letters, digits and -._~ and returns a string for the caller to free.
- */
-char *percent_encode(const char *text);
-/* Decodes in place. %00 becomes the byte 1, so that it cannot truncate the string. */
-void percent_decode(char *text);

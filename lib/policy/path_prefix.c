@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "base/percent_encoding.h"
 #include "base/text.h"
-#include "net/url.h"
 
 #define MAX_PATH_PREFIX 2048
 

@@ -9,6 +9,7 @@
 #include "base/base64.h"
 #include "base/clock.h"
 #include "base/glob.h"
+#include "base/percent_encoding.h"
 #include "base/units.h"
 #include "net/address.h"
 #include "net/url.h"

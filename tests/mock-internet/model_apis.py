@@ -61,7 +61,7 @@ def openai(request: Event) -> list[Event]:
 
 def google(request: Event) -> Event:
     command = "tools" in request and command_in(request, "functionResponse")
-    part = {"functionCall": {"name": "run_shell_command", "args": {"command": command}}} if command else {"text": DONE}
+    part: Event = {"functionCall": {"name": "run_shell_command", "args": {"command": command}}} if command else {"text": DONE}
     return {"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}
 
 

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/percent_encoding.h"
 #include "base/units.h"
-#include "net/url.h"
 
 #define BYTES_TYPE "application/octet-stream"
 /*

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "api/preview.h"
+#include "base/percent_encoding.h"
 #include "base/units.h"
-#include "net/url.h"
 
 /* The SDKs need an end date even for a sandbox without a TTL. */
 #define NEVER_ENDS "9999-01-01T00:00:00.000Z"

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "net/url.h"
+#include "base/percent_encoding.h"
 
 const char *request_header(const struct request *request, const char *name)
 {

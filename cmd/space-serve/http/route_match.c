@@ -9,8 +9,8 @@
 #include "../e2b/e2b.h"
 #include "api/operation.h"
 #include "api/session.h"
+#include "base/percent_encoding.h"
 #include "base/units.h"
-#include "net/url.h"
 #include "record/record.h"
 #include "vault/secret.h"
 
