@@ -17,6 +17,7 @@
 #include <strings.h>
 #include <sys/socket.h>
 
+#include "../../cmd/space-gateway/ask_user.h"
 #include "../../cmd/space-gateway/egress_log.h"
 #include "../../cmd/space-gateway/inject_secrets.h"
 #include "../../cmd/space-gateway/redact_response.h"
@@ -117,6 +118,16 @@ void flow_poll(struct flow *flow, struct pollfd *fds, size_t count, deadline_t d
 		play_step(flow);
 	else
 		end_scenario();
+}
+
+unsigned flow_policy_number(const struct flow *flow)
+{
+	return 1;
+}
+
+deadline_t ask_user(const struct flow *flow, const struct authorization *authorization)
+{
+	return 0;
 }
 
 bool authorize_connection(const struct connection *connection, struct authorization *authorization)
