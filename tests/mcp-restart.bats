@@ -65,6 +65,7 @@ crash() { kill -9 "$(field "$S" vmm_pid)" && eventually in_state "$S" stopped; }
 		disk 20G
 		allow c.test
 		deny c.test
+		ask 1m
 		no-intercept c.test
 		policy policy
 		env A=2
