@@ -80,7 +80,7 @@ teardown() {
 	refuses 2 'invalid secret name' put ../KEY --host a.test
 	refuses 2 'not an exact host name' put KEY --host '*.wild.test'
 	refuses 2 'not an exact host name' put KEY --host 203.0.113.10
-	refuses 2 'only one of --header .*--basic and --query' put KEY --host a.test --basic me --query key
+	refuses 2 'only one of --header .*--basic, --query and --aws' put KEY --host a.test --basic me --query key
 	refuses 2 '\{\} exactly once' put KEY --host a.test --format Bearer
 	refuses 2 'control character' put KEY --host a.test --format $'{}\r\nHost: b.test'
 	refuses 2 'cannot carry' put KEY --host a.test --header Host
