@@ -69,7 +69,7 @@ offers() {
 }
 
 @test "the completion candidates match the usage in each tool's --help" {
-	offers 'space net ' 'allow deny revoke set show check log suggest blocked'
+	offers 'space net ' 'allow deny revoke ask pending set show check log suggest blocked'
 	offers 'space-net deny ' worker
 	offers 'space-net deny worker ' ''
 	offers 'space-fs -ru root worker w' 'write watch watch-start watch-read watch-stop'
