@@ -9,7 +9,7 @@
 #include "tools.h"
 
 #define LOCK_FILE "space-agent-locks"
-#define SCRIPT_TIMEOUT "1h"
+#define SCRIPT_TIMEOUT_OPTION "--timeout=1h"
 /* The parts of a sandbox's name, which with the attempt's name must fit in 63 characters. */
 #define NAME_DIRECTORY_LENGTH 20
 #define NAME_KEY_DIGITS 6
@@ -134,7 +134,7 @@ int attempt_run_script(const struct attempt *attempt, const struct repository *r
 	if (file_read(AT_FDCWD, path, 64 * KIB, &script, err) < 0)
 		return -1;
 	list_adopt(&argv, sibling_path("space-exec"));
-	list_add_all(&argv, "--user=root", "--workdir=/", "--timeout=" SCRIPT_TIMEOUT,
+	list_add_all(&argv, "--user=root", "--workdir=/", SCRIPT_TIMEOUT_OPTION,
 		     attempt_id(attempt), "/bin/sh", "-c", buf_string(&script), "workspace.sh",
 		     repository->guest_dir);
 	list_extend(&argv, arguments);

@@ -73,12 +73,12 @@ void summary_print(FILE *stream, const struct summary *summary)
 
 	/* These plumbing commands run no program that attributes or signatures could select. */
 	add_lines(summary,
-		  ARGV("rev-list", "--oneline", "--max-count=" MAX_LINES, summary->commit, "--not",
-		       base),
+		  ARGV("rev-list", "--oneline", ("--max-count=" MAX_LINES), summary->commit,
+		       "--not", base),
 		  &commits);
 	add_lines(summary,
 		  ARGV("diff-tree", "-r", "--no-ext-diff", "--no-textconv", "--stat=76",
-		       "--stat-count=" MAX_LINES, base, summary->commit),
+		       ("--stat-count=" MAX_LINES), base, summary->commit),
 		  &files);
 	if (!cli_wants_json()) {
 		print_text(stream, summary, &commits, &files);

@@ -151,6 +151,7 @@ def updating() -> None:
         "version": "v1",
         "egress": {
             "default_action": "deny",
+            "ask_timeout_seconds": 1,
             "allow": [
                 {"domain": "a.test"},
                 {"domain": "b.test", "ports": [8443], "methods": ["GET"], "path_prefix": "/p"},
@@ -193,7 +194,7 @@ def updating() -> None:
         "network_policy network_policy.policy version egress default_action allow deny domain ports methods path_prefix"
         " resolves_to protocol public wildcard_domain ip cidr tls_interception tls_interception_exemptions"
         " network_credential_rules rule_id destination exact_host port credential_header_bindings header_name"
-        " credential_reference_id supported_http_methods",
+        " credential_reference_id supported_http_methods ask_timeout_seconds",
         json.loads(tool("space-net", "--json", "show", Shared.sandbox)),
         policy,
     )
