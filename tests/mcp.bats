@@ -174,12 +174,13 @@ only_one() { [[ $(space-ls -q) == "$1" ]]; }
 
 @test "every argument of every tool has an effect, and unknown arguments are refused" {
 	local V arguments tool members filter expected seen=()
+	rm -f "$SPACE_ROOT/api/origin"
 	serve --allow '*.example.com'
 	request 1 tools/list >&"$TO"
 	read_reply >tools
 	create 'allow: ["a.example.com"]'
 	same "$(space-net show "$S" | jq -c '[.egress.allow[].domain]')" '["a.example.com"]'
-	V=$(call run '$sandbox, command: "echo one; touch /up; sleep 600", background: true' .command_id)
+	V=$(call run '$sandbox, command: "echo one; mkdir -m 700 /tmp/a; touch /tmp/a/b /up; sleep 600", background: true' .command_id)
 	eventually guest "$S" 'test -e /up'
 	while IFS='|' read -r arguments members filter expected; do
 		tool=${arguments%% *}
@@ -198,6 +199,13 @@ only_one() { [[ $(space-ls -q) == "$1" ]]; }
 		write_file user|path: "/f", content: "", user: "user"||error: .*Permission denied
 		read_file path offset length encoding|path: "/f", offset: 2, length: 3, encoding: "base64"|.content|Y2Rl
 		read_file user|path: "/etc/shadow", user: "user"||error: .*Permission denied
+		edit_file path old_text new_text|path: "/f", old_text: "cd", new_text: "aa"|.replacements|1
+		edit_file replace_all|path: "/f", old_text: "a", new_text: "", replace_all: true|.replacements|3
+		edit_file user|path: "/f", old_text: "b", new_text: "", user: "user"||error: .*Permission denied
+		list_directory path depth|path: "/tmp", depth: 2|.entries[].name / "/"|.*"a","b".*
+		list_directory offset|path: "/tmp/a", offset: 1|.entries|..
+		list_directory user|path: "/tmp/a", user: "user"||error: .*Permission denied
+		expose_port port|port: 8080||error: .*no preview domain.*space-port --listen 0 /mcp-.* 8080
 		fork checkpoint|checkpoint: "none"||error: .*checkpoint none does not exist.*
 		fork count|count: 8||error: .*asked for 8 more.*
 		rollback checkpoint|checkpoint: "three"|.checkpoint|three
@@ -208,7 +216,7 @@ only_one() { [[ $(space-ls -q) == "$1" ]]; }
 	same "$(printf '%s\n' create.allow "${seen[@]}" | sort -u)" \
 		"$(jq -r '.result.tools[] | "\(.name).\(.inputSchema.properties | keys[])"' tools | sort)"
 	for tool in $(jq -r '.result.tools[].name' tools); do
-		members=$(jq -r --arg tool "$tool" '.result.tools[] | select(.name == $tool).inputSchema.required | map("\(.): \"x\", ") | add // ""' tools)
+		members=$(jq -r --arg tool "$tool" '.result.tools[] | select(.name == $tool).inputSchema.required | map("\(.): \(if . == "port" then 1 else "x" end | tojson), ") | add // ""' tools)
 		like "$(call "$tool" "${members}unheard_of: false")" "^error: .*unknown field 'unheard_of'"
 	done
 }
@@ -217,8 +225,9 @@ only_one() { [[ $(space-ls -q) == "$1" ]]; }
 	printf '%s\n' 'A=file # note' B=file >vars
 	echo '{"egress": {"default_action": "deny", "allow": [{"domain": "a.test"}]}}' >policy
 	serve --env-file vars -e B=option --policy policy --allow b.test -l job=mcp --ttl 1h:stop --idle 2h:pause --cpu-quota 2.5 \
-		--max-output 1K --timeout 9s --disk-rate 1G --disk-iops 90000 --net-rate 10M
+		--max-output 1K --timeout 9s --disk-rate 1G --disk-iops 90000 --net-rate 10M --ask 7s
 	create
+	same "$(space-net show "$S" | jq .egress.ask_timeout_seconds)" 7
 	same "$(space-inspect "$S" | jq -c '[.disk_bytes_per_second, .disk_operations_per_second, .network_bytes_per_second]')" \
 		'[1073741824,90000,10485760]'
 	same "$(space-inspect "$S" | jq -c '[.labels.job, .expires_at != null, .ttl_action, .idle_ms, .idle_action, .stages, .cpu_percent]')" \

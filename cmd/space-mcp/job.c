@@ -8,6 +8,10 @@
 #include "base/io.h"
 
 #define CANCELLABLE_TIMEOUT SECONDS(180)
+/* The most output of a program that a guest can make as long as it likes. */
+#define MAX_GUEST_OUTPUT (32 * MIB)
+#define LOCK_TIMEOUT SECONDS(1800)
+#define LOCK_RETRY_MS 20
 
 int redirect_stdio_to_null(void)
 {
@@ -27,11 +31,19 @@ bool job_cancelled(const struct job *job)
 int job_lock(const struct job *job, const char *subject, struct error *err)
 {
 	autofree char *name = format_string("%s/%s", job->server->name, subject);
-	autoclose int lock = store_lock(&job->server->store, name, err);
+	const deadline_t deadline = deadline_in(LOCK_TIMEOUT);
 
-	if (lock >= 0 && job_cancelled(job))
-		return fail(err, STATUS_FAILED, "the call was cancelled");
-	return take_fd(&lock);
+	/* Workers that waited in the kernel could pile up after their calls were cancelled. */
+	while (!job_cancelled(job)) {
+		const int lock = store_try_lock(&job->server->store, name);
+
+		if (lock >= 0)
+			return lock;
+		if (!deadline_left(deadline))
+			return fail(err, STATUS_TIMED_OUT, "an earlier call has not finished");
+		poll(&(struct pollfd){ job->cancel, POLLIN, 0 }, 1, LOCK_RETRY_MS);
+	}
+	return fail(err, STATUS_FAILED, "the call was cancelled");
 }
 
 int job_start_call(const struct job *job, struct json *call, struct tool_process *process,
@@ -65,6 +77,7 @@ static int run_call(const struct job *job, struct json *call, struct buf *input,
 {
 	const deadline_t deadline = cancellable ? deadline_in(CANCELLABLE_TIMEOUT) : NEVER;
 	const int cancel = cancellable ? job->cancel : -1;
+	const size_t limit = cancellable ? MAX_GUEST_OUTPUT : SIZE_MAX;
 	struct tool_process process;
 	autoclose int socket = job_start_call(job, call, &process, err);
 
@@ -74,11 +87,15 @@ static int run_call(const struct job *job, struct json *call, struct buf *input,
 	if (input)
 		send_all(socket, input, cancel, deadline);
 	shutdown(socket, SHUT_WR);
-	while (receive_more(socket, output, cancel, deadline) >= 0)
+	while (output->size <= limit && receive_more(socket, output, cancel, deadline) >= 0)
 		continue;
-	if (errno == ECONNRESET)
+	if (output->size > limit)
+		error_set(err, STATUS_INVALID, "the sandbox's reply is larger than %s",
+			  format_size(limit).text);
+	else if (errno == ECONNRESET)
 		return tool_process_finish(&process, false, err);
-	job_wait_error(err);
+	else
+		job_wait_error(err);
 	tool_process_finish(&process, true, &(struct error){ 0 });
 	return -1;
 }

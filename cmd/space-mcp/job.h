@@ -22,8 +22,14 @@ typedef struct json *job_function(const struct job *job, struct error *err);
 
 job_function do_create, do_fork, do_list, do_remove, do_checkpoint, do_rollback; /* sandboxes.c */
 job_function do_run, do_wait, do_kill;						 /* commands.c */
-job_function do_read, do_write;							 /* files.c */
+job_function do_read, do_write, do_list_directory;				 /* files.c */
+job_function do_edit;								 /* edit_file.c */
+job_function do_expose;								 /* expose_port.c */
 
+/* These work on the `path` of the job's arguments, as their `user`, and follow symbolic links. */
+struct json *stat_guest_file(const struct job *job, struct error *err);
+int read_guest_file(const struct job *job, uint64_t offset, uint64_t length, struct buf *data,
+		    struct error *err);
 /*
  * Writes DATA, which it consumes, to PATH in the guest, creating any parent directories. It writes
  * as USER, or if USER is null, as the user that the sandbox's commands run as.

@@ -3,49 +3,20 @@
  * client starts with `initialize`. From 2026-07-28, each request is stateless and names its own
  * revision.
  */
-#include <string.h>
 #include <sys/socket.h>
 
+#include "api/mcp.h"
 #include "base/text.h"
 #include "transport.h"
 #include "worker.h"
 
-#define META "io.modelcontextprotocol/"
 #define PROGRESS_INTERVAL SECONDS(1)
 #define CACHE_TTL_MS SECONDS(3600)
-
-enum rpc_error {
-	PARSE_ERROR = -32700,
-	INVALID_REQUEST = -32600,
-	METHOD_NOT_FOUND = -32601,
-	INVALID_PARAMS = -32602,
-	INTERNAL_ERROR = -32603,
-	UNSUPPORTED_VERSION = -32022,
-};
-
-/* The supported revisions, newest first. Only the first is stateless. */
-static const char *const revisions[] = { "2026-07-28", "2025-11-25", "2025-06-18", "2025-03-26",
-					 "2024-11-05" };
 
 struct request {
 	const struct json *id, *params;
 	bool stateless;
 };
-
-static size_t revision_index(const char *text)
-{
-	size_t at = 0;
-
-	while (at < COUNT(revisions) && !same(revisions[at], text))
-		at++;
-	return at;
-}
-
-static bool is_id(const struct json *value)
-{
-	return value && (value->type == JSON_STRING ||
-			 (value->type == JSON_NUMBER && !strpbrk(value->text, ".eE")));
-}
 
 static bool is_object(const struct json *value)
 {
@@ -57,28 +28,15 @@ static void send_message(struct transport *transport, struct json *fields)
 {
 	autojson struct json *message = fields;
 
-	json_add_string(message, "jsonrpc", "2.0");
+	json_put(message, "jsonrpc", json_of_string("2.0"));
 	json_write(&transport->out, message);
 	buf_add_string(&transport->out, "\n");
-}
-
-/* Takes ownership of DATA, which may be null. */
-static void send_error_with_data(struct transport *transport, const struct json *id,
-				 enum rpc_error code, const char *text, struct json *data)
-{
-	struct json *number = json_new(JSON_NUMBER);
-
-	number->text = format_string("%d", code);
-	send_message(transport, OBJECT({ "id", is_id(id) ? json_copy(id) : json_new(JSON_NULL) },
-				       { "error", OBJECT({ "code", number },
-							 { "message", json_of_string(text) },
-							 { "data", data }) }));
 }
 
 static void send_error(struct transport *transport, const struct json *id, enum rpc_error code,
 		       const char *text)
 {
-	send_error_with_data(transport, id, code, text, NULL);
+	send_message(transport, mcp_error_message(id, code, text));
 }
 
 static struct json *server_info(void)
@@ -93,7 +51,7 @@ static void reply(struct transport *transport, const struct request *request, st
 	if (request->stateless) {
 		autojson struct json *more =
 			OBJECT({ "resultType", json_of_string("complete") },
-			       { "_meta", OBJECT({ META "serverInfo", server_info() }) });
+			       { "_meta", OBJECT({ MCP_META "serverInfo", server_info() }) });
 
 		json_merge(result, more);
 	}
@@ -124,15 +82,16 @@ static void initialize(struct transport *transport, const struct request *reques
 	const char *wanted = json_string(request->params, "protocolVersion", NULL);
 
 	if (!wanted) {
-		send_error(transport, request->id, INVALID_PARAMS,
+		send_error(transport, request->id, RPC_INVALID_PARAMS,
 			   "protocolVersion must be a string");
 		return;
 	}
 
-	const size_t at = revision_index(wanted);
+	const size_t at = mcp_revision_index(wanted);
 	struct json *result = capabilities_and_instructions(transport->server);
 
-	json_add_string(result, "protocolVersion", revisions[at && at < COUNT(revisions) ? at : 1]);
+	json_add_string(result, "protocolVersion",
+			mcp_revisions[at && at < MCP_REVISION_COUNT ? at : 1]);
 	json_add(result, "serverInfo", server_info());
 	transport->initialized = true;
 	reply(transport, request, result);
@@ -142,7 +101,7 @@ static void discover(struct transport *transport, const struct request *request)
 {
 	struct json *result = capabilities_and_instructions(transport->server);
 
-	json_add(result, "supportedVersions", json_of_strings(revisions, COUNT(revisions)));
+	json_add(result, "supportedVersions", json_of_strings(mcp_revisions, MCP_REVISION_COUNT));
 	reply_cacheable(transport, request, result);
 }
 
@@ -154,7 +113,7 @@ static void ping(struct transport *transport, const struct request *request)
 static void list_tools(struct transport *transport, const struct request *request)
 {
 	if (json_string(request->params, "cursor", NULL))
-		send_error(transport, request->id, INVALID_PARAMS,
+		send_error(transport, request->id, RPC_INVALID_PARAMS,
 			   "invalid cursor: the tool list has only one page");
 	else
 		reply_cacheable(transport, request,
@@ -182,7 +141,7 @@ static int begin_call(struct transport *transport, const struct request *request
 		return -1;
 	transport->calls[at] =
 		(struct pending_call){ .id = json_copy(request->id),
-				       .progress_token = is_id(token) ? json_copy(token) : NULL,
+				       .progress_token = mcp_is_id(token) ? json_copy(token) : NULL,
 				       .stateless = request->stateless,
 				       .next_progress = deadline_in(PROGRESS_INTERVAL) };
 	return 0;
@@ -201,9 +160,10 @@ static void call_tool(struct transport *transport, const struct request *request
 	struct error err;
 
 	if (!tool)
-		send_error(transport, request->id, INVALID_PARAMS, "unknown tool");
+		send_error(transport, request->id, RPC_INVALID_PARAMS, "unknown tool");
 	else if (!is_object(arguments))
-		send_error(transport, request->id, INVALID_PARAMS, "arguments must be an object");
+		send_error(transport, request->id, RPC_INVALID_PARAMS,
+			   "arguments must be an object");
 	else if (begin_call(transport, request, tool, arguments, &err) < 0)
 		reply(transport, request, worker_error_result(&err));
 }
@@ -221,26 +181,23 @@ static const struct method {
 static void dispatch(struct transport *transport, const char *name, struct request *request)
 {
 	const struct json *meta = json_get(request->params, "_meta"), *id = request->id;
-	const char *revision = json_string(meta, META "protocolVersion", NULL);
+	const char *revision = json_string(meta, MCP_META "protocolVersion", NULL);
 	const struct method *method = methods;
 
 	while (method < methods + COUNT(methods) && !same(method->name, name))
 		method++;
-	request->stateless = same_or_null(revision, *revisions);
-	if (revision && revision_index(revision) == COUNT(revisions))
-		send_error_with_data(
-			transport, id, UNSUPPORTED_VERSION, "Unsupported protocol version",
-			OBJECT({ "supported", json_of_strings(revisions, COUNT(revisions)) },
-			       { "requested", json_of_string(revision) }));
+	request->stateless = same_or_null(revision, *mcp_revisions);
+	if (revision && mcp_revision_index(revision) == MCP_REVISION_COUNT)
+		send_message(transport, mcp_unsupported_revision(id, revision));
 	else if (method == methods + COUNT(methods))
-		send_error(transport, id, METHOD_NOT_FOUND, "unknown method");
-	else if (request->stateless && !is_object(json_get(meta, META "clientCapabilities")))
-		send_error(transport, id, INVALID_PARAMS,
-			   "_meta is missing " META "clientCapabilities");
+		send_error(transport, id, RPC_METHOD_NOT_FOUND, "unknown method");
+	else if (request->stateless && !is_object(json_get(meta, MCP_META "clientCapabilities")))
+		send_error(transport, id, RPC_INVALID_PARAMS,
+			   "_meta is missing " MCP_META "clientCapabilities");
 	else if (!request->stateless && !method->before_initialize &&
 		 (method->stateless_only || !transport->initialized))
-		send_error(transport, id, INVALID_PARAMS,
-			   "give " META "protocolVersion in _meta, or for an older revision, "
+		send_error(transport, id, RPC_INVALID_PARAMS,
+			   "give " MCP_META "protocolVersion in _meta, or for an older revision, "
 			   "start with initialize");
 	else
 		method->handle(transport, request);
@@ -249,7 +206,7 @@ static void dispatch(struct transport *transport, const char *name, struct reque
 /* Returns the index of the pending call with this request ID, or MAX_CALLS if there is none. */
 static size_t find_call(const struct transport *transport, const struct json *id)
 {
-	for (size_t at = 0; at < MAX_CALLS && is_id(id); at++) {
+	for (size_t at = 0; at < MAX_CALLS && id && mcp_is_id(id); at++) {
 		const struct json *other = transport->calls[at].id;
 
 		if (other && other->type == id->type && same(other->text, id->text))
@@ -282,20 +239,22 @@ void protocol_receive(struct transport *transport, const struct client_message *
 	if (!method && (json_get(message, "result") || json_get(message, "error")))
 		return;
 	if (received->invalid)
-		send_error(transport, id, received->too_long ? INVALID_REQUEST : PARSE_ERROR,
+		send_error(transport, id,
+			   received->too_long ? RPC_INVALID_REQUEST : RPC_PARSE_ERROR,
 			   received->error.text);
 	else if (!message)
-		send_error(transport, id, INVALID_REQUEST,
+		send_error(transport, id, RPC_INVALID_REQUEST,
 			   "a message must be one JSON object; batches are not supported");
-	else if (!method || !same(json_string(message, "jsonrpc", ""), "2.0") || (id && !is_id(id)))
-		send_error(transport, id, INVALID_REQUEST,
+	else if (!method || !same(json_string(message, "jsonrpc", ""), "2.0") ||
+		 (id && !mcp_is_id(id)))
+		send_error(transport, id, RPC_INVALID_REQUEST,
 			   "a request must have jsonrpc 2.0, a method, and a string or integer id");
 	else if (!id && same(method, "notifications/cancelled"))
 		cancel(transport, json_get(params, "requestId"));
 	else if (id && params && !is_object(params))
-		send_error(transport, id, INVALID_PARAMS, "params must be an object");
+		send_error(transport, id, RPC_INVALID_PARAMS, "params must be an object");
 	else if (find_call(transport, id) < MAX_CALLS)
-		send_error(transport, id, INVALID_REQUEST,
+		send_error(transport, id, RPC_INVALID_REQUEST,
 			   "a call with this id is already in progress");
 	else if (id)
 		dispatch(transport, method, &(struct request){ id, params, false });
@@ -320,7 +279,7 @@ void protocol_finish_call(struct transport *transport, struct pending_call *call
 		reply(transport, &(struct request){ call->id, NULL, call->stateless },
 		      take(result));
 	else if (call->id)
-		send_error(transport, call->id, INTERNAL_ERROR,
+		send_error(transport, call->id, RPC_INTERNAL_ERROR,
 			   "the worker process exited without a result");
 	json_free(&call->id);
 	json_free(&call->progress_token);

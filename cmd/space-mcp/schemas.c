@@ -5,6 +5,7 @@
 
 #define MAX_SCRIPT 100000 /* Linux limits one argument to 128 KiB */
 #define MAX_HOSTS 256
+#define MAX_DEPTH 128 /* as in space-fs */
 #define MAX_EXACT_INTEGER (UINT64_C(1) << 52)
 
 #define TYPED(type, ...) OBJECT({ "type", json_of_string(type) }, ##__VA_ARGS__)
@@ -49,6 +50,8 @@ static struct json *schema_of_type(enum schema_type type, const struct server_op
 		return string_schema(PATH_MAX - 1);
 	case TYPE_SCRIPT:
 		return string_schema(MAX_SCRIPT);
+	case TYPE_NONEMPTY_STRING:
+		return TYPED("string", { "minLength", json_of_number(1) });
 	case TYPE_ENCODING:
 		return TYPED("string", { "enum", STRING_ARRAY("utf-8", "base64") });
 	case TYPE_SIGNAL:
@@ -63,6 +66,10 @@ static struct json *schema_of_type(enum schema_type type, const struct server_op
 		return integer_schema(1, options->max_output);
 	case TYPE_FORK_COUNT:
 		return integer_schema(1, options->max_sandboxes);
+	case TYPE_DEPTH:
+		return integer_schema(1, MAX_DEPTH);
+	case TYPE_PORT:
+		return integer_schema(1, UINT16_MAX);
 	case TYPE_STRING_ARRAY:
 		return TYPED("array", { "items", simple_type("string") });
 	case TYPE_HOST_ARRAY:

@@ -6,19 +6,23 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "image.h"
 #include "record/names.h"
 #include "warnings.h"
 
 /*
  * Builds the result of tools/call. Takes ownership of STRUCTURED, which is null for a failure, and
- * of META, which may be null.
+ * of IMAGE and META, which may be null.
  */
-static struct json *call_result(const char *text, struct json *structured, struct json *meta)
+static struct json *call_result(const char *text, struct json *image, struct json *structured,
+				struct json *meta)
 {
 	struct json *content = json_new(JSON_ARRAY);
 
 	json_add(content, NULL,
 		 OBJECT({ "type", json_of_string("text") }, { "text", json_of_string(text) }));
+	if (image)
+		json_add(content, NULL, image);
 	return OBJECT({ "content", content }, { "structuredContent", structured },
 		      { "isError", json_of_bool(!structured) }, { "_meta", meta });
 }
@@ -36,7 +40,7 @@ static struct json *failure_result(const struct error *err, const char *message,
 	json_each(warning, warnings)
 		buf_printf(&text, "\nWarning: %s", json_string(warning, "message", ""));
 	return call_result(
-		buf_string(&text), NULL,
+		buf_string(&text), NULL, NULL,
 		OBJECT({ "space/error", error_to_json(err) }, { "space/warnings", warnings }));
 }
 
@@ -63,6 +67,18 @@ static int find_sandbox(struct job *job, const char *name, struct error *err)
 	return 0;
 }
 
+/* Moves an image out of OUTCOME, and returns it as a content block. Returns NULL if there is none.
+ */
+static struct json *take_image(struct json *outcome)
+{
+	struct json *data = json_copy(json_get(outcome, IMAGE_FIELD));
+
+	json_remove(outcome, IMAGE_FIELD);
+	return data ? OBJECT({ "type", json_of_string("image") }, { "data", data },
+			     { "mimeType", json_copy_field(outcome, "media_type") })
+		    : NULL;
+}
+
 static struct json *run_tool(const struct mcp_tool *tool, struct job *job)
 {
 	const char *name = json_string(job->arguments, "sandbox", NULL);
@@ -83,12 +99,12 @@ static struct json *run_tool(const struct mcp_tool *tool, struct job *job)
 	}
 
 	/* The warnings come first, where a model cannot overlook them behind a long output. */
-	struct json *structured = json_new(JSON_OBJECT);
+	struct json *structured = json_new(JSON_OBJECT), *image = take_image(outcome);
 
 	json_put(structured, "warnings", warnings_take());
 	json_merge(structured, outcome);
 	json_write(&text, structured);
-	return call_result(buf_string(&text), structured, NULL);
+	return call_result(buf_string(&text), image, structured, NULL);
 }
 
 static _Noreturn void worker_main(const struct mcp_tool *tool, struct job *job)

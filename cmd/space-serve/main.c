@@ -15,6 +15,7 @@
  *   http/      the front end's machinery: parsing, routing, replies and the proxy
  *   space/     the front end's routes for SPACE's API, space-api(7)
  *   e2b/       the front end's routes for E2B's API, space-e2b(7)
+ *   mcp/       the front end's route for MCP, space-mcp(1)
  */
 #include "server.h"
 

@@ -64,6 +64,10 @@ static const struct form {
 	{ "kill", "kill S C", "signal", CALL_SHORT },
 	{ "port", "port S N", "", CALL_STREAMING },
 	{ "link", "port --url S N", "expires", CALL_SHORT },
+	{ "mcp", "mcp N",
+	  "allow deny no-intercept secret label volume cpus memory disk idle ttl timeout "
+	  "max-timeout max-output max-sandboxes",
+	  CALL_STREAMING },
 	{ "read", "fs S read P", USER_OPTIONS " describe offset length", CALL_STREAMING },
 	{ "write", "fs S write P",
 	  USER_OPTIONS " describe size append parents chunked xattr drop-xattrs", CALL_SHORT },

@@ -93,6 +93,49 @@ async def files(box: Sandbox) -> None:
     await box.fails("Permission denied", "write_file", path="/a/c", content="", user="user")
 
 
+async def images(box: Sandbox) -> None:
+    """The server looks only at the first bytes, so the rest is filler. The PNG is as large as an image may be."""
+    starts = {"png": b"\x89PNG\r\n\x1a\n", "jpeg": b"\xff\xd8\xff", "gif": b"GIF89a\0", "webp": b"RIFF\0\0\0\0WEBP"}
+    for kind, start in starts.items():
+        data = start.ljust(3_000_000 if kind == "png" else 100, b"\0")
+        await box.call("write_file", path=f"/{kind}", content=base64.b64encode(data).decode(), encoding="base64")
+        result = await box.client.call_tool("read_file", box.given | {"path": f"/{kind}"})
+        same(result.structured_content, {"media_type": f"image/{kind}", "size": len(data)})
+        image = result.content[1]
+        same((image.type, image.mime_type, base64.b64decode(image.data)), ("image", f"image/{kind}", data))
+    same(await box.read_all("/gif"), starts["gif"].ljust(100, b"\0"))
+    await box.output("echo >>/png; echo GIF89a is a format >/text")
+    await box.fails("larger than 3000000 bytes", "read_file", path="/png")
+    same((await box.call("read_file", path="/text"))["content"], "GIF89a is a format\n")
+
+
+async def edits(box: Sandbox) -> None:
+    await box.output(r"""mkdir /e; cd /e; printf '\357\273\277one\r\ntwo\r\n\351\0' >dos; seq 1 6 >script; chmod 750 script
+                         ln -s script link; echo aaa >overlap; : >empty; mkfifo pipe; truncate -s 9M large""")
+    await box.call("edit_file", path="/e/dos", old_text="one\ntwo", new_text="1\n2\r\n$&")
+    same(await box.read_all("/e/dos"), b"\xef\xbb\xbf1\r\n2\r\n$&\r\n\xe9\0")
+    await asyncio.gather(*(box.call("edit_file", path="/e/link" if n % 2 else "/e/script", old_text=f"{n}\n", new_text="x")
+                           for n in range(1, 7)))
+    same(await box.output("cd /e; cat script; stat -c %a script; readlink link"), "xxxxxx750\nscript\n")
+    for name, cause in (("overlap", "more than once"), ("empty", "not in the file"), ("pipe", "not a regular file"),
+                        ("large", "larger than 8M"), ("none", "No such file")):
+        await box.fails(cause, "edit_file", path=f"/e/{name}", old_text="aa", new_text="b")
+    await box.fails("would grow beyond", "edit_file", path="/e/script", old_text="x", new_text="y" * 2_000_000, replace_all=True)
+    same(await box.output("cat /e/overlap /e/script"), "aaa\nxxxxxx")
+
+
+async def listing(box: Sandbox) -> None:
+    await box.output("mkdir -p /l/many; cd /l; echo 12 >'a b'; ln -s many link; cd many; seq 1000 1999 | xargs touch")
+    same((await box.call("list_directory", path="/l"))["entries"],
+         [{"name": "a b", "type": "file", "size": 3}, {"name": "link", "type": "symlink", "target": "many"},
+          {"name": "many", "type": "directory"}])
+    first = await box.call("list_directory", path="/l/link")
+    rest = await box.call("list_directory", path="/l/link", offset=first["next_offset"])
+    assert "next_offset" not in rest
+    same([entry["name"] for entry in first["entries"] + rest["entries"]], [str(n) for n in range(1000, 2000)])
+    await box.fails("No such file", "list_directory", path="/l/none")
+
+
 async def background(box: Sandbox) -> None:
     await box.output("mkfifo /go /gone")
     started = await box.call("run", command="echo one; cat /go /gone; sleep 600", background=True)
@@ -158,10 +201,16 @@ async def restarted(client: Any) -> None:
     same([warning["reason"] for warning in result["warnings"]], ["processes_lost"])
 
 
+def transport_for(entry: dict[str, Any]) -> Any:
+    if "url" not in entry:
+        return mcp.StdioServerParameters(**entry)
+    http_client = importlib.import_module("httpx2").AsyncClient(headers=entry["headers"], timeout=300, trust_env=False)
+    return importlib.import_module("mcp.client.streamable_http").streamable_http_client(entry["url"], http_client=http_client)
+
+
 async def main(scenario: str) -> None:
     (entry,) = json.load(sys.stdin)["mcpServers"].values()
-    server = mcp.StdioServerParameters(**entry)
-    async with mcp.Client(server, mode="auto" if scenario == "all" else "legacy") as client:
+    async with mcp.Client(transport_for(entry), mode="auto" if scenario in ("all", "streams") else "legacy") as client:
         print(client.protocol_version, *(tool.name for tool in (await client.list_tools()).tools))
         assert "example.com" in client.instructions
         if scenario == "restarted":
@@ -169,9 +218,11 @@ async def main(scenario: str) -> None:
             return
         box = Sandbox(client, (await Sandbox(client).call("create"))["sandbox"])
         if scenario == "all":
-            parts = commands, long_output, files, background, progress_and_cancellation
+            parts = commands, long_output, files, edits, listing, background, progress_and_cancellation
             await asyncio.gather(*(part(box) for part in parts))
             await branching(box)
+        elif scenario == "streams":
+            await asyncio.gather(images(box), progress_and_cancellation(box))
         else:
             await without_bash(box)
             await box.call("write_file", path="/kept", content="kept")

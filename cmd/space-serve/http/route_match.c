@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "../e2b/e2b.h"
+#include "../mcp/mcp.h"
 #include "api/operation.h"
 #include "api/session.h"
 #include "base/percent_encoding.h"
@@ -130,7 +131,8 @@ int route_find(struct request *request)
 	static const char *const prefixes[] = { "/v1", "/api/v1" };
 	static const struct dialect *const dialects[] = { &space_dialect, &e2b_control,
 							  &e2b_health,	  &e2b_guest,
-							  &e2b_connect,	  &e2b_volume_files };
+							  &e2b_connect,	  &e2b_volume_files,
+							  &mcp_dialect };
 	const char *method = request->head.method, *path = request->path;
 	autobuf struct buf allowed = { 0 };
 
