@@ -83,7 +83,7 @@ UNITS_DIR = $(DESTDIR)$(PREFIX)/lib/systemd/system
 COMPLETIONS = $(DESTDIR)$(PREFIX)/share/bash-completion/completions
 ZSH_COMPLETIONS ?= $(PREFIX)/share/zsh/$(if $(filter /usr,$(PREFIX)),vendor-completions,site-functions)
 SYSTEMD = $(notdir $(wildcard share/systemd/*))
-SHARED_TREES = $(patsubst share/%,%,$(shell find share/agents share/examples -type f))
+SHARED_TREES = $(patsubst share/%,%,$(shell find share/agents share/code-interpreter share/examples -type f))
 # install_text SOURCE TARGET, for a file that names the programs.
 install_text = sed 's,/usr/local/,$(PREFIX)/,g' $(1) | \
 	install -D -m $$(test -x $(1) && echo 755 || echo 644) /dev/stdin $(2)

@@ -6,7 +6,8 @@ TEST_TOOLS = $(patsubst tests/tools/%.c,$(BUILD)/test-bin/%,$(wildcard tests/too
 FUZZ_TARGETS = $(basename $(notdir $(wildcard tests/fuzz/*.seeds)))
 REPLAYS = $(FUZZ_TARGETS:%=$(FIXTURES)/replay/%)
 RELEASES = $(patsubst tests/%/commit,$(FIXTURES)/%,$(wildcard tests/releases/*/commit))
-CLIENT_FIXTURES = $(addprefix $(FIXTURES)/,clients.tar go/client go/server runtimes-node runtimes-python)
+CLIENT_FIXTURES = $(addprefix $(FIXTURES)/,clients.tar go/client go/server runtimes-node runtimes-python \
+	interpreter.tar interpreter-python)
 # Debian 12's Node cannot load E2B's SDK, so the SDK is not installed for that Node.
 E2B_FIXTURES = $(FIXTURES)/e2b-python $(if $(shell command -v npm),$(FIXTURES)/e2b-node)
 # if_run PATTERN FIXTURES: expands to FIXTURES, unless FILES is set and does not contain PATTERN. This avoids
@@ -49,7 +50,7 @@ test-crash test-reboot: test-%: test-packages
 
 test-clients: test-packages
 	@share/install-packages tests/clients/packages
-	@echo 'Building the programs, and a template with Node, Java and Chromium'
+	@echo 'Building the programs, and root filesystems with Node, Java, Chromium and Jupyter'
 	@$(PARALLEL) $(CLIENT_FIXTURES) test-fixtures test-programs
 	@BUILD=$(BUILD) FIRECRACKER=$(FIRECRACKER) tests/run clients $(FILES)
 
@@ -169,9 +170,11 @@ $(FIXTURES)/kernel.deb: share/recipes/kernel
 $(FIXTURES)/seed.tar: share/recipes/seed
 $(FIXTURES)/clients.tar: tests/clients/make-seed share/recipes/seed
 $(FIXTURES)/browser.tar $(FIXTURES)/services.tar: share/recipes/seed
+$(FIXTURES)/interpreter.tar: share/recipes/seed share/code-interpreter/packages
+$(FIXTURES)/interpreter.tar: RECIPE_OPTIONS = $(addprefix --include=,$(file <share/code-interpreter/packages))
 $(FIXTURES)/browser.tar: RECIPE_OPTIONS = --include=chromium,fonts-dejavu-core
 $(FIXTURES)/services.tar: RECIPE_OPTIONS = --include=docker.io,busybox-static,systemd-sysv,dbus,cron,openssh-server
-$(addprefix $(FIXTURES)/,kernel.deb seed.tar clients.tar browser.tar services.tar):
+$(addprefix $(FIXTURES)/,kernel.deb seed.tar clients.tar browser.tar interpreter.tar services.tar):
 	@mkdir -p $(@D)
 	$< $@.new $(RECIPE_OPTIONS) >/dev/null && touch $@.new && mv $@.new $@
 
@@ -214,7 +217,8 @@ $(FIXTURES)/e2b-node: tests/e2b/make-modules tests/e2b/package-lock.json
 $(FIXTURES)/e2b-python: tests/api/make-venv tests/e2b/requirements.txt
 $(FIXTURES)/runtimes-node: tests/e2b/make-modules tests/clients/runtimes/package-lock.json
 $(FIXTURES)/runtimes-python: tests/api/make-venv tests/clients/runtimes/requirements.txt
-$(addprefix $(FIXTURES)/,agents e2b-node e2b-python runtimes-node runtimes-python):
+$(FIXTURES)/interpreter-python: tests/api/make-venv tests/clients/interpreter/requirements.txt
+$(addprefix $(FIXTURES)/,agents e2b-node e2b-python interpreter-python runtimes-node runtimes-python):
 	$^ $@
 
 C_FILES = $(wildcard lib/*/*.[ch] cmd/*.c cmd/*/*.[ch] cmd/*/*/*.[ch] tests/*/*.[ch])
@@ -230,7 +234,7 @@ lint-sources: test-packages
 	@shellcheck -x $(sort $(SCRIPTS))
 	@tests/layers
 	@mandoc -Tlint -Wwarning $(MANUAL)
-	/usr/bin/mypy --strict --cache-dir=$(BUILD)/lint/mypy $(wildcard cmd/*/*.py share/examples/*/*.py tests/*/*.py)
+	/usr/bin/mypy --strict --cache-dir=$(BUILD)/lint/mypy $(wildcard cmd/*/*.py share/code-interpreter/*.py share/examples/*/*.py tests/*/*.py)
 	@$(PARALLEL) --keep-going $(TIDIED)
 
 # How many states of one function the static analyzer explores. This is clang's default.

@@ -79,8 +79,9 @@ enum verb {
 	/*
 	 * [anonymous] sandbox_id, port, token -> actor, signed
 	 * The port must not have been closed. Either `token` is an unexpired link token for that
-	 * port or the sandbox's traffic token (`signed` is then true), or the port is public. Gives
-	 * ROLE_PREVIEW for that port, in the sandbox's scope.
+	 * port or the sandbox's traffic token (`signed` is then true), or the port is public. For
+	 * CODE_INTERPRETER_PORT, it may also be the sandbox's access token. Gives ROLE_PREVIEW for
+	 * that port, in the sandbox's scope.
 	 */
 	VERB_AUTH_PREVIEW,
 	/*
@@ -162,6 +163,12 @@ enum verb {
 	 * Those fields of space-inspect, for the sandbox.
 	 */
 	VERB_DISK_STATUS,
+	/*
+	 * [sandbox token, preview] -> {NAME: VALUE, ...}
+	 * The environment variables of the sandbox's commands. The request's token must be the
+	 * sandbox's access token, and not a signed URL.
+	 */
+	VERB_SANDBOX_ENVIRONMENT,
 	/*
 	 * [API token] sandbox_id -> access, traffic
 	 * The sandbox must be in scope. Returns its two tokens, which last as long as the API

@@ -3,6 +3,9 @@
 
 #include "api/signer.h"
 
+/* The code interpreter's port is not among the ports that E2B's API makes public. */
+#define CODE_INTERPRETER_PORT 49999
+
 /* The name of the token, first in a link's query string and then as a cookie. */
 #define PREVIEW_TOKEN "space_token"
 

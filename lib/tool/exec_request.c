@@ -1,25 +1,45 @@
 #include "tool/exec_request.h"
 
+#include <string.h>
+
+#include "api/annotations.h"
 #include "remote/user.h"
 #include "vault/secret.h"
+
+/* Programs that are written for E2B look for these. */
+static void add_e2b_variables(const struct sandbox *sandbox, struct list *env)
+{
+	autojson struct json *annotations = annotations_parse(sandbox->annotations);
+	const char *template = json_string(json_get(annotations, E2B_ANNOTATION), "template", NULL);
+
+	if (!template)
+		return;
+	list_add(env, "E2B_SANDBOX=true");
+	list_adopt(env,
+		   format_string("E2B_SANDBOX_ID=%s", sandbox->id + strlen(SANDBOX_ID_PREFIX)));
+	list_adopt(env, format_string("E2B_TEMPLATE_ID=%s", template));
+}
+
+void exec_sandbox_environment(const struct sandbox *sandbox, struct list *env)
+{
+	list_adopt(env, format_string("SPACE_SANDBOX_ID=%s", sandbox->id));
+	add_e2b_variables(sandbox, env);
+	list_append(env, &sandbox->env);
+	items_each(secret, sandbox->secrets.items, sandbox->secrets.count)
+		list_adopt(env, format_string("%1$s=" SECRET_PLACEHOLDER_PREFIX "%1$s", *secret));
+}
 
 static void add_environment(struct buf *out, const struct sandbox *sandbox,
 			    const struct exec_options *options, bool terminal)
 {
 	autolist struct list env = { 0 };
-	autolist struct list placeholders = { 0 };
 	const char *term = user_getenv("TERM");
 
 	if (terminal)
 		list_adopt(&env, format_string("TERM=%s", term && *term ? term : "xterm"));
-	list_adopt(&env, format_string("SPACE_SANDBOX_ID=%s", sandbox->id));
-	for (size_t i = 0; i < sandbox->secrets.count; i++)
-		list_adopt(&placeholders, format_string("%1$s=" SECRET_PLACEHOLDER_PREFIX "%1$s",
-							sandbox->secrets.items[i]));
+	exec_sandbox_environment(sandbox, &env);
 	/* If a name occurs twice, the agent uses the later value. */
 	field_add_list(out, FIELD_ENV, &env);
-	field_add_list(out, FIELD_ENV, &sandbox->env);
-	field_add_list(out, FIELD_ENV, &placeholders);
 	field_add_list(out, FIELD_ENV, &options->env);
 }
 

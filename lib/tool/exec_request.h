@@ -9,6 +9,12 @@
 #include "tool/exec.h"
 
 /*
+ * Adds to ENV the variables that every command in SANDBOX gets from the host. A later value of a
+ * name replaces an earlier one.
+ */
+void exec_sandbox_environment(const struct sandbox *sandbox, struct list *env);
+
+/*
  * Adds the fields that describe the command: its timeout, user, working directory, environment and
  * arguments.
  */

@@ -238,11 +238,48 @@ def headers() -> None:
     for extra in {"Connect_Timeout_Ms": "soon"}, {"Authorization": "Basic !"}, {"Connect_Protocol_Version": "2"}:
         assert stat(**extra) == "invalid_argument", extra
     assert stat("?user=root") == "invalid_argument"
-    for target in "/envs", "/metrics", "/not-yet-invented":
+    variables = exchange(API, "GET", "/envs", None, guest_headers()).json
+    assert [variables[f"E2B_{name}"] for name in ("SANDBOX", "SANDBOX_ID", "TEMPLATE_ID")] == ["true", Shared.id, "base"]
+    assert all(guest(Shared.sandbox, f"printenv {name}") == value for name, value in variables.items()), variables
+    assert exchange(API, "GET", "/envs", None, guest_headers() | {"X-Access-Token": "wrong"}).status == 401
+    for target in "/metrics", "/not-yet-invented":
         assert exchange(API, "GET", target, None, guest_headers()).status == 501, target
 
 
+def logs() -> None:
+    def entries(**query: Any) -> Any:
+        return succeed("GET", f"/v2{Shared.at}/logs?{urlencode(query)}")["logs"]
+
+    def milliseconds(entry: Any) -> int:
+        return round(datetime.fromisoformat(entry["timestamp"]).timestamp() * 1000)
+
+    tool("space-net", "deny", Shared.sandbox, "logged.test")
+    guest(Shared.sandbox, "getent hosts logged.test || true")
+    everything = entries()
+    assert everything[0]["message"].startswith("sandbox.create") and everything == sorted(everything, key=milliseconds)
+    prove("limit", entries(limit=2), everything[:2])
+    prove("direction", entries(direction="backward"), everything[::-1])
+    assert entries(direction="backward", limit=2) == everything[:-3:-1] and entries(limit=0) == []
+    middle = milliseconds(everything[len(everything) // 2])
+    later = [entry for entry in everything if milliseconds(entry) >= middle]
+    prove("cursor", entries(cursor=middle), later)
+    assert entries(cursor=middle - 1, direction="backward")[::-1] + later == everything
+    prove("level search", {(entry["message"], entry["fields"]["logger"]) for entry in entries(level="warn", search="logged")},
+          {("deny dns logged.test", "network")})
+    old = succeed("GET", f"{Shared.at}/logs?start={middle}&limit=1")
+    prove("start limit", [old["logEntries"], json.loads(old["logs"][0]["line"])["message"]], [later[:1], later[0]["message"]])
+    for query in "limit=1001", "cursor=x", "direction=up", "level=loud":
+        assert control("GET", f"/v2{Shared.at}/logs?{query}").status == 400, query
+    assert control("GET", "/sandboxes/01890000-0000-7000-8000-000000000000/logs").status == 404
+    stranger = {"X-API-Key": tool("space-token", "create", "--scope", "/strangers", "stranger").strip()}
+    assert exchange(API, "GET", f"{Shared.at}/logs", None, stranger).status == 404
+
+
 def lifecycle() -> None:
+    succeed("POST", f"{Shared.at}/timeout", "E2bTimeout", {"timeout": 600})
+    succeed("POST", f"{Shared.at}/refreshes", "E2bRefresh", {"duration": 3600})
+    succeed("POST", f"{Shared.at}/refreshes")
+    prove("duration", lifetime(Shared.sandbox), 1)
     succeed("POST", f"{Shared.at}/timeout", "E2bTimeout", {"timeout": 7200})
     prove("timeout", lifetime(Shared.sandbox), 2)
     succeed("POST", f"{Shared.at}/connect", "E2bConnect", {"timeout": 10800})
@@ -312,4 +349,4 @@ def routes_of_sdk() -> None:
     assert control("GET", "/not-yet-invented").status == 501
 
 
-evidence.run([refusals, creating, volumes, networking, commands, entries, headers, lifecycle, routes_of_sdk], sys.argv[1])
+evidence.run([refusals, creating, volumes, networking, commands, entries, headers, logs, lifecycle, routes_of_sdk], sys.argv[1])

@@ -72,4 +72,9 @@ control() {
 	# A 502 means that the request was let through, because nothing listens on that port in the guest.
 	same "$(visit "$open") $(visit "$guarded")" '502 401'
 	same "$(visit "$guarded" -H "e2b-traffic-access-token: $(jq -r .trafficAccessToken <<<"${guarded#201 }")")" 502
+	# The code interpreter's port is never public.
+	visit() { curl -sS -o /dev/null -w '%{http_code}' -H "Host: 49999-$(jq -r .sandboxID <<<"${open#201 }").$E2B_DOMAIN" -H "$1" "$E2B_API_URL"; }
+	same "$(visit 'A: b') $(visit "X-Access-Token: $(jq -r .envdAccessToken <<<"${guarded#201 }")")" '401 401'
+	same "$(visit "X-Access-Token: $(jq -r .envdAccessToken <<<"${open#201 }")")" 502
+	same "$(visit "e2b-traffic-access-token: $(jq -r .trafficAccessToken <<<"${open#201 }")")" 502
 }

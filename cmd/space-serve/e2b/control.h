@@ -13,7 +13,7 @@ route_handler e2b_create, e2b_fork, e2b_kill;
 uint64_t e2b_ttl_ms(const struct request *request);
 
 /* pause.c */
-route_handler e2b_pause, e2b_resume, e2b_set_timeout;
+route_handler e2b_pause, e2b_resume, e2b_set_timeout, e2b_refresh;
 /* Whether the sandbox of a ROW has lost processes that its client expects to find again. */
 bool e2b_lost_processes(const struct json *row);
 /* Refuses if the sandbox has lost such processes. Also fails for a null ROW. */
@@ -51,6 +51,9 @@ route_handler e2b_create_volume, e2b_list_volumes, e2b_get_volume, e2b_remove_vo
 /* Adds to SPEC the `volumeMounts` of a create request. */
 int e2b_add_volume_mounts(struct request *request, struct json *spec);
 struct json *e2b_volume_mounts_view(const struct json *row);
+
+/* logs.c */
+route_handler e2b_logs, e2b_log_lines;
 
 /* metrics.c */
 route_handler e2b_metrics;

@@ -1,4 +1,4 @@
-/* The route table of /files, and its downloads. */
+/* The route table of /files and /envs, and the downloads. */
 #include "files.h"
 
 #include <inttypes.h>
@@ -161,13 +161,19 @@ static int download(struct request *request)
 	return guest_tool_begin(request, call) < 0 ? -1 : e2b_send_file(request, path);
 }
 
+static int get_environment(struct request *request)
+{
+	struct json *environment = monitor_call_or_refuse(request, VERB_SANDBOX_ENVIRONMENT, NULL);
+
+	return environment ? reply_json(request, 200, environment) : -1;
+}
+
 #define QUERY .query = "path username signature signature_expiration"
 
 const struct route e2b_file_routes[] = {
 	{ "GET", "/files", download, .flags = ROUTE_AT_ROOT, QUERY },
 	{ "POST", "/files", e2b_upload, .flags = ROUTE_AT_ROOT | ROUTE_READS_BODY, QUERY },
 	{ "POST", "/files/compose", .flags = ROUTE_AT_ROOT, .detail = "composing files" },
-	{ "GET", "/envs", .flags = ROUTE_AT_ROOT,
-	  .detail = "listing a sandbox's environment variables" },
+	{ "GET", "/envs", get_environment, .flags = ROUTE_AT_ROOT },
 	{ 0 },
 };

@@ -1,6 +1,8 @@
 /* Pausing and resuming. E2B's pause is a suspend here, or a stop if it is without memory. */
 #include "control.h"
 
+#define MIN_REFRESH_SECONDS 15
+
 static bool is_in_state(const struct json *row, const char *state)
 {
 	return same(json_string(row, "state", ""), state);
@@ -161,17 +163,42 @@ int e2b_resume(struct request *request)
 	return view ? reply_json(request, was_running ? 200 : 201, view) : -1;
 }
 
-int e2b_set_timeout(struct request *request)
+static int require_timeout(struct request *request, const struct json *row)
 {
-	autojson struct json *row = inspect_sandbox(request);
-
 	if (e2b_require_processes(request, row) < 0)
 		return -1;
 	if (!e2b_is_running(row) && !is_held_by_host(request))
 		return refuse(request, FAULT_NOT_FOUND,
 			      "the sandbox is paused, so it has no timeout; resume it first");
-	return apply_spec_now(request, OBJECT({ "ttl_ms", json_of_number(e2b_ttl_ms(request)) })) <
-			       0
+	return 0;
+}
+
+static int reply_with_new_ttl(struct request *request, uint64_t ttl_ms)
+{
+	return apply_spec_now(request, OBJECT({ "ttl_ms", json_of_number(ttl_ms) })) < 0
 		       ? -1
 		       : reply(request, 204, NULL, NULL);
+}
+
+int e2b_set_timeout(struct request *request)
+{
+	autojson struct json *row = inspect_sandbox(request);
+
+	return require_timeout(request, row) < 0 ? -1
+						 : reply_with_new_ttl(request, e2b_ttl_ms(request));
+}
+
+/* A refresh neither shortens a TTL nor adds one. */
+int e2b_refresh(struct request *request)
+{
+	const uint64_t seconds = json_number(request->body, "duration", 0);
+	const uint64_t ttl_ms =
+		SECONDS(seconds > MIN_REFRESH_SECONDS ? seconds : MIN_REFRESH_SECONDS);
+	autojson struct json *row = inspect_sandbox(request);
+	const uint64_t ends_at = json_time(row, "expires_at");
+
+	if (require_timeout(request, row) < 0)
+		return -1;
+	return ends_at && ends_at < realtime_ms() + ttl_ms ? reply_with_new_ttl(request, ttl_ms)
+							   : reply(request, 204, NULL, NULL);
 }

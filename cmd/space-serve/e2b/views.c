@@ -49,13 +49,11 @@ struct json *e2b_connection_view(struct request *request, const struct json *row
 {
 	autojson struct json *grant = monitor_call_or_refuse(
 		request, VERB_SANDBOX_TOKENS, OBJECT({ "sandbox_id", json_copy_field(row, "id") }));
-	const bool is_public = json_true(row_annotations(row), PUBLIC_PORTS_ANNOTATION);
 	struct json *view = grant ? basics_of(request, row) : NULL;
 
 	if (view) {
 		json_add(view, "envdAccessToken", json_copy_field(grant, "access"));
-		json_add(view, "trafficAccessToken",
-			 json_copy_field(is_public ? NULL : grant, "traffic"));
+		json_add(view, "trafficAccessToken", json_copy_field(grant, "traffic"));
 		json_add(view, "domain", e2b_domain(request));
 	}
 	return view;

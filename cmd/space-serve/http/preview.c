@@ -6,10 +6,13 @@
 
 #include "../e2b/e2b.h"
 #include "api/preview.h"
+#include "base/base64.h"
 #include "base/units.h"
 #include "record/record.h"
 
 #define TRAFFIC_TOKEN_HEADER "e2b-traffic-access-token"
+#define ACCESS_TOKEN_HEADER "x-access-token"
+#define ENVIRONMENT_HEADER "Space-Environment"
 
 static bool read_id(const char *uuid, char id[ID_SIZE])
 {
@@ -119,6 +122,38 @@ static int redirect(struct request *request, const char *target)
 	return reply(request, 302, NULL, NULL);
 }
 
+/* Removes the header NAME. If the request had it, its value replaces TOKEN. */
+static bool take_token_header(struct request *request, const char *name, char **token)
+{
+	const char *value = request_header(request, name);
+
+	if (!value)
+		return false;
+	free_pointer(token);
+	*token = copy_string(value);
+	headers_remove(&request->head.headers, name);
+	return true;
+}
+
+/*
+ * The code interpreter is older than its sandbox, and so does not have the sandbox's variables. It
+ * runs code only for a request with this header, which no client can send.
+ */
+static int add_environment_header(struct request *request)
+{
+	autojson struct json *environment =
+		monitor_call_or_refuse(request, VERB_SANDBOX_ENVIRONMENT, NULL);
+	autobuf struct buf text = { 0 };
+	autobuf struct buf encoded = { 0 };
+
+	if (!environment)
+		return -1;
+	json_write(&text, environment);
+	base64_encode(&encoded, text.data, text.size);
+	headers_add(&request->head.headers, ENVIRONMENT_HEADER, buf_string(&encoded));
+	return 0;
+}
+
 int preview(struct request *request)
 {
 	const char *accepted = request_header(request, "accept");
@@ -134,11 +169,12 @@ int preview(struct request *request)
 	preview_target(request, &port, id);
 	if (is_cross_origin(request, id))
 		free_pointer(&cookie);
-	if (request_header(request, TRAFFIC_TOKEN_HEADER)) {
-		free_pointer(&cookie);
-		cookie = copy_string(request_header(request, TRAFFIC_TOKEN_HEADER));
-	}
-	headers_remove(&request->head.headers, TRAFFIC_TOKEN_HEADER);
+	take_token_header(request, TRAFFIC_TOKEN_HEADER, &cookie);
+
+	const bool has_access_token = port == CODE_INTERPRETER_PORT &&
+				      take_token_header(request, ACCESS_TOKEN_HEADER, &cookie);
+
+	headers_remove(&request->head.headers, ENVIRONMENT_HEADER);
 	extract_token(request->query, "&", &query, &link_token);
 	request->caller = monitor_call(
 		request, VERB_AUTH_PREVIEW,
@@ -149,6 +185,8 @@ int preview(struct request *request)
 		return refuse_authentication(request, &err);
 	json_add_string(request->caller, "sandbox_id", id);
 	request->sandbox = json_string(request->caller, "sandbox_id", NULL);
+	if (has_access_token && add_environment_header(request) < 0)
+		return -1;
 	if (!link_token)
 		return proxy_to_guest(request, NULL, request->head.target, NULL);
 

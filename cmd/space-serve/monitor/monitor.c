@@ -201,6 +201,8 @@ static const struct {
 				  verb_sandbox_status },
 	[VERB_PENDING_OPERATIONS] = { ROLE_API_TOKEN | ROLE_PEER, verb_pending_operations },
 	[VERB_DISK_STATUS] = { ROLE_SANDBOX_TOKEN, verb_disk_status },
+	[VERB_SANDBOX_ENVIRONMENT] = { ROLE_SANDBOX_TOKEN | ROLE_PREVIEW,
+				       verb_sandbox_environment },
 	[VERB_SANDBOX_TOKENS] = { ROLE_API_TOKEN, verb_sandbox_tokens },
 	[VERB_TOOL_RUN] = { ROLE_API_TOKEN | ROLE_SANDBOX_TOKEN | ROLE_VOLUME_TOKEN | ROLE_PEER,
 			    verb_tool_run },

@@ -125,7 +125,8 @@ int charge_forwarded(struct monitor *monitor, struct error *err);
 void charge_cpu(struct monitor *monitor);
 
 /* sandbox_tokens.c */
-verb_handler verb_sandbox_tokens, verb_auth_access_token, verb_auth_signed_url;
+verb_handler verb_sandbox_tokens, verb_sandbox_environment, verb_auth_access_token,
+	verb_auth_signed_url;
 /* Whether the GRANT of a sandbox token, of a signed URL or of a peer allows CALL. */
 bool grant_allows_call(const struct grant *grant, const struct json *call);
 

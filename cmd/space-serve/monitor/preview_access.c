@@ -6,6 +6,7 @@
 
 #include "api/annotations.h"
 #include "api/preview.h"
+#include "api/sandbox_token.h"
 #include "base/text.h"
 
 enum preview_access {
@@ -26,9 +27,13 @@ static enum preview_access preview_access(const struct store *store, const char 
 	*scope = sandbox.scope;
 	if (dir < 0 || exposure.state == PORT_CLOSED)
 		return PREVIEW_DENIED;
-	if (preview_token_valid(store, id, port, token))
+	if (preview_token_valid(store, id, port, token) ||
+	    (port == CODE_INTERPRETER_PORT &&
+	     sandbox_token_valid(store, ACCESS_PURPOSE, id, token)))
 		return PREVIEW_BY_TOKEN;
-	return exposure.visibility == PORT_PUBLIC || json_true(annotations, PUBLIC_PORTS_ANNOTATION)
+	return exposure.visibility == PORT_PUBLIC ||
+			       (port != CODE_INTERPRETER_PORT &&
+				json_true(annotations, PUBLIC_PORTS_ANNOTATION))
 		       ? PREVIEW_PUBLIC
 		       : PREVIEW_DENIED;
 }

@@ -13,6 +13,7 @@
 #include "base/units.h"
 #include "layout/layout.h"
 #include "record/names.h"
+#include "tool/exec_request.h"
 
 #define FILE_FORMS \
 	"read write stat list mkdir remove rename watch watch-start watch-read watch-stop"
@@ -39,6 +40,26 @@ struct json *verb_sandbox_tokens(struct monitor *monitor, const struct json *arg
 		sandbox_token_create(&signer, TRAFFIC_PURPOSE, id, monitor->token.id);
 
 	return OBJECT({ "access", json_of_string(access) }, { "traffic", json_of_string(traffic) });
+}
+
+struct json *verb_sandbox_environment(struct monitor *monitor, const struct json *args,
+				      struct error *err)
+{
+	const struct grant *grant = &monitor->grant;
+	autosandbox struct sandbox sandbox = { 0 };
+	autoclose int dir = open_sandbox_unscoped(monitor->store, grant->sandbox_id, &sandbox);
+	autolist struct list all = { 0 };
+	autolist struct list latest = { 0 };
+
+	if (dir < 0 || grant->path ||
+	    !sandbox_token_valid(monitor->store, ACCESS_PURPOSE, grant->sandbox_id, grant->token)) {
+		error_set(err, STATUS_DENIED, "the request needs the sandbox's access token");
+		return NULL;
+	}
+	exec_sandbox_environment(&sandbox, &all);
+	items_each(pair, all.items, all.count)
+		pairs_set(&latest, *pair);
+	return json_of_pairs(&latest);
 }
 
 /*
