@@ -18,7 +18,7 @@ LIBRARIES = -lbtrfsutil -lcap -lseccomp -larchive -lssl -lcrypto -lnghttp2 -lres
 	-lnftnl -lmnl -lz -lzstd
 
 INTERNAL = space-supervise space-gateway space-keeper space-operate space-refill \
-	space-connect space-guest qemu-preload.so ssh-launcher ssh-preload.so
+	space-builder space-connect space-guest qemu-preload.so ssh-launcher ssh-preload.so
 PUBLIC = $(filter-out $(INTERNAL),$(basename $(notdir $(wildcard cmd/space*))))
 PROGRAMS = $(PUBLIC:%=$(BUILD)/bin/%) $(INTERNAL:%=$(BUILD)/libexec/space/%)
 ARCHIVE = $(BUILD)/libspace.a
@@ -60,6 +60,12 @@ $(BUILD)/libexec/space/qemu-preload.so $(BUILD)/libexec/space/ssh-preload.so:
 	@mkdir -p $(@D)
 	$(LINK) -shared -o $@ $^
 
+# space-builder runs the steps of its builds with the code of space-template.
+$(BUILD)/libexec/space/space-builder: $(call objects,cmd/space-builder/*.c) \
+		$(filter-out %/main.o,$(call objects,cmd/space-template/*.c)) $(ARCHIVE)
+	@mkdir -p $(@D)
+	$(LINK) -pie -o $@ $^ $(LIBRARIES)
+
 $(BUILD)/libexec/space/%: $$(call objects,cmd/$$*/*.c) $(ARCHIVE)
 	@mkdir -p $(@D)
 	$(LINK) -pie -o $@ $^ $(LIBRARIES)
@@ -83,7 +89,7 @@ UNITS_DIR = $(DESTDIR)$(PREFIX)/lib/systemd/system
 COMPLETIONS = $(DESTDIR)$(PREFIX)/share/bash-completion/completions
 ZSH_COMPLETIONS ?= $(PREFIX)/share/zsh/$(if $(filter /usr,$(PREFIX)),vendor-completions,site-functions)
 SYSTEMD = $(notdir $(wildcard share/systemd/*))
-SHARED_TREES = $(patsubst share/%,%,$(shell find share/agents share/code-interpreter share/examples -type f))
+SHARED_TREES = $(patsubst share/%,%,$(shell find share/agents share/code-interpreter share/e2b share/examples -type f))
 # install_text SOURCE TARGET, for a file that names the programs.
 install_text = sed 's,/usr/local/,$(PREFIX)/,g' $(1) | \
 	install -D -m $$(test -x $(1) && echo 755 || echo 644) /dev/stdin $(2)

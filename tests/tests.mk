@@ -6,8 +6,11 @@ TEST_TOOLS = $(patsubst tests/tools/%.c,$(BUILD)/test-bin/%,$(wildcard tests/too
 FUZZ_TARGETS = $(basename $(notdir $(wildcard tests/fuzz/*.seeds)))
 REPLAYS = $(FUZZ_TARGETS:%=$(FIXTURES)/replay/%)
 RELEASES = $(patsubst tests/%/commit,$(FIXTURES)/%,$(wildcard tests/releases/*/commit))
+# Harbor and Inspect need a later Python than Debian 12 has. Their tests are skipped unless this is one.
+HARNESS_PYTHON ?= python3
+HAS_NEW_PYTHON = $(shell $(HARNESS_PYTHON) -c 'import sys; sys.version_info >= (3, 12) and print("yes")')
 CLIENT_FIXTURES = $(addprefix $(FIXTURES)/,clients.tar go/client go/server runtimes-node runtimes-python \
-	interpreter.tar interpreter-python)
+	interpreter.tar interpreter-python e2b-python e2b-cli $(if $(HAS_NEW_PYTHON),harnesses))
 # Debian 12's Node cannot load E2B's SDK, so the SDK is not installed for that Node.
 E2B_FIXTURES = $(FIXTURES)/e2b-python $(if $(shell command -v npm),$(FIXTURES)/e2b-node)
 # if_run PATTERN FIXTURES: expands to FIXTURES, unless FILES is set and does not contain PATTERN. This avoids
@@ -218,7 +221,10 @@ $(FIXTURES)/e2b-python: tests/api/make-venv tests/e2b/requirements.txt
 $(FIXTURES)/runtimes-node: tests/e2b/make-modules tests/clients/runtimes/package-lock.json
 $(FIXTURES)/runtimes-python: tests/api/make-venv tests/clients/runtimes/requirements.txt
 $(FIXTURES)/interpreter-python: tests/api/make-venv tests/clients/interpreter/requirements.txt
-$(addprefix $(FIXTURES)/,agents e2b-node e2b-python interpreter-python runtimes-node runtimes-python):
+$(FIXTURES)/e2b-cli: tests/e2b/make-modules tests/clients/cli/package-lock.json
+$(FIXTURES)/harnesses: tests/api/make-venv tests/clients/harnesses/requirements.txt
+$(FIXTURES)/harnesses: export VENV_PYTHON = $(HARNESS_PYTHON)
+$(addprefix $(FIXTURES)/,agents e2b-cli e2b-node e2b-python harnesses interpreter-python runtimes-node runtimes-python):
 	$^ $@
 
 C_FILES = $(wildcard lib/*/*.[ch] cmd/*.c cmd/*/*.[ch] cmd/*/*/*.[ch] tests/*/*.[ch])

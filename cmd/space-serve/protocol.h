@@ -50,9 +50,10 @@ enum role {
 	ROLE_PEER = 32,		 /* another node of the fleet */
 	ROLE_REVOKED = 64,	 /* the credential became invalid during the request */
 	ROLE_VOLUME_TOKEN = 128, /* has a volume's token */
+	ROLE_UPLOAD_URL = 256,	 /* has a signed URL for one archive of a template build */
 	ROLE_AUTHENTICATED = ROLE_API_TOKEN | ROLE_SESSION | ROLE_PREVIEW | ROLE_SANDBOX_TOKEN |
-			     ROLE_PEER | ROLE_VOLUME_TOKEN,
-	ROLE_ANY = 255,
+			     ROLE_PEER | ROLE_VOLUME_TOKEN | ROLE_UPLOAD_URL,
+	ROLE_ANY = 511,
 };
 
 enum verb {
@@ -110,6 +111,12 @@ enum verb {
 	 * ROLE_VOLUME_TOKEN, in that API token's scope.
 	 */
 	VERB_AUTH_VOLUME_TOKEN,
+	/*
+	 * [anonymous] hash, signature, signature_expiration -> actor
+	 * The fields must be from VERB_SIGN_UPLOAD_URL, for an API token that is still valid, and
+	 * must not have expired. Gives ROLE_UPLOAD_URL, in that API token's scope.
+	 */
+	VERB_AUTH_UPLOAD_URL,
 
 	/* THE REQUEST AND THE SERVER */
 
@@ -188,7 +195,7 @@ enum verb {
 	 */
 
 	/*
-	 * [API token, sandbox token, volume token, peer] call -> {} and a descriptor
+	 * [API token, sandbox token, volume token, upload URL, peer] call -> {} and a descriptor
 	 * No role may run a form that creates a sandbox; see VERB_OPERATION_CREATE. Beyond that:
 	 * - An API token may run any form.
 	 * - An access token may run the FILE_FORMS and COMMAND_FORMS of monitor/sandbox_tokens.c,
@@ -197,6 +204,7 @@ enum verb {
 	 *   the signed user and path. An upload that was signed with an empty path may name any
 	 *   path.
 	 * - A volume token may run the VOLUME_FORMS of monitor/volumes.c, on its own volume.
+	 * - An upload URL may run `build-upload`, with its own hash.
 	 * - A peer may run only `ls`.
 	 * With a sandbox token, the call's `wake` is dropped unless the sandbox's `wake_on` allows
 	 * it or a wake is already under way.
@@ -334,6 +342,14 @@ enum verb {
 	 * Whether an operation in scope with `removed` has been recorded within about a day.
 	 */
 	VERB_VOLUME_WAS_REMOVED,
+
+	/* TEMPLATE BUILDS */
+
+	/*
+	 * [API token] hash -> signature, signature_expiration
+	 * The signature lasts for an hour, and no longer than the API token.
+	 */
+	VERB_SIGN_UPLOAD_URL,
 
 	/* CREDENTIAL REFERENCES */
 

@@ -8,20 +8,17 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/extent.h"
 #include "base/text.h"
 #include "cli/on_server.h"
 #include "ignored_settings.h"
-#include "layout/layout.h"
 #include "quiet_output.h"
 #include "remote/user.h"
 #include "sandbox/update.h"
-#include "store/build_cache.h"
 #include "store/caller.h"
 #include "store/emulation.h"
 #include "store/pin.h"
 
-static void build_free(struct build *build)
+void build_free(struct build *build)
 {
 	build_vm_close(&build->vm);
 	build_stages_free(build);
@@ -49,8 +46,7 @@ static int read_dockerfile(struct build *build, struct error *err)
 	return 0;
 }
 
-/* Prepares the sandbox record from which every VM of the build is created. */
-static int create_model(struct build *build, struct error *err)
+int build_create_model(struct build *build, struct error *err)
 {
 	struct job *job = build->job;
 	struct sandbox *model = &build->model;
@@ -69,42 +65,11 @@ static int create_model(struct build *build, struct error *err)
 	return sandbox_apply_changes(build->store, model, changes, err);
 }
 
-static bool should_compact(const struct build *build, int dir)
-{
-	autoclose int disk = file_open(dir, DISK_FILE, O_RDONLY, NULL);
-	const uint64_t reserve = build->limits.min_free;
-	struct extent_usage usage = { 0 };
-
-	if (!extent_is_fragmented(disk, MAX_FRAGMENTS))
-		return false;
-	extent_measure(dir, DISK_FILE, &usage);
-	return store_ensure_free_space(build->store, reserve + 2 * usage.bytes, reserve, NULL) == 0;
-}
-
-/*
- * Only the disk goes into the release. A build never keeps the running programs of a live template.
- */
-static int create_release(const struct build *build, const struct build_stage *stage,
-			  struct json *config, char digest[DIGEST_SIZE], struct error *err)
-{
-	autoclose int step = dir_open(build->store->dir, stage->path, err);
-	autostaging struct staging staging = { 0 };
-
-	if (step < 0 || staging_open(&staging, build->store, NULL, err) < 0 ||
-	    extent_clone(step, DISK_FILE, staging.dir, DISK_FILE, err) < 0 ||
-	    extent_resize(staging.dir, DISK_FILE, stage->size.disk_bytes, err) < 0)
-		return -1;
-	return template_release_create(build->store, staging.dir, config,
-				       should_compact(build, step), digest, err);
-}
-
-/* Points the tag at a release of STAGE. The release of an identical earlier build is reused. */
+/* Points the tag at a release of STAGE. */
 static int publish(const struct build *build, const struct build_stage *stage,
 		   char digest[DIGEST_SIZE], struct error *err)
 {
 	autojson struct json *config = json_new(JSON_OBJECT);
-	autobuf struct buf recipe = { 0 };
-	char key[DIGEST_SIZE];
 
 	json_add_pairs(config, "env", &stage->env);
 	json_add_optional(config, "user", stage->user);
@@ -117,15 +82,7 @@ static int publish(const struct build *build, const struct build_stage *stage,
 		json_add_list(config, "entrypoint", &stage->entrypoint);
 	if (stage->cmd.count)
 		json_add_list(config, "cmd", &stage->cmd);
-	json_add_bool(config, "grown", true);
-	buf_printf(&recipe, "release of %s in %ju with ", stage->id,
-		   (uintmax_t)stage->size.disk_bytes);
-	json_write(&recipe, config);
-	if (digest_of_text(buf_string(&recipe), key, err) < 0)
-		return -1;
-	if (!build_cache_find(build->store, key, digest) &&
-	    (create_release(build, stage, config, digest, err) < 0 ||
-	     build_cache_add(build->store, key, RELEASES_DIR, digest, err) < 0))
+	if (build_release_ensure(build, stage, config, digest, err) < 0)
 		return -1;
 	return template_set_tag(build->store, &build->target, digest, err);
 }
@@ -263,7 +220,7 @@ int template_build(struct job *job, struct error *err)
 	    template_check_target(&job->store, &build.target, err) < 0)
 		return -1;
 	if (contexts_open(&build, context, err) < 0 || read_dockerfile(&build, err) < 0 ||
-	    secrets_load(&build, err) < 0 || create_model(&build, err) < 0)
+	    secrets_load(&build, err) < 0 || build_create_model(&build, err) < 0)
 		return -1;
 
 	const struct build_stage *target = check(&build, err);

@@ -13,6 +13,7 @@
 #include "dockerfile/dockerfile.h"
 #include "dockerfile/ignore.h"
 #include "filestream/client_files.h"
+#include "rootfs/registry.h"
 #include "sandbox/batch.h"
 #include "sandbox/guest_service.h"
 #include "verbs.h"
@@ -84,6 +85,7 @@ struct build {
 	struct problems problems;
 	bool lacks_image; /* PASS_CHECK_OFFLINE has met an image that must be fetched */
 	struct list fetched_images;
+	const struct registry_access *registry_access; /* null except for an API client's build */
 
 	struct list globals;	    /* the ARG values before the first FROM */
 	struct list used_arguments; /* the --build-arg names that have had an effect */
@@ -97,6 +99,21 @@ struct build {
 	struct list saved_caches; /* the keys of the cache mounts that this build has saved */
 	bool error_has_line;	  /* the error message already has a line number */
 };
+
+/* build.c */
+
+/* Prepares the sandbox record from which every VM of the build is created. */
+int build_create_model(struct build *build, struct error *err);
+void build_free(struct build *build);
+
+/* build_release.c */
+
+/*
+ * Sets DIGEST to a pinned template release with the stage's disk and the settings in CONFIG. The
+ * release of an identical earlier build is reused.
+ */
+int build_release_ensure(const struct build *build, const struct build_stage *stage,
+			 struct json *config, char digest[DIGEST_SIZE], struct error *err);
 
 /* build_stages.c */
 
@@ -183,6 +200,8 @@ void step_generate_id(char id[DIGEST_SIZE]);
  * step's recipe.
  */
 int step_run(struct build *build, struct build_stage *stage, struct step *step, struct error *err);
+/* Creates the directories of any WORKDIR that no step has followed. */
+int step_create_pending_dirs(struct build *build, struct build_stage *stage, struct error *err);
 /*
  * Saves the file `disk` in the directory FROM as the step ID, and adds it to the cache under KEY.
  * CONFIG is saved with it, unless it is null.

@@ -51,7 +51,7 @@ static int fetch_image(const struct build *build, const char *image, const char 
 	autosource struct source source = { 0 };
 	autostaging struct staging staging = { 0 };
 
-	if (image && source_open(&source, build->store, image, err) < 0)
+	if (image && source_open(&source, build->store, image, build->registry_access, err) < 0)
 		return -1;
 	copy_into(id, DIGEST_SIZE, image ? source.cache_key : key);
 

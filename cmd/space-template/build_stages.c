@@ -255,8 +255,7 @@ int build_stage_run(struct build *build, struct build_stage *stage, struct error
 	for (const struct instruction *next = stage->from + 1; next < stage->end; next++)
 		if (run_instruction(build, stage, next, err) < 0)
 			return -1;
-	if (stage->pending_dirs.count &&
-	    step_run(build, stage, &(struct step){ .offline = true }, err) < 0)
+	if (step_create_pending_dirs(build, stage, err) < 0)
 		return task_fail(&last, err);
 	stage->built = true;
 	return 0;

@@ -134,3 +134,10 @@ int step_run(struct build *build, struct build_stage *stage, struct step *step, 
 	list_free(&stage->pending_dirs);
 	return 0;
 }
+
+int step_create_pending_dirs(struct build *build, struct build_stage *stage, struct error *err)
+{
+	return stage->pending_dirs.count
+		       ? step_run(build, stage, &(struct step){ .offline = true }, err)
+		       : 0;
+}

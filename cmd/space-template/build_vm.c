@@ -11,6 +11,21 @@
 #include "memory/admission.h"
 #include "sandbox/remove.h"
 
+/* Waits for capacity, if the job says so. */
+static int claim_capacity(struct build_vm *vm, const struct build *build,
+			  const struct sandbox *model, struct error *err)
+{
+	struct wait_options wait = build->job->vm_options.wait;
+
+	while (memory_admit(build->store, &model->scope, NEW_VM_BYTES, err) < 0 ||
+	       batch_open(&vm->batch, build->store, model, 1, &build->limits, err) < 0) {
+		batch_free(&vm->batch);
+		if (!wait_for_capacity(&wait, err))
+			return -1;
+	}
+	return 0;
+}
+
 int build_vm_start(struct build_vm *vm, const struct build *build, const struct build_stage *stage,
 		   bool offline, struct error *err)
 {
@@ -28,8 +43,7 @@ int build_vm_start(struct build_vm *vm, const struct build *build, const struct 
 	if (source < 0 || staging_open(&start, store, NULL, err) < 0 ||
 	    extent_clone(source, DISK_FILE, start.dir, DISK_FILE, err) < 0 ||
 	    extent_resize(start.dir, DISK_FILE, stage->size.disk_bytes, err) < 0 ||
-	    memory_admit(store, &model.scope, NEW_VM_BYTES, err) < 0 ||
-	    batch_open(&vm->batch, store, &model, 1, &build->limits, err) < 0 ||
+	    claim_capacity(vm, build, &model, err) < 0 ||
 	    batch_launch(&vm->batch, store, start.dir, false, &build->limits, err) < 0)
 		return -1;
 

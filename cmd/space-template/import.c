@@ -49,7 +49,7 @@ int template_import(struct job *job, struct error *err)
 
 	if (template_target_init(&target, reference, job->scope, job->private, err) < 0 ||
 	    template_check_target(store, &target, err) < 0 ||
-	    source_open(&source, store, job->operands[1], err) < 0)
+	    source_open(&source, store, job->operands[1], NULL, err) < 0)
 		return -1;
 
 	autoclose int source_lock = store_lock(store, source.cache_key, err);

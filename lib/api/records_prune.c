@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "api/build_record.h"
 #include "api/fleet.h"
 #include "api/operation.h"
 #include "base/text.h"
@@ -117,4 +118,5 @@ void api_records_prune(const struct store *store)
 		api_records_prune_directory(store, *directory, &usage);
 		remove_if_unused(store, *directory);
 	}
+	build_records_prune(store);
 }

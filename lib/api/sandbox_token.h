@@ -15,6 +15,9 @@
 #define TRAFFIC_PURPOSE "traffic"
 /* A volume token is for a volume's files. The parameter SANDBOX is then the volume's ID. */
 #define VOLUME_PURPOSE "volume"
+/* An upload token is for one archive of a template build. SANDBOX is then its hash and an expiry.
+ */
+#define UPLOAD_PURPOSE "upload"
 
 /* OWNER is the ID of an API token. The caller frees the result. */
 char *sandbox_token_create(const struct signer *signer, const char *purpose, const char *sandbox,

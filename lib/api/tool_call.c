@@ -31,7 +31,7 @@
  *   F     the same, as the operand of space-fs
  *   C     a command ID
  *   N     a name or a number
- *   P     a path in the guest
+ *   P     a path in the guest, or any other text that the tool checks
  *   P...  any number of such paths
  *
  * All but S, V and F are filled from the call's `operands`, in order.
@@ -93,8 +93,18 @@ static const struct form {
 	  "host header format basic query method path inherit rate expires", CALL_SHORT },
 	{ "secret-rm", "secret rm N", "", CALL_SHORT },
 	{ "commit", "template --private --keep-policy commit S N", "live", CALL_SHORT },
-	{ "untag", "template rm N", "", CALL_SHORT },
 	{ "templates", "template ls", "", CALL_SHORT },
+	{ "template-find", "builder find P", "", CALL_SHORT },
+	{ "template-list", "builder ls", "", CALL_SHORT },
+	{ "template-show", "builder show P", "", CALL_SHORT },
+	{ "template-tag", "builder tag P", "", CALL_SHORT },
+	{ "template-untag", "builder untag P", "", CALL_SHORT },
+	{ "template-rm", "builder rm P", "", CALL_SHORT },
+	{ "build-create", "builder create P", "", CALL_SHORT },
+	{ "build-start", "builder start N", "", CALL_SHORT },
+	{ "build-log", "builder log N", "", CALL_SHORT },
+	{ "build-upload", "builder upload N", "", CALL_SHORT },
+	{ "build-uploaded", "builder uploaded N", "", CALL_SHORT },
 	{ "volumes", "volume ls", "", CALL_SHORT },
 	{ "volume-create", "volume create N", "size owner", CALL_SHORT },
 	{ "volume-named", "volume show N", "", CALL_SHORT },
@@ -263,7 +273,9 @@ int tool_process_start(struct tool_process *process, const struct store *store,
 	tool_environment(store, caller, &environment);
 	add_wake_variable(call, &environment);
 
-	autofree char *relative = format_string("bin/%s", argv.items[0]);
+	autofree char *relative = format_string(
+		"%s/%s", same(argv.items[0], "space-builder") ? "libexec/space" : "bin",
+		argv.items[0]);
 	autofree char *program = installed_path(relative);
 	const pid_t parent = getpid(),
 		    child = errors < 0 ? -1

@@ -74,6 +74,9 @@
 #define IMPORT_IMAGE_DIR "image"
 #define IMPORT_ROOT_DIR "root"
 #define SKOPEO_OUTPUT_FILE "skopeo.out"
+/* For a pull that an API client has asked for: its credentials, and a copy of upstream_ca. */
+#define SKOPEO_CREDENTIALS_FILE "auth.json"
+#define SKOPEO_CA_FILE "upstream.crt"
 /* A build keeps what ADD has downloaded. */
 #define DOWNLOAD_FILE "download"
 /* space-init(1) downloads, builds or unpacks its inputs under these names. */
@@ -191,6 +194,8 @@
 #define BUILD_STEP_CONFIG_FILE "step.json"
 /* The contents of a cache mount are kept like a step, with this file in place of the disk. */
 #define CACHE_MOUNT_FILE "files"
+/* A step that holds an archive which an API client has uploaded has only this file. */
+#define BUILD_UPLOAD_FILE "upload"
 
 /* cache/KEY is a symbolic link to a build step or a template release. */
 
@@ -246,6 +251,9 @@
 #define ACCESS_LOG_FILE API_RECORDS_DIR "/access" LOG_SUFFIX
 /* This directory holds a symlink for each unfinished operation, whose target is the sandbox ID. */
 #define PENDING_OPERATIONS_DIR API_RECORDS_DIR "/pending"
+/* Each tenant has a directory in here, with a record and a log for each template build. */
+#define API_BUILDS_DIR API_RECORDS_DIR "/builds"
+#define BUILD_RECORD_SUFFIX ".json"
 /* This file holds the base URL of previews. */
 #define PREVIEW_ORIGIN_FILE "origin"
 #define SIGNING_KEY_FILE "link.key"

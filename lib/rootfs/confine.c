@@ -180,6 +180,8 @@ static int confine(const struct confinement *confinement, int *socket, struct er
 
 	die_with_parent(*socket);
 	umask(022);
+	if (confinement->netns && setns(*confinement->netns, CLONE_NEWNET) < 0)
+		return fail_errno(err, "cannot enter the import's network namespace");
 	if ((confinement->access == CONFINED_WITH_NETWORK
 		     ? make_var_lib_read_only(confinement->store, err)
 		     : enter_root(confinement, err)) < 0)

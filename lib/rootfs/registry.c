@@ -12,21 +12,21 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "http/basic_auth.h"
 #include "layout/layout.h"
 #include "rootfs/confine.h"
+#include "rootfs/registry_proxy.h"
+#include "store/settings.h"
 #include "store/template.h"
+#include "json/build.h"
 
 #define MAX_BLOB_SIZE (1024 * GIB)
 #define MAX_ATTEMPTS 5
 #define FIRST_DELAY SECONDS(1) /* it doubles with each attempt */
 
-struct remote {
-	const struct staging *staging;
-	const char *reference;
-};
-
 struct skopeo_call {
 	const struct staging *staging;
+	const struct registry_access *access;
 	const char *const *argv;
 	uint64_t largest_file;
 };
@@ -93,6 +93,52 @@ static int translate_skopeo_error(struct error *err)
 	return fail(err, status, "%s%s", message ? "skopeo: " : "", buf_string(&plain));
 }
 
+/* Returns the name under which containers-auth.json(5) has the credentials for REFERENCE. */
+static char *registry_name(const char *reference)
+{
+	autofree char *first = copy_bytes(reference, strcspn(reference, "/"));
+
+	return strchr(reference, '/') && (strpbrk(first, ".:") || same(first, "localhost"))
+		       ? take(first)
+		       : copy_string("docker.io");
+}
+
+/* Writes the only credentials and the only extra CA certificates that a limited pull gets. */
+static int write_access_files(const struct registry_image *image, struct error *err)
+{
+	const struct registry_access *access = image->access;
+	const int dir = image->staging->dir;
+	autojson struct json *file = json_new(JSON_OBJECT);
+	struct json *registries = json_add(file, "auths", json_new(JSON_OBJECT));
+	autosettings struct settings settings = { 0 };
+	autobuf struct buf certificates = { 0 };
+
+	if (access->user) {
+		autofree char *name = registry_name(image->reference);
+		autofree char *pair = format_string("%s:%s", access->user, access->password);
+		autofree char *header = basic_auth_encode(pair);
+
+		json_add(registries, name,
+			 OBJECT({ "auth", json_of_string(header + strlen("Basic ")) }));
+	}
+	if (settings_load(&settings, err) < 0 ||
+	    (settings.upstream_ca &&
+	     (file_read(AT_FDCWD, settings.upstream_ca, JSON_MAX_SIZE, &certificates, err) < 0 ||
+	      file_replace(dir, SKOPEO_CA_FILE, &certificates, UNSYNCED, err) < 0)))
+		return -1;
+	return json_save(dir, SKOPEO_CREDENTIALS_FILE, file, UNSYNCED, err);
+}
+
+/* Without a PATH and root's HOME, skopeo finds neither credential helpers nor their files. */
+static int limit_environment(const struct staging *staging)
+{
+	autofree char *credentials = format_string("%s/" SKOPEO_CREDENTIALS_FILE, staging->path);
+
+	return clearenv() | setenv("HOME", staging->path, 1) |
+	       setenv("REGISTRY_AUTH_FILE", credentials, 1) |
+	       setenv("HTTPS_PROXY", REGISTRY_PROXY_URL, 1);
+}
+
 static int run_skopeo_in_child(const void *context, struct error *err)
 {
 	const struct skopeo_call *skopeo_call = context;
@@ -104,6 +150,7 @@ static int run_skopeo_in_child(const void *context, struct error *err)
 	/* A registry can send more bytes than its manifest declares. */
 	if (setrlimit(RLIMIT_FSIZE, &(struct rlimit){ skopeo_call->largest_file,
 						      skopeo_call->largest_file }) < 0 ||
+	    (skopeo_call->access && limit_environment(skopeo_call->staging) != 0) ||
 	    setenv("TMPDIR", skopeo_call->staging->path, 1) < 0)
 		return fail_errno(err, "cannot set up skopeo's environment");
 	if (process_run(skopeo_call->argv, &output, err) == 0)
@@ -117,17 +164,25 @@ static int run_skopeo_once(const struct skopeo_call *call, struct error *err)
 	if (!call->staging)
 		return process_run(call->argv, NULL, err) < 0 ? translate_skopeo_error(err) : 0;
 
+	CLEANUP(registry_proxy_stop) struct registry_proxy proxy = { 0 };
+
+	if (call->access && registry_proxy_start(&proxy, call->access->policy, err) < 0)
+		return -1;
+
 	/* Under sudo, the file with the registry credentials may belong to another user. */
 	const struct confinement confinement = { .store = call->staging->store,
 						 .access = CONFINED_WITH_NETWORK,
+						 .netns = call->access ? &proxy.netns : NULL,
 						 .capabilities = CAPABILITY(CAP_DAC_OVERRIDE) };
 
 	return confined_run(&confinement, run_skopeo_in_child, call, err);
 }
 
-static int skopeo(const struct staging *staging, uint64_t largest_blob,
-		  const char *const *arguments, struct error *err)
+/* CERTIFICATE_OPTION is the subcommand's option that replaces the host's client certificates. */
+static int skopeo(const struct registry_image *image, uint64_t largest_blob,
+		  const char *const *arguments, const char *certificate_option, struct error *err)
 {
+	const struct staging *staging = image->staging;
 	autofree char *program = process_find("skopeo");
 	autolist struct list argv = { 0 };
 
@@ -138,8 +193,13 @@ static int skopeo(const struct staging *staging, uint64_t largest_blob,
 	if (staging)
 		list_add_all(&argv, "--tmpdir", staging->path);
 	list_extend(&argv, arguments);
+	if (staging && image->access) {
+		list_add_all(&argv, certificate_option, staging->path);
+		if (write_access_files(image, err) < 0)
+			return -1;
+	}
 
-	const struct skopeo_call call = { staging, (const char *const *)argv.items,
+	const struct skopeo_call call = { staging, image->access, (const char *const *)argv.items,
 					  largest_blob + JSON_MAX_SIZE };
 
 	for (unsigned attempt = 1;; attempt++) {
@@ -171,16 +231,16 @@ static char *reference_by_digest(const char *reference, const char *digest)
 	return format_string("docker://%s@" DIGEST_PREFIX "%s", repository, digest);
 }
 
-static int inspect(const struct remote *remote, const char *expected, struct oci_document *document,
-		   char digest[DIGEST_SIZE], struct error *err)
+static int inspect(const struct registry_image *remote, const char *expected,
+		   struct oci_document *document, char digest[DIGEST_SIZE], struct error *err)
 {
 	autofree char *name = expected ? reference_by_digest(remote->reference, expected)
 				       : format_string("docker://%s", remote->reference);
 	autobuf struct buf bytes = { 0 };
 	const struct oci_input input = { OCI_MANIFEST, "the manifest", &bytes, expected, NULL };
 
-	if (skopeo(remote->staging, 0, ARGV("--command-timeout", "2m", "inspect", "--raw", name),
-		   err) < 0 ||
+	if (skopeo(remote, 0, ARGV("--command-timeout", "2m", "inspect", "--raw", name),
+		   "--cert-dir", err) < 0 ||
 	    file_read(remote->staging->dir, SKOPEO_OUTPUT_FILE, JSON_MAX_SIZE, &bytes, err) < 0)
 		return -1;
 	return oci_document_read(remote->staging->store, &input, document, digest, err);
@@ -194,22 +254,22 @@ static int fetch_document(const void *remote, const char *digest, struct oci_doc
 	return inspect(remote, digest, document, found, err);
 }
 
-int registry_manifest(const struct staging *staging, const char *reference,
-		      struct oci_document *manifest, char digest[DIGEST_SIZE], struct error *err)
+int registry_manifest(const struct registry_image *image, struct oci_document *manifest,
+		      char digest[DIGEST_SIZE], struct error *err)
 {
-	const struct remote remote = { staging, reference };
-	const char *at = strchr(reference, '@');
+	const char *at = strchr(image->reference, '@');
 	const char *expected = at ? oci_digest_hex(at + 1, err) : NULL;
 
-	if ((at && !expected) || inspect(&remote, expected, manifest, digest, err) < 0)
+	if ((at && !expected) || inspect(image, expected, manifest, digest, err) < 0)
 		return -1;
-	return oci_index_resolve(manifest, digest, fetch_document, &remote, err);
+	return oci_index_resolve(manifest, digest, fetch_document, image, err);
 }
 
-int registry_fetch(const struct staging *staging, const char *reference, const char *digest,
+int registry_fetch(const struct registry_image *image, const char *digest,
 		   const struct oci_document *manifest, const char *name, struct error *err)
 {
-	autofree char *from = reference_by_digest(reference, digest);
+	const struct staging *staging = image->staging;
+	autofree char *from = reference_by_digest(image->reference, digest);
 	autofree char *to = format_string("oci:%s/%s", staging->path, name);
 	uint64_t total = 0, largest = 0;
 
@@ -225,10 +285,10 @@ int registry_fetch(const struct staging *staging, const char *reference, const c
 	}
 	if (require_free_space(staging->store, total, err) < 0)
 		return -1;
-	return skopeo(staging, largest,
+	return skopeo(image, largest,
 		      ARGV("copy", "--quiet", "--remove-signatures",
 			   "--dest-oci-accept-uncompressed-layers", from, to),
-		      err);
+		      "--src-cert-dir", err);
 }
 
 int registry_pull_as_user(const char *reference, const char *path, struct error *err)
@@ -243,9 +303,9 @@ int registry_pull_as_user(const char *reference, const char *path, struct error 
 				     : format_string("docker://%s", reference);
 	autofree char *to = format_string("oci:%s", path);
 
-	return skopeo(NULL, 0,
+	return skopeo(&(struct registry_image){ 0 }, 0,
 		      ARGV("--override-os", "linux", "--override-arch", "amd64", "copy", "--quiet",
 			   "--remove-signatures", "--dest-oci-accept-uncompressed-layers", from,
 			   to),
-		      err);
+		      NULL, err);
 }

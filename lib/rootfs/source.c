@@ -11,9 +11,10 @@
 #define IMPORT_VERSION "import 3"
 
 int source_open(struct source *source, const struct store *store, const char *text,
-		struct error *err)
+		const struct registry_access *access, struct error *err)
 {
 	*source = (struct source){ .store = store,
+				   .access = access,
 				   .display_name =
 					   copy_string(same(text, "-") ? "standard input" : text),
 				   .fd = -1 };
@@ -30,7 +31,7 @@ int source_open(struct source *source, const struct store *store, const char *te
 	 */
 	autofree char *identity = format_string(
 		IMPORT_VERSION " %s%s %s %s", source->type->name,
-		user_is_served() ? caller_scope().path : "", source->content_digest,
+		user_is_served() || access ? caller_scope().path : "", source->content_digest,
 		source->tag && !oci_document_get(&source->manifest, OCI_CONFIG) ? source->tag : "");
 
 	return digest_of_text(identity, source->cache_key, err);

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 
 #include "filestream/client_files.h"
-#include "rootfs/oci_document.h"
+#include "rootfs/registry.h"
 #include "store/staging.h"
 #include "json/json.h"
 
@@ -19,23 +19,25 @@ struct source {
 
 	const struct store *store; /* null until the source is opened */
 	const struct source_type *type;
-	char content_digest[DIGEST_SIZE]; /* of its bytes, its fingerprint or its manifest */
-	char *display_name;		  /* for messages */
-	char *location, *tag;		  /* a path or a repository, and an optional tag in it */
-	int fd;				  /* the file or the directory */
-	struct stat file_info;		  /* the status of `fd` when the key was computed */
-	struct oci_document manifest;	  /* only for an image that is not in an archive */
-	struct staging staging;		  /* opened on first use */
+	const struct registry_access *access; /* may be null */
+	char content_digest[DIGEST_SIZE];     /* of its bytes, its fingerprint or its manifest */
+	char *display_name;		      /* for messages */
+	char *location, *tag;	      /* a path or a repository, and an optional tag in it */
+	int fd;			      /* the file or the directory */
+	struct stat file_info;	      /* the status of `fd` when the key was computed */
+	struct oci_document manifest; /* only for an image that is not in an archive */
+	struct staging staging;	      /* opened on first use */
 };
 
 #define autosource CLEANUP(source_close)
 
 /*
  * Opens the source that TEXT names and computes its cache key. Later calls unpack exactly these
- * contents, or fail. This may read the whole source, but unpacks nothing.
+ * contents, or fail. This may read the whole source, but unpacks nothing. ACCESS limits a pull from
+ * a registry, unless it is null.
  */
 int source_open(struct source *source, const struct store *store, const char *text,
-		struct error *err);
+		const struct registry_access *access, struct error *err);
 /*
  * Creates the ext4 disk image `disk` in TO, a directory in the store, and adds the source's
  * settings to CONFIG: `env`, and perhaps `user`, `workdir`, `shell`, `onbuild` and `ignored`. Can

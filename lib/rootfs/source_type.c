@@ -135,21 +135,28 @@ static int unpack_docker_archive(struct source *source, struct unpack_params *pa
 	return oci_image_unpack(&dir, &image, params, err);
 }
 
+static struct registry_image image_of(const struct source *source)
+{
+	return (struct registry_image){ &source->staging, source->location, source->access };
+}
+
 static int identify_remote(struct source *source, struct error *err)
 {
+	const struct registry_image image = image_of(source);
+
 	if (source_open_staging(source, err) < 0)
 		return -1;
-	return registry_manifest(&source->staging, source->location, &source->manifest,
-				 source->content_digest, err);
+	return registry_manifest(&image, &source->manifest, source->content_digest, err);
 }
 
 static int unpack_remote(struct source *source, struct unpack_params *params, struct error *err)
 {
 	autoclose int dir = source_create_work_dir(source, IMPORT_IMAGE_DIR, err);
+	const struct registry_image image = image_of(source);
 
 	params->progress("fetching %s", source->display_name);
-	if (dir < 0 || registry_fetch(&source->staging, source->location, source->content_digest,
-				      &source->manifest, IMPORT_IMAGE_DIR, err) < 0)
+	if (dir < 0 || registry_fetch(&image, source->content_digest, &source->manifest,
+				      IMPORT_IMAGE_DIR, err) < 0)
 		return -1;
 	return unpack_only_image(source, dir, params, err);
 }

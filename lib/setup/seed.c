@@ -40,7 +40,7 @@ static int build(const struct setup *setup, const struct bundled_seed *bundled,
 		if (setup_run_recipe(setup, "seed", archive, err) < 0)
 			return -1;
 	}
-	if (source_open(&source, setup->store, archive, err) < 0 ||
+	if (source_open(&source, setup->store, archive, NULL, err) < 0 ||
 	    source_unpack(&source, work.dir, config, setup->progress, err) < 0 ||
 	    tree_remove(work.dir, SEED_ARCHIVE_FILE, err) < 0)
 		return -1;

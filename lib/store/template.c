@@ -10,6 +10,8 @@
 #include "store/caller.h"
 #include "store/template_name.h"
 
+const char *const template_release_defaults[] = { "policy", "cpus", "memory_bytes", NULL };
+
 char *template_release_path(const char *digest)
 {
 	return format_string(RELEASES_DIR "/%s", digest);
@@ -210,9 +212,10 @@ int template_find(const struct store *store, const char *reference,
 	if (!release->defaults || load_release(store, release, err) < 0 ||
 	    find_scope(release, err) < 0)
 		return fail_context(err, "template %s", reference);
-	if (!json_get(release->defaults, "policy") && json_get(release->config, "policy"))
-		json_add(release->defaults, "policy",
-			 json_copy(json_get(release->config, "policy")));
+	for (const char *const *key = template_release_defaults; *key; key++)
+		if (!json_get(release->defaults, *key) && json_get(release->config, *key))
+			json_add(release->defaults, *key,
+				 json_copy(json_get(release->config, *key)));
 
 	const struct scope caller = caller_scope();
 

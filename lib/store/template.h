@@ -35,6 +35,10 @@ struct template_release {
 
 /* Implemented in template.c: */
 
+/* The fields of `config` that also appear in `defaults`, unless the template sets them. Ends with
+ * NULL. */
+extern const char *const template_release_defaults[];
+
 /*
  * Looks up REFERENCE, which is NAME, NAME:TAG, or NAME@sha256: followed by at least 12 digits. A
  * template that the caller cannot see gives STATUS_NOT_FOUND. The caller frees RELEASE, also after

@@ -134,11 +134,10 @@ static int import_defaults(const struct store *store, const struct template_targ
 	struct template_scope scope = { 0 };
 
 	template_scope_save(&scope, new);
-	/*
-	 * A policy that was committed with this release must not become the default for other tags.
-	 */
-	if (same_json(json_get(new, "policy"), json_get(config, "policy")))
-		json_remove(new, "policy");
+	/* A setting of this release must not become the default for other tags. */
+	for (const char *const *key = template_release_defaults; *key; key++)
+		if (same_json(json_get(new, *key), json_get(config, *key)))
+			json_remove(new, *key);
 	if (!json_first(new))
 		return 0;
 

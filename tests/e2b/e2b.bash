@@ -33,6 +33,34 @@ e2b_stop() {
 	remove_all
 }
 
+# Starts a registry with the image $IMAGE, which has busybox and a stand-in for bash. Root can log in to it, and
+# so can user:sesame. The caller must load images and mock-internet/internet.
+# shellcheck disable=SC2153 # images.bash sets REGISTRY
+e2b_registry() {
+	local server=${SERVER-}
+	cd "$BATS_TEST_TMPDIR" || return
+	export HOME=$PWD REGISTRY_AUTH_FILE=$PWD/auth.json IMAGE=$REGISTRY/small
+	start_registry
+	REGISTRY_SERVER=$SERVER SERVER=$server
+	cp "$SPACE_ETC/space.conf" space.conf
+	echo "upstream_ca = $PWD/certificate.pem" >>"$SPACE_ETC/space.conf"
+	mkdir -p root/{bin,etc,home,root}
+	printf '%s\n' '#!/bin/sh' 'exec /bin/sh "$@"' | install /dev/stdin root/bin/bash
+	echo root:x:0:0::/root:/bin/sh >root/etc/passwd
+	echo root:x:0: >root/etc/group
+	tar -cf layer.tar -C root .
+	image small:a "$BUSYBOX" layer.tar
+	umoci config --image small:a --config.env OF_IMAGE=kept
+	copy_image oci:small:a "docker://$IMAGE"
+}
+
+e2b_registry_stop() {
+	[[ ${REGISTRY_SERVER-} ]] || return 0
+	kill "$REGISTRY_SERVER" && wait "$REGISTRY_SERVER" || true
+	cp "$BATS_TEST_TMPDIR/space.conf" "$SPACE_ETC/space.conf"
+	ip link delete mock-internet && umount "$INTERNET_DIR/net"
+}
+
 # Creates one sandbox for all the tests of a file to share. Exports its SANDBOX_ID and its ACCESS_TOKEN.
 e2b_share() {
 	local made

@@ -7,7 +7,6 @@ The environment variables that e2b.bash exports must be set.
 
 import base64
 import json
-import os
 import re
 import struct
 import sys
@@ -20,32 +19,15 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, urlencode
 
-from evidence import Evidence, Reply, begin, exchange, guest, inspect, reaches, tool
+from build_fields import builds
+from control_api import API, control, evidence, prove, succeed
+from evidence import Reply, begin, exchange, guest, inspect, reaches, tool
 
-API = os.environ["E2B_API_URL"]
 ALL = "0.0.0.0/0"
-evidence = Evidence()
-prove = evidence.prove
 
 
 class Shared:
     id = sandbox = at = token = volume = volume_token = ""
-
-
-def control(method: str, target: str, schema: str | None = None, body: Any = None, key: str | None = None) -> Reply:
-    path, _, query = target.partition("?")
-    evidence.sent.update(f"{path.replace(Shared.id or '{}', '{}')}?{name}" for name in parse_qs(query))
-    if schema:
-        evidence.sending(schema, body)
-    headers = {"X-API-Key": os.environ["E2B_API_KEY"], "Content-Type": "application/json"}
-    headers |= {"Idempotency-Key": key} if key else {}
-    return exchange(API, method, target, None if body is None else json.dumps(body).encode(), headers)
-
-
-def succeed(method: str, target: str, schema: str | None = None, body: Any = None, key: str | None = None) -> Any:
-    reply = control(method, target, schema, body, key)
-    assert reply.status < 300, (method, target, reply)
-    return reply.json if reply.data else None
 
 
 def lifetime(sandbox: str) -> int:
@@ -349,4 +331,5 @@ def routes_of_sdk() -> None:
     assert control("GET", "/not-yet-invented").status == 501
 
 
-evidence.run([refusals, creating, volumes, networking, commands, entries, headers, logs, lifecycle, routes_of_sdk], sys.argv[1])
+checks = [refusals, creating, volumes, networking, commands, entries, headers, logs, lifecycle, builds, routes_of_sdk]
+evidence.run(checks, sys.argv[1])

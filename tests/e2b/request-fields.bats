@@ -2,6 +2,8 @@
 # Every JSON field of every request, in both HTTP APIs, must be honoured or refused. See ../api/evidence.py.
 
 load ../common
+load ../images
+load ../mock-internet/internet
 load e2b
 
 setup_file() {
@@ -15,7 +17,10 @@ teardown_file() {
 	space-secret ls -q --scope /members | xargs -r space-secret rm --scope /members
 }
 
-teardown() { remove_all; }
+teardown() {
+	e2b_registry_stop
+	remove_templates
+}
 
 # unproven DOCUMENTS: lists the request fields that no test here has covered, and fails if there are any.
 # DOCUMENTS is the directory of the OpenAPI documents.
@@ -26,6 +31,7 @@ unproven() { /usr/bin/python3 -B "$PYTHONPATH/evidence.py" "$1" "$BATS_FILE_TMPD
 }
 
 @test "the JSON fields of E2B's requests have their effects or are refused, and each SDK route is served or answers 501" {
+	e2b_registry
 	py e2b_fields.py "$BATS_FILE_TMPDIR/e2b.proven"
 }
 

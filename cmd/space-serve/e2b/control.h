@@ -1,11 +1,10 @@
 /* E2B's control API: the routes that manage sandboxes. */
 #pragma once
 
+#include "api/scoped_template.h"
 #include "e2b.h"
 
 #define E2B_DEFAULT_TTL_SECONDS 300
-/* E2B's name for the default template. */
-#define BASE_TEMPLATE "base"
 
 /* sandboxes.c */
 route_handler e2b_create, e2b_fork, e2b_kill;
@@ -54,6 +53,11 @@ struct json *e2b_volume_mounts_view(const struct json *row);
 
 /* logs.c */
 route_handler e2b_logs, e2b_log_lines;
+/*
+ * Reads the rest of the running tool's rows as log entries, and ends the tool. Returns an array of
+ * those that the query asks for, except for the first SKIPPED, or NULL.
+ */
+struct json *e2b_select_log_entries(struct request *request, uint64_t skipped);
 
 /* metrics.c */
 route_handler e2b_metrics;
@@ -64,9 +68,16 @@ route_handler e2b_set_network;
 int e2b_add_policy(struct request *request, struct json *spec);
 
 /* snapshots.c */
-route_handler e2b_snapshot, e2b_list_snapshots, e2b_remove_snapshot, e2b_get_alias;
-/*
- * Returns the template reference that stands for the caller's snapshot NAME[:TAG], whether or not
- * it exists. The caller frees it.
- */
-char *snapshot_template(const struct request *request, const char *name);
+route_handler e2b_snapshot, e2b_list_snapshots;
+
+/* templates.c */
+route_handler e2b_list_templates, e2b_get_template, e2b_get_alias, e2b_remove_template;
+route_handler e2b_list_builds, e2b_list_tags, e2b_add_tags, e2b_remove_tags;
+/* Returns a call of space-builder with the one OPERAND, and takes ownership of any INPUT. */
+struct json *builder_call(const struct request *request, const char *form, const char *operand,
+			  struct json *input);
+/* Adds to SPEC the template that a create request names. */
+int e2b_add_template(struct request *request, struct json *spec);
+
+/* builds.c */
+route_handler e2b_create_build, e2b_start_build, e2b_build_status, e2b_build_logs, e2b_upload_url;

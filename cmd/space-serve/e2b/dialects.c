@@ -171,6 +171,16 @@ static int authenticate_volume_token(struct request *request)
 	return request->caller ? 0 : refuse_authentication(request, &err);
 }
 
+static int authenticate_upload_url(struct request *request)
+{
+	struct json *args = signed_url_args(request);
+	struct error err;
+
+	json_add_string(args, "hash", route_argument(request, "hash"));
+	request->caller = monitor_call(request, VERB_AUTH_UPLOAD_URL, args, NULL, &err);
+	return request->caller ? 0 : refuse_authentication(request, &err);
+}
+
 /* If the request names no sandbox, it asks for the server's own health and needs no token. */
 static int authenticate_health(struct request *request)
 {
@@ -228,4 +238,7 @@ const struct dialect e2b_connect = { { e2b_process_routes, e2b_filesystem_routes
 				     HOW_TO_REBOOT };
 const struct dialect e2b_volume_files = {
 	{ e2b_volume_file_routes }, authenticate_volume_token, refuse_volume_files, HOW_TO_REBOOT
+};
+const struct dialect e2b_uploads = {
+	{ e2b_upload_routes }, authenticate_upload_url, refuse_control, HOW_TO_REBOOT
 };

@@ -15,9 +15,10 @@
 
 /* dialects.c */
 
-/* The dialects of the control API, of /health, of /files, of the Connect calls, and of
- * /volumecontent. */
-extern const struct dialect e2b_control, e2b_health, e2b_guest, e2b_connect, e2b_volume_files;
+/* The dialects of the control API, of /health, of /files, of the Connect calls, of /volumecontent,
+ * and of the uploads for template builds. */
+extern const struct dialect e2b_control, e2b_health, e2b_guest, e2b_connect, e2b_volume_files,
+	e2b_uploads;
 
 /* Returns E2B's ID for a sandbox: its ID without the prefix, which can be part of a host name. */
 const char *e2b_id(const char *sandbox);
@@ -68,4 +69,5 @@ extern const struct route e2b_control_routes[];	    /* routes.c */
 extern const struct route e2b_process_routes[];	    /* processes.c */
 extern const struct route e2b_filesystem_routes[];  /* filesystem.c */
 extern const struct route e2b_file_routes[];	    /* download.c: /files */
+extern const struct route e2b_upload_routes[];	    /* builds.c */
 extern const struct route e2b_volume_file_routes[]; /* volume_files.c */

@@ -27,7 +27,7 @@ route_handler e2b_watch, e2b_create_watcher, e2b_read_watcher, e2b_remove_watche
 
 /* upload.c */
 route_handler e2b_upload;
-/* Writes the body to one file with CALL, of which it takes ownership. Returns the file's row. */
+/* Sends the body in chunks to the tool of CALL, of which it takes ownership. Returns its row. */
 struct json *e2b_upload_body(struct request *request, struct json *call);
 
 /* download.c: replies with the output of the running space-fs read --describe. */

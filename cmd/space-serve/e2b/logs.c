@@ -1,4 +1,7 @@
-/* A sandbox's logs in E2B's format, which here are its audit records and its egress log. */
+/*
+ * Logs in E2B's format. Those of a sandbox are its audit records and its egress log. A build's log
+ * is stored in that format.
+ */
 #include "control.h"
 
 #include <string.h>
@@ -183,6 +186,29 @@ static struct json *read_entries(struct request *request, const char *time_name)
 	    (!audit.log_has_records && require_sandbox(request) < 0))
 		return NULL;
 	return merge(&audit, &egress, &query);
+}
+
+struct json *e2b_select_log_entries(struct request *request, uint64_t skipped)
+{
+	CLEANUP(log_query_free) struct log_query query = { 0 };
+	CLEANUP(selection_free) struct selection selection = { 0 };
+	struct error err;
+
+	if (read_query(request, "cursor", &query) < 0)
+		return NULL;
+	for (struct json *row; (row = tool_next_row(request)); json_free(&row)) {
+		if (!query.limit || !is_wanted(&query, row))
+			continue;
+		if (skipped)
+			skipped--;
+		else if (query.is_backward || selection.count < query.limit)
+			select_entry(&selection, &query, take(row));
+	}
+	if (tool_end(request, &err) < 0) {
+		refuse_with_error(request, &err);
+		return NULL;
+	}
+	return merge(&selection, &(struct selection){ 0 }, &query);
 }
 
 int e2b_logs(struct request *request)

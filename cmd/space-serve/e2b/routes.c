@@ -8,7 +8,9 @@
 	{ \
 		method, pattern, .flags = ROUTE_AT_ROOT, .detail = (what) \
 	}
-#define BUILDING "building or managing templates; ask the administrator to use space-template"
+#define TEMPLATE "/templates/{template}"
+#define BUILD TEMPLATE "/builds/{build}"
+#define MANAGING "this way to manage templates; space-e2b(7) lists the routes that it has"
 
 const struct route e2b_control_routes[] = {
 	{ "POST", "/sandboxes", e2b_create,
@@ -43,17 +45,33 @@ const struct route e2b_control_routes[] = {
 	{ "GET", "/snapshots", e2b_list_snapshots, .flags = ROUTE_AT_ROOT,
 	  .query = "sandboxID name nextToken limit" },
 	{ "GET", "/templates/aliases/{alias}", e2b_get_alias, .flags = ROUTE_AT_ROOT },
-	UNSERVED("DELETE", "/templates/tags", BUILDING),
-	{ "DELETE", "/templates/{template}", e2b_remove_snapshot, .flags = ROUTE_AT_ROOT },
+	{ "POST", "/templates/tags", e2b_add_tags, .flags = ROUTE_AT_ROOT, .schema = "E2bAddTags" },
+	{ "DELETE", "/templates/tags", e2b_remove_tags, .flags = ROUTE_AT_ROOT,
+	  .schema = "E2bRemoveTags" },
+	{ "GET", "/templates", e2b_list_templates, .flags = ROUTE_AT_ROOT },
+	{ "GET", "/v2/templates", e2b_list_templates, .flags = ROUTE_AT_ROOT, .detail = "paged",
+	  .query = "nextToken limit" },
+	{ "GET", "/v2" TEMPLATE, e2b_get_template, .flags = ROUTE_AT_ROOT },
+	{ "DELETE", TEMPLATE, e2b_remove_template, .flags = ROUTE_AT_ROOT },
+	{ "GET", TEMPLATE "/tags", e2b_list_tags, .flags = ROUTE_AT_ROOT },
+	{ "GET", TEMPLATE "/builds", e2b_list_builds, .flags = ROUTE_AT_ROOT,
+	  .query = "statuses* tags* nextToken limit" },
+	{ "POST", "/v3/templates", e2b_create_build, .flags = ROUTE_AT_ROOT,
+	  .schema = "E2bNewBuild" },
+	{ "GET", TEMPLATE "/files/{hash}", e2b_upload_url, .flags = ROUTE_AT_ROOT },
+	{ "POST", "/v2" BUILD, e2b_start_build, .flags = ROUTE_AT_ROOT, .schema = "E2bStartBuild" },
+	{ "GET", BUILD "/status", e2b_build_status, .flags = ROUTE_AT_ROOT,
+	  .query = "logsOffset limit level" },
+	{ "GET", BUILD "/logs", e2b_build_logs, .flags = ROUTE_AT_ROOT,
+	  .query = "cursor limit direction level source" },
 	{ "POST", "/volumes", e2b_create_volume, .flags = ROUTE_AT_ROOT, .schema = "E2bNewVolume" },
 	{ "GET", "/volumes", e2b_list_volumes, .flags = ROUTE_AT_ROOT },
 	{ "GET", "/volumes/{volume}", e2b_get_volume, .flags = ROUTE_AT_ROOT },
 	{ "DELETE", "/volumes/{volume}", e2b_remove_volume, .flags = ROUTE_AT_ROOT },
 
-	UNSERVED(NULL, "/templates/{rest}", BUILDING),
-	UNSERVED(NULL, "/v2/templates/{rest}", BUILDING),
-	UNSERVED(NULL, "/v3/templates/{rest}", BUILDING),
-	UNSERVED(NULL, "/default-templates", BUILDING),
+	UNSERVED(NULL, "/templates/{rest}", MANAGING),
+	UNSERVED(NULL, "/v2/templates/{rest}", MANAGING),
+	UNSERVED(NULL, "/default-templates", MANAGING),
 	UNSERVED(NULL, SBX "/paused-retention",
 		 "a retention time for paused sandboxes, which are kept until they are killed"),
 	UNSERVED(NULL, "/secrets/{rest}", "E2B's secrets; use /v1/secrets instead"),

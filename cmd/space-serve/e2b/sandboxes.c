@@ -3,10 +3,6 @@
 
 #include <inttypes.h>
 
-#include "store/template.h"
-
-#define BASE_USER "user"
-
 /* A timeout of 0 becomes 1 ms, because to the tools 0 means no TTL. */
 uint64_t e2b_ttl_ms(const struct request *request)
 {
@@ -61,38 +57,13 @@ static int add_lifecycle(struct request *request, struct json *spec)
 	return 0;
 }
 
-/*
- * The name is that of a template or, if there is no such template, of one of the caller's
- * snapshots.
- */
-static int add_template(struct request *request, struct json *spec)
-{
-	const char *given = json_string(request->body, "templateID", "");
-	const char *name = same(given, BASE_TEMPLATE) ? DEFAULT_TEMPLATE : given;
-	autofree char *snapshot = snapshot_template(request, name);
-
-	if (!string_has_format("template-reference", name))
-		return refuse(request, FAULT_NOT_FOUND, "there is no such template");
-	if (!same(given, BASE_TEMPLATE) && (fleet_fetch_template(request, name) < 0 ||
-					    fleet_fetch_template(request, snapshot) < 0))
-		return -1;
-	json_add_string(spec, "template",
-			!same(given, BASE_TEMPLATE) && !template_size(request, name) &&
-					template_size(request, snapshot)
-				? snapshot
-				: name);
-	if (same(given, BASE_TEMPLATE))
-		json_add_string(spec, "user", BASE_USER);
-	return 0;
-}
-
 static int create(struct request *request, struct operation *operation)
 {
 	const struct json *body = request->body, *network = json_get(body, "network");
 	autojson struct json *spec = OBJECT({ "env", json_copy(json_get(body, "envVars")) });
 
 	if (check_supported(request) < 0 || add_lifecycle(request, spec) < 0 ||
-	    e2b_add_metadata(request, spec) < 0 || add_template(request, spec) < 0 ||
+	    e2b_add_metadata(request, spec) < 0 || e2b_add_template(request, spec) < 0 ||
 	    e2b_add_policy(request, spec) < 0 || e2b_add_volume_mounts(request, spec) < 0)
 		return -1;
 	spec_annotate(spec, EXPECTS_MEMORY_ANNOTATION, json_of_bool(true));

@@ -1,30 +1,18 @@
-/*
- * E2B's snapshots are committed templates. Template names are shared by the whole store, so a
- * snapshot's template name has a suffix that is derived from the caller's scope.
- */
+/* E2B's snapshots are committed templates, which are named as api/scoped_template.h describes. */
 #include "control.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 #include "store/template.h"
 
-#define DEFAULT_SNAPSHOT_TAG "default"
-
 static char *scope_suffix(const struct request *request)
 {
-	return format_string(".snapshot-%016" PRIx64,
-			     text_hash(json_string(request->caller, "scope", "")));
+	return scoped_template_suffix(json_string(request->caller, "scope", ""));
 }
 
-char *snapshot_template(const struct request *request, const char *name)
+static char *snapshot_template(const struct request *request, const char *name)
 {
-	autofree char *suffix = scope_suffix(request);
-	autofree char *base_name = copy_bytes(name, strcspn(name, ":"));
-	const char *tag = strchr(name, ':');
-
-	return format_string("%s%s:%s", base_name, ends_with(base_name, suffix) ? "" : suffix,
-			     tag ? tag + 1 : DEFAULT_SNAPSHOT_TAG);
+	return scoped_template_reference(json_string(request->caller, "scope", ""), name);
 }
 
 /*
@@ -111,60 +99,11 @@ int e2b_list_snapshots(struct request *request)
 		const char *reference = json_string(row, "reference", ""),
 			   *base_name = json_string(row, "name", "");
 
-		if (ends_with(base_name, suffix) &&
+		if (ends_with(base_name, suffix) && json_string(row, "sandbox", NULL) &&
 		    (!wanted || same(wanted, base_name) || same(wanted, reference)) &&
 		    (!sandbox || same(sandbox, e2b_id(json_string(row, "sandbox", "sbx_")))))
 			json_add(views, NULL, snapshot_view(request, reference));
 	}
 	page_offer_all(&page, views, "snapshotID", NULL);
 	return e2b_page_reply(request, &page);
-}
-
-/* A name without a tag matches all of its tags. */
-static bool is_named(const struct json *row, const char *name)
-{
-	return same(json_string(row, "name", ""), name) ||
-	       same(json_string(row, "reference", ""), name);
-}
-
-/* An alias is any name that a create request accepts. */
-int e2b_get_alias(struct request *request)
-{
-	const char *alias = route_argument(request, "alias");
-	const char *name = same(alias, BASE_TEMPLATE) ? DEFAULT_TEMPLATE : alias;
-	autofree char *snapshot = snapshot_template(request, name);
-
-	if (!string_has_format("template-reference", name))
-		return refuse(request, FAULT_NOT_FOUND, "there is no such template");
-	if (fleet_fetch_template(request, name) < 0 || fleet_fetch_template(request, snapshot) < 0)
-		return -1;
-	if (!strchr(name, ':'))
-		*strchr(snapshot, ':') = '\0';
-
-	autojson struct json *rows = tool_run_rows(request, call_new(request, "templates"));
-
-	json_each(row, rows)
-		if (is_named(row, name) || is_named(row, snapshot))
-			return reply_json(
-				request, 200,
-				OBJECT({ "templateID", json_of_string(alias) },
-				       { "public", json_of_bool(!json_true(row, "private")) }));
-	return rows ? refuse(request, FAULT_NOT_FOUND, "there is no such template") : -1;
-}
-
-int e2b_remove_snapshot(struct request *request)
-{
-	autofree char *reference = snapshot_template(request, route_argument(request, "template"));
-
-	if (fleet_fetch_template(request, reference) < 0)
-		return -1;
-
-	struct json *call = call_new(request, "untag");
-
-	call_add_operand(call, reference);
-	if (tool_run(request, call) < 0)
-		return request->fault == FAULT_INVALID
-			       ? refuse(request, FAULT_NOT_FOUND, "there is no such snapshot")
-			       : -1;
-	return fleet_sync_shared(request, true) < 0 ? -1 : reply(request, 204, NULL, NULL);
 }

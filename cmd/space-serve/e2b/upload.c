@@ -308,7 +308,6 @@ struct json *e2b_upload_body(struct request *request, struct json *call)
 	CLEANUP(upload_free) struct upload self = { .request = request, .writing = true };
 	autojson struct json *owned = call;
 
-	call_add_option(owned, "chunked");
 	return read_encoding(&self) < 0 || tool_begin(request, take(owned)) < 0 ||
 			       receive(&self) < 0
 		       ? NULL

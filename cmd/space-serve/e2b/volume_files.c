@@ -184,6 +184,7 @@ static int write_file(struct request *request)
 	if (!call)
 		return -1;
 	call_add_option(call, force ? "parents" : "new");
+	call_add_option(call, "chunked");
 
 	autojson struct json *row = e2b_upload_body(request, call);
 

@@ -132,7 +132,7 @@ int route_find(struct request *request)
 	static const struct dialect *const dialects[] = { &space_dialect, &e2b_control,
 							  &e2b_health,	  &e2b_guest,
 							  &e2b_connect,	  &e2b_volume_files,
-							  &mcp_dialect };
+							  &e2b_uploads,	  &mcp_dialect };
 	const char *method = request->head.method, *path = request->path;
 	autobuf struct buf allowed = { 0 };
 

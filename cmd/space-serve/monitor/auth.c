@@ -56,7 +56,7 @@ bool credential_is_still_valid(struct monitor *monitor)
 	struct token token;
 	struct error err;
 
-	if (monitor->role == ROLE_API_TOKEN)
+	if (monitor->role & (ROLE_API_TOKEN | ROLE_UPLOAD_URL))
 		return token_load(monitor->store, monitor->token.id, &token, &err) == 0;
 	if (monitor->role == ROLE_SESSION)
 		return api_session_still_valid(monitor->store, &grant->session);

@@ -36,7 +36,7 @@ struct grant {
 	uint16_t port;		  /* for a preview or a port's session */
 	char *token;		  /* for a preview, sandbox or volume token, to be checked again */
 	const char *forms;	  /* the allowed forms of tool calls, if any */
-	char *path, *user;	  /* for a signed URL */
+	char *path, *user;	  /* for a signed URL; the `path` of an upload URL is its hash */
 	struct api_session session; /* for ROLE_SESSION */
 };
 
@@ -47,7 +47,7 @@ struct monitor {
 	const struct store *store;
 	enum role role;
 	struct api_caller caller;
-	struct token token; /* for ROLE_API_TOKEN */
+	struct token token; /* for ROLE_API_TOKEN and ROLE_UPLOAD_URL */
 	struct grant grant; /* for the other authenticated roles */
 	struct tool_process run;
 
@@ -84,6 +84,9 @@ verb_handler verb_command_session;
 /* volumes.c */
 verb_handler verb_volume_token, verb_auth_volume_token, verb_volume_record_operation,
 	verb_volume_was_removed;
+
+/* upload_urls.c */
+verb_handler verb_sign_upload_url, verb_auth_upload_url;
 
 /* preview_access.c */
 verb_handler verb_auth_preview;

@@ -1,0 +1,2 @@
+FROM seed
+WORKDIR /app

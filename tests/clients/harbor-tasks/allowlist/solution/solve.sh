@@ -1,0 +1,3 @@
+#!/bin/sh
+curl -sf -o a https://a.test
+curl -sf -o b https://b.test || true

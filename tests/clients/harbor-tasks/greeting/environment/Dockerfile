@@ -1,0 +1,3 @@
+FROM seed
+ENV GREETING="good morning"
+WORKDIR /app
