@@ -150,7 +150,7 @@ def strangers(at: str) -> None:
     assert exchange(API, "GET", "/templates", None, key).json == []
     theirs = exchange(API, "GET", "/templates/fields/files/file", None, key).json
     assert not theirs["present"] and succeed("GET", "/templates/fields/files/file")["present"]
-    tool("space-token", "rm", "--scope", "/builders", "builder")
+    tool("space-token", "rm", "builder")
     assert exchange(API, "PUT", theirs["url"].removeprefix(API), b"", {}).status == 401
 
 
