@@ -152,7 +152,7 @@ teardown() {
 	bases=$(ls "$SPACE_ROOT/bases")
 	space-suspend other
 	space-scope set /acme-2 --max-sandboxes 1
-	refuses 75 'quota of scope /acme-2 would be exceeded; the limit is 1 sandbox$' space-create --scope /acme-2/below --memory 256M --wait 1h
+	refuses 75 'quota of scope /acme-2 would be exceeded; the maximum number of concurrent sandboxes is 1$' space-create --scope /acme-2/below --memory 256M --wait 1h
 	same "$(as /acme-2 space-fork --json other 2>&1 | jq -r .cause)" EDQUOT
 	space-scope set / --max-memory 1023M
 	refuses 75 'quota of scope / would be exceeded; .* of memory' as /acme space-create

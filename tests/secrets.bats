@@ -365,3 +365,46 @@ setup() {
 	like "$output" "^space-placeholder-API_KEY.<Bearer $STARS>.GET./mirror.sent$"
 	space-rm agent
 }
+
+@test "header rules set headers only in HTTPS requests to their hosts, and the last matching rule wins" {
+	policy '{default_action: "allow"}' '{header_rules: [
+		{host: "echo.test", name: "x-team", value: "early"}, {host: "ECHO.test", name: "X-Team", value: "a {} b"},
+		{host: "*.echo.test", name: "X-Below", value: "set"}, {host: "a.test", name: "X-Other", value: "set"}]}'
+	space-secret rm KEY
+	guest s 'curl -fsS -H "X-Team: mine" https://echo.test/ http://echo.test/'
+	same "$(internet_log echo | grep -i ^x- | xargs)" 'X-Team: a {} b X-Team: mine'
+	refuses 2 'exempt from TLS interception' space-net set s - <<<'{"egress": {"default_action": "allow"},
+		"tls_interception_exemptions": [{"domain": "b.test"}], "header_rules": [{"host": "b.test", "name": "A", "value": ""}]}'
+	refuses 2 'ceiling cannot have header_rules' space-scope set /a --policy <(space-net show s)
+	refuses 2 'header_rules\[0\]: port: unknown field' policy '{}' '{header_rules: [{host: "a.test", name: "A", value: "", port: 1}]}'
+	refuses 2 'not a header' policy '{}' '{header_rules: [{host: "a.test", name: "Host", value: "b.test"}]}'
+}
+
+@test "an unbound secret goes only where a header rule sends it, and a rule can send no other secret" {
+	local rules='{header_rules: [{host: "echo.test", name: "X-Key", value: "<{}>", secret: "free-key"}]}'
+	put free-key --unbound --new --metadata '{"owner": "tests"}'
+	refuses 4 'already exists' put free-key --unbound --new
+	refuses 2 'only with' put free-key --unbound --inherit
+	refuses 2 'object of strings' put free-key --metadata '{"a": 1}'
+	put FREE --unbound
+	refuses 2 'has no hosts' space-create --secret FREE
+	put free-key
+	same "$(space-secret ls --json | jq -c 'select(.name == "free-key") | [.unbound, .version, .metadata]')" '[true,2,{"owner":"tests"}]'
+	refuses 2 'its own hosts' policy '{}' "${rules/free-key/KEY}"
+	policy '{default_action: "allow"}' "$rules"
+	guest s 'curl -fksS https://echo.test/ http://echo.test/ https://a.test/'
+	same "$(internet_log echo | grep -i ^x-key)" "X-Key: <$VALUE>"
+	same "$(space-audit --secret free-key --json | jq -r 'select(.action == "secret.use") | .host, .outcome' | xargs)" 'echo.test sent'
+	# A rule that names a secret must not get the secret that later takes its name.
+	policy '{default_action: "allow"}' "${rules/free-key/FREE}"
+	put FREE --host echo.test
+	like "$(guest s 'curl -sS -w %{http_code} https://echo.test/')" 'its own hosts.*403$'
+}
+
+@test "a secret's header cannot override the method of a request that a rule restricts" {
+	space-secret set KEY --host echo.test --header X-HTTP-Method-Override <<<DELETE
+	policy '{allow: [{domain: "echo.test", methods: ["GET"]}]}'
+	guest s 'curl -fsS https://echo.test/arrived'
+	internet_saw echo /arrived
+	same "$(internet_log echo | grep -ci override)" 0
+}

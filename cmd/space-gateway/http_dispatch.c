@@ -232,6 +232,21 @@ static void prepare_headers(struct exchange *exchange, const struct policy_verdi
 		headers_add(&head->headers, "te", "trailers");
 }
 
+/* Applies the header rules that have no secret. The secret keeper decides on the others. */
+static void set_fixed_headers(const struct connection *connection, struct exchange *exchange)
+{
+	const struct header_rules *rules = &flow_policy(connection->flow)->headers;
+	struct http_headers *headers = &exchange->request.head.headers;
+
+	if (!connection->intercepted_name || connection->port != HEADER_RULE_PORT)
+		return;
+	items_each(rule, rules->items, rules->count)
+		if (!rule->secret && header_rule_applies(rules, rule, exchange->grant.query.name)) {
+			headers_remove(headers, rule->name);
+			headers_add(headers, rule->name, rule->value);
+		}
+}
+
 /* NTLM and Negotiate authenticate the connection, and not just one request. */
 static bool authenticates_connection(const struct http_headers *headers)
 {
@@ -292,8 +307,12 @@ void http_dispatch(struct proxy *proxy, struct exchange *exchange)
 	if (upstream->maybe_stale)
 		exchange_keep_for_replay(exchange);
 	prepare_headers(exchange, &authorization.verdict, proxy->h2);
+	set_fixed_headers(connection, exchange);
 	if (!secrets_inject(connection, exchange))
 		return;
+	/* A tenant chooses its secrets' headers, and must not evade a policy ceiling with them. */
+	if (authorization.verdict.http_filtered)
+		sanitize_routing_headers(&exchange->request.head.headers, true);
 	if (exchange->redaction && connection->intercepted_name)
 		redaction_flush_on_pause(exchange->redaction, upstream->channel.fd);
 	exchange->upstream = upstream;

@@ -1,71 +1,19 @@
 #include "sanitize_http.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #include "base/text.h"
+#include "http/header_names.h"
 #include "net/url.h"
 
-/* In these lists, a final '*' matches any suffix. */
 static const char *const hop_by_hop[] = {
 	"connection", "http2-settings",	   "keep-alive", "proxy-*",
 	"te",	      "transfer-encoding", "upgrade",	 NULL,
 };
 
-static const char *const routing_headers[] = {
-	"akamai-*",
-	"cdn-loop",
-	"cf-ew-*",
-	"cf-worker",
-	"fastly-ff",
-	"fastly-orig-*",
-	"fly-force-*",
-	"fly-prefer-*",
-	"fly-replay*",
-	"forwarded",
-	"x-akamai-*",
-	"x-amz-cf-*",
-	"x-azure-fdid",
-	"x-backend*",
-	"x-envoy-*",
-	"x-fd-*",
-	"x-forwarded*",
-	"x-host",
-	"x-http-host-override",
-	"x-middleware-*",
-	"x-ms-original-url",
-	"x-original-*",
-	"x-override-url",
-	"x-proxy-*",
-	"x-real-host",
-	"x-rewrite-url",
-	"x-vercel-deployment-url",
-	"x-vercel-forwarded-*",
-	NULL,
-};
-
-static const char *const method_overrides[] = { "x-http-method*", "x-method-override", NULL };
 static const char *const framing_headers[] = { "content-length", "host", "trailer", NULL };
-
-/* Many servers treat '_' and '.' in a header name as '-'. */
-static bool is_listed(const char *name, const void *list)
-{
-	for (const char *const *patterns = list; *patterns; patterns++) {
-		const char *pattern = *patterns, *letter = name;
-
-		while (*letter && *pattern == (*letter == '_' || *letter == '.'
-						       ? '-'
-						       : tolower((unsigned char)*letter))) {
-			pattern++;
-			letter++;
-		}
-		if (*pattern == '*' || (!*pattern && !*letter))
-			return true;
-	}
-	return false;
-}
 
 static bool is_hop_by_hop(const char *name, const void *headers)
 {
@@ -73,9 +21,9 @@ static bool is_hop_by_hop(const char *name, const void *headers)
 	 * The Connection header must not be able to remove the headers that frame or address a
 	 * message.
 	 */
-	return is_listed(name, hop_by_hop) ||
+	return header_name_is_listed(name, hop_by_hop) ||
 	       (headers && headers_have_token(headers, "connection", name) &&
-		!is_listed(name, framing_headers));
+		!header_name_is_listed(name, framing_headers));
 }
 
 void sanitize_hop_by_hop(struct http_headers *headers)
@@ -86,9 +34,9 @@ void sanitize_hop_by_hop(struct http_headers *headers)
 
 void sanitize_routing_headers(struct http_headers *headers, bool http_filtered)
 {
-	headers_remove_if(headers, is_listed, routing_headers);
+	headers_remove_if(headers, header_name_is_listed, http_routing_headers);
 	if (http_filtered)
-		headers_remove_if(headers, is_listed, method_overrides);
+		headers_remove_if(headers, header_name_is_listed, http_method_overrides);
 }
 
 void sanitize_trailers(struct http_headers *trailers)
@@ -97,7 +45,7 @@ void sanitize_trailers(struct http_headers *trailers)
 		return;
 	sanitize_hop_by_hop(trailers);
 	sanitize_routing_headers(trailers, true);
-	headers_remove_if(trailers, is_listed, framing_headers);
+	headers_remove_if(trailers, header_name_is_listed, framing_headers);
 }
 
 static int set_authority(struct exchange *exchange, const char *authority, struct error *err)

@@ -21,10 +21,10 @@ static const struct {
 	enum change change;
 } kinds[] = {
 	{ IN_CREATE | IN_MOVED_TO, CHANGE_CREATE },
+	{ IN_ATTRIB, CHANGE_ATTRIBUTES },
 	{ IN_MODIFY, CHANGE_WRITE },
 	{ IN_DELETE, CHANGE_REMOVE },
 	{ IN_MOVED_FROM, CHANGE_RENAME },
-	{ IN_ATTRIB, CHANGE_ATTRIBUTES },
 };
 
 struct fs_watch {
@@ -195,9 +195,12 @@ static void handle_change(struct fs_monitor *self, const struct inotify_event *e
 		}
 		return;
 	}
-	/* Report the rename of one of our temporary files as a write to its target. */
+	/*
+	 * Report the rename of one of our temporary files as a write to its target. A new file has
+	 * also been given its owner and mode.
+	 */
 	if ((mask & IN_MOVED_TO) && event->cookie == self->temp_file_cookie)
-		mask = IN_MODIFY | (self->temp_file_is_new ? IN_CREATE : 0);
+		mask = IN_MODIFY | (self->temp_file_is_new ? IN_CREATE | IN_ATTRIB : 0);
 	for (size_t i = 0; i < COUNT(kinds); i++)
 		if (mask & kinds[i].mask)
 			self->on_change(self->context, kinds[i].change, path);

@@ -59,6 +59,7 @@ struct candidate {
 	/* The request contains the secret's placeholder. */
 	bool mentioned;
 	bool from_credential_rule; /* only the policy's credential rules grant the secret */
+	const struct header_rule *header_rule; /* the rule that grants an unbound secret, or null */
 	struct vault_entry entry;
 	struct buf value; /* for an OAuth secret, the access token */
 	bool needs_refresh;
@@ -79,7 +80,7 @@ struct request {
 	uint16_t port;
 	bool tls, path_truncated;
 	size_t audit_bytes;
-	struct candidate candidates[MAX_SECRETS + MAX_CREDENTIAL_SECRETS];
+	struct candidate candidates[MAX_SECRETS + MAX_CREDENTIAL_SECRETS + MAX_HEADER_RULE_SECRETS];
 	size_t count;
 	unsigned status; /* the HTTP status of a refusal, or 0 */
 	struct error error;
@@ -117,16 +118,35 @@ static bool credential_rule_allows(const struct request *request, const struct c
 			    candidate->name);
 }
 
-static enum outcome authorize_secret(struct request *request, struct candidate *candidate)
+/* An unbound secret gets the host and the header of its header rule, for this request alone. */
+static int load_secret(const struct request *request, struct candidate *candidate,
+		       struct error *err)
 {
 	const struct keeper *keeper = request->keeper;
+	const struct header_rule *rule = candidate->header_rule;
+	struct secret *secret = &candidate->entry.secret;
+
+	if ((rule ? vault_find_unbound : vault_find)(&keeper->store, candidate->name,
+						     &keeper->sandbox.scope, &candidate->entry,
+						     err) < 0)
+		return -1;
+	if (rule) {
+		list_adopt(&secret->hosts, format_string("%s:%d", request->host, HEADER_RULE_PORT));
+		secret->placement =
+			(struct secret_placement){ PLACEMENT_HEADER, copy_string(rule->name),
+						   copy_string(rule->value) };
+	}
+	return 0;
+}
+
+static enum outcome authorize_secret(struct request *request, struct candidate *candidate)
+{
 	const struct secret *secret = &candidate->entry.secret;
 	const char *path = request->path_truncated ? "" : request->path;
 	autovaultkey struct vault_key key = { 0 };
 	struct error err;
 
-	if (vault_find(&keeper->store, candidate->name, &keeper->sandbox.scope, &candidate->entry,
-		       &err) < 0 ||
+	if (load_secret(request, candidate, &err) < 0 ||
 	    load_vault_key(&key, candidate->name, &err) < 0 ||
 	    vault_decrypt(&key, &candidate->entry, &candidate->value, &err) < 0) {
 		/*
@@ -353,13 +373,11 @@ static void answer_request(struct request *request, struct json *last)
 
 static bool host_has_secret(struct request *request)
 {
-	const struct keeper *keeper = request->keeper;
 	struct error err;
 
 	/* A damaged secret counts too, so that the request is intercepted and can get an error. */
 	items_each(candidate, request->candidates, request->count)
-		if (vault_find(&keeper->store, candidate->name, &keeper->sandbox.scope,
-			       &candidate->entry, &err) < 0
+		if (load_secret(request, candidate, &err) < 0
 			    ? err.status != STATUS_NOT_FOUND
 			    : secret_is_for_host(&candidate->entry.secret, request->host, 0) ||
 				      oauth_has_token_host(&candidate->entry.secret, request->host))
@@ -375,6 +393,21 @@ static void add_candidate(struct request *request, const char *name, bool from_c
 				    .mentioned = list_has(mentions, name),
 				    .from_credential_rule = from_credential_rule,
 				    .ratelimit_fd = -1 };
+}
+
+/* Where a header rule sets its header, it asks for its secret as a placeholder would. */
+static void add_header_rule_candidates(struct request *request)
+{
+	const struct header_rules *rules = &request->keeper->policy.headers;
+
+	items_each(rule, rules->items, rules->count)
+		if (rule->secret && header_rule_applies(rules, rule, request->host))
+			request->candidates[request->count++] = (struct candidate){
+				.name = rule->secret,
+				.mentioned = request->tls && request->port == HEADER_RULE_PORT,
+				.header_rule = rule,
+				.ratelimit_fd = -1,
+			};
 }
 
 static struct request *process_query(const struct keeper *keeper, struct batch *batch,
@@ -404,6 +437,7 @@ static struct request *process_query(const struct keeper *keeper, struct batch *
 	for (size_t i = 0; i < rule_secrets->count; i++)
 		if (!list_has(names, rule_secrets->items[i]))
 			add_candidate(request, rule_secrets->items[i], true, &mentions);
+	add_header_rule_candidates(request);
 	if (request->method)
 		decide_request(request);
 	return request;

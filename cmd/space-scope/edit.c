@@ -73,9 +73,9 @@ static int read_ceiling(const char *path, struct policy *ceiling, struct error *
 	if (policy_load_argument(path, ceiling, err) < 0 ||
 	    network_policy_serialize(ceiling, &text, err) < 0)
 		return -1;
-	return ceiling->credentials.count
-		       ? fail(err, STATUS_INVALID,
-			      "%s: a policy ceiling cannot have " CREDENTIAL_RULES, path)
+	return ceiling->credentials.count || ceiling->headers.count
+		       ? fail(err, STATUS_INVALID, "%s: a policy ceiling cannot have %s", path,
+			      ceiling->headers.count ? HEADER_RULES : CREDENTIAL_RULES)
 		       : 0;
 }
 

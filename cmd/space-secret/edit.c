@@ -15,6 +15,7 @@
 #include "store/tenant.h"
 #include "vault/value.h"
 #include "verbs.h"
+#include "json/build.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define TYPED_VALUE "typed secret"
@@ -110,6 +111,10 @@ static int load_existing_binding(struct job *job, const struct vault_key *key, s
 	    vault_decrypt(key, &old, &value, err) < 0)
 		return fail(err, err->status == STATUS_NOT_FOUND ? STATUS_INVALID : err->status,
 			    "%s; give --host to create the secret", err->text);
+	if (job->secret.metadata) {
+		json_free(&old.secret.metadata);
+		old.secret.metadata = job->secret.metadata;
+	}
 	job->secret = old.secret;
 	old.secret = (struct secret){ 0 };
 	return 0;
@@ -143,9 +148,11 @@ static int check_new_secret(const struct store *store, const struct secret *secr
 static int store_secret(struct job *job, const struct buf *input, struct error *err)
 {
 	struct secret *secret = &job->secret;
+	const bool has_binding = secret->hosts.count || secret->unbound;
+	autofree char *path = vault_path(secret->name, &secret->scope, SECRET_SUFFIX);
 	CLEANUP(buf_wipe) struct buf value = { 0 };
 
-	if (secret->hosts.count && secret_value_from_input(secret, input, &value, err) < 0)
+	if (has_binding && secret_value_from_input(secret, input, &value, err) < 0)
 		return -1;
 
 	/* Check before taking the lock, as freeing disk space can take a long time. */
@@ -153,11 +160,15 @@ static int store_secret(struct job *job, const struct buf *input, struct error *
 		check_new_secret(&job->store, secret, err) < 0 ? -1 : vault_lock(&job->store, err);
 	autovaultkey struct vault_key key = { 0 };
 
+	if (vault >= 0 && job->must_be_new && file_exists(job->store.dir, path))
+		return fail(err, STATUS_CONFLICT, "the secret %s already exists", secret->name);
 	if (vault < 0 || vault_key_load_or_create(&job->store, &key, err) < 0 ||
-	    (!secret->hosts.count && (load_existing_binding(job, &key, err) < 0 ||
-				      secret_value_from_input(secret, input, &value, err) < 0)))
+	    (!has_binding && (load_existing_binding(job, &key, err) < 0 ||
+			      secret_value_from_input(secret, input, &value, err) < 0)))
 		return -1;
 	secret->updated_at = realtime_ms();
+	if (!secret->version++)
+		secret->created_at = secret->updated_at;
 	if (job->ttl_ms)
 		secret->expires_at = secret->updated_at + job->ttl_ms;
 	else if (secret_has_expired(secret))
@@ -169,9 +180,8 @@ static int store_secret(struct job *job, const struct buf *input, struct error *
 	autojson struct json *file = vault_encrypt(&key, secret, &value, err);
 	autojson struct json *record =
 		audit_record_new("secret.set", scope_text(&secret->scope), NULL, secret->name);
-	autofree char *path = vault_path(secret->name, &secret->scope, SECRET_SUFFIX);
 
-	json_add(record, "binding", secret_to_json(secret));
+	json_remove(json_add(record, "binding", secret_to_json(secret)), "metadata");
 	if (!file || audit_write(&job->store, record, err) < 0)
 		return -1;
 	return json_save(vault, basename(path), file, DURABLE, err);
@@ -184,7 +194,7 @@ int secret_run_on_server(const char *name_to_set)
 
 	prctl(PR_SET_DUMPABLE, 0);
 	if (name_to_set && user_has_terminal(STDIN_FILENO)) {
-		if (secret_check_name(name_to_set, &err) < 0 ||
+		if (secret_check_unbound_name(name_to_set, &err) < 0 ||
 		    prompt_for_value(name_to_set, &value, &err) < 0)
 			return cli_report_error(&err);
 		user_record(TYPED_VALUE, &value);
@@ -197,11 +207,16 @@ int secret_set(struct job *job)
 	CLEANUP(buf_wipe) struct buf value = { 0 };
 	struct error err;
 
+	if (job_has_binding_options(job) && job->secret.unbound)
+		cli_usage_error(
+			"--unbound can be used only with --scope, --expires, --metadata and --new");
 	if (job_has_binding_options(job) && !job->secret.hosts.count)
-		cli_usage_error("without --host, only a secret's value and expiry time can change");
+		cli_usage_error(
+			"without --host, only a secret's value, expiry time and metadata can change");
 	prctl(PR_SET_DUMPABLE, 0);
 	COPY_INTO(job->secret.name, *job->names);
-	if (secret_check_name(*job->names, &err) < 0 ||
+	if ((job->secret.hosts.count ? secret_check_name : secret_check_unbound_name)(*job->names,
+										      &err) < 0 ||
 	    (job_has_binding_options(job) &&
 	     choose_placement(job, &job->secret.placement, &err) < 0) ||
 	    read_value(*job->names, &value, &err) < 0 || store_secret(job, &value, &err) < 0)
@@ -215,7 +230,8 @@ int secret_set(struct job *job)
 static int remove_one(const struct job *job, const char *name, struct error *err)
 {
 	const struct scope *scope = &job->secret.scope;
-	autoclose int vault = secret_check_name(name, err) < 0 ? -1 : vault_lock(&job->store, err);
+	autoclose int vault =
+		secret_check_unbound_name(name, err) < 0 ? -1 : vault_lock(&job->store, err);
 
 	if (vault < 0 || vault_remove(&job->store, name, scope, err) < 0)
 		return -1;

@@ -14,6 +14,7 @@
 #define FIELD(member) offsetof(struct job, member)
 #define MAX_PATHS 32
 #define MAX_CLIENT_ID 1024
+#define MAX_METADATA (16 * KIB)
 
 static int add_host(void *field, const char *text, struct error *err)
 {
@@ -54,6 +55,22 @@ static int set_client_id(void *field, const char *text, struct error *err)
 	return secret_check_value(text, strlen(text), NULL) == 0 && strlen(text) <= MAX_CLIENT_ID
 		       ? 0
 		       : fail(err, STATUS_INVALID, "expected 1 to %d bytes of text", MAX_CLIENT_ID);
+}
+
+static int set_metadata(void *field, const char *text, struct error *err)
+{
+	struct json **metadata = field;
+
+	json_free(metadata);
+	*metadata = strlen(text) > MAX_METADATA ? NULL : json_parse(text, strlen(text), NULL);
+
+	bool valid = *metadata && (*metadata)->type == JSON_OBJECT;
+
+	json_each(value, *metadata)
+		valid &= value->type == JSON_STRING;
+	return valid ? 0
+		     : fail(err, STATUS_INVALID,
+			    "expected a JSON object of strings, of up to 16 KiB");
 }
 
 static int set_rate(void *field, const char *text, struct error *err)
@@ -104,6 +121,11 @@ static const struct option_spec specs[] = {
 	  "set: allow COUNT requests per DURATION, across all sandboxes" },
 	{ 0, "expires", "DURATION", set_duration, FIELD(ttl_ms),
 	  "set: stop sending the secret after DURATION" },
+	{ 0, "unbound", NULL, set_flag, FIELD(secret.unbound),
+	  "set: give the secret no hosts, for use in a policy's header rules" },
+	{ 0, "metadata", "JSON", set_metadata, FIELD(secret.metadata),
+	  "set: keep this object of strings with the secret, unencrypted" },
+	{ 0, "new", NULL, set_flag, FIELD(must_be_new), "set: fail if the secret exists" },
 	{ 'f', "force", NULL, set_flag, FIELD(force), "rm: ignore a secret that does not exist" },
 	{ 0 },
 };
@@ -123,7 +145,7 @@ static const struct verb {
 	int (*run)(struct job *job);
 } verbs[] = {
 	{ { "set", "NAME, with the value on stdin", 1, 1,
-	    "scope host header format basic query aws oauth oauth-client oauth-json method path inherit rate expires" },
+	    "scope host header format basic query aws oauth oauth-client oauth-json method path inherit rate expires unbound metadata new" },
 	  secret_set },
 	{ { "ls", "", 0, 0, "scope quiet output" }, secret_ls },
 	{ { "rm", "NAME...", 1, ANY_NUMBER, "scope force" }, secret_rm },
@@ -134,8 +156,9 @@ int main(int argc, char **argv)
 	static struct job
 		job = { .listing = {
 				.all_fields =
-					"name,scope,state,reason,inherit,hosts,methods,paths,place,key,format,user,"
-					"signing_scope,token_url,client_id,rate_count,rate_ms,updated_at,expires_at",
+					"name,scope,state,reason,inherit,unbound,hosts,methods,paths,place,key,format,user,"
+					"signing_scope,token_url,client_id,rate_count,rate_ms,metadata,version,"
+					"created_at,updated_at,expires_at",
 				.default_fields = "name,scope,state,hosts,place,expires_at",
 			} };
 	const struct cli_tool tool = {
@@ -143,9 +166,8 @@ int main(int argc, char **argv)
 		.operands = "set NAME | ls | rm NAME...",
 		.summary =
 			"Manage secrets, which the gateway adds to a sandbox's HTTPS requests.\n"
-			"The verb set reads the secret's value from stdin. Without --host, it "
-			"replaces only the\n"
-			"value of an existing secret, and the expiry time if --expires is given.",
+			"The verb set reads the secret's value from stdin. Without --host or --unbound, it\n"
+			"replaces the value of an existing secret and keeps its other settings.",
 		.example = "space-secret set API_KEY --host api.example.com <key.txt",
 		.groups = { { specs, &job }, { listing_options, &job.listing } },
 		.repeatable = "host method path",

@@ -10,7 +10,7 @@ struct job {
 	struct secret secret; /* the fields that the options set */
 	const char *header, *format, *user, *query, *aws_scope;
 	uint64_t ttl_ms;
-	bool force;
+	bool force, must_be_new;
 	struct listing listing;
 };
 

@@ -82,7 +82,8 @@ enum verb {
 	 * The port must not have been closed. Either `token` is an unexpired link token for that
 	 * port or the sandbox's traffic token (`signed` is then true), or the port is public. For
 	 * CODE_INTERPRETER_PORT, it may also be the sandbox's access token. Gives ROLE_PREVIEW for
-	 * that port, in the sandbox's scope.
+	 * that port, in the sandbox's scope. If a client of E2B's API has turned public traffic
+	 * off, a wrong token gives no role and the answer `forbidden`, and not an error.
 	 */
 	VERB_AUTH_PREVIEW,
 	/*

@@ -157,7 +157,7 @@ static bool has_secrets(const struct supervisor *self)
 
 	return self->sandbox.secrets.count ||
 	       (policy_load(self->dir, POLICY_FILE, &policy, &err) == 0 &&
-		policy.credentials.count);
+		(policy.credentials.count || header_rules_count_secrets(&policy.headers)));
 }
 
 /*

@@ -242,11 +242,20 @@ static bool is_exempt(const struct policy *policy, const struct facts *facts)
 	return policy->interception == INTERCEPT_OFF || first_match(&policy->exempt, facts, covers);
 }
 
+static bool sets_headers(const struct policy *policy, const struct policy_query *query)
+{
+	items_each(rule, policy->headers.items, policy->headers.count)
+		if (query->port == HEADER_RULE_PORT && header_rule_matches_host(rule, query->name))
+			return true;
+	return false;
+}
+
 static bool needs_interception(const struct policy *policy, const struct facts *facts)
 {
 	return policy->interception == INTERCEPT_ON ||
 	       (!facts->query->not_http &&
-		(first_match(&policy->allow, facts, covers_tls_name) ||
+		(sets_headers(policy, facts->query) ||
+		 first_match(&policy->allow, facts, covers_tls_name) ||
 		 first_match(&policy->allow, facts, covers_with_http_filter) ||
 		 first_match(&policy->deny, facts, covers_with_http_filter)));
 }

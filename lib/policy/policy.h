@@ -5,6 +5,7 @@
 
 #include "net/address.h"
 #include "policy/credential_rule.h"
+#include "policy/header_rule.h"
 #include "json/json.h"
 
 #define MAX_RULES 4096 /* in each list */
@@ -48,6 +49,7 @@ struct policy {
 	struct rules allow, deny, exempt;
 	enum interception interception;
 	struct credential_rules credentials;
+	struct header_rules headers;
 };
 
 #define autopolicy CLEANUP(policy_free)

@@ -223,14 +223,14 @@ static int read_top_field(const struct json *value, struct policy *policy, struc
 			       ? 0
 			       : fail(err, STATUS_INVALID,
 				      "tls_interception: expected \"on\" or \"off\"");
-	if (same(value->key, CREDENTIAL_RULES)) {
-		if (value->first && policy->interception == INTERCEPT_OFF)
-			return fail(err, STATUS_INVALID,
-				    CREDENTIAL_RULES
-				    ": cannot be used when tls_interception is \"off\"");
-		return credential_rules_from_json(value, &policy->credentials, err);
-	}
-	return policy_field_unknown(value, err);
+	if (!same(value->key, CREDENTIAL_RULES) && !same(value->key, HEADER_RULES))
+		return policy_field_unknown(value, err);
+	if (value->first && policy->interception == INTERCEPT_OFF)
+		return fail(err, STATUS_INVALID,
+			    "%s: cannot be used when tls_interception is \"off\"", value->key);
+	return same(value->key, HEADER_RULES)
+		       ? header_rules_from_json(value, &policy->headers, err)
+		       : credential_rules_from_json(value, &policy->credentials, err);
 }
 
 int policy_from_json(const struct json *top, struct policy *policy, struct error *err)
@@ -345,6 +345,8 @@ struct json *policy_to_json(const struct policy *policy)
 		add_rules(top, EXEMPTIONS, &policy->exempt);
 	if (policy->credentials.count)
 		json_add(top, CREDENTIAL_RULES, credential_rules_to_json(&policy->credentials));
+	if (policy->headers.count)
+		json_add(top, HEADER_RULES, header_rules_to_json(&policy->headers));
 	return top;
 }
 

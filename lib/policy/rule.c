@@ -327,5 +327,6 @@ void policy_free(struct policy *policy)
 		free(lists[i]->items);
 	}
 	credential_rules_free(&policy->credentials);
+	header_rules_free(&policy->headers);
 	*policy = (struct policy){ 0 };
 }

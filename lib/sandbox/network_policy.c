@@ -68,7 +68,7 @@ int network_policy_check(const struct store *store, int dir, struct policy *poli
 		return err->cause == ENOENT
 			       ? fail(err, STATUS_NOT_FOUND, "the sandbox has just been removed")
 			       : -1;
-	if (policy->credentials.count)
+	if (policy->credentials.count || policy->headers.count)
 		network_policy_load(dir, &old, err);
 	if (limits_chain_load(store, &sandbox.scope, &chain, err) < 0 ||
 	    policy_impose_ceilings(&chain, policy, err) < 0)

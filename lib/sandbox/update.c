@@ -35,6 +35,11 @@ static int grant_secret(const struct store *store, struct sandbox *sandbox, cons
 	if (secret_check_name(name, err) < 0 ||
 	    vault_find(store, name, &sandbox->scope, &entry, err) < 0)
 		return -1;
+	if (entry.secret.unbound)
+		return fail(err, STATUS_INVALID,
+			    "the secret %s has no hosts; name it in a header rule of the network "
+			    "policy instead",
+			    name);
 	if (list_has(&sandbox->secrets, name))
 		return 0;
 	if (sandbox->secrets.count == MAX_SECRETS)

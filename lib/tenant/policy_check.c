@@ -99,6 +99,19 @@ static bool injection_is_impossible(const struct policy *policy, const struct cr
 	return false;
 }
 
+/* Like injection_is_impossible(), for a header rule. */
+static bool header_is_impossible(const struct policy *policy, const struct header_rule *rule)
+{
+	const struct policy_query query = { .protocol = PROTOCOL_HTTPS,
+					    .name = rule->host,
+					    .port = HEADER_RULE_PORT };
+
+	for (size_t i = 0; policy && i < policy->headers.count; i++)
+		if (same(policy->headers.items[i].host, rule->host))
+			return !policy_may_intercept(policy, &query);
+	return false;
+}
+
 int policy_check_new_rules(const struct policy *policy, const struct policy *old, struct error *err)
 {
 	struct open_ranges open_ranges;
@@ -125,6 +138,12 @@ int policy_check_new_rules(const struct policy *policy, const struct policy *old
 				    "the credential rule '%s' can never work, as %s is exempt from "
 				    "TLS interception; remove the rule or the exemption",
 				    rule->id, rule->host);
+	items_each(rule, policy->headers.items, policy->headers.count)
+		if (header_is_impossible(policy, rule) && !header_is_impossible(old, rule))
+			return fail(err, STATUS_INVALID,
+				    "the header %s can never be set, as %s is exempt from TLS "
+				    "interception; remove the rule or the exemption",
+				    rule->name, rule->host);
 	return 0;
 }
 
@@ -161,6 +180,20 @@ static int check_binding(const struct store *store, const struct scope *scope,
 	return 0;
 }
 
+static int check_header_secret(const struct store *store, const struct scope *scope,
+			       const char *name, const struct policy *old, struct error *err)
+{
+	autovaultentry struct vault_entry entry = { 0 };
+
+	for (size_t i = 0; old && i < old->headers.count; i++)
+		if (same_or_null(old->headers.items[i].secret, name))
+			return 0;
+	if (vault_find_unbound(store, name, scope, &entry, err) == 0)
+		return 0;
+	/* A client would take "not found" to be about the sandbox or its template. */
+	return err->status == STATUS_NOT_FOUND ? fail(err, STATUS_INVALID, "%s", err->text) : -1;
+}
+
 int policy_check_credentials(const struct store *store, const struct scope *scope,
 			     const struct policy *policy, const struct policy *old,
 			     struct error *err)
@@ -173,5 +206,8 @@ int policy_check_credentials(const struct store *store, const struct scope *scop
 			    check_binding(store, scope, rule, at, err) < 0)
 				return fail_context(err, CREDENTIAL_RULES "[%zu]", i);
 	}
+	items_each(rule, policy->headers.items, policy->headers.count)
+		if (rule->secret && check_header_secret(store, scope, rule->secret, old, err) < 0)
+			return fail_context(err, "the header %s for %s", rule->name, rule->host);
 	return 0;
 }

@@ -109,13 +109,13 @@ static int check_one(const struct scope_limits *limits, struct quota_usage used,
 {
 	const struct quota_usage *quota = &limits->quota;
 
+	/* Clients of E2B's API recognize this refusal by its words, and wait for their turn. */
 	if (more.sandboxes && used.sandboxes + more.sandboxes > quota->sandboxes)
 		return fail_with_cause(
 			err, EDQUOT, STATUS_NO_CAPACITY,
-			"the quota of scope %s would be exceeded; the limit is %" PRIu64
-			" sandbox%s",
-			scope_text(&limits->scope), quota->sandboxes,
-			quota->sandboxes == 1 ? "" : "es");
+			"the quota of scope %s would be exceeded; the maximum number of concurrent "
+			"sandboxes is %" PRIu64,
+			scope_text(&limits->scope), quota->sandboxes);
 	if (more.memory_bytes && used.memory_bytes + more.memory_bytes > quota->memory_bytes)
 		return fail_with_cause(
 			err, EDQUOT, STATUS_NO_CAPACITY,

@@ -13,7 +13,6 @@
 
 #define MAX_HOSTS 64
 #define MAX_TOKEN_URL 1024
-#define MAX_PLACEMENT_TEXT 256
 
 static const char *const placement_names[PLACEMENT_KINDS] = { "header", "basic", "query",
 							      "aws-sigv4" };
@@ -32,6 +31,7 @@ void secret_free(struct secret *secret)
 	secret_placement_free(&secret->placement);
 	free_pointer(&secret->oauth.token_url);
 	free_pointer(&secret->oauth.client_id);
+	json_free(&secret->metadata);
 	*secret = (struct secret){ 0 };
 }
 
@@ -43,6 +43,16 @@ int secret_check_name(const char *name, struct error *err)
 	return fail(err, STATUS_INVALID,
 		    "invalid secret name; use up to %d letters, digits and '_', "
 		    "and do not start with a digit",
+		    MAX_SECRET_NAME);
+}
+
+int secret_check_unbound_name(const char *name, struct error *err)
+{
+	if (consists_of(name, ALPHANUMERICS "_-", MAX_SECRET_NAME) && *name != '-')
+		return 0;
+	return fail(err, STATUS_INVALID,
+		    "invalid secret name; use up to %d letters, digits, '_' and '-', "
+		    "and do not start with '-'",
 		    MAX_SECRET_NAME);
 }
 
@@ -219,6 +229,7 @@ static const struct json_mapping destination_mapping[] = {
 	{ "name", &json_as_text, SECRET(name), .flags = JSON_REQUIRED },
 	{ "scope", &json_as_scope, SECRET(scope), .flags = JSON_REQUIRED },
 	{ "inherit", &json_as_bool, SECRET(inherit) },
+	{ "unbound", &json_as_bool, SECRET(unbound), .flags = JSON_OMIT_ZERO },
 	{ "hosts", &json_as_list, SECRET(hosts) },
 	{ "methods", &json_as_list, SECRET(methods) },
 	{ "paths", &json_as_list, SECRET(paths) },
@@ -231,6 +242,9 @@ static const struct json_mapping settings_mapping[] = {
 	{ "token_json", &json_as_bool, SECRET(oauth.uses_json), .flags = JSON_OMIT_ZERO },
 	{ "rate_count", &json_as_number, SECRET(rate.count), .max = MAX_RATE },
 	{ "rate_ms", &json_as_number, SECRET(rate.period_ms) },
+	{ "metadata", &json_as_optional_object, SECRET(metadata), .flags = JSON_OMIT_ZERO },
+	{ "version", &json_as_number, SECRET(version), .flags = JSON_OMIT_ZERO },
+	{ "created_at", &json_as_optional_time, SECRET(created_at), .flags = JSON_OMIT_ZERO },
 	{ "updated_at", &json_as_optional_time, SECRET(updated_at) },
 	{ "expires_at", &json_as_optional_time, SECRET(expires_at) },
 	{ 0 },
@@ -240,15 +254,18 @@ struct json *secret_to_json(const struct secret *secret)
 {
 	struct json *object = json_encode(destination_mapping, secret, json_new(JSON_OBJECT));
 
-	secret_placement_to_json(&secret->placement, object);
+	if (!secret->unbound)
+		secret_placement_to_json(&secret->placement, object);
 	return json_encode(settings_mapping, secret, object);
 }
 
 bool secret_from_json(struct secret *secret, const struct json *object)
 {
 	*secret = (struct secret){ 0 };
-	return json_decode(destination_mapping, object, secret, NULL) == 0 && secret->hosts.count &&
-	       secret_placement_from_json(&secret->placement, object) &&
+	return json_decode(destination_mapping, object, secret, NULL) == 0 &&
+	       (secret->unbound ? !secret->hosts.count
+				: secret->hosts.count &&
+					  secret_placement_from_json(&secret->placement, object)) &&
 	       json_decode(settings_mapping, object, secret, NULL) == 0;
 }
 

@@ -10,6 +10,7 @@
 #define MAX_SECRET_NAME 100
 #define MAX_SECRET_VALUE 8192
 #define MAX_SECRETS 32 /* per sandbox */
+#define MAX_PLACEMENT_TEXT 256
 #define MAX_RATE 100000
 /* In place of a secret's value, the guest sees this prefix followed by the secret's name. */
 #define SECRET_PLACEHOLDER_PREFIX "space-placeholder-"
@@ -45,18 +46,25 @@ struct secret {
 	char name[MAX_SECRET_NAME + 1];
 	struct scope scope;
 	bool inherit;
+	/* The secret has no hosts and no placement. A policy's header rules supply them. */
+	bool unbound;
 	struct list hosts;	    /* each NAME:PORT */
 	struct list methods, paths; /* empty for any, except TRACE and TRACK */
 	struct secret_placement placement;
 	struct secret_oauth oauth;
 	struct secret_rate rate;
-	uint64_t updated_at, expires_at; /* in Unix milliseconds, or 0 */
+	struct json *metadata; /* the owner's notes, as an object; may be null */
+	uint64_t version;      /* how many values the secret has had */
+	uint64_t created_at, updated_at, expires_at; /* in Unix milliseconds, or 0 */
 };
 
 void secret_free(struct secret *secret);
 void secret_placement_free(struct secret_placement *placement);
 
+/* Accepts the names that are also valid for an environment variable. */
 int secret_check_name(const char *name, struct error *err);
+/* Accepts the name of any secret. That of an unbound secret need not be valid for a variable. */
+int secret_check_unbound_name(const char *name, struct error *err);
 int secret_check_value(const char *bytes, size_t size, struct error *err);
 int secret_placement_check(const struct secret_placement *placement, struct error *err);
 /* Validates TEXT, which is NAME or NAME:PORT, and adds it to HOSTS. The default port is 443. */

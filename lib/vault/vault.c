@@ -63,6 +63,17 @@ int vault_find(const struct store *store, const char *name, const struct scope *
 	return fail(err, STATUS_NOT_FOUND, "%s; store the secret first", err->text);
 }
 
+int vault_find_unbound(const struct store *store, const char *name, const struct scope *scope,
+		       struct vault_entry *entry, struct error *err)
+{
+	if (vault_load(store, name, scope, entry, err) < 0)
+		return -1;
+	return entry->secret.unbound
+		       ? 0
+		       : fail(err, STATUS_NOT_FOUND,
+			      "%s: a header rule cannot use a secret that has its own hosts", name);
+}
+
 int vault_list(const struct store *store, struct list *names, struct error *err)
 {
 	autolist struct list files = { 0 };

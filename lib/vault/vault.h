@@ -30,6 +30,9 @@ int vault_load(const struct store *store, const char *name, const struct scope *
 	       struct vault_entry *entry, struct error *err);
 int vault_find(const struct store *store, const char *name, const struct scope *scope,
 	       struct vault_entry *entry, struct error *err);
+/* Like vault_load(), but a secret that is bound to hosts counts as not found. */
+int vault_find_unbound(const struct store *store, const char *name, const struct scope *scope,
+		       struct vault_entry *entry, struct error *err);
 /* Adds the scoped_name() of every secret to NAMES. */
 int vault_list(const struct store *store, struct list *names, struct error *err);
 /* Locks the vault against other writers, until the returned descriptor is closed. */

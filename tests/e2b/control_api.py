@@ -9,8 +9,8 @@ from urllib.parse import parse_qs
 from evidence import Evidence, Reply, exchange
 
 API = os.environ["E2B_API_URL"]
-# The parts of a path that a route's pattern leaves open: an ID, or the name of a template.
-ARGUMENT = re.compile(r"[0-9a-f-]{36}|(?<=/templates/)[^/]+(?=/)")
+# The parts of a path that a route's pattern leaves open: an ID, or the name of a template or a secret.
+ARGUMENT = re.compile(r"[0-9a-f-]{36}|(?<=/templates/)[^/]+(?=/)|(?<=/secrets/).+")
 evidence = Evidence()
 prove = evidence.prove
 

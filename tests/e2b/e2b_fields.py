@@ -7,6 +7,7 @@ The environment variables that e2b.bash exports must be set.
 
 import base64
 import json
+import os
 import re
 import struct
 import sys
@@ -44,7 +45,7 @@ def refusals() -> None:
     for name, value in unserved.items():
         prove(name, refused(**{name: value}), 400)
     prove("iam tokens", refused(iam={"tokens": {"a": {}}}), 400)
-    unserved = {"rules": {"a.test": [{}]}, "egressProxy": {}, "maskRequestHost": "a.test", "httpsPorts": [443]}
+    unserved = {"egressProxy": {}, "maskRequestHost": "a.test", "httpsPorts": [443]}
     for name, value in (unserved | {"dnsServers": ["203.0.113.1"], "exposeLocalhostPorts": False}).items():
         prove(name, refused(network={name: value}), 400)
     prove("autoPauseMemory", refused(autoPause=True, autoPauseMemory=False, autoResume={"enabled": True}), 400)
@@ -79,7 +80,7 @@ def creating() -> None:
     prove("autoPause autoResume enabled", [row["ttl_action"], row["notes"]["wake_on"]], ["suspend", ["access"]])
     prove("metadata", [succeed("GET", Shared.at)["metadata"], row["cpus"]], [{"job": "members"}, 2])
     prove("memoryMB envVars", [row["memory_bytes"], guest(Shared.sandbox, "echo $OUTER")], [514 << 20, "set"])
-    prove("allowPublicTraffic", exchange(API, "GET", "/", None, {"Host": f"8000-{Shared.id}.preview.test"}).status, 401)
+    prove("allowPublicTraffic", exchange(API, "GET", "/", None, {"Host": f"8000-{Shared.id}.preview.test"}).status, 403)
     prove("network allowOut denyOut", [reaches(Shared.sandbox, f"https://{host}.test") for host in "ab"], [True, False])
 
 
@@ -116,9 +117,37 @@ def networking() -> None:
 
     prove("allowOut denyOut", update(allowOut=["b.test"], denyOut=[ALL]), [204, False, True])
     prove("allow_internet_access", update(allow_internet_access=False), [204, False, False])
-    unserved: dict[str, Any] = {"rules": {"a.test": [{}]}, "egressProxy": {}, "dnsServers": ["203.0.113.1"]}
+    unserved: dict[str, Any] = {"egressProxy": {}, "dnsServers": ["203.0.113.1"]}
     for name, value in unserved.items():
         prove(name, update(**{name: value}), [400, False, False])
+
+
+def secrets() -> None:
+    made = succeed("POST", "/secrets", "E2bNewSecret", {"name": "My-Key", "value": "first-value", "metadata": {"a": "1"}})
+    prove("name value metadata", [made["secretID"], made["metadata"], made["currentVersion"]], ["sec_my-key", {"a": "1"}, 1])
+    changed = succeed("POST", "/secrets/my-key", "E2bSecretUpdate", {"value": "second-value", "metadata": {"b": "2"}})
+    prove("value metadata", [changed["metadata"], changed["currentVersion"]], [{"b": "2"}, 2])
+    random = {"name": "other", "value": "value", "randomizedPlaceholder": True}
+    prove("randomizedPlaceholder", control("POST", "/secrets", "E2bNewSecret", random).status, 400)
+    shown = [succeed("GET", f"/secrets/my-key?includePlaceholder={flag}").get("placeholder") for flag in ("true", "false")]
+    prove("includePlaceholder", shown, ["${e2b.secrets.my-key}", None])
+    succeed("POST", "/secrets", "E2bNewSecret", {"name": "other", "value": "other-value"})
+    with begin(API, "GET", "/secrets?limit=1", None, {"X-API-Key": os.environ["E2B_API_KEY"]}) as first:
+        rest = succeed("GET", f"/secrets?limit=1&nextToken={first.headers['X-Next-Token']}")
+        prove("limit nextToken", [row["name"] for row in json.load(first) + rest], ["my-key", "other"])
+
+    def network(value: str) -> Any:
+        return {"rules": {"a.test": [{"transform": {"headers": {"X-Key": value}}}]}}
+
+    def rules() -> Any:
+        return json.loads(tool("space-net", "show", sandbox))["header_rules"]
+
+    sandbox = "sbx_" + succeed("POST", "/sandboxes", "E2bCreate", {"templateID": "base", "network": network("a")})["sandboxID"]
+    prove("rules transform headers", rules(), [{"host": "a.test", "name": "X-Key", "value": "a"}])
+    succeed("PUT", f"/sandboxes/{sandbox}/network", "E2bNetworkUpdate", network("<${e2b.secrets.My-Key}>"))
+    prove("rules", rules(), [{"host": "a.test", "name": "X-Key", "value": "<{}>", "secret": "my-key"}])
+    tool("space-rm", sandbox)
+    tool("space-secret", "rm", "my-key", "other")
 
 
 def guest_headers(**extra: str) -> dict[str, str]:
@@ -331,5 +360,5 @@ def routes_of_sdk() -> None:
     assert control("GET", "/not-yet-invented").status == 501
 
 
-checks = [refusals, creating, volumes, networking, commands, entries, headers, logs, lifecycle, builds, routes_of_sdk]
+checks = [refusals, creating, volumes, networking, secrets, commands, entries, headers, logs, lifecycle, builds, routes_of_sdk]
 evidence.run(checks, sys.argv[1])

@@ -119,6 +119,10 @@ FILE_TYPE_UNSPECIFIED prw------- 384 777:888 null'
 	query=path=signed\&signature=v1_$(printf %s "signed:write::$ACCESS_TOKEN" | openssl sha256 -binary | base64 | tr -d = | sed 's/+/%2B/g')
 	same "$(curl -sS -F 'file=data;filename=/etc/other' "$E2B_SANDBOX_URL/files?$query" | jq -r '.[].path')" /home/user/signed
 	same "$(curl -sS "$E2B_SANDBOX_URL/files?$query" | jq .code)" 401
+	# A web page may use a signed URL, but gets no such permission for a call with a token.
+	like "$(curl -sSi -X OPTIONS "$E2B_SANDBOX_URL/files?$query")" ' 204 .*Allow-Origin: \*.*Allow-Methods: GET, POST'
+	like "$(curl -sSi -F file=data "$E2B_SANDBOX_URL/files?$query")" ' 200 .*Allow-Origin: \*'
+	[[ $(envd '/files?path=signed' -i) != *Access-Control* ]]
 }
 
 @test "a watcher that overflows returns the events that it kept, reports the overflow once, and keeps working" {

@@ -50,6 +50,7 @@ def watcher() -> None:
     events = deep.get_new_events()
     assert [(event.type.value, event.name, event.entry.size) for event in events] == [
         ("create", "below/a", 5),
+        ("chmod", "below/a", 5),
         ("write", "below/a", 5),
     ]
     sandbox.pause()

@@ -12,7 +12,7 @@ from urllib.error import HTTPError
 from urllib.parse import urlsplit
 from urllib.request import Request, urlopen
 
-from e2b import Sandbox, Secret, Template  # type: ignore[import]
+from e2b import Sandbox, Template  # type: ignore[import]
 from e2b.exceptions import GuestUnresponsiveException  # type: ignore[import]
 
 ALL = "0.0.0.0/0"
@@ -94,7 +94,6 @@ def absence() -> None:
         sandbox.create_snapshot(name="mine")
         assert Template.exists("mine")
         refuses("501: ", lambda: sandbox.set_paused_retention(3600))
-    refuses("501: ", lambda: Secret.destroy("absent"))
 
 
 def status_of(url: str, headers: dict[str, str]) -> int:
@@ -117,7 +116,7 @@ def revoked() -> None:
     command = brief.commands.run("sleep 600", background=True, timeout=0)
     assert statuses(brief) == [200, 502]
     subprocess.run(["space-token", "rm", "brief"], check=True)
-    assert statuses(brief) == [401, 401]
+    assert statuses(brief) == [401, 403]
     refuses("X-Access-Token", lambda: brief.commands.run("true"))
     refuses("", command.wait)
     assert statuses(other) == [200, 502] and [process.pid for process in other.commands.list()] == [command.pid]

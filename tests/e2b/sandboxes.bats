@@ -35,7 +35,7 @@ control() {
 @test "unsupported fields are refused in E2B's error format, and a repeated Idempotency-Key creates only one sandbox" {
 	local member first
 	for member in '"secure": false' '"mcp": {}' '"unheardOf": 1' \
-		'"network": {"rules": {"a.test": [{}]}}' '"network": {"denyOut": ["a.test"]}'; do
+		'"network": {"egressProxy": {}}' '"network": {"denyOut": ["a.test"]}'; do
 		like "$(control POST /v2/sandboxes "{\"templateID\": \"base\", $member}")" '^400 \{"code":400,"message":"[^"]+"\}$'
 	done
 	no_sandboxes
@@ -70,7 +70,7 @@ control() {
 	open=$(control POST /sandboxes '{"templateID": "base"}')
 	guarded=$(control POST /sandboxes '{"templateID": "base", "network": {"allowPublicTraffic": false}}')
 	# A 502 means that the request was let through, because nothing listens on that port in the guest.
-	same "$(visit "$open") $(visit "$guarded")" '502 401'
+	same "$(visit "$open") $(visit "$guarded")" '502 403'
 	same "$(visit "$guarded" -H "e2b-traffic-access-token: $(jq -r .trafficAccessToken <<<"${guarded#201 }")")" 502
 	# The code interpreter's port is never public.
 	visit() { curl -sS -o /dev/null -w '%{http_code}' -H "Host: 49999-$(jq -r .sandboxID <<<"${open#201 }").$E2B_DOMAIN" -H "$1" "$E2B_API_URL"; }

@@ -67,6 +67,12 @@ route_handler e2b_set_network;
 /* Adds to SPEC the network policy that a create request asks for. */
 int e2b_add_policy(struct request *request, struct json *spec);
 
+/* secrets.c */
+route_handler e2b_create_secret, e2b_update_secret, e2b_get_secret, e2b_list_secrets;
+route_handler e2b_remove_secret;
+/* Adds to POLICY the header rules for the `rules` of NETWORK, which may be null. */
+int e2b_add_header_rules(struct request *request, const struct json *network, struct json *policy);
+
 /* snapshots.c */
 route_handler e2b_snapshot, e2b_list_snapshots;
 

@@ -133,6 +133,13 @@ static int authenticate_guest_call(struct request *request)
 	struct error err;
 	uint64_t port;
 
+	/* A web page that has a signed URL may use it. Browsers add no credentials of their own. */
+	if (is_signed) {
+		headers_add(&request->fields, "Access-Control-Allow-Origin", "*");
+		headers_add(&request->fields, "Access-Control-Expose-Headers", "*");
+	}
+	if (request->route->flags & ROUTE_NO_API_TOKEN)
+		return 0;
 	if (!is_signed && !preview_target(request, &port, id))
 		return refuse(
 			request, FAULT_INVALID,

@@ -168,11 +168,21 @@ static int get_environment(struct request *request)
 	return environment ? reply_json(request, 200, environment) : -1;
 }
 
+/* Answers a browser's CORS preflight request for a signed URL. */
+static int allow_web_pages(struct request *request)
+{
+	headers_add(&request->fields, "Access-Control-Allow-Methods", "GET, POST");
+	headers_add(&request->fields, "Access-Control-Allow-Headers", "*");
+	return reply(request, 204, NULL, NULL);
+}
+
 #define QUERY .query = "path username signature signature_expiration"
 
 const struct route e2b_file_routes[] = {
 	{ "GET", "/files", download, .flags = ROUTE_AT_ROOT, QUERY },
 	{ "POST", "/files", e2b_upload, .flags = ROUTE_AT_ROOT | ROUTE_READS_BODY, QUERY },
+	{ "OPTIONS", "/files", allow_web_pages, .flags = ROUTE_AT_ROOT | ROUTE_NO_API_TOKEN,
+	  QUERY },
 	{ "POST", "/files/compose", .flags = ROUTE_AT_ROOT, .detail = "composing files" },
 	{ "GET", "/envs", get_environment, .flags = ROUTE_AT_ROOT },
 	{ 0 },

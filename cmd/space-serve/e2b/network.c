@@ -76,12 +76,6 @@ static int check_supported(struct request *request, const struct json *network)
 		return refuse(request, FAULT_INVALID,
 			      "this server does not support exposeLocalhostPorts: false; "
 			      "set allowPublicTraffic to false instead");
-	json_each(host, json_get(network, "rules"))
-		if (host->first)
-			return refuse(
-				request, FAULT_INVALID,
-				"this server does not support network rules that set headers; "
-				"use secrets (/v1/secrets) instead");
 	return 0;
 }
 
@@ -151,7 +145,10 @@ static int add_rules(struct request *request, const struct json *network,
 	 * refused.
 	 */
 	json_add_bool(spec, "clip", open);
-	return check_supported(request, network) < 0 ? -1 : spec_set_policy(request, policy, spec);
+	if (check_supported(request, network) < 0 ||
+	    e2b_add_header_rules(request, network, policy) < 0)
+		return -1;
+	return spec_set_policy(request, policy, spec);
 }
 
 int e2b_add_policy(struct request *request, struct json *spec)

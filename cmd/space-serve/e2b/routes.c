@@ -3,6 +3,7 @@
 
 #define SBX "/sandboxes/{id}"
 #define OPTIONAL (ROUTE_AT_ROOT | ROUTE_BODY_OPTIONAL)
+#define SHARED (ROUTE_AT_ROOT | ROUTE_FLEET_SHARED)
 #define LIST_QUERY .query = "metadata state* order startedAfter template nextToken limit"
 #define UNSERVED(method, pattern, what) \
 	{ \
@@ -68,13 +69,19 @@ const struct route e2b_control_routes[] = {
 	{ "GET", "/volumes", e2b_list_volumes, .flags = ROUTE_AT_ROOT },
 	{ "GET", "/volumes/{volume}", e2b_get_volume, .flags = ROUTE_AT_ROOT },
 	{ "DELETE", "/volumes/{volume}", e2b_remove_volume, .flags = ROUTE_AT_ROOT },
+	{ "POST", "/secrets", e2b_create_secret, .flags = SHARED, .schema = "E2bNewSecret" },
+	{ "GET", "/secrets", e2b_list_secrets, .flags = SHARED, .query = "nextToken limit" },
+	{ "GET", "/secrets/{name}", e2b_get_secret, .flags = SHARED,
+	  .query = "includePlaceholder" },
+	{ "POST", "/secrets/{name}", e2b_update_secret, .flags = SHARED,
+	  .schema = "E2bSecretUpdate" },
+	{ "DELETE", "/secrets/{name}", e2b_remove_secret, .flags = SHARED },
 
 	UNSERVED(NULL, "/templates/{rest}", MANAGING),
 	UNSERVED(NULL, "/v2/templates/{rest}", MANAGING),
 	UNSERVED(NULL, "/default-templates", MANAGING),
 	UNSERVED(NULL, SBX "/paused-retention",
 		 "a retention time for paused sandboxes, which are kept until they are killed"),
-	UNSERVED(NULL, "/secrets/{rest}", "E2B's secrets; use /v1/secrets instead"),
 	UNSERVED(NULL, "/teams/{rest}", "teams"),
 	UNSERVED(NULL, "/nodes/{rest}", "the operator API"),
 	UNSERVED(NULL, "/api-keys/{rest}", "managing API keys"),

@@ -183,6 +183,12 @@ int preview(struct request *request)
 		NULL, &err);
 	if (!request->caller)
 		return refuse_authentication(request, &err);
+	if (json_true(request->caller, "forbidden")) {
+		json_free(&request->caller);
+		return refuse(
+			request, FAULT_FORBIDDEN,
+			"this sandbox needs its traffic token, in the header " TRAFFIC_TOKEN_HEADER);
+	}
 	json_add_string(request->caller, "sandbox_id", id);
 	request->sandbox = json_string(request->caller, "sandbox_id", NULL);
 	if (has_access_token && add_environment_header(request) < 0)

@@ -68,7 +68,7 @@ static bool is_well_formed(const char *pair)
 	if (starts_with(pair, "process="))
 		return strlen(value) <= MAX_PROCESS_ID;
 	if (starts_with(pair, "secret="))
-		return secret_check_name(value, NULL) == 0;
+		return secret_check_unbound_name(value, NULL) == 0;
 	if (starts_with(pair, "port="))
 		return parse_number(value, 1, UINT16_MAX, &(uint64_t){ 0 }, NULL) == 0;
 	return true;

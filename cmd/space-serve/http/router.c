@@ -163,6 +163,8 @@ static int serve_with_fleet_sync(struct request *request)
 	const bool is_shared = request->route->flags & ROUTE_FLEET_SHARED;
 	const bool may_name_secrets = json_first(json_get(request->body, "secrets")) ||
 				      json_get(request->body, "network_policy") ||
+				      json_get(request->body, "rules") ||
+				      json_get(json_get(request->body, "network"), "rules") ||
 				      json_get(json_get(request->body, "metadata"), POLICY_KEY);
 
 	const bool reads = same(request->head.method, "GET");

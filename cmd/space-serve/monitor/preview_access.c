@@ -11,6 +11,7 @@
 
 enum preview_access {
 	PREVIEW_DENIED,
+	PREVIEW_FORBIDDEN, /* denied because a client of E2B's API has turned public traffic off */
 	PREVIEW_PUBLIC,
 	PREVIEW_BY_TOKEN,
 };
@@ -31,11 +32,11 @@ static enum preview_access preview_access(const struct store *store, const char 
 	    (port == CODE_INTERPRETER_PORT &&
 	     sandbox_token_valid(store, ACCESS_PURPOSE, id, token)))
 		return PREVIEW_BY_TOKEN;
-	return exposure.visibility == PORT_PUBLIC ||
-			       (port != CODE_INTERPRETER_PORT &&
-				json_true(annotations, PUBLIC_PORTS_ANNOTATION))
-		       ? PREVIEW_PUBLIC
-		       : PREVIEW_DENIED;
+	if (exposure.visibility == PORT_PUBLIC)
+		return PREVIEW_PUBLIC;
+	if (port == CODE_INTERPRETER_PORT || !json_get(annotations, PUBLIC_PORTS_ANNOTATION))
+		return PREVIEW_DENIED;
+	return json_true(annotations, PUBLIC_PORTS_ANNOTATION) ? PREVIEW_PUBLIC : PREVIEW_FORBIDDEN;
 }
 
 /* A missing sandbox gets the same error as a private port, so that IDs cannot be probed. */
@@ -48,6 +49,8 @@ struct json *verb_auth_preview(struct monitor *monitor, const struct json *args,
 	const enum preview_access access =
 		id ? preview_access(monitor->store, id, port, token, &scope) : PREVIEW_DENIED;
 
+	if (access == PREVIEW_FORBIDDEN)
+		return OBJECT({ "forbidden", json_of_bool(true) });
 	if (access == PREVIEW_DENIED) {
 		error_set(err, STATUS_DENIED,
 			  "the port is closed, or needs a valid signed link or traffic token");
@@ -66,7 +69,8 @@ struct json *verb_auth_preview(struct monitor *monitor, const struct json *args,
 bool preview_is_still_allowed(const struct store *store, const struct grant *grant)
 {
 	struct scope scope;
+	const enum preview_access access =
+		preview_access(store, grant->sandbox_id, grant->port, grant->token, &scope);
 
-	return preview_access(store, grant->sandbox_id, grant->port, grant->token, &scope) !=
-	       PREVIEW_DENIED;
+	return access == PREVIEW_PUBLIC || access == PREVIEW_BY_TOKEN;
 }

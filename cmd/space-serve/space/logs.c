@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "record/record.h"
+#include "vault/secret.h"
 
 /*
  * Takes ownership of CALL. The sort key of a log record is the latest time seen so far, followed by
@@ -49,7 +50,7 @@ int get_audit_log(struct request *request)
 
 	if ((since && !string_has_format("date-time", since)) ||
 	    (sandbox && !id_valid(sandbox, SANDBOX_ID_PREFIX)) ||
-	    (secret && !string_has_format("env-name", secret)))
+	    (secret && secret_check_unbound_name(secret, NULL) < 0))
 		return refuse(request, FAULT_INVALID, "since, sandbox_id or secret is malformed");
 
 	const uint64_t from = since ? date_time_ms(since) : 0, now = realtime_ms();

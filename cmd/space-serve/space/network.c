@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "base/id.h"
+#include "policy/header_rule.h"
 
 #define REFERENCE "credential_reference_id"
 
@@ -69,6 +70,8 @@ int get_policy(struct request *request)
 				json_put(binding, REFERENCE, json_copy(id));
 		}
 	}
+	/* SPACE's clients do not know this field. */
+	json_remove(policy, HEADER_RULES);
 	json_write(&text, policy);
 
 	autofree char *tag = format_string("\"%016" PRIx64 "\"", text_hash(buf_string(&text)));
