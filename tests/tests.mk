@@ -9,8 +9,9 @@ RELEASES = $(patsubst tests/%/commit,$(FIXTURES)/%,$(wildcard tests/releases/*/c
 # Harbor and Inspect need a later Python than Debian 12 has. Their tests are skipped unless this is one.
 HARNESS_PYTHON ?= python3
 HAS_NEW_PYTHON = $(shell $(HARNESS_PYTHON) -c 'import sys; sys.version_info >= (3, 12) and print("yes")')
-CLIENT_FIXTURES = $(addprefix $(FIXTURES)/,clients.tar go/client go/server runtimes-node runtimes-python \
-	interpreter.tar interpreter-python e2b-python e2b-cli $(if $(HAS_NEW_PYTHON),harnesses))
+FRAMEWORK_FIXTURES = $(addprefix $(FIXTURES)/,interpreter.tar interpreter-python $(if $(HAS_NEW_PYTHON),harnesses))
+CLIENT_FIXTURES = $(FRAMEWORK_FIXTURES) \
+	$(addprefix $(FIXTURES)/,clients.tar go/client go/server runtimes-node runtimes-python e2b-python e2b-cli)
 # Debian 12's Node cannot load E2B's SDK, so the SDK is not installed for that Node.
 E2B_FIXTURES = $(FIXTURES)/e2b-python $(if $(shell command -v npm),$(FIXTURES)/e2b-node)
 # if_run PATTERN FIXTURES: expands to FIXTURES, unless FILES is set and does not contain PATTERN. This avoids
@@ -134,7 +135,8 @@ test-demo:
 # PARTS and ROWS select among the parts and rows that space-performance(7) lists.
 bench: test-packages
 	@share/install-packages tests/bench/packages
-	@$(PARALLEL) $(FIXTURES)/squid test-fixtures test-programs
+	@$(PARALLEL) $(FIXTURES)/squid $(if $(filter frameworks,$(or $(PARTS),frameworks)),$(FRAMEWORK_FIXTURES)) \
+		test-fixtures test-programs
 	@BUILD=$(BUILD) BENCH_PARTS='$(PARTS)' BENCH_ROWS='$(ROWS)' FIRECRACKER=$(FIRECRACKER) tests/run bench
 
 $(FIXTURES)/unit/%: $(BUILD)/obj/tests/unit/%.o $(ARCHIVE)
@@ -173,8 +175,9 @@ $(FIXTURES)/kernel.deb: share/recipes/kernel
 $(FIXTURES)/seed.tar: share/recipes/seed
 $(FIXTURES)/clients.tar: tests/clients/make-seed share/recipes/seed
 $(FIXTURES)/browser.tar $(FIXTURES)/services.tar: share/recipes/seed
-$(FIXTURES)/interpreter.tar: share/recipes/seed share/code-interpreter/packages
-$(FIXTURES)/interpreter.tar: RECIPE_OPTIONS = $(addprefix --include=,$(file <share/code-interpreter/packages))
+$(FIXTURES)/interpreter.tar: share/recipes/seed share/code-interpreter/packages share/e2b/base/packages
+$(FIXTURES)/interpreter.tar: RECIPE_OPTIONS = $(addprefix --include=,$(file <share/code-interpreter/packages) \
+	$(file <share/e2b/base/packages))
 $(FIXTURES)/browser.tar: RECIPE_OPTIONS = --include=chromium,fonts-dejavu-core
 $(FIXTURES)/services.tar: RECIPE_OPTIONS = --include=docker.io,busybox-static,systemd-sysv,dbus,cron,openssh-server
 $(addprefix $(FIXTURES)/,kernel.deb seed.tar clients.tar browser.tar interpreter.tar services.tar):

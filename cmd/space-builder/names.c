@@ -63,13 +63,27 @@ static int find_tag_or_build(const struct builder *builder, const char *referenc
 	return template_find_and_pin(&builder->store, by_digest, release, err);
 }
 
+/* Defaults that cannot be read count as a policy. */
+static bool has_policy(const struct builder *builder, const char *name)
+{
+	struct error err;
+	autoclose int folder = template_open(&builder->store, name, &err);
+	autojson struct json *defaults = folder < 0 ? NULL : template_defaults(folder, &err);
+
+	return defaults ? json_get(defaults, "policy") != NULL : err.status != STATUS_NOT_FOUND;
+}
+
 static int find_base(const struct builder *builder, struct template_release *release,
 		     struct error *err)
 {
-	/* The nodes of a fleet could disagree on whether the fuller template exists. */
+	/*
+	 * The nodes of a fleet could disagree on whether the fuller template exists. Nor must its
+	 * existence lift a limit that the default template's policy sets.
+	 */
 	if (!file_exists(builder->store.dir, FLEET_DIR) &&
 	    find_tag_or_build(builder, FULL_BASE_TEMPLATE, release, err) == 0 &&
-	    !*release->scope.owner.path)
+	    !*release->scope.owner.path &&
+	    (has_policy(builder, FULL_BASE_TEMPLATE) || !has_policy(builder, DEFAULT_TEMPLATE)))
 		return 0;
 	return find_tag_or_build(builder, DEFAULT_TEMPLATE, release, err);
 }

@@ -74,7 +74,8 @@
 #define IMPORT_IMAGE_DIR "image"
 #define IMPORT_ROOT_DIR "root"
 #define SKOPEO_OUTPUT_FILE "skopeo.out"
-/* For a pull that an API client has asked for: its credentials, and a copy of upstream_ca. */
+/* For a pull that an API client has asked for: its credentials, and the trusted root certificates.
+ */
 #define SKOPEO_CREDENTIALS_FILE "auth.json"
 #define SKOPEO_CA_FILE "upstream.crt"
 /* A build keeps what ADD has downloaded. */

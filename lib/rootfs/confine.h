@@ -29,7 +29,7 @@ struct confinement {
 	const struct store *store;
 	enum confined_access access;
 	struct confined_mount mounts[3];
-	const int *netns; /* for CONFINED_WITH_NETWORK: replaces the host's network, unless null */
+	const int *netns;      /* the network namespace to enter, unless null */
 	uint64_t capabilities; /* a mask of the capabilities that the child keeps */
 };
 

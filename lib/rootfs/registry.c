@@ -18,11 +18,15 @@
 #include "rootfs/registry_proxy.h"
 #include "store/settings.h"
 #include "store/template.h"
+#include "tls/trusted_roots.h"
 #include "json/build.h"
 
 #define MAX_BLOB_SIZE (1024 * GIB)
 #define MAX_ATTEMPTS 5
 #define FIRST_DELAY SECONDS(1) /* it doubles with each attempt */
+/* For an API client, skopeo sees only the host's programs, and the staging directory by this name.
+ */
+#define STAGING_MOUNT "staging"
 
 struct skopeo_call {
 	const struct staging *staging;
@@ -122,27 +126,31 @@ static int write_access_files(const struct registry_image *image, struct error *
 			 OBJECT({ "auth", json_of_string(header + strlen("Basic ")) }));
 	}
 	if (settings_load(&settings, err) < 0 ||
-	    (settings.upstream_ca &&
-	     (file_read(AT_FDCWD, settings.upstream_ca, JSON_MAX_SIZE, &certificates, err) < 0 ||
-	      file_replace(dir, SKOPEO_CA_FILE, &certificates, UNSYNCED, err) < 0)))
+	    trusted_roots_read(settings.upstream_ca, &certificates, err) < 0 ||
+	    file_replace(dir, SKOPEO_CA_FILE, &certificates, UNSYNCED, err) < 0)
 		return -1;
 	return json_save(dir, SKOPEO_CREDENTIALS_FILE, file, UNSYNCED, err);
 }
 
 /* Without a PATH and root's HOME, skopeo finds neither credential helpers nor their files. */
-static int limit_environment(const struct staging *staging)
+static int limit_environment(void)
 {
-	autofree char *credentials = format_string("%s/" SKOPEO_CREDENTIALS_FILE, staging->path);
-
-	return clearenv() | setenv("HOME", staging->path, 1) |
-	       setenv("REGISTRY_AUTH_FILE", credentials, 1) |
+	return clearenv() | setenv("HOME", "/" STAGING_MOUNT, 1) |
+	       setenv("REGISTRY_AUTH_FILE", "/" STAGING_MOUNT "/" SKOPEO_CREDENTIALS_FILE, 1) |
 	       setenv("HTTPS_PROXY", REGISTRY_PROXY_URL, 1);
+}
+
+static const char *path_for_skopeo(const struct staging *staging,
+				   const struct registry_access *access)
+{
+	return access ? "/" STAGING_MOUNT : staging->path;
 }
 
 static int run_skopeo_in_child(const void *context, struct error *err)
 {
 	const struct skopeo_call *skopeo_call = context;
-	autoclose int staging = dir_open(AT_FDCWD, skopeo_call->staging->path, err);
+	const char *path = path_for_skopeo(skopeo_call->staging, skopeo_call->access);
+	autoclose int staging = dir_open(AT_FDCWD, path, err);
 	autobuf struct buf output = { 0 };
 
 	if (staging < 0)
@@ -150,8 +158,7 @@ static int run_skopeo_in_child(const void *context, struct error *err)
 	/* A registry can send more bytes than its manifest declares. */
 	if (setrlimit(RLIMIT_FSIZE, &(struct rlimit){ skopeo_call->largest_file,
 						      skopeo_call->largest_file }) < 0 ||
-	    (skopeo_call->access && limit_environment(skopeo_call->staging) != 0) ||
-	    setenv("TMPDIR", skopeo_call->staging->path, 1) < 0)
+	    (skopeo_call->access && limit_environment() != 0) || setenv("TMPDIR", path, 1) < 0)
 		return fail_errno(err, "cannot set up skopeo's environment");
 	if (process_run(skopeo_call->argv, &output, err) == 0)
 		return file_replace(staging, SKOPEO_OUTPUT_FILE, &output, UNSYNCED, err);
@@ -170,12 +177,17 @@ static int run_skopeo_once(const struct skopeo_call *call, struct error *err)
 		return -1;
 
 	/* Under sudo, the file with the registry credentials may belong to another user. */
-	const struct confinement confinement = { .store = call->staging->store,
-						 .access = CONFINED_WITH_NETWORK,
-						 .netns = call->access ? &proxy.netns : NULL,
-						 .capabilities = CAPABILITY(CAP_DAC_OVERRIDE) };
+	const struct confinement for_root = { .store = call->staging->store,
+					      .access = CONFINED_WITH_NETWORK,
+					      .capabilities = CAPABILITY(CAP_DAC_OVERRIDE) };
+	const struct confinement for_api_client = { .store = call->staging->store,
+						    .access = CONFINED_WITH_PROGRAMS,
+						    .mounts = { { STAGING_MOUNT, call->staging->dir,
+								  true } },
+						    .netns = &proxy.netns };
 
-	return confined_run(&confinement, run_skopeo_in_child, call, err);
+	return confined_run(call->access ? &for_api_client : &for_root, run_skopeo_in_child, call,
+			    err);
 }
 
 /* CERTIFICATE_OPTION is the subcommand's option that replaces the host's client certificates. */
@@ -191,10 +203,13 @@ static int skopeo(const struct registry_image *image, uint64_t largest_blob,
 			    "skopeo is not installed; install it to pull images from a registry");
 	list_add(&argv, program);
 	if (staging)
-		list_add_all(&argv, "--tmpdir", staging->path);
+		list_add_all(&argv, "--tmpdir", path_for_skopeo(staging, image->access));
+	/* The host's policy on signatures is not for a client's images, and is out of reach. */
+	if (image->access)
+		list_add(&argv, "--insecure-policy");
 	list_extend(&argv, arguments);
 	if (staging && image->access) {
-		list_add_all(&argv, certificate_option, staging->path);
+		list_add_all(&argv, certificate_option, "/" STAGING_MOUNT);
 		if (write_access_files(image, err) < 0)
 			return -1;
 	}
@@ -270,7 +285,8 @@ int registry_fetch(const struct registry_image *image, const char *digest,
 {
 	const struct staging *staging = image->staging;
 	autofree char *from = reference_by_digest(image->reference, digest);
-	autofree char *to = format_string("oci:%s/%s", staging->path, name);
+	autofree char *to =
+		format_string("oci:%s/%s", path_for_skopeo(staging, image->access), name);
 	uint64_t total = 0, largest = 0;
 
 	for (size_t i = 0; i < manifest->fields[OCI_LAYERS].count; i++) {

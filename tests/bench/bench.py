@@ -19,6 +19,7 @@ import building
 import copying
 import crowding
 import density
+import frameworks
 import gateway
 import lifecycle
 import neighbours
@@ -42,6 +43,7 @@ PARTS = {
     "volumes": (volumes.measure, 10),
     "users": (users.measure, 25),
     "agents": (agents.measure, 9),
+    "frameworks": (frameworks.measure, 7),
     "gateway": (gateway.measure, 5),
     "serving": (serving.measure, 30),
     "neighbours": (neighbours.measure, 25),

@@ -131,4 +131,12 @@ def smolagents() -> None:
     assert "45" in prompts[1] and "NameError" in prompts[2], prompts[1:]
 
 
+def base() -> None:
+    script = """echo 'int main(void) { return 0; }' | cc -x c -o compiled - && ./compiled
+        node -p '6 * 7' && npm init --yes >/dev/null && whoami && ls package.json && command -v yarn gh"""
+    with import_module("e2b").Sandbox.create() as sandbox:
+        output = sandbox.commands.run(f"set -e; {script}", timeout=600).stdout
+        same(output.split(), ["42", "user", "package.json", "/usr/bin/yarn", "/usr/bin/gh"])
+
+
 globals()[sys.argv[1]]()

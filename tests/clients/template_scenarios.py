@@ -146,7 +146,7 @@ def tenants() -> None:
         return "policy"
 
     tool("space-scope", "set", "/one", "--policy", allow("a.test"), "--max-memory", "1G")
-    keys = {scope: "e2b_" + tool("space-token", "create", "--scope", f"/{scope}", "t")[4:] for scope in ("one", "two")}
+    keys = {scope: "e2b_" + tool("space-token", "create", "--scope", f"/{scope}", scope)[4:] for scope in ("one", "two")}
     fetch = "(curl -sm 20 https://a.test; curl -sm 20 https://b.test || echo refused) >got"
     for scope, expected in ("one", ["a.test", "refused"]), ("two", ["a.test", "b.test"]):
         os.environ["E2B_API_KEY"] = keys[scope]

@@ -48,10 +48,10 @@ needs_harnesses() { [[ -e $BUILD/test/harnesses ]] || skip 'Harbor and Inspect n
 	local id
 	printf '%s\n' 'FROM e2bdev/base' 'RUN echo built >/mark' >Dockerfile
 	e2b template create from-cli
-	like "$(e2b template list)" '*from-cli*'
+	like "$(e2b template list)" from-cli
 	id=$(control /sandboxes --json '{"templateID": "from-cli"}' | jq -r .sandboxID)
 	same "$(e2b sandbox exec "$id" cat /mark)" built
-	like "$(e2b sandbox logs "$id")" '*sandbox.create*'
+	like "$(e2b sandbox logs "$id")" sandbox.create
 	e2b sandbox kill "$id"
 	e2b template delete --yes from-cli
 	same "$(control /templates)" '[]'
@@ -68,9 +68,23 @@ needs_harnesses() { [[ -e $BUILD/test/harnesses ]] || skip 'Harbor and Inspect n
 	no_sandboxes
 }
 
-@test "Inspect's checks of a sandbox pass on a template from a Dockerfile" {
+@test "Inspect's checks of a sandbox pass on a template from a Dockerfile, except those that no E2B server can pass" {
+	local expected=(
+		# The provider reads and writes files as root, and takes no user.
+		test_read_file_not_allowed test_read_file_as_user test_write_file_as_user
+		test_write_text_file_without_permissions test_write_binary_file_without_permissions
+		# In E2B's protocol, the status after a signal is -1.
+		test_exec_timeout_not_raised_on_fast_signal_death
+		# The provider does not turn status 126 into an exception.
+		test_exec_permission_error
+		# The provider joins the command into one argument, which Linux limits to 128 KiB.
+		test_exec_large_command
+		# The SDK raises an exception for an unknown user, and the provider does not catch it.
+		test_exec_as_nonexistent_user
+	)
 	needs_harnesses
-	echo 'FROM seed' >Dockerfile
-	same "$(harness python -B "$BATS_TEST_DIRNAME/inspect_checks.py" "$PWD/Dockerfile" | xargs)" ''
+	# The checks expect commands and file calls to share a directory, and file calls start from root's home.
+	printf '%s\n' 'FROM seed' 'WORKDIR /root' >Dockerfile
+	same "$(harness python -B "$BATS_TEST_DIRNAME/inspect_checks.py" "$PWD/Dockerfile" | xargs)" "${expected[*]}"
 	no_sandboxes
 }
