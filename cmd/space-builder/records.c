@@ -148,8 +148,9 @@ int verb_create(struct builder *builder, struct error *err)
 	if (same(name, BASE_TEMPLATE))
 		return fail(err, STATUS_CONFLICT,
 			    "the name '" BASE_TEMPLATE "' is reserved for the default template");
-	if (strchr(name, '/'))
-		return fail(err, STATUS_INVALID, "the name of a template cannot contain '/'");
+	if (strchr(name, '/') || *name == '-')
+		return fail(err, STATUS_INVALID,
+			    "the name of a template cannot contain '/' or start with '-'");
 	if (template_check_reference(builder->operand, err) < 0 ||
 	    read_tags(builder, name, &tags, err) < 0 || resources_check(&size, err) < 0)
 		return -1;

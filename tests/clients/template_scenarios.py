@@ -115,7 +115,7 @@ def failures() -> None:
     assert not Template.exists("bad") and Template.get_info("bad").build_status.value == "error"
     refuses("404", lambda: Sandbox.create("bad"))
     for name in "base", "a b", "-a", "a/b", "a:", "x" * 250:
-        refuses("409: " if name == "base" else "400: ", lambda: build(start(), name))
+        refuses("409: " if name == "base" else "400: ", lambda: print(name, build(start(), name)))
 
 
 def together() -> None:
@@ -147,7 +147,7 @@ def tenants() -> None:
 
     tool("space-scope", "set", "/one", "--policy", allow("a.test"), "--max-memory", "1G")
     keys = {scope: "e2b_" + tool("space-token", "create", "--scope", f"/{scope}", scope)[4:] for scope in ("one", "two")}
-    fetch = "(curl -sm 20 https://a.test; curl -sm 20 https://b.test || echo refused) >got"
+    fetch = "(curl -ksm 20 https://a.test; curl -ksm 20 https://b.test || echo refused) >got"
     for scope, expected in ("one", ["a.test", "refused"]), ("two", ["a.test", "b.test"]):
         os.environ["E2B_API_KEY"] = keys[scope]
         assert not Template.exists("same") and "  cached" not in build(start().run_cmd(fetch), "same")
@@ -158,7 +158,7 @@ def tenants() -> None:
     tool("space-template", "tag", "seed", "narrow")
     tool("space-template", "set", "narrow", "--allow", "b.test")
     os.environ["E2B_API_KEY"] = keys["two"]
-    build(Template().from_template("narrow").run_cmd(fetch), "limited")
+    build(Template().from_template("narrow").run_cmd(f"{fetch} # is not the cached step"), "limited")
     assert output("limited", f"cat got; {fetch}; cat got") == ["b.test", "b.test"]
 
 

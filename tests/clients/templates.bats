@@ -84,7 +84,7 @@ needs_harnesses() { [[ -e $BUILD/test/harnesses ]] || skip 'Harbor and Inspect n
 	)
 	needs_harnesses
 	# The checks expect commands and file calls to share a directory, and file calls start from root's home.
-	printf '%s\n' 'FROM seed' 'WORKDIR /root' >Dockerfile
+	printf '%s\n' 'FROM seed' 'WORKDIR /root' 'RUN chmod 755 /root' >Dockerfile
 	same "$(harness python -B "$BATS_TEST_DIRNAME/inspect_checks.py" "$PWD/Dockerfile" | xargs)" "${expected[*]}"
 	no_sandboxes
 }
