@@ -83,6 +83,7 @@ def contexts() -> None:
     same(value(sandbox, "import os; os.getcwd(), 'x' in dir()", context=other), "('/tmp', False)")
     same([context.cwd for context in sandbox.list_code_contexts()], ["/home/user", "/tmp"])
     raises("Timeout", lambda: sandbox.run_code("while True: pass", timeout=2))
+    same(value(sandbox, "x"), "1")
     raises("Timeout", lambda: sandbox.run_code("try:\n    while True: pass\nexcept KeyboardInterrupt:\n    while True: pass", timeout=2))
     raises("Timeout", lambda: sandbox.run_code("x = 2", timeout=0.5))
     same(value(sandbox, "x"), "1")
