@@ -375,6 +375,13 @@ setup() {
 	same "$(internet_log echo | grep -i ^x- | xargs)" 'X-Team: a {} b X-Team: mine'
 	refuses 2 'exempt from TLS interception' space-net set s - <<<'{"egress": {"default_action": "allow"},
 		"tls_interception_exemptions": [{"domain": "b.test"}], "header_rules": [{"host": "b.test", "name": "A", "value": ""}]}'
+	space-template tag seed ruled
+	refuses 2 "template's policy cannot have header_rules" space-template set ruled --policy <(space-net show s)
+	space-template rm ruled
+	internet_clear_logs
+	guest s 'curl -sS -X TRACE https://echo.test/traced'
+	internet_saw echo /traced
+	same "$(internet_log echo | grep -ci ^x-team)" 0
 	refuses 2 'ceiling cannot have header_rules' space-scope set /a --policy <(space-net show s)
 	refuses 2 'header_rules\[0\]: port: unknown field' policy '{}' '{header_rules: [{host: "a.test", name: "A", value: "", port: 1}]}'
 	refuses 2 'not a header' policy '{}' '{header_rules: [{host: "a.test", name: "Host", value: "b.test"}]}'

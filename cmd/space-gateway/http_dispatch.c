@@ -237,8 +237,11 @@ static void set_fixed_headers(const struct connection *connection, struct exchan
 {
 	const struct header_rules *rules = &flow_policy(connection->flow)->headers;
 	struct http_headers *headers = &exchange->request.head.headers;
+	const char *method = exchange->request.head.method;
 
-	if (!connection->intercepted_name || connection->port != HEADER_RULE_PORT)
+	/* TRACE and TRACK echo the request, and a rule's value may be a credential. */
+	if (!connection->intercepted_name || connection->port != HEADER_RULE_PORT ||
+	    strcasecmp(method, "TRACE") == 0 || strcasecmp(method, "TRACK") == 0)
 		return;
 	items_each(rule, rules->items, rules->count)
 		if (!rule->secret && header_rule_applies(rules, rule, exchange->grant.query.name)) {

@@ -74,6 +74,9 @@ int template_set(struct job *job, struct error *err)
 		if (!parsed)
 			return -1;
 		json_put(defaults, "policy", parsed);
+		if (json_first(json_get(parsed, HEADER_RULES)))
+			return fail(err, STATUS_INVALID,
+				    "a template's policy cannot have " HEADER_RULES);
 	}
 	return json_save(dir_path, TEMPLATE_DEFAULTS_FILE, defaults, DURABLE, err);
 }

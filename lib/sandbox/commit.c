@@ -66,6 +66,8 @@ static int capture_policy(const struct sandbox_ref *target, struct json *config,
 
 	if (network_policy_load(target->dir, &policy, err) < 0)
 		return -1;
+	/* They may hold credentials, and would send the secrets of whoever uses the template. */
+	header_rules_free(&policy.headers);
 	json_add(config, "policy", policy_to_json(&policy));
 	return 0;
 }

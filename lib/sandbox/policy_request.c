@@ -157,8 +157,11 @@ int policy_request_resolve(const struct policy_request *request, struct policy *
 	if ((!request->current && load_template(request, &stored, err) < 0) ||
 	    policy_check_new_rules(policy, request->current ? request->current : &stored, err) < 0)
 		return -1;
+	/* The template's settings for TLS interception may make a rule impossible. */
 	if (request->clip && request->within_template)
-		return clip_default(request, policy, err);
+		return clip_default(request, policy, err) < 0
+			       ? -1
+			       : policy_check_header_rules(policy, NULL, err);
 	if (impose_template(request, request->clip, policy, err) < 0)
 		return -1;
 	return request->clip ? policy_clip_to_ceilings(request->store, request->scope, policy, err)

@@ -112,6 +112,18 @@ static bool header_is_impossible(const struct policy *policy, const struct heade
 	return false;
 }
 
+int policy_check_header_rules(const struct policy *policy, const struct policy *old,
+			      struct error *err)
+{
+	items_each(rule, policy->headers.items, policy->headers.count)
+		if (header_is_impossible(policy, rule) && !header_is_impossible(old, rule))
+			return fail(err, STATUS_INVALID,
+				    "the header %s can never be set, as %s is exempt from TLS "
+				    "interception; remove the rule or the exemption",
+				    rule->name, rule->host);
+	return 0;
+}
+
 int policy_check_new_rules(const struct policy *policy, const struct policy *old, struct error *err)
 {
 	struct open_ranges open_ranges;
@@ -138,13 +150,7 @@ int policy_check_new_rules(const struct policy *policy, const struct policy *old
 				    "the credential rule '%s' can never work, as %s is exempt from "
 				    "TLS interception; remove the rule or the exemption",
 				    rule->id, rule->host);
-	items_each(rule, policy->headers.items, policy->headers.count)
-		if (header_is_impossible(policy, rule) && !header_is_impossible(old, rule))
-			return fail(err, STATUS_INVALID,
-				    "the header %s can never be set, as %s is exempt from TLS "
-				    "interception; remove the rule or the exemption",
-				    rule->name, rule->host);
-	return 0;
+	return policy_check_header_rules(policy, old, err);
 }
 
 static bool had_binding(const struct policy *old, const struct credential_rule *rule, size_t index)

@@ -35,3 +35,6 @@ int policy_load_open_ranges(struct open_ranges *open_ranges, struct error *err);
 /* Removes from POLICY whatever exceeds the policy ceilings of SCOPE and its ancestors. */
 int policy_clip_to_ceilings(const struct store *store, const struct scope *scope,
 			    struct policy *policy, struct error *err);
+/* The part of policy_check_new_rules() that is about header rules. */
+int policy_check_header_rules(const struct policy *policy, const struct policy *old,
+			      struct error *err);

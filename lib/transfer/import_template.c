@@ -37,7 +37,8 @@ static bool has_valid_policy(const struct json *object)
 	struct error err;
 
 	return !json_get(object, "policy") ||
-	       policy_from_json(json_get(object, "policy"), &policy, &err) == 0;
+	       (policy_from_json(json_get(object, "policy"), &policy, &err) == 0 &&
+		!policy.headers.count);
 }
 
 static bool is_valid_defaults(const struct json *defaults)

@@ -61,6 +61,12 @@ updated = Secret.update("api-key", SECOND)
 assert (updated.version, updated.metadata, updated.created_at) == (2, made.metadata, made.created_at)
 (child,) = sandbox.fork()
 assert f"Authorization: Bearer {SECOND}" in fetch(child)[1]
+snapshot = child.create_snapshot().snapshot_id
+later = subprocess.check_output(["space-create", snapshot], text=True).strip()
+assert b"header_rules" not in subprocess.check_output(["space-net", "show", later]) and Sandbox.delete_snapshot(snapshot)
+subprocess.run("space-template tag seed pinned && space-template set pinned --allow public --no-intercept echo.test", shell=True, check=True)
+refuses("exempt from TLS interception", lambda: Sandbox.create("pinned", network=network))
+subprocess.run(["space-template", "rm", "pinned"], check=True)
 assert Secret.destroy("api-key")
 assert "no such secret" in fetch(sandbox)[0]
 sandbox.update_network({})

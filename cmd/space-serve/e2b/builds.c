@@ -79,6 +79,8 @@ int e2b_upload_url(struct request *request)
 
 	if (!grant)
 		return -1;
+	if (!request_header(request, "host"))
+		return refuse(request, FAULT_INVALID, "this route needs the Host header");
 	return reply_json(
 		request, 201,
 		OBJECT({ "present", json_copy_field(row, "present") },

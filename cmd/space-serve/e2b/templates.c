@@ -81,13 +81,13 @@ int e2b_get_alias(struct request *request)
 {
 	const char *alias = route_argument(request, "alias"), *tag = strchr(alias, ':');
 	autojson struct json *row = run_for_template(request, "template-show", alias, NULL);
-	autojson struct json *tagged =
-		row && tag ? run_for_template(request, "template-find", alias, NULL) : NULL;
+	/* The caller's own template may have no tag yet, while a shared one has the same name. */
+	const bool needs_lookup = row && (tag || !json_first(json_get(row, "tags")));
+	autojson struct json *found =
+		needs_lookup ? run_for_template(request, "template-find", alias, NULL) : NULL;
 
-	if (!row || (tag && !tagged))
+	if (!row || (needs_lookup && !found))
 		return -1;
-	if (!json_first(json_get(row, "tags")))
-		return refuse(request, FAULT_NOT_FOUND, "there is no such template");
 	return reply_json(request, 200,
 			  OBJECT({ "templateID", json_of_string(alias) },
 				 { "public", json_of_bool(json_true(row, "public")) }));

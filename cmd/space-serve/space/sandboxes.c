@@ -323,6 +323,7 @@ static void forget_e2b_rules(struct request *request, struct json *spec)
 	if (network) {
 		json_remove(network, "allowOut");
 		json_remove(network, "denyOut");
+		json_remove(network, "rules");
 	}
 	if (annotation) {
 		json_remove(annotation, "allow_internet_access");
