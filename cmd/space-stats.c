@@ -4,30 +4,14 @@
  */
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/text.h"
 #include "cli/listing.h"
-#include "ipc/gateway.h"
 #include "jail/cgroup.h"
-#include "layout/layout.h"
 #include "net/link.h"
+#include "sandbox/usage.h"
 #include "tool/for_each.h"
-
-/* Returns the number that comes SKIP words after KEY in /proc/PID/FILE, or 0 if there is none. */
-static uint64_t read_proc_number(pid_t pid, const char *file, const char *key, size_t skip)
-{
-	autofree char *path = format_string("/proc/%d/%s", pid, file);
-	autofree char *text = pid ? file_read_value(AT_FDCWD, path) : NULL;
-	const char *found = text ? strstr(text, key) : NULL;
-	autolist struct list words = { 0 };
-
-	list_split(&words, found ? found + strlen(key) : "", " \n");
-	return skip < words.count ? strtoull(words.items[skip], NULL, 10) : 0;
-}
 
 /* The columns of the socket tables in /proc/PID/net. */
 enum {
@@ -83,29 +67,12 @@ static bool is_udp_flow_of(char *const *columns, const char *uid)
 /* Counts the UDP sockets that the gateway, which has a uid of its own, holds on the host. */
 static uint64_t count_udp_flows(pid_t gateway)
 {
-	const uint64_t number = read_proc_number(gateway, "status", "\nUid:\t", 0);
+	const uint64_t number = usage_read_number(gateway, "status", "\nUid:\t", 0);
 	autofree char *uid = format_string("%" PRIu64, number);
 
 	return number ? count_sockets(gateway, "udp", is_udp_flow_of, uid) +
 				count_sockets(gateway, "udp6", is_udp_flow_of, uid)
 		      : 0;
-}
-
-/*
- * The gateway is exposed to the guest, so its log is untrusted, and root searches it without
- * parsing it. The marker cannot occur inside a JSON string, where its quotes would be escaped.
- */
-static uint64_t count_denials(int dir, const char *log)
-{
-	static const char mark[] = "\"verdict\":\"deny\"";
-	autobuf struct buf text = { 0 };
-	uint64_t count = 0;
-
-	file_read(dir, log, 2 * EGRESS_LOG_SIZE, &text, NULL);
-	for (const char *at = buf_string(&text), *end = at + text.size;
-	     (at = memmem(at, (size_t)(end - at), mark, strlen(mark))); at++)
-		count++;
-	return count;
 }
 
 static uint64_t read_pids_number(const struct sandbox_ref *target, const struct json *description,
@@ -123,36 +90,29 @@ static int add_row(const struct sandbox_ref *target, void *listing, struct error
 	autojson struct json *description = sandbox_describe(target->dir, target->id);
 	autojson struct json *row = json_new(JSON_OBJECT);
 	const pid_t vmm = (pid_t)json_number(description, "vmm_pid", 0);
-	/* These are utime and stime; see proc(5). */
-	const uint64_t ticks =
-		read_proc_number(vmm, "stat", ") ", 11) + read_proc_number(vmm, "stat", ") ", 12);
-	struct stat disk = { 0 };
+	const struct usage usage = usage_read(target->dir, vmm);
 
-	fstatat(target->dir, DISK_FILE, &disk, 0);
 	json_add_string(row, "id", target->id);
 	json_add_optional(row, "name", json_string(description, "name", NULL));
 	json_add_string(row, "state", json_string(description, "state", ""));
-	json_add_seconds(row, "cpu_seconds", ticks * 1000000 / (uint64_t)sysconf(_SC_CLK_TCK));
+	json_add_seconds(row, "cpu_seconds", usage.cpu_us);
 	json_add_number(row, "cpu_percent", json_number(description, "cpu_percent", 0));
 	json_add_number(row, "pids", read_pids_number(target, description, "pids.current"));
 	json_add_number(row, "pids_limit", read_pids_number(target, description, "pids.max"));
 	json_add_number(row, "resident_bytes",
-			read_proc_number(vmm, "smaps_rollup", "\nPss:", 0) * KIB);
+			usage_read_number(vmm, "smaps_rollup", "\nPss:", 0) * KIB);
 	json_add_number(row, "memory_bytes", json_number(description, "memory_bytes", 0));
-	json_add_number(row, "stored_bytes", (uint64_t)disk.st_blocks * 512);
+	json_add_number(row, "stored_bytes", usage.stored_bytes);
 	json_add_number(row, "disk_bytes", json_number(description, "disk_bytes", 0));
-	/* Bytes that the guest sends count as received on its tap device, and the reverse. */
-	json_add_number(row, "sent_bytes", read_proc_number(vmm, "net/dev", "egress:", 0));
-	json_add_number(row, "received_bytes", read_proc_number(vmm, "net/dev", "egress:", 8));
+	json_add_number(row, "sent_bytes", usage.sent_bytes);
+	json_add_number(row, "received_bytes", usage.received_bytes);
 	json_add_number(row, "connections", count_connections(vmm));
 	/* This is PassiveOpens. Only the gateway's socket listens in that network namespace. */
 	json_add_number(row, "connections_total",
-			read_proc_number(vmm, "net/snmp", "\nTcp: 1 ", 4));
+			usage_read_number(vmm, "net/snmp", "\nTcp: 1 ", 4));
 	json_add_number(row, "udp_flows",
 			count_udp_flows((pid_t)json_number(description, "gateway_pid", 0)));
-	json_add_number(row, "denied",
-			count_denials(target->dir, EGRESS_LOG_FILE OLDER_LOG_SUFFIX) +
-				count_denials(target->dir, EGRESS_LOG_FILE));
+	json_add_number(row, "denied", usage_count_denials(target->dir));
 	listing_add(listing, row);
 	return 0;
 }

@@ -11,7 +11,7 @@ struct job {
 	char *const *names;
 	struct scope scope;
 	uint64_t ttl_ms;
-	bool force;
+	bool read_only, force;
 	struct listing listing;
 };
 
@@ -22,6 +22,8 @@ static const struct option_spec specs[] = {
 	  "create: token's scope (default the caller's); ls: filter by scope" },
 	{ 0, "expires", "DURATION", set_duration, FIELD(ttl_ms),
 	  "create: expire the token after DURATION (default never)" },
+	{ 0, "read-only", NULL, set_flag, FIELD(read_only),
+	  "create: let the token only list and inspect, as for a dashboard" },
 	{ 'f', "force", NULL, set_flag, FIELD(force), "rm: ignore a token that does not exist" },
 	{ 0 },
 };
@@ -29,6 +31,7 @@ static const struct option_spec specs[] = {
 static int create(struct job *job)
 {
 	struct token token = { .scope = job->scope,
+			       .read_only = job->read_only,
 			       .expires_at = job->ttl_ms ? realtime_ms() + job->ttl_ms : 0 };
 	char text[TOKEN_SIZE];
 	struct error err;
@@ -91,16 +94,17 @@ static const struct verb {
 	struct verb_spec spec;
 	int (*run)(struct job *job);
 } verbs[] = {
-	{ { "create", "NAME", 1, 1, "scope expires" }, create },
+	{ { "create", "NAME", 1, 1, "scope expires read-only" }, create },
 	{ { "ls", "", 0, 0, "scope quiet output" }, list },
 	{ { "rm", "NAME...", 1, ANY_NUMBER, "force" }, remove_each },
 };
 
 int main(int argc, char **argv)
 {
-	static struct job job = { .listing = {
-					  .all_fields = "name,scope,created_at,expires_at,expired",
-					  .default_fields = "name,scope,created_at,expires_at" } };
+	static struct job job = {
+		.listing = { .all_fields = "name,scope,created_at,expires_at,expired,read_only",
+			     .default_fields = "name,scope,created_at,expires_at" }
+	};
 	const struct cli_tool tool = {
 		.name = "space-token",
 		.operands = "create NAME | ls | rm NAME...",

@@ -51,6 +51,7 @@ static const struct verb {
 	{ "ls", "list sandboxes" },
 	{ "inspect", "print a sandbox's state and settings as JSON" },
 	{ "stats", "show the CPU, memory, disk and network usage of sandboxes" },
+	{ "top", "show a live view of the sandboxes that use the most resources" },
 	{ "logs", "print a sandbox's serial console log and supervisor log" },
 	{ "rm", "delete sandboxes" },
 };

@@ -74,6 +74,51 @@ crash() {
 	cmp <(printed) <(seq 50000)
 }
 
+@test "SIGHUP reloads a certificate of any type without ending a stream, and a front end never has the private key" {
+	local type stream front
+	certify() { openssl req -x509 -newkey "$@" -nodes -subj /CN=api -addext subjectAltName=IP:127.0.0.1 -keyout key -out cert 2>/dev/null; }
+	is_served() { curl -fs --cacert cert "$@" "https://127.0.0.1:$PORT/healthz" >/dev/null; }
+	cd "$BATS_TEST_TMPDIR"
+	certify rsa:2048
+	api_start --cert cert --key key
+	curl -fsN --cacert cert -H "Authorization: Bearer $TOKEN" "https://127.0.0.1:$PORT/v1/sandboxes/$SBX/metrics-stream" >events 3>&- &
+	stream=$!
+	eventually grep -q metrics events
+	front=$(pgrep -P "$(pgrep -P "$SERVER")" -x space-serve)
+	# The control is the modulus, which is public.
+	same "$(python3 -B "$BATS_TEST_DIRNAME/api/find_key.py" "$front" key | xargs)" modulus
+	for type in rsa:2048 rsa-pss ed25519 'ec -pkeyopt ec_paramgen_curve:P-384'; do
+		# shellcheck disable=SC2086 # the type may have an option
+		certify $type
+		kill -HUP "$SERVER"
+		eventually is_served
+		is_served --tls-max 1.2
+	done
+	openssl genpkey -algorithm ed25519 -out key
+	kill -HUP "$SERVER"
+	eventually grep -q 'old certificate stays in use: key: .* does not belong' "$BATS_FILE_TMPDIR/errors"
+	is_served
+	: >events
+	eventually grep -qa metrics events
+	kill "$stream"
+}
+
+@test "a read-only token lists and inspects, but changes nothing, reaches no guest and gets no other token" {
+	local TOKEN path
+	TOKEN=$(space-token create --scope /server --read-only viewer)
+	api_start
+	for path in /sandboxes "/sandboxes/$SBX"{,/stats,/snapshots,/egress-log} /audit-log /secrets /templates /volumes; do
+		api 200 GET "$path"
+	done
+	like "$(curl -fsS -H "Authorization: Bearer $TOKEN" "$API/metrics")" "$SBX"
+	refused 403 forbidden DELETE "/sandboxes/$SBX"
+	refused 403 forbidden POST "/sandboxes/$SBX/files:stat" '{"path": "/"}'
+	refused 403 forbidden GET "/sandboxes/$SBX/processes"
+	same "$(curl -fsS -H "X-API-Key: $TOKEN" "$API/sandboxes/$SBX" | jq -c '[.state, .envdAccessToken, .trafficAccessToken]')" '["running",null,null]'
+	same "$(SPACE_HOST=$API SPACE_TOKEN=$TOKEN space-top --json | jq -r .id)" "$SBX"
+	SPACE_HOST=$API SPACE_TOKEN=$TOKEN refuses 5 read-only space-rm "$SBX"
+}
+
 @test "a request that is too large, is nested too deeply or is not valid HTTP is refused" {
 	api_start
 	cd "$BATS_TEST_TMPDIR"

@@ -68,7 +68,7 @@ options() {
 	done <<-'END'
 		space-net allow+s+h deny+s+h revoke+s+h set+s+f show+s ask+s+d pending check+s+u log+s suggest+s blocked+s
 		space-scope set+/a ls current show+/a rm+/a
-		space-secret set+A ls rm+A
+		space-secret set+A ls rm+A rekey
 		space-volume create+a ls show+a rm+a clone+a+b resize+a save+s+a
 		space-token create+a ls rm+a
 		space-template ls import+t+f build+t+d commit+s+t tag+t+u rm+t set+t show+t prune

@@ -13,7 +13,7 @@ value_size() { echo $(($(jq -r '.sealed | length' "$SECRETS/KEY.json") / 2 - 28)
 
 teardown() {
 	remove_all
-	rm -f "$SECRETS"/* "$SPACE_ETC/vault.key"
+	rm -f "$SECRETS"/* "$SPACE_ETC"/vault.key*
 }
 
 @test "a secret's value is stored encrypted with a key that is outside the store, and is never shown" {
@@ -177,4 +177,25 @@ teardown() {
 	same "$(wc -l <"$seen")" $((24 * count + 2))
 	same "$(space-audit --scope /many -o secret)" "$(<"$seen")"
 	rm -r "${log%/*}"
+}
+
+@test "rekey encrypts every secret with a new key, and a kill at any step leaves every secret usable" {
+	local old step
+	states() { space-secret ls -o state | xargs; }
+	put KEY --host a.test
+	put KEY --scope /acme --host a.test
+	for step in 1 2 3 4; do
+		run -137 strace -o /dev/null -e inject=renameat,renameat2,rename:signal=KILL:when=$step space-secret rekey
+		same "$(states)" 'ready ready'
+	done
+	old=$(<"$SPACE_ETC/vault.key")
+	run -0 space-secret rekey
+	same "$(<"$(grep -o '/.*vault.key.[0-9a-f]*' <<<"$output")")" "$old"
+	[[ $(<"$SPACE_ETC/vault.key") != "$old" ]]
+	rm "$SPACE_ETC"/vault.key.*
+	same "$(states) $(stat -c %a "$SPACE_ETC/vault.key")" 'ready ready 600'
+	SPACE_SCOPE=/acme refuses 5 '' space-secret rekey
+	sed -i s/a.test/b.test/ "$SECRETS/KEY+acme.json"
+	refuses 1 'not replaced: in the scope /acme: KEY: .* damaged' space-secret rekey
+	same "$(cd "$SPACE_ETC" && echo vault.key*)" vault.key
 }

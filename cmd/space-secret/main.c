@@ -149,6 +149,7 @@ static const struct verb {
 	  secret_set },
 	{ { "ls", "", 0, 0, "scope quiet output" }, secret_ls },
 	{ { "rm", "NAME...", 1, ANY_NUMBER, "scope force" }, secret_rm },
+	{ { "rekey", "", 0, 0, "" }, secret_rekey },
 };
 
 int main(int argc, char **argv)
@@ -163,7 +164,7 @@ int main(int argc, char **argv)
 			} };
 	const struct cli_tool tool = {
 		.name = "space-secret",
-		.operands = "set NAME | ls | rm NAME...",
+		.operands = "set NAME | ls | rm NAME... | rekey",
 		.summary =
 			"Manage secrets, which the gateway adds to a sandbox's HTTPS requests.\n"
 			"The verb set reads the secret's value from stdin. Without --host or --unbound, it\n"

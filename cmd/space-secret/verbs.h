@@ -17,6 +17,7 @@ struct job {
 int secret_set(struct job *job);
 int secret_ls(struct job *job);
 int secret_rm(struct job *job);
+int secret_rekey(struct job *job);
 /* For a client. NAME_TO_SET is null unless the verb is set, whose value may have to be typed. */
 int secret_run_on_server(const char *name_to_set);
 

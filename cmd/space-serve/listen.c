@@ -16,6 +16,7 @@
 #include "base/process.h"
 #include "base/units.h"
 #include "cli/cli.h"
+#include "tls_key.h"
 
 #define LISTEN_FDS_START 3
 /* How often the listener checks the clock and the slot table while connections are queued. */
@@ -24,8 +25,8 @@
 #define BURST_FACTOR 4
 
 struct listener {
-	const struct server *server;
-	int socket, child_signals;
+	struct server *server;
+	int socket, signals;
 	struct accept_queue queue;
 };
 
@@ -85,7 +86,7 @@ static void start_connection(struct listener *listener, int connection)
 
 	if (child == 0) {
 		close(listener->socket);
-		close(listener->child_signals);
+		close(listener->signals);
 		accept_queue_close(&listener->queue);
 		/*
 		 * In a session of its own, the connection survives a Ctrl-C that is meant for the
@@ -143,13 +144,15 @@ static int accept_loop(struct listener *listener, struct error *err)
 		struct pollfd fds[] = {
 			{ listener->socket, accept_queue_make_space(&listener->queue) ? POLLIN : 0,
 			  0 },
-			{ listener->child_signals, POLLIN, 0 },
+			{ listener->signals, POLLIN, 0 },
 			{ listener->queue.epoll, POLLIN, 0 },
 		};
 
 		poll(fds, COUNT(fds), listener->queue.count ? QUEUE_TICK_MS : -1);
-		while (signals_next(listener->child_signals))
-			;
+		for (int number; (number = signals_next(listener->signals));)
+			if (number == SIGHUP && listener->server->tls &&
+			    tls_key_load(listener->server, err) < 0)
+				cli_warn("the old certificate stays in use: %s", err->text);
 		while (waitpid(-1, NULL, WNOHANG) > 0)
 			;
 		if (fds[0].revents & ~POLLIN)
@@ -161,14 +164,12 @@ static int accept_loop(struct listener *listener, struct error *err)
 	}
 }
 
-int accept_forever(const struct server *server, int socket, struct error *err)
+int accept_forever(struct server *server, int socket, struct error *err)
 {
-	autoclose int child_signals = signals_open((const int[]){ SIGCHLD, 0 });
-	struct listener listener = { .server = server,
-				     .socket = socket,
-				     .child_signals = child_signals };
+	autoclose int signals = signals_open((const int[]){ SIGCHLD, SIGHUP, 0 });
+	struct listener listener = { .server = server, .socket = socket, .signals = signals };
 
-	if (child_signals < 0 || fcntl(socket, F_SETFL, O_NONBLOCK) < 0)
+	if (signals < 0 || fcntl(socket, F_SETFL, O_NONBLOCK) < 0)
 		return fail_errno(err, "cannot prepare to accept connections");
 	slots_sweep(&server->slots);
 	if (accept_queue_open(&listener.queue, server->tls, server->timeout_ms, err) == 0)

@@ -19,7 +19,6 @@
  */
 #include "server.h"
 
-#include <openssl/err.h>
 #include <openssl/sha.h>
 #include <signal.h>
 #include <stdio.h>
@@ -37,6 +36,7 @@
 #include "commands/commands.h"
 #include "net/listener.h"
 #include "policy/policy.h"
+#include "tls_key.h"
 
 #define FIELD(member) offsetof(struct server, member)
 #define DEFAULT_MAX_CONNECTIONS 2048
@@ -77,26 +77,6 @@ static const struct option_spec specs[] = {
 	{ 0 },
 };
 
-static int load_tls(struct server *server, struct error *err)
-{
-	SSL_CTX *tls = server->tls = SSL_CTX_new(TLS_server_method());
-	const bool chain_loaded =
-		tls && SSL_CTX_use_certificate_chain_file(tls, server->certificate);
-
-	if (!chain_loaded || !SSL_CTX_use_PrivateKey_file(tls, server->key, SSL_FILETYPE_PEM) ||
-	    !SSL_CTX_check_private_key(tls)) {
-		const char *reason = ERR_reason_error_string(ERR_get_error());
-
-		return fail(err, STATUS_INVALID, "%s: %s",
-			    chain_loaded ? server->key : server->certificate,
-			    reason ? reason : "cannot read the file");
-	}
-	SSL_CTX_set_min_proto_version(tls, TLS1_2_VERSION);
-	SSL_CTX_set_options(tls, SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
-	SSL_CTX_set_mode(tls, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
-	return 0;
-}
-
 static int load_openapi_documents(struct server *server, struct error *err)
 {
 	/*
@@ -133,7 +113,7 @@ static int set_up(struct server *server, struct error *err)
 	    load_openapi_documents(server, err) < 0)
 		return -1;
 	server->in_fleet = fleet_is_joined(&server->store);
-	return server->certificate ? load_tls(server, err) : 0;
+	return server->certificate ? tls_key_load(server, err) : 0;
 }
 
 /*
@@ -193,7 +173,8 @@ int main(int argc, char **argv)
 {
 	static struct server server = { .max_connections = DEFAULT_MAX_CONNECTIONS,
 					.max_records = DEFAULT_MAX_RECORDS,
-					.timeout_ms = SECONDS(10) };
+					.timeout_ms = SECONDS(10),
+					.tls_key = -1 };
 	const struct cli_tool tool = {
 		.name = "space-serve",
 		.operands = "",

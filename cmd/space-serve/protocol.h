@@ -27,6 +27,9 @@
  * is still valid. If it is not, the role becomes ROLE_REVOKED and a streaming tool is terminated.
  * A peer's key is not checked again. For a signed URL, the access token is, but not the expiry.
  *
+ * A read-only API token may use only the verbs that the table marks with ROLE_READ_ONLY. They
+ * change nothing, reach no guest and issue no credential.
+ *
  * In enum verb, each verb has its roles in brackets, its fields, and after "->" its result. "In
  * scope" means in the caller's scope or in a scope below it. An object that is not in scope is
  * reported as not found. "The sandbox" is the one that `sandbox_id` names for an API token. For a
@@ -51,9 +54,11 @@ enum role {
 	ROLE_REVOKED = 64,	 /* the credential became invalid during the request */
 	ROLE_VOLUME_TOKEN = 128, /* has a volume's token */
 	ROLE_UPLOAD_URL = 256,	 /* has a signed URL for one archive of a template build */
+	/* Takes the place of ROLE_API_TOKEN in the table of verbs, if the token is read-only. */
+	ROLE_READ_ONLY = 512,
 	ROLE_AUTHENTICATED = ROLE_API_TOKEN | ROLE_SESSION | ROLE_PREVIEW | ROLE_SANDBOX_TOKEN |
-			     ROLE_PEER | ROLE_VOLUME_TOKEN | ROLE_UPLOAD_URL,
-	ROLE_ANY = 511,
+			     ROLE_PEER | ROLE_VOLUME_TOKEN | ROLE_UPLOAD_URL | ROLE_READ_ONLY,
+	ROLE_ANY = 1023,
 };
 
 enum verb {
@@ -65,7 +70,7 @@ enum verb {
 	 */
 
 	/*
-	 * [anonymous] token -> scope, actor
+	 * [anonymous] token -> scope, actor, read_only
 	 * `token` must be an API token that exists and has not expired. Gives ROLE_API_TOKEN, in
 	 * the token's scope.
 	 */
@@ -121,6 +126,12 @@ enum verb {
 
 	/* THE REQUEST AND THE SERVER */
 
+	/*
+	 * [anonymous] data -> signature
+	 * Signs the TLS handshake with the server's private key, once for each connection. Both
+	 * fields are in hexadecimal. tls_key.h has the details.
+	 */
+	VERB_TLS_SIGN,
 	/*
 	 * [any] -> {}
 	 * Terminates the running tool, releases the idempotency key, and returns to ROLE_ANONYMOUS.
@@ -198,7 +209,7 @@ enum verb {
 	/*
 	 * [API token, sandbox token, volume token, upload URL, peer] call -> {} and a descriptor
 	 * No role may run a form that creates a sandbox; see VERB_OPERATION_CREATE. Beyond that:
-	 * - An API token may run any form.
+	 * - An API token may run any form, unless it is read-only; see tool_call_only_reads().
 	 * - An access token may run the FILE_FORMS and COMMAND_FORMS of monitor/sandbox_tokens.c,
 	 *   on its own sandbox.
 	 * - A signed URL may run `stat`, and `read` or `write` as signed, on its own sandbox, with

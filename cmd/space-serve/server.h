@@ -24,6 +24,7 @@ struct server {
 	struct store store;
 	bool in_fleet;
 	SSL_CTX *tls; /* null for plain HTTP */
+	int tls_key;  /* a copy of the private key's file, or -1; see tls_key.h */
 	/* Each part holds what its OpenAPI document adds to the previous document. */
 	struct json *openapi_parts[OPENAPI_PART_COUNT];
 	struct json *schemas;
@@ -41,8 +42,11 @@ void access_log_write(const struct server *server, const struct json *line);
 
 /* Returns the listening socket that systemd has passed, or -1. */
 int inherited_listener(void);
-/* Serves each connection to SOCKET in a child process. Returns only on failure. */
-int accept_forever(const struct server *server, int socket, struct error *err);
+/*
+ * Serves each connection to SOCKET in a child process, and reloads the certificate on SIGHUP.
+ * Returns only on failure.
+ */
+int accept_forever(struct server *server, int socket, struct error *err);
 
 /* connection.c */
 

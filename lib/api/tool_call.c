@@ -134,6 +134,24 @@ enum call_kind tool_call_kind(const struct json *call)
 	return form_of(call) ? form_of(call)->nature : CALL_SHORT;
 }
 
+bool tool_call_only_reads(const struct json *call)
+{
+	static const char *const names[] = {
+		"all-stats",	 "audit",	  "build-log",
+		"checkpoints",	 "egress",	  "fleet-ls",
+		"fleet-ls-all",	 "inspect",	  "ls",
+		"policy",	 "secrets",	  "stats",
+		"template-find", "template-list", "template-show",
+		"templates",	 "volume-named",  "volume-show",
+		"volumes",
+	};
+
+	items_each(name, &names[0], COUNT(names))
+		if (same(*name, json_string(call, "form", "")))
+			return true;
+	return false;
+}
+
 static bool is_name(const char *text)
 {
 	return consists_of(text, ALPHANUMERICS "._-:", 255) && *text != '-';

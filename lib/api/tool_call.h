@@ -35,6 +35,9 @@ struct tool_process {
 };
 
 enum call_kind tool_call_kind(const struct json *call);
+/* Whether CALL only reads the host's records. It then neither changes anything nor reaches a guest.
+ */
+bool tool_call_only_reads(const struct json *call);
 /*
  * Checks CALL against its form and fills in ARGV. Fails with STATUS_INVALID if the call does not
  * fit the form.

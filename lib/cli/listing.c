@@ -109,11 +109,13 @@ static size_t width(const char *text)
 	return characters;
 }
 
-static void print_row(char *const *cells, const size_t *widths, size_t columns)
+static void print_row(const struct listing *listing, char *const *cells, const size_t *widths)
 {
+	const size_t columns = listing->fields.count;
+
 	for (size_t i = 0; i + 1 < columns; i++)
 		printf("%s%*s", cells[i], (int)(widths[i] - width(cells[i]) + 2), "");
-	puts(cells[columns - 1]);
+	printf("%s%s\n", cells[columns - 1], listing->raw_terminal ? "\r" : "");
 }
 
 static void print_table(struct listing *listing)
@@ -132,9 +134,9 @@ static void print_table(struct listing *listing)
 			if (width(listing->cells.items[at]) > widths[i])
 				widths[i] = width(listing->cells.items[at]);
 	}
-	print_row(listing->fields.items, widths, columns);
+	print_row(listing, listing->fields.items, widths);
 	for (size_t at = 0; at < listing->cells.count; at += columns)
-		print_row(listing->cells.items + at, widths, columns);
+		print_row(listing, listing->cells.items + at, widths);
 }
 
 void listing_end(struct listing *listing)

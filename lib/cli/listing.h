@@ -12,7 +12,8 @@ struct listing {
 	const char *chosen_fields;  /* -o */
 	bool quiet;		    /* -q */
 	bool streaming;		    /* rows are printed as they come, so they cannot be aligned */
-	const char *indent;	    /* printed before the first cell of the next row; may be null */
+	bool raw_terminal;  /* the terminal may be in raw mode, so a line needs a carriage return */
+	const char *indent; /* printed before the first cell of the next row; may be null */
 	struct list fields;
 	struct list cells;
 };

@@ -110,6 +110,8 @@ extern const int remote_signals[];
 
 /* Whether the server runs the tool called NAME. The other tools are for administration. */
 bool remote_tool_is_served(const char *name);
+/* Whether the tool only reads the host's records, whatever its arguments are. */
+bool remote_tool_only_reads(const char *name);
 
 /* Appends a frame with one numeric field. */
 void remote_add_number(struct buf *out, enum remote_frame_type type, enum remote_field field,

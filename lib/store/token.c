@@ -23,6 +23,7 @@ static const struct json_mapping token_mapping[] = {
 	{ "scope", &json_as_scope, TOKEN(scope), .flags = JSON_REQUIRED },
 	{ "created_at", &json_as_optional_time, TOKEN(created_at) },
 	{ "expires_at", &json_as_optional_time, TOKEN(expires_at), .flags = JSON_REQUIRED },
+	{ "read_only", &json_as_bool, TOKEN(read_only) },
 	{ "delegated", &json_as_bool, TOKEN(delegated), .flags = JSON_OMIT_ZERO },
 	{ 0 },
 };

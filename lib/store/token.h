@@ -13,11 +13,14 @@
 #define TOKEN_DIGITS 64
 #define TOKEN_SIZE (sizeof TOKEN_PREFIX + TOKEN_DIGITS)
 
+#define READ_ONLY_REFUSAL "the token is read-only, so it can only list and inspect"
+
 struct token {
 	char name[64];
 	struct scope scope;
 	char id[DIGEST_SIZE];		 /* the token's hash */
 	uint64_t created_at, expires_at; /* Unix milliseconds; expires_at is 0 for never */
+	bool read_only;
 	bool delegated; /* created by a confined caller, so its scope does not become a tenant */
 };
 
@@ -34,8 +37,8 @@ struct json *token_list(const struct store *store, struct error *err);
 struct json *token_to_json(const struct token *token);
 
 /*
- * Creates a token, and writes its secret text to TEXT. The caller sets the scope and the expiry in
- * TOKEN, and this function fills in the other fields.
+ * Creates a token, and writes its secret text to TEXT. The caller sets the scope, the expiry and
+ * `read_only` in TOKEN, and this function fills in the other fields.
  */
 int token_create(const struct store *store, const char *name, struct token *token,
 		 char text[TOKEN_SIZE], struct error *err);

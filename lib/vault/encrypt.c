@@ -8,9 +8,11 @@
 #include <openssl/evp.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/id.h"
+#include "base/lock.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "base/warning.h"
@@ -28,10 +30,17 @@ void vault_key_wipe(struct vault_key *key)
 	explicit_bzero(key, sizeof *key);
 }
 
-int vault_key_load(struct vault_key *key, struct error *err)
+/* Returns the path of the current key, or with an ID the path of a key that has been replaced. */
+static char *key_path(const char *id)
 {
 	autofree char *dir = settings_dir();
-	autofree char *path = format_string("%s/" KEY_FILE, dir);
+
+	return format_string("%s/" KEY_FILE "%s%s", dir, id ? "." : "", id ? id : "");
+}
+
+static int load_key(const char *id, struct vault_key *key, struct error *err)
+{
+	autofree char *path = key_path(id);
 	CLEANUP(buf_wipe) struct buf text = { 0 };
 	char digest[DIGEST_SIZE];
 
@@ -49,13 +58,67 @@ int vault_key_load(struct vault_key *key, struct error *err)
 	return 0;
 }
 
+int vault_key_load(struct vault_key *key, struct error *err)
+{
+	return load_key(NULL, key, err);
+}
+
+/* Returns CURRENT if FILE was encrypted with it, or RETIRED if a replaced key is the one, or NULL.
+ */
+static const struct vault_key *key_of_file(const struct json *file, const struct vault_key *current,
+					   struct vault_key *retired)
+{
+	const char *id = json_string(file, "key_id", current->id);
+
+	if (same(id, current->id))
+		return current;
+	return is_hex(id, sizeof current->id - 1) && load_key(id, retired, NULL) == 0 &&
+			       same(retired->id, id)
+		       ? retired
+		       : NULL;
+}
+
+static void generate_key(struct buf *text)
+{
+	autovaultkey struct vault_key key;
+
+	random_bytes(key.bytes, sizeof key.bytes);
+	hex_encode(buf_reserve(text, 2 * sizeof key.bytes + 2), key.bytes, sizeof key.bytes);
+	text->size = 2 * sizeof key.bytes;
+	buf_add_string(text, "\n");
+}
+
+int vault_key_replace(struct vault_key *key, char **retired, struct error *err)
+{
+	autofree char *path = settings_dir();
+	/* Another store may have the same configuration directory. */
+	autoclose int dir = dir_lock(AT_FDCWD, path, LOCK_EX, err);
+	CLEANUP(buf_wipe) struct buf old_text = { 0 };
+	CLEANUP(buf_wipe) struct buf new_text = { 0 };
+	struct stat info;
+
+	if (dir < 0 || vault_key_load(key, err) < 0 ||
+	    file_read(dir, KEY_FILE, KIB, &old_text, err) < 0)
+		return -1;
+	if (fstatat(dir, KEY_FILE, &info, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISREG(info.st_mode))
+		return fail(err, STATUS_CONFLICT,
+			    "%s/" KEY_FILE
+			    " is a symbolic link; put the key itself in its place first",
+			    path);
+	*retired = key_path(key->id);
+	generate_key(&new_text);
+	if (file_replace(dir, basename(*retired), &old_text, DURABLE, err) < 0 ||
+	    file_replace(dir, KEY_FILE, &new_text, DURABLE, err) < 0)
+		return -1;
+	return vault_key_load(key, err);
+}
+
 static int create_key(const struct store *store, struct error *err)
 {
 	autofree char *path = settings_dir();
 	autoclose int dir =
 		dir_create(AT_FDCWD, path, 0755, err) < 0 ? -1 : dir_open(AT_FDCWD, path, err);
 	autofree char *real = realpath(path, NULL);
-	autovaultkey struct vault_key key;
 	CLEANUP(buf_wipe) struct buf text = { 0 };
 	char temp_name[ID_SIZE];
 
@@ -66,10 +129,7 @@ static int create_key(const struct store *store, struct error *err)
 			    "cannot create the encryption key in %s, which is inside the store; "
 			    "set SPACE_ETC to a directory outside the store",
 			    path);
-	random_bytes(key.bytes, sizeof key.bytes);
-	hex_encode(buf_reserve(&text, 2 * sizeof key.bytes + 1), key.bytes, sizeof key.bytes);
-	text.size = 2 * sizeof key.bytes;
-	buf_add_string(&text, "\n");
+	generate_key(&text);
 	id_generate(temp_name, ".key-");
 	if (file_replace(dir, temp_name, &text, DURABLE, err) < 0)
 		return -1;
@@ -90,13 +150,14 @@ static int create_key(const struct store *store, struct error *err)
 static void warn_of_other_key(const struct store *store, const struct vault_key *key,
 			      const struct list *names)
 {
+	autovaultkey struct vault_key retired = { 0 };
 	size_t others = 0;
 
 	items_each(name, names->items, names->count) {
 		autofree char *path = format_string(VAULT_DIR "/%s" SECRET_SUFFIX, *name);
 		autojson struct json *file = json_load(store->dir, path, NULL);
 
-		others += !same(json_string(file, "key_id", key->id), key->id);
+		others += !key_of_file(file, key, &retired);
 	}
 	if (others)
 		warning_report(REASON_NONE,
@@ -182,14 +243,16 @@ int vault_decrypt(const struct vault_key *key, const struct vault_entry *entry, 
 	const size_t size = strlen(digits) / 2;
 	CLEANUP(buf_wipe) struct buf memory = { 0 };
 	uint8_t *message = (uint8_t *)buf_reserve(&memory, size);
+	autovaultkey struct vault_key retired = { 0 };
+	const struct vault_key *used = key_of_file(entry->file, key, &retired);
 
-	if (size > NONCE_SIZE + TAG_SIZE && hex_decode(message, size, digits) &&
-	    aes_gcm_in_place(key, json_get(entry->file, "secret"), false, message,
+	if (used && size > NONCE_SIZE + TAG_SIZE && hex_decode(message, size, digits) &&
+	    aes_gcm_in_place(used, json_get(entry->file, "secret"), false, message,
 			     size - NONCE_SIZE - TAG_SIZE)) {
 		buf_add(value, message + NONCE_SIZE, size - NONCE_SIZE - TAG_SIZE);
 		return 0;
 	}
-	if (!same(json_string(entry->file, "key_id", key->id), key->id))
+	if (!used)
 		return fail(err, STATUS_FAILED,
 			    "%s: the secret was encrypted with another key; restore that " KEY_FILE
 			    ", or set the secret again",

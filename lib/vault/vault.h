@@ -54,6 +54,11 @@ int vault_key_load(struct vault_key *key, struct error *err);
 /* Like vault_key_load(), but creates the key if it is missing and the vault has no secrets. */
 int vault_key_load_or_create(const struct store *store, struct vault_key *key, struct error *err);
 void vault_key_wipe(struct vault_key *key);
+/*
+ * Replaces vault.key with a new key, and sets KEY to it. The old key is first saved under the path
+ * that *RETIRED is set to, which the caller frees. vault_decrypt() still finds it there.
+ */
+int vault_key_replace(struct vault_key *key, char **retired, struct error *err);
 
 /* Returns the JSON to save at the secret's vault_path(), or NULL on failure. */
 struct json *vault_encrypt(const struct vault_key *key, const struct secret *secret,

@@ -13,6 +13,7 @@ struct command_user {
 	struct api_caller caller;
 	struct payer payer;
 	bool has_token; /* if set, the payer's ID is the token's */
+	bool read_only;
 };
 
 struct session {

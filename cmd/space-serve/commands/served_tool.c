@@ -115,6 +115,8 @@ int served_tool_start(struct served_tool *tool, const struct session *session,
 	if (!remote_tool_is_served(request.tool))
 		return fail(err, STATUS_DENIED, "the server does not run '%.100s' for clients",
 			    request.tool);
+	if (session->user.read_only && !remote_tool_only_reads(request.tool))
+		return fail(err, STATUS_DENIED, READ_ONLY_REFUSAL);
 	tool->name = take(request.tool);
 	tool->started_us = monotonic_us();
 	if (build_environment(session, &request, &environment, err) < 0 ||

@@ -93,7 +93,9 @@ int command_user_from_peer(const struct store *store, int socket, struct command
 void command_user_from_token(const struct store *store, const struct token *token,
 			     struct command_user *user)
 {
-	*user = (struct command_user){ .caller.scope = token->scope, .has_token = true };
+	*user = (struct command_user){ .caller.scope = token->scope,
+				       .has_token = true,
+				       .read_only = token->read_only };
 	snprintf(user->caller.actor, sizeof user->caller.actor, "token:%s", token->name);
 	COPY_INTO(user->payer.id, token->id);
 	set_payer(store, "token", token->name, user);

@@ -47,8 +47,12 @@ static struct json *basics_of(const struct request *request, const struct json *
 
 struct json *e2b_connection_view(struct request *request, const struct json *row)
 {
-	autojson struct json *grant = monitor_call_or_refuse(
-		request, VERB_SANDBOX_TOKENS, OBJECT({ "sandbox_id", json_copy_field(row, "id") }));
+	autojson struct json *grant =
+		json_true(request->caller, "read_only")
+			? json_new(JSON_OBJECT)
+			: monitor_call_or_refuse(
+				  request, VERB_SANDBOX_TOKENS,
+				  OBJECT({ "sandbox_id", json_copy_field(row, "id") }));
 	struct json *view = grant ? basics_of(request, row) : NULL;
 
 	if (view) {

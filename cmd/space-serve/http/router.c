@@ -10,9 +10,11 @@
 #include <string.h>
 
 #include "../e2b/e2b.h"
+#include "../tls_key.h"
 #include "base/id.h"
 #include "base/process.h"
 #include "store/digest.h"
+#include "store/token.h"
 
 #define MAX_KEY 1024
 #define MAX_REQUEST_ID 200
@@ -199,6 +201,9 @@ static int dispatch(struct request *request)
 
 	if (authenticates_first && request->dialect->authenticate(request) < 0)
 		return -1;
+	/* The monitor enforces this too. Here, the refusal comes before the body is read. */
+	if (json_true(request->caller, "read_only") && !same(request->head.method, "GET"))
+		return refuse(request, FAULT_FORBIDDEN, READ_ONLY_REFUSAL);
 
 	int forwarded = fleet_forward_request(request);
 
@@ -280,6 +285,7 @@ void frontend_run(const struct server *server, struct ipc_channel *ipc, int inpu
 	};
 
 	if (server->tls) {
+		tls_key_use_monitor(ipc);
 		client.tls = or_abort(SSL_new(server->tls));
 		SSL_set_rfd(client.tls, input);
 		SSL_set_wfd(client.tls, output);

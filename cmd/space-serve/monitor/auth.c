@@ -28,7 +28,8 @@ struct json *verb_auth_api_token(struct monitor *monitor, const struct json *arg
 	caller->scope = monitor->token.scope;
 	snprintf(caller->actor, sizeof caller->actor, "token:%s", monitor->token.name);
 	return OBJECT({ "scope", json_of_string(scope_text(&caller->scope)) },
-		      { "actor", json_of_string(caller->actor) });
+		      { "actor", json_of_string(caller->actor) },
+		      { "read_only", json_of_bool(monitor->token.read_only) });
 }
 
 struct json *verb_auth_session(struct monitor *monitor, const struct json *args, struct error *err)

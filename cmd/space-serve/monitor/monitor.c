@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "../tls_key.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "jail/cpu_share.h"
@@ -48,6 +49,17 @@ static struct json *verb_tool_wait(struct monitor *monitor, const struct json *a
 					   err) < 0)
 		return NULL;
 	return OBJECT({ "warnings", take(warnings) });
+}
+
+static struct json *verb_tls_sign(struct monitor *monitor, const struct json *args,
+				  struct error *err)
+{
+	if (!monitor->server->tls || monitor->connection->has_signed) {
+		error_set(err, STATUS_DENIED, "the connection has no TLS handshake to sign");
+		return NULL;
+	}
+	monitor->connection->has_signed = true;
+	return tls_key_sign(monitor->server->tls_key, args, err);
 }
 
 static struct monitor new_monitor(const struct server *server, struct connection *connection)
@@ -127,6 +139,11 @@ static struct json *verb_tool_run(struct monitor *monitor, const struct json *ar
 		return NULL;
 	}
 
+	if (monitor->token.read_only && !tool_call_only_reads(given)) {
+		error_set(err, STATUS_DENIED, READ_ONLY_REFUSAL);
+		return NULL;
+	}
+
 	autojson struct json *call = json_copy(given);
 
 	if (!(monitor->role & (ROLE_API_TOKEN | ROLE_VOLUME_TOKEN)) && json_true(call, "wake") &&
@@ -193,58 +210,65 @@ static const struct {
 	[VERB_AUTH_PEER] = { ROLE_ANONYMOUS, verb_auth_peer },
 	[VERB_AUTH_VOLUME_TOKEN] = { ROLE_ANONYMOUS, verb_auth_volume_token },
 	[VERB_AUTH_UPLOAD_URL] = { ROLE_ANONYMOUS, verb_auth_upload_url },
+	[VERB_TLS_SIGN] = { ROLE_ANONYMOUS, verb_tls_sign },
 	[VERB_END_REQUEST] = { ROLE_ANY, verb_end_request },
 	[VERB_LOG_REPLY] = { ROLE_ANY, verb_log_reply },
 	[VERB_RESERVE_MEMORY] = { ROLE_AUTHENTICATED, verb_reserve_memory },
 	[VERB_CHECK_HEALTH] = { ROLE_ANY, verb_check_health },
-	[VERB_GET_COUNTERS] = { ROLE_API_TOKEN, verb_get_counters },
-	[VERB_SANDBOX_STATUS] = { ROLE_API_TOKEN | ROLE_SESSION | ROLE_PREVIEW | ROLE_SANDBOX_TOKEN,
+	[VERB_GET_COUNTERS] = { ROLE_API_TOKEN | ROLE_READ_ONLY, verb_get_counters },
+	[VERB_SANDBOX_STATUS] = { ROLE_API_TOKEN | ROLE_READ_ONLY | ROLE_SESSION | ROLE_PREVIEW |
+					  ROLE_SANDBOX_TOKEN,
 				  verb_sandbox_status },
-	[VERB_PENDING_OPERATIONS] = { ROLE_API_TOKEN | ROLE_PEER, verb_pending_operations },
+	[VERB_PENDING_OPERATIONS] = { ROLE_API_TOKEN | ROLE_READ_ONLY | ROLE_PEER,
+				      verb_pending_operations },
 	[VERB_DISK_STATUS] = { ROLE_SANDBOX_TOKEN, verb_disk_status },
 	[VERB_SANDBOX_ENVIRONMENT] = { ROLE_SANDBOX_TOKEN | ROLE_PREVIEW,
 				       verb_sandbox_environment },
 	[VERB_SANDBOX_TOKENS] = { ROLE_API_TOKEN, verb_sandbox_tokens },
-	[VERB_TOOL_RUN] = { ROLE_API_TOKEN | ROLE_SANDBOX_TOKEN | ROLE_VOLUME_TOKEN |
-				    ROLE_UPLOAD_URL | ROLE_PEER,
+	[VERB_TOOL_RUN] = { ROLE_API_TOKEN | ROLE_READ_ONLY | ROLE_SANDBOX_TOKEN |
+				    ROLE_VOLUME_TOKEN | ROLE_UPLOAD_URL | ROLE_PEER,
 			    verb_tool_run },
 	[VERB_TOOL_ATTACH] = { ROLE_SESSION | ROLE_PREVIEW, verb_tool_attach },
 	[VERB_TOOL_WAIT] = { ROLE_AUTHENTICATED, verb_tool_wait },
-	[VERB_COMMAND_SESSION] = { ROLE_API_TOKEN, verb_command_session },
+	[VERB_COMMAND_SESSION] = { ROLE_API_TOKEN | ROLE_READ_ONLY, verb_command_session },
 	[VERB_KEY_LOCK] = { ROLE_API_TOKEN, verb_key_lock },
 	[VERB_KEY_CHECK_LIMITS] = { ROLE_API_TOKEN, verb_key_check_limits },
 	[VERB_KEY_SAVE] = { ROLE_API_TOKEN, verb_key_save },
 	[VERB_OPERATION_CREATE] = { ROLE_API_TOKEN, verb_operation_create },
-	[VERB_OPERATION_GET] = { ROLE_API_TOKEN, verb_operation_get },
-	[VERB_LIST_HISTORY] = { ROLE_API_TOKEN, verb_list_history },
+	[VERB_OPERATION_GET] = { ROLE_API_TOKEN | ROLE_READ_ONLY, verb_operation_get },
+	[VERB_LIST_HISTORY] = { ROLE_API_TOKEN | ROLE_READ_ONLY, verb_list_history },
 	[VERB_SESSION_CREATE] = { ROLE_API_TOKEN, verb_session_create },
 	[VERB_SESSION_ISSUE_TOKEN] = { ROLE_API_TOKEN, verb_session_issue_token },
-	[VERB_SESSION_GET] = { ROLE_API_TOKEN, verb_session_get },
+	[VERB_SESSION_GET] = { ROLE_API_TOKEN | ROLE_READ_ONLY, verb_session_get },
 	[VERB_SESSION_SET_STATE] = { ROLE_API_TOKEN | ROLE_SESSION, verb_session_set_state },
 	[VERB_SESSION_WATCH] = { ROLE_SESSION, verb_session_watch },
 	[VERB_VOLUME_TOKEN] = { ROLE_API_TOKEN, verb_volume_token },
 	[VERB_VOLUME_RECORD_OPERATION] = { ROLE_API_TOKEN, verb_volume_record_operation },
-	[VERB_VOLUME_WAS_REMOVED] = { ROLE_API_TOKEN, verb_volume_was_removed },
+	[VERB_VOLUME_WAS_REMOVED] = { ROLE_API_TOKEN | ROLE_READ_ONLY, verb_volume_was_removed },
 	[VERB_SIGN_UPLOAD_URL] = { ROLE_API_TOKEN, verb_sign_upload_url },
 	[VERB_REFERENCE_CREATE] = { ROLE_API_TOKEN, verb_reference_create },
 	[VERB_REFERENCE_GET] = { ROLE_API_TOKEN, verb_reference_get },
 	[VERB_REFERENCE_REMOVE] = { ROLE_API_TOKEN, verb_reference_remove },
-	[VERB_FLEET_LOCATE] = { ROLE_ANONYMOUS | ROLE_API_TOKEN, verb_fleet_locate },
+	[VERB_FLEET_LOCATE] = { ROLE_ANONYMOUS | ROLE_API_TOKEN | ROLE_READ_ONLY,
+				verb_fleet_locate },
 	[VERB_FLEET_PLACE] = { ROLE_API_TOKEN, verb_fleet_place },
 	[VERB_FLEET_HAS_MOVED] = { ROLE_ANY, verb_fleet_has_moved },
-	[VERB_FLEET_FETCH_TEMPLATE] = { ROLE_API_TOKEN, verb_fleet_fetch_template },
-	[VERB_FLEET_SYNC] = { ROLE_API_TOKEN, verb_fleet_sync },
+	[VERB_FLEET_FETCH_TEMPLATE] = { ROLE_API_TOKEN | ROLE_READ_ONLY,
+					verb_fleet_fetch_template },
+	[VERB_FLEET_SYNC] = { ROLE_API_TOKEN | ROLE_READ_ONLY, verb_fleet_sync },
 };
 
 static struct json *dispatch_call(struct monitor *monitor, const struct json *args,
 				  struct error *err)
 {
 	const uint64_t verb = json_number(args, "verb", VERBS);
+	const bool read_only = monitor->role == ROLE_API_TOKEN && monitor->token.read_only;
 
-	if (verb < VERBS && (verbs[verb].roles & monitor->role))
+	if (verb < VERBS && (verbs[verb].roles & (read_only ? ROLE_READ_ONLY : monitor->role)))
 		return verbs[verb].handle(monitor, args, err);
 	error_set(err, STATUS_DENIED,
-		  "the token does not permit this request, or is no longer valid");
+		  read_only ? READ_ONLY_REFUSAL
+			    : "the token does not permit this request, or is no longer valid");
 	return NULL;
 }
 

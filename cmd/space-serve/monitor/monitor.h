@@ -18,6 +18,7 @@ struct connection {
 	const struct ipc_channel *ipc;
 	struct payer payer;
 	deadline_t head_deadline; /* applies while the connection is anonymous */
+	bool has_signed;	  /* its TLS handshake */
 	bool was_answered;
 	bool was_authenticated; /* at the end of the last request */
 	pid_t frontend_pid;
