@@ -21,6 +21,17 @@
 /* This empty file means that the store image has been shrunk and has not grown since. */
 #define SHRUNK_FILE "shrunk"
 
+/* This empty file exists while a backup is being installed, and lets an interrupted restore be
+ * repeated. */
+#define RESTORING_FILE "restoring"
+
+/* backups/ has a file for each recent backup, which lists the extents that the backup holds. */
+
+#define BACKUPS_DIR "backups"
+/* The file's name is the backup's ID and one of these suffixes. */
+#define FULL_BACKUP_SUFFIX ".full"
+#define INCREMENTAL_BACKUP_SUFFIX ".incremental"
+
 /* Parts of names that several directories use. */
 
 /* In AUDIT_DIR and API_RECORDS_DIR, the scope follows this prefix, as in scope+acme+web. */

@@ -126,6 +126,8 @@ static int remove_contents(const struct store *store, struct error *err)
 	    tree_remove(store->dir, MACHINE_FILE, err) < 0 ||
 	    tree_remove(store->dir, CAPACITY_FILE, err) < 0 ||
 	    tree_remove(store->dir, RESERVE_DIR, err) < 0 ||
+	    tree_remove(store->dir, BACKUPS_DIR, err) < 0 ||
+	    tree_remove(store->dir, RESTORING_FILE, err) < 0 ||
 	    tree_remove(store->dir, FLEET_DIR, err) < 0)
 		return -1;
 	for (size_t i = 0; i < COUNT(folders); i++)

@@ -29,6 +29,8 @@ static struct file_extent decode(const struct btrfs_ioctl_search_header *header,
 				     .size = le64toh(item.num_bytes),
 				     .address = le64toh(item.disk_bytenr),
 				     .whole_size = le64toh(item.disk_num_bytes),
+				     .is_unwritten = item.type == BTRFS_FILE_EXTENT_PREALLOC,
+				     .start = le64toh(item.offset),
 				     .uncompressed_size =
 					     le64toh(item.compression ? item.ram_bytes
 								      : item.disk_num_bytes) };
@@ -70,4 +72,26 @@ int file_extents_each(int fd, uint64_t inode,
 		}
 	} while (at > SEARCH_BYTES / 2);
 	return 0;
+}
+
+/* The file's own item has a generation too, but keeps it when a balance moves the extent. */
+uint64_t file_extent_generation(int fd, const struct file_extent *extent)
+{
+	struct btrfs_ioctl_search_args search = { .key = { .tree_id = BTRFS_EXTENT_TREE_OBJECTID,
+							   .min_objectid = extent->address,
+							   .max_objectid = extent->address,
+							   .min_type = BTRFS_EXTENT_ITEM_KEY,
+							   .max_type = BTRFS_EXTENT_ITEM_KEY,
+							   .min_offset = extent->whole_size,
+							   .max_offset = extent->whole_size,
+							   .max_transid = UINT64_MAX,
+							   .nr_items = 1 } };
+	struct btrfs_ioctl_search_header header;
+	struct btrfs_extent_item item;
+
+	if (ioctl(fd, BTRFS_IOC_TREE_SEARCH, &search) < 0 || !search.key.nr_items)
+		return 0;
+	memcpy(&header, search.buf, sizeof header);
+	memcpy(&item, search.buf + sizeof header, sizeof item);
+	return header.len < sizeof item ? 0 : le64toh(item.generation);
 }

@@ -27,6 +27,9 @@ enum export_frame_type {
 	EXPORT_FRAME_ZEROS = 5,		/* an offset and a length */
 	EXPORT_FRAME_BASE_SNAPSHOT = 6, /* JSON */
 	EXPORT_FRAME_END = 7,		/* the digest */
+	/* The two kinds of clone are only in backups. Each has four numbers. */
+	EXPORT_FRAME_CLONE = 8,
+	EXPORT_FRAME_CLONE_EARLIER = 9,
 };
 
 struct writer {
@@ -37,6 +40,8 @@ struct writer {
 };
 
 int writer_open(struct writer *writer, int fd, struct error *err);
+/* For a large stream: compresses less, and in other threads. Call it before adding a frame. */
+void writer_prefer_speed(struct writer *writer);
 int writer_add(struct writer *writer, enum export_frame_type type, const struct buf *contents,
 	       struct error *err);
 /* Takes ownership of VALUE. */
@@ -44,6 +49,10 @@ int writer_add_json(struct writer *writer, enum export_frame_type type, struct j
 		    struct error *err);
 int writer_end(struct writer *writer, struct error *err);
 void writer_free(struct writer *writer);
+
+/* The numbers in a frame have 8 bytes, in big-endian order. */
+void export_add_number(struct buf *out, uint64_t number);
+uint64_t export_number_at(const char *bytes);
 
 struct reader {
 	int fd;		    /* delivers the decompressed frames */

@@ -25,6 +25,9 @@ int import_stream(const struct store *store, struct reader *reader,
 	    vm_assets_load(store, &assets.local, NULL, err) < 0 ||
 	    staging_open(&staging, store, NULL, err) < 0)
 		return -1;
+	if (same(kind, "backup"))
+		return fail(err, STATUS_INVALID,
+			    "the stream is a backup; use space-backup --restore");
 	assets.staging_dir = staging.dir;
 
 	struct importer importer = { .reader = reader, .assets = &assets, .cold = params->cold };

@@ -126,6 +126,14 @@ static int peek_next_frame(struct reader *reader, struct error *err)
 	return complete < 0 ? fail_stream_damaged(err, "a frame is too large") : 0;
 }
 
+uint64_t export_number_at(const char *bytes)
+{
+	uint64_t big;
+
+	memcpy(&big, bytes, sizeof big);
+	return be64toh(big);
+}
+
 int reader_open_frames(struct reader *reader, int fd, struct error *err)
 {
 	reader->fd = fd;

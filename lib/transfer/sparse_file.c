@@ -1,6 +1,5 @@
 #include "transfer/sparse_file.h"
 
-#include <endian.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -31,13 +30,6 @@ struct file_sender {
 	const struct skipped_ranges *reference_skipped; /* may be null */
 	size_t next_range; /* the first range of reference_skipped that is still ahead */
 };
-
-static void add_number(struct buf *out, uint64_t number)
-{
-	const uint64_t big = htobe64(number);
-
-	buf_add(out, &big, sizeof big);
-}
 
 void skipped_ranges_free(struct skipped_ranges *skipped)
 {
@@ -152,11 +144,11 @@ static int send_run(const struct file_sender *sender, enum export_frame_type typ
 {
 	autobuf struct buf contents = { 0 };
 
-	add_number(&contents, offset + from);
+	export_add_number(&contents, offset + from);
 	if (type == EXPORT_FRAME_DATA)
 		buf_add(&contents, sender->chunk + from, to - from);
 	else
-		add_number(&contents, to - from);
+		export_add_number(&contents, to - from);
 	return writer_add(sender->writer, type, &contents, err);
 }
 
@@ -272,14 +264,6 @@ int sparse_file_check_readable(int dir, const char *name, struct error *err)
 	return 0;
 }
 
-static uint64_t number_at(const char *bytes)
-{
-	uint64_t big;
-
-	memcpy(&big, bytes, sizeof big);
-	return be64toh(big);
-}
-
 /*
  * Writes the runs of data and zeros. They must be in ascending order and inside the file, so no
  * stream can cause more writing than the file's size.
@@ -298,9 +282,9 @@ static int apply_runs(struct reader *reader, const struct store *store, int file
 			return fail_stream_damaged(err,
 						   "a data or zeros frame has an invalid size");
 
-		const uint64_t offset = number_at(frame->data);
+		const uint64_t offset = export_number_at(frame->data);
 		const uint64_t length =
-			data ? frame->size - number : number_at(frame->data + number);
+			data ? frame->size - number : export_number_at(frame->data + number);
 		const uint64_t cost = (data ? length : 0) + EXPORT_BLOCK;
 
 		if (offset < done || offset % EXPORT_BLOCK || offset >= size || !length ||

@@ -1,5 +1,6 @@
 #include "transfer/format.h"
 
+#include <endian.h>
 #include <openssl/evp.h>
 
 #include "base/io.h"
@@ -34,6 +35,19 @@ int writer_open(struct writer *writer, int fd, struct error *err)
 		return fail(err, STATUS_FAILED, "SHA-256 is not available");
 	return write_all(fd, header, sizeof header) < 0 ? fail_errno(err, "cannot write the stream")
 							: 0;
+}
+
+void writer_prefer_speed(struct writer *writer)
+{
+	ZSTD_CCtx_setParameter(writer->zstd, ZSTD_c_compressionLevel, -1);
+	ZSTD_CCtx_setParameter(writer->zstd, ZSTD_c_nbWorkers, 2);
+}
+
+void export_add_number(struct buf *out, uint64_t number)
+{
+	const uint64_t big = htobe64(number);
+
+	buf_add(out, &big, sizeof big);
 }
 
 int writer_add(struct writer *writer, enum export_frame_type type, const struct buf *contents,
