@@ -11,6 +11,7 @@
 #include "pool/refill.h"
 #include "sandbox/gc.h"
 #include "sandbox/remove.h"
+#include "sandbox/removed_logs.h"
 #include "store/audit_retention.h"
 #include "store/caller.h"
 #include "store/loop_image.h"
@@ -69,6 +70,7 @@ static int collect_garbage(const struct store *store, struct list *removed)
 	sandbox_sweep_abandoned(store);
 	cpu_share_prune_all(store->cgroup);
 	api_records_prune(store);
+	removed_logs_prune(store);
 
 	int status = for_all_sandboxes(expire_one, NULL);
 

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "layout/layout.h"
-#include "record/names.h"
+#include "sandbox/removed_logs.h"
 
 static void print_line(const char *source, const char *bytes, size_t size)
 {
@@ -61,9 +61,8 @@ int main(int argc, char **argv)
 	const char *reference = *cli_parse(&tool, argc, argv);
 	autostore struct store store = { 0 };
 	struct error err;
-	char id[ID_SIZE];
 	autoclose int dir =
-		store_open(&store, NULL, &err) < 0 ? -1 : sandbox_find(&store, reference, id, &err);
+		store_open(&store, NULL, &err) < 0 ? -1 : logs_find(&store, reference, &err);
 
 	if (dir < 0 || print_log(dir, CONSOLE_LOG_PREFIX, &err) < 0 ||
 	    print_log(dir, SUPERVISOR_LOG_PREFIX, &err) < 0)

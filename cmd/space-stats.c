@@ -94,6 +94,7 @@ static int add_row(const struct sandbox_ref *target, void *listing, struct error
 
 	json_add_string(row, "id", target->id);
 	json_add_optional(row, "name", json_string(description, "name", NULL));
+	json_add_string(row, "scope", json_string(description, "scope", "/"));
 	json_add_string(row, "state", json_string(description, "state", ""));
 	json_add_seconds(row, "cpu_seconds", usage.cpu_us);
 	json_add_number(row, "cpu_percent", json_number(description, "cpu_percent", 0));
@@ -121,7 +122,7 @@ int main(int argc, char **argv)
 {
 	static struct listing listing = {
 		.all_fields =
-			"id,name,state,cpu_seconds,cpu_percent,pids,pids_limit,resident_bytes,memory_bytes,"
+			"id,name,scope,state,cpu_seconds,cpu_percent,pids,pids_limit,resident_bytes,memory_bytes,"
 			"stored_bytes,disk_bytes,sent_bytes,received_bytes,connections,connections_total,udp_flows,"
 			"denied",
 		.default_fields =

@@ -45,6 +45,7 @@ static const struct verb {
 	{ "scope", "set a tenant's resource quotas and network policy ceiling" },
 	{ "token", "create, list and revoke API tokens" },
 	{ "audit", "print the audit log of actions and uses of secrets" },
+	{ "events", "print what has happened to sandboxes, and why" },
 	{ "backup", "back up the whole store while sandboxes run, or restore it" },
 	{ "serve", "serve the HTTP API" },
 	{ "fleet", "run or manage a node of a fleet on Kubernetes" },

@@ -92,6 +92,17 @@ setup() { cd "$BATS_FILE_TMPDIR" || return; }
 	refuses 4 'is in use' space-backup --restore full
 }
 
+@test "a damaged sandbox is left out of a backup that is still valid" {
+	local broken
+	broken=$(space-create)
+	space-stop --now "$broken"
+	rm "$SPACE_ROOT/sandboxes/$broken/disk"
+	run -1 bash -c 'space-backup >partial'
+	like "$output" "$broken is left out.*lacks 1 of the sandboxes"
+	space-backup --verify partial
+	space-rm "$broken"
+}
+
 @test "one sandbox can be restored beside its original, from the manual's cron job with age and restic" {
 	export RESTIC_REPOSITORY=$PWD/restic RESTIC_PASSWORD=test XDG_CACHE_HOME=$PWD/cache
 	age-keygen 2>/dev/null | tee identity | age-keygen -y >"$SPACE_ETC/backup.recipients"

@@ -116,7 +116,7 @@ inventory() {
 		[[ ! -d $group ]] || find "$group" -mindepth 1 -type d
 	done
 	find "$SPACE_ROOT" \( -path "$SPACE_ROOT/bases" -o -path "$SPACE_ROOT/audit" -o -path "$SPACE_ROOT/usage" \
-		-o -path "$SPACE_ROOT/capacity" \) -prune -o -print | sort
+		-o -path "$SPACE_ROOT/capacity" -o -path "$SPACE_ROOT/events" -o -path "$SPACE_ROOT/removed" \) -prune -o -print | sort
 }
 
 # Succeeds if this store has no supervisor left, and no process of any store is still a zombie.

@@ -14,8 +14,9 @@
 
 /* The folders that a restore merges into the store entry by entry. The list ends with NULL. */
 extern const char *const merged_folders[];
-/* Fills the empty directory TREE with reflinks of everything that a backup holds. */
-int capture_store(const struct store *store, int tree, struct error *err);
+/* Fills the empty directory TREE with reflinks of everything that a backup holds. Adds the number
+ * of damaged sandboxes to *LEFT_OUT. */
+int capture_store(const struct store *store, int tree, size_t *left_out, struct error *err);
 /* Reflinks NAME, which may be a directory, from FROM into TO. A NAME that has gone is no error. */
 int clone_entry(int from, const char *name, int to, struct error *err);
 
@@ -48,9 +49,10 @@ int receive_backup(const struct store *store, int fd, const struct received_back
 
 /* install.c: these move what they install out of TREE. */
 
-/* Fails unless a whole backup may be installed in the store. */
+/* Fails if the store is in use, and is not in the middle of a restore either. */
 int install_check_store(const struct store *store, struct error *err);
-int install_store(const struct store *store, const struct staging *tree, struct error *err);
+int install_store(const struct store *store, const struct received_backup *backup,
+		  struct error *err);
 /* With a NAME, the sandbox also gets a new ID. Sets ID to the ID that it has in the store. */
 int install_one_sandbox(const struct store *store, const struct staging *tree,
 			const char *reference, const char *name, char id[ID_SIZE],

@@ -17,25 +17,49 @@
 #include "store/template.h"
 #include "volume/volume.h"
 
-#define MAX_ATTEMPTS 8
+#define MAX_ATTEMPTS 3
 
 const char *const merged_folders[] = { TEMPLATES_DIR,	SCOPES_DIR, VAULT_DIR,	 TOKENS_DIR,
 				       API_RECORDS_DIR, AUDIT_DIR,  VOLUMES_DIR, NULL };
 
-static int clone_directory(int source, const char *name, int to, struct error *err)
+static int clone_entries(int source, const struct list *names, const char *name, int to,
+			 struct error *err)
 {
 	autoclose int target = dir_create(to, name, 0700, err) < 0 ? -1 : dir_open(to, name, err);
-	autolist struct list names = { 0 };
 
-	if (target < 0)
-		return -1;
-	if (dir_list(source, ".", &names, err) < 0)
-		return err->cause == ENOENT ? 0 : -1;
-	items_each(entry, names.items, names.count)
-		if (!starts_with(*entry, TEMP_FILE_PREFIX) &&
+	items_each(entry, names->items, names->count)
+		if (target >= 0 && !starts_with(*entry, TEMP_FILE_PREFIX) &&
 		    clone_entry(source, *entry, target, err) < 0)
 			return -1;
-	return 0;
+	return target < 0 ? -1 : 0;
+}
+
+/* The rotation of an audit log gives a file a name that was not listed, and the copy would lack it.
+ */
+static bool has_been_rotated(int source, const struct list *earlier)
+{
+	autolist struct list names = { 0 };
+
+	dir_list(source, ".", &names, NULL);
+	items_each(name, names.items, names.count)
+		if (ends_with(*name, AUDIT_SUFFIX) && !list_has(earlier, *name))
+			return true;
+	return false;
+}
+
+static int clone_directory(int source, const char *name, int to, struct error *err)
+{
+	for (unsigned attempt = 1;; attempt++) {
+		autolist struct list names = { 0 };
+
+		if ((dir_list(source, ".", &names, err) < 0 && err->cause != ENOENT) ||
+		    clone_entries(source, &names, name, to, err) < 0)
+			return -1;
+		if (attempt == MAX_ATTEMPTS || !has_been_rotated(source, &names))
+			return 0;
+		if (tree_remove(to, name, err) < 0)
+			return -1;
+	}
 }
 
 int clone_entry(int from, const char *name, int to, struct error *err)
@@ -85,8 +109,7 @@ static int capture_state(const struct sandbox_ref *ref, struct sandbox *sandbox,
 	struct status_report status = state_read(ref->dir);
 	struct snapshot snapshot;
 
-	if (sandbox_snapshot_unverified(ref, to, err) < 0 ||
-	    snapshot_load(to, &snapshot, err) < 0) {
+	if (sandbox_snapshot_quickly(ref, to, err) < 0 || snapshot_load(to, &snapshot, err) < 0) {
 		if (capture_disk_alone(ref, to, &status, err) < 0)
 			return -1;
 	} else {
@@ -98,7 +121,9 @@ static int capture_state(const struct sandbox_ref *ref, struct sandbox *sandbox,
 			};
 	}
 	unlinkat(to, SNAPSHOT_FILE, 0);
-	return sandbox_save(to, sandbox, UNSYNCED, err) < 0 ? -1 : state_publish(to, &status, err);
+	return sandbox_save(to, sandbox, UNSYNCED, err) < 0
+		       ? -1
+		       : state_publish(ref->store, to, &status, err);
 }
 
 /* A checkpoint that is deleted while it is copied would be incomplete. */
@@ -127,21 +152,23 @@ static int capture_checkpoints(int dir, int to, struct error *err)
 	return 0;
 }
 
-/* Returns 1 if the sandbox's record changed meanwhile, so that the copy may not match it. */
+/* Returns 1 if the sandbox's record or volumes changed meanwhile, so that the copy may not match
+ * them. */
 static int try_capture_sandbox(const struct sandbox_ref *ref, int sandboxes, struct error *err)
 {
-	static const char *const files[] = { POLICY_FILE, EGRESS_LOG_FILE,
-					     EGRESS_LOG_FILE OLDER_LOG_SUFFIX, CONSOLE_LOG_FILE,
-					     SUPERVISOR_LOG_FILE };
+	static const char *const files[] = { POLICY_FILE,
+					     EGRESS_LOG_FILE,
+					     EGRESS_LOG_FILE OLDER_LOG_SUFFIX,
+					     CONSOLE_LOG_FILE,
+					     CONSOLE_LOG_FILE OLDER_LOG_SUFFIX,
+					     SUPERVISOR_LOG_FILE,
+					     SUPERVISOR_LOG_FILE OLDER_LOG_SUFFIX };
 	autoclose int record = file_open(ref->dir, SANDBOX_RECORD_FILE, O_RDONLY, NULL);
+	autoclose int volumes = file_open(ref->dir, ATTACHMENTS_PATH, O_RDONLY, NULL);
 	autosandbox struct sandbox sandbox = { 0 };
 
-	if (sandbox_load(ref->dir, &sandbox, err) < 0) {
-		if (err->cause != ENOENT)
-			warning_report(REASON_NONE, "%s is left out of the backup: %s", ref->id,
-				       err->text);
-		return 0;
-	}
+	if (sandbox_load(ref->dir, &sandbox, err) < 0)
+		return -1;
 	/* It would be removed as soon as it was restored. */
 	if (sandbox.ephemeral)
 		return 0;
@@ -155,11 +182,15 @@ static int try_capture_sandbox(const struct sandbox_ref *ref, int sandboxes, str
 	items_each(file, &files[0], COUNT(files))
 		if (clone_entry(ref->dir, *file, to, err) < 0)
 			return -1;
-	if (!file_matches_fd(ref->dir, SANDBOX_RECORD_FILE, record))
-		return 1;
-	return capture_checkpoints(ref->dir, to, err);
+	if (capture_checkpoints(ref->dir, to, err) < 0)
+		return -1;
+	return !file_matches_fd(ref->dir, SANDBOX_RECORD_FILE, record) ||
+	       (file_exists(ref->dir, ATTACHMENTS_PATH) &&
+		!file_matches_fd(ref->dir, ATTACHMENTS_PATH, volumes));
 }
 
+/* Returns 1 if the sandbox is damaged and has been left out, as it must not cost others their
+ * backup. */
 static int capture_sandbox(const struct store *store, const char *id, int sandboxes,
 			   struct error *err)
 {
@@ -175,12 +206,18 @@ static int capture_sandbox(const struct store *store, const char *id, int sandbo
 	if (!file_matches_fd(store->dir, path, dir))
 		return tree_remove(sandboxes, id, err);
 	if (result > 0)
-		warning_report(REASON_NONE, "%s kept changing, so the backup lacks its checkpoints",
-			       id);
-	return result < 0 ? fail_context(err, "%s", id) : 0;
+		warning_report(
+			REASON_NONE,
+			"%s kept changing, so its settings in the backup may not match its disk",
+			id);
+	if (result >= 0 || err->cause == ENOSPC)
+		return result < 0 ? fail_context(err, "%s", id) : 0;
+	warning_report(REASON_NONE, "%s is left out of the backup: %s", id, err->text);
+	return tree_remove(sandboxes, id, err) < 0 ? -1 : 1;
 }
 
-static int capture_sandboxes(const struct store *store, int tree, struct error *err)
+static int capture_sandboxes(const struct store *store, int tree, size_t *left_out,
+			     struct error *err)
 {
 	autoclose int sandboxes = dir_create(tree, SANDBOXES_DIR, 0700, err) < 0
 					  ? -1
@@ -189,9 +226,13 @@ static int capture_sandboxes(const struct store *store, int tree, struct error *
 
 	if (sandboxes < 0 || sandbox_list(store, &ids, err) < 0)
 		return -1;
-	items_each(id, ids.items, ids.count)
-		if (capture_sandbox(store, *id, sandboxes, err) < 0)
+	items_each(id, ids.items, ids.count) {
+		const int result = capture_sandbox(store, *id, sandboxes, err);
+
+		if (result < 0)
 			return -1;
+		*left_out += (size_t)result;
+	}
 	return 0;
 }
 
@@ -219,12 +260,12 @@ static int capture_volumes(const struct store *store, int tree, struct error *er
 	return target < 0 ? -1 : 0;
 }
 
-int capture_store(const struct store *store, int tree, struct error *err)
+int capture_store(const struct store *store, int tree, size_t *left_out, struct error *err)
 {
 	static const char *const last[] = { NAMES_DIR, POOLS_FILE, RELEASES_DIR, ASSETS_DIR };
 	autoclose int releases_lock = template_releases_lock(store, err);
 
-	if (releases_lock < 0 || capture_sandboxes(store, tree, err) < 0)
+	if (releases_lock < 0 || capture_sandboxes(store, tree, left_out, err) < 0)
 		return -1;
 	for (const char *const *folder = merged_folders; *folder; folder++)
 		if ((same(*folder, VOLUMES_DIR) ? capture_volumes(store, tree, err)

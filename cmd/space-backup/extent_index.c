@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 /* The index of the latest full backup is kept in addition. */
@@ -41,6 +42,15 @@ void extent_index_add(struct extent_index *index, const struct piece *piece)
 		free(copy);
 }
 
+/* An index's file starts with this, because its addresses mean nothing in another file system. */
+static fsid_t filesystem_id(int dir)
+{
+	struct statfs info = { 0 };
+
+	fstatfs(dir, &info);
+	return info.f_fsid;
+}
+
 /* The NAMES are in the order of time, because an ID starts with the time. */
 static const char *find_latest(const struct list *names, const char *which)
 {
@@ -75,7 +85,14 @@ int extent_index_load(const struct store *store, const char *which, struct exten
 			which);
 	if (file_read(dir, name, SIZE_MAX / 2, &bytes, err) < 0)
 		return -1;
-	for (size_t at = 0; at + sizeof piece <= bytes.size; at += sizeof piece)
+
+	const fsid_t own = filesystem_id(dir);
+
+	if (bytes.size < sizeof own || memcmp(bytes.data, &own, sizeof own) != 0)
+		return fail(
+			err, STATUS_CONFLICT,
+			"the store has moved to another file system since that backup; make a full backup");
+	for (size_t at = sizeof own; at + sizeof piece <= bytes.size; at += sizeof piece)
 		extent_index_add(index, memcpy(&piece, bytes.data + at, sizeof piece));
 	snprintf(id, ID_SIZE, "%.*s", (int)strcspn(name, "."), name);
 	return 0;
@@ -97,7 +114,9 @@ int extent_index_save(const struct store *store, const char *id, bool is_full,
 		format_string("%s%s", id, is_full ? FULL_BACKUP_SUFFIX : INCREMENTAL_BACKUP_SUFFIX);
 	autolist struct list names = { 0 };
 	autobuf struct buf bytes = { 0 };
+	const fsid_t own = filesystem_id(dir);
 
+	buf_add(&bytes, &own, sizeof own);
 	twalk_r(index->pieces, append_piece, &bytes);
 	if (dir < 0 || file_replace(dir, name, &bytes, DURABLE, err) < 0 ||
 	    dir_list(dir, ".", &names, err) < 0)

@@ -6,7 +6,7 @@
 
 #include "backup.h"
 
-/* A part of an extent, and where a backup has it. An index's file is an array of these. */
+/* A part of an extent, and where a backup has it. An index's file has an array of these. */
 struct piece {
 	uint64_t address, generation; /* of the extent; see file_extent_generation() */
 	uint64_t start, end;	      /* within the extent */

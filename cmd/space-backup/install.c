@@ -12,6 +12,7 @@
 #include "base/lock.h"
 #include "base/warning.h"
 #include "record/names.h"
+#include "record/state.h"
 #include "sandbox/create.h"
 #include "sandbox/network_policy.h"
 #include "store/audit.h"
@@ -20,6 +21,7 @@
 #include "tenant/policy_check.h"
 #include "volume/attach.h"
 #include "volume/writer.h"
+#include "json/build.h"
 
 /* With REPLACE, an entry takes the place of one with the same name, and otherwise it is left out.
  */
@@ -79,17 +81,25 @@ static int install_dependencies(const struct store *store, int tree, const char 
 	return move_entries(store, tree, ASSETS_DIR, false, err);
 }
 
-/* Another sandbox may have taken one of its volumes between the moments when the two were copied.
- */
-static bool is_still_writer(const struct store *store, int dir, const char *id)
+/* A volume may have got another writer between the moments when it and the sandbox were copied. */
+static int release_lost_volumes(const struct store *store, int dir, const char *id,
+				struct error *err)
 {
-	struct attachments attachments = { .count = 0 };
+	struct attachments attachments;
+	bool has_changed = false;
 
-	attachments_load(dir, &attachments, NULL);
-	items_each(attachment, &attachments.items[0], attachments.count)
-		if (attachment->mode == VOLUME_RW && !volume_writer_is_set(store, id, attachment))
-			return false;
-	return true;
+	if (attachments_load(dir, &attachments, err) < 0)
+		return -1;
+	items_each(attachment, &attachments.items[0], attachments.count) {
+		if (attachment->mode != VOLUME_RW || volume_writer_is_set(store, id, attachment))
+			continue;
+		attachment->mode = VOLUME_COW;
+		has_changed = true;
+		warning_report(REASON_VOLUME_COPIED,
+			       "%s has a private copy of volume %s, which it was giving up", id,
+			       attachment->name);
+	}
+	return has_changed ? attachments_save(dir, &attachments, DURABLE, err) : 0;
 }
 
 /* DIR is the sandbox's directory in TREE, where it has the ID OLD_ID. */
@@ -103,7 +113,10 @@ static int publish_sandbox(const struct store *store, const struct staging *tree
 	if (lock < 0 || sandbox_save(dir, sandbox, DURABLE, err) < 0 ||
 	    staging_adopt(&staging, store, sandbox->id, path, err) < 0)
 		return -1;
-	return name_publish(&staging, sandbox, err);
+	if (name_publish(&staging, sandbox, err) < 0)
+		return -1;
+	sandbox_event(store, sandbox, "imported", events_origin(), "from a backup", NULL);
+	return 0;
 }
 
 static int install_sandbox(const struct store *store, const struct staging *tree, const char *id,
@@ -117,7 +130,7 @@ static int install_sandbox(const struct store *store, const struct staging *tree
 	if (file_exists(store->dir, path))
 		return 0;
 	if (dir < 0 || sandbox_load(dir, &sandbox, err) < 0 ||
-	    (!is_still_writer(store, dir, id) && volume_make_private(dir, id, err) < 0))
+	    release_lost_volumes(store, dir, id, err) < 0)
 		return -1;
 	if (name_check_free(store, &sandbox, err) < 0) {
 		warning_report(REASON_NONE, "%s is restored without its name: %s", id, err->text);
@@ -142,20 +155,51 @@ static int sync_store(const struct store *store, struct error *err)
 	return syncfs(store->dir) < 0 ? fail_errno(err, "cannot sync %s", store->path) : 0;
 }
 
-int install_store(const struct store *store, const struct staging *tree, struct error *err)
+static int save_progress(const struct store *store, const char *id, bool has_merged,
+			 struct error *err)
 {
+	autojson struct json *progress =
+		OBJECT({ "id", json_of_string(id) }, { "merged", json_of_bool(has_merged) });
+
+	return json_save(store->dir, RESTORING_FILE, progress, DURABLE, err);
+}
+
+/* Once this has been done, the store can be used, and a repeated restore must keep what has
+ * changed. */
+static int merge_folders_once(const struct store *store, int tree, const char *id,
+			      struct error *err)
+{
+	autojson struct json *progress = json_load(store->dir, RESTORING_FILE, NULL);
+
+	if (progress && !same(json_string(progress, "id", ""), id))
+		return fail(
+			err, STATUS_CONFLICT,
+			"the restore of the backup %s was interrupted here; repeat it, or use a new store",
+			json_string(progress, "id", ""));
+	if ((!progress && save_progress(store, id, false, err) < 0) ||
+	    install_dependencies(store, tree, NULL, err) < 0)
+		return -1;
+	if (json_true(progress, "merged"))
+		return 0;
+	for (const char *const *folder = merged_folders; *folder; folder++)
+		if (move_entries(store, tree, *folder, true, err) < 0)
+			return -1;
+	return sync_store(store, err) < 0 ? -1 : save_progress(store, id, true, err);
+}
+
+int install_store(const struct store *store, const struct received_backup *backup,
+		  struct error *err)
+{
+	const struct staging *tree = &backup->tree;
 	autoclose int lock = store_lock(store, RESTORING_FILE, err);
 	autolist struct list ids = { 0 };
 	autojson struct json *record = audit_record_new("store.restore", "/", NULL, NULL);
 
 	if (lock < 0 || install_check_store(store, err) < 0 ||
 	    dir_list(tree->dir, SANDBOXES_DIR, &ids, err) < 0 ||
-	    file_replace(store->dir, RESTORING_FILE, &(struct buf){ 0 }, DURABLE, err) < 0 ||
-	    install_dependencies(store, tree->dir, NULL, err) < 0)
+	    merge_folders_once(store, tree->dir, json_string(backup->description, "id", ""), err) <
+		    0)
 		return -1;
-	for (const char *const *folder = merged_folders; *folder; folder++)
-		if (move_entries(store, tree->dir, *folder, true, err) < 0)
-			return -1;
 	items_each(id, ids.items, ids.count)
 		if (install_sandbox(store, tree, *id, err) < 0)
 			return fail_context(err, "%s", *id);

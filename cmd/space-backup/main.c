@@ -47,12 +47,14 @@ static int write_backup(const struct job *job, struct error *err)
 	CLEANUP(writer_free) struct writer writer = { 0 };
 	autojson struct json *record = audit_record_new("store.backup", "/", NULL, NULL);
 	char id[ID_SIZE], since[ID_SIZE];
+	size_t left_out = 0;
 
 	id_generate(id, "");
 	json_add_string(record, "detail", id);
 	if ((job->since && extent_index_load(store, job->since, &earlier, since, err) < 0) ||
 	    audit_write(store, record, err) < 0 || staging_open(&tree, store, NULL, err) < 0 ||
-	    capture_store(store, tree.dir, err) < 0 || writer_open(&writer, STDOUT_FILENO, err) < 0)
+	    capture_store(store, tree.dir, &left_out, err) < 0 ||
+	    writer_open(&writer, STDOUT_FILENO, err) < 0)
 		return -1;
 	writer_prefer_speed(&writer);
 	if (writer_add_json(&writer, EXPORT_FRAME_DESCRIPTION,
@@ -71,7 +73,9 @@ static int write_backup(const struct job *job, struct error *err)
 	cli_warn(
 		"wrote the backup %s; it does not have vault.key, so keep a copy of that file elsewhere",
 		id);
-	return 0;
+	return left_out ? fail(err, STATUS_FAILED,
+			       "the backup is valid, but lacks %zu of the sandboxes", left_out)
+			: 0;
 }
 
 static void print_backup(const struct received_backup *backup)
@@ -148,7 +152,7 @@ static int restore(const struct job *job, const char *const *paths, struct error
 	    receive_all(store, paths, &backup, err) < 0)
 		return -1;
 	if (!job->sandbox) {
-		if (install_store(store, &backup.tree, err) < 0)
+		if (install_store(store, &backup, err) < 0)
 			return -1;
 		report_secrets(store);
 		return 0;

@@ -303,6 +303,8 @@ void run_build(struct builder *builder, const struct json *record)
 	const int result = build_and_publish(&run, &err);
 
 	build_vm_close(&run.build.engine.vm);
+	build_report_event(&builder->store, json_string(record, "name", ""),
+			   result < 0 ? &err : NULL);
 	if (result == 0)
 		return;
 

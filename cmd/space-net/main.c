@@ -3,6 +3,7 @@
 #include "cli/on_server.h"
 #include "record/names.h"
 #include "remote/user.h"
+#include "sandbox/removed_logs.h"
 #include "verbs.h"
 
 static const struct verb {
@@ -51,7 +52,9 @@ static int run_verb(const struct verb *verb, struct job job, const char *referen
 	    host_sets_expand(&job.exempt, &exempt, &err) < 0 || store_open(&store, NULL, &err) < 0)
 		return cli_report_error(&err);
 
-	autoclose int dir = reference ? sandbox_open(&store, reference, &sandbox, &err) : -1;
+	autoclose int dir = verb->run == net_log ? logs_find(&store, reference, &err)
+			    : reference		 ? sandbox_open(&store, reference, &sandbox, &err)
+						 : -1;
 
 	job.store = &store;
 	job.sandbox = reference ? &sandbox : NULL;

@@ -159,7 +159,7 @@ enum verb {
 	 */
 	VERB_CHECK_HEALTH,
 	/*
-	 * [API token] -> connections, refused, replies
+	 * [API token] -> connections, refused, replies, free_bytes, available_memory_bytes
 	 * The result is empty unless the token has the top scope.
 	 */
 	VERB_GET_COUNTERS,

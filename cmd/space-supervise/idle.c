@@ -156,6 +156,7 @@ deadline_t idle_due(const struct supervisor *self)
 
 static void apply_action(struct supervisor *self, enum lifecycle_action action)
 {
+	vm_set_origin(self, CAUSE_IDLE, NULL);
 	if (timers_apply_action(self, action, WAS_IDLE) < 0)
 		self->idle.retry[action] = deadline_in(TIMER_RETRY);
 }

@@ -112,6 +112,7 @@ static void on_owner_closed(struct supervisor *self)
 	if (self->sandbox.prewarmed)
 		return;
 	if (self->sandbox.ephemeral || !is_confirmed()) {
+		vm_set_origin(self, CAUSE_REQUEST, NULL);
 		remove_and_end(self, "the process that created the sandbox exited");
 		return;
 	}
@@ -246,8 +247,11 @@ static void run_loop_once(struct supervisor *self, struct loop *loop)
 		disk_space_on_write(self);
 	if (fds[CONSOLE].revents) {
 		vmm_read_output(&self->vmm);
-		if (vmm_guest_halted(&self->vmm))
+		vm_report_out_of_memory(self);
+		if (vmm_guest_halted(&self->vmm)) {
+			vm_set_origin(self, CAUSE_GUEST, NULL);
 			vm_request_end(self, "the guest shut down", END_LOST);
+		}
 		loop->logs_resume = deadline_in(LOG_BATCH_MS);
 	}
 	if (fds[CLOCK_TIMER].revents) {
@@ -423,6 +427,11 @@ int main(int argc, char **argv)
 		return STATUS_FAILED;
 	}
 	idle_load_previous(self);
+
+	/* The tool that wakes a sandbox has recorded who asked for that. */
+	const struct event_origin origin = state_read(self->dir).origin;
+
+	events_set_origin(origin.cause, origin.actor);
 	self->reclaim.has_own_blocks = is_confirmed();
 	if (vm_start(self, &err) < 0 || rate_limit_begin(self, &err) < 0) {
 		self->start_failure = err.reason;

@@ -130,6 +130,7 @@ static void suspend(struct supervisor *self, const char *reason)
 
 	if (deadline_left(self->pressure.suspend_retry))
 		return;
+	vm_set_origin(self, CAUSE_MEMORY_PRESSURE, NULL);
 	if (suspend_for_memory(self, reason, &err) == 0) {
 		self->suspended_for_memory = !self->pause_reason;
 		sandbox_audit(&self->store, &self->sandbox, "sandbox.suspend", reason, NULL);
@@ -146,6 +147,7 @@ static void evict_self(struct supervisor *self, const struct host_memory *host)
 		format_string(MEMORY_IS_LOW ", and the scope %s used the most memory",
 			      scope_text(&self->sandbox.scope));
 
+	vm_set_origin(self, CAUSE_MEMORY_PRESSURE, NULL);
 	set_paused(self, true);
 	if (self->end_reason)
 		return;

@@ -111,9 +111,11 @@ static int stop_vm(struct supervisor *self, struct exchange *exchange, struct er
 
 static int save_vm(struct supervisor *self, struct exchange *exchange, struct error *err)
 {
-	return save_snapshot(self, exchange->request_fd,
-			     json_true(exchange->request, "all") ? SAVE_ALL : SAVE_CHANGES,
-			     UNSYNCED, err);
+	return save_snapshot(
+		self, exchange->request_fd,
+		json_true(exchange->request, "all") ? SAVE_ALL : SAVE_CHANGES, UNSYNCED,
+		json_true(exchange->request, "quickly") ? SHORT_FLUSH_TIMEOUT : LONG_FLUSH_TIMEOUT,
+		err);
 }
 
 static int take_checkpoint(struct supervisor *self, struct exchange *exchange, struct error *err)
@@ -283,6 +285,7 @@ enum request_outcome request_serve(struct supervisor *self, int connection)
 		return REQUEST_CLOSED;
 	/* Discard any warnings from timer actions, which are not meant for this tool. */
 	json_free(&self->warnings);
+	vm_set_origin(self, CAUSE_REQUEST, json_string(request, "actor", NULL));
 
 	const bool failed = dispatch(self, &exchange, &err) < 0;
 	autoclose int reply_fd = exchange.reply_fd;

@@ -74,10 +74,10 @@ static int prepare_guest(struct supervisor *self, enum write_purpose purpose,
 }
 
 int save_snapshot(struct supervisor *self, int to, enum save_kind kind, enum durability durability,
-		  struct error *err)
+		  struct flush_timeout timeout, struct error *err)
 {
 	CLEANUP(vmm_save_end) struct vmm_save save = { to, kind, true, durability, -1, NULL };
-	autoclose int claim = prepare_guest(self, PURPOSE_CREATE, LONG_FLUSH_TIMEOUT, err);
+	autoclose int claim = prepare_guest(self, PURPOSE_CREATE, timeout, err);
 	struct error ignored;
 
 	if (claim < 0 || vmm_save_prepare(&self->vmm, &save, err) < 0)
@@ -115,7 +115,7 @@ int save_checkpoint(struct supervisor *self, const char *name, struct error *err
 
 	if (checkpoint_check_free(self->dir, name, err) < 0 ||
 	    staging_open(&staging, &self->store, NULL, err) < 0 ||
-	    save_snapshot(self, staging.dir, SAVE_CHANGES, DURABLE, err) < 0)
+	    save_snapshot(self, staging.dir, SAVE_CHANGES, DURABLE, LONG_FLUSH_TIMEOUT, err) < 0)
 		return -1;
 	if (checkpoint_publish(&staging, self->dir, self->sandbox.id, name, err) < 0)
 		return -1;

@@ -184,6 +184,9 @@ bool vm_should_keep_waiting(struct supervisor *self, deadline_t started_at);
 void vm_disable_vmm_timeout(struct supervisor *self);
 /* Records that the disk has failed. Only the first error is kept, and a null MEANING is ignored. */
 void vm_record_disk_error(struct supervisor *self, const char *meaning);
+void vm_report_out_of_memory(struct supervisor *self);
+/* Sets the origin of the next events, unless the VM is already ending for another cause. */
+void vm_set_origin(const struct supervisor *self, enum event_cause cause, const char *actor);
 /* Pauses or resumes the VMM without changing the published state. Ends the VM on failure. */
 int vm_set_vmm_paused(struct supervisor *self, bool paused, struct error *err);
 /*
@@ -290,7 +293,7 @@ bool agent_should_keep_waiting(struct supervisor *self, deadline_t started_at);
 
 /* save.c */
 int save_snapshot(struct supervisor *self, int to, enum save_kind kind, enum durability durability,
-		  struct error *err);
+		  struct flush_timeout timeout, struct error *err);
 int save_checkpoint(struct supervisor *self, const char *name, struct error *err);
 int refuse_if_ephemeral(const struct supervisor *self, struct error *err);
 /* Saves the VM as a suspend does. The VM is left paused, and must not run in this VMM again. */

@@ -72,6 +72,7 @@ static void expire(struct supervisor *self)
 {
 	struct lifecycle_policy *lifecycle = &self->sandbox.lifecycle;
 
+	vm_set_origin(self, CAUSE_TTL, NULL);
 	if (timers_apply_action(self, lifecycle->ttl_action, "the sandbox's TTL expired") < 0) {
 		self->timers.ttl_retry = deadline_in(TIMER_RETRY);
 	} else if (self->end_action != END_REMOVE) {

@@ -108,6 +108,27 @@ void vm_record_disk_error(struct supervisor *self, const char *meaning)
 	vm_publish_status(self);
 }
 
+void vm_set_origin(const struct supervisor *self, enum event_cause cause, const char *actor)
+{
+	if (!self->end_reason)
+		events_set_origin(cause, actor);
+}
+
+/* A guest can print what it likes, so it gets at most one such event in each interval. */
+void vm_report_out_of_memory(struct supervisor *self)
+{
+	static deadline_t next_report;
+
+	if (self->vmm.guest_ran_out_of_memory && !self->sandbox.prewarmed &&
+	    !deadline_left(next_report)) {
+		sandbox_event(&self->store, &self->sandbox, "out_of_memory",
+			      (struct event_origin){ .cause = CAUSE_GUEST },
+			      "the guest's kernel has killed a process", NULL);
+		next_report = deadline_in(SECONDS(60));
+	}
+	self->vmm.guest_ran_out_of_memory = false;
+}
+
 static void publish(const struct supervisor *self, enum state state, const char *reason)
 {
 	struct status_report report = { .state = state, .use = idle_last_use(self) };
@@ -131,7 +152,7 @@ static void publish(const struct supervisor *self, enum state state, const char 
 		report.vmm = self->vmm.process.pid;
 	}
 	snprintf(report.reason, sizeof report.reason, "%s", reason);
-	state_publish(self->dir, &report, NULL);
+	state_publish(&self->store, self->dir, &report, NULL);
 }
 
 bool vm_paused(const struct supervisor *self)
@@ -250,6 +271,6 @@ int vm_end(struct supervisor *self, struct error *err)
 				     : "the sandbox could not stay suspended, and is stopped");
 	}
 	COPY_INTO(self->status_before_boot->disk_error, self->disk_error);
-	state_publish(self->dir, self->status_before_boot, NULL);
+	state_publish(&self->store, self->dir, self->status_before_boot, NULL);
 	return 0;
 }

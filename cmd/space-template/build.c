@@ -16,7 +16,9 @@
 #include "sandbox/update.h"
 #include "store/caller.h"
 #include "store/emulation.h"
+#include "store/events.h"
 #include "store/pin.h"
+#include "json/build.h"
 
 void build_free(struct build *build)
 {
@@ -208,6 +210,17 @@ int template_build_on_server(struct job *job)
 	return on_server_run(&(struct on_server_options){ .offers = &offers });
 }
 
+void build_report_event(const struct store *store, const char *reference,
+			const struct error *failure)
+{
+	const struct scope scope = caller_scope();
+	const struct event_origin origin = events_origin();
+
+	events_write(store, &scope, failure ? "build_failed" : "built", &origin,
+		     OBJECT({ "name", json_of_string(reference) },
+			    { "detail", json_of_string(failure ? failure->text : NULL) }));
+}
+
 int template_build(struct job *job, struct error *err)
 {
 	const char *reference = job->operands[0], *context = job->operands[1];
@@ -225,8 +238,10 @@ int template_build(struct job *job, struct error *err)
 
 	const struct build_stage *target = check(&build, err);
 
-	if (target && !job->check)
+	if (target && !job->check) {
 		target = build_with_output(&build, job->listing.quiet, digest, err);
+		build_report_event(&job->store, reference, target ? NULL : err);
+	}
 	if (!target)
 		return -1;
 	report_ignored(&build, target);

@@ -257,3 +257,7 @@ void secrets_free(struct build *build);
 const struct build_secret *secret_use(struct build *build, const char *id);
 /* The caller wipes VALUE. */
 int secret_read(const struct build_secret *secret, struct buf *value, struct error *err);
+
+/* Writes the event for a build that has ended. FAILURE is null if it has succeeded. */
+void build_report_event(const struct store *store, const char *reference,
+			const struct error *failure);

@@ -88,6 +88,9 @@ static const struct form {
 	{ "policy", "net show S", "", CALL_SHORT },
 	{ "egress", "net log S", "", CALL_STREAMING },
 	{ "audit", "audit", "since sandbox secret", CALL_STREAMING },
+	{ "events", "events --follow", "cursor", CALL_STREAMING },
+	{ "event-totals", "events --totals", "", CALL_SHORT },
+	{ "scopes", "scope ls", "", CALL_SHORT },
 	{ "secrets", "secret ls", "", CALL_SHORT },
 	{ "secret-set", "secret set N",
 	  "host header format basic query method path inherit rate expires unbound metadata new",
@@ -137,13 +140,12 @@ enum call_kind tool_call_kind(const struct json *call)
 bool tool_call_only_reads(const struct json *call)
 {
 	static const char *const names[] = {
-		"all-stats",	 "audit",	  "build-log",
-		"checkpoints",	 "egress",	  "fleet-ls",
-		"fleet-ls-all",	 "inspect",	  "ls",
-		"policy",	 "secrets",	  "stats",
-		"template-find", "template-list", "template-show",
-		"templates",	 "volume-named",  "volume-show",
-		"volumes",
+		"all-stats",	 "audit",	  "build-log", "checkpoints",
+		"egress",	 "event-totals",  "events",    "scopes",
+		"fleet-ls",	 "fleet-ls-all",  "inspect",   "ls",
+		"policy",	 "secrets",	  "stats",     "template-find",
+		"template-list", "template-show", "templates", "volume-named",
+		"volume-show",	 "volumes",
 	};
 
 	items_each(name, &names[0], COUNT(names))

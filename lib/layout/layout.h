@@ -21,7 +21,7 @@
 /* This empty file means that the store image has been shrunk and has not grown since. */
 #define SHRUNK_FILE "shrunk"
 
-/* This empty file exists while a backup is being installed, and lets an interrupted restore be
+/* This file exists while a backup is being installed, and lets an interrupted restore be
  * repeated. */
 #define RESTORING_FILE "restoring"
 
@@ -67,6 +67,20 @@
 /* Each of these files holds one record, which reports what retention has deleted. */
 #define AUDIT_DROPPED_ACTIONS_FILE "actions-dropped.json"
 #define AUDIT_DROPPED_USES_FILE "uses-dropped.json"
+
+/* events/ has files for each tenant, which are named with SCOPE_DIR_PREFIX, the scope and a suffix.
+ */
+
+#define EVENTS_DIR "events"
+#define EVENTS_SUFFIX ".jsonl"
+/* This file holds the totals of the tenant's events, and carries the lock on its log. */
+#define EVENT_TOTALS_SUFFIX ".totals"
+
+/* removed/ has a directory for each tenant, with the logs of its removed sandboxes in TIME-ID/. */
+
+#define REMOVED_LOGS_DIR "removed"
+/* This file holds the ID, the name and the scope of the sandbox. */
+#define REMOVED_RECORD_FILE "removed.json"
 
 /* tmp/ holds the staging directories of everything that is being created or removed. */
 

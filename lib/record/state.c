@@ -71,6 +71,8 @@ void state_release(int lock)
 
 static const struct json_codec json_as_state = JSON_ENUM(state_names);
 
+static const struct json_codec json_as_cause = JSON_ENUM(event_cause_names);
+
 #define STATUS(member) JSON_MEMBER(struct status_report, member)
 
 static const struct json_mapping status_mapping[] = {
@@ -91,6 +93,8 @@ static const struct json_mapping status_mapping[] = {
 	{ "supervisor_pid", &json_as_pid, STATUS(supervisor) },
 	{ "vmm_pid", &json_as_pid, STATUS(vmm) },
 	{ "gateway_pid", &json_as_pid, STATUS(gateway) },
+	{ "cause", &json_as_cause, STATUS(origin.cause) },
+	{ "actor", &json_as_optional_text, STATUS(origin.actor) },
 	{ 0 },
 };
 
@@ -109,13 +113,67 @@ static bool has_vm(enum state state)
 	return state == STATE_RUNNING || state == STATE_PAUSED;
 }
 
-int state_publish(int dir, const struct status_report *report, struct error *err)
+void sandbox_event(const struct store *store, const struct sandbox *sandbox, const char *type,
+		   struct event_origin origin, const char *detail, struct json *fields)
+{
+	autojson struct json *further = fields;
+	struct json *all = OBJECT({ "sandbox", json_of_string(sandbox->id) },
+				  { "name", json_of_string(*sandbox->name ? sandbox->name : NULL) },
+				  { "detail", json_of_string(detail && *detail ? detail : NULL) });
+
+	json_merge(all, further);
+	events_write(store, &sandbox->scope, type, &origin, all);
+}
+
+/* A pause for lack of a resource and the resume after it have the same cause. */
+static struct event_origin origin_of(const struct status_report *before,
+				     const struct status_report *after)
+{
+	const struct status_report *pause =
+		after->state == STATE_RUNNING && before->state == STATE_PAUSED ? before : after;
+	const struct event_origin own = events_origin();
+
+	if (after->lost && !before->lost && own.cause != CAUSE_GUEST)
+		return (struct event_origin){ .cause = CAUSE_CRASH };
+	if (pause->paused_for_disk_space)
+		return (struct event_origin){ .cause = CAUSE_QUOTA };
+	return pause->for_low_memory && before->state != after->state
+		       ? (struct event_origin){ .cause = CAUSE_MEMORY_PRESSURE }
+		       : own;
+}
+
+static void report_change(const struct store *store, int dir, const struct status_report *before,
+			  const struct status_report *after)
+{
+	const bool has_changed = before->state != after->state;
+	const bool has_new_error = *after->disk_error && !*before->disk_error;
+	autosandbox struct sandbox sandbox = { 0 };
+
+	if (!(has_changed || has_new_error) || sandbox_load(dir, &sandbox, NULL) < 0)
+		return;
+
+	autofree char *path = sandbox_path(sandbox.id);
+
+	if (!file_matches_fd(store->dir, path, dir))
+		return;
+	if (has_new_error)
+		sandbox_event(store, &sandbox, "disk_error",
+			      (struct event_origin){ .cause = CAUSE_GUEST }, after->disk_error,
+			      NULL);
+	if (has_changed)
+		sandbox_event(store, &sandbox, state_names[after->state], after->origin,
+			      after->reason, NULL);
+}
+
+int state_publish(const struct store *store, int dir, const struct status_report *report,
+		  struct error *err)
 {
 	const struct status_report before = read_status_file(dir);
 	const uint64_t now = realtime_ms();
 	struct status_report published = *report;
 
 	published.since = before.state == report->state ? before.since : now;
+	published.origin = origin_of(&before, report);
 	if (!report->use.used_at && !has_vm(report->state))
 		published.use = (struct last_use){ now, now };
 
@@ -126,8 +184,11 @@ int state_publish(int dir, const struct status_report *report, struct error *err
 	 * Without the sync, a sandbox that was stopped on request would seem lost after a power
 	 * cut.
 	 */
-	return json_save(dir, STATUS_FILE, status,
-			 report->state == STATE_STOPPED ? DURABLE : UNSYNCED, err);
+	if (json_save(dir, STATUS_FILE, status, report->state == STATE_STOPPED ? DURABLE : UNSYNCED,
+		      err) < 0)
+		return -1;
+	report_change(store, dir, &before, &published);
+	return 0;
 }
 
 /* Without a VM, the files determine the state. status.json only adds the details, if it agrees. */
@@ -165,22 +226,22 @@ bool state_is_resident(int dir)
 	return range_is_locked(dir, LOCK_BYTE(RESERVED_BYTE)) || has_vm(state_read(dir).state);
 }
 
-int state_record_use(int dir, struct error *err)
+int state_record_use(const struct store *store, int dir, struct error *err)
 {
 	struct status_report report = state_read(dir);
 
 	report.use = (struct last_use){ 0 };
 	report.stopping = false;
-	return state_publish(dir, &report, err);
+	return state_publish(store, dir, &report, err);
 }
 
-void state_reconcile(int dir)
+void state_reconcile(const struct store *store, int dir)
 {
 	const struct status_report published = read_status_file(dir),
 				   actual = status_without_vm(dir, &published);
 
 	if (actual.state != published.state)
-		state_publish(dir, &actual, NULL);
+		state_publish(store, dir, &actual, NULL);
 }
 
 static void add_pid(struct json *object, const char *key, pid_t pid)

@@ -8,6 +8,7 @@
 #include <sys/types.h>
 
 #include "record/record.h"
+#include "store/events.h"
 
 #define DISK_FAILED_FORMAT \
 	"the sandbox's disk has failed (%s); run space-stop, and the next boot will try a repair"
@@ -63,7 +64,8 @@ struct status_report {
 	uint64_t since;			/* when this state began; set by state_publish() */
 	uint64_t evictable_at; /* when it may first be asked to free its memory; 0 for never */
 	struct last_use use;
-	bool stopping; /* about to be woken only to be stopped, which is not a use */
+	bool stopping;		    /* about to be woken only to be stopped, which is not a use */
+	struct event_origin origin; /* of the last change; set by state_publish() */
 };
 
 /*
@@ -79,18 +81,27 @@ int state_mark_supervised(int dir, struct error *err);
 int state_reserve(int lock, struct error *err);
 void state_release(int lock);
 bool state_is_resident(int dir);
-/* Replaces status.json. The file is synced to disk only for a stopped sandbox. */
-int state_publish(int dir, const struct status_report *report, struct error *err);
+/*
+ * Replaces status.json. The file is synced to disk only for a stopped sandbox. If DIR is in
+ * sandboxes/, a change of state or a new disk error also becomes an event.
+ */
+int state_publish(const struct store *store, int dir, const struct status_report *report,
+		  struct error *err);
 
 /* Returns the actual state. Without a live supervisor, it is derived from the sandbox's files. */
 struct status_report state_read(int dir);
 /* For a tool that holds the sandbox lock: records the current time as the last use. */
-int state_record_use(int dir, struct error *err);
+int state_record_use(const struct store *store, int dir, struct error *err);
 /*
  * For a tool that holds the sandbox lock: corrects status.json if the previous holder of the lock
  * exited without updating it.
  */
-void state_reconcile(int dir);
+void state_reconcile(const struct store *store, int dir);
+
+/* Writes an event about the sandbox, and takes ownership of FIELDS. DETAIL and FIELDS may be null.
+ */
+void sandbox_event(const struct store *store, const struct sandbox *sandbox, const char *type,
+		   struct event_origin origin, const char *detail, struct json *fields);
 
 /*
  * Returns a new JSON object that describes the sandbox as the tools print it. A sandbox whose

@@ -16,14 +16,14 @@ const int remote_signals[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR
  * concerns the whole host.
  */
 static const char *const served_tools[] = {
-	"space-attach",	 "space-audit",	   "space-checkpoint", "space-cp",     "space-create",
-	"space-df",	 "space-exec",	   "space-export",     "space-fork",   "space-fs",
-	"space-import",	 "space-inspect",  "space-kill",       "space-logs",   "space-ls",
-	"space-mcp",	 "space-net",	   "space-pause",      "space-port",   "space-ps",
-	"space-rm",	 "space-rollback", "space-run",	       "space-scope",  "space-secret",
-	"space-set",	 "space-ssh",	   "space-stats",      "space-stop",   "space-stream",
-	"space-suspend", "space-template", "space-top",	       "space-volume", "space-wait",
-	"space-wake",
+	"space-attach", "space-audit",	 "space-checkpoint", "space-cp",     "space-create",
+	"space-df",	"space-events",	 "space-exec",	     "space-export", "space-fork",
+	"space-fs",	"space-import",	 "space-inspect",    "space-kill",   "space-logs",
+	"space-ls",	"space-mcp",	 "space-net",	     "space-pause",  "space-port",
+	"space-ps",	"space-rm",	 "space-rollback",   "space-run",    "space-scope",
+	"space-secret", "space-set",	 "space-ssh",	     "space-stats",  "space-stop",
+	"space-stream", "space-suspend", "space-template",   "space-top",    "space-volume",
+	"space-wait",	"space-wake",
 };
 
 bool remote_tool_is_served(const char *name)
@@ -36,8 +36,9 @@ bool remote_tool_is_served(const char *name)
 
 bool remote_tool_only_reads(const char *name)
 {
-	static const char *const tools[] = { "space-audit", "space-df",	   "space-inspect",
-					     "space-ls",    "space-stats", "space-top" };
+	static const char *const tools[] = { "space-audit",   "space-df", "space-events",
+					     "space-inspect", "space-ls", "space-stats",
+					     "space-top" };
 
 	items_each(tool, &tools[0], COUNT(tools))
 		if (same(*tool, name))

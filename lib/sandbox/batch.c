@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "layout/layout.h"
 #include "record/names.h"
+#include "record/state.h"
 #include "sandbox/network_policy.h"
 #include "sandbox/prewarmed.h"
 #include "sandbox/readiness.h"
@@ -20,6 +21,7 @@
 #include "tenant/policy_check.h"
 #include "tenant/quota.h"
 #include "volume/attach.h"
+#include "json/build.h"
 
 /* Roughly what a guest writes as it starts. */
 #define FREE_SPACE_PER_SANDBOX MIB
@@ -76,7 +78,8 @@ int batch_open(struct sandbox_batch *batch, const struct store *store, const str
 	       size_t count, const struct supervisor_limits *limits, struct error *err)
 {
 	*batch = (struct sandbox_batch){ .members = allocate(count * sizeof *batch->members),
-					 .slots = allocate(count * sizeof *batch->slots) };
+					 .slots = allocate(count * sizeof *batch->slots),
+					 .opened_us = monotonic_us() };
 	if (precheck_scope_limits(store, model, count, err) < 0 ||
 	    free_space_check(store,
 			     &(struct free_space_request){ &model->scope, PURPOSE_CREATE,
@@ -84,8 +87,14 @@ int batch_open(struct sandbox_batch *batch, const struct store *store, const str
 							   limits->min_free, false },
 			     NULL, err) < 0 ||
 	    capacity_claim(store, &limits->capacity, &model->scope, model->resources.memory_bytes,
-			   batch->slots, count, err) < 0)
+			   batch->slots, count, err) < 0) {
+		struct event_origin origin = events_origin();
+
+		origin.cause = err->status == STATUS_NO_CAPACITY ? CAUSE_QUOTA : origin.cause;
+		events_write(store, &model->scope, "refused", &origin,
+			     OBJECT({ "detail", json_of_string(err->text) }));
 		return -1;
+	}
 	while (batch->count < count)
 		batch->members[batch->count++] =
 			(struct batch_member){ .sandbox = sandbox_copy(model), .owner_fd = -1 };
@@ -170,6 +179,24 @@ static int publish_member(struct batch_member *member, const struct store *store
 		       : audit_append(store, record, receipt, err);
 }
 
+/* Only a create counts towards the metrics of pools and of durations. */
+static void report_created(const struct sandbox_batch *batch, const struct store *store,
+			   bool pooled)
+{
+	items_each(member, batch->members, batch->count) {
+		const struct sandbox *sandbox = &member->sandbox;
+
+		if (*sandbox->parent)
+			sandbox_event(store, sandbox, "forked", events_origin(), sandbox->parent,
+				      NULL);
+		else
+			sandbox_event(store, sandbox, "created", events_origin(), sandbox->template,
+				      OBJECT({ "pooled", json_of_bool(pooled) },
+					     { "duration_us", json_of_number(monotonic_us() -
+									     batch->opened_us) }));
+	}
+}
+
 static int sync_member(const struct batch_member *member, const struct store *store,
 		       const struct audit_receipt *receipt, struct error *err)
 {
@@ -228,6 +255,7 @@ static int launch(struct sandbox_batch *batch, const struct store *store, int fr
 	items_each(member, batch->members, batch->count)
 		if (sync_member(member, store, &receipt, err) < 0)
 			return -1;
+	report_created(batch, store, false);
 	return eventfd_write(confirm_fd, 1) < 0 ? fail_errno(err, "cannot notify the supervisors")
 						: 0;
 }
@@ -294,6 +322,7 @@ static int claim(struct sandbox_batch *batch, const struct store *store,
 
 	if (confirm_fd < 0 || !is_durable)
 		return -1;
+	report_created(batch, store, true);
 	return eventfd_write(confirm_fd, 1) < 0 ? fail_errno(err, "cannot notify the supervisor")
 						: 0;
 }

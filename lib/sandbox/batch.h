@@ -13,6 +13,7 @@
 
 struct sandbox_batch {
 	size_t count;
+	uint64_t opened_us;
 	struct batch_member {
 		struct sandbox sandbox;
 		struct staging staging;

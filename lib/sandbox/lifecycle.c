@@ -76,7 +76,7 @@ int sandbox_suspend(const struct sandbox_ref *target, enum suspend_mode mode, st
 	if (!report.for_low_memory)
 		return 0;
 	report.for_low_memory = false;
-	return state_publish(target->dir, &report, err);
+	return state_publish(target->store, target->dir, &report, err);
 }
 
 /* Both waits are shorter than a removal's wait for the sandbox lock, which they hold. */
@@ -153,7 +153,7 @@ static int discard_saved_memory(const struct sandbox_ref *target, struct error *
 	reserve_release_if_full(target->store);
 	report.state = STATE_STOPPED;
 	COPY_INTO(report.reason, ON_REQUEST);
-	return state_publish(target->dir, &report, err);
+	return state_publish(target->store, target->dir, &report, err);
 }
 
 int sandbox_stop(const struct sandbox_ref *target, struct error *err)
@@ -223,16 +223,18 @@ static int request_save_or_lock(const struct sandbox_ref *target, const struct j
 	return 0;
 }
 
-static int take_snapshot(const struct sandbox_ref *target, int to, bool verified, struct error *err)
+static int take_snapshot(const struct sandbox_ref *target, int to, bool is_thorough,
+			 struct error *err)
 {
 	autojson struct json *request = supervisor_new_request("save");
 	autoclose int lock = -1;
 
+	json_add_bool(request, "quickly", !is_thorough);
 	if (request_save_or_lock(target, request, to, &lock, err) < 0)
 		return -1;
 	if (lock < 0)
 		return 0;
-	if (verified && file_exists(target->dir, VMSTATE_FILE) &&
+	if (is_thorough && file_exists(target->dir, VMSTATE_FILE) &&
 	    checksums_verify(target->dir, err) < 0)
 		return -1;
 	return snapshot_take_offline(target->dir, to, UNSYNCED, err);
@@ -243,7 +245,7 @@ int sandbox_snapshot(const struct sandbox_ref *target, int to, struct error *err
 	return take_snapshot(target, to, true, err);
 }
 
-int sandbox_snapshot_unverified(const struct sandbox_ref *target, int to, struct error *err)
+int sandbox_snapshot_quickly(const struct sandbox_ref *target, int to, struct error *err)
 {
 	return take_snapshot(target, to, false, err);
 }
@@ -271,7 +273,7 @@ int sandbox_checkpoint(const struct sandbox_ref *target, const char *name, struc
 	return checkpoint_publish(&staging, target->dir, target->id, name, err);
 }
 
-int sandbox_expire(const struct sandbox_ref *target, struct error *err)
+static int expire(const struct sandbox_ref *target, struct error *err)
 {
 	autosandbox struct sandbox sandbox = { 0 };
 	autoclose int lock = -1;
@@ -288,6 +290,10 @@ int sandbox_expire(const struct sandbox_ref *target, struct error *err)
 		idle_overdue_action(lifecycle, report.state, &report.use, realtime_ms());
 	const bool removes = sandbox_is_due_for_removal(&sandbox) || overdue == ACTION_DELETE;
 
+	events_set_origin(lifecycle_policy_expired(lifecycle) ? CAUSE_TTL
+			  : sandbox.ephemeral		      ? CAUSE_REQUEST
+							      : CAUSE_IDLE,
+			  NULL);
 	if (removes && !sandbox_has_unflushed_volumes(target->dir))
 		return sandbox_remove_locked(target->store, target->dir, target->id, err) < 0 ? -1
 											      : 1;
@@ -299,4 +305,13 @@ int sandbox_expire(const struct sandbox_ref *target, struct error *err)
 	if (sandbox_start_existing(target, wake_to_expire, &lock, err) == 0)
 		return 1;
 	return err->reason == REASON_ANOTHER_STOP ? 0 : -1;
+}
+
+int sandbox_expire(const struct sandbox_ref *target, struct error *err)
+{
+	const struct event_origin own = events_origin();
+	const int result = expire(target, err);
+
+	events_set_origin(own.cause, own.actor);
+	return result;
 }

@@ -28,8 +28,11 @@ int sandbox_wake(const struct sandbox_ref *target, enum wake_mode wake_mode, str
 
 /* Takes a snapshot into the directory TO, without syncing it to disk. */
 int sandbox_snapshot(const struct sandbox_ref *target, int to, struct error *err);
-/* As sandbox_snapshot(), but does not check the memory of a suspended sandbox for damage. */
-int sandbox_snapshot_unverified(const struct sandbox_ref *target, int to, struct error *err);
+/*
+ * As sandbox_snapshot(), but waits only briefly for a guest to sync, and does not check the memory
+ * of a suspended sandbox for damage.
+ */
+int sandbox_snapshot_quickly(const struct sandbox_ref *target, int to, struct error *err);
 int sandbox_checkpoint(const struct sandbox_ref *target, const char *name, struct error *err);
 
 /*

@@ -33,7 +33,7 @@ static int recover_from_crash(const struct store *store, int dir, const char *id
 	wake_backup_recover(&(struct sandbox_ref){ store, dir, id });
 	if (!file_exists(dir, VMSTATE_FILE))
 		snapshot_unlink_memory(dir);
-	state_reconcile(dir);
+	state_reconcile(store, dir);
 	return 0;
 }
 

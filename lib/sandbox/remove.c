@@ -18,6 +18,7 @@
 #include "layout/layout.h"
 #include "record/names.h"
 #include "sandbox/lifecycle.h"
+#include "sandbox/removed_logs.h"
 #include "store/api_record_files.h"
 #include "store/audit.h"
 #include "store/reserve.h"
@@ -105,6 +106,8 @@ int sandbox_unpublish(const struct store *store, int dir, const char *id, struct
 	name_release(store, &sandbox);
 	if (published > 0) {
 		reserve_release_if_full(store);
+		removed_logs_keep(store, dir, &sandbox);
+		sandbox_event(store, &sandbox, "removed", events_origin(), NULL, NULL);
 		audit_removal(store, &sandbox);
 	}
 	return published < 0 ? -1 : 0;

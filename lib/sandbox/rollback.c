@@ -113,7 +113,7 @@ int sandbox_roll_back(const struct sandbox_ref *target, const struct rollback_pa
 			REASON_PROCESSES_LOST,
 			"checkpoint %s has no saved memory, so the sandbox boots from its disk",
 			found);
-	return state_publish(target->dir,
+	return state_publish(target->store, target->dir,
 			     &(struct status_report){ .state = snapshot.has_memory ? STATE_SUSPENDED
 										   : STATE_STOPPED,
 						      .reason = "the sandbox was rolled back" },

@@ -151,7 +151,7 @@ static int restart_idle_clock(const struct store *store, int dir, const struct j
 	if (sandbox_load(dir, &copy, err) < 0 ||
 	    sandbox_apply_changes(store, &copy, changes, err) < 0)
 		return -1;
-	return state_record_use(dir, err);
+	return state_record_use(store, dir, err);
 }
 
 int sandbox_update(const struct store *store, int dir, const char *id, const struct json *changes,

@@ -51,12 +51,14 @@ static int check_vm_assets(const struct sandbox_ref *target, const struct sandbo
 	return 0;
 }
 
-static int publish_wake_status(int dir, struct wake_params wake, struct error *err)
+static int publish_wake_status(const struct store *store, int dir, struct wake_params wake,
+			       struct error *err)
 {
 	struct status_report report = state_read(dir);
 
 	report.stopping = true;
-	return wake.only_to_stop ? state_publish(dir, &report, err) : state_record_use(dir, err);
+	return wake.only_to_stop ? state_publish(store, dir, &report, err)
+				 : state_record_use(store, dir, err);
 }
 
 static int prepare(const struct sandbox_ref *target, struct wake_params wake, bool boots,
@@ -71,7 +73,7 @@ static int prepare(const struct sandbox_ref *target, struct wake_params wake, bo
 	if (state_read(target->dir).lost &&
 	    checkpoint_pin_before_crash(target->store, target->dir, target->id, err) < 0)
 		return -1;
-	if (publish_wake_status(target->dir, wake, err) < 0)
+	if (publish_wake_status(target->store, target->dir, wake, err) < 0)
 		return -1;
 	if (wake.only_to_stop || !lifecycle_policy_expired(&sandbox->lifecycle))
 		return 0;

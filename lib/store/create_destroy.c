@@ -18,11 +18,12 @@
 #include "store/runtime_dir.h"
 
 static const char *const folders[] = {
-	TMP_DIR,	 NAMES_DIR,	  BASE_SNAPSHOTS_DIR, TEMPLATES_DIR,
-	RELEASES_DIR,	 ASSETS_DIR,	  VAULT_DIR,	      AUDIT_DIR,
-	BUILD_CACHE_DIR, BUILD_STEPS_DIR, SANDBOXES_DIR,      TOKENS_DIR,
-	SCOPES_DIR,	 API_RECORDS_DIR, PREWARMED_DIR,      IMPORTED_BASES_DIR,
-	USAGE_DIR,	 VOLUMES_DIR,
+	TMP_DIR,	  NAMES_DIR,	   BASE_SNAPSHOTS_DIR, TEMPLATES_DIR,
+	RELEASES_DIR,	  ASSETS_DIR,	   VAULT_DIR,	       AUDIT_DIR,
+	BUILD_CACHE_DIR,  BUILD_STEPS_DIR, SANDBOXES_DIR,      TOKENS_DIR,
+	SCOPES_DIR,	  API_RECORDS_DIR, PREWARMED_DIR,      IMPORTED_BASES_DIR,
+	USAGE_DIR,	  VOLUMES_DIR,	   BACKUPS_DIR,	       EVENTS_DIR,
+	REMOVED_LOGS_DIR,
 };
 
 static int require_empty(const char *root, struct error *err)
@@ -126,7 +127,6 @@ static int remove_contents(const struct store *store, struct error *err)
 	    tree_remove(store->dir, MACHINE_FILE, err) < 0 ||
 	    tree_remove(store->dir, CAPACITY_FILE, err) < 0 ||
 	    tree_remove(store->dir, RESERVE_DIR, err) < 0 ||
-	    tree_remove(store->dir, BACKUPS_DIR, err) < 0 ||
 	    tree_remove(store->dir, RESTORING_FILE, err) < 0 ||
 	    tree_remove(store->dir, FLEET_DIR, err) < 0)
 		return -1;

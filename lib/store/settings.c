@@ -142,6 +142,8 @@ static const struct key {
 	{ "min_free", read_size, offsetof(struct settings, min_free) },
 	{ "mirror", read_text, offsetof(struct settings, mirror) },
 	{ "open_addresses", read_ranges, offsetof(struct settings, open_addresses) },
+	{ "removed_logs_max_age", read_duration,
+	  offsetof(struct settings, removed_logs_max_age_ms) },
 	{ "resolver", read_resolver, offsetof(struct settings, resolver) },
 	{ "security_mirror", read_text, offsetof(struct settings, security_mirror) },
 	{ "seed", read_path, offsetof(struct settings, seed) },
@@ -226,6 +228,7 @@ int settings_load(struct settings *settings, struct error *err)
 	*settings = (struct settings){
 		.min_free = GIB,
 		.audit_max_size = 256 * MIB,
+		.removed_logs_max_age_ms = SECONDS(24 * 3600),
 		/* This is half the amount at which Linux starts to starve every TCP connection. */
 		.tenant_socket_memory = host_memory() / 32,
 		.kvm_timeout_ms = SECONDS(15),

@@ -21,6 +21,7 @@ struct settings {
 	uint64_t min_free, max_memory, max_sandboxes;
 	uint64_t kvm_timeout_ms;
 	uint64_t tenant_socket_memory;
+	uint64_t removed_logs_max_age_ms;
 	uint64_t audit_max_size;
 	uint64_t audit_max_age_ms; /* 0 for no limit */
 };

@@ -11,9 +11,14 @@
 #include "layout/layout.h"
 #include "store/audit.h"
 #include "store/caller.h"
+#include "json/build.h"
 
 /* E2B's clients refuse to send an API key that lacks this prefix. */
 #define E2B_PREFIX "e2b_"
+
+/* A read-only token's file has this in place of `scope`, so that a server of release 0.1.0 rejects
+ * it. */
+#define READ_ONLY_SCOPE "read_only_scope"
 
 #define TOKEN(member) JSON_MEMBER(struct token, member)
 
@@ -52,6 +57,8 @@ static int read_token(const struct store *store, const char *id, struct token *t
 	if (!file && cause.cause)
 		return cause.cause == ENOENT ? fail_invalid_token(err)
 					     : fail(err, STATUS_FAILED, "%s", cause.text);
+	if (json_get(file, READ_ONLY_SCOPE))
+		json_put(file, "scope", json_copy_field(file, READ_ONLY_SCOPE));
 	if (json_decode(token_mapping, file, &read, NULL) < 0)
 		return fail_invalid_token(err);
 	COPY_INTO(read.id, id);
@@ -182,6 +189,10 @@ int token_create(const struct store *store, const char *name, struct token *toke
 	autojson struct json *file = json_encode(token_mapping, token, json_new(JSON_OBJECT));
 	autofree char *path = token_path(token->id);
 
+	if (token->read_only) {
+		json_add(file, READ_ONLY_SCOPE, json_copy_field(file, "scope"));
+		json_remove(file, "scope");
+	}
 	return json_save(tokens, basename(path), file, DURABLE, err);
 }
 

@@ -292,7 +292,7 @@ static int publish(const struct importer *importer, const struct json *descripti
 	     quota_check_scope(store, &sandbox->scope, (struct quota_usage){ .sandboxes = 1 },
 			       &quota_lock, err) < 0) ||
 	    sandbox_save(staging->dir, sandbox, UNSYNCED, err) < 0 ||
-	    state_publish(staging->dir, &report, err) < 0 ||
+	    state_publish(store, staging->dir, &report, err) < 0 ||
 	    name_check_free(store, sandbox, err) < 0 ||
 	    sandbox_audit(store, sandbox, "sandbox.import", NULL, err) < 0)
 		return -1;
@@ -301,6 +301,7 @@ static int publish(const struct importer *importer, const struct json *descripti
 		return fail_errno(err, "cannot sync %s", store->path);
 	if (name_publish(staging, sandbox, err) < 0)
 		return -1;
+	sandbox_event(store, sandbox, "imported", events_origin(), NULL, NULL);
 	return syncfs(staging->dir) < 0 ? fail_errno(err, "cannot sync %s", store->path) : 0;
 }
 

@@ -295,10 +295,16 @@ void vmm_read_events(struct vmm *vmm)
 		vmm->config.driver->read_events(vmm);
 }
 
-/*
- * Searches the last NEW_SIZE bytes of console output for an error of the root disk,
- * including a message that began in earlier output.
- */
+/* Searches the last NEW_SIZE bytes of console output, including a message that began earlier. */
+static bool has_printed(const struct vmm *vmm, size_t new_size, const char *message)
+{
+	const struct buf *output = &vmm->last_output;
+	const size_t length = strlen(message), wanted = new_size + length - 1;
+	const size_t size = wanted < output->size ? wanted : output->size;
+
+	return memmem(output->data + output->size - size, size, message, length) != NULL;
+}
+
 static void find_disk_error(struct vmm *vmm, size_t new_size)
 {
 	static const struct {
@@ -308,15 +314,10 @@ static void find_disk_error(struct vmm *vmm, size_t new_size)
 		{ "] EXT4-fs error (device vda", DAMAGED_FILE_SYSTEM },
 		{ "] Aborting journal on device vda", DAMAGED_FILE_SYSTEM },
 	};
-	const struct buf *output = &vmm->last_output;
 
-	for (size_t i = 0; i < COUNT(patterns) && !vmm->disk_error; i++) {
-		const size_t length = strlen(patterns[i].message), wanted = new_size + length - 1;
-		const size_t size = wanted < output->size ? wanted : output->size;
-
-		if (memmem(output->data + output->size - size, size, patterns[i].message, length))
+	for (size_t i = 0; i < COUNT(patterns) && !vmm->disk_error; i++)
+		if (has_printed(vmm, new_size, patterns[i].message))
 			vmm->disk_error = patterns[i].meaning;
-	}
 }
 
 void vmm_read_output(struct vmm *vmm)
@@ -332,6 +333,8 @@ void vmm_read_output(struct vmm *vmm)
 	logfile_write(&vmm->console, bytes, (size_t)got, NULL);
 	buf_add(last, bytes, (size_t)got);
 	find_disk_error(vmm, (size_t)got);
+	vmm->guest_ran_out_of_memory |=
+		has_printed(vmm, (size_t)got, " of memory: Killed process ");
 	if (last->size > LAST_OUTPUT_SIZE)
 		buf_consume(last, last->size - LAST_OUTPUT_SIZE);
 }

@@ -81,7 +81,9 @@ struct vmm {
 	/* the VMM has stopped the guest for lack of disk space, until vmm_resume() */
 	bool write_failed;
 	const char *disk_error; /* the disk error that the guest's kernel has reported, or null */
-	uint64_t mtime_sum;	/* of the writable drives, as of the last vmm_disk_is_busy() */
+	bool guest_ran_out_of_memory; /* its kernel has reported that; the user of the VMM resets
+					 this */
+	uint64_t mtime_sum; /* of the writable drives, as of the last vmm_disk_is_busy() */
 	/*
 	 * Once this callback is set, requests have no timeout, because the VMM answers a pause only
 	 * when the host's disk has completed its writes. The callback is called ten times a second

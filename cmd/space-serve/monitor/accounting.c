@@ -1,12 +1,17 @@
 /* Charges a connection, the memory of its requests and its CPU time to the caller who uses it. */
 #include "monitor.h"
 
+#include <inttypes.h>
+
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "jail/cpu_share.h"
+#include "memory/host_memory.h"
+#include "store/btrfs.h"
+#include "store/events.h"
 #include "store/tenant.h"
 
 #define MEMORY_TIMEOUT_MS SECONDS(5)
@@ -102,6 +107,18 @@ struct json *verb_reserve_memory(struct monitor *monitor, const struct json *arg
 	return json_new(JSON_OBJECT);
 }
 
+static void report_refusal(const struct monitor *monitor, const struct json *line, uint64_t status)
+{
+	const struct api_caller *caller = &monitor->connection->last_caller;
+	struct event_origin origin = { .cause = status == 429 ? CAUSE_QUOTA : CAUSE_REQUEST };
+
+	COPY_INTO(origin.actor, caller->actor);
+	events_write(monitor->store, &caller->scope, "refused", &origin,
+		     OBJECT({ "detail", json_of_format("%.16s %.200s: status %" PRIu64,
+						       json_string(line, "method", ""),
+						       json_string(line, "path", ""), status) }));
+}
+
 struct json *verb_log_reply(struct monitor *monitor, const struct json *args, struct error *err)
 {
 	struct connection *connection = monitor->connection;
@@ -110,6 +127,8 @@ struct json *verb_log_reply(struct monitor *monitor, const struct json *args, st
 
 	monitor->server->slots.counters->replies[status < 600 ? status / 100 : 0]++;
 	access_log_write(monitor->server, line);
+	if (connection->was_authenticated && (status == 403 || status == 429))
+		report_refusal(monitor, line, status);
 	slot_set_memory(connection->slot, 0, &connection->payer, err);
 	connection->was_answered = true;
 	/*
@@ -140,5 +159,8 @@ struct json *verb_get_counters(struct monitor *monitor, const struct json *args,
 	for (size_t i = 1; i < COUNT(counters->replies); i++)
 		json_add_number(replies, NULL, counters->replies[i]);
 	return OBJECT({ "connections", json_of_number(counters->connections) },
-		      { "refused", json_of_number(counters->refused) }, { "replies", replies });
+		      { "refused", json_of_number(counters->refused) }, { "replies", replies },
+		      { "free_bytes", json_of_number(free_bytes(monitor->store->path)) },
+		      { "available_memory_bytes",
+			json_of_number(host_memory_read(monitor->store).available) });
 }

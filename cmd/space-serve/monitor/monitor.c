@@ -88,6 +88,7 @@ static struct json *verb_end_request(struct monitor *monitor, const struct json 
 	free_pointer(&monitor->grant.user);
 	api_session_free(&monitor->grant.session);
 	monitor->connection->was_authenticated = !(monitor->role & (ROLE_ANONYMOUS | ROLE_REVOKED));
+	monitor->connection->last_caller = monitor->caller;
 	*monitor = new_monitor(monitor->server, monitor->connection);
 	return json_new(JSON_OBJECT);
 }

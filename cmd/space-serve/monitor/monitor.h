@@ -20,7 +20,8 @@ struct connection {
 	deadline_t head_deadline; /* applies while the connection is anonymous */
 	bool has_signed;	  /* its TLS handshake */
 	bool was_answered;
-	bool was_authenticated; /* at the end of the last request */
+	struct api_caller last_caller; /* of the last request, if it was authenticated */
+	bool was_authenticated;	       /* at the end of the last request */
 	pid_t frontend_pid;
 	deadline_t cpu_share_deadline;
 	/*

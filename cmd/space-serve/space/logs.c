@@ -1,8 +1,10 @@
-/* The routes that read the egress log and the audit log, a page at a time. */
+/* The routes that read the egress log and the audit log a page at a time, and that stream events.
+ */
 #include "routes.h"
 
 #include <inttypes.h>
 
+#include "base/units.h"
 #include "record/record.h"
 #include "vault/secret.h"
 
@@ -65,4 +67,26 @@ int get_audit_log(struct request *request)
 	if (secret)
 		call_add_option(call, "secret=%s", secret);
 	return reply_log(request, "audit", call, from);
+}
+
+int follow_events(struct request *request)
+{
+	const char *last = request_header(request, "last-event-id");
+	uint64_t cursor = realtime_ms() * 1000;
+
+	if (last && parse_number(last, 0, INT64_MAX, &cursor, NULL) < 0)
+		return refuse(request, FAULT_INVALID, "Last-Event-ID is not the ID of an event");
+
+	struct json *call = call_new(request, "events");
+
+	call_add_option(call, "cursor=%" PRIu64, cursor);
+	if (tool_begin(request, call) < 0)
+		return -1;
+	sse_begin(request, 200);
+	while (!request->tool.ended && pump_events(request, -1, NEVER) == PUMP_CONTINUE)
+		for (struct json *event; (event = json_next_line(&request->tool.in));)
+			sse_add_event(request, json_number(event, "id", 0), "message", event);
+	request->close = true;
+	stream_end(request);
+	return 0;
 }

@@ -85,6 +85,7 @@ static void add_sandboxes(struct buf *text, const struct json *rows)
 		  "Bytes that the current VM has sent to the gateway." },
 		{ "received_bytes", "sandbox_received_bytes_total",
 		  "Bytes received from the gateway." },
+		{ "denied", "sandbox_gateway_refusals", "Refusals in the sandbox's network log." },
 	};
 
 	add_heading(text, "sandboxes", "Sandboxes, by their state.");
@@ -95,6 +96,10 @@ static void add_sandboxes(struct buf *text, const struct json *rows)
 			count += same(json_string(row, "state", ""), state_names[state]);
 		buf_printf(text, "space_sandboxes{state=\"%s\"} %zu\n", state_names[state], count);
 	}
+	add_heading(text, "sandbox_info", "The scope of each sandbox.");
+	json_each(row, rows)
+		buf_printf(text, "space_sandbox_info{sandbox=\"%s\",scope=\"%s\"} 1\n",
+			   json_string(row, "id", ""), json_string(row, "scope", ""));
 	for (size_t i = 0; i < COUNT(metrics); i++) {
 		add_heading(text, metrics[i][1], metrics[i][2]);
 		json_each(row, rows)
@@ -103,10 +108,72 @@ static void add_sandboxes(struct buf *text, const struct json *rows)
 	}
 }
 
+/* Adds the metric NAME for each of the ROWS of scopes that has a value in FIELD. */
+static void add_by_scope(struct buf *text, const struct json *rows, const char *field,
+			 const char *name, const char *help)
+{
+	add_heading(text, name, help);
+	json_each(row, rows)
+		if (json_get(row, field))
+			buf_printf(text, "space_%s{scope=\"%s\"} %s\n", name,
+				   json_string(row, "scope", ""), json_get(row, field)->text);
+}
+
+static void add_quotas(struct buf *text, const struct json *rows)
+{
+	static const char *const resources[] = { "sandboxes", "cpus", "memory_bytes",
+						 "disk_bytes" };
+
+	items_each(resource, &resources[0], COUNT(resources)) {
+		autofree char *used = format_string("scope_%s", *resource);
+		autofree char *limit_field = format_string("max_%s", *resource);
+		autofree char *limit = format_string("scope_max_%s", *resource);
+
+		add_by_scope(text, rows, *resource, used,
+			     "What a scope with limits uses, with the scopes below it.");
+		add_by_scope(text, rows, limit_field, limit, "The scope's quota.");
+	}
+}
+
+static void add_event_totals(struct buf *text, const struct json *rows)
+{
+	add_by_scope(text, rows, "pool_hits", "pool_hits_total",
+		     "Creates that got a pre-warmed VM.");
+	add_by_scope(text, rows, "pool_misses", "pool_misses_total", "Creates that started a VM.");
+	add_by_scope(text, rows, "crashes", "crashes_total", "VMs that were lost.");
+	add_by_scope(text, rows, "refusals", "refusals_total",
+		     "Refused creates, forks and API requests.");
+	buf_add_string(
+		text,
+		"# HELP space_create_seconds The duration of creates.\n# TYPE space_create_seconds histogram\n");
+	json_each(row, rows) {
+		const char *scope = json_string(row, "scope", "");
+		const uint64_t count =
+			json_number(row, "pool_hits", 0) + json_number(row, "pool_misses", 0);
+
+		json_each(bucket, json_get(row, "creates_within"))
+			buf_printf(text, "space_create_seconds_bucket{scope=\"%s\",le=\"%s\"} %s\n",
+				   scope, bucket->key, bucket->text);
+		buf_printf(text,
+			   "space_create_seconds_bucket{scope=\"%s\",le=\"+Inf\"} %" PRIu64 "\n",
+			   scope, count);
+		buf_printf(text, "space_create_seconds_count{scope=\"%s\"} %" PRIu64 "\n", scope,
+			   count);
+		buf_printf(text, "space_create_seconds_sum{scope=\"%s\"} %s\n", scope,
+			   json_get(row, "create_seconds")->text);
+	}
+}
+
 static void add_server(struct buf *text, const struct json *counters)
 {
 	unsigned status_class = 1;
 
+	add_heading(text, "store_free_bytes", "Free space in the store, before it grows.");
+	buf_printf(text, "space_store_free_bytes %" PRIu64 "\n",
+		   json_number(counters, "free_bytes", 0));
+	add_heading(text, "memory_available_bytes", "Memory that is left for the store's VMs.");
+	buf_printf(text, "space_memory_available_bytes %" PRIu64 "\n",
+		   json_number(counters, "available_memory_bytes", 0));
 	add_heading(text, "http_connections_total", "Connections that were served.");
 	buf_printf(text, "space_http_connections_total %" PRIu64 "\n",
 		   json_number(counters, "connections", 0));
@@ -123,13 +190,19 @@ static void add_server(struct buf *text, const struct json *counters)
 int get_metrics(struct request *request)
 {
 	autojson struct json *rows = tool_run_rows(request, call_new(request, "all-stats"));
+	autojson struct json *scopes =
+		rows ? tool_run_rows(request, call_new(request, "scopes")) : NULL;
+	autojson struct json *totals =
+		scopes ? tool_run_rows(request, call_new(request, "event-totals")) : NULL;
 	autojson struct json *counters =
-		rows ? monitor_call_or_refuse(request, VERB_GET_COUNTERS, NULL) : NULL;
+		totals ? monitor_call_or_refuse(request, VERB_GET_COUNTERS, NULL) : NULL;
 	autobuf struct buf text = { 0 };
 
 	if (!counters)
 		return -1;
 	add_sandboxes(&text, rows);
+	add_quotas(&text, scopes);
+	add_event_totals(&text, totals);
 	if (counters->first)
 		add_server(&text, counters);
 	return reply(request, 200, "text/plain; version=0.0.4; charset=utf-8", &text);

@@ -109,6 +109,7 @@ static const struct route routes[] = {
 
 	{ "GET", SBX "/network-policy", .handle = get_policy },
 	{ "GET", SBX "/egress-log", get_egress_log, PAGED },
+	{ "GET", "/events", .handle = follow_events },
 	{ "GET", "/audit-log", get_audit_log, .query = "limit cursor since sandbox_id secret" },
 	{ "POST", "/credential-references", create_reference, .flags = ROUTE_FLEET_SHARED,
 	  .schema = "CreateCredentialReferenceRequest" },

@@ -242,7 +242,7 @@ void remove_unused_volumes(struct request *request, const struct list *ids);
 struct json *volume_mounts_view(const struct json *row);
 
 /* logs.c */
-route_handler get_egress_log, get_audit_log;
+route_handler get_egress_log, get_audit_log, follow_events;
 
 /* catalog.c */
 route_handler list_templates, get_template, list_snapshots, get_snapshot;
