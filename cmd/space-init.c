@@ -26,7 +26,7 @@
 struct options {
 	const char *ca_path;
 	uint64_t size;
-	bool emulate, update, verbose;
+	bool emulate, encrypt, update, verbose;
 };
 
 static const struct option_spec specs[] = {
@@ -34,6 +34,8 @@ static const struct option_spec specs[] = {
 	  "adopt another store's CA, so that users can move sandboxes between the two" },
 	{ 0, "emulate", NULL, set_flag, offsetof(struct options, emulate),
 	  "allow emulation if KVM does not work (not a security boundary)" },
+	{ 0, "encrypt", NULL, set_flag, offsetof(struct options, encrypt),
+	  "encrypt a new store with the key in /etc/space/store.key" },
 	{ 0, "size", "SIZE", set_size, offsetof(struct options, size),
 	  "grow or shrink the store image to SIZE (default 4G for a new store)" },
 	{ 0, "update", NULL, set_flag, offsetof(struct options, update),
@@ -218,7 +220,7 @@ int main(int argc, char **argv)
 		return cli_report_error(&err);
 	cli_progress("preparing the store %s", store_default_path());
 	if (store_create(store_default_path(), options.size ? options.size : DEFAULT_IMAGE_SIZE,
-			 settings.min_free, &err) < 0 ||
+			 settings.min_free, options.encrypt, &err) < 0 ||
 	    store_open(&store, NULL, &err) < 0 ||
 	    (options.size && grow_to(&store, options.size, settings.min_free, &err) < 0))
 		return cli_report_error(&err);

@@ -33,7 +33,7 @@ setup_file() {
 	space-exec -n /acme/s sh -c 'echo two >/file; echo kept >/data/file; head -c 10000000 /dev/urandom >/more; sha256sum /more >>/sum'
 	ask /acme/s >/dev/null
 	space-backup --since last >incremental 2>/dev/null
-	contents >contents
+	contents >expected-contents
 	used_mib >used
 	space-destroy "$SPACE_ROOT"
 	own_store "$PWD/new"
@@ -75,7 +75,7 @@ setup() { cd "$BATS_FILE_TMPDIR" || return; }
 	run -0 space-backup --restore full incremental
 	like "$output" '1 of 1 secrets are unusable until you restore'
 	cp old/etc/vault.key "$SPACE_ETC"
-	same "$(contents)" "$(<contents)"
+	same "$(contents)" "$(<expected-contents)"
 	same "$(space-ls -o state | xargs) $(space-audit -o action | grep -cx 'secret.set\|store.restore')" 'suspended suspended 2'
 	space-gc >/dev/null
 	(($(used_mib) < $(<used) * 3 / 2))
@@ -92,8 +92,11 @@ setup() { cd "$BATS_FILE_TMPDIR" || return; }
 	refuses 4 'is in use' space-backup --restore full
 }
 
-@test "a damaged sandbox is left out of a backup that is still valid" {
-	local broken
+@test "the backups and the rekey in space-operations(7) work, and a damaged sandbox is left out of a valid backup" {
+	local broken section
+	for section in Backups 'A lost or leaked key'; do
+		manual_block space-operations.7 "$section" | sed "s/^# //; s|/backup/|$BATS_TEST_TMPDIR/|g" | bash -e
+	done
 	broken=$(space-create)
 	space-stop --now "$broken"
 	rm "$SPACE_ROOT/sandboxes/$broken/disk"

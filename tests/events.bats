@@ -17,7 +17,7 @@ teardown() {
 @test "each change of state is an event, with who asked for it or what else caused it" {
 	SPACE_ACTOR=ann space-create --scope /states --name s >/dev/null
 	SPACE_ACTOR=bob space-pause s
-	SPACE_ACTOR=cat space-suspend s
+	SPACE_ACTOR=cy space-suspend s
 	SPACE_ACTOR=dan space-wake s
 	guest s 'echo "<3>Out of memory: Killed process 7 (a)" | tee /dev/kmsg >/dev/kmsg'
 	eventually has_event /states out_of_memory
@@ -29,8 +29,9 @@ teardown() {
 	eventually in_state s stopped
 	space-set s --ttl 1ms
 	space-gc
-	same "$(history /states)" "$(echo created:request:ann paused:request:bob suspended:request:cat running:request:dan \
-		out_of_memory:guest:- suspended:idle:- running:request:eve stopped:crash:- removed:ttl:-)"
+	local -r expected=(created:request:ann paused:request:bob suspended:request:cy running:request:dan
+		out_of_memory:guest:- suspended:idle:- running:request:eve stopped:crash:- removed:ttl:-)
+	same "$(history /states)" "${expected[*]}"
 	same "$(SPACE_SCOPE=/stranger space-events) $(space-events --since 1ms --scope /states)" ' '
 	same "$(space-events --totals --scope /states | xargs)" '/states 0 1 1 0'
 }
@@ -84,4 +85,14 @@ teardown() {
 	SPACE_ETC=$BATS_TEST_TMPDIR refuses 3 'no such sandbox' space-net log /logs/brief
 	SPACE_ETC=$BATS_TEST_TMPDIR space-gc
 	same "$(find "$SPACE_ROOT/removed" -type f)" ''
+}
+
+@test "the commands in space-operations(7) work" {
+	follow() { manual_block space-operations.7 "$1" | sed "s/^# //" | bash -e -o pipefail; }
+	space-run --name suspect -- getent hosts refused.test || true
+	like "$(follow 'What a sandbox did')" 'sandbox.exec.*deny.*refused.test.*supervisor: .*created.*removed'
+	follow Sizing
+	space-scope rm /acme
+	like "$(follow Monitoring)" ^spt_
+	like "$(follow 'A full disk')" scope
 }

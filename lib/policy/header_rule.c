@@ -6,9 +6,9 @@
 
 #include "base/text.h"
 #include "http/header_names.h"
+#include "policy/credential.h"
 #include "policy/json_field.h"
 #include "policy/policy.h"
-#include "vault/secret.h"
 #include "json/mapping.h"
 
 #define RULE(member) JSON_MEMBER(struct header_rule, member)

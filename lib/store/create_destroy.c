@@ -14,6 +14,7 @@
 #include "store/build_cache.h"
 #include "store/disk_usage.h"
 #include "store/loop_image.h"
+#include "store/luks.h"
 #include "store/reserve.h"
 #include "store/runtime_dir.h"
 
@@ -42,8 +43,28 @@ static int require_empty(const char *root, struct error *err)
 	return 0;
 }
 
-static int ensure_btrfs(const char *root, uint64_t size, uint64_t reserve, struct error *err)
+static int check_encryption(const char *root, struct error *err)
 {
+	if (loop_image_is_encrypted(root))
+		return 0;
+	if (loop_image_exists(root))
+		return fail(
+			err, STATUS_CONFLICT,
+			"%s is not encrypted; back it up with space-backup, destroy it, and restore it into a new store",
+			root);
+	if (path_is_on_btrfs(root))
+		return fail(
+			err, STATUS_CONFLICT,
+			"%s is on btrfs, so it has no store image to encrypt; put that file system on LUKS instead",
+			root);
+	return luks_require_key(err);
+}
+
+static int ensure_btrfs(const char *root, uint64_t size, uint64_t reserve, bool encrypted,
+			struct error *err)
+{
+	if (encrypted && check_encryption(root, err) < 0)
+		return -1;
 	if (path_is_on_btrfs(root))
 		return 0;
 	if (!loop_image_exists(root)) {
@@ -53,7 +74,8 @@ static int ensure_btrfs(const char *root, uint64_t size, uint64_t reserve, struc
 				err, STATUS_CONFLICT,
 				"%s is a mount point but is not btrfs; set SPACE_ROOT to a directory below it",
 				root);
-		if (require_empty(root, err) < 0 || loop_image_create(root, size, reserve, err) < 0)
+		if (require_empty(root, err) < 0 ||
+		    loop_image_create(root, size, reserve, encrypted, err) < 0)
 			return -1;
 	}
 	return loop_image_mount(root, err);
@@ -81,7 +103,8 @@ static int create_layout(const char *root, uint64_t min_free, struct error *err)
 	return reserve_restore(&store, min_free, err);
 }
 
-int store_create(const char *path, uint64_t image_size, uint64_t reserve, struct error *err)
+int store_create(const char *path, uint64_t image_size, uint64_t reserve, bool encrypted,
+		 struct error *err)
 {
 	const bool existed = file_exists(AT_FDCWD, path);
 
@@ -95,7 +118,7 @@ int store_create(const char *path, uint64_t image_size, uint64_t reserve, struct
 		return -1;
 	if (!root || flock(lock, LOCK_EX) < 0)
 		return fail_errno(err, "%s", path);
-	if (ensure_btrfs(root, image_size, reserve, err) == 0)
+	if (ensure_btrfs(root, image_size, reserve, encrypted, err) == 0)
 		return create_layout(root, reserve, err);
 	if (!existed && !loop_image_exists(root))
 		rmdir(root);

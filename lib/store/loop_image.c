@@ -26,6 +26,7 @@
 #include "layout/layout.h"
 #include "store/btrfs.h"
 #include "store/btrfs_shrink.h"
+#include "store/luks.h"
 
 #define BTRFS_SECTOR 4096
 /*
@@ -94,7 +95,7 @@ static int lock_image_to_grow(const char *path, struct error *err)
  * Creates the device node if it is missing, because a container's /dev has only the devices that
  * existed when the container started.
  */
-static int open_loop(const char *name, int flags, struct error *err)
+static int open_device(const char *name, int flags, struct error *err)
 {
 	autofree char *path = format_string("/dev/%s", name);
 	autofree char *sysfs_path = format_string("/sys/block/%s/dev", name);
@@ -123,12 +124,12 @@ static int find_loop(int image)
 			continue;
 
 		/* Open read-only, as udev probes a device again whenever a writer closes it. */
-		autoclose int loop = open_loop(devices.items[i], O_RDONLY, NULL);
+		autoclose int loop = open_device(devices.items[i], O_RDONLY, NULL);
 		struct loop_info64 info;
 
 		if (loop >= 0 && ioctl(loop, LOOP_GET_STATUS64, &info) == 0 &&
 		    info.lo_device == st.st_dev && info.lo_inode == st.st_ino)
-			return open_loop(devices.items[i], O_RDWR, NULL);
+			return open_device(devices.items[i], O_RDWR, NULL);
 	}
 	return -1;
 }
@@ -156,7 +157,7 @@ static int attach_loop(int image, struct error *err)
 			break;
 
 		autofree char *name = format_string("loop%lu", number);
-		autoclose int loop = open_loop(name, O_RDWR, &failure);
+		autoclose int loop = open_device(name, O_RDWR, &failure);
 
 		/* Another store may be adding or removing this device. */
 		if (loop < 0 && (failure.cause == ENOENT || failure.cause == ENXIO))
@@ -250,7 +251,26 @@ void loop_image_keep_allocated(const char *root, uint64_t reserve)
 		keep_allocated(path, image, loop, reserve);
 }
 
-int loop_image_create(const char *root, uint64_t size, uint64_t reserve, struct error *err)
+bool loop_image_is_encrypted(const char *root)
+{
+	autofree char *path = image_path(root);
+	autoclose int image = file_open(AT_FDCWD, path, O_RDONLY, NULL);
+
+	return luks_is_encrypted(image);
+}
+
+static int format_image(const char *path, int image, bool encrypted, struct error *err)
+{
+	if (!encrypted)
+		return process_run(ARGV("mkfs.btrfs", "-q", "-K", "-L", "space", path), NULL, err);
+
+	CLEANUP(remove_loop) int loop = attach_loop(image, err);
+
+	return loop < 0 ? -1 : luks_format(loop, err);
+}
+
+int loop_image_create(const char *root, uint64_t size, uint64_t reserve, bool encrypted,
+		      struct error *err)
 {
 	autofree char *path = image_path(root);
 	autofree char *temp_path = format_string("%s.new", path);
@@ -274,8 +294,7 @@ int loop_image_create(const char *root, uint64_t size, uint64_t reserve, struct 
 	 */
 	if (fallocate(image, 0, 0, (off_t)size) < 0) {
 		error_set_errno(err, "cannot allocate disk space for %s", path);
-	} else if (process_run(ARGV("mkfs.btrfs", "-q", "-K", "-L", "space", temp_path), NULL,
-			       err) == 0) {
+	} else if (format_image(temp_path, image, encrypted, err) == 0) {
 		if (fallocate(image, 0, 0, (off_t)size) == 0 && fsync(image) == 0 &&
 		    rename(temp_path, path) == 0)
 			return file_sync(AT_FDCWD, parent, err);
@@ -305,9 +324,21 @@ int loop_image_mount(const char *root, struct error *err)
 	if (loop < 0)
 		return -1;
 
-	autofree char *device = link_target(AT_FDCWD, fd_path(loop).text);
-
 	refuse_discards(loop);
+
+	const bool is_encrypted = luks_is_encrypted(image);
+	autofree char *name = is_encrypted ? luks_open(root, loop, err) : NULL;
+	autoclose int decrypted = name ? open_device(name, O_RDONLY, err) : -1;
+
+	if (is_encrypted && decrypted < 0)
+		return -1;
+
+	autofree char *device =
+		link_target(AT_FDCWD, fd_path(is_encrypted ? decrypted : loop).text);
+
+	/* Our descriptor keeps the device until it is mounted, and an unmount then locks the store.
+	 */
+	luks_close_when_unused(loop);
 	if (mount(device, root, "btrfs", MS_NOATIME | MS_NOSUID | MS_NODEV, "nodiscard") == 0)
 		return 0;
 	if (errno == ENODEV)
@@ -337,7 +368,7 @@ static int extend(const char *root, int image, int loop, uint64_t bytes, struct 
 	if ((bytes && fallocate(image, 0, lseek(image, 0, SEEK_END), (off_t)bytes) < 0) ||
 	    fsync(image) < 0 || ioctl(loop, LOOP_SET_CAPACITY) < 0)
 		return fail_errno(err, "cannot grow %s.img", root);
-	if (btrfs_fill_device(root, err) < 0)
+	if (luks_resize(loop, err) < 0 || btrfs_fill_device(root, err) < 0)
 		return -1;
 	if (bytes)
 		unlink(marker);
@@ -407,24 +438,25 @@ static int shrink(const char *root, int image, int loop, uint64_t size, uint64_t
 		return fail_errno(err, "cannot lock %s.img", root);
 
 	const uint64_t current = (uint64_t)lseek(image, 0, SEEK_END);
-	const uint64_t needed = smallest_size(root, dir, reserve);
+	const uint64_t header = luks_is_encrypted(image) ? LUKS_HEADER_SIZE : 0;
+	const uint64_t needed = header + smallest_size(root, dir, reserve);
 
 	if (size < needed)
 		return refuse_size(root, size, needed < current ? needed : current, err);
 	if (file_replace(dir, SHRUNK_FILE, &(struct buf){ 0 }, DURABLE, err) < 0)
 		return -1;
-	if (btrfs_shrink(dir, size, err) < 0)
+	if (btrfs_shrink(dir, size - header, err) < 0)
 		return err->cause != ENOSPC
 			       ? fail_context(err, "%s", root)
 			       : fail(err, STATUS_NO_CAPACITY,
 				      "cannot shrink %s.img to %s: btrfs has too little free space to move the data; try a larger --size",
 				      root, format_size(size).text);
-	if (btrfs_device_size(dir) != size)
+	if (btrfs_device_size(dir) != size - header)
 		return fail(err, STATUS_FAILED, "%s: btrfs did not shrink to the new size", root);
 	if (ftruncate(image, (off_t)size) < 0 || fsync(image) < 0 ||
 	    ioctl(loop, LOOP_SET_CAPACITY) < 0)
 		return fail_errno(err, "cannot shrink %s.img", root);
-	return 0;
+	return luks_resize(loop, err);
 }
 
 int loop_image_resize(const char *root, uint64_t size, uint64_t reserve, struct error *err)

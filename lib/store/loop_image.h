@@ -11,12 +11,14 @@
 
 bool loop_image_exists(const char *root);
 bool loop_image_is_mounted(const char *root);
+bool loop_image_is_encrypted(const char *root);
 
 /*
  * In these functions, RESERVE is the number of bytes to leave free on the host file system that
  * holds the image.
  */
-int loop_image_create(const char *root, uint64_t size, uint64_t reserve, struct error *err);
+int loop_image_create(const char *root, uint64_t size, uint64_t reserve, bool encrypted,
+		      struct error *err);
 /*
  * Grows the image, in multiples of 2 GiB, until WANTED bytes are free inside it or the host file
  * system has no more space. Fails at once while the image is being shrunk.

@@ -46,9 +46,10 @@ int store_set_lock(int locks, const char *name, short type, struct error *err);
 
 /*
  * Creates any parts of the store that are missing. If PATH is not on btrfs, this creates a store
- * image of IMAGE_SIZE bytes.
+ * image of IMAGE_SIZE bytes. With ENCRYPTED, it fails unless the store is in an encrypted image.
  */
-int store_create(const char *path, uint64_t image_size, uint64_t reserve, struct error *err);
+int store_create(const char *path, uint64_t image_size, uint64_t reserve, bool encrypted,
+		 struct error *err);
 /* Removes and closes a store. Nothing may be running in it. */
 int store_destroy(struct store *store, struct error *err);
 /* Like store_destroy(), but keeps the store's empty directory. */

@@ -4,32 +4,14 @@
  */
 #pragma once
 
+#include "policy/credential.h"
 #include "store/scope.h"
 #include "json/json.h"
 
-#define MAX_SECRET_NAME 100
-#define MAX_SECRET_VALUE 8192
 #define MAX_SECRETS 32 /* per sandbox */
-#define MAX_PLACEMENT_TEXT 256
 #define MAX_RATE 100000
 /* In place of a secret's value, the guest sees this prefix followed by the secret's name. */
 #define SECRET_PLACEHOLDER_PREFIX "space-placeholder-"
-
-enum placement_kind {
-	PLACEMENT_HEADER,
-	PLACEMENT_BASIC_AUTH,
-	PLACEMENT_QUERY,
-	PLACEMENT_AWS_SIGV4,
-	PLACEMENT_KINDS,
-};
-
-/* Where the gateway inserts the value into a request. */
-struct secret_placement {
-	enum placement_kind kind;
-	char *key; /* the header's name, or the query parameter's name */
-	/* The header's format, the user for basic authentication, or AWS's REGION/SERVICE. */
-	char *format_or_user;
-};
 
 /* How the refresh token of an OAuth secret is exchanged for the access token that is sent. */
 struct secret_oauth {
@@ -59,23 +41,11 @@ struct secret {
 };
 
 void secret_free(struct secret *secret);
-void secret_placement_free(struct secret_placement *placement);
 
-/* Accepts the names that are also valid for an environment variable. */
-int secret_check_name(const char *name, struct error *err);
-/* Accepts the name of any secret. That of an unbound secret need not be valid for a variable. */
-int secret_check_unbound_name(const char *name, struct error *err);
-int secret_check_value(const char *bytes, size_t size, struct error *err);
-int secret_placement_check(const struct secret_placement *placement, struct error *err);
 /* Validates TEXT, which is NAME or NAME:PORT, and adds it to HOSTS. The default port is 443. */
 int secret_hosts_add(struct list *hosts, const char *text, struct error *err);
 /* Validates the URL of a token endpoint. Returns it in normal form, for the caller to free. */
 char *secret_token_url_normalize(const char *text, struct error *err);
-
-void secret_placement_to_json(const struct secret_placement *placement, struct json *object);
-bool secret_placement_from_json(struct secret_placement *placement, const struct json *object);
-/* Returns true if both placements use the same header or the same query parameter. */
-bool secret_placements_conflict(const struct secret_placement *a, const struct secret_placement *b);
 
 struct json *secret_to_json(const struct secret *secret);
 bool secret_from_json(struct secret *secret, const struct json *object);

@@ -23,6 +23,7 @@ import frameworks
 import gateway
 import lifecycle
 import neighbours
+import operating
 import pooling
 import serving
 import users
@@ -44,6 +45,7 @@ PARTS = {
     "users": (users.measure, 25),
     "agents": (agents.measure, 9),
     "frameworks": (frameworks.measure, 7),
+    "operating": (operating.measure, 3),
     "gateway": (gateway.measure, 5),
     "serving": (serving.measure, 30),
     "neighbours": (neighbours.measure, 25),

@@ -73,7 +73,7 @@ def first_build() -> Any:
         assert exchange(API, "PUT", forged, b"", {}).status == 401, forged
     # The three fields that only the SDK acts on are sent too.
     copy = {"type": "COPY", "args": ["dir/file", "/copied"], "filesHash": "file", "forceUpload": True, "gzip": True}
-    steps = [{"type": "ENV", "args": ["OF_BUILD", "$OF_IMAGE too"]}, copy | {"resolveSymlinks": True}]
+    steps: list[dict[str, Any]] = [{"type": "ENV", "args": ["OF_BUILD", "$OF_IMAGE too"]}, copy | {"resolveSymlinks": True}]
     new = {"name": "fields:one", "tags": ["default"], "cpuCount": 2, "memoryMB": 256, "minFreeDiskMb": 10240}
     commands = {"startCmd": "sleep 1; echo $OF_BUILD >/dev/shm/started", "readyCmd": "test -s '/dev/shm/started'"}
     built = build(new, fromImage=IMAGE, fromImageRegistry=LOGIN, steps=steps, **commands)
@@ -102,7 +102,7 @@ def hostile_upload() -> Any:
     link = tarfile.TarInfo("link")
     link.type, link.linkname = tarfile.SYMTYPE, str(Path.cwd())
     upload("link", link)
-    steps = [{"type": "COPY", "args": ["link/auth.json", "/stolen"], "filesHash": "link"}]
+    steps: list[dict[str, Any]] = [{"type": "COPY", "args": ["link/auth.json", "/stolen"], "filesHash": "link"}]
     failed = build({"alias": "fields"}, fromTemplate="fields", steps=steps)
     reason = {"message": "[1/1] COPY: link/auth.json is not among the uploaded files", "step": "1"}
     prove("alias fromTemplate", [failed["templateID"], failed["reason"]], ["fields", reason])

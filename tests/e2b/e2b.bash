@@ -56,7 +56,8 @@ e2b_registry() {
 
 e2b_registry_stop() {
 	[[ ${REGISTRY_SERVER-} ]] || return 0
-	kill "$REGISTRY_SERVER" && wait "$REGISTRY_SERVER" || true
+	kill "$REGISTRY_SERVER"
+	wait "$REGISTRY_SERVER" || true
 	cp "$BATS_TEST_TMPDIR/space.conf" "$SPACE_ETC/space.conf"
 	ip link delete mock-internet && umount "$INTERNET_DIR/net"
 }

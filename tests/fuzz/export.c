@@ -51,10 +51,10 @@ static void open_empty_store(void)
 		buf_add_string(&settings, "min_free = 64M\n");
 		holds(file_replace(etc, "space.conf", &settings, UNSYNCED, NULL) == 0);
 		setenv("SPACE_ETC", scratch, 1);
-		holds(store_create(outer, 512 * MIB, 0, &err) == 0);
+		holds(store_create(outer, 512 * MIB, 0, false, &err) == 0);
 		path = format_string("%s/inner", outer);
 	}
-	holds(store_create(path, 0, 0, &err) == 0 && store_open(&store, path, &err) == 0);
+	holds(store_create(path, 0, 0, false, &err) == 0 && store_open(&store, path, &err) == 0);
 	holds(vm_assets_save(&store, &vm_assets, NULL, &err) == 0);
 	if (!own_assets_json) {
 		add_ca();
