@@ -10,7 +10,6 @@
 #include <sys/mount.h>
 #include <sys/param.h>
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include <linux/loop.h>
@@ -26,15 +25,9 @@
 #include "layout/layout.h"
 #include "store/btrfs.h"
 #include "store/btrfs_shrink.h"
+#include "store/loop_device.h"
 #include "store/luks.h"
 
-#define BTRFS_SECTOR 4096
-/*
- * Use high loop device numbers. Other programs take the lowest free device, and should not get a
- * device on which we have disabled discards.
- */
-#define FIRST_LOOP 1000
-#define MAX_LOOPS 1000
 #define GROWTH_STEP (2 * GIB)
 #define SMALLEST_STEP (128 * MIB)
 /*
@@ -91,119 +84,6 @@ static int lock_image_to_grow(const char *path, struct error *err)
 	return take_fd(&image);
 }
 
-/*
- * Creates the device node if it is missing, because a container's /dev has only the devices that
- * existed when the container started.
- */
-static int open_device(const char *name, int flags, struct error *err)
-{
-	autofree char *path = format_string("/dev/%s", name);
-	autofree char *sysfs_path = format_string("/sys/block/%s/dev", name);
-	autofree char *numbers =
-		file_exists(AT_FDCWD, path) ? NULL : file_read_value(AT_FDCWD, sysfs_path);
-	char *minor_number = numbers ? strchr(numbers, ':') : NULL;
-
-	if (minor_number)
-		mknod(path, S_IFBLK | 0600,
-		      makedev((unsigned)strtoul(numbers, NULL, 10),
-			      (unsigned)strtoul(minor_number + 1, NULL, 10)));
-	return file_open(AT_FDCWD, path, flags, err);
-}
-
-/* Opens the loop device whose backing file is IMAGE. Returns -1 if there is none. */
-static int find_loop(int image)
-{
-	autolist struct list devices = { 0 };
-	struct stat st;
-
-	if (fstat(image, &st) < 0)
-		return -1;
-	dir_list(AT_FDCWD, "/sys/block", &devices, NULL);
-	for (size_t i = 0; i < devices.count; i++) {
-		if (!starts_with(devices.items[i], "loop"))
-			continue;
-
-		/* Open read-only, as udev probes a device again whenever a writer closes it. */
-		autoclose int loop = open_device(devices.items[i], O_RDONLY, NULL);
-		struct loop_info64 info;
-
-		if (loop >= 0 && ioctl(loop, LOOP_GET_STATUS64, &info) == 0 &&
-		    info.lo_device == st.st_dev && info.lo_inode == st.st_ino)
-			return open_device(devices.items[i], O_RDWR, NULL);
-	}
-	return -1;
-}
-
-static int attach_loop(int image, struct error *err)
-{
-	autoclose int control = file_open(AT_FDCWD, "/dev/loop-control", O_RDWR, err);
-	/* Reopen the image, or else the loop device would keep our flock(2) lock held. */
-	autoclose int backing = file_open(AT_FDCWD, fd_path(image).text, O_RDWR, err);
-	/*
-	 * Use direct I/O: through the page cache, one guest's flush would wait for everything that
-	 * the other guests have written. If the host file system has no direct I/O, the kernel
-	 * falls back to the page cache.
-	 */
-	const struct loop_config config = { .fd = (uint32_t)backing,
-					    .block_size = BTRFS_SECTOR,
-					    .info.lo_flags =
-						    LO_FLAGS_AUTOCLEAR | LO_FLAGS_DIRECT_IO };
-	struct error failure;
-
-	if (control < 0 || backing < 0)
-		return -1;
-	for (unsigned long number = FIRST_LOOP; number < FIRST_LOOP + MAX_LOOPS; number++) {
-		if (ioctl(control, LOOP_CTL_ADD, number) < 0 && errno != EEXIST)
-			break;
-
-		autofree char *name = format_string("loop%lu", number);
-		autoclose int loop = open_device(name, O_RDWR, &failure);
-
-		/* Another store may be adding or removing this device. */
-		if (loop < 0 && (failure.cause == ENOENT || failure.cause == ENXIO))
-			continue;
-		if (loop < 0)
-			return fail(err, STATUS_FAILED, "%s", failure.text);
-		if (ioctl(loop, LOOP_CONFIGURE, &config) == 0)
-			return take_fd(&loop);
-		if (errno != EBUSY)
-			break;
-	}
-	return fail_errno(err, "cannot attach a loop device");
-}
-
-/*
- * A loop device turns a discard into a hole in its backing file, and the mount option nodiscard
- * does not keep fstrim(8) from sending discards. Newer kernels keep this setting until the device
- * is removed. If /sys is read-only, the setting cannot be changed, and fill_holes() has to undo a
- * trim.
- */
-static void refuse_discards(int loop)
-{
-	struct stat st = { 0 };
-
-	fstat(loop, &st);
-
-	autofree char *limit = format_string("/sys/dev/block/%u:%u/queue/discard_max_bytes",
-					     major(st.st_rdev), minor(st.st_rdev));
-	autofree char *current = file_read_value(AT_FDCWD, limit);
-
-	if (!same_or_null(current, "0"))
-		file_write_value(AT_FDCWD, limit, "0", NULL);
-}
-
-/* Closes *LOOP and removes the device. The kernel keeps a device that is still in use. */
-static void remove_loop(int *loop)
-{
-	autoclose int control = file_open(AT_FDCWD, "/dev/loop-control", O_RDWR, NULL);
-	struct loop_info64 info;
-	const bool is_attached = ioctl(*loop, LOOP_GET_STATUS64, &info) == 0;
-
-	close_fd(loop);
-	if (is_attached)
-		ioctl(control, LOOP_CTL_REMOVE, (unsigned long)info.lo_number);
-}
-
 /* Allocates the holes that a trim or a sparse copy has left in the image. No data changes. */
 static int fill_holes(const char *path, int image, uint64_t reserve, struct error *err)
 {
@@ -234,7 +114,7 @@ static void keep_allocated(const char *path, int image, int loop, uint64_t reser
 {
 	struct error err;
 
-	refuse_discards(loop);
+	loop_device_refuse_discards(loop);
 	if (fill_holes(path, image, reserve, &err) < 0)
 		warning_report(REASON_IMAGE_SPARSE, "%s", err.text);
 }
@@ -245,7 +125,7 @@ void loop_image_keep_allocated(const char *root, uint64_t reserve)
 	struct error err;
 	/* If the image is being shrunk, there is nothing to do: a shrink ends with this step. */
 	autoclose int image = lock_image_to_grow(path, &err);
-	autoclose int loop = image < 0 ? -1 : find_loop(image);
+	autoclose int loop = image < 0 ? -1 : loop_device_find(image);
 
 	if (loop >= 0)
 		keep_allocated(path, image, loop, reserve);
@@ -264,7 +144,7 @@ static int format_image(const char *path, int image, bool encrypted, struct erro
 	if (!encrypted)
 		return process_run(ARGV("mkfs.btrfs", "-q", "-K", "-L", "space", path), NULL, err);
 
-	CLEANUP(remove_loop) int loop = attach_loop(image, err);
+	CLEANUP(loop_device_remove) int loop = loop_device_attach(image, err);
 
 	return loop < 0 ? -1 : luks_format(loop, err);
 }
@@ -317,18 +197,18 @@ int loop_image_mount(const char *root, struct error *err)
 	 * Reuse an attached loop device. The image may be mounted in another mount namespace, and a
 	 * second loop device would corrupt it.
 	 */
-	autoclose int loop = find_loop(image);
+	autoclose int loop = loop_device_find(image);
 
 	if (loop < 0)
-		loop = attach_loop(image, err);
+		loop = loop_device_attach(image, err);
 	if (loop < 0)
 		return -1;
 
-	refuse_discards(loop);
+	loop_device_refuse_discards(loop);
 
 	const bool is_encrypted = luks_is_encrypted(image);
 	autofree char *name = is_encrypted ? luks_open(root, loop, err) : NULL;
-	autoclose int decrypted = name ? open_device(name, O_RDONLY, err) : -1;
+	autoclose int decrypted = name ? block_device_open(name, O_RDONLY, err) : -1;
 
 	if (is_encrypted && decrypted < 0)
 		return -1;
@@ -379,7 +259,7 @@ int loop_image_grow(const char *root, uint64_t wanted, uint64_t reserve, struct 
 {
 	autofree char *path = image_path(root);
 	autoclose int image = lock_image_to_grow(path, err);
-	autoclose int loop = image < 0 ? -1 : find_loop(image);
+	autoclose int loop = image < 0 ? -1 : loop_device_find(image);
 
 	if (loop < 0)
 		return image < 0 ? -1 : fail(err, STATUS_FAILED, "%s has no loop device", path);
@@ -463,7 +343,7 @@ int loop_image_resize(const char *root, uint64_t size, uint64_t reserve, struct 
 {
 	autofree char *path = image_path(root);
 	autoclose int image = lock_image(root, err);
-	autoclose int loop = image < 0 ? -1 : find_loop(image);
+	autoclose int loop = image < 0 ? -1 : loop_device_find(image);
 
 	if (loop < 0)
 		return image < 0 ? -1 : fail(err, STATUS_FAILED, "%s has no loop device", path);
@@ -495,7 +375,7 @@ int loop_image_destroy(const char *root, struct error *err)
 	if (image < 0)
 		return -1;
 
-	autoclose int loop = find_loop(image);
+	autoclose int loop = loop_device_find(image);
 
 	/* Supervisors that have just replied may still be exiting. */
 	while (loop_image_is_mounted(root) && umount2(root, UMOUNT_NOFOLLOW) < 0) {
@@ -503,6 +383,6 @@ int loop_image_destroy(const char *root, struct error *err)
 			return fail_errno(err, "cannot unmount %s", root);
 		poll(NULL, 0, 20);
 	}
-	remove_loop(&loop);
+	loop_device_remove(&loop);
 	return unlink(path) < 0 ? fail_errno(err, "cannot remove %s", path) : 0;
 }
