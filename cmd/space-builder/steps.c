@@ -30,13 +30,10 @@ void login_shell_argv(const char *command, bool in_home, struct list *argv)
 	list_add_all(argv, "/bin/bash", "-l", "-c", command);
 }
 
-/* Carries out an instruction of the engine that is made of TEXT or of ARRAY. */
-static int run_instruction(struct api_build *build, instruction_function *function, char *text,
-			   const struct list *array, struct error *err)
+static int run_instruction(struct api_build *build, instruction_function *function,
+			   const struct instruction *instruction, struct error *err)
 {
-	const struct instruction instruction = { .text = text,
-						 .array = array ? *array : (struct list){ 0 } };
-	struct task task = { &build->engine, &build->stage, &instruction, { 0 }, false };
+	struct task task = { &build->engine, &build->stage, instruction, { 0 }, false };
 	autofree char *home = stage_home(&build->stage);
 
 	list_add(&task.variables, "PATH=" DEFAULT_PATH);
@@ -58,7 +55,9 @@ static int run_as(struct api_build *build, const char *user, const struct list *
 
 	build->stage.user = step_user;
 
-	const int result = run_instruction(build, do_run, (char[]){ "" }, argv, err);
+	const int result = run_instruction(
+		build, do_run, &(struct instruction){ .text = (char[]){ "" }, .array = *argv },
+		err);
 
 	build->stage.user = stage_user;
 	return result;
@@ -114,7 +113,8 @@ static int run_with_word(struct api_build *build, instruction_function *function
 	autobuf struct buf word = { 0 };
 
 	add_word(&word, text);
-	return run_instruction(build, function, buf_string(&word), NULL, err);
+	return run_instruction(build, function, &(struct instruction){ .text = buf_string(&word) },
+			       err);
 }
 
 static int step_run_command(struct api_build *build, const struct list *arguments,
@@ -140,7 +140,8 @@ static int step_env(struct api_build *build, const struct list *arguments, struc
 			return fail(err, STATUS_INVALID, "invalid variable name '%.60s'", name);
 		buf_printf(&text, "%s=", name);
 		add_word(&text, arguments->items[i + 1]);
-		if (run_instruction(build, do_env, buf_string(&text), NULL, err) < 0)
+		if (run_instruction(build, do_env,
+				    &(struct instruction){ .text = buf_string(&text) }, err) < 0)
 			return -1;
 	}
 	return 0;

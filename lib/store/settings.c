@@ -228,7 +228,7 @@ int settings_load(struct settings *settings, struct error *err)
 	*settings = (struct settings){
 		.min_free = GIB,
 		.audit_max_size = 256 * MIB,
-		.removed_logs_max_age_ms = SECONDS(24 * 3600),
+		.removed_logs_max_age_ms = SECONDS(86400),
 		/* This is half the amount at which Linux starts to starve every TCP connection. */
 		.tenant_socket_memory = host_memory() / 32,
 		.kvm_timeout_ms = SECONDS(15),
