@@ -49,8 +49,11 @@ teardown() {
 
 @test "a waiting request delays no other, is dropped if its client gives up, and each port gets its own question" {
 	policy '{ ask_timeout_seconds: 300, allow: [{ domain: "x.wild.test", path_prefix: "/open" }] }' '{ tls_interception_exemptions: [{ domain: "h1.test" }] }'
-	run -28 guest s 'curl -sS -Z --max-time 2 -d x https://x.wild.test/closed https://x.wild.test/open'
-	like "$output" 'x.wild.test'
+	guest s 'curl -sN -Z -d x https://x.wild.test/closed https://x.wild.test/open & echo $! >/tmp/client; wait' >first 3>&- &
+	eventually grep -q x.wild.test first
+	eventually is_pending x.wild.test wild
+	guest s 'kill $(cat /tmp/client)'
+	wait $!
 	# curl fails with status 60 only if it sees the server's own certificate.
 	guest s 'curl -sS http://y.wild.test/ & curl -sS http://y.wild.test:8080/ & curl -s https://h1.test/; echo $?; wait' >answers 3>&- &
 	eventually is_pending 'h1.test x.wild.test y.wild.test y.wild.test:8080' 'h1|wild'

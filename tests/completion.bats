@@ -73,7 +73,7 @@ offers() {
 	offers 'space-net deny ' worker
 	offers 'space-net deny worker ' ''
 	offers 'space-fs -ru root worker w' 'write watch watch-start watch-read watch-stop'
-	offers 'space-secret ' 'set ls rm'
+	offers 'space-secret ' 'set ls rm rekey'
 	offers 'space-secret rm OTHER ' API_KEY
 	offers 'space-create --cpus 2 ' 'seed tools:v1'
 	offers 'space-template s' 'set show'

@@ -267,7 +267,7 @@ tracker() { space-fs --json s changes "${@:2}" | jq -rc "$1"; }
 	same "$(space-fs --json s track --include '*.c' --exclude 'src/gen' /w/ | jq -c '[keys, .monitoring_enabled]')" '[["monitoring_enabled","observed_since"],true]'
 	guest s 'cd /w; tee .git/a.c src/gen/b.c notes <<<x; mv old.c new.c; rm src/gone.c; mkdir -p d/e; : >d/e/deep.c'
 	echo x | space-fs s write /w/src/put.c
-	like "$(changed s)" '^d/e/deep.c:created new.c:created old.c:renamed src/gone.c:removed src/put.c:created,modified$'
+	like "$(changed s)" '^d/e/deep.c:created new.c:created old.c:renamed src/gone.c:removed src/put.c:created,modified,chmod$'
 	cursor=$(tracker .cursor)
 	echo y | space-fs s write /w/src/put.c
 	same "$(changed s --cursor "$cursor")" src/put.c:modified

@@ -45,7 +45,7 @@ options() {
 @test "an option whose help names verbs is refused with every other verb" {
 	local tool verbs verb name letter value help given named count=0
 	local -A samples=([COUNT]=1 [SIZE]=1G [DURATION]=1s [PATH]=/a [PREFIX]=/a [BYTES]=1 [N]=1 [COUNT/DURATION]=1/1s
-		['NAME[:PORT]']=a.test [MODE]=644 [UID]=1 [GID]=1 ['UID[:GID]']=1 [METHOD]=GET [URL]=https://a.test/t [NAME=VALUE]=a=b ['KEY[=VALUE]']=a=b)
+		['NAME[:PORT]']=a.test [JSON]='{}' [MODE]=644 [UID]=1 [GID]=1 ['UID[:GID]']=1 [METHOD]=GET [URL]=https://a.test/t [NAME=VALUE]=a=b ['KEY[=VALUE]']=a=b)
 	while read -r tool verbs; do
 		while IFS='|' read -r name letter value help; do
 			named=$(grep -oP '(^|; )\K[a-z, -]+(?=: )' <<<"$help" | tr ',\n' '  ')
