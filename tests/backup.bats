@@ -3,6 +3,7 @@
 # shellcheck disable=SC2016,SC2154
 
 load common
+load api/api
 
 ask() { space-exec -n "$1" sh -c 'echo >/dev/shm/ask; cat /dev/shm/answer'; }
 used_mib() { btrfs filesystem sync "$SPACE_ROOT" && df -BM --output=used "$SPACE_ROOT" | tr -dc 0-9; }
@@ -88,7 +89,10 @@ setup() { cd "$BATS_FILE_TMPDIR" || return; }
 	space-fork --name old /acme/s@one >/dev/null 2>&1
 	same "$(space-exec -n /acme/old cat /file)" one
 	space-rm /acme/old
-	test -e "$SPACE_ROOT/tokens/$(cut -c 5- token | tr -d '\n' | sha256sum | cut -c -64).json"
+	api_start
+	local -r answer=$(curl -sS -H "Authorization: Bearer $(<token)" "$API/v1/sandboxes")
+	api_stop
+	like "$answer" "$(field /acme/s id | tail -c 13)"
 	refuses 4 'is in use' space-backup --restore full
 }
 
