@@ -85,7 +85,16 @@ def contexts() -> None:
     raises("Timeout", lambda: sandbox.run_code("while True: pass", timeout=2))
     same(value(sandbox, "x"), "1")
     raises("Timeout", lambda: sandbox.run_code("try:\n    while True: pass\nexcept KeyboardInterrupt:\n    while True: pass", timeout=2))
-    raises("Timeout", lambda: sandbox.run_code("x = 2", timeout=0.5))
+    same(value(sandbox, "x"), "1")
+
+    # Code whose caller gives up while it waits for its turn must never run.
+    blocking = Event()
+    with ThreadPoolExecutor() as pool:
+        block = "import os, time; print()\nwhile not os.path.exists('/tmp/release'): time.sleep(0.1)"
+        pool.submit(sandbox.run_code, block, on_stdout=lambda _: blocking.set())
+        assert blocking.wait(120)
+        raises("Timeout", lambda: sandbox.run_code("x = 2", timeout=2))
+        sandbox.commands.run("sleep 1; touch /tmp/release")
     same(value(sandbox, "x"), "1")
 
     started = Event()
